@@ -1,0 +1,37 @@
+# Everything is installed below this folder: uv in .tools, Python packages in .venv, npm packages in tools/.
+UV_VERSION := 0.14.0
+UV := .tools/bin/uv
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: setup demo test check lock
+
+setup: .venv/.installed tools/node_modules/.installed
+
+# From outside the checkout, because pyenv would read .python-version and might offer no pip for it.
+$(UV):
+	cd / && python3 -m pip install --quiet --target "$(CURDIR)/.tools" uv==$(UV_VERSION)
+
+.venv/.installed: pyproject.toml requirements.lock | $(UV)
+	$(UV) venv --quiet --allow-existing .venv
+	$(UV) pip install --quiet --compile-bytecode --python .venv -r requirements.lock --editable .
+	touch $@
+
+tools/node_modules/.installed: tools/package-lock.json | .venv/.installed
+	cd tools && npm ci --silent --no-audit --no-fund
+	touch $@
+
+demo: .venv/.installed
+	$(BIN)/python -m tests.demo
+
+test: setup
+	$(BIN)/pytest -q -n 3 --dist worksteal
+
+check: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+	$(BIN)/lint-imports
+
+lock: $(UV)
+	$(UV) pip compile --quiet --universal --all-extras --group dev --no-header --no-annotate pyproject.toml -o requirements.lock

@@ -1,0 +1,1 @@
+"""GraphX: a strict, durable task-graph executor for coding agents."""

@@ -1,0 +1,1 @@
+"""Executors and workspaces: they report facts and give no verdicts."""

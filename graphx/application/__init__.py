@@ -1,0 +1,1 @@
+"""Use cases, the committer and the host loop. Imports no adapter."""

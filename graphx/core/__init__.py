@@ -1,0 +1,1 @@
+"""Compiler, IR and engine. No I/O, clock or randomness."""

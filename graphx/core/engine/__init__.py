@@ -1,0 +1,1 @@
+"""The function from run state and input to events and orders."""

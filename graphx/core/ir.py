@@ -1,0 +1,116 @@
+"""The immutable, content-addressed form of a workflow: all that the engine knows about it."""
+
+import hashlib
+from typing import Literal
+
+import msgspec
+
+from graphx.core.expressions.tree import Expr
+from graphx.protocol.values import JsonObject, Outcome, Record, SideEffect
+
+type Kind = Literal[
+    "agent", "command", "verifier", "gate", "approval", "terminal", "function", "llm", "merge",
+    "loop", "map", "worktree", "machine", "workflow",
+]  # fmt: skip
+type WaitMode = Literal["needs", "after", "always", "read", "order"]
+
+END = "end"
+
+
+class Part(Record, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Defaults are left out of the stored form, so a new optional key changes no digest."""
+
+
+class Field(Part, frozen=True):
+    """One field of `inputs`, `state` or `output`. It is required unless its schema has a `default`."""
+
+    name: str
+    schema: JsonObject
+    # State fields only: replace, append, add, merge, or a `call` reference.
+    reduce: str = "replace"
+
+
+class Wait(Part, frozen=True):
+    """A row of the table of when a node runs.
+
+    `path[0]` is a node of the same graph or, for `after` and `always`, of an enclosing one. The rest names a
+    node inside that block. A `read` of a node that did not pass goes on only if `field` has a value; no
+    field stands for `passed`, `error`, the whole node or `settles`. `order` only delays: a block has it for
+    an outer node that its body names in `after` or `always`. The body's `needs`, `from` and reads of outer
+    nodes are waits of the block itself.
+    """
+
+    path: tuple[str, ...]
+    mode: WaitMode
+    field: str | None = None
+
+
+class Route(Part, frozen=True):
+    to: str
+    when: Expr | None = None
+
+
+class Node(Part, frozen=True):
+    id: str
+    kind: Kind
+    description: str = ""
+    waits: tuple[Wait, ...] = ()
+    when: Expr | None = None
+    continues_on_failure: bool = False
+    # Always `none` for verifiers and nodes that do not execute, and `workspaceMutation` for a merge.
+    side_effect: SideEffect = "none"
+    # The keys that are evaluated when the node starts, under their names in the file, and only if given:
+    # `prompt` (also from `promptFile`), `run`, `env`, `timeout`, `retry`, `with`, `over`, `max`, `condition`,
+    # a terminal's `output` and so on. Named `agents` are merged in. `call`, `as` and scripts are constants.
+    params: dict[str, Expr] = {}
+    # None if the node declares no fields.
+    output: tuple[Field, ...] | None = None
+    outcome: Outcome | None = None
+    # A verifier's `settles`, or a merge's `from`: a node id.
+    target: str | None = None
+    expires: bool = True
+    # `continueFrom`, split at its dots: ("previous", "implement").
+    continue_from: tuple[str, ...] = ()
+    body: "Graph | None" = None
+    # A loop's `until`, evaluated in the round that just ended.
+    until: Expr | None = None
+    # In a machine. `patch` and `routes` see this node's new value. `router` is a `call` reference to a
+    # function from the state to the `to` of one of the routes, which then have no `when`.
+    patch: dict[str, Expr] = {}
+    routes: tuple[Route, ...] = ()
+    router: str | None = None
+
+
+class Graph(Part, frozen=True):
+    """Nodes in file order. `fields` are a workflow's inputs or a machine's state."""
+
+    nodes: tuple[Node, ...]
+    fields: tuple[Field, ...] = ()
+    start: str | None = None
+
+
+class Workflow(Part, frozen=True):
+    """A whole workflow. Sub-workflows are inlined as bodies; their `secrets` and ignores are merged in here."""
+
+    version: Literal[1]
+    name: str
+    graph: Graph
+    description: str = ""
+    # `maxParallel` and `budget`, if given. They see only `inputs`.
+    params: dict[str, Expr] = {}
+    ignore: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()
+
+
+def digest(workflow: Workflow) -> str:
+    """The same for YAML and JSON, whatever their layout, comments or order of keys."""
+    return "sha256:" + hashlib.sha256(msgspec.json.encode(workflow, order="sorted")).hexdigest()
+
+
+def walk(graph: Graph) -> list[Node]:
+    """Every node of a graph and of the blocks in it."""
+    nodes = list(graph.nodes)
+    for node in nodes:
+        if node.body:
+            nodes.extend(node.body.nodes)
+    return nodes

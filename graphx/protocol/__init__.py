@@ -1,0 +1,1 @@
+"""The contracts between layers and with users. Imports nothing else of GraphX."""

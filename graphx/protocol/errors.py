@@ -1,0 +1,42 @@
+"""The errors that GraphX raises on purpose. Interfaces show them without a traceback."""
+
+from collections.abc import Sequence
+
+from graphx.protocol.values import Failure, Record
+
+
+class GraphXError(Exception):
+    """A coded error whose message names the place, the cause and the fix."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+
+    @property
+    def failure(self) -> Failure:
+        return Failure(self.code, self.message)
+
+
+class StoreError(GraphXError):
+    """The store cannot be read or written. The transaction at hand changed nothing."""
+
+
+class Problem(Record, frozen=True):
+    """One fault in a file. Lines and columns count from 1."""
+
+    file: str
+    line: int
+    column: int
+    code: str
+    message: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}: {self.message}; {self.fix}"
+
+
+class InvalidWorkflow(GraphXError):
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__("invalid_workflow", "\n".join(map(str, problems)))
+        self.problems = tuple(problems)

@@ -1,0 +1,106 @@
+"""What an executor is asked to do: a node's keys, fully rendered."""
+
+from graphx.protocol.values import JsonObject, Record, SideEffect
+from graphx.protocol.workspace import Place, Revision
+
+
+class CommandTask(Record, frozen=True, tag="command"):
+    """A command or a verifier. `run` is argv, or a shell script if it is text."""
+
+    run: tuple[str, ...] | str
+    env: dict[str, str] = {}
+    stdin: str | None = None
+    cwd: str | None = None
+    # False for a verifier, whose stdout and stderr only make up its log.
+    wants_stdout: bool = True
+
+
+class AgentTask(Record, frozen=True, tag="agent"):
+    """One turn of an agent: the node's prompt first, then any repair or continuation in the same task."""
+
+    prompt: str
+    title: str
+    provider: str = "codex"
+    # The agent must end its turn with one JSON object of this schema. None asks for plain text.
+    output_schema: JsonObject | None = None
+    read_only: bool = False
+    command: tuple[str, ...] = ()
+    model: str | None = None
+    effort: str | None = None
+    files: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    network: bool = False
+    options: JsonObject = {}
+    # The handle of an earlier task of the same provider, whose conversation this one starts from.
+    fork_of: str | None = None
+
+
+class FunctionTask(Record, frozen=True, tag="function"):
+    """`call` is `pkg.module:name`, `file.py:name` (both found from `base`), or a registered callable's name."""
+
+    call: str
+    base: str
+    arguments: JsonObject = {}
+
+
+class LlmTask(Record, frozen=True, tag="llm"):
+    model: str
+    # Each has `role` (user, assistant or tool) and `content`. A node's `prompt` is one user message.
+    messages: tuple[JsonObject, ...]
+    system: str | None = None
+    # Each has `name`, `description` and `parameters` (a JSON Schema). Calls are reported, not executed.
+    tools: tuple[JsonObject, ...] = ()
+    output_schema: JsonObject | None = None
+
+
+class CheckoutTask(Record, frozen=True, tag="checkout"):
+    """Make `worktree` a checkout of the job's workspace: its HEAD and uncommitted work. Returns None."""
+
+    worktree: Place
+    copy: tuple[str, ...] = ()
+
+
+class MergeTask(Record, frozen=True, tag="merge"):
+    """Bring the change from tree `base` to tree `tip` of `source` into the job's workspace.
+
+    Returns `{"files": [...], "conflicts": [...]}`. With conflicts and no `markers`, nothing is changed.
+    """
+
+    source: Place
+    base: str
+    tip: str
+    commit: str | None = None
+    markers: bool = False
+
+
+type Task = CommandTask | AgentTask | FunctionTask | LlmTask | CheckoutTask | MergeTask
+
+
+class Job(Record, frozen=True):
+    """One turn of one attempt. A later host gets an equal job when it recovers that turn."""
+
+    run: str
+    path: str
+    # Unique everywhere. Every process of the attempt has it as GRAPHX_ATTEMPT.
+    attempt: str
+    # The node's attempts, counted from 1.
+    number: int
+    # From 1. A turn starts at most once, so claims and message ids are per turn.
+    turn: int
+    task: Task
+    side_effect: SideEffect
+    place: Place
+    # Where the work runs: the directory in which the run was started, or its twin in a worktree.
+    directory: str
+    # A path prefix in an existing private folder, for the attempt's own files. `<files>.log` is its log.
+    files: str
+    # The agent's task id, once it is bound.
+    handle: str | None = None
+    before: Revision | None = None
+    # Seconds since the epoch: when the turn was committed, and when it will be stopped.
+    issued_at: float = 0.0
+    deadline: float | None = None
+
+    @property
+    def log(self) -> str:
+        return f"{self.files}.log"

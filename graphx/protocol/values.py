@@ -1,0 +1,43 @@
+"""The small values that every layer shares."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+# Users' data. Its shape is known to a workflow's schemas, not to Python's types.
+type Json = Any
+type JsonObject = dict[str, Any]
+
+type SideEffect = Literal["none", "workspaceMutation", "external"]
+type Outcome = Literal["success", "failure"]
+type Dispatch = Literal["host", "controller"]
+type Resolution = Literal["accept", "retry", "restore", "fail"]
+
+
+class Record(Struct, frozen=True, rename="camel"):
+    """An immutable value that reads and writes as JSON with camelCase keys."""
+
+
+class Failure(Record, frozen=True):
+    """Why a node or a run failed. docs/errors.md lists the codes."""
+
+    code: str
+    message: str
+
+
+class Usage(Record, frozen=True):
+    input_tokens: int = 0
+    cached_input_tokens: int = 0
+    output_tokens: int = 0
+    total_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.cached_input_tokens + other.cached_input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.total_tokens + other.total_tokens,
+        )
+
+
+NO_USAGE = Usage()
