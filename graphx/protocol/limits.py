@@ -10,3 +10,6 @@ NESTING = 64
 NODES = 100_000
 MAP_ITEMS = 100_000
 PARALLEL = 1_000
+DURATION_SECONDS = 3650 * 86400
+# Values in one YAML or JSON file, with its aliases expanded.
+DOCUMENT_VALUES = 2_000_000
