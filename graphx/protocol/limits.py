@@ -13,3 +13,14 @@ PARALLEL = 1_000
 DURATION_SECONDS = 3650 * 86400
 # Values in one YAML or JSON file, with its aliases expanded.
 DOCUMENT_VALUES = 2_000_000
+# Problems reported for one workflow.
+PROBLEMS = 500
+
+# Within one `{{ }}`, `{% %}` or bare expression, and within a whole template.
+EXPRESSION_TOKENS = 5_000
+TEMPLATE_TOKENS = 200_000
+RENDERED_CHARACTERS = 16 * MB
+# An operation costs one step, and one more for each 50 characters of the values that it goes through.
+EXPRESSION_STEPS = 5_000_000
+INTEGER_BITS = 1_000
+SCHEMA_STEPS = 5_000_000
