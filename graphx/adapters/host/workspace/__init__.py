@@ -1,0 +1,1 @@
+"""Workspaces: revisions, snapshots, restores, worktrees and merges. Paths are bytes inside."""

@@ -1,0 +1,108 @@
+"""Stamps, locks and durable writes."""
+
+import fcntl
+import os
+import time
+from collections.abc import Generator
+from contextlib import contextmanager
+from operator import attrgetter
+
+from graphx.protocol.errors import GraphXError
+
+# The name of a file while it is being written. It is never part of a revision.
+PARTIAL = b".graphx-partial"
+CHUNK = 1024 * 1024
+ABSENT = (FileNotFoundError, NotADirectoryError)
+
+# A stamp is a hash of these. UNSURE stands for one that must not be relied on, and equals no real one.
+stamped = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
+UNSURE = -1
+
+_SECOND = 1_000_000_000
+_TICK = 50_000_000
+
+
+def stamp(status: os.stat_result, since: int) -> int:
+    """The stamp to remember for a file read after time `since`.
+
+    File times advance in ticks, so a file changed just now can change again and keep its stamp.
+    """
+    tick = _TICK if status.st_ctime_ns % _SECOND else 2 * _SECOND + _TICK
+    return hash(stamped(status)) if status.st_ctime_ns < since - tick else UNSURE
+
+
+def stamp_of(path: bytes, since: int | None = None) -> int:
+    try:
+        return stamp(os.stat(path), since or time.time_ns())
+    except (*ABSENT, PermissionError):
+        return 0
+
+
+def read_if_present(path: bytes, flags: int = 0) -> bytes:
+    """Like git, take a rules file that cannot be read for an empty one."""
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | flags), "rb", buffering=0) as file:
+            return file.read() or b""
+    except OSError:
+        return b""
+
+
+def sync(path: bytes, *, device: bool = False) -> None:
+    """Flush a file or a directory. On macOS only `device` also empties the drive's cache."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        if device and (full := getattr(fcntl, "F_FULLFSYNC", None)):
+            fcntl.fcntl(descriptor, full)
+        else:
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_durably(path: bytes, data: bytes) -> None:
+    """Replace a file that has one writer at a time, whole or not at all."""
+    with open(path + PARTIAL, "wb") as file:
+        file.write(data)
+    sync(path + PARTIAL)
+    os.replace(path + PARTIAL, path)
+    sync(os.path.dirname(path), device=True)
+
+
+@contextmanager
+def locked(path: bytes, *, shared: bool = False) -> Generator[int]:
+    """A lock that cannot go stale. A git that is handed the descriptor holds it even if its host dies."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        try:
+            yield descriptor
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+    finally:
+        os.close(descriptor)
+
+
+def shown(path: bytes) -> str:
+    """A path as text that JSON can carry."""
+    return path.decode(errors="backslashreplace")
+
+
+def parents(path: bytes) -> Generator[bytes]:
+    """The directories above a relative path, innermost first."""
+    while path := path.rpartition(b"/")[0]:
+        yield path
+
+
+@contextmanager
+def faults(doing: str) -> Generator[None]:
+    try:
+        yield
+    except OSError as error:
+        where = f" ({shown(os.fsencode(error.filename))})" if isinstance(error.filename, str | bytes) else ""
+        raise GraphXError(
+            "workspace_error", f"cannot {doing}: {error.strerror or error}{where}; fix that and try again"
+        ) from error
+    except RecursionError:
+        raise GraphXError(
+            "workspace_error", f"cannot {doing}: directories nest too deeply; add them to workspace.ignore"
+        ) from None

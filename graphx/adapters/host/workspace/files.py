@@ -1,0 +1,151 @@
+"""Changing a workspace's files to match a tree. Each file is replaced whole, and no link is followed."""
+
+import os
+import stat
+from collections.abc import Collection, Generator, Mapping
+from contextlib import contextmanager, suppress
+
+from graphx.adapters.host.workspace.disk import ABSENT, PARTIAL, parents, sync
+from graphx.adapters.host.workspace.scan import read_entry
+from graphx.adapters.host.workspace.store import Objects
+from graphx.adapters.host.workspace.trees import Difference, Entry
+
+# Past this many files one flush of everything is quicker than a flush of each.
+_SYNC_EACH = 256
+
+
+class Files:
+    """The files under `root` at one moment: make another after anyone else may have written."""
+
+    def __init__(self, objects: Objects, root: bytes) -> None:
+        self._objects = objects
+        self._root = root + b"/"
+        self._real_folders = {b""}
+
+    def status(self, path: bytes) -> os.stat_result | None:
+        """None if nothing is there, or if the way there leads through a link."""
+        folder = path.rpartition(b"/")[0]
+        if folder not in self._real_folders:
+            if not self.is_folder(folder):
+                return None
+            self._real_folders.add(folder)
+        try:
+            return os.lstat(self._root + path)
+        except ABSENT:
+            return None
+
+    def is_folder(self, path: bytes) -> bool:
+        status = self.status(path)
+        return status is not None and stat.S_ISDIR(status.st_mode)
+
+    def entry(self, path: bytes) -> Entry | None:
+        status = self.status(path)
+        return status and read_entry(self._objects, self._root + path, status)
+
+    def folder_mode(self, path: bytes) -> int | None:
+        status = self.status(path)
+        return stat.S_IFDIR | status.st_mode & 0o777 if status and stat.S_ISDIR(status.st_mode) else None
+
+    def is_alias(self, path: bytes, others: Mapping[bytes, bytes]) -> bool:
+        """Whether `path` is one of `others`, keyed in lower case, on a file system that ignores case."""
+        other = others.get(path.lower())
+        ours, theirs = self.status(path), other and self.status(other)
+        return bool(ours and theirs and os.path.samestat(ours, theirs))
+
+    def obstacle(self, path: bytes, leaving: Collection[bytes]) -> bytes | None:
+        """What would have to go, besides `leaving` and a file at `path` itself, to put a file there."""
+        for parent in parents(path):
+            if parent not in leaving and self.status(parent) and not self.is_folder(parent):
+                return parent
+        if self.is_folder(path):
+            for entry in os.scandir(self._root + path):
+                inner = path + b"/" + entry.name
+                if entry.is_dir(follow_symlinks=False):
+                    if found := self.obstacle(inner, leaving):
+                        return found
+                elif inner not in leaving and entry.name != PARTIAL:
+                    return inner
+        return None
+
+    def apply(self, difference: Difference, *, durable: bool = True) -> None:
+        """Make the new side of `difference` true. Safe to repeat after a crash."""
+        files, folders = difference
+        written = {path: new for path, (_, new) in sorted(files.items()) if new}
+        touched = sorted({b"", *folders}.union(*map(parents, [*files, *folders])))
+        modes = {path: new.mode for path, (_, new) in folders.items() if new}
+        sync_each = durable and len(written) <= _SYNC_EACH
+        with self._writable(touched, modes):
+            for path in files.keys() - written.keys():
+                if self.status(path) and not self.is_folder(path):
+                    os.unlink(self._root + path)
+            for path in sorted(folders.keys() - modes.keys(), reverse=True):
+                if self.is_folder(path):
+                    # It stays if it holds ignored files.
+                    with suppress(OSError):
+                        os.rmdir(self._root + path)
+            self._real_folders = {b""}
+            for path, entry in written.items():
+                self._make_folder(path.rpartition(b"/")[0], modes)
+                self._write(path, entry, sync_each)
+        if sync_each:
+            for path in touched:
+                if not path or self.is_folder(path):
+                    sync(self._root + path)
+        elif durable:
+            os.sync()
+
+    @contextmanager
+    def _writable(self, folders: list[bytes], modes: Mapping[bytes, int]) -> Generator[None]:
+        """Open read-only directories for the while, and leave each with its new mode or the one it had."""
+        final = dict(modes)
+        for path in filter(None, folders):
+            if (
+                (status := self.status(path))
+                and stat.S_ISDIR(status.st_mode)
+                and ~status.st_mode & stat.S_IRWXU
+            ):
+                final.setdefault(path, status.st_mode)
+                os.chmod(self._root + path, stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
+        try:
+            yield
+        finally:
+            for path, mode in sorted(final.items(), reverse=True):
+                status = self.status(path)
+                if status and stat.S_ISDIR(status.st_mode) and (status.st_mode ^ mode) & 0o777:
+                    os.chmod(self._root + path, status.st_mode & 0o7000 | mode & 0o777)
+
+    def _make_folder(self, path: bytes, modes: Mapping[bytes, int]) -> None:
+        if path not in self._real_folders:
+            self._make_folder(path.rpartition(b"/")[0], modes)
+            if not self.is_folder(path):
+                os.mkdir(self._root + path, modes.get(path, 0o777) & 0o777 | stat.S_IRWXU)
+            self._real_folders.add(path)
+
+    def _write(self, path: bytes, entry: Entry, durable: bool) -> None:
+        target = self._root + path
+        partial = target[: target.rindex(b"/") + 1] + PARTIAL
+        try:
+            self._create(partial, entry, durable)
+        except FileExistsError:
+            os.unlink(partial)
+            self._create(partial, entry, durable)
+        try:
+            os.replace(partial, target)
+        except IsADirectoryError:
+            for folder, _, names in os.walk(target, topdown=False):
+                if PARTIAL in names:
+                    os.unlink(folder + b"/" + PARTIAL)
+                os.rmdir(folder)
+            os.replace(partial, target)
+
+    def _create(self, path: bytes, entry: Entry, durable: bool) -> None:
+        if stat.S_ISLNK(entry.mode):
+            os.symlink(self._objects.read(entry.oid), path)
+            return
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        with open(descriptor, "wb", buffering=8192) as file:
+            file.writelines(self._objects.stream(entry.oid))
+            file.flush()
+            os.fchmod(descriptor, stat.S_IMODE(entry.mode))
+            if durable:
+                os.fsync(descriptor)

@@ -1,0 +1,67 @@
+"""Bringing back a snapshot without losing anything that is not saved."""
+
+from graphx.adapters.host.workspace.disk import parents, shown
+from graphx.adapters.host.workspace.files import Files
+from graphx.adapters.host.workspace.rules import IGNORE_FILE, Ignored, Rules
+from graphx.adapters.host.workspace.trees import Change, Difference, Entry, Trees, is_unreadable
+from graphx.protocol.errors import GraphXError
+
+
+def restore(trees: Trees, rules: Rules, present: bytes, target: bytes) -> bytes:
+    """Go from snapshot `present` to `target`. Returns a snapshot of all that there was."""
+    files = Files(trees.objects, rules.root)
+    changes, folders = trees.compare(present, target)
+    coming = {path: change for path, change in changes.items() if change.new and not is_unreadable(change.new)}
+    ignored_now = Ignored(rules)
+    # Whatever lies under a directory that could not be read may well have been there.
+    unknown = {path for path, change in changes.items() if is_unreadable(change.new)}
+    leaving = {
+        path: change
+        for path, change in changes.items()
+        if not (change.new or is_unreadable(change.old) or ignored_now(path))
+        and unknown.isdisjoint(parents(path))
+    }
+    saved = _save_overwritten(trees, files, present, coming, leaving)
+
+    # A file that the restored rules ignore may have been there all along. So the rules go back first, with
+    # the files that are in their way or in another's.
+    needed = {parent for path in coming for parent in parents(path)}
+    in_the_way = [path for path in leaving if path in needed or not coming.keys().isdisjoint(parents(path))]
+    renamed = {path.lower() for path in coming}
+    in_the_way += [path for path in leaving if path.lower() in renamed]
+    early = {path: leaving.pop(path) for path in set(in_the_way)}
+    made = {path: change for path, change in folders.items() if change.new}
+    files.apply(Difference(early | coming, made))
+    extra_rules = [path for path in leaving if path.rpartition(b"/")[2] == IGNORE_FILE]
+    ignored = Ignored(rules)
+    gone = {path: leaving.pop(path) for path in extra_rules if not ignored(path)}
+    files.apply(Difference(gone, {}))
+    ignored = Ignored(rules)
+    gone = {path: change for path, change in leaving.items() if not ignored(path)}
+    files.apply(Difference(gone, {path: change for path, change in folders.items() if not change.new}))
+    return saved
+
+
+def _save_overwritten(
+    trees: Trees, files: Files, present: bytes, coming: dict[bytes, Change], leaving: dict[bytes, Change]
+) -> bytes:
+    """Add to `present` the files, ignored by now, that the restore will replace. Refuse if it must do more."""
+    unsaved: dict[bytes, Entry | None] = {}
+    by_lower_case = {path.lower(): path for path in leaving}
+    for path, (old, _) in coming.items():
+        if not old and not files.is_alias(path, by_lower_case) and (old := files.entry(path)):
+            unsaved[path] = old
+        if obstacle := path if is_unreadable(old) else files.obstacle(path, leaving):
+            raise GraphXError(
+                "restore_blocked",
+                f"cannot restore {shown(path)}: {shown(obstacle)} is in the way, and it is ignored or "
+                "unreadable, so no snapshot has it; nothing was changed; move it away and try again",
+            )
+    if not unsaved:
+        return present
+    modes = {
+        parent: mode for path in unsaved for parent in parents(path) if (mode := files.folder_mode(parent))
+    }
+    saved = trees.edit(present, unsaved, modes)
+    trees.objects.keep(saved)
+    return saved

@@ -1,0 +1,265 @@
+"""The private store of one workspace's snapshots.
+
+It is a bare git object directory that borrows nothing from any repository. A snapshot is a tree whose
+objects are all on disk, as an empty file `kept/<tree>` attests; that file's time is when it was last measured.
+Everyone who reads or writes holds the store's lock shared, and pruning holds it alone.
+"""
+
+import io
+import os
+import re
+import shutil
+import struct
+import tempfile
+import zlib
+from collections.abc import Collection, Generator, Iterable
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from hashlib import sha1
+from subprocess import Popen
+from typing import IO
+
+from graphx.adapters.host.workspace.disk import CHUNK, locked, shown, sync
+from graphx.adapters.host.workspace.git import WITHOUT_USER_CONFIG, Git
+from graphx.protocol.errors import GraphXError
+
+BLOB, TREE = b"blob", b"tree"
+_PACK_TYPES = {TREE: 2, BLOB: 3}
+# Up to this many objects are written one by one. More go into a pack, which needs one sync but starts git.
+_LOOSE_OBJECTS = 48
+_SPOOL_MEMORY = 16 * CHUNK
+
+
+def _header(kind: bytes, size: int) -> bytes:
+    return b"%s %d\0" % (kind, size)
+
+
+def _chunks(file: IO[bytes], size: int) -> Generator[bytes]:
+    while size and (chunk := file.read(min(size, CHUNK))):
+        size -= len(chunk)
+        yield chunk
+
+
+class Store:
+    def __init__(self, folder: bytes) -> None:
+        self.folder = folder
+        self._objects = folder + b"/objects"
+
+    @contextmanager
+    def open(self, *, shared: bool = True) -> Generator["Objects"]:
+        if not os.path.exists(self.folder + b"/HEAD"):
+            self._create()
+        with locked(self.folder + b"/lock", shared=shared) as lock, ExitStack() as cleanup:
+            yield Objects(self, Git(self.folder, None, WITHOUT_USER_CONFIG, lock), cleanup)
+
+    def _create(self) -> None:
+        os.makedirs(os.path.dirname(self.folder), 0o700, exist_ok=True)
+        os.makedirs(self.folder, 0o700, exist_ok=True)
+        for name in (b"objects/pack", b"refs", b"kept", b"scans", b"checkouts", b"tmp"):
+            os.makedirs(self.folder + b"/" + name, exist_ok=True)
+        self.publish(self.folder + b"/HEAD", [b"ref: refs/heads/none\n"])
+        for folder in (
+            self.folder,
+            os.path.dirname(self.folder),
+            os.path.dirname(os.path.dirname(self.folder)),
+        ):
+            sync(folder)
+
+    def publish(self, path: bytes, chunks: Iterable[bytes], *, durable: bool = True) -> None:
+        """Write a file that others may be writing too, whole or not at all."""
+        descriptor, temporary = tempfile.mkstemp(dir=self.folder + b"/tmp")
+        try:
+            with open(descriptor, "wb") as file:
+                file.writelines(chunks)
+                file.flush()
+                if durable:
+                    os.fsync(descriptor)
+            os.replace(temporary, path)
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(temporary)
+            raise
+
+    def prune(self, keep: Collection[str], older_than: float) -> int:
+        with self.open(shared=False) as objects:
+            size = self._size()
+            kept = list(os.scandir(self.folder + b"/kept"))
+            stale = {e.name for e in kept if e.name.decode() not in keep and e.stat().st_mtime < older_than}
+            unfinished = self.folder + b"/pruning"
+            if stale or os.path.exists(unfinished):
+                self.publish(unfinished, [])
+                for name in stale:
+                    os.unlink(self.folder + b"/kept/" + name)
+                sync(self.folder + b"/kept", device=True)
+                self._repack(objects.git, [entry.name for entry in kept if entry.name not in stale])
+                os.unlink(unfinished)
+            shutil.rmtree(self.folder + b"/tmp")
+            os.mkdir(self.folder + b"/tmp")
+            return max(0, size - self._size())
+
+    def _repack(self, git: Git, trees: list[bytes]) -> None:
+        packs = self._objects + b"/pack"
+        names: list[bytes] = []
+        if trees:
+            wanted = b"".join(tree + b"\n" for tree in trees)
+            names = git("pack-objects", "--revs", "--quiet", packs + b"/pack", stdin=wanted).split()
+            sync(packs, device=True)
+        else:
+            for entry in os.scandir(self.folder + b"/scans"):
+                os.unlink(entry.path)
+        for entry in os.scandir(packs):
+            if not any(name in entry.name for name in names):
+                os.unlink(entry.path)
+        for entry in os.scandir(self._objects):
+            if entry.name != b"pack":
+                shutil.rmtree(entry.path)
+
+    def _size(self) -> int:
+        walk = os.walk(self.folder)
+        return sum(os.lstat(folder + b"/" + name).st_size for folder, _, names in walk for name in names)
+
+
+class Objects:
+    """An open store. New objects wait in a spool, where they can be read, until `keep` or the end."""
+
+    def __init__(self, store: Store, git: Git, cleanup: ExitStack) -> None:
+        self.store = store
+        self.git = git
+        self._cleanup = cleanup
+        self._new: dict[bytes, tuple[bytes, int, int]] = {}
+        self._spooled = 0
+
+    @cached_property
+    def _spool(self) -> IO[bytes]:
+        folder = self.store.folder + b"/tmp"
+        return self._cleanup.enter_context(tempfile.SpooledTemporaryFile(_SPOOL_MEMORY, dir=folder))
+
+    @cached_property
+    def _reader(self) -> Popen[bytes]:
+        return self._cleanup.enter_context(self.git.start("cat-file", "--batch"))
+
+    def scratch(self) -> bytes:
+        """A private directory that lasts while the store is open."""
+        return self._cleanup.enter_context(tempfile.TemporaryDirectory(dir=self.store.folder + b"/tmp"))
+
+    def add(self, data: bytes, kind: bytes = BLOB) -> bytes:
+        oid = sha1(_header(kind, len(data)) + data).digest()
+        if oid not in self._new:
+            self._spool.seek(self._spooled)
+            self._new[oid] = (kind, self._spooled, len(data))
+            self._spooled += self._spool.write(data)
+        return oid
+
+    def add_file(self, descriptor: int, size: int) -> bytes:
+        """Read a file once, so that what is hashed is what is stored even if it is being written."""
+        file = io.FileIO(descriptor, closefd=False)
+        if size <= CHUNK:
+            return self.add(file.readall())
+        self._spool.seek(self._spooled)
+        size = sum(map(self._spool.write, _chunks(file, size)))
+        self._spool.seek(self._spooled)
+        digest = sha1(_header(BLOB, size))
+        for chunk in _chunks(self._spool, size):
+            digest.update(chunk)
+        self._new[digest.digest()] = (BLOB, self._spooled, size)
+        self._spooled += size
+        return digest.digest()
+
+    def stream(self, oid: bytes) -> Generator[bytes]:
+        """An object's content. Read it to the end before asking for another."""
+        if oid in self._new:
+            _, offset, size = self._new[oid]
+            self._spool.seek(offset)
+            yield from _chunks(self._spool, size)
+            return
+        requests, replies = self._reader.stdin, self._reader.stdout
+        assert requests and replies
+        requests.write(oid.hex().encode() + b"\n")
+        requests.flush()
+        header = replies.readline().split()
+        if len(header) == 3:
+            yield from _chunks(replies, int(header[2]))
+        if len(header) != 3 or replies.read(1) != b"\n":
+            raise GraphXError(
+                "snapshot_missing",
+                f"object {oid.hex()} in {shown(self.store.folder)} is missing or damaged; "
+                "move that folder away and start a new run",
+            )
+
+    def read(self, oid: bytes) -> bytes:
+        return b"".join(self.stream(oid))
+
+    def snapshot(self, tree: str) -> bytes:
+        """The object id of a snapshot, given its name."""
+        if not re.fullmatch("[0-9a-f]{40}", tree) or not self.has(bytes.fromhex(tree)):
+            raise GraphXError(
+                "snapshot_missing",
+                f"snapshot {tree} is not in {shown(self.store.folder)}: it was pruned or deleted; start a new run",
+            )
+        return bytes.fromhex(tree)
+
+    def has(self, tree: bytes) -> bool:
+        return os.path.exists(self._marker(tree))
+
+    def keep(self, tree: bytes) -> None:
+        """Make `tree` a snapshot that survives a power cut."""
+        with suppress(FileNotFoundError):
+            return os.utime(self._marker(tree))
+        oids = list(self._new)
+        if len(oids) > _LOOSE_OBJECTS or self._spooled > CHUNK:
+            asked = "".join(oid.hex() + "\n" for oid in oids).encode()
+            replies = self.git("cat-file", "--batch-check", "--buffer", stdin=asked).splitlines()
+            oids = [oid for oid, reply in zip(oids, replies, strict=True) if reply.endswith(b" missing")]
+        objects = self.store.folder + b"/objects"
+        if len(oids) > _LOOSE_OBJECTS:
+            self._write_pack(oids)
+            folders = {objects + b"/pack"}
+        else:
+            folders = {self._write_loose(objects, oid) for oid in oids}
+        for folder in folders:
+            sync(folder)
+        sync(objects, device=True)
+        os.close(os.open(self._marker(tree), os.O_WRONLY | os.O_CREAT, 0o600))
+        sync(self.store.folder + b"/kept", device=True)
+
+    def _marker(self, tree: bytes) -> bytes:
+        return self.store.folder + b"/kept/" + tree.hex().encode()
+
+    def _deflated(self, oid: bytes, header: bytes = b"") -> Generator[bytes]:
+        deflate = zlib.compressobj(1)
+        yield deflate.compress(header)
+        yield from map(deflate.compress, self.stream(oid))
+        yield deflate.flush()
+
+    def _write_loose(self, objects: bytes, oid: bytes) -> bytes:
+        kind, _, size = self._new[oid]
+        name = oid.hex().encode()
+        folder = objects + b"/" + name[:2]
+        if not os.path.exists(path := folder + b"/" + name[2:]):
+            os.makedirs(folder, exist_ok=True)
+            self.store.publish(path, self._deflated(oid, _header(kind, size)))
+        return folder
+
+    def _write_pack(self, oids: list[bytes]) -> None:
+        with tempfile.TemporaryFile(dir=self.store.folder + b"/tmp") as pack:
+            digest = sha1()
+            for chunk in self._packed(oids):
+                digest.update(chunk)
+                pack.write(chunk)
+            pack.write(digest.digest())
+            pack.seek(0)
+            self.git("index-pack", "--stdin", stdin=pack)
+
+    def _packed(self, oids: list[bytes]) -> Generator[bytes]:
+        """A pack without deltas, as gitformat-pack(5) lays it out."""
+        yield struct.pack(">4sII", b"PACK", 2, len(oids))
+        for oid in oids:
+            kind, _, size = self._new[oid]
+            header = bytearray([_PACK_TYPES[kind] << 4 | size & 0x0F])
+            size >>= 4
+            while size:
+                header[-1] |= 0x80
+                header.append(size & 0x7F)
+                size >>= 7
+            yield bytes(header)
+            yield from self._deflated(oid)
