@@ -27,3 +27,6 @@ SCHEMA_STEPS = 5_000_000
 LOG_BYTES = 2048 * MB
 STOP_GRACE_SECONDS = 2.0
 CLEANUP_SECONDS = 10.0
+# For an ACP agent to start and open a session, which may include its download by `npx`; and to cancel a turn.
+ACP_START_SECONDS = 120.0
+ACP_CANCEL_SECONDS = 3.0

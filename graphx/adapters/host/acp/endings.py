@@ -1,0 +1,80 @@
+"""Reads how a turn ended, and what it cost, from an agent's replies."""
+
+import json
+import re
+from typing import cast
+
+import msgspec
+from acp import RequestError
+
+from graphx.adapters.host.acp.exchange import TurnEnding
+from graphx.protocol.execution import Answered, Failed, Limited, Lost, Stopped
+from graphx.protocol.values import Failure, Json, JsonObject, Usage
+
+_AUTH_REQUIRED = -32000
+_QUOTA_EXCEEDED = -32003
+# Most agents have no code for a limit. A bare "quota" is left out: spent credit does not come back by waiting.
+_LIMIT = re.compile(
+    r"(rate|usage|free|chatgpt)[ _-]?limit|usage exceeded|too[ _]many[ _]requests|resource[ _]exhausted", re.I
+)
+
+UNFINISHED = {
+    "max_tokens": "the model reached its limit of output tokens; ask for a shorter answer",
+    "max_turn_requests": "the agent reached its limit of model requests in one turn; split the task",
+    "refusal": "the model refused to go on; reword the prompt",
+    "cancelled": "the agent cancelled its own turn",
+}
+
+
+def is_limit(text: str) -> bool:
+    return _LIMIT.search(text) is not None
+
+
+def describe(error: RequestError) -> str:
+    details = f" {json.dumps(error.data, ensure_ascii=False)[:1000]}" if error.data else ""
+    fix = "; log in with the agent's own command line first" if error.code == _AUTH_REQUIRED else ""
+    return f"{error}{details}{fix}"
+
+
+def provider_failure(message: str) -> Failed:
+    return Failed(Failure("provider", message))
+
+
+def from_error(agent: str, error: RequestError) -> TurnEnding:
+    message = f"{agent}: {describe(error)}"
+    if error.code == _QUOTA_EXCEEDED or is_limit(describe(error)):
+        return Limited(message)
+    if fields(error.data).get("errorName") == "ServerUnavailable":
+        return Lost(f"the server behind {agent} died during the turn")
+    return provider_failure(message)
+
+
+def summary(ending: TurnEnding) -> str:
+    match ending:
+        case Answered():
+            return "answered"
+        case Stopped():
+            return "stopped"
+        case Failed(failure=Failure(message=cause)) | Limited(message=cause) | Lost(reason=cause):
+            return cause
+
+
+def fields(value: Json) -> JsonObject:
+    """For the parts of a message that ACP leaves free, which may hold anything."""
+    return cast("JsonObject", value) if isinstance(value, dict) else {}
+
+
+def read_usage(reported: Json) -> Usage:
+    counts = {name: count for name, count in fields(reported).items() if isinstance(count, int)}
+    sent, made, cached = (counts.get(name, 0) for name in ("inputTokens", "outputTokens", "cachedReadTokens"))
+    total = counts.get("totalTokens", sent + made)
+    if sent + made < total:
+        # ACP counts cached and reasoning tokens within input and output. OpenCode counts them apart.
+        sent += cached + counts.get("cachedWriteTokens", 0)
+        made += counts.get("thoughtTokens", 0)
+    return Usage(sent, cached, made, total)
+
+
+def spent_between(before: Usage, after: Usage) -> Usage:
+    pairs = zip(msgspec.structs.astuple(before), msgspec.structs.astuple(after), strict=True)
+    return Usage(*(max(0, late - early) for early, late in pairs))

@@ -1,0 +1,171 @@
+"""The host's side of an ACP turn: it starts the turn's process, listens to it and stops it."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Generator
+from contextlib import closing, suppress
+from typing import Literal
+
+import msgspec
+
+from graphx.adapters.host.acp.exchange import Activity, Exchange, Opened, Refused
+from graphx.adapters.host.processes import ATTEMPT_VARIABLE, stop_attempt
+from graphx.protocol import limits
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.execution import Ending, Execution, Executor, Lost, OnActivity, Presence, Stopped
+from graphx.protocol.tasks import Job
+
+type Event = Opened | Refused | Activity
+
+
+class AcpExecutor(Executor):
+    def __init__(self, provider: Literal["opencode", "acp"]) -> None:
+        self._provider = provider
+
+    def check(self) -> None:
+        if self._provider == "opencode" and shutil.which("opencode") is None:
+            raise GraphXError(
+                "missing_program",
+                "`provider: opencode` needs the `opencode` program, which is not on PATH; install it with "
+                "`npm install -g opencode-ai`, then log in with `opencode auth login`",
+            )
+
+    def open(self, job: Job, on_activity: OnActivity) -> Execution:
+        return AcpExecution(job, on_activity)
+
+
+class AcpExecution(Execution):
+    def __init__(self, job: Job, on_activity: OnActivity) -> None:
+        self._job = job
+        self._on_activity = on_activity
+        self._exchange = Exchange(job)
+        self._stopped = threading.Event()
+        # Held while the process is launched, so that `stop` comes wholly before or after.
+        self._launching = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._events = _read_events(self._exchange)
+
+    def bind(self) -> str | None:
+        return self._open_session()
+
+    def start(self) -> None:
+        if self._process is None:
+            self._open_session()
+        if not self._stopped.is_set():
+            self._send(b"go\n")
+
+    def probe(self) -> Presence:
+        if self._exchange.claim("recovery"):
+            return "never_started"
+        return "running" if self._exchange.reach() else "ended"
+
+    def collect(self) -> Ending:
+        with closing(self._events):
+            for event in self._events:
+                if isinstance(event, Activity):
+                    self._on_activity(event.line)
+        result = self._exchange.read_result()
+        if result is not None:
+            self.usage = result.usage
+            if not isinstance(result.ending, Lost):
+                return result.ending
+        if self._stopped.is_set():
+            return Stopped()
+        # The agent's server and shells live on when it is killed.
+        while not stop_attempt(self._job.attempt) and not self._stopped.wait(1):
+            pass
+        return result.ending if result else Lost("the process that drove the agent was killed during the turn")
+
+    def stop(self) -> bool:
+        with self._launching:
+            self._stopped.set()
+        return self._end_processes()
+
+    def _end_processes(self) -> bool:
+        # An agent that is asked to cancel leaves its session in good order, which a signal may not.
+        if self._exchange.reach(b"\n"):
+            deadline = time.monotonic() + limits.ACP_CANCEL_SECONDS
+            while self._exchange.reach() and time.monotonic() < deadline:
+                time.sleep(0.01)
+        if not stop_attempt(self._job.attempt):
+            return False
+        self._exchange.remove_pipes()
+        if self._process and self._process.stdin:
+            self._process.stdin.close()
+            self._process.wait()
+        return True
+
+    def _open_session(self) -> str | None:
+        """Launch the turn's process, and wait until the agent is ready for the prompt. None if stopped."""
+        with self._launching:
+            if self._stopped.is_set():
+                return None
+            self._launch()
+        late = threading.Event()
+        timer = threading.Timer(limits.ACP_START_SECONDS, lambda: (late.set(), self._end_processes()))
+        timer.daemon = True
+        timer.start()
+        self._send(msgspec.json.encode(self._job) + b"\n")
+        event = next((event for event in self._events if not isinstance(event, Activity)), None)
+        timer.cancel()
+        if isinstance(event, Opened) and not late.is_set():
+            return event.session
+        self._events.close()
+        self._end_processes()
+        if self._stopped.is_set():
+            return None
+        if isinstance(event, Refused) and not late.is_set():
+            raise GraphXError(event.failure.code, event.failure.message)
+        cause = (
+            f"the agent opened no session within {limits.ACP_START_SECONDS:g} seconds; "
+            "check that its command speaks ACP on stdin and stdout"
+            if late.is_set()
+            else "the process that drives the agent died before it opened a session"
+        )
+        raise GraphXError("cannot_start", f"{self._job.path}: {cause} (see {self._job.log})")
+
+    def _launch(self) -> None:
+        pipes: tuple[int, ...] = ()
+        try:
+            pipes = self._exchange.make_pipes()
+            with open(self._job.log, "ab") as log:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "graphx.adapters.host.acp.turn", *map(str, pipes)],
+                    bufsize=0,
+                    stdin=subprocess.PIPE,
+                    stdout=log,
+                    stderr=log,
+                    env=os.environ | {ATTEMPT_VARIABLE: self._job.attempt},
+                    pass_fds=pipes,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise GraphXError("cannot_start", f"{self._job.path}: cannot start the agent: {error}") from None
+        finally:
+            for pipe in pipes:
+                os.close(pipe)
+
+    def _send(self, line: bytes) -> None:
+        # If the process has gone, the end of its events says so.
+        with suppress(BrokenPipeError, ValueError):
+            while line and self._process and self._process.stdin:
+                line = line[self._process.stdin.write(line) :]
+
+
+def _read_events(exchange: Exchange) -> Generator[Event]:
+    """Ends when the turn's process does."""
+    decoder = msgspec.json.Decoder(Opened | Refused | Activity)
+    try:
+        pipe = os.open(exchange.events, os.O_RDONLY | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return
+    os.set_blocking(pipe, True)
+    with open(pipe, "rb") as lines:
+        for line in lines:
+            # A host that was killed may have read half a line.
+            with suppress(msgspec.DecodeError):
+                yield decoder.decode(line)

@@ -1,0 +1,82 @@
+"""How OpenCode is launched: with GraphX's permission rules laid over the user's own configuration."""
+
+import json
+import secrets
+from collections.abc import Mapping
+
+from graphx.adapters.host.acp import permissions
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.tasks import AgentTask, Job
+from graphx.protocol.values import JsonObject
+
+USERNAME, PASSWORD = "OPENCODE_SERVER_USERNAME", "OPENCODE_SERVER_PASSWORD"
+_CONFIG = "OPENCODE_CONFIG_CONTENT"
+
+# A tool's name, then a path or command, then the effect. Both are patterns.
+type Rules = dict[str, dict[str, str]]
+
+# The last rule that matches wins, and an agent's rules come after the general ones. v1 merges rules by key
+# and keeps a key's first position, so ours are spelled as nobody else would spell them, which puts them last.
+_WEB = ("webfetch*", "websearch*")
+_OUTSIDE = "external_directory*"
+# With these, v2 would go on working after the turn, or somewhere else.
+_ESCAPES = ("opencode_schedule*", "opencode_session_move*", "opencode_worktree*")
+# All but read, glob, grep and list, which have four letters. Allowing those by name instead would override
+# the user's own rules on what may be read.
+_ALL_BUT_READING = ("?", "??", "???", "?????*", "bash*", "edit*", "task*")
+
+
+def reader_mode(task: AgentTask) -> str:
+    """The OpenCode agent that is made read-only."""
+    return str(task.options.get("mode", "build"))
+
+
+def environment(job: Job, task: AgentTask, inherited: Mapping[str, str]) -> dict[str, str]:
+    """The variables to add. The inline configuration outranks the user's and the project's files."""
+    general = _every("deny", *_ESCAPES, *(() if task.network else _WEB))
+    if task.options.get(permissions.OPTION) != "all":
+        inside = [f"{job.place.root}/*", *_own_folders(inherited)]
+        general[_OUTSIDE] = {"*": "deny"} | dict.fromkeys(inside, "allow")
+    reader = _every("deny", *_ALL_BUT_READING) | _every("allow", *(_WEB if task.network else ()))
+    try:
+        config: JsonObject = json.loads(inherited.get(_CONFIG) or "{}")
+        _add_rules(config, general)
+        if task.read_only:
+            mode = reader_mode(task)
+            # v2 also has a spelling of its own, which hides v1's for the same agent.
+            if mode in config.get("agents", ()):
+                config["agents"][mode].setdefault("permissions", [])
+                _add_rules(config["agents"][mode], reader)
+            else:
+                _add_rules(config.setdefault("agent", {}).setdefault(mode, {}), reader)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise GraphXError(
+            "cannot_start",
+            f"{job.path}: GraphX cannot add its permission rules to {_CONFIG} ({error}); "
+            "make it a valid OpenCode configuration in plain JSON, without comments",
+        ) from None
+    # Without a password, v1 lets any local user drive it over HTTP.
+    return {_CONFIG: json.dumps(config), USERNAME: "graphx", PASSWORD: secrets.token_urlsafe()}
+
+
+def _own_folders(variables: Mapping[str, str]) -> list[str]:
+    """Where OpenCode keeps long tool output and scratch files, and sends its agents to look."""
+    data = variables.get("XDG_DATA_HOME") or f"{variables.get('HOME')}/.local/share"
+    scratch = (variables.get("TMPDIR") or "/tmp").rstrip("/")
+    return [f"{data}/opencode/tool-output/*", f"{data}/opencode/shell/*", f"{scratch}/opencode/*"]
+
+
+def _every(effect: str, *tools: str) -> Rules:
+    return {tool: {"*": effect} for tool in tools}
+
+
+def _add_rules(holder: JsonObject, rules: Rules) -> None:
+    if "permissions" in holder:
+        holder["permissions"] += [
+            {"action": tool, "resource": resource, "effect": effect}
+            for tool, effects in rules.items()
+            for resource, effect in effects.items()
+        ]
+    else:
+        present = holder.get("permission", {})
+        holder["permission"] = ({"*": present} if isinstance(present, str) else present) | rules

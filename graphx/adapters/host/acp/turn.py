@@ -1,0 +1,96 @@
+"""The detached process of one turn: `python -m graphx.adapters.host.acp.turn EVENTS_FD CANCEL_FD`.
+
+It reads the job from stdin, opens the session and reports its id. A second line says that the host has
+committed that id. From then on it needs no host: it claims the turn, runs it, leaves the result in a file and
+ends the attempt's other processes.
+"""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Awaitable
+from contextlib import suppress
+from io import TextIOWrapper
+from typing import cast
+
+import msgspec
+
+from graphx.adapters.host.acp.agent import AgentProcess, reader_of
+from graphx.adapters.host.acp.exchange import Activity, Exchange, Opened, Refused
+from graphx.adapters.host.processes import stop_attempt
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.execution import Lost, Stopped
+from graphx.protocol.tasks import AgentTask, Job
+from graphx.protocol.values import Failure
+
+# So that an event fits the smallest pipe.
+_MESSAGE_CHARACTERS = 2500
+
+
+class Turn:
+    def __init__(self, job: Job, events: int, cancel: int) -> None:
+        self._job = job
+        self._events = events
+        self._cancel = cancel
+        self._exchange = Exchange(job)
+
+    async def serve(self) -> None:
+        try:
+            await self._serve()
+        except GraphXError as error:
+            self._tell(Refused(Failure(error.code, error.message[:_MESSAGE_CHARACTERS])))
+        finally:
+            stop_attempt(self._job.attempt)
+
+    async def _serve(self) -> None:
+        job, task = self._job, self._job.task
+        assert isinstance(task, AgentTask)
+        agent = AgentProcess(job, task)
+        # This import is slow, so it runs while the agent starts.
+        from graphx.adapters.host.acp.conversation import Conversation
+
+        conversation = Conversation(job, task, agent, sys.stdout, lambda line: self._tell(Activity(line)))
+        opening = asyncio.create_task(self._open(conversation.open()))
+        loop = asyncio.get_running_loop()
+
+        def cut(ending: Stopped | Lost) -> None:
+            loop.remove_reader(self._cancel)
+            opening.cancel()
+            conversation.cut(ending)
+
+        loop.add_reader(self._cancel, cut, Stopped())
+        loop.add_signal_handler(signal.SIGTERM, cut, Lost("the process that drove the agent was terminated"))
+        await asyncio.wait([opening])
+        if not opening.cancelled() and opening.result() and self._exchange.claim("turn"):
+            self._exchange.write_result(await conversation.run())
+            await agent.close()
+
+    async def _open(self, opening: Awaitable[str]) -> bool:
+        """Say whether the host wants the turn to begin. The end of stdin means that it has died."""
+        word = asyncio.create_task((await reader_of(sys.stdin.buffer)).readline())
+        session = asyncio.ensure_future(opening)
+        await asyncio.wait([session, word], return_when=asyncio.FIRST_COMPLETED)
+        if word.done():
+            return False
+        self._tell(Opened(session.result()))
+        return bool(await word)
+
+    def _tell(self, event: Opened | Refused | Activity) -> None:
+        # With no host to read it, the pipe fills up.
+        with suppress(BlockingIOError):
+            os.write(self._events, msgspec.json.encode(event) + b"\n")
+
+
+def main() -> None:
+    if line := sys.stdin.buffer.readline():
+        cast("TextIOWrapper", sys.stdout).reconfigure(encoding="utf-8", errors="replace")
+        turn = Turn(msgspec.json.decode(line, type=Job), *map(int, sys.argv[1:]))
+        asyncio.new_event_loop().run_until_complete(turn.serve())
+        sys.stdout.flush()
+        # Nothing is left to tidy, and the host waits for the pipes to close.
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
