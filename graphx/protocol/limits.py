@@ -23,7 +23,10 @@ RENDERED_CHARACTERS = 16 * MB
 # An operation costs one step, and one more for each 50 characters of the values that it goes through.
 EXPRESSION_STEPS = 5_000_000
 INTEGER_BITS = 1_000
-SCHEMA_STEPS = 5_000_000
+# Checking a value may take this many steps, and two more for each byte of the value.
+SCHEMA_STEPS = 200_000
+SCHEMA_PARTS = 10_000
+SHOWN_FAULTS = 20
 LOG_BYTES = 2048 * MB
 STOP_GRACE_SECONDS = 2.0
 CLEANUP_SECONDS = 10.0

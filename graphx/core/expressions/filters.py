@@ -13,6 +13,7 @@ from graphx.core.expressions.operations import (
     Refusal,
     as_text,
     excerpt,
+    fingerprint,
     get,
     integer,
     is_number,
@@ -216,14 +217,11 @@ def _extreme(pick: Callable[..., int]) -> Signature:
     return Signature(apply, {"case_sensitive": False}, 1, True)
 
 
-def _unique(_: Meter, items: list[Json], keys: list[Json], case_sensitive: Json) -> list[Json]:
-    # Keyed by text, whose hashes no input can make collide.
+def _unique(meter: Meter, items: list[Json], keys: list[Json], case_sensitive: Json) -> list[Json]:
+    meter.read(keys, 10)
     first: dict[str, Json] = {}
     for item, key in zip(items, _folded(keys, case_sensitive), strict=True):
-        whole = int(key) if isinstance(key, float) and key.is_integer() else key
-        first.setdefault(
-            repr(whole) if whole.__class__ is not dict else json.dumps(whole, sort_keys=True), item
-        )
+        first.setdefault(fingerprint(key), item)
     return list(first.values())
 
 

@@ -156,6 +156,15 @@ def equal(left: Json, right: Json) -> bool:
     return isinstance(left, bool) == isinstance(right, bool)
 
 
+def fingerprint(value: Json) -> str:
+    """The same text for equal values. Unlike numbers, text cannot be chosen to collide in a hash table."""
+    if value.__class__ is list:
+        return f"[{','.join(map(fingerprint, value))}]"
+    if value.__class__ is dict:
+        return f"{{{','.join(f'{key!r}:{fingerprint(value[key])}' for key in sorted(value))}}}"
+    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -197,8 +206,9 @@ def calculate(meter: Meter, symbol: str, left: Json, right: Json) -> Json:
     if symbol == "**":
         if left < 0 and right != int(right):
             raise Refusal("a negative number has no fractional power")
-        # Floats overflow at once, where integers would grow for hours.
-        math.pow(left, right) if left else None
+        if left:
+            # As floats, it overflows at once, where integers would grow for hours.
+            math.pow(left, right)
     return number(_ARITHMETIC[symbol](left, right))
 
 

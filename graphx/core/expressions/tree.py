@@ -1,5 +1,6 @@
 """The stored form of an expression. It holds no source positions, so layout changes no digest."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -125,6 +126,18 @@ type Expr = (
     Const | Name | Get | Index | Slice | ListOf | MappingOf | Not | And | Or | Compare | Arithmetic | If | Is
     | Filter | Text | For
 )  # fmt: skip
+
+
+def list_of(items: Sequence[Expr]) -> Expr:
+    """A constant if all its items are."""
+    values = [item.value for item in items if isinstance(item, Const)]
+    return Const(values) if len(values) == len(items) else ListOf(tuple(items))
+
+
+def mapping_of(entries: dict[str, Expr]) -> Expr:
+    """A constant if all its values are."""
+    values = {key: value.value for key, value in entries.items() if isinstance(value, Const)}
+    return Const(values) if len(values) == len(entries) else MappingOf(entries)
 
 
 def children(expr: Expr) -> tuple[Expr, ...]:
