@@ -46,11 +46,16 @@ class Files:
         status = self.status(path)
         return stat.S_IFDIR | status.st_mode & 0o777 if status and stat.S_ISDIR(status.st_mode) else None
 
-    def is_alias(self, path: bytes, others: Mapping[bytes, bytes]) -> bool:
-        """Whether `path` is one of `others`, keyed in lower case, on a file system that ignores case."""
-        other = others.get(path.lower())
-        ours, theirs = self.status(path), other and self.status(other)
-        return bool(ours and theirs and os.path.samestat(ours, theirs))
+    def aliases(self, paths: Collection[bytes]) -> set[bytes]:
+        """Those of `paths` that name the same file as another, on a file system that ignores case."""
+        first: dict[bytes, bytes] = {}
+        found: set[bytes] = set()
+        for path in paths:
+            if (other := first.setdefault(path.lower(), path)) != path:
+                ours, theirs = self.status(path), self.status(other)
+                if ours and theirs and os.path.samestat(ours, theirs):
+                    found |= {path, other}
+        return found
 
     def obstacle(self, path: bytes, leaving: Collection[bytes]) -> bytes | None:
         """What would have to go, besides `leaving` and a file at `path` itself, to put a file there."""

@@ -99,7 +99,7 @@ class Repository:
         return Settings(excludes_file, ignore_case), list(sources)
 
     def _tracked(self) -> tuple[frozenset[bytes], list[bytes]]:
-        """The paths in the index and the directories above them, in lower case if the repository ignores case."""
+        """The paths in the index and the directories above them, in lower case if git ignores case."""
         listing = self.git("ls-files", "-z") if self.is_git else b""
         paths = set(fields(listing.lower() if self.settings().ignore_case else listing))
         folders = {path.rpartition(b"/")[0] for path in paths} - {b""}

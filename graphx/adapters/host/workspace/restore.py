@@ -21,15 +21,14 @@ def restore(trees: Trees, rules: Rules, present: bytes, target: bytes) -> bytes:
         if not (change.new or is_unreadable(change.old) or ignored_now(path))
         and unknown.isdisjoint(parents(path))
     }
-    saved = _save_overwritten(trees, files, present, coming, leaving)
+    aliases = files.aliases(changes)
+    saved = _save_overwritten(trees, files, present, coming, leaving, aliases)
 
-    # A file that the restored rules ignore may have been there all along. So the rules go back first, with
-    # the files that are in their way or in another's.
-    needed = {parent for path in coming for parent in parents(path)}
+    # A file that the restored rules ignore may have been there all along. So deletions come last, once the
+    # rules are back, except of what is in the way.
+    needed = aliases.union(*map(parents, coming))
     in_the_way = [path for path in leaving if path in needed or not coming.keys().isdisjoint(parents(path))]
-    renamed = {path.lower() for path in coming}
-    in_the_way += [path for path in leaving if path.lower() in renamed]
-    early = {path: leaving.pop(path) for path in set(in_the_way)}
+    early = {path: leaving.pop(path) for path in in_the_way}
     made = {path: change for path, change in folders.items() if change.new}
     files.apply(Difference(early | coming, made))
     extra_rules = [path for path in leaving if path.rpartition(b"/")[2] == IGNORE_FILE]
@@ -43,13 +42,17 @@ def restore(trees: Trees, rules: Rules, present: bytes, target: bytes) -> bytes:
 
 
 def _save_overwritten(
-    trees: Trees, files: Files, present: bytes, coming: dict[bytes, Change], leaving: dict[bytes, Change]
+    trees: Trees,
+    files: Files,
+    present: bytes,
+    coming: dict[bytes, Change],
+    leaving: dict[bytes, Change],
+    aliases: set[bytes],
 ) -> bytes:
     """Add to `present` the files, ignored by now, that the restore will replace. Refuse if it must do more."""
     unsaved: dict[bytes, Entry | None] = {}
-    by_lower_case = {path.lower(): path for path in leaving}
     for path, (old, _) in coming.items():
-        if not old and not files.is_alias(path, by_lower_case) and (old := files.entry(path)):
+        if not old and path not in aliases and (old := files.entry(path)):
             unsaved[path] = old
         if obstacle := path if is_unreadable(old) else files.obstacle(path, leaving):
             raise GraphXError(

@@ -29,7 +29,7 @@ class Measured(NamedTuple):
     revision: Revision
     tree: bytes
     rules: Rules
-    # By path with a closing slash, outermost first. The first is the workspace, even if it is a plain directory.
+    # By path with a closing slash, outermost first. The first is the workspace, even outside git.
     repositories: dict[bytes, Repository]
 
 
@@ -96,7 +96,7 @@ class GitWorkspaces:
                 raise GraphXError(
                     "head_moved",
                     f"cannot restore {place.root}: HEAD was {to.head or 'absent'} and is now "
-                    f"{present.revision.head or 'absent'}; move it back, or accept or retry on the tree as it is",
+                    f"{present.revision.head or 'absent'}; move it back, or go on from the tree as it is",
                 )
             return Revision(restore(Trees(objects), present.rules, present.tree, target).hex(), to.head)
 
@@ -104,7 +104,7 @@ class GitWorkspaces:
         from graphx.adapters.host.workspace.checkouts import Checkouts
 
         with self.open(place, "remove the worktree") as objects:
-            Checkouts(objects, place).remove()
+            Checkouts(objects, place, key_of(place.root)).remove()
             with suppress(FileNotFoundError):
                 os.unlink(self._scan_file(objects, place))
         with self._lock:

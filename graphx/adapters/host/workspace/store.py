@@ -194,7 +194,7 @@ class Objects:
         if not re.fullmatch("[0-9a-f]{40}", tree) or not self.has(bytes.fromhex(tree)):
             raise GraphXError(
                 "snapshot_missing",
-                f"snapshot {tree} is not in {shown(self.store.folder)}: it was pruned or deleted; start a new run",
+                f"snapshot {tree} is not in {shown(self.store.folder)}: it was pruned; start a new run",
             )
         return bytes.fromhex(tree)
 
@@ -204,7 +204,8 @@ class Objects:
     def keep(self, tree: bytes) -> None:
         """Make `tree` a snapshot that survives a power cut."""
         with suppress(FileNotFoundError):
-            return os.utime(self._marker(tree))
+            os.utime(self._marker(tree))
+            return
         oids = list(self._new)
         if len(oids) > _LOOSE_OBJECTS or self._spooled > CHUNK:
             asked = "".join(oid.hex() + "\n" for oid in oids).encode()

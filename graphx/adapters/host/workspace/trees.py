@@ -96,7 +96,7 @@ class Trees:
     def edit(
         self, tree: bytes | None, files: Mapping[bytes, Entry | None], modes: Mapping[bytes, int]
     ) -> bytes:
-        """`tree` with these files set or removed. `modes` has every directory that is new or changes its mode."""
+        """`tree` with these files set or removed. `modes` has each directory that is new or changes mode."""
         return self._edit(tree, b"", {**dict.fromkeys(path + b"/" for path in modes), **files}, modes)
 
     def _edit(
