@@ -1,11 +1,9 @@
-"""Stamps, locks and durable writes."""
+"""Locks, durable writes and faults of the system."""
 
 import fcntl
 import os
-import time
 from collections.abc import Generator
 from contextlib import contextmanager
-from operator import attrgetter
 
 from graphx.protocol.errors import GraphXError
 
@@ -13,29 +11,6 @@ from graphx.protocol.errors import GraphXError
 PARTIAL = b".graphx-partial"
 CHUNK = 1024 * 1024
 ABSENT = (FileNotFoundError, NotADirectoryError)
-
-# A stamp is a hash of these. UNSURE stands for one that must not be relied on, and equals no real one.
-stamped = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
-UNSURE = -1
-
-_SECOND = 1_000_000_000
-_TICK = 50_000_000
-
-
-def stamp(status: os.stat_result, since: int) -> int:
-    """The stamp to remember for a file read after time `since`.
-
-    File times advance in ticks, so a file changed just now can change again and keep its stamp.
-    """
-    tick = _TICK if status.st_ctime_ns % _SECOND else 2 * _SECOND + _TICK
-    return hash(stamped(status)) if status.st_ctime_ns < since - tick else UNSURE
-
-
-def stamp_of(path: bytes, since: int | None = None) -> int:
-    try:
-        return stamp(os.stat(path), since or time.time_ns())
-    except (*ABSENT, PermissionError):
-        return 0
 
 
 def read_if_present(path: bytes, flags: int = 0) -> bytes:

@@ -45,6 +45,9 @@ class Plan(Record, frozen=True):
     commit: str | None = None
     done: bool = False
 
+    def ends(self, trees: Trees) -> tuple[bytes, bytes]:
+        return trees.objects.snapshot(self.before), trees.objects.snapshot(self.after)
+
     @property
     def result(self) -> Returned:
         return Returned({"files": self.files, "conflicts": self.conflicts})
@@ -117,7 +120,7 @@ class _Merge(Execution):
         return self._finish(trees, plan, self._committer(trees, plan, lock), None)
 
     def _finish(self, trees: Trees, plan: Plan, committer: Committer, draft: Draft | None) -> Ending:
-        before, after = map(trees.objects.snapshot, (plan.before, plan.after))
+        before, after = plan.ends(trees)
         try:
             with faults(f"merge into {self._job.place.root}"):
                 Files(trees.objects, self._root).apply(trees.compare(before, after))
@@ -177,7 +180,7 @@ class _Merge(Execution):
 
     def _strays(self, trees: Trees, plan: Plan) -> str:
         """Names the files that are neither as the plan found them nor as it will leave them."""
-        changes = trees.compare(*map(trees.objects.snapshot, (plan.before, plan.after))).files
+        changes = trees.compare(*plan.ends(trees)).files
         files = Files(trees.objects, self._root)
         aliases = files.aliases(changes)
         strays = [
@@ -192,7 +195,7 @@ class _Merge(Execution):
         return CommitTraces(repository_at(self._root), self._job.files)
 
     def _committer(self, trees: Trees, plan: Plan, lock: int) -> Committer:
-        return Committer(trees, self._traces(), *map(trees.objects.snapshot, (plan.before, plan.after)), lock)
+        return Committer(trees, self._traces(), *plan.ends(trees), lock)
 
 
 def _spare_unsaved(files: Files, merge: TreeMerge) -> None:

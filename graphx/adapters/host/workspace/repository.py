@@ -6,8 +6,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from graphx.adapters.host.workspace.disk import UNSURE, parents, read_if_present, stamp_of
+from graphx.adapters.host.workspace.disk import parents, read_if_present
 from graphx.adapters.host.workspace.git import Git, fields
+from graphx.adapters.host.workspace.stamps import UNSURE, stamp_of
 
 
 class Answer[T]:

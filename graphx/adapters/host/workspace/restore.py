@@ -13,19 +13,20 @@ def restore(trees: Trees, rules: Rules, present: bytes, target: bytes) -> bytes:
     changes, folders = trees.compare(present, target)
     coming = {path: change for path, change in changes.items() if change.new and not is_unreadable(change.new)}
     ignored_now = Ignored(rules)
-    # Whatever lies under a directory that could not be read may well have been there.
-    unknown = {path for path, change in changes.items() if is_unreadable(change.new)}
+    # What the snapshot could not see may have been there all along.
+    unseen = trees.objects.ignored_beside(target)
+    unseen |= {path for path, change in changes.items() if is_unreadable(change.new)}
     leaving = {
         path: change
         for path, change in changes.items()
         if not (change.new or is_unreadable(change.old) or ignored_now(path))
-        and unknown.isdisjoint(parents(path))
+        and unseen.isdisjoint((path, *parents(path)))
     }
     aliases = files.aliases(changes)
     saved = _save_overwritten(trees, files, present, coming, leaving, aliases)
 
-    # A file that the restored rules ignore may have been there all along. So deletions come last, once the
-    # rules are back, except of what is in the way.
+    # Nor is anything deleted that the restored rules ignore. So deletions come last, once the rules are
+    # back, except of what is in the way.
     needed = aliases.union(*map(parents, coming))
     in_the_way = [path for path in leaving if path in needed or not coming.keys().isdisjoint(parents(path))]
     early = {path: leaving.pop(path) for path in in_the_way}

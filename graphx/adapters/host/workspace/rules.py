@@ -4,9 +4,10 @@ import os
 from hashlib import sha1
 from typing import NamedTuple
 
-from graphx.adapters.host.workspace.disk import PARTIAL, read_if_present, stamp_of
+from graphx.adapters.host.workspace.disk import PARTIAL, read_if_present
 from graphx.adapters.host.workspace.patterns import patterns
 from graphx.adapters.host.workspace.repository import Repository, repository_at
+from graphx.adapters.host.workspace.stamps import stamp_of
 
 # Left out wherever they are, unless git tracks them.
 CACHES = frozenset(

@@ -13,9 +13,11 @@ from hashlib import sha1
 
 from msgspec import Struct
 
-from graphx.adapters.host.workspace.disk import ABSENT, UNSURE, stamp, stamped
+from graphx.adapters.host.workspace.disk import ABSENT
+from graphx.adapters.host.workspace.lookahead import Confirms, Known
 from graphx.adapters.host.workspace.repository import Repository
-from graphx.adapters.host.workspace.rules import IGNORE_FILE, Rules
+from graphx.adapters.host.workspace.rules import CACHES, IGNORE_FILE, Rules
+from graphx.adapters.host.workspace.stamps import UNSURE, are_unchanged, split_names, stamp, stamped
 from graphx.adapters.host.workspace.store import TREE, Objects
 from graphx.adapters.host.workspace.trees import UNREADABLE, Entry, decode, encode
 
@@ -40,6 +42,8 @@ class Listing(Struct, frozen=True, array_like=True, gc=False):
     files: bytes
     # Each with whether it is ignored apart from its tracked files.
     folders: tuple[tuple[bytes, bool], ...]
+    # The paths that gitignore rules left out, each closed by a NUL.
+    ignored: bytes
 
 
 class Folder(Struct, frozen=True, array_like=True, gc=False):
@@ -53,7 +57,7 @@ class Folder(Struct, frozen=True, array_like=True, gc=False):
     oid: bytes
 
 
-_UNKNOWN = Folder(Listing(UNSURE, b"", None, False, False, b"", ()), b"", {}, 0, b"", b"")
+_UNKNOWN = Folder(Listing(UNSURE, b"", None, False, False, b"", (), b""), b"", {}, 0, b"", b"")
 
 
 def _stand_in(status: os.stat_result) -> bytes:
@@ -85,18 +89,25 @@ def read_entry(
         os.close(descriptor)
 
 
-def _names(listing: Listing) -> list[bytes]:
-    return listing.files.split(b"/") if listing.files else []
+def in_scan_order(folder: Folder | None, prefix: bytes = b"") -> list[Known]:
+    if folder is None:
+        return []
+    below = (
+        each for name, inner in folder.folders.items() for each in in_scan_order(inner, prefix + name + b"/")
+    )
+    return [(prefix, folder.listing.files, folder.stamps), *below]
 
 
 class Scan:
     """One pass over a workspace. What it reads goes to `objects`."""
 
-    def __init__(self, objects: Objects) -> None:
+    def __init__(self, objects: Objects, confirms: Confirms) -> None:
+        self._confirms = confirms
         self._objects = objects
         self._since = time.time_ns()
         # By prefix, outermost first.
         self.repositories: dict[bytes, Repository] = {}
+        self.ignored: list[bytes] = []
         # Roughly the bytes that had to be read.
         self.cost = 0
 
@@ -116,15 +127,16 @@ class Scan:
             status = os.fstat(descriptor)
             listing, rules = self._list(descriptor, status, rules, prefix, known.listing)
             try:
-                stamps, entries = self._files(descriptor, listing, known)
+                stamps, entries = self._files(descriptor, prefix, listing, known)
             except PermissionError:
-                # It can be listed but not entered.
-                if not prefix or os.access(path, os.X_OK):
+                # Perhaps it can be listed but not entered.
+                if not prefix or os.access(path, os.X_OK, effective_ids=True):
                     raise
                 return self._unreadable(path)
         finally:
             os.close(descriptor)
         self.repositories[rules.checkout.prefix] = rules.checkout.repository
+        self.ignored.append(listing.ignored)
 
         folders: dict[bytes, Folder] = {}
         for name, ignored in listing.folders:
@@ -135,7 +147,7 @@ class Scan:
                 folders[name] = inner
         mode = stat.S_IFDIR | status.st_mode & 0o777
         if entries is None:
-            if folders == known.folders and known.oid:
+            if folders == known.folders and stat.S_ISDIR(known.mode):
                 if listing is known.listing:
                     return known
                 return Folder(listing, stamps, folders, mode, known.body, known.oid)
@@ -149,7 +161,7 @@ class Scan:
 
     def _unreadable(self, path: bytes) -> Folder | None:
         try:
-            return Folder(_UNKNOWN.listing, b"?", {}, UNREADABLE, b"", _stand_in(os.lstat(path)))
+            return Folder(_UNKNOWN.listing, b"", {}, UNREADABLE, b"", _stand_in(os.lstat(path)))
         except (*ABSENT, PermissionError):
             return None
 
@@ -170,6 +182,7 @@ class Scan:
         rules = rules.enter(prefix, has_git=has_git, has_ignore_file=has_ignore_file)
         files: list[bytes] = []
         folders: list[tuple[bytes, bool]] = []
+        left_out = bytearray()
         index = None
         for name, is_directory in sorted(kinds.items()):
             path = prefix + name
@@ -178,6 +191,7 @@ class Scan:
             if ignored := rules.ignores(path, name, is_directory):
                 index = rules.checkout.index_stamp
                 if not rules.checkout.tracks(path):
+                    left_out += b"" if name in CACHES else path + b"\0"
                     continue
             if is_directory:
                 folders.append((name, ignored))
@@ -186,28 +200,30 @@ class Scan:
         self.cost += _FILE_COST
         listed = stamp(status, self._since)
         return Listing(
-            listed, rules.key, index, has_git, has_ignore_file, b"/".join(files), tuple(folders)
+            listed,
+            rules.key,
+            index,
+            has_git,
+            has_ignore_file,
+            b"/".join(files),
+            tuple(folders),
+            bytes(left_out),
         ), rules
 
-    def _files(self, folder: int, listing: Listing, known: Folder) -> tuple[bytes, dict[bytes, Entry] | None]:
+    def _files(
+        self, folder: int, prefix: bytes, listing: Listing, known: Folder
+    ) -> tuple[bytes, dict[bytes, Entry] | None]:
         """The files' stamps, and their entries unless all are as they were."""
-        names = _names(listing)
-        if listing.files == known.listing.files:
-            lstat = os.lstat
-            try:
-                # Nearly all the time of a large scan is spent on this line.
-                now = array("q", [hash(stamped(lstat(name, dir_fd=folder))) for name in names]).tobytes()
-                if now == known.stamps:
-                    return now, None
-            except FileNotFoundError:
-                pass
+        same_names = listing.files == known.listing.files
+        if same_names and (self._confirms(prefix) or are_unchanged(folder, listing.files, known.stamps)):
+            return known.stamps, None
 
-        old_names = _names(known.listing)
-        old_stamps = dict(zip(old_names, array("q", known.stamps), strict=True)) if old_names else {}
+        old_names = split_names(known.listing.files)
+        old_stamps = dict(zip(old_names, array("q", known.stamps), strict=True))
         old_entries = decode(known.body)
         stamps = array("q")
         entries: dict[bytes, Entry] = {}
-        for name in names:
+        for name in split_names(listing.files):
             try:
                 status = os.lstat(name, dir_fd=folder)
             except FileNotFoundError:

@@ -12,9 +12,10 @@ from typing import NamedTuple
 from msgspec import DecodeError, msgpack
 
 from graphx.adapters.host.workspace.disk import faults, read_if_present
+from graphx.adapters.host.workspace.lookahead import lookahead
 from graphx.adapters.host.workspace.repository import Repository, git_directory, repository_at
 from graphx.adapters.host.workspace.rules import Rules
-from graphx.adapters.host.workspace.scan import Folder, Scan
+from graphx.adapters.host.workspace.scan import Folder, Scan, in_scan_order
 from graphx.adapters.host.workspace.store import Objects, Store
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.errors import GraphXError
@@ -28,6 +29,7 @@ _SCANS_IN_MEMORY = 64
 class Measured(NamedTuple):
     revision: Revision
     tree: bytes
+    ignored: bytes
     rules: Rules
     # By path with a closing slash, outermost first. The first is the workspace, even outside git.
     repositories: dict[bytes, Repository]
@@ -98,6 +100,8 @@ class GitWorkspaces:
                     f"cannot restore {place.root}: HEAD was {to.head or 'absent'} and is now "
                     f"{present.revision.head or 'absent'}; move it back, or go on from the tree as it is",
                 )
+            # What is ignored now may not be afterwards, and a repeated restore must spare it too.
+            objects.keep(target, present.ignored)
             return Revision(restore(Trees(objects), present.rules, present.tree, target).hex(), to.head)
 
     def remove_worktree(self, place: Place) -> None:
@@ -140,11 +144,13 @@ class GitWorkspaces:
             # A scan vouches for its objects only while its snapshot is kept.
             if known and not objects.has(known.oid):
                 known = None
-            scan = Scan(objects)
-            folder = scan.folder(rules, b"", known)
+            with lookahead(rules.root, in_scan_order(known)) as confirms:
+                scan = Scan(objects, confirms)
+                folder = scan.folder(rules, b"", known)
             if folder is None:
                 raise _missing(place)
-            objects.keep(folder.oid)
+            ignored = b"".join(scan.ignored)
+            objects.keep(folder.oid, ignored)
             last.folder = folder
             last.unsaved_cost += scan.cost
             if last.unsaved_cost > _WORTH_SAVING:
@@ -152,7 +158,7 @@ class GitWorkspaces:
                 objects.store.publish(self._scan_file(objects, place), [_checksum(data), data], durable=False)
                 last.unsaved_cost = 0
         revision = Revision(folder.oid.hex(), str(rules.checkout.repository.head()))
-        return Measured(revision, folder.oid, rules, scan.repositories)
+        return Measured(revision, folder.oid, ignored, rules, scan.repositories)
 
     def _store(self, origin: str) -> Store:
         return Store(self._folder + b"/" + key_of(origin))

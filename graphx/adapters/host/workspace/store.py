@@ -1,7 +1,8 @@
 """The private store of one workspace's snapshots.
 
 It is a bare git object directory that borrows nothing from any repository. A snapshot is a tree whose
-objects are all on disk, as an empty file `kept/<tree>` attests; that file's time is when it was last measured.
+objects are all on disk, as the file `kept/<tree>` attests. That file's time is when it was last measured,
+and its lines name blobs that list the paths which were ignored whenever it was.
 Everyone who reads or writes holds the store's lock shared, and pruning holds it alone.
 """
 
@@ -19,14 +20,15 @@ from hashlib import sha1
 from subprocess import Popen
 from typing import IO
 
-from graphx.adapters.host.workspace.disk import CHUNK, locked, shown, sync
-from graphx.adapters.host.workspace.git import WITHOUT_USER_CONFIG, Git
+from graphx.adapters.host.workspace.disk import CHUNK, locked, read_if_present, shown, sync
+from graphx.adapters.host.workspace.git import WITHOUT_USER_CONFIG, Git, fields
 from graphx.protocol.errors import GraphXError
 
 BLOB, TREE = b"blob", b"tree"
 _PACK_TYPES = {TREE: 2, BLOB: 3}
 # Up to this many objects are written one by one. More go into a pack, which needs one sync but starts git.
 _LOOSE_OBJECTS = 48
+_HEX_DIGITS = 40
 _SPOOL_MEMORY = 16 * CHUNK
 
 
@@ -34,10 +36,19 @@ def _header(kind: bytes, size: int) -> bytes:
     return b"%s %d\0" % (kind, size)
 
 
+def _oid(kind: bytes, data: bytes) -> bytes:
+    return sha1(_header(kind, len(data)) + data).digest()
+
+
 def _chunks(file: IO[bytes], size: int) -> Generator[bytes]:
     while size and (chunk := file.read(min(size, CHUNK))):
         size -= len(chunk)
         yield chunk
+
+
+def _lists(marker: bytes) -> list[bytes]:
+    """A line that a crash cut short is passed over."""
+    return [line for line in read_if_present(marker).split() if len(line) == _HEX_DIGITS]
 
 
 class Store:
@@ -101,7 +112,8 @@ class Store:
         packs = self._objects + b"/pack"
         names: list[bytes] = []
         if trees:
-            wanted = b"".join(tree + b"\n" for tree in trees)
+            lists = {oid for tree in trees for oid in _lists(self.folder + b"/kept/" + tree)}
+            wanted = b"".join(name + b"\n" for name in (*trees, *lists))
             names = git("pack-objects", "--revs", "--quiet", packs + b"/pack", stdin=wanted).split()
             sync(packs, device=True)
         else:
@@ -131,7 +143,7 @@ class Objects:
 
     @cached_property
     def _spool(self) -> IO[bytes]:
-        folder = self.store.folder + b"/tmp"
+        folder = os.fsdecode(self.store.folder + b"/tmp")
         return self._cleanup.enter_context(tempfile.SpooledTemporaryFile(_SPOOL_MEMORY, dir=folder))
 
     @cached_property
@@ -143,7 +155,7 @@ class Objects:
         return self._cleanup.enter_context(tempfile.TemporaryDirectory(dir=self.store.folder + b"/tmp"))
 
     def add(self, data: bytes, kind: bytes = BLOB) -> bytes:
-        oid = sha1(_header(kind, len(data)) + data).digest()
+        oid = _oid(kind, data)
         if oid not in self._new:
             self._spool.seek(self._spooled)
             self._new[oid] = (kind, self._spooled, len(data))
@@ -201,12 +213,26 @@ class Objects:
     def has(self, tree: bytes) -> bool:
         return os.path.exists(self._marker(tree))
 
-    def keep(self, tree: bytes) -> None:
-        """Make `tree` a snapshot that survives a power cut."""
-        with suppress(FileNotFoundError):
-            os.utime(self._marker(tree))
+    def ignored_beside(self, tree: bytes) -> set[bytes]:
+        lists = (self.read(bytes.fromhex(name.decode())) for name in _lists(self._marker(tree)))
+        return {path for each in lists for path in fields(each)}
+
+    def keep(self, tree: bytes, ignored: bytes = b"") -> None:
+        """Make `tree` a snapshot that survives a power cut, and note the paths `ignored` beside it."""
+        marker = self._marker(tree)
+        name = _oid(BLOB, ignored).hex().encode() if ignored else b""
+        is_noted = not name or name in _lists(marker)
+        if self.has(tree) and is_noted:
+            os.utime(marker)
             return
-        oids = list(self._new)
+        note = [] if is_noted else [self.add(ignored)]
+        self._write(note if self.has(tree) else list(self._new))
+        with open(marker, "ab") as file:
+            file.write(b"" if is_noted else b"\n" + name)
+        sync(marker)
+        sync(self.store.folder + b"/kept", device=True)
+
+    def _write(self, oids: list[bytes]) -> None:
         if len(oids) > _LOOSE_OBJECTS or self._spooled > CHUNK:
             asked = "".join(oid.hex() + "\n" for oid in oids).encode()
             replies = self.git("cat-file", "--batch-check", "--buffer", stdin=asked).splitlines()
@@ -220,8 +246,6 @@ class Objects:
         for folder in folders:
             sync(folder)
         sync(objects, device=True)
-        os.close(os.open(self._marker(tree), os.O_WRONLY | os.O_CREAT, 0o600))
-        sync(self.store.folder + b"/kept", device=True)
 
     def _marker(self, tree: bytes) -> bytes:
         return self.store.folder + b"/kept/" + tree.hex().encode()
