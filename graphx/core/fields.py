@@ -58,7 +58,7 @@ def check_fields(
                 f"`{excerpt(name)[1:].removesuffix('"')}` is not a field; {suggest(name, names, 'remove it')}"
             )
     if faults:
-        shown = faults[: limits.SHOWN_FAULTS] + ["and more"] * (len(faults) > _MOST_FAULTS)
+        shown = faults[: limits.SHOWN_FAULTS] + ["and more"] * (len(faults) > limits.SHOWN_FAULTS)
         raise GraphXError(code, f"{what}: {shown[0]}" if len(shown) == 1 else "\n- ".join([f"{what}:", *shown]))
     return result
 
