@@ -112,7 +112,7 @@ def is_number(value: Json) -> bool:
 def number(value: Json) -> Json:
     if not is_number(value):
         raise Refusal(f"it needs a number, but got {noun(value)}; convert it with `| int` or `| float`")
-    if isinstance(value, int) and value.bit_length() > limits.INTEGER_BITS or not math.isfinite(value):
+    if (isinstance(value, int) and value.bit_length() > limits.INTEGER_BITS) or not math.isfinite(value):
         raise OverflowError
     return value
 

@@ -1,6 +1,6 @@
 """The types of expressions. Their parts are made on demand, so they may be recursive or have 10,000 fields."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Final
 
@@ -27,10 +27,14 @@ class Type(Struct, frozen=True, eq=False):
     # The type of an object's other fields, and None if reading one is a fault.
     rest: "Callable[[], Type] | None" = None
     item: "Callable[[], Type] | None" = None
+    # The items of a short list whose length is known, such as a pair.
+    places: "tuple[Type, ...]" = ()
     # The value may be absent, which is not the same as null.
     optional: bool = False
     # An optional field of a node is present once the node's `passed` is true or its `error` is none.
     on_success: bool = False
+    # A nullable field of a node is not null once the node's `passed` is false.
+    on_failure: bool = False
     # The objects of which this is the union, so that a test of one field can tell of the others.
     variants: "tuple[Type, ...]" = ()
     # What it was before a guard narrowed it.
@@ -100,8 +104,13 @@ def present(type_: Type) -> Type:
     return replace(type_, optional=False, on_success=False) if type_.optional else type_
 
 
-def nullable(type_: Type) -> Type:
-    return union([type_, NULL])
+def nullable(type_: Type, *, on_failure: bool = False) -> Type:
+    return replace(union([type_, NULL]), on_failure=on_failure)
+
+
+def row(items: Sequence[Type]) -> Type:
+    """A list of exactly these items."""
+    return replace(array(lambda: union(items)), places=tuple(items))
 
 
 def family(kind: str) -> str:
@@ -158,10 +167,12 @@ def union(types: Iterable[Type]) -> Type:
     item = arrays[0].item if len(arrays) == 1 else cache(lambda: union(each.items for each in arrays))
     objects = [variant for each in types if "object" in each.kinds for variant in each.variants or [each]]
     merged = _merge_objects(list({(id(each.fields), each.rest): each for each in objects}.values()))
+    rows = [each.places for each in arrays]
+    places = tuple(map(union, zip(*rows, strict=True))) if len(set(map(len, rows))) == 1 else ()
     declared = [each.declared or each for each in types]
-    return Type(
-        kinds, tuple(values), merged.fields, merged.rest, item, is_optional, on_success, merged.variants,
-        union(declared) if declared != types else None,
+    return replace(
+        merged, kinds=kinds, values=tuple(values), item=item, places=places, optional=is_optional,
+        on_success=on_success, on_failure=False, declared=union(declared) if declared != types else None,
     )  # fmt: skip
 
 
@@ -185,7 +196,7 @@ def _unlisted(owner: Type) -> Type:
 def of_value(value: Json) -> Type:
     kind = KIND_OF[value.__class__]
     if kind == "array":
-        return array(lambda: union(map(of_value, value)))
+        return row([*map(of_value, value)]) if len(value) < 9 else array(lambda: union(map(of_value, value)))
     if kind == "object":
         return record(Lazy(value, lambda name: of_value(value[name])))
     return Type(frozenset({kind}), () if kind in ("null", "boolean") else (value,))
