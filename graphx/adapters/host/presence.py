@@ -1,0 +1,120 @@
+"""Which process hosts a run: a file lock that dies with its owner, and a FIFO through which to wake it.
+
+The lock is a POSIX record lock, which no child inherits. Such locks belong to a whole process and vanish when
+it closes any descriptor of the file, so this process never opens a lock file that it holds.
+"""
+
+import contextlib
+import fcntl
+import os
+import select
+import struct
+import sys
+import threading
+from collections.abc import Sequence
+
+_guard = threading.Lock()
+_held: set[str] = set()
+
+
+class FileTenure:
+    def __init__(self, folder: str, lock: int) -> None:
+        self._folder, self._lock = folder, lock
+        with contextlib.suppress(FileExistsError):
+            os.mkfifo(f"{folder}/wake", 0o600)
+        # Open for writing too, so that it never reads as closed.
+        self._fifo = os.open(f"{folder}/wake", os.O_RDWR | os.O_NONBLOCK)
+
+    def wait(self, timeout: float | None) -> None:
+        poll = select.poll()
+        poll.register(self._fifo, select.POLLIN)
+        if poll.poll(None if timeout is None else timeout * 1000 + 1):
+            with contextlib.suppress(BlockingIOError):
+                os.read(self._fifo, 65536)
+
+    def release(self) -> None:
+        with _guard:
+            os.close(self._fifo)
+            os.close(self._lock)
+            _held.discard(self._folder)
+
+
+class FileHosts:
+    """`command` starts a host when the home and a run's id are added to it."""
+
+    def __init__(self, home: str, command: Sequence[str] = ()) -> None:
+        self._home, self._command = home, command
+
+    def files(self, run: str) -> str:
+        return f"{self._home}/runs/{run}"
+
+    def worktrees(self, run: str) -> str:
+        return f"{self._home}/worktrees/{run}"
+
+    def claim(self, run: str) -> FileTenure | None:
+        folder = self.files(run)
+        os.makedirs(folder, 0o700, exist_ok=True)
+        with _guard:
+            if folder in _held:
+                return None
+            lock = os.open(f"{folder}/host.lock", os.O_RDWR | os.O_CREAT, 0o600)
+            try:
+                os.lockf(lock, os.F_TLOCK, 0)
+            except (BlockingIOError, PermissionError):
+                os.close(lock)
+                return None
+            tenure = FileTenure(folder, lock)
+            _held.add(folder)
+            return tenure
+
+    def pid(self, run: str) -> int | None:
+        folder = self.files(run)
+        with _guard:
+            if folder in _held:
+                return os.getpid()
+            try:
+                lock = os.open(f"{folder}/host.lock", os.O_RDWR)
+            except FileNotFoundError:
+                return None
+            try:
+                return _owner(lock)
+            finally:
+                os.close(lock)
+
+    def wake(self, run: str) -> None:
+        # With no host, or one that has a wake-up waiting, there is nothing to do.
+        with contextlib.suppress(OSError):
+            fifo = os.open(f"{self.files(run)}/wake", os.O_WRONLY | os.O_NONBLOCK)
+            try:
+                os.write(fifo, b".")
+            finally:
+                os.close(fifo)
+
+    def launch(self, run: str, directory: str) -> None:
+        import subprocess
+
+        folder = self.files(run)
+        os.makedirs(folder, 0o700, exist_ok=True)
+        with open(f"{folder}/host.log", "ab") as log:
+            process = subprocess.Popen(
+                [*self._command, self._home, run],
+                cwd=directory if os.path.isdir(directory) else "/",
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,
+            )
+        assert process.stdout
+        # The host closes its end once it has tried the lock.
+        with process.stdout:
+            process.stdout.read()
+        threading.Thread(target=process.wait, daemon=True).start()
+
+
+def _owner(lock: int) -> int | None:
+    """Ask the kernel who holds a lock. `struct flock` has the same fields everywhere, in two orders."""
+    layout, kind, pid = ("qqihh", 3, 2) if sys.platform == "darwin" else ("hhqqi4x", 0, 4)
+    question = [0] * 5
+    question[kind] = fcntl.F_WRLCK
+    answer = struct.unpack(layout, fcntl.fcntl(lock, fcntl.F_GETLK, struct.pack(layout, *question)))
+    return None if answer[kind] == fcntl.F_UNLCK else answer[pid]

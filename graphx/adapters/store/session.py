@@ -1,0 +1,147 @@
+"""The store port's reads and writes, on one connection."""
+
+import sys
+from collections.abc import Collection
+
+import msgspec
+
+from graphx.adapters.store import rows
+from graphx.adapters.store import statements as sql
+from graphx.adapters.store.sqlite import Connection
+from graphx.core.engine.leases import Lease
+from graphx.core.engine.records import Attempt, Instance, Run
+from graphx.core.engine.state import Changes, Stored
+from graphx.core.ir import Workflow, digest
+from graphx.protocol.events import Event
+
+_WORKFLOWS_KEPT = 8
+
+
+def _first[T](found: list[T]) -> T | None:
+    return found[0] if found else None
+
+
+class Session:
+    def __init__(self, connection: Connection) -> None:
+        self._db = connection
+        # They never change, and are the costliest thing to read.
+        self._workflows: dict[str, Workflow] = {}
+
+    def run(self, run: str, *, inputs: bool = False) -> Run | None:
+        found = _first(rows.read_runs(sql.run.rows(self._db, run)))
+        if found and inputs:
+            found.inputs = rows.read_object(sql.run_inputs.value(self._db, run) or "")
+        return found
+
+    def run_ids(self, prefix: str, limit: int) -> list[str]:
+        return [run for (run,) in sql.run_ids.rows(self._db, prefix, f"{prefix}~", limit)]
+
+    def runs(self, workspace: str | None, limit: int, before: str | None = None) -> list[Run]:
+        serial = (before and sql.run_serial.value(self._db, before)) or sys.maxsize
+        if workspace is None:
+            return rows.read_runs(sql.newest_runs.rows(self._db, serial, limit))
+        return rows.read_runs(sql.newest_runs_in.rows(self._db, serial, workspace, limit))
+
+    def workflow(self, digest: str) -> Workflow:
+        if digest not in self._workflows:
+            self._keep(digest, _checked_workflow(sql.workflow.value(self._db, digest) or "", digest))
+        return self._workflows[digest]
+
+    def _keep(self, digest: str, workflow: Workflow) -> None:
+        if len(self._workflows) >= _WORKFLOWS_KEPT:
+            self._workflows.clear()
+        self._workflows[digest] = workflow
+
+    def stored(self, run: str) -> Stored:
+        found = self.run(run, inputs=True)
+        if found is None:
+            raise msgspec.ValidationError(f"run {run} has vanished")
+        last_attempt = sql.last_attempt.value(self._db, run) or 0
+        workflow = self.workflow(found.digest)
+        return Stored(
+            workflow, found, self.instances(run), self.open_attempts(run), last_attempt, self.last_event(run)
+        )
+
+    def decisions(self, run: str) -> int:
+        return sql.decisions.value(self._db, run)
+
+    def instance(self, run: str, path: str) -> Instance | None:
+        return _first(rows.read_nodes(sql.node.rows(self._db, run, path)))
+
+    def instances(self, run: str) -> list[Instance]:
+        return rows.read_nodes(sql.all_nodes.rows(self._db, run))
+
+    def current_instances(self, run: str) -> list[Instance]:
+        return rows.read_nodes(sql.current_nodes.rows(self._db, run))
+
+    def progress(self, run: str) -> dict[str, int]:
+        return {row[0]: row[1] for row in sql.progress.rows(self._db, run)}
+
+    def attempts(self, run: str, path: str | None = None) -> list[Attempt]:
+        found = (
+            sql.all_attempts.rows(self._db, run)
+            if path is None
+            else sql.attempts_of_node.rows(self._db, run, path)
+        )
+        return rows.read_attempts(found)
+
+    def open_attempts(self, run: str) -> list[Attempt]:
+        return sorted(rows.read_attempts(sql.open_attempts.rows(self._db, run)), key=lambda each: each.serial)
+
+    def attempt(self, attempt: str) -> Attempt | None:
+        run, _, serial = attempt.partition("-")
+        found = _first(rows.read_attempts(sql.attempt.rows(self._db, run, serial)))
+        return found if found and found.id == attempt else None
+
+    def attempt_of_thread(self, thread_id: str) -> Attempt | None:
+        return _first(rows.read_attempts(sql.attempt_of_thread.rows(self._db, thread_id)))
+
+    def events(self, run: str, after: int = 0) -> list[Event]:
+        return [Event(*row) for row in sql.events_after.rows(self._db, run, after)]
+
+    def last_event(self, run: str) -> int:
+        return sql.last_event.value(self._db, run) or 0
+
+    def leases(self) -> list[Lease]:
+        return rows.read_leases(sql.all_leases.rows(self._db))
+
+    def request(self, key: str) -> tuple[str, str] | None:
+        return _first(sql.request.rows(self._db, key))
+
+    def create(self, run: Run, workflow: Workflow) -> None:
+        sql.put_workflow.rows(self._db, run.digest, rows.json_text(workflow))
+        sql.put_run.rows(self._db, *rows.run_row(run))
+        sql.put_inputs.rows(self._db, run.id, rows.json_text(run.inputs))
+        self._keep(run.digest, workflow)
+
+    def save(self, run: str, changes: Changes) -> None:
+        db = self._db
+        if changes.run:
+            sql.put_run.rows(db, *rows.run_row(changes.run))
+        if changes.instances:
+            sql.put_node.each(db, [rows.node_row(run, each) for each in changes.instances.values()])
+        if changes.attempts:
+            sql.put_attempt.each(db, [rows.attempt_row(run, each) for each in changes.attempts.values()])
+        if changes.events:
+            sql.put_event.each(db, map(msgspec.structs.astuple, changes.events))
+
+    def replace_leases(self, old: Collection[Lease], new: Collection[Lease]) -> None:
+        sql.drop_lease.each(self._db, [(lease.run, lease.path, lease.workspace) for lease in old])
+        sql.put_lease.each(self._db, map(msgspec.structs.astuple, new))
+
+    def count_decision(self, run: str) -> None:
+        sql.count_decision.rows(self._db, run)
+
+    def remember_request(self, key: str, fingerprint: str, run: str) -> None:
+        sql.put_request.rows(self._db, key, fingerprint, run)
+
+    def delete(self, run: str) -> None:
+        sql.delete_ended_run.rows(self._db, run)
+        sql.delete_unused_workflows.rows(self._db)
+
+
+def _checked_workflow(text: str, expected: str) -> Workflow:
+    workflow = msgspec.json.decode(text, type=Workflow)
+    if digest(workflow) != expected:
+        raise msgspec.ValidationError(f"workflow {expected} no longer has that digest")
+    return workflow

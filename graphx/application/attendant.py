@@ -1,0 +1,164 @@
+"""Carries out the engine's orders, and turns what happens into facts. It decides nothing."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+
+from graphx.application.secrets import MASK, Secrets
+from graphx.application.services import Executors, Services
+from graphx.core.engine.messages import (
+    Attend,
+    Close,
+    Closed,
+    Ended,
+    Fact,
+    Found,
+    Measure,
+    Measured,
+    Order,
+    Prepared,
+)
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.execution import Ending, Execution, Failed, NeverStarted, Stopped
+from graphx.protocol.tasks import AgentTask, Job, Task
+from graphx.protocol.values import NO_USAGE, Failure
+from graphx.protocol.workspace import Revision
+
+type Work = Callable[[], Fact | None]
+
+
+def executor_name(task: Task) -> str:
+    return task.provider if isinstance(task, AgentTask) else str(task.__struct_config__.tag)
+
+
+class _Turn:
+    __slots__ = ("execution", "reported")
+
+    def __init__(self, execution: Execution) -> None:
+        self.execution = execution
+        # Taken by whoever reports the end: the turn's own thread, or the one that could not stop it.
+        self.reported = threading.Lock()
+
+
+class Attendant:
+    def __init__(
+        self,
+        services: Services,
+        executors: Executors,
+        secrets: Secrets,
+        on_activity: Callable[[Job, str], None],
+    ) -> None:
+        self._services, self._executors, self._secrets = services, executors, secrets
+        self._on_activity = on_activity
+        self._turns: dict[str, _Turn] = {}
+        self.used: set[str] = set()
+        self._actions: dict[str, Callable[[Attend, _Turn], Fact | None]] = {
+            "prepare": self._prepare,
+            "start": self._start,
+            "recover": self._recover,
+            "collect": self._collect,
+            "finish": self._finish,
+        }
+
+    def work_for(self, order: Order) -> Work:
+        """Called in the order of the orders, so that a stop finds the execution that it is meant for."""
+        if isinstance(order, Measure):
+            return partial(self._measure, order)
+        if isinstance(order, Close):
+            return lambda: Closed(self.close())
+        job, action = order.job, order.action
+        if action == "stop":
+            return partial(self._stop, order, self._turns.get(job.attempt))
+        binds = isinstance(job.task, AgentTask) and job.handle is None
+        if not order.hosted or (action == "prepare" and not binds):
+            return partial(self._prepare if action == "prepare" else self._finish, order, None)
+        turn = self._turns.get(job.attempt)
+        if turn is None:
+            name = executor_name(job.task)
+            self.used.add(name)
+            execution = self._executors.get(name).open(job, partial(self._on_activity, job))
+            turn = self._turns[job.attempt] = _Turn(execution)
+        return partial(self._actions[action], order, turn)
+
+    def discard(self, attempt: str) -> Work:
+        """For an attempt that was prepared and then dropped."""
+        turn = self._turns.pop(attempt, None)
+
+        def stop() -> None:
+            if turn:
+                turn.execution.stop()
+
+        return stop
+
+    def close(self) -> Failure | None:
+        failures = [failure for name in sorted(self.used) if (failure := self._executors.get(name).close())]
+        return self._secrets.mask(failures[0]) if failures else None
+
+    def _measure(self, order: Measure) -> Fact:
+        try:
+            return Measured(
+                order.path, {place.root: self._services.workspaces.measure(place) for place in order.places}
+            )
+        except GraphXError as error:
+            return Measured(order.path, {}, error.failure)
+
+    def _prepare(self, order: Attend, turn: _Turn | None) -> Fact:
+        try:
+            saved, before = self._restore(order), self._revision(order)
+            return Prepared(order.job.attempt, before, turn and turn.execution.bind(), saved=saved)
+        except GraphXError as error:
+            return Prepared(order.job.attempt, fault=self._secrets.mask(error.failure))
+
+    def _start(self, order: Attend, turn: _Turn) -> Fact | None:
+        try:
+            turn.execution.start()
+        except GraphXError as error:
+            return self._end(order, turn, Failed(error.failure))
+        return self._collect(order, turn)
+
+    def _recover(self, order: Attend, turn: _Turn) -> Fact | None:
+        presence = turn.execution.probe()
+        if presence == "running":
+            return Found(order.job.attempt)
+        return (
+            self._end(order, turn, NeverStarted())
+            if presence == "never_started"
+            else self._collect(order, turn)
+        )
+
+    def _collect(self, order: Attend, turn: _Turn) -> Fact | None:
+        return self._end(order, turn, turn.execution.collect())
+
+    def _finish(self, order: Attend, turn: _Turn | None) -> Fact | None:
+        assert order.ending
+        return self._end(order, turn, order.ending)
+
+    def _stop(self, order: Attend, turn: _Turn | None) -> Fact | None:
+        if turn is None or turn.execution.stop():
+            return None
+        return self._end(order, turn, Stopped(), stuck=True)
+
+    def _end(self, order: Attend, turn: _Turn | None, ending: Ending, *, stuck: bool = False) -> Fact | None:
+        job, quiescent, usage = order.job, True, NO_USAGE
+        if turn:
+            if not turn.reported.acquire(blocking=False):
+                return None
+            quiescent, usage = not stuck and turn.execution.stop(), turn.execution.usage
+            del self._turns[job.attempt]
+        if self._secrets.values:
+            ending = self._secrets.mask(ending)
+            self._services.logs.scrub(job.files, self._secrets.values, MASK)
+        try:
+            saved, after = (self._restore(order), self._revision(order)) if quiescent else (None, None)
+            changed: list[str] = []
+            if order.lists_changes and after and job.before and after.tree != job.before.tree:
+                changed = self._services.workspaces.changed(job.place, job.before.tree, after.tree)
+        except GraphXError as error:
+            return Ended(job.attempt, ending, quiescent, usage, fault=error.failure)
+        return Ended(job.attempt, ending, quiescent, usage, after, tuple(changed), saved=saved)
+
+    def _restore(self, order: Attend) -> Revision | None:
+        return order.restore and self._services.workspaces.restore(order.job.place, order.restore)
+
+    def _revision(self, order: Attend) -> Revision | None:
+        return self._services.workspaces.measure(order.job.place) if order.measured else None

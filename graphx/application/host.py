@@ -1,0 +1,192 @@
+"""The host: the one process that advances a run.
+
+Each order gets a thread, which works without any lock and then posts one fact. Whichever thread holds the
+commit lock takes all the facts that are waiting and commits them together. It keeps one of the new orders for
+itself, so a chain of steps stays on one thread and costs one commit each. The calling thread only sleeps until
+a timer is due or another process wakes it.
+"""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from queue import SimpleQueue
+
+from graphx.application.attendant import Attendant, Work
+from graphx.application.committer import Committer
+from graphx.application.secrets import Secrets
+from graphx.application.services import Services, Tenure
+from graphx.application.worktrees import remove_if_merged
+from graphx.core.engine.messages import Fact, Prepared
+from graphx.core.engine.state import Hosting, timestamp
+from graphx.core.expressions.tree import Const
+from graphx.core.ir import Workflow, walk
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.events import Event
+from graphx.protocol.statuses import RUN_ENDED
+from graphx.protocol.tasks import Job
+
+type OnEvent = Callable[[Event], None]
+
+# A freed lease wakes its waiters, but a holder that dies tells nobody.
+_LOOK_FOR_DEAD_HOLDERS = 0.5
+# A laptop that sleeps stops the timer, though not the clock.
+_LONGEST_SLEEP = 60.0
+
+
+def providers_of(workflow: Workflow) -> set[str]:
+    """The executors that depend on something which may not be installed."""
+    names: set[str] = set()
+    for node in walk(workflow.graph):
+        if node.kind == "agent":
+            provider = node.params.get("provider")
+            names.add(provider.value if isinstance(provider, Const) else "codex")
+        elif node.kind == "llm":
+            names.add("llm")
+    return names
+
+
+def host(
+    services: Services,
+    run: str,
+    tenure: Tenure,
+    on_event: OnEvent | None = None,
+    *,
+    patient: bool = False,
+    committer: Committer | None = None,
+) -> None:
+    """Advance a run until it ends or needs a person, and give up the tenure.
+
+    A `patient` host also waits for a lease whose holder needs a person.
+    """
+    committer = committer or Committer(services, run)
+    held: Tenure | None = tenure
+    while held:
+        try:
+            _Host(services, run, committer, on_event).serve(held, patient)
+        finally:
+            held.release()
+        # A decision commits and then tries the lock. It may have tried just before the release.
+        with services.store.read() as reader:
+            if reader.decisions(run) == committer.decisions:
+                return
+        held = services.hosts.claim(run)
+
+
+class _Host:
+    def __init__(self, services: Services, run: str, committer: Committer, on_event: OnEvent | None) -> None:
+        self._services, self._run, self._committer, self._on_event = services, run, committer, on_event
+        workflow, base = committer.definition()
+        self._secrets = Secrets(workflow.secrets, services.environment)
+        executors = services.executors(run)
+        self._attendant = Attendant(services, executors, self._secrets, self._activity)
+        # An earlier host may have left a server running, which this one has to stop.
+        self._attendant.used |= providers_of(workflow) - {"llm"}
+        files, worktrees = services.hosts.files(run), services.hosts.worktrees(run)
+        committer.host_with(
+            Hosting(files, worktrees, self._secrets.missing, lambda call: executors.function(call, base))
+        )
+
+        self._lock = threading.RLock()
+        self._inbox: deque[Fact] = deque()
+        self._backlog: SimpleQueue[Work | None] = SimpleQueue()
+        self._resting = threading.Semaphore(0)
+        self._threads = 0
+        self._wake_at = 0.0
+        self._over = False
+        self._fault: BaseException | None = None
+
+    def serve(self, tenure: Tenure, patient: bool) -> None:
+        try:
+            while True:
+                with self._lock:
+                    if self._fault:
+                        raise self._fault
+                    self._hand_out(self._commit())
+                    state = self._committer.state
+                    if state.run.status in RUN_ENDED or (state.run.idle and not (patient and state.obstacles)):
+                        break
+                    self._wake_at = self._next_look()
+                tenure.wait(max(0.0, self._wake_at - time.time()))
+        finally:
+            with self._lock:
+                self._over = True
+                for _ in range(self._threads):
+                    self._backlog.put(None)
+        if not state.attempts or all(each.status == "ambiguous" for each in state.attempts.values()):
+            self._attendant.close()
+        if state.run.status in RUN_ENDED:
+            self._remove_worktrees()
+
+    def _next_look(self) -> float:
+        state = self._committer.state
+        latest = time.time() + (_LOOK_FOR_DEAD_HOLDERS if state.obstacles else _LONGEST_SLEEP)
+        return min(latest, state.next_alarm() or latest)
+
+    def _commit(self) -> list[Work]:
+        inbox, attendant = self._inbox, self._attendant
+        facts = [inbox.popleft() for _ in range(len(inbox))]
+        changes = self._committer.step(facts)
+        work = [attendant.work_for(order) for order in changes.orders]
+        for fact in facts:
+            if isinstance(fact, Prepared) and fact.attempt not in self._committer.state.attempts:
+                work.append(attendant.discard(fact.attempt))
+        if self._on_event:
+            for event in changes.events:
+                self._on_event(event)
+        return work
+
+    def _post(self, fact: Fact) -> Work | None:
+        """Commit a fact, unless another thread has done so meanwhile, and return this thread's next work."""
+        self._inbox.append(fact)
+        with self._lock:
+            if self._over or not self._inbox:
+                return None
+            try:
+                work = self._commit()
+            except BaseException as fault:
+                self._give_up(fault)
+                return None
+            if self._committer.state.run.idle or self._next_look() < self._wake_at:
+                self._services.hosts.wake(self._run)
+            self._hand_out(work[1:])
+        return work[0] if work else None
+
+    def _hand_out(self, work: list[Work]) -> None:
+        for each in work:
+            self._backlog.put(each)
+            if not self._resting.acquire(blocking=False):
+                # Not a ThreadPoolExecutor: it would keep the process alive for a function that never returns.
+                self._threads += 1
+                threading.Thread(target=self._work, name="graphx-attempt", daemon=True).start()
+
+    def _work(self) -> None:
+        try:
+            while work := self._backlog.get():
+                while work:
+                    fact = work()
+                    work = fact and self._post(fact)
+                self._resting.release()
+        except BaseException as fault:
+            self._give_up(fault)
+
+    def _give_up(self, fault: BaseException) -> None:
+        """Stop with nothing more committed. What is running goes on, and the next host collects it."""
+        if isinstance(fault, OSError):
+            fault = GraphXError("host_failed", f"{fault}; mend that, then `graphx resume {self._run}`")
+        with self._lock:
+            self._fault, self._over = self._fault or fault, True
+        self._services.hosts.wake(self._run)
+
+    def _activity(self, job: Job, text: str) -> None:
+        if self._on_event:
+            event = Event(
+                job.run, 0, timestamp(time.time()), "activity", job.path, job.attempt, self._secrets.text(text)
+            )
+            with self._lock:
+                if not self._over:
+                    self._on_event(event)
+
+    def _remove_worktrees(self) -> None:
+        for instance in reversed(self._committer.state.worktrees.values()):
+            remove_if_merged(self._services, instance)

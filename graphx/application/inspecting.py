@@ -1,0 +1,156 @@
+"""One node up close: its attempts, their logs, and what they changed."""
+
+from graphx.application.deciding import place_of
+from graphx.application.lookup import find_instance, find_run
+from graphx.application.reporting import node_report
+from graphx.application.secrets import Secrets
+from graphx.application.services import Services
+from graphx.application.store import Reader
+from graphx.core.engine.records import Attempt, Instance, Run
+from graphx.core.ir import Graph, Node
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.report import AttemptReport, NodeReport
+from graphx.protocol.statuses import RUN_ENDED
+from graphx.protocol.values import Record
+
+# A workspace and two of its trees. None is the tree as it is now.
+type _Change = tuple[str, str, str | None]
+
+
+class LogPage(Record, frozen=True):
+    text: str
+    # Where the next page starts, and whether the attempt may still write more.
+    offset: int
+    attempt: int
+    live: bool
+
+
+def node(services: Services, reference: str, path: str) -> NodeReport:
+    with services.store.read() as reader:
+        return node_report(find_instance(reader, find_run(reader, reference).id, path))
+
+
+def definition(services: Services, reference: str, path: str) -> Node:
+    """The compiled node behind an instance, such as an approval with the fields that it asks for."""
+    with services.store.read() as reader:
+        run = find_run(reader, reference)
+        find_instance(reader, run.id, path)
+        graph: Graph | None = reader.workflow(run.digest).graph
+    found = None
+    for part in path.split("/"):
+        assert graph
+        found = next(each for each in graph.nodes if each.id == part.partition("[")[0])
+        graph = found.body
+    assert found
+    return found
+
+
+def attempts(services: Services, reference: str, path: str | None = None) -> list[AttemptReport]:
+    with services.store.read() as reader:
+        found = reader.attempts(find_run(reader, reference).id, path)
+    return [
+        AttemptReport(
+            each.id,
+            each.path,
+            each.number,
+            each.status,
+            each.input,
+            each.handle if each.kind == "agent" else None,
+            each.error,
+            each.usage,
+            each.before and each.before.tree,
+            each.after and each.after.tree,
+            each.reserved_at,
+            each.ended_at,
+        )
+        for each in found
+    ]
+
+
+def log(
+    services: Services, reference: str, path: str, offset: int, limit: int, number: int | None = None
+) -> LogPage:
+    """A page of an attempt's log, the latest attempt's by default. A negative `offset` counts from the end."""
+    with services.store.read() as reader:
+        run = find_run(reader, reference)
+        instance = find_instance(reader, run.id, path)
+        found = [each for each in reader.attempts(run.id, path) if number in (None, each.number)]
+        secrets = _secrets(services, reader, run)
+    if not found:
+        if number is not None:
+            raise GraphXError("unknown_attempt", f"{path} has had {instance.attempts} attempts, not {number}")
+        return LogPage("", 0, 0, not instance.ended)
+    attempt = found[-1]
+    live = attempt.ended_at is None and attempt.status != "ambiguous"
+    if live and secrets.missing:
+        names = ", ".join(secrets.missing)
+        raise GraphXError("secrets", f"this log is masked when its attempt ends; to read it now, set {names}")
+    # Reading a little further shows whether the page would end inside a secret.
+    margin = max((len(value.encode()) for value in secrets.values), default=0)
+    files = f"{services.hosts.files(run.id)}/{attempt.serial}"
+    text, end = services.logs.read(files, offset, limit + margin)
+    if live and margin:
+        text, end = _stop_short_of_secret(secrets, text, end)
+    return LogPage(secrets.tail(text) if offset < 0 else secrets.text(text), end, attempt.number, live)
+
+
+def _stop_short_of_secret(secrets: Secrets, text: str, end: int) -> tuple[str, int]:
+    if not text.endswith(tuple(secrets.values)):
+        for value in secrets.values:
+            for size in range(len(value) - 1, 0, -1):
+                if text.endswith(value[:size]):
+                    return text[:-size], end - len(value[:size].encode())
+    return text, end
+
+
+def diff(services: Services, reference: str, path: str | None = None) -> str:
+    """What the run, a node or a block changed. For an approval, what it is about."""
+    with services.store.read() as reader:
+        run = find_run(reader, reference)
+        site, secrets = run.memo.site, _secrets(services, reader, run)
+        if path is None:
+            latest = site.latest if run.status in RUN_ENDED else None
+            changes: list[_Change] = [(site.place.root, site.base, latest)] if site.base else []
+        else:
+            changes = _changes_of(reader, run, find_instance(reader, run.id, path))
+    parts: list[str] = []
+    for root, old, new in changes:
+        place = place_of(run, root)
+        text = services.workspaces.diff(place, old, new or services.workspaces.measure(place).tree)
+        parts.append(f"# in {root}\n{text}" if text and len(changes) > 1 else text)
+    return secrets.text("".join(parts))
+
+
+def _changes_of(reader: Reader, run: Run, instance: Instance) -> list[_Change]:
+    if site := instance.memo.site:
+        return [(site.place.root, site.base or "", site.latest if instance.ended else None)]
+    if about := instance.memo.about:
+        sites = [
+            run.memo.site,
+            *(each.memo.site for each in reader.current_instances(run.id) if each.memo.site),
+        ]
+        return [
+            (each.place.root, each.base, about[each.place.root])
+            for each in sites
+            if each.place.root in about and each.base
+        ]
+    inside = (f"{instance.path}[", f"{instance.path}/")
+    by_root: dict[str, list[Attempt]] = {}
+    for attempt in reader.attempts(run.id, instance.path if instance.attempts else None):
+        if (
+            attempt.before
+            and attempt.kind != "worktree"
+            and (attempt.path == instance.path or attempt.path.startswith(inside))
+        ):
+            by_root.setdefault(attempt.workspace, []).append(attempt)
+    changes: list[_Change] = []
+    for root, found in by_root.items():
+        # A verifier's later attempts look at other trees, and change none.
+        first, last = found[-1 if instance.kind == "verifier" else 0], found[-1]
+        assert first.before
+        changes.append((root, first.before.tree, last.after.tree if last.after and last.ended_at else None))
+    return changes
+
+
+def _secrets(services: Services, reader: Reader, run: Run) -> Secrets:
+    return Secrets(reader.workflow(run.digest).secrets, services.environment)

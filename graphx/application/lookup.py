@@ -1,0 +1,30 @@
+"""Finding runs and nodes by what people type."""
+
+from difflib import get_close_matches
+
+from graphx.application.store import Reader
+from graphx.core.engine.records import Instance, Run
+from graphx.protocol.errors import GraphXError
+
+
+def find_run(reader: Reader, reference: str) -> Run:
+    """By id or unique prefix."""
+    reference = reference.strip().lower()
+    run = reader.run(reference)
+    if run is None and reference:
+        ids = reader.run_ids(reference, 5)
+        if len(ids) > 1:
+            raise GraphXError("ambiguous_run", f"{reference} could be {', '.join(ids)}; type more of the id")
+        run = reader.run(ids[0]) if ids else None
+    if run is None:
+        raise GraphXError("unknown_run", f"there is no run {reference!r}; `graphx runs` lists them")
+    return run
+
+
+def find_instance(reader: Reader, run: str, path: str) -> Instance:
+    if instance := reader.instance(run, path):
+        return instance
+    paths = [each.path for each in reader.instances(run)]
+    close = [each for each in paths if each.endswith(f"/{path}")][-3:] or get_close_matches(path, paths[:2000])
+    hint = f"did you mean {' or '.join(close)}?" if close else f"`graphx status {run}` lists them"
+    raise GraphXError("unknown_node", f"run {run} has no node {path}; {hint}")

@@ -1,0 +1,72 @@
+"""The outside world as the use cases see it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from graphx.application.store import Store
+from graphx.protocol.execution import Executor
+from graphx.protocol.values import Json
+from graphx.protocol.workspace import Workspaces
+
+
+class Tenure(Protocol):
+    """The lock that makes a process the host of a run."""
+
+    def wait(self, timeout: float | None) -> None:
+        """Sleep until someone wakes this run, or the time is up."""
+        ...
+
+    def release(self) -> None: ...
+
+
+class Hosts(Protocol):
+    """Who hosts each run, and where its files are."""
+
+    def claim(self, run: str) -> Tenure | None: ...
+
+    def pid(self, run: str) -> int | None:
+        """The live host, if there is one."""
+        ...
+
+    def wake(self, run: str) -> None: ...
+
+    def launch(self, run: str, directory: str) -> None:
+        """Start a detached host, and return once it has tried the lock."""
+        ...
+
+    def files(self, run: str) -> str: ...
+
+    def worktrees(self, run: str) -> str: ...
+
+
+class Executors(Protocol):
+    """The executors of one host, each made when it is first needed."""
+
+    def get(self, name: str) -> Executor:
+        """By provider for an agent, else `command`, `function`, `llm`, `checkout` or `merge`."""
+        ...
+
+    def function(self, call: str, base: str) -> Callable[..., Json]: ...
+
+
+class Logs(Protocol):
+    """Attempts' logs, by the path prefix of their files."""
+
+    def read(self, files: str, offset: int, limit: int) -> tuple[str, int]:
+        """Up to `limit` bytes as text, from the end if `offset` is negative, and the offset after them."""
+        ...
+
+    def scrub(self, files: str, secrets: Iterable[str], mask: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Services:
+    home: str
+    store: Store
+    hosts: Hosts
+    logs: Logs
+    workspaces: Workspaces
+    executors: Callable[[str], Executors]
+    environment: Mapping[str, str]
+    max_agents: int

@@ -1,0 +1,89 @@
+"""The store port."""
+
+from collections.abc import Collection
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from graphx.core.engine.leases import Lease
+from graphx.core.engine.records import Attempt, Instance, Run
+from graphx.core.engine.state import Changes, Stored
+from graphx.core.ir import Workflow
+from graphx.protocol.events import Event
+
+
+class Reader(Protocol):
+    """One consistent view of the store."""
+
+    def run(self, run: str, *, inputs: bool = False) -> Run | None: ...
+
+    def run_ids(self, prefix: str, limit: int) -> list[str]: ...
+
+    def runs(self, workspace: str | None, limit: int, before: str | None = None) -> list[Run]:
+        """Newest first. `before` is the id of the last run of the page before."""
+        ...
+
+    def workflow(self, digest: str) -> Workflow: ...
+
+    def stored(self, run: str) -> Stored: ...
+
+    def decisions(self, run: str) -> int:
+        """How many decisions have been committed, which tells a host that its state is out of date."""
+        ...
+
+    def instance(self, run: str, path: str) -> Instance | None: ...
+
+    def instances(self, run: str) -> list[Instance]: ...
+
+    def current_instances(self, run: str) -> list[Instance]:
+        """Those that are under way or need a person, and worktrees."""
+        ...
+
+    def progress(self, run: str) -> dict[str, int]: ...
+
+    def attempts(self, run: str, path: str | None = None) -> list[Attempt]: ...
+
+    def open_attempts(self, run: str) -> list[Attempt]: ...
+
+    def attempt(self, attempt: str) -> Attempt | None: ...
+
+    def attempt_of_thread(self, thread_id: str) -> Attempt | None: ...
+
+    def events(self, run: str, after: int = 0) -> list[Event]: ...
+
+    def last_event(self, run: str) -> int: ...
+
+    def leases(self) -> list[Lease]: ...
+
+    def request(self, key: str) -> tuple[str, str] | None:
+        """The fingerprint and the run of an earlier request with this key."""
+        ...
+
+
+class Writer(Reader, Protocol):
+    """One transaction. No other writer runs beside it."""
+
+    def create(self, run: Run, workflow: Workflow) -> None: ...
+
+    def save(self, run: str, changes: Changes) -> None: ...
+
+    def replace_leases(self, old: Collection[Lease], new: Collection[Lease]) -> None: ...
+
+    def count_decision(self, run: str) -> None: ...
+
+    def remember_request(self, key: str, fingerprint: str, run: str) -> None: ...
+
+    def delete(self, run: str) -> None:
+        """Remove an ended run and all that only it refers to."""
+        ...
+
+
+class Store(Protocol):
+    """Safe to share between threads, though its contexts do not nest. Every fault is a StoreError."""
+
+    def read(self) -> AbstractContextManager[Reader]: ...
+
+    def write(self) -> AbstractContextManager[Writer]:
+        """Durable on leaving the context, and undone if it raises."""
+        ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,186 @@
+"""An attempt's way from reservation to the end of its last turn, and the orders that take it there."""
+
+from graphx.core.engine.jobs import check_of, describe, job_for, task_of
+from graphx.core.engine.messages import Action, Attend
+from graphx.core.engine.params import params_of, timeout_of
+from graphx.core.engine.records import Attempt, AttemptMemo, Instance, StopReason
+from graphx.core.engine.state import RunState
+from graphx.protocol.execution import Ending, Lost, Stopped
+from graphx.protocol.tasks import AgentTask, Task
+from graphx.protocol.workspace import Revision
+
+# GraphX's own short steps, which are left to finish.
+_UNINTERRUPTED = ("worktree", "merge")
+
+
+def uses_workspace(kind: str, side_effect: str) -> bool:
+    """Whether a node takes a lease and is measured."""
+    return side_effect != "none" or kind not in ("function", "llm")
+
+
+def reserve(state: RunState, instance: Instance, owner: Instance, root: str, tip: str | None = None) -> None:
+    """Begin an attempt of `instance` in a workspace, under the lease that `owner` holds or runs under."""
+    serial, side_effect = state.last_attempt + 1, instance.node.side_effect
+    attempt = Attempt(
+        f"{state.run.id}-{serial}",
+        serial,
+        instance.path,
+        owner.path,
+        instance.attempts + 1,
+        instance.kind,
+        side_effect,
+        root,
+        AttemptMemo(tip=tip),
+        state.stamp,
+    )
+    # These may refuse the node's keys, so they come before any change.
+    task, _ = task_of(state, attempt), _timeout(state, attempt)
+    attempt.input = describe(task)
+    attempt.memo.ticket = _suits_controller(state, attempt, task)
+    state.last_attempt = serial
+    instance.attempts += 1
+    state.attempts[attempt.id] = state.attempt_of[owner.path] = attempt
+    state.touch(instance)
+    state.touch_attempt(attempt)
+
+    before = (owner.seen or state.fresh).get(root)
+    measured = uses_workspace(instance.kind, side_effect)
+    if instance.kind == "agent" or (measured and (before is None or owner.memo.restore)):
+        state.emit("attempt.reserved", attempt.path, attempt.id)
+        drive(state, attempt)
+    else:
+        # Nothing outside is needed before it starts, so reservation and activation share a commit.
+        activate(state, attempt, before if measured else None, None)
+
+
+def _suits_controller(state: RunState, attempt: Attempt, task: Task) -> bool:
+    """A controller's task gets a prompt and nothing else, and works where the controller does."""
+    if (
+        state.run.dispatch != "controller"
+        or not isinstance(task, AgentTask)
+        or attempt.workspace in state.worktrees
+    ):
+        return False
+    return task == AgentTask(
+        task.prompt, task.title, output_schema=task.output_schema, read_only=task.read_only
+    )
+
+
+def activate(state: RunState, attempt: Attempt, before: Revision | None, handle: str | None) -> None:
+    owner = state.instances[attempt.owner]
+    if before:
+        state.observe(attempt.workspace, before, explained=owner.memo.restore is not None)
+        attempt.before = before
+    if owner.memo.restore:
+        owner.memo.restore = None
+        state.touch(owner)
+    if attempt.memo.ticket:
+        state.move_attempt(attempt, "offered")
+        return
+    bind(state, attempt, handle or attempt.handle or attempt.id)
+    order(state, attempt, "start")
+
+
+def bind(state: RunState, attempt: Attempt, handle: str, timeout: float | None = None) -> None:
+    attempt.handle, attempt.memo.issued_at = handle, state.now
+    timeout = timeout or _timeout(state, attempt)
+    attempt.memo.deadline = timeout and state.now + timeout
+    if attempt.kind == "agent":
+        instance = state.instances[attempt.path]
+        instance.thread_id = handle
+        state.touch(instance)
+    state.move_attempt(attempt, "active", handle if attempt.kind == "agent" else None)
+
+
+def _timeout(state: RunState, attempt: Attempt) -> float | None:
+    if attempt.kind in _UNINTERRUPTED:
+        return None
+    instance = state.instances[attempt.path]
+    attempt.memo.time_left = check_of(instance).timeout if attempt.kind == "verifier" else timeout_of(instance)
+    return attempt.memo.time_left
+
+
+def next_turn(state: RunState, attempt: Attempt, why: str) -> None:
+    attempt.memo.turn += 1
+    attempt.memo.issued_at = state.now
+    state.touch_attempt(attempt)
+    state.emit("attempt.turn", attempt.path, attempt.id, why)
+    order(state, attempt, "start")
+
+
+def stop(state: RunState, attempt: Attempt, reason: StopReason) -> None:
+    if attempt.memo.stop is None and attempt.status != "ambiguous":
+        attempt.memo.stop = reason
+        state.touch_attempt(attempt)
+
+
+def drive(state: RunState, attempt: Attempt) -> None:
+    """Give whatever order an open attempt needs now, if any."""
+    memo, hosting = attempt.memo, state.hosting
+    doing = hosting.busy.get(attempt.id)
+    underway = doing in ("start", "collect") or (
+        memo.ticket and attempt.status == "active" and not memo.task_ended
+    )
+    if underway and memo.deadline is not None and not memo.stop:
+        if memo.deadline <= state.now:
+            stop(state, attempt, "timeout")
+        else:
+            state.wake_at(attempt.owner, memo.deadline)
+    if doing:
+        if underway and memo.stop and attempt.id not in hosting.stopping and attempt.kind not in _UNINTERRUPTED:
+            hosting.stopping.add(attempt.id)
+            state.changes.orders.append(_attend(state, attempt, "stop"))
+    elif attempt.status == "ambiguous":
+        if choice := state.instances[attempt.owner].memo.choice:
+            restore = attempt.before if choice.action == "restore" else None
+            order(state, attempt, "finish", Lost("resolved"), restore)
+    elif attempt.status == "active" and not memo.ticket:
+        order(state, attempt, "recover")
+    elif memo.task_ended:
+        order(state, attempt, "finish", memo.submission or Lost("its task ended without submitting"))
+    elif memo.stop:
+        order(state, attempt, "finish", Stopped())
+    elif attempt.status == "reserved":
+        order(state, attempt, "prepare", restore=state.instances[attempt.owner].memo.restore)
+    elif attempt.status == "limited":
+        _continue_after_limit(state, attempt)
+
+
+def _continue_after_limit(state: RunState, attempt: Attempt) -> None:
+    memo, owner = attempt.memo, state.instances[attempt.owner]
+    assert memo.wake_at is not None and memo.time_left is not None
+    if memo.wake_at > state.now:
+        state.wake_at(attempt.owner, memo.wake_at)
+        return
+    memo.deadline, memo.wake_at, owner.reason = state.now + memo.time_left, None, None
+    state.touch(owner)
+    state.move_attempt(attempt, "active")
+    next_turn(state, attempt, "the limit has reset")
+
+
+def order(
+    state: RunState,
+    attempt: Attempt,
+    action: Action,
+    ending: Ending | None = None,
+    restore: Revision | None = None,
+) -> None:
+    state.hosting.busy[attempt.id] = action
+    state.hosting.has_resources |= attempt.kind == "function"
+    state.changes.orders.append(_attend(state, attempt, action, ending, restore))
+    if action in ("start", "collect"):
+        drive(state, attempt)
+
+
+def _attend(
+    state: RunState,
+    attempt: Attempt,
+    action: Action,
+    ending: Ending | None = None,
+    restore: Revision | None = None,
+) -> Attend:
+    measured = uses_workspace(attempt.kind, attempt.side_effect)
+    lists_changes = attempt.side_effect == "none" or "protect" in params_of(state.instances[attempt.path])
+    return Attend(
+        action, job_for(state, attempt), measured, lists_changes, not attempt.memo.ticket, restore, ending
+    )

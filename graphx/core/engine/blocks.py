@@ -1,0 +1,179 @@
+"""Loop, map, worktree and workflow. A block looks at its scopes, and opens the next one or ends.
+
+Each function can be called at any time, so a state that was just loaded needs no path of its own.
+"""
+
+from graphx.core.engine.lifecycle import children_of, end, fail, open_scope, schedule, skip, succeed
+from graphx.core.engine.params import condition, is_list, params_of, whole_number
+from graphx.core.engine.records import Instance
+from graphx.core.engine.scope import Scope, values_of
+from graphx.core.engine.state import RunState
+from graphx.core.engine.waits import reason_to_skip
+from graphx.core.expressions.evaluate import MISSING
+from graphx.core.fields import check_fields
+from graphx.protocol import limits
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.values import Failure, Json, JsonObject
+
+
+def end_block(
+    state: RunState, block: Instance, value: JsonObject, failure: Failure | None, passed: bool
+) -> None:
+    """A block has its value even when it failed."""
+    if state.run.memo.cancelling:
+        end(state, block, "cancelled")
+    elif failure:
+        fail(state, block, failure, value)
+    else:
+        succeed(state, block, value, passed)
+
+
+def advance_loop(state: RunState, block: Instance) -> None:
+    children = children_of(block)
+    most = whole_number(params_of(block)["max"], "max", 1)
+    while True:
+        if children.scopes:
+            scope, rounds = children.scopes[-1], len(children.scopes)
+            _enter_round(children.scopes)
+            if scope.unfinished:
+                return None
+            failure, passed = scope.failure, False
+            if not failure and not state.run.memo.cancelling:
+                until = block.node.until
+                passed = scope.passed if until is None else condition(until, scope, "until")
+            if failure or passed or rounds >= most or state.run.memo.cancelling:
+                value = {"rounds": rounds, **values_of(scope.instances.values())}
+                return end_block(state, block, value, failure, passed)
+        schedule(state, open_scope(state, block))
+
+
+def _enter_round(scopes: list[Scope]) -> None:
+    variables = scopes[-1].variables
+    if not variables:
+        variables["round"] = len(scopes)
+        variables["previous"] = values_of(scopes[-2].instances.values()) if len(scopes) > 1 else MISSING
+
+
+def advance_map(state: RunState, block: Instance) -> None:
+    children, params = children_of(block), params_of(block)
+    scopes, items, sequential = children.scopes, _items(params["over"]), params.get("sequential", False)
+    width = 1 if sequential else _width(state, params.get("maxParallel"))
+    while True:
+        for index in range(children.folded, len(scopes)):
+            scopes[index].variables = {params.get("as", "item"): items[index], "index": index}
+            if sequential:
+                scopes[index].variables["previous"] = (
+                    _item(scopes[index - 1], items[index - 1]) if index else MISSING
+                )
+        children.folded = len(scopes)
+        halted = state.run.memo.cancelling or (sequential and scopes and not scopes[-1].passed)
+        if halted or len(scopes) == len(items) or children.unfinished >= width:
+            break
+        schedule(state, open_scope(state, block))
+    if children.unfinished:
+        return
+    results = [_item(scope, item) for scope, item in zip(scopes, items, strict=False)]
+    failures = [failure for scope in scopes if (failure := scope.failure)]
+    failure = failures[0] if failures else None
+    if failure and len(failures) > 1:
+        failure = Failure(failure.code, f"{failure.message} ({len(failures)} of {len(items)} items failed)")
+    end_block(state, block, {"items": results}, failure, all(result["passed"] for result in results))
+
+
+def _items(over: Json) -> list[Json]:
+    if not is_list(over):
+        raise GraphXError("expression", "`over` must be a list")
+    if len(over) > limits.MAP_ITEMS:
+        message = (
+            f"`over` has {len(over)} items, past the limit of {limits.MAP_ITEMS}; group them with `| batch(n)`"
+        )
+        raise GraphXError("limit", message)
+    return over
+
+
+def _width(state: RunState, asked: Json) -> int:
+    memo = state.run.memo
+    if asked is None:
+        return memo.parallel
+    width = whole_number(asked, "maxParallel", 1, limits.PARALLEL)
+    if width > memo.parallel and "maxParallel" not in state.workflow.params:
+        memo.parallel = width
+        state.touch_run()
+    return width
+
+
+def _item(scope: Scope, item: Json) -> JsonObject:
+    failure = scope.failure or next((each.error for each in scope.instances.values() if each.error), None)
+    error = failure and {"code": failure.code, "message": failure.message}
+    return {"item": item, "passed": scope.passed, "error": error, **values_of(scope.instances.values())}
+
+
+def advance_worktree(state: RunState, block: Instance) -> None:
+    """Once it has its checkout."""
+    scope = _only_scope(state, block)
+    if not scope.unfinished:
+        value = {"path": scope.site.place.root, **values_of(scope.instances.values())}
+        end_block(state, block, value, scope.failure, scope.passed)
+
+
+def _only_scope(state: RunState, block: Instance) -> Scope:
+    scopes = children_of(block).scopes
+    if not scopes:
+        schedule(state, open_scope(state, block))
+    return scopes[0]
+
+
+def advance_workflow(state: RunState, block: Instance) -> None:
+    """A sub-workflow, or the run's own. When nothing else can run, it picks a terminal."""
+    assert block.node.body
+    if not block.path:
+        inputs = state.run.inputs
+    elif (inputs := children_of(block).variables) == {}:
+        given = params_of(block).get("with", {})
+        inputs.update(check_fields(block.node.body.fields, given, "`with`", code="invalid_input"))
+    scope = _only_scope(state, block)
+    scope.variables["inputs"] = inputs
+    if scope.unfinished:
+        return
+    terminals = [each for each in scope.instances.values() if each.kind == "terminal"]
+    terminals.sort(key=lambda each: each.node.outcome != "failure")
+    failure = scope.failure
+    if not block.path and (cleanup := state.run.memo.cleanup):
+        failure = Failure(failure.code, f"{failure.message}; also, {cleanup.message}") if failure else cleanup
+    chosen = _choose_terminal(state, terminals, failure)
+    if chosen and not chosen.ended:
+        if chosen.status == "pending":
+            state.agenda.append(chosen)
+        return
+    for other in terminals:
+        if not other.ended:
+            skip(state, other, f"{chosen.node.id if chosen else 'another terminal'} came first")
+    if chosen is None:
+        reasons = "; ".join(f"{each.node.id} was {each.reason}" for each in terminals)
+        end_block(state, block, {}, failure or Failure("no_terminal", f"no terminal applies: {reasons}"), False)
+    elif chosen.error:
+        end_block(state, block, {}, Failure(chosen.error.code, f"{chosen.path}: {chosen.error.message}"), False)
+    else:
+        end_block(state, block, chosen.value or {}, None, chosen.node.outcome == "success")
+
+
+def _choose_terminal(state: RunState, terminals: list[Instance], failure: Failure | None) -> Instance | None:
+    for terminal in terminals:
+        if terminal.status == "skipped":
+            continue
+        if terminal.status != "pending":
+            return terminal
+        if state.run.memo.cancelling:
+            skip(state, terminal, "the run was cancelled")
+        elif failure:
+            skip(state, terminal, "something failed before it")
+        else:
+            try:
+                verdict = reason_to_skip(terminal)
+            except GraphXError as error:
+                fail(state, terminal, error.failure)
+                return terminal
+            if verdict is None:
+                return terminal
+            skip(state, terminal, verdict.reason, switched_off=verdict.switched_off)
+    return None

@@ -1,0 +1,260 @@
+"""What people and controllers decide. A decision only records; the run's host then acts on it.
+
+Each function says whether it changed anything. Repeating a decision changes nothing, and contradicting one is
+refused.
+"""
+
+import hashlib
+
+import msgspec
+
+from graphx.core.engine import attempts, evidence
+from graphx.core.engine.lifecycle import fail, settled_by, succeed
+from graphx.core.engine.messages import (
+    Answer,
+    Bind,
+    Cancel,
+    Decision,
+    Offer,
+    Resolve,
+    Resume,
+    Submit,
+    TasksEnded,
+)
+from graphx.core.engine.records import Attempt, Choice, Instance
+from graphx.core.engine.results import checked_value, verifier_value
+from graphx.core.engine.state import RunState
+from graphx.core.engine.verdicts import REPAIRS
+from graphx.core.expressions.evaluate import as_text
+from graphx.core.fields import check_fields, read_answer
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.execution import Failed, Returned
+from graphx.protocol.statuses import RUN_ENDED
+from graphx.protocol.values import Failure, JsonObject
+
+STOP_NOW = "Stop now, do no work and change nothing."
+
+
+def apply(state: RunState, decision: Decision) -> bool | GraphXError:
+    """An error that is returned, not raised, is one whose changes must be committed."""
+    match decision:
+        case Answer():
+            return _answer(state, decision)
+        case Resolve():
+            return _resolve(state, decision)
+        case Resume():
+            return _resume(state, decision)
+        case Cancel():
+            return _cancel(state)
+        case Offer(tickets):
+            return _offer(state, tickets)
+        case Bind():
+            return _bind(state, decision)
+        case Submit():
+            return _submit(state, decision)
+        case TasksEnded(thread_ids):
+            return _tasks_ended(state, thread_ids)
+
+
+def _answer(state: RunState, answer: Answer) -> bool:
+    approval = state.instances[answer.path]
+    if approval.kind != "approval" or (approval.status != "waiting" and approval.value is None):
+        raise GraphXError(
+            "not_waiting", f"{approval.path} is {approval.status}, not an approval that is waiting"
+        )
+    if approval.ended and approval.need:
+        approval.memo.withdrawn = not answer.approve
+        state.set_need(approval, None)
+    else:
+        fields = approval.node.output or ()
+        if not answer.approve:
+            # Nobody has to fill in a form to say no.
+            fields = [each for each in fields if each.name in answer.fields or "default" in each.schema]
+        value = {"note": answer.note, **check_fields(fields, answer.fields, "the answer", code="invalid_input")}
+        if approval.ended:
+            stands = answer.approve == (approval.passed and not approval.memo.withdrawn)
+            if stands and (value == approval.value or approval.memo.asked_again):
+                return False
+            raise GraphXError("already_decided", f"{approval.path} has been answered, and an answer is final")
+        succeed(state, approval, value, answer.approve)
+    state.emit(
+        "decision.approve" if answer.approve else "decision.reject", approval.path, None, answer.note or None
+    )
+    return True
+
+
+def _resolve(state: RunState, resolve: Resolve) -> bool:
+    instance = state.instances[resolve.path]
+    if resolve.output is not None and resolve.action != "accept":
+        raise GraphXError("invalid_input", f"an output goes only with accept, not with {resolve.action}")
+    if not instance.need or instance.status not in ("ambiguous", "blocked"):
+        earlier = instance.memo.choice
+        if earlier is None:
+            raise GraphXError(
+                "not_ambiguous", f"{instance.path} is {instance.status}; there is nothing to resolve"
+            )
+        if earlier.action == resolve.action and earlier.output == _accepted_value(instance, resolve):
+            return False
+        raise GraphXError("already_decided", f"{instance.path} has already been resolved with {earlier.action}")
+    choice = Choice(resolve.action, _accepted_value(instance, resolve))
+    if instance.status == "blocked":
+        _resolve_blocked(state, instance, choice)
+    instance.memo.choice = choice
+    state.set_need(instance, None)
+    state.emit(f"decision.{resolve.action}", instance.path)
+    return True
+
+
+def _accepted_value(instance: Instance, resolve: Resolve) -> JsonObject | None:
+    if resolve.action != "accept":
+        return None
+    if instance.node.output is not None and instance.status != "blocked":
+        try:
+            return checked_value(instance, resolve.output)
+        except GraphXError as error:
+            raise GraphXError("invalid_input", f"{error.message}; give its fields with --output JSON") from None
+    blank: dict[str, JsonObject] = {
+        "agent": {"text": ""},
+        "command": {"stdout": ""},
+        "merge": {"files": [], "conflicts": []},
+        "verifier": verifier_value(-1, False, "A person accepted this without a verdict.", "", ""),
+    }
+    value, given = blank.get(instance.kind, {}), resolve.output or {}
+    if any(type(given[name]) is not type(value.get(name)) or name not in value for name in given):
+        raise GraphXError("invalid_input", f"{instance.path} declares no such output; leave --output out")
+    return value | given
+
+
+def _resolve_blocked(state: RunState, instance: Instance, choice: Choice) -> None:
+    """A person's word stands in for a verdict that cannot be had."""
+    if choice.action == "restore":
+        raise GraphXError("not_ambiguous", f"{instance.path} is blocked, so use accept, retry or fail")
+    if choice.action == "fail":
+        fail(state, instance, Failure("resolved", f"a person resolved it as failed: {instance.reason}"))
+    elif choice.action == "accept" and settled_by(state, instance):
+        tree = instance.scope.site.latest or ""
+        instance.memo.holds = (tree,)
+        succeed(state, instance, {**(choice.output or {}), "revision": tree})
+    elif choice.action == "accept":
+        if instance.memo.unproven is None:
+            message = f"{instance.path} is blocked because the files keep changing; stop that, then resume"
+            raise GraphXError("not_ambiguous", message)
+        path, root, tree = instance.memo.unproven
+        evidence.record_pass(state, instance, state.instances[path], root, tree)
+    instance.memo.unproven, instance.memo.disturbed, instance.memo.losses = None, False, 0
+
+
+def _resume(state: RunState, resume: Resume) -> bool:
+    memo = state.run.memo
+    if state.run.status in RUN_ENDED:
+        return False
+    blocked = [each for each in state.needy if each.status == "blocked"]
+    for instance in blocked:
+        _resolve_blocked(state, instance, Choice("retry"))
+        state.set_need(instance, None)
+    budget = (resume.tokens or memo.token_budget, resume.seconds or memo.time_budget)
+    if not blocked and budget == (memo.token_budget, memo.time_budget):
+        return False
+    memo.token_budget, memo.time_budget = budget
+    state.set_run_need(None)
+    state.touch_run()
+    state.emit("decision.resume")
+    return True
+
+
+def _cancel(state: RunState) -> bool:
+    if state.run.status in RUN_ENDED or state.run.memo.cancelling:
+        return False
+    state.run.memo.cancelling = True
+    state.touch_run()
+    state.emit("decision.cancel")
+    return True
+
+
+def _offer(state: RunState, tickets: tuple[str, ...]) -> bool:
+    offered = [each for ticket in tickets if (each := state.attempts.get(ticket)) and each.status == "offered"]
+    for attempt in offered:
+        attempt.memo.offered_at = state.now
+        state.touch_attempt(attempt)
+        state.emit("decision.offer", attempt.path, attempt.id)
+    return bool(offered)
+
+
+def _ticket(state: RunState, ticket: str) -> Attempt:
+    attempt = state.attempts.get(ticket)
+    if attempt is None or not attempt.memo.ticket or attempt.memo.stop or state.run.memo.cancelling:
+        raise GraphXError("ticket_revoked", f"ticket {ticket} is no longer open. {STOP_NOW}")
+    return attempt
+
+
+def _bind(state: RunState, bind: Bind) -> bool:
+    attempt = _ticket(state, bind.ticket)
+    if attempt.handle == bind.thread_id and not attempt.memo.task_ended:
+        return False
+    if attempt.status != "offered":
+        raise GraphXError("already_bound", f"another task has taken ticket {bind.ticket}. {STOP_NOW}")
+    attempts.bind(state, attempt, bind.thread_id, attempt.memo.time_left)
+    return True
+
+
+def _submit(state: RunState, submit: Submit) -> bool | GraphXError:
+    attempt = _ticket(state, submit.ticket)
+    if attempt.handle != submit.thread_id:
+        raise GraphXError("not_bound", f"this task has not bound ticket {submit.ticket}. {STOP_NOW}")
+    memo = attempt.memo
+    if memo.submission or memo.task_ended:
+        require_repeat(attempt, submit)
+        return False
+    submission, refusal = _submission(state.instances[attempt.path], submit), None
+    if isinstance(submission, Failed) and submit.error is None:
+        memo.repairs += 1
+        advice = (
+            "Correct it and submit again."
+            if memo.repairs <= REPAIRS
+            else "The attempt has failed; end your turn."
+        )
+        refusal = GraphXError("invalid_output", f"{submission.failure.message}. {advice}")
+    if refusal is None or memo.repairs > REPAIRS:
+        memo.submission, memo.submitted = submission, None if refusal else _fingerprint(submit)
+    state.touch_attempt(attempt)
+    state.emit("decision.submit", attempt.path, attempt.id, refusal and refusal.message)
+    return refusal or True
+
+
+def _submission(instance: Instance, submit: Submit) -> Returned | Failed:
+    if submit.error is not None:
+        return Failed(Failure("provider", f"the task gave up: {submit.error}"))
+    fields, output = instance.node.output, submit.output
+    if fields is None:
+        only_text = isinstance(output, dict) and output.keys() == {"text"}
+        return Returned({"text": as_text(output["text"] if only_text and isinstance(output, dict) else output)})
+    try:
+        return Returned(read_answer(fields, as_text(output)))
+    except GraphXError as error:
+        return Failed(error.failure)
+
+
+def _fingerprint(submit: Submit) -> str:
+    return hashlib.sha256(msgspec.json.encode(submit, order="sorted")).hexdigest()
+
+
+def require_repeat(attempt: Attempt, submit: Submit) -> None:
+    if _fingerprint(submit) != attempt.memo.submitted:
+        raise GraphXError("already_decided", f"the result of ticket {attempt.id} is final. {STOP_NOW}")
+
+
+def _tasks_ended(state: RunState, thread_ids: tuple[str, ...]) -> bool:
+    """Threads that never bound, such as duplicates, are of no concern."""
+    ended = [
+        each
+        for each in state.attempts.values()
+        if each.memo.ticket
+        and each.handle in thread_ids
+        and each.status == "active"
+        and not each.memo.task_ended
+    ]
+    for attempt in ended:
+        attempt.memo.task_ended = True
+        state.touch_attempt(attempt)
+        state.emit("decision.ended", attempt.path, attempt.id)
+    return bool(ended)

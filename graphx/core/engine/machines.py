@@ -1,0 +1,133 @@
+"""The machine block: one scope for each step, and a state that only reducers change.
+
+A step stores its patch and its route, not the state, so the store grows with the patches alone.
+"""
+
+from collections.abc import Callable
+from copy import deepcopy
+
+import msgspec
+
+from graphx.core.engine.blocks import end_block
+from graphx.core.engine.lifecycle import children_of, open_scope, schedule
+from graphx.core.engine.params import as_list, condition, params_of, whole_number
+from graphx.core.engine.records import Children, Instance
+from graphx.core.engine.scope import value_of, values_of
+from graphx.core.engine.state import RunState
+from graphx.core.expressions.evaluate import MISSING, evaluate
+from graphx.core.fields import check_fields
+from graphx.core.ir import END, Field
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.values import Failure, Json, JsonObject
+
+REDUCERS: dict[str, Callable[[Json, Json], Json]] = {
+    "replace": lambda _, new: new,
+    "append": lambda old, new: [*old, *as_list(new)],
+    "add": lambda old, new: old + new,
+    "merge": lambda old, new: {**old, **new},
+}
+
+
+def advance_machine(state: RunState, block: Instance) -> None:
+    children, body = children_of(block), block.node.body
+    assert body and body.start
+    most = max_steps(block)
+    if not children.variables:
+        first = check_fields(body.fields, params_of(block).get("with", {}), "`with`", code="invalid_input")
+        children.variables = {"state": first} | {node.id: MISSING for node in body.nodes}
+    route, failure = body.start, None
+    while True:
+        for scope in children.scopes[children.folded :]:
+            scope.variables = children.variables
+            (step,) = scope.instances.values()
+            if not step.ended:
+                return
+            failure = _fold(state, body.fields, children, step)
+            route = step.memo.route
+        if route and route != END and children.steps >= most:
+            failure = step_limit(block)
+        if failure or not route or route == END or state.run.memo.cancelling:
+            break
+        schedule(state, open_scope(state, block, route))
+    latest = children.latest.values()
+    for step in latest:
+        state.release(step)
+    value = {"state": children.variables["state"], "steps": children.steps, **values_of(latest)}
+    end_block(state, block, value, failure, all(step.passed for step in latest))
+
+
+def max_steps(block: Instance) -> int:
+    return whole_number(params_of(block)["maxSteps"], "maxSteps", 0)
+
+
+def step_limit(block: Instance) -> Failure:
+    return Failure("step_limit", f"{block.path} would go past its {max_steps(block)} steps; raise `maxSteps`")
+
+
+def _fold(state: RunState, fields: tuple[Field, ...], children: Children, step: Instance) -> Failure | None:
+    """Take a finished step into the machine: its value, its patch, and its route if it has none yet."""
+    variables = children.variables
+    children.folded += 1
+    children.steps += max(1, step.memo.spent)
+    children.latest[step.node.id] = step
+    variables[step.node.id] = value_of(step)
+    if step.memo.route:
+        variables["state"] = _reduce(fields, variables["state"], step.memo.patch or {})
+        return None
+    if step.scope.failed or state.run.memo.cancelling:
+        return step.scope.failure
+    try:
+        patch = _patch(state, fields, step, variables["state"]) if step.status == "succeeded" else {}
+        if patch:
+            reduced = _reduce(fields, variables["state"], patch)
+            patched = [field for field in fields if field.name in patch]
+            check_fields(patched, {name: reduced[name] for name in patch}, "the state", code="invalid_state")
+            variables["state"] = reduced
+        step.memo.route, step.memo.patch = _route(state, step, variables["state"]), patch or None
+    except GraphXError as error:
+        return Failure(error.code, f"{step.path}: {error.message}")
+    state.touch(step)
+    return None
+
+
+def _patch(state: RunState, fields: tuple[Field, ...], step: Instance, current: JsonObject) -> JsonObject:
+    """A custom reducer's result is stored, not its argument, so that loading a run calls no user code."""
+    patch = {name: evaluate(expr, step.scope.lookup) for name, expr in step.node.patch.items()}
+    for field in fields:
+        if field.name in patch and field.reduce not in REDUCERS:
+            patch[field.name] = _call(state, field.reduce, current[field.name], patch[field.name])
+    return patch
+
+
+def _reduce(fields: tuple[Field, ...], current: JsonObject, patch: JsonObject) -> JsonObject:
+    reduced = dict(current)
+    for field in fields:
+        if field.name in patch:
+            reducer = REDUCERS.get(field.reduce, REDUCERS["replace"])
+            try:
+                reduced[field.name] = reducer(current[field.name], patch[field.name])
+            except TypeError as error:
+                message = f"state.{field.name} cannot take this patch with `{field.reduce}`: {error}"
+                raise GraphXError("invalid_state", message) from None
+    return reduced
+
+
+def _route(state: RunState, step: Instance, current: JsonObject) -> str:
+    node = step.node
+    if node.router is None:
+        return next(
+            each.to for each in node.routes if each.when is None or condition(each.when, step.scope, "when")
+        )
+    chosen, declared = _call(state, node.router, current), [route.to for route in node.routes]
+    if chosen not in declared:
+        raise GraphXError("invalid_route", f"its router chose {chosen!r}, not one of {', '.join(declared)}")
+    return chosen
+
+
+def _call(state: RunState, reference: str, *arguments: Json) -> Json:
+    assert state.hosting.function
+    function = state.hosting.function(reference)
+    try:
+        return msgspec.json.decode(msgspec.json.encode(function(*deepcopy(arguments))))
+    except Exception as error:
+        raise GraphXError("exception", f"{reference} raised {type(error).__name__}: {error}") from error

@@ -1,0 +1,133 @@
+"""What the engine hears (facts from its host, decisions from anyone) and what it tells its host (orders)."""
+
+from typing import Literal
+
+from graphx.protocol.execution import Ending
+from graphx.protocol.tasks import Job
+from graphx.protocol.values import NO_USAGE, Failure, JsonObject, Record, Resolution, Usage
+from graphx.protocol.workspace import Place, Revision
+
+type Action = Literal["prepare", "start", "recover", "collect", "finish", "stop"]
+
+
+class Attend(Record, frozen=True):
+    """Take one attempt a step further.
+
+    prepare   restore if asked, measure, bind      answered by Prepared
+    start     start, then as collect               Ended
+    recover   probe; as collect if it is over      Found or Ended
+    collect   collect, stop, measure               Ended
+    finish    stop, restore if asked, measure      Ended, with the given ending
+    stop      stop                                 the turn's Ended
+    """
+
+    action: Action
+    job: Job
+    measured: bool
+    lists_changes: bool = False
+    # False for a controller's task, which no executor can reach.
+    hosted: bool = True
+    restore: Revision | None = None
+    ending: Ending | None = None
+
+
+class Measure(Record, frozen=True):
+    path: str
+    places: tuple[Place, ...]
+
+
+class Close(Record, frozen=True):
+    """Close the run's resources."""
+
+
+type Order = Attend | Measure | Close
+
+
+class Prepared(Record, frozen=True):
+    attempt: str
+    before: Revision | None = None
+    handle: str | None = None
+    fault: Failure | None = None
+    # The tree that a restore replaced.
+    saved: Revision | None = None
+
+
+class Found(Record, frozen=True):
+    """A recovered turn is still running."""
+
+    attempt: str
+
+
+class Ended(Record, frozen=True):
+    """A turn is over. `fault` says why the workspace could not be restored or measured."""
+
+    attempt: str
+    ending: Ending
+    quiescent: bool = True
+    usage: Usage = NO_USAGE
+    after: Revision | None = None
+    changed: tuple[str, ...] = ()
+    fault: Failure | None = None
+    saved: Revision | None = None
+
+
+class Measured(Record, frozen=True):
+    path: str
+    revisions: dict[str, Revision]
+    fault: Failure | None = None
+
+
+class Closed(Record, frozen=True):
+    fault: Failure | None = None
+
+
+type Fact = Prepared | Found | Ended | Measured | Closed
+
+
+class Answer(Record, frozen=True):
+    path: str
+    approve: bool
+    note: str = ""
+    fields: JsonObject = {}
+
+
+class Resolve(Record, frozen=True):
+    path: str
+    action: Resolution
+    output: JsonObject | None = None
+
+
+class Resume(Record, frozen=True):
+    """Try blocked checks again, and set new totals for the budget."""
+
+    tokens: int | None = None
+    seconds: float | None = None
+
+
+class Cancel(Record, frozen=True):
+    pass
+
+
+class Offer(Record, frozen=True):
+    """These tickets have been shown to a controller."""
+
+    tickets: tuple[str, ...]
+
+
+class Bind(Record, frozen=True):
+    ticket: str
+    thread_id: str
+
+
+class Submit(Record, frozen=True):
+    ticket: str
+    thread_id: str
+    output: JsonObject | str | None = None
+    error: str | None = None
+
+
+class TasksEnded(Record, frozen=True):
+    thread_ids: tuple[str, ...]
+
+
+type Decision = Answer | Resolve | Resume | Cancel | Offer | Bind | Submit | TasksEnded

@@ -1,0 +1,62 @@
+"""A node's evaluated keys. The compiler has checked their types; ranges can only be checked here."""
+
+from graphx.core.engine.records import Instance
+from graphx.core.engine.scope import Scope
+from graphx.core.expressions.evaluate import as_text, evaluate
+from graphx.core.expressions.tree import Expr
+from graphx.protocol.durations import parse_duration
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.values import Json, JsonObject
+
+DEFAULT_TIMEOUT = 3600.0
+
+
+def params_of(instance: Instance) -> JsonObject:
+    """Evaluated once. What they read has ended, so a later host gets the same values."""
+    if instance.params is None:
+        lookup = instance.scope.lookup
+        instance.params = {key: evaluate(expr, lookup) for key, expr in instance.node.params.items()}
+    return instance.params
+
+
+def condition(expr: Expr, scope: Scope, key: str) -> bool:
+    return truth(evaluate(expr, scope.lookup), key)
+
+
+def truth(value: Json, key: str) -> bool:
+    if not isinstance(value, bool):
+        raise _wrong(key, value, "true or false")
+    return value
+
+
+def whole_number(value: Json, key: str, least: int, most: int | None = None) -> int:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if type(value) is not int or value < least or (most is not None and value > most):
+        raise _wrong(key, value, f"a whole number from {least}" + (f" to {most}" if most else ""))
+    return value
+
+
+def timeout_of(instance: Instance) -> float:
+    given = params_of(instance).get("timeout")
+    return DEFAULT_TIMEOUT if given is None else parse_duration(given)
+
+
+def texts(values: Json) -> tuple[str, ...]:
+    """A list of text in which a list is spliced."""
+    flat: list[Json] = []
+    for value in as_list(values):
+        flat += as_list(value)
+    return tuple(map(as_text, flat))
+
+
+def is_list(value: Json) -> bool:
+    return isinstance(value, list | tuple)
+
+
+def as_list(value: Json) -> list[Json]:
+    return list(value) if is_list(value) else [value]
+
+
+def _wrong(key: str, value: Json, wanted: str) -> GraphXError:
+    return GraphXError("expression", f"`{key}` must be {wanted}, but it is {as_text(value)[:80]}")

@@ -1,0 +1,230 @@
+"""What a run consists of. The fields that `__init__` takes are stored; the rest is rebuilt on loading.
+
+Columns hold what people query. A `memo` holds what only the engine needs in order to go on.
+"""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from graphx.core.ir import Kind, Node
+from graphx.protocol.execution import Failed, Returned
+from graphx.protocol.statuses import NODE_ENDED, AttemptStatus, AttentionKind, NodeStatus, RunStatus
+from graphx.protocol.tasks import CommandTask, Task
+from graphx.protocol.values import (
+    NO_USAGE,
+    Dispatch,
+    Failure,
+    Json,
+    JsonObject,
+    Outcome,
+    Record,
+    Resolution,
+    SideEffect,
+    Usage,
+)
+from graphx.protocol.workspace import Place, Revision
+
+if TYPE_CHECKING:
+    from graphx.core.engine.scope import Scope
+
+
+class Memo(Struct, omit_defaults=True, rename="camel"):
+    pass
+
+
+class Need(Record, frozen=True, omit_defaults=True):
+    """Something that a person must do. For a lease, `run` and `path` name who has it."""
+
+    kind: AttentionKind
+    message: str
+    run: str | None = None
+    path: str | None = None
+
+
+class Site(Memo):
+    """A workspace as the run knows it: its first tree, its latest, and the one last merged from it."""
+
+    place: Place
+    base: str | None = None
+    latest: str | None = None
+    merged: str | None = None
+
+
+class Check(Record, frozen=True):
+    """A verifier as it first ran, so that it can be asked again on another revision."""
+
+    task: CommandTask
+    pass_codes: tuple[int, ...]
+    timeout: float
+
+
+class Choice(Record, frozen=True):
+    """A person's decision on an ambiguous or blocked node."""
+
+    action: Resolution
+    output: JsonObject | None = None
+
+
+class RunMemo(Memo):
+    site: Site
+    # Where the run was started, relative to the workspace, and where `call` is relative to.
+    subdirectory: str
+    base: str
+    parallel: int = 4
+    token_budget: int | None = None
+    time_budget: float | None = None
+    time_spent: float = 0.0
+    cancelling: bool = False
+    # A run-scoped resource that failed to close.
+    cleanup: Failure | None = None
+    # Built from Python callables, so only that program can host it.
+    embedded: bool = False
+    rerun_of: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    id: str
+    workflow: str
+    digest: str
+    source: str | None
+    inputs: JsonObject
+    dispatch: Dispatch
+    memo: RunMemo
+    created_at: str
+    status: RunStatus = "running"
+    # Nothing is in flight and nothing will be, until a person acts.
+    idle: bool = False
+    outcome: Outcome | None = None
+    output: Json = None
+    error: Failure | None = None
+    need: Need | None = None
+    usage: Usage = NO_USAGE
+    ended_at: str | None = None
+
+
+class InstanceMemo(Memo):
+    switched_off: bool = False
+    # Attempts that count against `retry.maxAttempts`, and free ones: lost, or disturbed by a changing tree.
+    spent: int = 0
+    losses: int = 0
+    disturbed: bool = False
+    wake_at: float | None = None
+    restore: Revision | None = None
+    choice: Choice | None = None
+    # A block: how many scopes it has opened. A worktree: its checkout.
+    scopes: int = 0
+    site: Site | None = None
+    # A machine's step: what it gave the reducers, and where it led.
+    patch: JsonObject | None = None
+    route: str | None = None
+    # A verifier: the trees on which it has passed.
+    check: Check | None = None
+    holds: tuple[str, ...] = ()
+    # An approval: its question, the tree of each workspace that it is about, and whether it was taken back.
+    prompt: str = ""
+    about: dict[str, str] | None = None
+    asked_again: bool = False
+    withdrawn: bool = False
+    # A node that relies on evidence: the verifier without a verdict, and the workspace and tree it was for.
+    unproven: tuple[str, str, str] | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Instance:
+    """One node in one scope."""
+
+    path: str
+    kind: Kind
+    memo: InstanceMemo
+    status: NodeStatus = "pending"
+    passed: bool | None = None
+    attempts: int = 0
+    value: JsonObject | None = None
+    error: Failure | None = None
+    # Why it was skipped, or what it is waiting for.
+    reason: str | None = None
+    need: Need | None = None
+    thread_id: str | None = None
+    started_at: str | None = None
+    ended_at: str | None = None
+
+    node: Node = field(init=False, repr=False)
+    scope: "Scope" = field(init=False, repr=False)
+    unmet: int = field(init=False, default=0)
+    params: JsonObject | None = field(init=False, default=None)
+    # The revisions measured under the lease that it now holds.
+    seen: dict[str, Revision] | None = field(init=False, default=None)
+    children: "Children | None" = field(init=False, default=None, repr=False)
+
+    @property
+    def ended(self) -> bool:
+        return self.status in NODE_ENDED
+
+
+class Children(Struct):
+    """The scopes of a block."""
+
+    scopes: "list[Scope]" = field(default_factory=list)
+    unfinished: int = 0
+    # A machine: each node's latest instance, what its steps see, and how many steps that covers.
+    latest: dict[str, Instance] = field(default_factory=dict)
+    variables: JsonObject = field(default_factory=dict)
+    folded: int = 0
+    steps: int = 0
+
+
+type StopReason = Literal["timeout", "cancel", "lease_lost"]
+
+
+class AttemptMemo(Memo):
+    turn: int = 1
+    issued_at: float = 0.0
+    deadline: float | None = None
+    stop: StopReason | None = None
+    # What a later turn says in place of the node's prompt.
+    follow_up: str | None = None
+    repairs: int = 0
+    # Waits for a rate or usage limit: how many, until when, and how much of the timeout is left.
+    limits: int = 0
+    wake_at: float | None = None
+    time_left: float | None = None
+    # A merge: the worktree's tree that was checked.
+    tip: str | None = None
+    # The tree that a restore replaced.
+    saved: str | None = None
+    # Controller mode.
+    ticket: bool = False
+    offered_at: float | None = None
+    submission: Returned | Failed | None = None
+    submitted: str | None = None
+    task_ended: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    # "<run>-<serial>"
+    id: str
+    serial: int
+    path: str
+    # The instance that waits for it: `path`, or the node whose evidence it refreshes.
+    owner: str
+    number: int
+    kind: Kind
+    side_effect: SideEffect
+    workspace: str
+    memo: AttemptMemo
+    reserved_at: str
+    status: AttemptStatus = "reserved"
+    # The prompt or the command line, for people.
+    input: str | None = None
+    handle: str | None = None
+    before: Revision | None = None
+    after: Revision | None = None
+    error: Failure | None = None
+    usage: Usage = NO_USAGE
+    ended_at: str | None = None
+
+    task: Task | None = field(init=False, default=None, repr=False)

@@ -1,0 +1,114 @@
+"""What an ending means for a node: its value, or why it has none. Nothing here changes the state."""
+
+from graphx.core.engine.jobs import check_of
+from graphx.core.engine.messages import Ended
+from graphx.core.engine.params import params_of, texts, timeout_of
+from graphx.core.engine.records import Attempt, Instance
+from graphx.core.fields import check_fields, read_answer
+from graphx.protocol import limits
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.execution import Answered, Ending, Exited, Failed, Returned, Stopped
+from graphx.protocol.values import Failure, Json, JsonObject, Record
+from graphx.protocol.workspace import describe_paths
+
+# What a shell answers when it cannot run the program.
+_SHELL_CANNOT_START = (126, 127)
+
+
+class Result(Record, frozen=True):
+    value: JsonObject | None = None
+    passed: bool = True
+    failure: Failure | None = None
+
+
+def trespass(instance: Instance, attempt: Attempt, ended: Ended) -> Failure | None:
+    """A change to the workspace that the node had no right to make."""
+    before, after, ending = attempt.before, ended.after, ended.ending
+    if before is None or after is None or before == after or attempt.kind == "worktree":
+        return None
+    if attempt.side_effect == "none":
+        if isinstance(ending, Answered) and ending.sandboxed:
+            return None
+        changes = [describe_paths(ended.changed)] if ended.changed else []
+        changes += [f"HEAD (from {before.head} to {after.head})"] if before.head != after.head else []
+        fix = "list such files in `workspace.ignore` or .gitignore, or do this in a node that may change them"
+        return Failure("undeclared_mutation", f"it is read-only, but {' and '.join(changes)} changed; {fix}")
+    if patterns := texts(params_of(instance).get("protect", [])):
+        from pathspec import GitIgnoreSpec
+
+        protected = GitIgnoreSpec.from_lines(patterns)
+        if touched := [path for path in ended.changed if protected.match_file(path)]:
+            return Failure("protected_path", f"it changed {describe_paths(touched)}, which `protect` forbids")
+    return None
+
+
+def result_of(instance: Instance, attempt: Attempt, ending: Ending, log_path: str) -> Result:
+    try:
+        if isinstance(ending, Failed):
+            return Result(failure=ending.failure)
+        if instance.kind == "verifier":
+            return _verdict(instance, attempt, ending, log_path)
+        match ending:
+            case Returned(value) if instance.kind == "merge":
+                return _merged(instance, value)
+            case Returned(value):
+                return Result(checked_value(instance, value))
+            case Answered(text):
+                return Result(_read(instance, text, "text"))
+            case Exited(0, str(stdout)):
+                return Result(_read(instance, stdout, "stdout"))
+            case Exited(0, Failure() as failure):
+                return Result(failure=failure)
+            case Exited(code, _, log):
+                return Result(failure=_exit_failure(code, log))
+            case _:
+                message = f"it was stopped after {timeout_of(instance):g}s; raise `timeout` if it needs longer"
+                return Result(failure=Failure("timeout", message))
+    except GraphXError as error:
+        return Result(failure=error.failure)
+
+
+def checked_value(instance: Instance, value: Json) -> JsonObject:
+    fields = instance.node.output
+    if fields is None and instance.kind != "function":
+        return value or {}
+    return check_fields(fields or (), {} if value is None else value, "the output")
+
+
+def _read(instance: Instance, text: str, plain_field: str) -> JsonObject:
+    if len(text) > limits.VALUE_BYTES:
+        raise GraphXError("invalid_output", f"the answer is past the limit of {limits.VALUE_BYTES} bytes")
+    fields = instance.node.output
+    return {plain_field: text} if fields is None else read_answer(fields, text)
+
+
+def _exit_failure(code: int, log: str) -> Failure:
+    last_lines = "\n".join(log.strip().splitlines()[-5:])[-500:]
+    said = f": {last_lines}" if last_lines else ""
+    if code in _SHELL_CANNOT_START:
+        return Failure("cannot_start", f"a program is missing or cannot be run (exit code {code}){said}")
+    return Failure("exit_code", f"exit code {code}{said}")
+
+
+def _verdict(verifier: Instance, attempt: Attempt, ending: Ending, log_path: str) -> Result:
+    assert isinstance(ending, Exited | Stopped) and attempt.before
+    code = ending.code if isinstance(ending, Exited) else -1
+    passed = code in check_of(verifier).pass_codes
+    if code in _SHELL_CANNOT_START and not passed:
+        return Result(failure=_exit_failure(code, ending.log))
+    timed_out = isinstance(ending, Stopped)
+    return Result(verifier_value(code, timed_out, ending.log, log_path, attempt.before.tree), passed)
+
+
+def verifier_value(code: int, timed_out: bool, log: str, log_path: str, tree: str) -> JsonObject:
+    return {"exitCode": code, "timedOut": timed_out, "log": log, "logPath": log_path, "revision": tree}
+
+
+def _merged(merge: Instance, value: JsonObject) -> Result:
+    if not value["conflicts"] or params_of(merge).get("onConflict") == "markers":
+        return Result(value)
+    paths = describe_paths(value["conflicts"])
+    message = (
+        f"conflicts in {paths}; nothing was changed. Merge the worktree by hand, or set `onConflict: markers`"
+    )
+    return Result(value, failure=Failure("merge_conflict", message))

@@ -1,0 +1,53 @@
+"""Whether a failed attempt is followed by another, and when."""
+
+import zlib
+
+from graphx.core.engine.machines import max_steps, step_limit
+from graphx.core.engine.params import params_of, texts, whole_number
+from graphx.core.engine.records import Attempt, Instance
+from graphx.protocol.durations import parse_duration
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.values import Failure, Record
+
+_HOPELESS = ("workspace_missing", "head_moved", "merge_conflict")
+# A second attempt would start from the forbidden change, and so get away with it.
+_NEED_RESTORE = ("protected_path", "undeclared_mutation")
+_LONGEST_DELAY = 86400.0
+
+
+class Retry(Record, frozen=True):
+    delay: float
+    restore: bool
+
+
+def retry_after(instance: Instance, attempt: Attempt, failure: Failure) -> Retry | None:
+    policy = params_of(instance).get("retry")
+    if not policy or instance.memo.spent >= whole_number(policy.get("maxAttempts", 1), "retry.maxAttempts", 1):
+        return None
+    restore = bool(policy.get("restore")) and attempt.side_effect != "none" and attempt.before is not None
+    if "on" in policy:
+        if failure.code not in texts(policy["on"]):
+            return None
+    elif attempt.side_effect == "external" or failure.code in _HOPELESS:
+        return None
+    if (
+        failure.code in _NEED_RESTORE
+        and not restore
+        and (failure.code == "protected_path" or "on" not in policy)
+    ):
+        return None
+
+    block = instance.scope.block
+    if (
+        block.kind == "machine"
+        and block.children
+        and block.children.steps + instance.memo.spent >= max_steps(block)
+    ):
+        raise GraphXError("step_limit", step_limit(block).message)
+
+    longest = parse_duration(policy.get("maxDelay", _LONGEST_DELAY))
+    growth = min(float(policy.get("factor", 2)), 1000.0) ** min(instance.memo.spent - 1, 100)
+    delay = min(parse_duration(policy.get("delay", 0)) * growth, longest)
+    # The attempt's id is random, and is the only source of chance.
+    chance = zlib.crc32(attempt.id.encode()) / 2**32
+    return Retry(delay * (1 - min(float(policy.get("jitter", 0)), 1.0) * chance), restore)

@@ -1,0 +1,107 @@
+"""A scope: one fresh copy of a graph, for a workflow, a round, an item, a worktree or a machine's step."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from graphx.core.engine.records import Instance, Site
+from graphx.core.expressions.evaluate import MISSING
+from graphx.core.ir import Graph
+from graphx.protocol.values import Failure, Json, JsonObject
+
+
+class Links:
+    """Who waits for whom in a graph, worked out once for all its scopes."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.nodes = {node.id: node for node in graph.nodes}
+        self.dependents: dict[str, list[str]] = defaultdict(list)
+        self.settlers: dict[str, list[str]] = defaultdict(list)
+        for node in graph.nodes:
+            if node.kind == "verifier" and node.target:
+                self.settlers[node.target].append(node.id)
+            # Terminals are decided when all else has ended, so they are told of nothing.
+            if node.kind != "terminal":
+                for name in {wait.path[0] for wait in node.waits} & self.nodes.keys():
+                    self.dependents[name].append(node.id)
+
+
+class Scope:
+    __slots__ = ("block", "failed", "instances", "links", "outer", "site", "unfinished", "variables")
+
+    def __init__(self, block: Instance, outer: "Scope | None", links: Links, site: Site) -> None:
+        self.block = block
+        # None for a workflow, which sees only its inputs.
+        self.outer = outer
+        self.links = links
+        self.site = site
+        self.instances: dict[str, Instance] = {}
+        self.variables: JsonObject = {}
+        self.unfinished = 0
+        self.failed = False
+
+    def lookup(self, name: str) -> Json:
+        """What a name means in an expression here."""
+        if name in self.variables:
+            return self.variables[name]
+        if (instance := self.instances.get(name)) is not None:
+            return value_of(instance)
+        return self.outer.lookup(name) if self.outer else MISSING
+
+    def find(self, name: str) -> Instance | None:
+        """The instance that a node's id means here."""
+        children = self.block.children
+        found = (children and children.latest.get(name)) or self.instances.get(name)
+        return found or (self.outer.find(name) if self.outer else None)
+
+    @property
+    def passed(self) -> bool:
+        return all(each.passed or each.memo.switched_off for each in self.instances.values())
+
+    @property
+    def failure(self) -> Failure | None:
+        """The first failure that was not let through by `onFailure: continue`."""
+        if not self.failed:
+            return None
+        first = min(filter(is_fatal, self.instances.values()), key=lambda each: each.ended_at or "")
+        assert first.error
+        if first.error.message.startswith(first.path):
+            return first.error
+        return Failure(first.error.code, f"{first.path}: {first.error.message}")
+
+
+def is_fatal(instance: Instance) -> bool:
+    return instance.status == "failed" and not instance.node.continues_on_failure
+
+
+def value_of(instance: Instance) -> Json:
+    """A node as expressions see it."""
+    if instance.passed is None:
+        return MISSING
+    error = instance.error and {"code": instance.error.code, "message": instance.error.message}
+    return {**(instance.value or {}), "passed": instance.passed, "error": error}
+
+
+def values_of(instances: Iterable[Instance]) -> JsonObject:
+    return {each.node.id: value_of(each) for each in instances if each.passed is not None}
+
+
+def inside(block: Instance) -> list[Instance]:
+    """The instances that make up a block's value: every item of a map, else the last of each node."""
+    children = block.children
+    if children is None:
+        return []
+    if block.kind == "machine":
+        return list(children.latest.values())
+    scopes = children.scopes if block.kind == "map" else children.scopes[-1:]
+    return [each for scope in scopes for each in scope.instances.values()]
+
+
+def follow(scope: Scope, path: tuple[str, ...]) -> tuple[Instance | None, tuple[str, ...]]:
+    """The deepest instance that a dotted path reaches, and the names that are left over."""
+    instance = scope.find(path[0])
+    for depth, name in enumerate(path[1:], 1):
+        inner = instance and next((each for each in inside(instance) if each.node.id == name), None)
+        if inner is None:
+            return instance, path[depth:]
+        instance = inner
+    return instance, ()

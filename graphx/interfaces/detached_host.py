@@ -1,0 +1,31 @@
+"""A detached host, run as a module with the home and a run's id. Its output goes to the run's host.log."""
+
+import os
+import sys
+
+from graphx.adapters.host.presence import FileHosts
+
+
+def main(home: str, run: str) -> None:
+    # The lock comes before the slow imports, because whoever launched this waits for stdout to close.
+    tenure = FileHosts(home).claim(run)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    if tenure is None:
+        return
+
+    from graphx.application.host import host
+    from graphx.protocol.errors import GraphXError
+    from graphx.wiring import open_services
+
+    try:
+        services = open_services(home)
+        try:
+            host(services, run, tenure, patient=True)
+        finally:
+            services.store.close()
+    except GraphXError as error:
+        sys.exit(f"{error.code}: {error.message}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,97 @@
+"""Puts the adapters behind the ports. Each executor is imported only by a run that uses it."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from graphx.adapters.files.settings import home_folder, read_settings
+from graphx.adapters.host.logs import FileLogs
+from graphx.adapters.host.presence import FileHosts
+from graphx.adapters.host.workspace.snapshots import GitWorkspaces
+from graphx.adapters.store.store import SqliteStore
+from graphx.application.services import Services
+from graphx.protocol.execution import Executor
+from graphx.protocol.values import Json, Record
+
+if TYPE_CHECKING:
+    from anyio.from_thread import BlockingPortal
+
+    from graphx.adapters.host.functions import FunctionExecutor
+
+# -P keeps the user's directory off the import path.
+_HOST_COMMAND = (sys.executable, "-P", "-m", "graphx.interfaces.detached_host")
+
+
+class Embedding(Record, frozen=True):
+    """What a program that hosts a run lends to it."""
+
+    callables: Mapping[str, Callable[..., Any]] = {}
+    models: Any = None
+    portal: "BlockingPortal | None" = None
+
+
+def open_services(home: str | None = None, embedding: Embedding | None = None) -> Services:
+    """Nothing is created on disk until it is needed. Close `services.store` when done."""
+    home = home_folder(home)
+    hosts, workspaces = FileHosts(home, _HOST_COMMAND), GitWorkspaces(f"{home}/snapshots")
+    return Services(
+        home=home,
+        store=SqliteStore(home),
+        hosts=hosts,
+        logs=FileLogs(),
+        workspaces=workspaces,
+        executors=lambda run: _Executors(hosts.files(run), workspaces, embedding or Embedding()),
+        environment=os.environ,
+        max_agents=read_settings(home).max_agents,
+    )
+
+
+class _Executors:
+    def __init__(self, folder: str, workspaces: GitWorkspaces, embedding: Embedding) -> None:
+        self._folder, self._workspaces, self._embedding = folder, workspaces, embedding
+        self._made: dict[str, Executor] = {}
+        self._functions: FunctionExecutor | None = None
+
+    def get(self, name: str) -> Executor:
+        if name not in self._made:
+            self._made[name] = self._make(name)
+        return self._made[name]
+
+    def function(self, call: str, base: str) -> Callable[..., Json]:
+        return self._function_executor().resolve(call, base)
+
+    def _function_executor(self) -> "FunctionExecutor":
+        from graphx.adapters.host.functions import FunctionExecutor
+
+        self._functions = self._functions or FunctionExecutor(self._embedding.callables, self._embedding.portal)
+        return self._functions
+
+    def _make(self, name: str) -> Executor:
+        match name:
+            case "command":
+                from graphx.adapters.host.commands import CommandExecutor
+
+                return CommandExecutor()
+            case "function":
+                return self._function_executor()
+            case "llm":
+                from graphx.adapters.host.llm import LlmExecutor
+
+                return LlmExecutor(self._embedding.models, self._embedding.portal)
+            case "checkout":
+                from graphx.adapters.host.workspace.worktrees import CheckoutExecutor
+
+                return CheckoutExecutor(self._workspaces)
+            case "merge":
+                from graphx.adapters.host.workspace.merges import MergeExecutor
+
+                return MergeExecutor(self._workspaces)
+            case "opencode" | "acp":
+                from graphx.adapters.host.acp.executor import AcpExecutor
+
+                return AcpExecutor(name)
+            case _:
+                from graphx.adapters.host.codex.executor import CodexExecutor
+
+                return CodexExecutor(self._folder)
