@@ -1,0 +1,238 @@
+import json
+import os
+import random
+import shutil
+import sys
+import tracemalloc
+from pathlib import Path
+
+import pytest
+
+from graphx.adapters.host.commands import CommandExecutor, supervisor
+from graphx.protocol.execution import Exited, Failed, Lost, Stopped
+from graphx.protocol.limits import LOG_TAIL_BYTES, MB, VALUE_BYTES
+from graphx.protocol.tasks import CommandTask
+from tests.executors.jobs import carry_out, collecting, is_alive, make_job, opened, pid_in
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture(params=["sh", "bash"])
+def each_shell(request, monkeypatch, tmp_path_factory):
+    """/bin/sh is dash on some systems and bash on others."""
+    link = tmp_path_factory.mktemp("shell") / "sh"
+    link.symlink_to(shutil.which(request.param))
+    monkeypatch.setattr(supervisor, "SHELL", str(link))
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(command, **keys):
+        run.job = make_job(tmp_path, CommandTask(command, **keys))
+        return carry_out(CommandExecutor(), run.job)
+
+    return run
+
+
+def program(path, text="#!/bin/sh\necho ran\n", mode=0o755):
+    path.write_text(text)
+    path.chmod(mode)
+
+
+def test_a_script_gives_its_code_its_stdout_and_a_log_of_both_streams(run, each_shell):
+    ending = run("echo out; echo err >&2; exit 3")
+    assert ending == Exited(3, "out\n", "out\nerr\n")
+    assert sorted(Path(run.job.log).read_text().split()) == ["err", "out"]
+    assert not os.path.exists(f"{run.job.files}.stdout")
+
+
+def test_a_verifiers_log_is_live_and_in_order(tmp_path):
+    job = make_job(tmp_path, CommandTask("echo 1; echo 2 >&2; echo 3; sleep 60", wants_stdout=False))
+    execution = opened(CommandExecutor(), job)
+    execution.start()
+    ending = collecting(execution)
+    wait_for(lambda: Path(job.log).read_text() == "1\n2\n3\n")
+    assert execution.stop()
+    assert ending.result() == Stopped("1\n2\n3\n")
+
+
+@pytest.mark.parametrize("wants_stdout", [True, False])
+def test_writing_to_dev_stdout_and_stderr_loses_nothing(run, each_shell, wants_stdout):
+    script = "sleep 60 & echo a; echo b >/dev/stdout; echo c >&2; echo d >/dev/stderr"
+    ending = run(script, wants_stdout=wants_stdout)
+    assert ending == Exited(0, "a\nb\n" if wants_stdout else "", "a\nb\nc\nd\n")
+
+
+def test_a_command_has_its_own_session_directory_and_environment(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("AMBIENT", "kept")
+    (tmp_path / "sub").mkdir()
+    code = "import json, os; print(json.dumps([os.getsid(0), os.getcwd(), open(0).read(), dict(os.environ)]))"
+    ending = run((sys.executable, "-c", code), cwd="sub", env={"GIVEN": "1", "GRAPHX_ATTEMPT": "forged"})
+    session, directory, stdin, env = json.loads(ending.stdout)
+    assert session != os.getsid(0)
+    assert (directory, stdin) == (str(tmp_path / "sub"), "")
+    assert (env["AMBIENT"], env["GIVEN"], env["GRAPHX_ATTEMPT"]) == ("kept", "1", run.job.attempt)
+
+
+def test_hostile_text_arrives_unchanged_by_argv_env_and_stdin(run, each_shell):
+    chance = random.Random(28)
+    pieces = [
+        "'",
+        '"',
+        "$(touch x)",
+        "`x`",
+        "\n",
+        "\r\n",
+        "{{ a }}",
+        "\\",
+        " ",
+        "*",
+        "-n",
+        "é",
+        "a=b",
+        "$0",
+        "",
+    ]
+    words = ["".join(chance.choices(pieces, k=chance.randrange(5))) for _ in range(200)]
+    text = "|".join(words)
+    assert run(("printf", "%s|", *words)).stdout == text + "|"
+    assert run('printf %s "$TEXT"', env={"TEXT": text}).stdout == text
+    assert run(("cat",), stdin=text * 500 + "\0").stdout == text * 500 + "\0"
+
+
+def test_names_that_a_shell_would_drop_or_obey_survive(run, each_shell):
+    env = {"a.b": "1 2", "-i": "$x", "IFS": "x", "OPTIND": "text", "SHELLOPTS": "noexec", "9": "'"}
+    lines = run(("env",), env=env).stdout.splitlines()
+    assert {f"{name}={value}" for name, value in env.items()} <= set(lines)
+    assert not [line for line in lines if "CARRIED" in line]
+
+
+@pytest.mark.parametrize("env", [{}, {"odd-name": "1"}])
+@pytest.mark.parametrize("name", ["echo", "exit", "-l", "a=b", "two words"])
+def test_argv_names_a_program_whatever_it_looks_like(run, tmp_path, each_shell, name, env):
+    program(tmp_path / name)
+    assert run((name, "x"), env=env | {"PATH": "."}) == Exited(0, "ran\n", "ran\n")
+
+
+@pytest.mark.parametrize(
+    ("command", "keys", "said"),
+    [
+        (("no-such-program",), {}, "install it"),
+        (("cd", "/"), {"env": {"PATH": "."}}, "no program 'cd'"),
+        (("pytest -q",), {}, "its own item"),
+        (("./plain",), {}, "chmod +x"),
+        ((), {}, "names no program"),
+        ("true", {"cwd": "absent"}, "correct `cwd`"),
+        (("echo", "a\0b"), {}, "item 2 of `run` holds a NUL"),
+        (("echo", "\ud800"), {}, "cannot be encoded"),
+        ("true", {"env": {"a=b": "c"}}, "cannot name"),
+        (
+            "true",
+            {"env": {"BIG": "x" * 3_000_000}},
+            "`env.BIG`, 3,000,000 bytes); pass large values through `stdin`",
+        ),
+    ],
+)
+def test_a_command_that_cannot_start_says_how_to_fix_it(run, tmp_path, each_shell, command, keys, said):
+    program(tmp_path / "plain", mode=0o644)
+    ending = run(command, **keys)
+    assert isinstance(ending, Failed)
+    assert ending.failure.code == "cannot_start"
+    assert said in ending.failure.message
+
+
+@pytest.mark.parametrize(
+    ("script", "code"),
+    [
+        ("no-such-program", 127),
+        ("exit 137", 137),
+        ("exit 143", 143),
+        ("trap '' TERM; kill 0", 0),
+        ("kill -USR1 $$", None),
+    ],
+)
+def test_a_scripts_own_ending_is_reported_as_it_is(run, each_shell, script, code):
+    ending = run(script)
+    assert isinstance(ending, Exited)
+    assert ending.code > 128 if code is None else ending.code == code
+
+
+@pytest.mark.parametrize("name", ["KILL", "TERM", "HUP"])
+def test_a_killed_command_is_lost(run, each_shell, name):
+    assert run(f"kill -{name} $$") == Lost(f"the command was killed by SIG{name}")
+
+
+def test_a_program_without_its_interpreter_gives_no_verdict(run, tmp_path, each_shell):
+    program(tmp_path / "orphan", "#!/no/such/interpreter\n")
+    ending = run(("./orphan",))
+    # Bash cannot tell us that its exec failed, but the core knows these codes.
+    assert "#!" in ending.failure.message if isinstance(ending, Failed) else ending.code in (126, 127)
+
+
+def test_a_command_whose_supervisor_is_killed_is_stopped_before_it_is_reported(tmp_path):
+    execution = opened(
+        CommandExecutor(), make_job(tmp_path, CommandTask("echo $$ >pid; kill -9 $PPID; sleep 60"))
+    )
+    execution.start()
+    assert isinstance(execution.collect(), Lost)
+    assert not is_alive(pid_in(tmp_path / "pid"))
+
+
+LEAVE = "import os, time; os.setsid(); print(os.getpid(), file=open('pid', 'w')); time.sleep(60)"
+ESCAPE = f'{sys.executable} -Sc "{LEAVE}"'
+ESCAPES = {
+    "background": "sh -c 'echo $$ >pid; exec sleep 60'",
+    "no environment": "env -i sh -c 'echo $$ >pid; exec sleep 60'",
+    "own session": ESCAPE,
+} | ({"own session and no environment": f"env -i {ESCAPE}"} if sys.platform == "linux" else {})
+
+
+@pytest.mark.parametrize("escape", ESCAPES)
+def test_an_orphan_neither_delays_the_result_nor_survives_it(run, tmp_path, each_shell, escape):
+    ending = run(f"({ESCAPES[escape]} &); until [ -s pid ]; do sleep 0.01; done; echo done")
+    assert ending.stdout == "done\n"
+    assert not is_alive(pid_in(tmp_path / "pid"))
+
+
+def test_stop_ends_grandchildren_and_a_clean_exit_on_term_is_no_result(tmp_path):
+    job = make_job(tmp_path, CommandTask(f"trap 'echo bye; exit 0' TERM; ({ESCAPE} &); sleep 60 & wait"))
+    execution = opened(CommandExecutor(), job)
+    execution.start()
+    ending = collecting(execution)
+    pid = pid_in(tmp_path / "pid")
+    assert execution.stop()
+    assert not is_alive(pid)
+    assert ending.result() == Stopped("bye\n")
+
+
+def test_stop_before_start_runs_nothing(tmp_path):
+    execution = opened(CommandExecutor(), make_job(tmp_path, CommandTask("touch ran")))
+    assert execution.stop()
+    execution.start()
+    assert execution.collect() == Stopped()
+    assert not (tmp_path / "ran").exists()
+
+
+def test_stdout_is_whole_up_to_the_limit(run):
+    assert run(("head", "-c", str(VALUE_BYTES), "/dev/zero")).stdout == "\0" * VALUE_BYTES
+
+
+def test_a_flood_is_no_value_but_is_logged_in_flat_memory(run):
+    tracemalloc.start()
+    ending = run(f"echo why >&2; head -c {40 * MB} /dev/zero")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * MB
+    assert "larger than the limit" in ending.stdout.message
+    assert (len(ending.log), ending.log[-4:]) == (LOG_TAIL_BYTES, "why\n")
+    assert os.path.getsize(run.job.log) == 40 * MB + 4
+
+
+def test_stdout_that_is_not_text_is_no_value(run):
+    ending = run(r"printf 'ab\377'")
+    assert "not UTF-8 text (see byte 2)" in ending.stdout.message
+    assert ending.log == "ab\ufffd"
+
+
+def test_a_command_that_prints_past_the_cap_is_stopped(tmp_path):
+    job = make_job(tmp_path, CommandTask(f"head -c {2 * MB} /dev/zero; sleep 60"))
+    assert carry_out(CommandExecutor(log_bytes=MB), job).failure.code == "output_limit"
