@@ -64,7 +64,7 @@ def log_of(job):
 
 
 def processes_of(job):
-    everyone = psutil.process_iter(["environ"])
+    everyone = psutil.process_iter(["environ", "cmdline"])
     return [one for one in everyone if (one.info["environ"] or {}).get("GRAPHX_ATTEMPT") == job.attempt]
 
 

@@ -1,20 +1,19 @@
 """The agent's process."""
 
 import asyncio
-import os
 import signal
 import subprocess
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from typing import IO
 
 from graphx.adapters.host.acp import opencode
-from graphx.adapters.host.processes import ATTEMPT_VARIABLE
+from graphx.adapters.host.acp.exchange import agent_environment
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import AgentTask, Job
 
 _LAST_WORDS = 10
+_LAST_WORDS_SECONDS = 0.2
 _EXIT_SECONDS = 1.0
 
 
@@ -29,8 +28,7 @@ class AgentProcess:
                 "cannot_start", f"{job.path}: `provider: acp` needs a `command` that starts the agent"
             )
         self.name = "OpenCode" if self.is_opencode else f"the agent `{command[0]}`"
-        # OpenCode believes an inherited PWD over its real directory.
-        self.environment = os.environ | task.env | {"PWD": job.directory, ATTEMPT_VARIABLE: job.attempt}
+        self.environment = agent_environment(job, task)
         if self.is_opencode:
             self.environment |= opencode.environment(job, task, self.environment)
         pipe = subprocess.PIPE
@@ -61,11 +59,17 @@ class AgentProcess:
     def was_killed(self) -> bool:
         """From outside, as opposed to a crash. A wrapper, such as a shell, turns a signal into an exit code."""
         signals = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
-        return any(self._process.returncode in (-number, 128 + number) for number in signals)
+        # OpenCode v2 exits with 1 when its server dies, and says how it died.
+        last_words = self._last_words[-1] if self.is_opencode and self._last_words else ""
+        return any(
+            self._process.returncode in (-each, 128 + each) or f"(signal {each.name})" in last_words
+            for each in signals
+        )
 
     async def explain_silence(self) -> str:
         """Why the connection has closed."""
-        await asyncio.wait([self.exited, self._listening], timeout=_EXIT_SECONDS)
+        await asyncio.wait([self.exited], timeout=_EXIT_SECONDS)
+        await asyncio.wait([self._listening], timeout=_LAST_WORDS_SECONDS)
         code = self._process.returncode
         if code is None:
             cause = "closed its output"
@@ -78,8 +82,7 @@ class AgentProcess:
         """End its input, which is how an ACP agent is told to leave."""
         if not self._stdin.is_closing():
             self._stdin.abort()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.shield(self.exited), _EXIT_SECONDS)
+        await asyncio.wait([self.exited], timeout=_EXIT_SECONDS)
 
     async def _listen(self, stderr: asyncio.StreamReader, on_stderr: Callable[[str], None]) -> None:
         while chunk := await stderr.read(64 * 1024):

@@ -1,15 +1,14 @@
-"""Reads how a turn ended, and what it cost, from an agent's replies."""
+"""Reads how a turn ended from an agent's replies."""
 
 import json
 import re
 from typing import cast
 
-import msgspec
 from acp import RequestError
 
 from graphx.adapters.host.acp.exchange import TurnEnding
 from graphx.protocol.execution import Answered, Failed, Limited, Lost, Stopped
-from graphx.protocol.values import Failure, Json, JsonObject, Usage
+from graphx.protocol.values import Failure, Json, JsonObject
 
 _AUTH_REQUIRED = -32000
 _QUOTA_EXCEEDED = -32003
@@ -22,7 +21,6 @@ UNFINISHED = {
     "max_tokens": "the model reached its limit of output tokens; ask for a shorter answer",
     "max_turn_requests": "the agent reached its limit of model requests in one turn; split the task",
     "refusal": "the model refused to go on; reword the prompt",
-    "cancelled": "the agent cancelled its own turn",
 }
 
 
@@ -62,19 +60,3 @@ def summary(ending: TurnEnding) -> str:
 def fields(value: Json) -> JsonObject:
     """For the parts of a message that ACP leaves free, which may hold anything."""
     return cast("JsonObject", value) if isinstance(value, dict) else {}
-
-
-def read_usage(reported: Json) -> Usage:
-    counts = {name: count for name, count in fields(reported).items() if isinstance(count, int)}
-    sent, made, cached = (counts.get(name, 0) for name in ("inputTokens", "outputTokens", "cachedReadTokens"))
-    total = counts.get("totalTokens", sent + made)
-    if sent + made < total:
-        # ACP counts cached and reasoning tokens within input and output. OpenCode counts them apart.
-        sent += cached + counts.get("cachedWriteTokens", 0)
-        made += counts.get("thoughtTokens", 0)
-    return Usage(sent, cached, made, total)
-
-
-def spent_between(before: Usage, after: Usage) -> Usage:
-    pairs = zip(msgspec.structs.astuple(before), msgspec.structs.astuple(after), strict=True)
-    return Usage(*(max(0, late - early) for early, late in pairs))

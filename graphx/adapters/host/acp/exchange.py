@@ -4,15 +4,17 @@ The process holds two named pipes open for as long as it lives: it writes to `ev
 the end of `events` means that it has gone, and opening `cancel` fails unless it is there.
 """
 
+import io
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 import msgspec
 
+from graphx.adapters.host.processes import ATTEMPT_VARIABLE
 from graphx.protocol.execution import Answered, Failed, Limited, Lost, Stopped
-from graphx.protocol.tasks import Job
+from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import NO_USAGE, Failure, Record, Usage
 
 type Claimant = Literal["turn", "recovery"]
@@ -45,6 +47,8 @@ class Exchange:
         self._result = Path(f"{prefix}.result")
         # The conversation to continue, for an agent that cannot fork it. It waits for the first prompt.
         self.history = Path(f"{job.files}.history")
+        # Holds the id of an OpenCode v2 session for as long as OpenCode's database says that it is running.
+        self.unfinished = Path(f"{job.files}.unfinished")
 
     def make_pipes(self) -> tuple[int, int]:
         """The process's ends of `events` and `cancel`."""
@@ -57,6 +61,14 @@ class Exchange:
     def remove_pipes(self) -> None:
         self.events.unlink(missing_ok=True)
         self.cancel.unlink(missing_ok=True)
+
+    def listen(self) -> BinaryIO:
+        try:
+            pipe = os.open(self.events, os.O_RDONLY | os.O_NONBLOCK)
+        except FileNotFoundError:
+            return io.BytesIO()
+        os.set_blocking(pipe, True)
+        return open(pipe, "rb")
 
     def reach(self, message: bytes = b"") -> bool:
         """Write to `cancel`, and say whether the process is there."""
@@ -79,15 +91,24 @@ class Exchange:
         return os.readlink(self._claim) == claimant
 
     def write_result(self, result: Result) -> None:
-        draft = Path(f"{self._result}.draft")
-        with draft.open("wb") as file:
-            file.write(msgspec.json.encode(result))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._result)
+        write_whole(self._result, msgspec.json.encode(result))
 
     def read_result(self) -> Result | None:
         try:
             return msgspec.json.decode(self._result.read_bytes(), type=Result)
         except (FileNotFoundError, msgspec.DecodeError):
             return None
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    draft = Path(f"{path}.draft")
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def agent_environment(job: Job, task: AgentTask) -> dict[str, str]:
+    # OpenCode believes an inherited PWD over its real directory.
+    return os.environ | task.env | {"PWD": job.directory, ATTEMPT_VARIABLE: job.attempt}

@@ -6,18 +6,28 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Generator
-from contextlib import closing, suppress
-from typing import Literal
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import BinaryIO, Literal
 
 import msgspec
 
-from graphx.adapters.host.acp.exchange import Activity, Exchange, Opened, Refused
+from graphx.adapters.host.acp import opencode
+from graphx.adapters.host.acp.exchange import Activity, Exchange, Opened, Refused, agent_environment
 from graphx.adapters.host.processes import ATTEMPT_VARIABLE, stop_attempt
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.execution import Ending, Execution, Executor, Lost, OnActivity, Presence, Stopped
-from graphx.protocol.tasks import Job
+from graphx.protocol.execution import (
+    Ending,
+    Execution,
+    Executor,
+    Lost,
+    NeverStarted,
+    OnActivity,
+    Presence,
+    Stopped,
+)
+from graphx.protocol.tasks import AgentTask, Job
 
 type Event = Opened | Refused | Activity
 
@@ -44,10 +54,10 @@ class AcpExecution(Execution):
         self._on_activity = on_activity
         self._exchange = Exchange(job)
         self._stopped = threading.Event()
-        # Held while the process is launched, so that `stop` comes wholly before or after.
-        self._launching = threading.Lock()
+        # Held to launch and to end the processes, so that neither overtakes the other.
+        self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
-        self._events = _read_events(self._exchange)
+        self._events: BinaryIO | None = None
 
     def bind(self) -> str | None:
         return self._open_session()
@@ -64,8 +74,9 @@ class AcpExecution(Execution):
         return "running" if self._exchange.reach() else "ended"
 
     def collect(self) -> Ending:
-        with closing(self._events):
-            for event in self._events:
+        self._events = self._events or self._exchange.listen()
+        with self._events:
+            for event in self._read_events():
                 if isinstance(event, Activity):
                     self._on_activity(event.line)
         result = self._exchange.read_result()
@@ -76,32 +87,48 @@ class AcpExecution(Execution):
         if self._stopped.is_set():
             return Stopped()
         # The agent's server and shells live on when it is killed.
-        while not stop_attempt(self._job.attempt) and not self._stopped.wait(1):
+        while not self._end_processes() and not self._stopped.wait(1):
             pass
+        if self._exchange.claim("recovery"):
+            return NeverStarted()
         return result.ending if result else Lost("the process that drove the agent was killed during the turn")
 
     def stop(self) -> bool:
-        with self._launching:
-            self._stopped.set()
+        self._stopped.set()
         return self._end_processes()
 
     def _end_processes(self) -> bool:
-        # An agent that is asked to cancel leaves its session in good order, which a signal may not.
-        if self._exchange.reach(b"\n"):
-            deadline = time.monotonic() + limits.ACP_CANCEL_SECONDS
-            while self._exchange.reach() and time.monotonic() < deadline:
-                time.sleep(0.01)
-        if not stop_attempt(self._job.attempt):
-            return False
-        self._exchange.remove_pipes()
-        if self._process and self._process.stdin:
-            self._process.stdin.close()
-            self._process.wait()
-        return True
+        with self._lock:
+            # An agent that is asked to cancel leaves its session in good order, which a signal may not.
+            if self._exchange.reach(b"\n"):
+                deadline = time.monotonic() + limits.ACP_CANCEL_SECONDS
+                while self._exchange.reach() and time.monotonic() < deadline:
+                    time.sleep(0.01)
+            # A process that holds the pipe but cannot be seen, as from another container, is still working.
+            if not stop_attempt(self._job.attempt) or self._exchange.reach():
+                return False
+            self._exchange.remove_pipes()
+            if self._process and self._process.stdin:
+                self._process.stdin.close()
+                self._process.wait()
+            return not self._exchange.unfinished.exists() or self._end_session()
+
+    def _end_session(self) -> bool:
+        job, mark = self._job, self._exchange.unfinished
+        assert isinstance(job.task, AgentTask)
+        try:
+            opencode.end_interrupted_session(mark.read_text(), agent_environment(job, job.task))
+            mark.unlink(missing_ok=True)
+        except (OSError, subprocess.TimeoutExpired) as error:
+            with suppress(OSError), open(job.log, "a") as log:
+                log.write(
+                    f"[warning] OpenCode may resume this session by itself, as it could not be ended: {error}\n"
+                )
+        return stop_attempt(job.attempt)
 
     def _open_session(self) -> str | None:
         """Launch the turn's process, and wait until the agent is ready for the prompt. None if stopped."""
-        with self._launching:
+        with self._lock:
             if self._stopped.is_set():
                 return None
             self._launch()
@@ -110,11 +137,10 @@ class AcpExecution(Execution):
         timer.daemon = True
         timer.start()
         self._send(msgspec.json.encode(self._job) + b"\n")
-        event = next((event for event in self._events if not isinstance(event, Activity)), None)
+        event = next((event for event in self._read_events() if not isinstance(event, Activity)), None)
         timer.cancel()
         if isinstance(event, Opened) and not late.is_set():
             return event.session
-        self._events.close()
         self._end_processes()
         if self._stopped.is_set():
             return None
@@ -132,6 +158,8 @@ class AcpExecution(Execution):
         pipes: tuple[int, ...] = ()
         try:
             pipes = self._exchange.make_pipes()
+            # Now, since a pipe that nobody holds forgets what was written to it.
+            self._events = self._exchange.listen()
             with open(self._job.log, "ab") as log:
                 self._process = subprocess.Popen(
                     [sys.executable, "-P", "-m", "graphx.adapters.host.acp.turn", *map(str, pipes)],
@@ -155,17 +183,9 @@ class AcpExecution(Execution):
             while line and self._process and self._process.stdin:
                 line = line[self._process.stdin.write(line) :]
 
-
-def _read_events(exchange: Exchange) -> Generator[Event]:
-    """Ends when the turn's process does."""
-    decoder = msgspec.json.Decoder(Opened | Refused | Activity)
-    try:
-        pipe = os.open(exchange.events, os.O_RDONLY | os.O_NONBLOCK)
-    except FileNotFoundError:
-        return
-    os.set_blocking(pipe, True)
-    with open(pipe, "rb") as lines:
-        for line in lines:
+    def _read_events(self) -> Iterator[Event]:
+        """Ends when the turn's process does."""
+        for line in self._events or ():
             # A host that was killed may have read half a line.
             with suppress(msgspec.DecodeError):
-                yield decoder.decode(line)
+                yield msgspec.json.decode(line, type=Opened | Refused | Activity)

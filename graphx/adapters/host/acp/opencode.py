@@ -2,6 +2,8 @@
 
 import json
 import secrets
+import subprocess
+import tempfile
 from collections.abc import Mapping
 
 from graphx.adapters.host.acp import permissions
@@ -11,6 +13,7 @@ from graphx.protocol.values import JsonObject
 
 USERNAME, PASSWORD = "OPENCODE_SERVER_USERNAME", "OPENCODE_SERVER_PASSWORD"
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
+_ENDING_SECONDS = 30
 
 # A tool's name, then a path or command, then the effect. Both are patterns.
 type Rules = dict[str, dict[str, str]]
@@ -57,6 +60,31 @@ def environment(job: Job, task: AgentTask, inherited: Mapping[str, str]) -> dict
         ) from None
     # Without a password, v1 lets any local user drive it over HTTP.
     return {_CONFIG: json.dumps(config), USERNAME: "graphx", PASSWORD: secrets.token_urlsafe()}
+
+
+def end_interrupted_session(session: str, inherited: Mapping[str, str]) -> None:
+    """When v2's background service starts, it resumes each session whose server was killed in mid-turn.
+
+    That would replay an ambiguous attempt outside its lease. Only the end of a turn clears the mark, so this
+    runs one that fails at once: it has no model and no tool, and none of the user's files to give it any.
+    """
+    with tempfile.TemporaryDirectory() as empty:
+        blank = {
+            _CONFIG: json.dumps({"enabled_providers": [], "permission": "deny"}),
+            "OPENCODE_CONFIG_DIR": empty,
+            "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+            "PWD": empty,
+        }
+        kept = {name: value for name, value in inherited.items() if not name.startswith("OPENCODE_CONFIG")}
+        subprocess.run(
+            ["opencode", "run", "--standalone", "--session", session],
+            input=b"GraphX: the turn before this message was cut short.",
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd=empty,
+            env=kept | blank,
+            timeout=_ENDING_SECONDS,
+        )
 
 
 def _own_folders(variables: Mapping[str, str]) -> list[str]:

@@ -75,7 +75,7 @@ class Session:
         here, earlier = self._job.directory, self._task.fork_of
         if earlier is not None:
             there = await self._directory_of(earlier)
-            # OpenCode ties a fork to its directory, so work meant for a worktree would land in another checkout.
+            # OpenCode ties a fork to its directory, so a worktree's work would land in another checkout.
             if self._can.fork is not None and there and Path(there).resolve() == Path(here).resolve():
                 return await self._connection.fork_session(session_id=earlier, cwd=here, mcp_servers=[])
             await self._replay(earlier, there or here, history)
@@ -100,12 +100,12 @@ class Session:
             )
         with history.open("w", encoding="utf-8", errors="replace") as file:
             transcript = Transcript(file, lambda _: None)
-            ignore, self._client.listener = self._client.listener, transcript.add
+            self._client.listeners = [transcript.add]
             await self._connection.load_session(session_id=session, cwd=directory, mcp_servers=[])
             # The library hands over updates in tasks of their own, which the reply can overtake.
             await asyncio.sleep(0)
-            self._client.listener = ignore
-            transcript.end_message()
+            self._client.listeners = []
+            transcript.end_line()
 
     def _unable(self, cause: str, fix: str) -> GraphXError:
         return GraphXError("provider", f"{self._job.path}: the agent {cause}; {fix}")

@@ -19,54 +19,49 @@ class Transcript:
         self._on_activity = on_activity
         self._tools: dict[str, schema.ToolCallUpdate] = {}
         self._announced: set[str] = set()
-        # Who is speaking, and in which message. None after anything that is not a message.
-        self._speaker: tuple[str, str | None] | None = None
-        self._chunks: list[str] = []
+        # Whose line of the log is still open, and how it began.
+        self._speaker: str | None = None
+        self._opening = ""
         self._answer: list[str] = []
+        self._answer_id: str | None = None
+        # False once a tool call or a refusal has followed the agent's last message.
+        self.spoke_last = False
 
     @property
     def answer(self) -> str:
         """The agent's last message."""
         return "".join(self._answer)
 
-    @property
-    def spoke_last(self) -> bool:
-        return self._speaker is not None and self._chunks is self._answer
-
     def note(self, label: str, text: str) -> None:
-        self.end_message()
-        self._log.write(f"[{label}] {text}\n")
-        self._log.flush()
+        self.end_line()
+        self._write(f"[{label}] {text}\n")
 
     def announce(self, label: str, text: str) -> None:
         self.note(label, text)
         self._show(f"{label}: {text}")
 
-    def aside(self, line: str) -> None:
-        """Log a line of the agent's stderr, which may come in the middle of a message."""
-        self._log.write(f"{'\n' if self._speaker else ''}[stderr] {line}\n")
-        self._log.flush()
-
     def prompted(self, text: str) -> None:
         self.note("prompt", text)
-        self._answer = []
+        self._answer, self.spoke_last = [], False
 
-    def end_message(self) -> None:
+    def end_line(self) -> None:
         if self._speaker:
-            self._log.write("\n")
-            self._log.flush()
-            if self._speaker[0] == "agent":
-                self._show("".join(self._chunks))
-        self._speaker = None
+            self._write("\n")
+        if self._speaker == "agent":
+            self._show(self._opening)
+        self._speaker, self._opening = None, ""
 
     def add(self, update: object) -> None:
         match update:
-            case schema.AgentMessageChunk():
-                self._say("sub-agent" if _SUB_AGENT in (update.field_meta or {}) else "agent", update)
-            case schema.UserMessageChunk():
-                self._say("user", update)
-            case schema.AgentThoughtChunk():
-                self._say("thinking", update)
+            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
+                if _SUB_AGENT in (update.field_meta or {}):
+                    self._say("sub-agent", text)
+                else:
+                    self._add_to_answer(update.message_id, text)
+            case schema.UserMessageChunk(content=schema.TextContentBlock(text=text)):
+                self._say("user", text)
+            case schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)):
+                self._say("thinking", text)
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 self._use_tool(update)
             case schema.AgentPlanUpdate():
@@ -76,54 +71,62 @@ class Transcript:
 
     def tool(self, report: ToolReport) -> schema.ToolCallUpdate:
         """All that is known of a tool call. Each report need only carry what has changed."""
-        known = self._tools.setdefault(
-            report.tool_call_id, schema.ToolCallUpdate(tool_call_id=report.tool_call_id)
-        )
+        if report.tool_call_id not in self._tools:
+            self._tools[report.tool_call_id] = schema.ToolCallUpdate(tool_call_id=report.tool_call_id)
+            self.spoke_last = False
+        known = self._tools[report.tool_call_id]
         for field in ("title", "kind", "status", "content", "locations"):
             if (value := getattr(report, field)) is not None:
                 setattr(known, field, value)
         return known
 
-    def _say(self, speaker: str, chunk: schema.ContentChunk) -> None:
-        if not isinstance(chunk.content, schema.TextContentBlock) or not chunk.content.text:
-            return
-        if self._speaker != (speaker, chunk.message_id):
-            self.end_message()
-            self._speaker, self._chunks = (speaker, chunk.message_id), []
-            self._log.write(f"[{speaker}] ")
-        self._chunks.append(chunk.content.text)
-        if speaker == "agent" and chunk.content.text.strip():
-            self._answer = self._chunks
-        self._log.write(chunk.content.text)
-        self._log.flush()
+    def _add_to_answer(self, message_id: str | None, text: str) -> None:
+        # Message ids are optional, so a tool call also parts two messages.
+        if not self.spoke_last or message_id != self._answer_id:
+            if not text.strip():
+                return
+            self.end_line()
+            self._answer, self._answer_id, self.spoke_last = [], message_id, True
+        self._answer.append(text)
+        self._say("agent", text)
+
+    def _say(self, speaker: str, text: str) -> None:
+        if self._speaker != speaker:
+            self.end_line()
+            self._speaker = speaker
+            self._write(f"[{speaker}] ")
+        self._opening = (self._opening + text)[:_ACTIVITY_CHARACTERS]
+        self._write(text)
 
     def _use_tool(self, report: ToolReport) -> None:
-        if isinstance(report, schema.ToolCallStart):
-            self.end_message()
         call = self.tool(report)
         # A pending call has no arguments yet, so its title says little.
         if call.status not in (None, "pending") and call.tool_call_id not in self._announced:
             self._announced.add(call.tool_call_id)
             self.announce(call.kind or "tool", call.title or call.tool_call_id)
-        if call.status in ("completed", "failed"):
-            del self._tools[call.tool_call_id]
-            self.note(call.status, _output(call))
+        if report.status in ("completed", "failed"):
+            self.note(report.status, _output(call))
+            call.content = None
+
+    def _write(self, text: str) -> None:
+        self._log.write(text)
+        self._log.flush()
 
     def _show(self, text: str) -> None:
-        words = "".join(c if c.isprintable() else " " for c in text.strip()[:_ACTIVITY_CHARACTERS]).split()
-        if words:
+        if words := "".join(c if c.isprintable() else " " for c in text[:_ACTIVITY_CHARACTERS]).split():
             self._on_activity(" ".join(words))
 
 
 def _output(call: schema.ToolCallUpdate) -> str:
     parts: list[str] = []
     for item in call.content or ():
-        if isinstance(item, schema.FileEditToolCallContent):
-            parts.append(f"changed {item.path}")
-        elif isinstance(item, schema.ContentToolCallContent) and isinstance(
-            item.content, schema.TextContentBlock
-        ):
-            parts.append(item.content.text.rstrip())
+        match item:
+            case schema.FileEditToolCallContent(path=path):
+                parts.append(f"changed {path}")
+            case schema.ContentToolCallContent(content=schema.TextContentBlock(text=text)):
+                parts.append(text.rstrip())
+            case _:
+                pass
     text = "\n".join(parts)
     left_out = len(text) - _TOOL_OUTPUT_CHARACTERS
     return text if left_out <= 0 else f"({left_out} characters left out) {text[left_out:]}"

@@ -47,7 +47,11 @@ class Turn:
         job, task = self._job, self._job.task
         assert isinstance(task, AgentTask)
         agent = AgentProcess(job, task)
-        # This import is slow, so it runs while the agent starts.
+        # These imports are slow, so they run while the agent starts. Of the protocol's hundreds of models,
+        # which are the only ones in this process, a turn needs to build few.
+        import pydantic
+
+        pydantic.BaseModel.model_config["defer_build"] = True
         from graphx.adapters.host.acp.conversation import Conversation
 
         conversation = Conversation(job, task, agent, sys.stdout, lambda line: self._tell(Activity(line)))
