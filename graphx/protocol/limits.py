@@ -33,3 +33,6 @@ CLEANUP_SECONDS = 10.0
 # For an ACP agent to start and open a session, which may include its download by `npx`; and to cancel a turn.
 ACP_START_SECONDS = 120.0
 ACP_CANCEL_SECONDS = 3.0
+# Codex's own limit on one message, and how much of `files` is put into it.
+CODEX_PROMPT_CHARACTERS = 1024 * 1024
+CODEX_INLINE_BYTES = 256 * 1024

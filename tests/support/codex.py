@@ -88,6 +88,8 @@ class CodexHome:
             "CODEX_HOME": str(self.codex_home),
             "PATH": os.pathsep.join(map(str, path)),
             "LANG": "C.UTF-8",
+            # Whatever the config leaves on, such as the update of plugins, ends at the scripted model.
+            **dict.fromkeys(("HTTPS_PROXY", "https_proxy"), f"http://127.0.0.1:{model.port}"),
             **GIT_IDENTITY,
         }
         self.daemon = None
@@ -95,7 +97,7 @@ class CodexHome:
         self._clients = []
 
     def start_daemon(self):
-        """A plain app-server where the shared daemon listens. The real one copies 400 MB and runs an updater."""
+        """A plain app-server where the shared daemon listens. The real one copies 400 MB and updates itself."""
         self.daemon = self._serve(self.socket)
         return self.daemon
 
@@ -176,7 +178,7 @@ def _listens(path):
 class Client:
     """A small app-server client, for one thread at a time. It shares no code with GraphX's.
 
-    `on_request(method, params)` answers what the server asks, such as an approval. Without it, a question fails.
+    `on_request(method, params)` answers what the server asks, such as an approval. Else a question fails.
     """
 
     def __init__(self, path, on_request=None):

@@ -33,7 +33,7 @@ class Say:
 
 @dataclass(frozen=True)
 class Shell:
-    """Run a command with whichever shell tool is offered. Codex lets it run on after `wait` seconds (30 at most)."""
+    """Run a command with the shell tool on offer. Codex lets it run on after `wait` seconds (30 at most)."""
 
     command: str
     wait: float = 30
@@ -48,6 +48,8 @@ class Call:
     name: str
     arguments: dict = field(default_factory=dict)
     server: str | None = None
+    # For Codex's own grouped tools, such as `spawn_agent` in `collaboration`.
+    namespace: str | None = None
 
 
 @dataclass(frozen=True)
@@ -152,6 +154,8 @@ class ScriptedModel:
         self.script = script or steps()
         self.requests = []
         self.errors = []
+        # The hosts that were asked for through this server as a proxy. It lets nothing through.
+        self.refused = []
         self._server = _Server(("127.0.0.1", port), _Handler)
         self._server.model = self
         self.port = self._server.server_address[1]
@@ -195,7 +199,8 @@ def _plain(reply, request):
     if isinstance(reply, Shell):
         arguments = {"cmd": reply.command, "yield_time_ms": int(reply.wait * 1000), "login": False}
         reply = Call("exec_command", arguments | reply.extra)
-    if isinstance(reply, Call) and request.code_mode and (reply.server or reply.name not in request.tools):
+    direct = isinstance(reply, Call) and not reply.server and (reply.namespace or reply.name in request.tools)
+    if isinstance(reply, Call) and request.code_mode and not direct:
         name = f"mcp__{reply.server}__{reply.name}" if reply.server else reply.name
         return Exec(f"text(JSON.stringify(await tools.{name}({json.dumps(reply.arguments)})));")
     assert isinstance(reply, Say | Call | Exec | HttpError), f"a script cannot reply with {reply!r}"
@@ -244,7 +249,8 @@ def _responses_item(reply):
     if isinstance(reply, Exec):
         return {"type": "custom_tool_call", "call_id": f"call_{number}", "name": "exec", "input": reply.source}
     call = {"call_id": f"call_{number}", "name": reply.name, "arguments": json.dumps(reply.arguments)}
-    return {"type": "function_call", **call} | ({"namespace": f"mcp__{reply.server}"} if reply.server else {})
+    namespace = f"mcp__{reply.server}" if reply.server else reply.namespace
+    return {"type": "function_call", **call} | ({"namespace": namespace} if namespace else {})
 
 
 def _responses_events(replies):
@@ -305,6 +311,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self._refuse(HttpError(404, "this scripted model only answers POST"))
+
+    def do_CONNECT(self):
+        self.server.model.refused.append(self.path)
+        self._refuse(HttpError(403, "tests stay on loopback"))
 
     def do_POST(self):
         content = self.rfile.read(int(self.headers.get("content-length", 0)))

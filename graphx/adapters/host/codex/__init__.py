@@ -1,0 +1,1 @@
+"""Runs agent nodes as Codex threads, through the app-server."""

@@ -1,0 +1,142 @@
+"""The app-servers that a run may use: the user's shared daemon, and a private one.
+
+The private server listens in the run's folder, and its command line says so. That is its whole record, so there
+is no moment at which it runs unrecorded, and no pid that could go stale.
+"""
+
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from graphx.adapters.host.codex.connection import Connection, Refused, Unreachable
+from graphx.adapters.host.codex.installation import HOW_TO_INSTALL, codex_home, daemon_socket, find_codex
+from graphx.adapters.host.processes import ATTEMPT_VARIABLE
+from graphx.adapters.host.processes.stopping import system
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.limits import STOP_GRACE_SECONDS
+
+if TYPE_CHECKING:
+    from psutil import Process
+
+_START_SECONDS = 60
+_PAUSE = 0.005
+
+
+class Servers:
+    def __init__(self, folder: str) -> None:
+        self._folder = Path(os.path.realpath(folder))
+        self._socket = str(self._folder / "codex.sock")
+        self._arguments = ["app-server", "--listen", f"unix://{self._socket}"]
+        # Made before the first server and never removed: without it there is none to look for.
+        self._log = self._folder / "codex-server.log"
+        self._lock = threading.Lock()
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def connect(self) -> Connection:
+        return next(self.connections())
+
+    def connections(self, first: str | None = None) -> Iterator[Connection]:
+        """A connection to each server that runs, best first. If none does, the private one is started."""
+        found = False
+        for path in dict.fromkeys(filter(None, (first, daemon_socket(), self._socket))):
+            if connection := _try(path):
+                found = True
+                yield connection
+        if not found:
+            with self._lock:
+                connection = _try(self._socket) or self._start()
+            yield connection
+
+    def stop(self) -> bool:
+        """End the private server, whichever host started it, and say whether it is gone."""
+        if not self._log.exists():
+            return True
+        import psutil
+
+        with self._lock:
+            servers = self._find()
+            helpers: list[Process] = []
+            for server in servers:
+                with suppress(psutil.Error):
+                    helpers += server.children(recursive=True)
+                    server.terminate()
+            _ends_within(servers, STOP_GRACE_SECONDS)
+            for process in servers + helpers:
+                # psutil refuses to signal a pid that has passed to another process.
+                with suppress(psutil.Error):
+                    process.kill()
+            gone = _ends_within(servers + helpers, STOP_GRACE_SECONDS)
+            if gone and self._child:
+                self._child.poll()
+            return gone
+
+    def _find(self) -> "list[Process]":
+        """More than one if `codex` is a launcher, as npm's is."""
+        import psutil
+
+        found: list[Process] = []
+        for pid in psutil.pids():
+            with suppress(psutil.Error):
+                process = psutil.Process(pid)
+                if process.cmdline()[-3:] == self._arguments and process.uids().real == os.getuid():
+                    found.append(process)
+        return found
+
+    def _start(self) -> Connection:
+        environment = {name: value for name, value in os.environ.items() if name != ATTEMPT_VARIABLE}
+        if environment.get("CODEX_HOME"):
+            environment["CODEX_HOME"] = codex_home()
+        try:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with self._log.open("ab") as log:
+                self._child = subprocess.Popen(
+                    [find_codex(), *self._arguments],
+                    cwd=self._folder,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise GraphXError("cannot_start", f"cannot start Codex's app-server: {error}") from error
+        deadline = time.monotonic() + _START_SECONDS
+        while True:
+            # Ours exits if a dead host's server, still starting, gets the socket first. That one will do.
+            over = self._child.poll() is not None or time.monotonic() > deadline
+            if connection := _try(self._socket):
+                return connection
+            if over:
+                said = self._log.read_text(errors="replace").strip()[-600:] or "it printed nothing"
+                fix = f"mend what it names, or {HOW_TO_INSTALL}"
+                raise GraphXError("cannot_start", f"Codex's app-server did not start: {said}; {fix}")
+            time.sleep(_PAUSE)
+
+
+def _try(path: str) -> Connection | None:
+    try:
+        return Connection(path) if os.path.exists(path) else None
+    except (Unreachable, Refused):
+        return None
+
+
+def _ends_within(processes: "list[Process]", seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    # psutil counts a zombie as running.
+    while any(process.is_running() and system.describe(process.pid) for process in processes):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(_PAUSE)
+    return True
+
+
+def require_login(connection: Connection) -> None:
+    """Without this, a turn would retry for a while and then fail with a bare 401."""
+    state = connection.call("account/read", refreshToken=False)
+    if state["requiresOpenaiAuth"] and state.get("account") is None:
+        raise GraphXError("codex_logged_out", "Codex is not logged in; run `codex login`")

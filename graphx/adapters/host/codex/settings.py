@@ -1,0 +1,211 @@
+"""What a job asks of Codex, as the parameters of its thread and its turn."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, cast
+
+import msgspec
+
+from graphx.adapters.host.codex.strict_schema import make_strict
+from graphx.adapters.host.processes import ATTEMPT_VARIABLE
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.limits import CODEX_INLINE_BYTES, CODEX_PROMPT_CHARACTERS
+from graphx.protocol.tasks import AgentTask, Job
+from graphx.protocol.values import Json, JsonObject, Record
+
+_IMAGES = {".png", ".jpg", ".jpeg", ".gif", ".webp"}
+_DEFAULT_CONFIG = {
+    # Otherwise Codex waits for an unreachable provider for ever.
+    "features.unbounded_connection_retries": False,
+}
+_FORCED_CONFIG = {
+    # A goal makes Codex start turns of its own, after the attempt has ended.
+    "features.goals": False,
+}
+# GraphX sets these itself, so it could only ignore them.
+_OWN_KEYS = ("sandbox_mode", "sandbox_workspace_write", "default_permissions", "approval_policy")
+
+
+class Options(Record, frozen=True, forbid_unknown_fields=True):
+    """A node's `options`. `sandbox` and `writableRoots` are for the turns that may write."""
+
+    sandbox: Literal["workspace-write", "danger-full-access"] = "workspace-write"
+    writable_roots: tuple[str, ...] = ()
+    config: JsonObject = {}
+
+
+class Settings:
+    def __init__(self, job: Job, task: AgentTask) -> None:
+        self._job = job
+        self._task = task
+        try:
+            self._options = msgspec.convert(task.options, Options)
+        except msgspec.ValidationError as error:
+            fix = "Codex takes `sandbox` (workspace-write or danger-full-access), `writableRoots` and `config`"
+            raise GraphXError("invalid_option", f"{job.path}: `options`: {error}; {fix}") from error
+        for key in self._options.config:
+            if key.split(".")[0] in _OWN_KEYS:
+                fix = "use `sideEffect`, `network`, `options.sandbox` or `options.writableRoots`"
+                raise GraphXError("invalid_option", f"{job.path}: `options.config` cannot set {key}; {fix}")
+        self._strict = make_strict(task.output_schema) if task.output_schema is not None else None
+
+    @property
+    def names_provider(self) -> bool:
+        return "model_provider" in self._options.config
+
+    def thread(self, user_config: JsonObject) -> JsonObject:
+        """For thread/start, fork and resume. Always read-only: else Codex marks the folder trusted for good."""
+        config: JsonObject = {}
+        for layer in (_DEFAULT_CONFIG, self._options.config, _FORCED_CONFIG):
+            for key, value in layer.items():
+                _merge(config, _nest(key.split("."), value))
+        _merge(config, _without_graphx(user_config))
+        _merge(config, {"shell_environment_policy": self._environment(config, user_config)})
+        return {
+            **self._common(),
+            "sandbox": "read-only",
+            "model": self._task.model,
+            "config": dict(_flatten(config)),
+        }
+
+    def turn(self, user_config: JsonObject, content: list[JsonObject]) -> JsonObject:
+        return {
+            **self._common(),
+            "input": content,
+            "clientUserMessageId": message_id(self._job),
+            "sandboxPolicy": self._sandbox(user_config),
+            "model": self._task.model,
+            "effort": self._task.effort,
+            "outputSchema": self._strict.schema if self._strict else None,
+        }
+
+    def content(self) -> list[JsonObject]:
+        """The prompt and its attachments."""
+        parts = [self._task.prompt]
+        images: list[JsonObject] = []
+        room = CODEX_INLINE_BYTES
+        for name in self._task.files:
+            path = Path(self._job.directory, name)
+            if not os.path.exists(path):
+                raise GraphXError(
+                    "cannot_start", f"{self._job.path}: `files` names {path}, which does not exist"
+                )
+            if path.suffix.lower() in _IMAGES:
+                images.append({"type": "localImage", "path": str(path)})
+            elif (text := _small_text(path, room)) is None:
+                parts.append(f"Read this as part of the task: {path}")
+            else:
+                room -= len(text.encode())
+                parts.append(f"<file path={json.dumps(str(path), ensure_ascii=False)}>\n{text}\n</file>")
+        if self._strict and not self._strict.complete:
+            schema = json.dumps(self._task.output_schema, ensure_ascii=False)
+            parts.append(
+                f"Make your last message one JSON object, alone, that matches this JSON Schema:\n{schema}"
+            )
+        text = "\n\n".join(parts)
+        if len(text) > CODEX_PROMPT_CHARACTERS:
+            raise GraphXError(
+                "cannot_start",
+                f"{self._job.path}: the prompt has {len(text):,} characters and Codex takes "
+                f"{CODEX_PROMPT_CHARACTERS:,}; put the bulk in a file and name it in `files`",
+            )
+        return [{"type": "text", "text": text}, *images]
+
+    def _common(self) -> JsonObject:
+        return {
+            "cwd": self._job.directory,
+            "runtimeWorkspaceRoots": [self._job.place.root],
+            "approvalPolicy": "never",
+            # Not a model that reviews, and may grant, on the user's behalf.
+            "approvalsReviewer": "user",
+        }
+
+    def _sandbox(self, user_config: JsonObject) -> JsonObject:
+        if self._task.read_only:
+            return {"type": "readOnly", "networkAccess": self._task.network}
+        if self._options.sandbox == "danger-full-access":
+            return {"type": "dangerFullAccess"}
+        usual = _table(user_config, "sandbox_workspace_write")
+        asked = [
+            os.path.join(self._job.directory, os.path.expanduser(one)) for one in self._options.writable_roots
+        ]
+        return {
+            "type": "workspaceWrite",
+            "writableRoots": [
+                self._job.place.root,
+                *map(os.path.normpath, asked),
+                *usual.get("writable_roots", ()),
+            ],
+            "networkAccess": self._task.network,
+            "excludeSlashTmp": usual.get("exclude_slash_tmp", False),
+            "excludeTmpdirEnvVar": usual.get("exclude_tmpdir_env_var", False),
+        }
+
+    def _environment(self, config: JsonObject, user_config: JsonObject) -> JsonObject:
+        variables = {**self._task.env, ATTEMPT_VARIABLE: self._job.attempt}
+        policy = _table(user_config, "shell_environment_policy") | _table(config, "shell_environment_policy")
+        # Codex applies a list of allowed names last, to the variables that are set here too.
+        if allowed := policy.get("include_only"):
+            return {"set": variables, "include_only": [*allowed, *variables]}
+        if "include" in _table(policy, "filters").values():
+            return {"set": variables, "filters": dict.fromkeys(variables, "include")}
+        return {"set": variables}
+
+
+def message_id(job: Job) -> str:
+    return f"graphx:{job.attempt}:{job.turn}"
+
+
+def _small_text(path: Path, room: int) -> str | None:
+    try:
+        return path.read_text("utf-8-sig") if path.is_file() and path.stat().st_size <= room else None
+    except (OSError, UnicodeDecodeError):
+        return None
+
+
+def _without_graphx(user_config: JsonObject) -> JsonObject:
+    """Switch off GraphX's server under any name, and its plugin. Naming one that is not there is an error."""
+    servers = [
+        name
+        for name, server in _table(user_config, "mcp_servers").items()
+        if name == "graphx" or _runs_graphx([server.get("command") or "", *(server.get("args") or ())])
+    ]
+    plugins = [name for name in _table(user_config, "plugins") if name.startswith("graphx@")]
+    return {
+        "mcp_servers": {name: {"enabled": False} for name in servers},
+        "plugins": {name: {"enabled": False} for name in plugins},
+    }
+
+
+def _runs_graphx(command: list[str]) -> bool:
+    return "mcp" in command and any(os.path.basename(word).split(".")[0] == "graphx" for word in command)
+
+
+def _table(config: JsonObject, key: str) -> JsonObject:
+    value = config.get(key)
+    table = cast("JsonObject", value) if isinstance(value, dict) else {}
+    return {name: entry for name, entry in table.items() if entry is not None}
+
+
+def _nest(keys: list[str], value: Json) -> Json:
+    return {keys[0]: _nest(keys[1:], value)} if keys else value
+
+
+def _merge(into: JsonObject, other: JsonObject) -> None:
+    for key, value in other.items():
+        if isinstance(value, dict):
+            into[key] = _table(into, key)
+            _merge(into[key], cast("JsonObject", value))
+        else:
+            into[key] = value
+
+
+def _flatten(config: JsonObject, prefix: str = "") -> Iterator[tuple[str, Json]]:
+    """Dotted keys, as a whole table would replace what the server's own command line has set in it."""
+    for key, value in config.items():
+        if isinstance(value, dict) and not any("." in name for name in cast("JsonObject", value)):
+            yield from _flatten(cast("JsonObject", value), f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

@@ -1,0 +1,221 @@
+"""A Codex thread as one connection sees it: its history, kept up to date by notifications."""
+
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+
+import msgspec
+
+from graphx.adapters.host.codex.connection import Connection, Refused
+from graphx.adapters.host.codex.servers import Servers, require_login
+from graphx.adapters.host.codex.settings import Settings
+from graphx.protocol.tasks import AgentTask, Job
+from graphx.protocol.values import NO_USAGE, Json, JsonObject, Usage
+
+SUB_AGENT_ITEMS = {"collabAgentToolCall", "subAgentActivity"}
+
+
+@dataclass(slots=True)
+class Turn:
+    id: str
+    status: str = "inProgress"
+    # False for a turn that was cut off with its server, which Codex also calls `interrupted`.
+    finished: bool = False
+    error: JsonObject | None = None
+    message_ids: list[str | None] = field(default_factory=list[str | None])
+    answer: str = ""
+    kinds: set[str] = field(default_factory=set[str])
+    # Items that the transcript has yet to take, each with whether it is complete.
+    news: list[tuple[JsonObject, bool]] = field(default_factory=list[tuple[JsonObject, bool]])
+
+    @property
+    def running(self) -> bool:
+        return self.status == "inProgress"
+
+    def add(self, item: JsonObject, complete: bool) -> None:
+        self.news.append((item, complete))
+        self.kinds.add(item["type"])
+        if item["type"] == "userMessage":
+            self.message_ids.append(item.get("clientId"))
+        elif item["type"] == "agentMessage" and complete and item["text"].strip():
+            self.answer = item["text"]
+
+    def update(self, told: JsonObject) -> None:
+        self.status = told["status"]
+        self.error = told.get("error")
+        self.finished = told.get("completedAt") is not None or self.status in ("completed", "failed")
+        for item in told["items"]:
+            self.add(item, item.get("status") != "inProgress")
+
+
+class Thread:
+    def __init__(self, connection: Connection, job: Job, settings: Settings) -> None:
+        self.connection = connection
+        self.id = job.handle or ""
+        self.turns: dict[str, Turn] = {}
+        self.spent = NO_USAGE
+        self.limits: JsonObject = {}
+        # False if another process has the thread, so that only its stored history can be read.
+        self.live = True
+        self.user_config: JsonObject = connection.call("config/read", cwd=job.directory)["config"]
+        self._params = settings.thread(self.user_config)
+
+    @classmethod
+    def create(cls, servers: Servers, job: Job, task: AgentTask, settings: Settings) -> "Thread":
+        connection = servers.connect()
+        with ExitStack() as failure:
+            failure.callback(connection.close)
+            # First, since a server with a broken config.toml takes its defaults and only looks logged out.
+            thread = cls(connection, job, settings)
+            if not settings.names_provider:
+                require_login(connection)
+            if task.fork_of:
+                made = thread._load("thread/fork", task.fork_of, **thread._params)
+            else:
+                made = connection.call("thread/start", **thread._params)
+            thread.id = made["thread"]["id"]
+            # Codex stores nothing of a new thread until it has a name or a turn.
+            connection.call("thread/name/set", threadId=thread.id, name=task.title)
+            if task.fork_of:
+                thread.resume()
+            failure.pop_all()
+        return thread
+
+    @classmethod
+    def find(cls, servers: Servers, job: Job, settings: Settings, handle: str, first: str | None) -> "Thread":
+        """Join the thread on whichever server has it or can take it: a thread has one writer."""
+        held: Thread | None = None
+        refusal = Refused("thread/resume", "no server has the thread")
+        with ExitStack() as unused:
+            for connection in servers.connections(first):
+                with ExitStack() as mine:
+                    mine.callback(connection.close)
+                    thread = cls(connection, job, settings)
+                    thread.id = handle
+                    try:
+                        thread.resume()
+                    except Refused as error:
+                        refusal = error
+                        if "active writer" in error.message:
+                            held = thread
+                            unused.push(mine.pop_all())
+                    else:
+                        mine.pop_all()
+                        return thread
+            if held is None:
+                raise refusal
+            held.live = False
+            held._take(held.connection.call("thread/read", threadId=handle, includeTurns=True)["thread"])
+            unused.pop_all()
+        return held
+
+    def resume(self) -> None:
+        """Subscribe, and read the history afresh."""
+        status = self.connection.call("thread/read", threadId=self.id)["thread"]["status"]["type"]
+        # Settings would make Codex reload a thread that looks idle, even one whose turn is just beginning.
+        params = self._params if status == "notLoaded" else {}
+        self.catch_up()
+        self._take(self._load("thread/resume", self.id, **params)["thread"])
+        # The tokens spent so far follow that reply as a notification, and come before this one.
+        self.connection.call("thread/resume", threadId=self.id, excludeTurns=True)
+        self.catch_up()
+
+    def reload(self, mark: str) -> bool:
+        """Have the server load the thread anew from disk, and say whether it did.
+
+        It does so only while the thread is idle and has no subscriber. Whoever sends a prompt is a subscriber
+        until the server has dealt with all that their connection carried. So after a reload no request is on
+        its way, and the history is whole. `mark` is a path by which to know the new settings; the next turn
+        replaces it.
+        """
+        self.connection.call("thread/unsubscribe", threadId=self.id)
+        params = self._params | {"runtimeWorkspaceRoots": [mark]}
+        roots = self._load("thread/resume", self.id, excludeTurns=True, **params)["runtimeWorkspaceRoots"]
+        self.resume()
+        return roots == [mark]
+
+    def catch_up(self) -> None:
+        while self.wait(0):
+            pass
+
+    def wait(self, seconds: float | None) -> bool:
+        """Take in one message, and say whether one came."""
+        message = self.connection.listen(seconds)
+        if message is None:
+            return False
+        params: JsonObject = message.get("params") or {}
+        if message.get("method") == "account/rateLimits/updated":
+            self.limits = params["rateLimits"]
+        # A shared daemon also tells of other people's threads. Their questions are not ours to answer.
+        elif params.get("threadId") == self.id:
+            if "id" in message:
+                self.connection.deny(message)
+            else:
+                self._hear(message["method"], params)
+        return True
+
+    def turn(self, turn_id: str) -> Turn:
+        return self.turns.setdefault(turn_id, Turn(turn_id))
+
+    def interrupt(self, thread_id: str, turn_id: str) -> None:
+        # Refused if the turn has just ended, or has not quite begun. The caller looks again.
+        with suppress(Refused):
+            self.connection.call("turn/interrupt", threadId=thread_id, turnId=turn_id)
+
+    def quieten(self) -> bool:
+        """Stop what outlives a turn, sub-agents and background terminals, and say whether there was none."""
+        call = self.connection.call
+        quiet = True
+        loaded = [self.id]
+        if any(turn.kinds & SUB_AGENT_ITEMS for turn in self.turns.values()):
+            for child in self._descendants():
+                if child["status"]["type"] == "notLoaded":
+                    continue
+                loaded.append(child["id"])
+                if child["status"]["type"] == "active":
+                    quiet = False
+                    for turn in call("thread/turns/list", threadId=child["id"], limit=1)["data"]:
+                        self.interrupt(child["id"], turn["id"])
+        for thread_id in loaded:
+            if call("thread/backgroundTerminals/list", threadId=thread_id)["data"]:
+                quiet = False
+                call("thread/backgroundTerminals/clean", threadId=thread_id)
+        return quiet
+
+    def _descendants(self) -> list[JsonObject]:
+        page = self.connection.call("thread/list", ancestorThreadId=self.id)
+        found: list[JsonObject] = page["data"]
+        while page.get("nextCursor"):
+            page = self.connection.call("thread/list", ancestorThreadId=self.id, cursor=page["nextCursor"])
+            found += page["data"]
+        return found
+
+    def _load(self, method: str, thread_id: str, **params: Json) -> JsonObject:
+        try:
+            return self.connection.call(method, threadId=thread_id, **params)
+        except Refused as error:
+            if "is archived" not in error.message:
+                raise
+        self.connection.call("thread/unarchive", threadId=thread_id)
+        return self.connection.call(method, threadId=thread_id, **params)
+
+    def _take(self, history: JsonObject) -> None:
+        self.turns = {}
+        for told in history["turns"]:
+            self.turn(told["id"]).update(told)
+
+    def _hear(self, method: str, params: JsonObject) -> None:
+        match method:
+            case "turn/started":
+                self.turn(params["turn"]["id"])
+            case "turn/completed":
+                turn = self.turn(params["turn"]["id"])
+                turn.update(params["turn"])
+                turn.finished = True
+            case "item/started" | "item/completed":
+                self.turn(params["turnId"]).add(params["item"], complete=method == "item/completed")
+            case "error" if params.get("willRetry"):
+                self.turn(params["turnId"]).news.append(({"type": "retry", **params["error"]}, True))
+            case "thread/tokenUsage/updated":
+                self.spent = msgspec.convert(params["tokenUsage"]["total"], Usage)
+            case _:
+                pass

@@ -1,0 +1,88 @@
+"""What an agent says and does in a turn: the attempt's log, and the lines of activity."""
+
+import json
+from contextlib import suppress
+
+from graphx.adapters.host.codex.journal import Journal, append
+from graphx.adapters.host.codex.thread import Turn
+from graphx.protocol.execution import OnActivity
+from graphx.protocol.values import JsonObject
+
+_ACTIVITY_CHARACTERS = 160
+
+
+class Transcript:
+    """The journal remembers what has been logged, so a later host adds only what the log lacks."""
+
+    def __init__(self, log: str, journal: Journal, on_activity: OnActivity) -> None:
+        self._log = log
+        self._journal = journal
+        self._on_activity = on_activity
+        self._logged: set[str] | None = None
+
+    def write(self, label: str, text: str) -> None:
+        # A full disk must not cost the result of a turn.
+        with suppress(OSError):
+            append(self._log, f"[{label}] {text.rstrip()}\n")
+
+    def take(self, turn: Turn) -> None:
+        news, turn.news = turn.news, []
+        for item, complete in news:
+            if (opening := _opening(item, complete)) and self._is_new(f"began {item.get('id', item)}"):
+                self.write(*opening)
+                self._show(*opening)
+            if complete and (result := _result(item)) and self._is_new(f"ended {item['id']}"):
+                self.write(*result)
+
+    def _is_new(self, entry: str) -> bool:
+        if self._logged is None:
+            self._logged = self._journal.notes()
+        if entry in self._logged:
+            return False
+        self._logged.add(entry)
+        with suppress(OSError):
+            self._journal.note(entry)
+        return True
+
+    def _show(self, label: str, text: str) -> None:
+        line = text if label == "agent" else f"{label}: {text}"
+        start = line.strip()[:_ACTIVITY_CHARACTERS]
+        self._on_activity(" ".join("".join(one if one.isprintable() else " " for one in start).split()))
+
+
+def _opening(item: JsonObject, complete: bool) -> tuple[str, str] | None:
+    match item["type"]:
+        case "agentMessage" if complete and item["text"].strip():
+            return "agent", item["text"]
+        case "reasoning" if complete and item.get("summary"):
+            return "thinking", "\n".join(item["summary"])
+        case "commandExecution":
+            return "command", item["command"]
+        case "fileChange":
+            return "edit", ", ".join(change["path"] for change in item["changes"])
+        case "mcpToolCall":
+            return (
+                "tool",
+                f"{item['server']}.{item['tool']} {json.dumps(item['arguments'], ensure_ascii=False)}",
+            )
+        case "webSearch" if complete:
+            return "search", item["query"]
+        case "subAgentActivity":
+            return "sub-agent", f"{item['agentPath']} {item['kind']}"
+        case "retry":
+            return "retry", item["message"]
+        case _:
+            return None
+
+
+def _result(item: JsonObject) -> tuple[str, str] | None:
+    match item["type"]:
+        case "commandExecution":
+            code = item.get("exitCode")
+            return item["status"] if code is None else f"exit {code}", item.get("aggregatedOutput") or ""
+        case "fileChange":
+            return item["status"], "\n".join(change["diff"] for change in item["changes"])
+        case "mcpToolCall":
+            return item["status"], json.dumps(item.get("error") or item.get("result"), ensure_ascii=False)
+        case _:
+            return None
