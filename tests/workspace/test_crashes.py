@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -156,7 +157,7 @@ def test_checkout_killed_at_any_step_is_redone(bench):
         assert not (repo / ".git/worktrees").exists()
         if not was_killed:
             break
-    assert nth > 4
+    assert nth >= 4
 
 
 def test_measure_and_restore_killed_at_any_write_lose_nothing(bench):
@@ -173,3 +174,19 @@ def test_measure_and_restore_killed_at_any_write_lose_nothing(bench):
         if not was_killed:
             break
     assert nth > 5
+
+
+def test_merge_that_runs_out_of_room_is_undone(bench):
+    repo = bench.repository({"a": "1", "z": "1"})
+    work = bench.checkout(repo)
+    write_files(work, {"a": "2", "new/large": b"\0" * 900_000, "z": "2"})
+    job, files = bench.merge_job(repo, work), on_disk(repo)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def merge():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+        assert "File too large" in execute(MergeExecutor(bench.workspaces), job).failure.message
+
+    assert not killed(merge, 0)
+    assert on_disk(repo) == files
+    assert not (repo / "new").exists()

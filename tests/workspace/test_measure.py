@@ -210,7 +210,7 @@ def test_second_process_confirms_only_folders_that_are_unchanged(bench, monkeypa
     write_files(root, {"d0/0": "1", "d5/11": "1"})
     second = bench.measure(root)
     assert bench.workspaces.changed(bench.place(root), first.tree, second.tree) == ["d0/0", "d5/11"]
-    assert checked_here == [b"0/1", b"2/3", b"4/5", b"6/7", b"10/11"]
+    assert checked_here == [b"", b"0/1", b"2/3", b"4/5", b"6/7", b"10/11"]
 
 
 def test_threads_and_processes_agree(bench):

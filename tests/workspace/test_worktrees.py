@@ -160,3 +160,26 @@ def test_removing_the_runs_own_workspace_is_refused(bench):
         bench.workspaces.remove_worktree(bench.place(repo))
     assert raised.value.code == "not_a_worktree"
     assert (repo / "README.md").exists()
+
+
+@pytest.mark.parametrize("setup", ["sha256", "split index", "sparse", "shallow"])
+def test_unusual_repositories_are_checked_out_and_merged_with_a_commit(bench, setup):
+    repo = bench.folder / "repo"
+    write_files(repo, {"out/x": "x", **{f"in/{n}": str(n) for n in range(120)}})
+    git(repo, "init", "--quiet", "--object-format=" + ("sha256" if setup == "sha256" else "sha1"))
+    git(repo, "add", "--all")
+    git(repo, "commit", "--quiet", "--message=Start")
+    if setup == "split index":
+        git(repo, "config", "core.splitIndex", "true")
+        git(repo, "update-index", "--split-index")
+    elif setup == "sparse":
+        git(repo, "sparse-checkout", "set", "--sparse-index", "in")
+    elif setup == "shallow":
+        git(bench.folder, "clone", "--quiet", "--depth=1", repo.as_uri(), "clone")
+        repo = bench.folder / "clone"
+    work = bench.checkout(repo)
+    assert (on_disk(work), git(work, "status", "--short")) == (on_disk(repo), "")
+    write_files(work, {"in/1": "edited"})
+    assert bench.merge(repo, work, commit="M")["files"] == ["in/1"]
+    assert git(repo, "show", "--format=", "--name-status") == "M\tin/1\n"
+    assert git(repo, "status", "--short") == ""

@@ -228,7 +228,7 @@ class Committer:
         entries = {path: as_file(self._trees.at(snapshot, path)) for path in (*paths, *attributes)}
         work_tree = self._trees.objects.scratch()
         files = {path: Change(None, entry) for path, entry in entries.items() if entry}
-        Files(self._trees.objects, work_tree).apply(Difference(files, {}), durable=False)
+        Files(self._trees.objects, work_tree).apply(Difference(files, {}), durable=False, fresh=True)
         git = self._with_head_as_index(self._repository.head(), work_tree)
         for options, present in ((["--force-remove"], False), (["--add", "--replace"], True)):
             if chosen := b"".join(path + b"\0" for path in paths if (path in files) == present):

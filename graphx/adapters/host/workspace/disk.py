@@ -4,6 +4,7 @@ import fcntl
 import os
 from collections.abc import Generator
 from contextlib import contextmanager
+from typing import IO
 
 from graphx.protocol.errors import GraphXError
 
@@ -20,6 +21,12 @@ def read_if_present(path: bytes, flags: int = 0) -> bytes:
             return file.read() or b""
     except OSError:
         return b""
+
+
+def chunks(file: IO[bytes], size: int) -> Generator[bytes]:
+    while size and (chunk := file.read(min(size, CHUNK))):
+        size -= len(chunk)
+        yield chunk
 
 
 def sync(path: bytes, *, device: bool = False) -> None:

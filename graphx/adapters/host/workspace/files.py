@@ -14,6 +14,11 @@ from graphx.adapters.host.workspace.trees import Difference, Entry
 _SYNC_EACH = 256
 
 
+def _discard(path: bytes) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
 class Files:
     """The files under `root` at one moment: make another after anyone else may have written."""
 
@@ -72,8 +77,11 @@ class Files:
                     return inner
         return None
 
-    def apply(self, difference: Difference, *, durable: bool = True) -> None:
-        """Make the new side of `difference` true. Safe to repeat after a crash."""
+    def apply(self, difference: Difference, *, durable: bool = True, fresh: bool = False) -> None:
+        """Make the new side of `difference` true.
+
+        Safe to repeat after a crash, unless `fresh`: that is for a new folder which nobody reads yet.
+        """
         files, folders = difference
         written = {path: new for path, (_, new) in sorted(files.items()) if new}
         touched = sorted({b"", *folders}.union(*map(parents, [*files, *folders])))
@@ -89,9 +97,13 @@ class Files:
                     with suppress(OSError):
                         os.rmdir(self._root + path)
             self._real_folders = {b""}
+            self._objects.read_ahead(entry.oid for entry in written.values())
             for path, entry in written.items():
                 self._make_folder(path.rpartition(b"/")[0], modes)
-                self._write(path, entry, sync_each)
+                if fresh:
+                    self._create(self._root + path, entry, sync_each)
+                else:
+                    self._replace(self._root + path, entry, sync_each)
         if sync_each:
             for path in touched:
                 if not path or self.is_folder(path):
@@ -126,22 +138,19 @@ class Files:
                 os.mkdir(self._root + path, modes.get(path, 0o777) & 0o777 | stat.S_IRWXU)
             self._real_folders.add(path)
 
-    def _write(self, path: bytes, entry: Entry, durable: bool) -> None:
-        target = self._root + path
-        partial = target[: target.rindex(b"/") + 1] + PARTIAL
+    def _replace(self, target: bytes, entry: Entry, durable: bool) -> None:
+        partial = os.path.join(os.path.dirname(target), PARTIAL)
+        _discard(partial)
         try:
             self._create(partial, entry, durable)
-        except FileExistsError:
-            os.unlink(partial)
-            self._create(partial, entry, durable)
-        try:
+            if os.path.isdir(target) and not os.path.islink(target):
+                for folder, _, _ in os.walk(target, topdown=False):
+                    _discard(folder + b"/" + PARTIAL)
+                    os.rmdir(folder)
             os.replace(partial, target)
-        except IsADirectoryError:
-            for folder, _, names in os.walk(target, topdown=False):
-                if PARTIAL in names:
-                    os.unlink(folder + b"/" + PARTIAL)
-                os.rmdir(folder)
-            os.replace(partial, target)
+        except Exception:
+            _discard(partial)
+            raise
 
     def _create(self, path: bytes, entry: Entry, durable: bool) -> None:
         if stat.S_ISLNK(entry.mode):

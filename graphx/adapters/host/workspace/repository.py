@@ -2,11 +2,12 @@
 
 import os
 import time
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from graphx.adapters.host.workspace.disk import parents, read_if_present
+from graphx.adapters.host.workspace.disk import read_if_present
 from graphx.adapters.host.workspace.git import Git, fields
 from graphx.adapters.host.workspace.stamps import UNSURE, stamp_of
 
@@ -41,6 +42,27 @@ class Head(NamedTuple):
 class Settings(NamedTuple):
     excludes_file: bytes
     ignore_case: bool
+
+
+class Tracked:
+    """The paths in an index and the directories above them. Git's sorted listing is searched as it is."""
+
+    def __init__(self, listing: bytes, ignore_case: bool) -> None:
+        self._ignore_case = ignore_case
+        self._listing = b"\0".join([*sorted(fields(listing.lower())), b""]) if ignore_case else listing
+
+    def __contains__(self, path: bytes) -> bool:
+        path = path.lower() if self._ignore_case else path
+        return self._has_prefix(path + b"\0") or self._has_prefix(path + b"/")
+
+    def _has_prefix(self, prefix: bytes) -> bool:
+        listing = self._listing
+
+        def line_at(offset: int) -> bytes:
+            start = listing.rfind(b"\0", 0, offset) + 1
+            return listing[start : listing.index(b"\0", start) + 1]
+
+        return listing.startswith(prefix, bisect_left(range(len(listing)), prefix, key=line_at))
 
 
 class Repository:
@@ -99,12 +121,9 @@ class Repository:
         ignore_case = values[b"core.ignorecase"].lower() not in (b"false", b"no", b"off", b"0", b"")
         return Settings(excludes_file, ignore_case), list(sources)
 
-    def _tracked(self) -> tuple[frozenset[bytes], list[bytes]]:
-        """The paths in the index and the directories above them, in lower case if git ignores case."""
+    def _tracked(self) -> tuple[Tracked, list[bytes]]:
         listing = self.git("ls-files", "-z") if self.is_git else b""
-        paths = set(fields(listing.lower() if self.settings().ignore_case else listing))
-        folders = {path.rpartition(b"/")[0] for path in paths} - {b""}
-        return frozenset(paths.union(folders, *map(parents, folders))), [self.index, self.common + b"/config"]
+        return Tracked(listing, self.settings().ignore_case), [self.index, self.common + b"/config"]
 
 
 def git_directory(root: bytes) -> bytes | None:

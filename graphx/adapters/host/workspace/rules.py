@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from graphx.adapters.host.workspace.disk import PARTIAL, read_if_present
 from graphx.adapters.host.workspace.patterns import patterns
-from graphx.adapters.host.workspace.repository import Repository, repository_at
+from graphx.adapters.host.workspace.repository import Repository, Tracked, repository_at
 from graphx.adapters.host.workspace.stamps import stamp_of
 
 # Left out wherever they are, unless git tracks them.
@@ -28,13 +28,12 @@ class Checkout:
         self.ignore_case = settings.ignore_case
         self.excludes = repository.excludes(settings)
         self.index_stamp = stamp_of(repository.index)
-        self._tracked: frozenset[bytes] | None = None
+        self._tracked: Tracked | None = None
 
     def tracks(self, path: bytes) -> bool:
         if self._tracked is None:
             self._tracked = self.repository.tracked()
-        inner = path[len(self.prefix) :]
-        return (inner.lower() if self.ignore_case else inner) in self._tracked
+        return path[len(self.prefix) :] in self._tracked
 
 
 class Rules(NamedTuple):

@@ -114,7 +114,7 @@ class Scan:
     def folder(self, rules: Rules, prefix: bytes, known: Folder | None) -> Folder | None:
         """None if the directory has vanished."""
         known = known or _UNKNOWN
-        path = (rules.root + b"/" + prefix)[:-1] or b"/"
+        path = rules.root + b"/" + prefix[:-1]
         try:
             descriptor = os.open(path, _AS_FOLDER)
         except OSError as error:

@@ -105,14 +105,8 @@ class GitWorkspaces:
             return Revision(restore(Trees(objects), present.rules, present.tree, target).hex(), to.head)
 
     def remove_worktree(self, place: Place) -> None:
-        from graphx.adapters.host.workspace.checkouts import Checkouts
-
         with self.open(place, "remove the worktree") as objects:
-            Checkouts(objects, place, key_of(place.root)).remove()
-            with suppress(FileNotFoundError):
-                os.unlink(self._scan_file(objects, place))
-        with self._lock:
-            self._scans.pop(place, None)
+            self.remove_worktree_in(objects, place)
 
     def prune(self, origin: str, keep: Collection[str], older_than: float) -> int:
         store = self._store(origin)
@@ -159,6 +153,19 @@ class GitWorkspaces:
                 last.unsaved_cost = 0
         revision = Revision(folder.oid.hex(), str(rules.checkout.repository.head()))
         return Measured(revision, folder.oid, ignored, rules, scan.repositories)
+
+    def remove_worktree_in(self, objects: Objects, place: Place) -> None:
+        from graphx.adapters.host.workspace.checkouts import Checkouts
+
+        checkouts = Checkouts(objects, place, key_of(place.root))
+        # Someone may have worked in it since it was last measured. If it is broken, there is nothing to save.
+        with suppress(GraphXError):
+            self.survey(objects, place)
+        checkouts.remove()
+        with suppress(FileNotFoundError):
+            os.unlink(self._scan_file(objects, place))
+        with self._lock:
+            self._scans.pop(place, None)
 
     def _store(self, origin: str) -> Store:
         return Store(self._folder + b"/" + key_of(origin))

@@ -17,11 +17,11 @@ from collections.abc import Collection, Generator, Iterable
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from hashlib import sha1
-from subprocess import Popen
 from typing import IO
 
-from graphx.adapters.host.workspace.disk import CHUNK, locked, read_if_present, shown, sync
+from graphx.adapters.host.workspace.disk import CHUNK, chunks, locked, read_if_present, shown, sync
 from graphx.adapters.host.workspace.git import WITHOUT_USER_CONFIG, Git, fields
+from graphx.adapters.host.workspace.reader import Reader
 from graphx.protocol.errors import GraphXError
 
 BLOB, TREE = b"blob", b"tree"
@@ -38,12 +38,6 @@ def _header(kind: bytes, size: int) -> bytes:
 
 def _oid(kind: bytes, data: bytes) -> bytes:
     return sha1(_header(kind, len(data)) + data).digest()
-
-
-def _chunks(file: IO[bytes], size: int) -> Generator[bytes]:
-    while size and (chunk := file.read(min(size, CHUNK))):
-        size -= len(chunk)
-        yield chunk
 
 
 def _lists(marker: bytes) -> list[bytes]:
@@ -76,12 +70,12 @@ class Store:
         ):
             sync(folder)
 
-    def publish(self, path: bytes, chunks: Iterable[bytes], *, durable: bool = True) -> None:
+    def publish(self, path: bytes, content: Iterable[bytes], *, durable: bool = True) -> None:
         """Write a file that others may be writing too, whole or not at all."""
         descriptor, temporary = tempfile.mkstemp(dir=self.folder + b"/tmp")
         try:
             with open(descriptor, "wb") as file:
-                file.writelines(chunks)
+                file.writelines(content)
                 file.flush()
                 if durable:
                     os.fsync(descriptor)
@@ -140,15 +134,12 @@ class Objects:
         self._cleanup = cleanup
         self._new: dict[bytes, tuple[bytes, int, int]] = {}
         self._spooled = 0
+        self._reader = Reader(git, cleanup)
 
     @cached_property
     def _spool(self) -> IO[bytes]:
         folder = os.fsdecode(self.store.folder + b"/tmp")
         return self._cleanup.enter_context(tempfile.SpooledTemporaryFile(_SPOOL_MEMORY, dir=folder))
-
-    @cached_property
-    def _reader(self) -> Popen[bytes]:
-        return self._cleanup.enter_context(self.git.start("cat-file", "--batch"))
 
     def scratch(self) -> bytes:
         """A private directory that lasts while the store is open."""
@@ -168,10 +159,10 @@ class Objects:
         if size <= CHUNK:
             return self.add(file.readall())
         self._spool.seek(self._spooled)
-        size = sum(map(self._spool.write, _chunks(file, size)))
+        size = sum(map(self._spool.write, chunks(file, size)))
         self._spool.seek(self._spooled)
         digest = sha1(_header(BLOB, size))
-        for chunk in _chunks(self._spool, size):
+        for chunk in chunks(self._spool, size):
             digest.update(chunk)
         self._new[digest.digest()] = (BLOB, self._spooled, size)
         self._spooled += size
@@ -182,21 +173,12 @@ class Objects:
         if oid in self._new:
             _, offset, size = self._new[oid]
             self._spool.seek(offset)
-            yield from _chunks(self._spool, size)
-            return
-        requests, replies = self._reader.stdin, self._reader.stdout
-        assert requests and replies
-        requests.write(oid.hex().encode() + b"\n")
-        requests.flush()
-        header = replies.readline().split()
-        if len(header) == 3:
-            yield from _chunks(replies, int(header[2]))
-        if len(header) != 3 or replies.read(1) != b"\n":
-            raise GraphXError(
-                "snapshot_missing",
-                f"object {oid.hex()} in {shown(self.store.folder)} is missing or damaged; "
-                "move that folder away and start a new run",
-            )
+            return chunks(self._spool, size)
+        return self._reader.stream(oid)
+
+    def read_ahead(self, oids: Iterable[bytes]) -> None:
+        """Say which objects will be streamed next, in order."""
+        self._reader.expect([oid for oid in oids if oid not in self._new])
 
     def read(self, oid: bytes) -> bytes:
         return b"".join(self.stream(oid))

@@ -2,7 +2,6 @@
 
 import os
 import threading
-from contextlib import suppress
 
 from graphx.adapters.host.workspace.checkouts import Checkouts
 from graphx.adapters.host.workspace.disk import locked, shown, write_durably
@@ -74,10 +73,7 @@ class _Checkout(Execution):
         worktree = self._task.worktree
         checkouts = Checkouts(objects, worktree, key_of(worktree.root))
         with locked(self._finished + b".lock") as lock:
-            # Should an earlier attempt have left work here, it is saved before it goes.
-            with suppress(GraphXError):
-                self._workspaces.measure(worktree)
-            checkouts.remove()
+            self._workspaces.remove_worktree_in(objects, worktree)
             try:
                 self._fill(objects, checkouts, lock)
                 write_durably(self._finished, b"")
@@ -95,7 +91,7 @@ class _Checkout(Execution):
         trees = Trees(objects)
         files, folders = trees.compare(None, tree)
         readable = {path: change for path, change in files.items() if not is_unreadable(change.new)}
-        Files(objects, root).apply(Difference(readable, folders))
+        Files(objects, root).apply(Difference(readable, folders), fresh=True)
         extras = Extras(objects, source, root)
         extras.bring_ignore_files([b"", *folders])
         extras.bring_tracked()
