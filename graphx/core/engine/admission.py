@@ -11,7 +11,7 @@ from graphx.core.engine.jobs import source_of
 from graphx.core.engine.leases import AGENT_SLOT, Claim, Lease
 from graphx.core.engine.lifecycle import leave_queue
 from graphx.core.engine.records import Instance, Need
-from graphx.core.engine.state import CLOSING, RunState
+from graphx.core.engine.state import CLOSING, Line, RunState
 from graphx.protocol.statuses import LeaseMode
 
 _FREE = ("terminal", "approval", "worktree", "merge")
@@ -56,9 +56,10 @@ def admit(state: RunState) -> None:
     """Move all that may start to the agenda."""
     state.obstacles = []
     spent, held_back = _spent_budget(state), None
-    lines, closing = list(state.queues.values()), CLOSING in state.hosting.busy
+    lines: list[Line] = list(state.queues.values())
+    closing = CLOSING in state.hosting.busy
     while lines and not closing and len(state.executing) < state.run.memo.parallel:
-        line = lines[0] if len(lines) == 1 else min(lines, key=lambda each: next(iter(each.values()))[0])
+        line = min(lines, key=_turn_of_head)
         instance, (_, claims) = next(iter(line.items()))
         if spent and instance.kind not in _FREE:
             held_back = spent
@@ -71,6 +72,10 @@ def admit(state: RunState) -> None:
                 continue
         lines = [each for each in lines if each is not line]
     state.set_run_need(held_back)
+
+
+def _turn_of_head(line: Line) -> int:
+    return next(iter(line.values()))[0]
 
 
 def _acquire(state: RunState, instance: Instance, claims: list[Claim]) -> bool:

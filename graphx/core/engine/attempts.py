@@ -85,10 +85,10 @@ def bind(state: RunState, attempt: Attempt, handle: str, timeout: float | None =
     attempt.handle, attempt.memo.issued_at = handle, state.now
     timeout = timeout or _timeout(state, attempt)
     attempt.memo.deadline = timeout and state.now + timeout
-    if attempt.kind == "agent":
-        instance = state.instances[attempt.path]
-        instance.thread_id = handle
-        state.touch(instance)
+    instance = state.instances[attempt.path]
+    instance.thread_id = handle if attempt.kind == "agent" else None
+    instance.memo.acted = attempt.side_effect == "external"
+    state.touch(instance)
     state.move_attempt(attempt, "active", handle if attempt.kind == "agent" else None)
 
 

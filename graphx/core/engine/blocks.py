@@ -93,6 +93,8 @@ def _items(over: Json) -> list[Json]:
 
 def _width(state: RunState, asked: Json) -> int:
     memo = state.run.memo
+    if state.unbounded:
+        return limits.MAP_ITEMS
     if asked is None:
         return memo.parallel
     width = whole_number(asked, "maxParallel", 1, limits.PARALLEL)

@@ -60,6 +60,15 @@ class Check(Record, frozen=True):
     timeout: float
 
 
+class Edit(Record, frozen=True):
+    """What a node did to a workspace, from before its first attempt to after its last."""
+
+    root: str
+    before: str
+    after: str
+    at: float
+
+
 class Choice(Record, frozen=True):
     """A person's decision on an ambiguous or blocked node."""
 
@@ -114,6 +123,10 @@ class InstanceMemo(Memo):
     wake_at: float | None = None
     restore: Revision | None = None
     choice: Choice | None = None
+    # For a rerun: what it changed, whether it began an external effect, and the run that it was kept from.
+    edit: Edit | None = None
+    acted: bool = False
+    kept_from: str | None = None
     # A block: how many scopes it has opened. A worktree: its checkout.
     scopes: int = 0
     site: Site | None = None

@@ -21,6 +21,8 @@ from graphx.protocol.statuses import ATTEMPT_ENDED, RUN_ENDED, AttemptStatus, Le
 from graphx.protocol.values import Json, Record
 from graphx.protocol.workspace import Revision
 
+type Line = OrderedDict[Instance, tuple[int, list[Claim]]]
+
 # Stands in `Hosting.busy` for the order to close resources.
 CLOSING = "/"
 
@@ -93,9 +95,11 @@ class RunState:
         # Instances that may be able to take a step. Looking at one that cannot is harmless.
         self.agenda: deque[Instance] = deque()
         # Instances that wait to be admitted, with their turn and claims, in one line for each workspace.
-        self.queues: dict[str, OrderedDict[Instance, tuple[int, list[Claim]]]] = {}
+        self.queues: dict[str, Line] = {}
         self.queued: dict[Instance, str] = {}
         self.turns = 0
+        # For planning a rerun, in which nothing executes: every item of a map opens at once.
+        self.unbounded = False
         self.executing: set[Instance] = set()
         self.leased: set[str] = set()
         # Attempts whose read lease another run took while this one had no host.

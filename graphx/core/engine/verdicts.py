@@ -4,7 +4,7 @@ from graphx.core.engine import attempts, evidence
 from graphx.core.engine.jobs import source_of, task_of
 from graphx.core.engine.lifecycle import end, fail, settled_by, succeed
 from graphx.core.engine.messages import Ended
-from graphx.core.engine.records import Attempt, Instance, Need, Site
+from graphx.core.engine.records import Attempt, Edit, Instance, Need, Site
 from graphx.core.engine.results import Result, result_of, trespass
 from graphx.core.engine.retries import retry_after
 from graphx.core.engine.state import RunState, timestamp
@@ -62,6 +62,15 @@ def _account(state: RunState, attempt: Attempt, ended: Ended) -> None:
     if ended.after:
         attempt.after = ended.after
         state.observe(attempt.workspace, ended.after, explained=attempt.side_effect != "none")
+        instance, before = state.instances[attempt.path], attempt.before
+        if (
+            attempt.side_effect == "workspaceMutation"
+            and before
+            and (instance.memo.edit or before != ended.after)
+        ):
+            first = instance.memo.edit.before if instance.memo.edit else before.tree
+            instance.memo.edit = Edit(attempt.workspace, first, ended.after.tree, state.now)
+            state.touch(instance)
     if ended.usage != NO_USAGE:
         attempt.usage += ended.usage
         state.run.usage += ended.usage
