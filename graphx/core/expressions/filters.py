@@ -189,7 +189,7 @@ def _folded(keys: list[Json], case_sensitive: Json) -> list[Json]:
 def _ranks(keys: list[Json], case_sensitive: Json) -> Callable[[int], Json]:
     """The key by which the item at each place is ordered."""
     if len({"number" if is_number(key) else key.__class__ for key in keys}) > 1 or (
-        keys and not isinstance(keys[0], str | int | float | list)
+        keys and keys[0].__class__ in (dict, type(None))
     ):
         raise Refusal("the items have no order; they must be all numbers or all text, or name an `attribute`")
     if keys and keys[0].__class__ is list:

@@ -146,8 +146,8 @@ class Findings:
 
     def comparison(self, expr: t.Compare, left: Type, right: Type) -> None:
         fix = "compare values of one type; convert with `| int` or `| string`"
-        kinds = {frozenset(map(ty.family, side.kinds)) for side in (left, right)}
-        if kinds == {frozenset({"boolean"}), frozenset({"string"})}:
+        kinds = [set(left.kinds), set(right.kinds)]
+        if {"boolean"} in kinds and {"string"} in kinds:
             fix = "write `true` or `false`, with no quotes"
         elif {"null"} in kinds:
             fix = "it is never null; to see whether it has a value, write `is defined`"

@@ -50,9 +50,9 @@ def either(left: Facts, right: Facts) -> Facts:
 
 
 def only(type_: Type, kinds: Collection[str]) -> Type:
-    if type_.is_any or type_.kinds.issubset(kinds):
+    if type_.is_any or type_.kinds <= set(kinds):
         return type_
-    kept = type_.kinds.intersection(kinds)
+    kept = type_.kinds & set(kinds)
     values = tuple(value for kind in set(map(ty.family, kept)) for value in ty.choices(type_, kind))
     return _narrowed(type_, kinds=kept, values=values)
 
@@ -120,10 +120,10 @@ class Guards:
 
     def _split(self, facts: Facts, subject: t.Expr, kinds: Collection[str]) -> tuple[Facts, Facts]:
         type_ = self._type(subject)
-        rest = self._learn(facts, subject, only(type_, type_.kinds.difference(kinds)))
+        rest = self._learn(facts, subject, only(type_, type_.kinds - set(kinds)))
         if (fallback := _fallback(subject)) and KIND_OF[fallback[1].__class__] in kinds:
             inner = self._type(fallback[0])
-            rest = self._learn(rest, fallback[0], only(inner, inner.kinds.difference(kinds)), guarded=True)
+            rest = self._learn(rest, fallback[0], only(inner, inner.kinds - set(kinds)), guarded=True)
         return self._learn(facts, subject, only(type_, kinds)), rest
 
     def _membership(self, facts: Facts, left: t.Expr, right: t.Expr) -> tuple[Facts, Facts]:

@@ -193,8 +193,8 @@ def _contains(meter: Meter, container: Json, value: Json) -> bool:
 
 
 _ARITHMETIC: dict[str, Callable[[Json, Json], Json]] = {
-    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "//": operator.floordiv,
-    "%": operator.mod, "**": operator.pow,
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": lambda a, b: a / b,
+    "//": lambda a, b: a // b, "%": operator.mod, "**": pow,
 }  # fmt: skip
 
 

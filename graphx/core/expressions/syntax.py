@@ -35,7 +35,6 @@ _NEAR_MISSES = [
         (r"[\u2018\u2019\u201c\u201d`]", "use straight quotes"),
         (r"\b(?:AND|OR|NOT|IN|IS)\b", "write it in lower case"),
         (r"\bcontains\b", "write `part in whole`"),
-        (r"\{\{", "remove the inner `{{ }}`: names are written bare inside an expression"),
     ]
 ]
 _OTHER_TAGS = {
@@ -70,8 +69,7 @@ def read(text: str, *, bare: bool) -> nodes.Expr | list[nodes.Node]:
 def _explained(text: str, offset: int, message: str, bare: bool) -> Unreadable:
     for pattern, fix in _NEAR_MISSES:
         for found in pattern.finditer(text, max(offset - 2, 0), offset + 12):
-            opens_tag = found[0] == "{{" and not bare and found.start() < offset
-            if found.start() <= offset < found.end() and not opens_tag:
+            if found.start() <= offset < found.end():
                 return Unreadable(found.start(), f"`{found[0]}` is not part of an expression", fix)
     if block := re.search(r"needs to be closed is '(\w+)'", message):
         return Unreadable(offset, f"a `{{% {block[1]} %}}` is not closed", f"add `{{% end{block[1]} %}}`")
@@ -101,6 +99,9 @@ def _tokens(text: str, bare: bool) -> Iterator[Token]:
         if previous == "block_begin" and kind == "name" and value not in _TAGS:
             fix = _OTHER_TAGS.get(value, f"use `if` or `for` or, {_AS_TEXT}")
             raise Unreadable(offset, f"`{{% {value[:40]} %}}` is not allowed", fix)
+        if previous == kind == "lbrace":
+            fix = "remove the inner `{{ }}`: names are written bare there"
+            raise Unreadable(offset - 1, "`{{` is inside an expression", fix)
         previous = kind
         yield Token(offset, kind, text[offset : offset + len(value)]) if kind == "data" else token
 
@@ -116,6 +117,8 @@ def _pieces(text: str, bare: bool) -> Iterator[tuple[int, str, str]]:
             end = offset + len(value)
             if kind in ("integer", "float") and len(value) > limits.INTEGER_BITS // 4:
                 raise Unreadable(offset, "the number is too long", "put it in quotes", "limit")
+            if kind in ("integer", "float") and not value.isascii():
+                raise Unreadable(offset, "this is not a number", "write it with the digits 0 to 9")
             if kind == "string":
                 # An unknown escape keeps its backslash, as in Python, but with no warning.
                 value = _ESCAPE.sub(lambda found: found[1] or "\\\\", text[offset:end])

@@ -1,6 +1,6 @@
 """The types of expressions. Their parts are made on demand, so they may be recursive or have 10,000 fields."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from functools import cache
 from typing import Final
 
@@ -20,7 +20,7 @@ class Type(Struct, frozen=True, eq=False):
     `kinds` are JSON Schema's type names, with "number" for those that are not integers, or only "any".
     """
 
-    kinds: frozenset[str]
+    kinds: Set[str]
     # An enum. If it has any text, no other text fits, and likewise for numbers.
     values: tuple[str | float, ...] = ()
     fields: "Mapping[str, Type]" = {}

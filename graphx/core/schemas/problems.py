@@ -70,7 +70,7 @@ def _at(pointer: str, problem: str) -> str:
 
 
 def _slips(part: Json) -> Iterator[str]:
-    if isinstance(part, str):
+    if part.__class__ is str:
         yield f"{excerpt(part)} is not a schema; write `{{type: {part if part in CLASSES else '...'}}}`"
     if part.__class__ is not dict:
         return

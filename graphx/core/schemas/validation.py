@@ -186,7 +186,7 @@ def _reason(error: Any) -> str:
     if keyword == "additionalProperties":
         return f"is not a field; {suggest(error.path[-1], error.schema.get('properties', ()), 'remove it')}"
     if keyword == "type":
-        wanted = " or ".join(NOUNS[name] for name in ([rule] if isinstance(rule, str) else rule))
+        wanted = " or ".join(NOUNS[name] for name in (rule if rule.__class__ is list else [rule]))
         return f"must be {wanted}, but is " + ("null" if value is None else f"{noun(value)}: {excerpt(value)}")
     if keyword is None:
         return "is not allowed by its schema"
