@@ -1,0 +1,28 @@
+"""`approve` and `reject`, which differ in one word."""
+
+import click
+
+from graphx.application.deciding import decide
+from graphx.application.inspecting import definition
+from graphx.core.engine.messages import Answer
+from graphx.interfaces.cli import options
+from graphx.interfaces.cli.following import detach_run
+
+
+def answer_command(name: str, description: str, epilog: str) -> click.Command:
+    @click.command(name, help=description, epilog=epilog)
+    @options.run_argument
+    @options.path_argument
+    @click.option("--note", default="", help="A remark, which later nodes can read.")
+    @options.input_option
+    @options.inputs_file_option
+    @options.json_option
+    def command(
+        run: str, path: str, note: str, assignments: tuple[str, ...], inputs_file: str | None, as_json: bool
+    ) -> None:
+        services = options.open_services()
+        fields = options.read_inputs(definition(services, run, path).output or (), assignments, inputs_file)
+        answer = Answer(path, name == "approve", options.checked_text(note, "--note"), fields)
+        detach_run(services, decide(services, run, answer), as_json)
+
+    return command

@@ -1,0 +1,8 @@
+from graphx.interfaces.cli.answering import answer_command
+from graphx.interfaces.cli.options import examples
+
+command = answer_command(
+    "approve",
+    "Say yes to the approval at PATH, and let the run go on detached.\n\n-i gives the fields that it asks for.",
+    examples("graphx approve 3f9a ship", "graphx approve 3f9a 'fix[2]/check' --note 'Looks right' -i tag=v2"),
+)

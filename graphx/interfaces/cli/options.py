@@ -1,0 +1,112 @@
+"""The arguments and options that commands share, and how each is read."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from graphx.interfaces.cli import completing
+from graphx.protocol.errors import GraphXError, InvalidWorkflow
+from graphx.protocol.values import Json, JsonObject
+
+if TYPE_CHECKING:
+    from graphx.adapters.files.workflows import Loaded
+    from graphx.application.services import Services
+    from graphx.core.ir import Field
+
+run_argument = click.argument("run", shell_complete=completing.runs)
+path_argument = click.argument("path", shell_complete=completing.paths)
+workflow_argument = click.argument("workflow", shell_complete=completing.workflows)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+detach_option = click.option("--detach", is_flag=True, help="Return at once, and let the run go on.")
+directory_option = click.option(
+    "-C",
+    "--directory",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True),
+    default=".",
+    metavar="DIR",
+    help="Act as if started in DIR.",
+)
+input_option = click.option(
+    "-i",
+    "--input",
+    "assignments",
+    multiple=True,
+    metavar="NAME=VALUE",
+    shell_complete=completing.inputs,
+    help="A value, read by its type. Lists and objects are JSON.",
+)
+inputs_file_option = click.option(
+    "--inputs",
+    "inputs_file",
+    type=click.Path(allow_dash=True, dir_okay=False),
+    help="A YAML or JSON file of values, or - for stdin. -i overrides it.",
+)
+
+
+def examples(*lines: str) -> str:
+    """An epilog for `--help`."""
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def open_services() -> "Services":
+    """They are closed when the command ends."""
+    from graphx import wiring
+
+    services = wiring.open_services()
+    click.get_current_context().call_on_close(services.store.close)
+    return services
+
+
+def load(workflow: str, directory: str) -> "Loaded":
+    """A path is tried from the shell's directory, then from `directory`. A name belongs to `directory`."""
+    from graphx.adapters.files.workflows import load_workflow
+
+    is_here = os.path.isfile(workflow) and not workflow.isidentifier()
+    return load_workflow(os.path.abspath(workflow) if is_here else workflow, directory)
+
+
+def read_inputs(fields: "Sequence[Field]", assignments: Sequence[str], file: str | None = None) -> JsonObject:
+    """The values of `--inputs` and `-i`. Whatever takes them still has to check them."""
+    from graphx.core.fields import coerce_text
+
+    values = _read_values(file) if file else {}
+    by_name = {field.name: field for field in fields}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not (name and equals):
+            raise GraphXError("invalid_input", f"-i {assignment:.80} is not a pair; write -i NAME=VALUE")
+        values[name] = coerce_text(by_name[name], text) if name in by_name else text
+    return values
+
+
+def _read_values(file: str) -> JsonObject:
+    from graphx.adapters.files.documents import read_document
+
+    try:
+        values = read_document("/dev/stdin" if file == "-" else file).data
+    except InvalidWorkflow as error:
+        raise GraphXError("invalid_input", error.message) from None
+    if values is not None and values.__class__ is not dict:
+        raise GraphXError("invalid_input", f"{file} is not a mapping; write one `name: value` for each input")
+    return dict(values or {})
+
+
+def checked_text(text: str, what: str) -> str:
+    """An argument can hold any bytes, and the store only text."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise GraphXError("invalid_input", f"{what} is not valid Unicode; encode it as UTF-8") from None
+    return text
+
+
+def read_object(text: str, what: str) -> JsonObject:
+    try:
+        return msgspec.json.decode(checked_text(text, what), type=dict[str, Json])
+    except (msgspec.MsgspecError, RecursionError) as error:
+        message = f"""{what} is not a JSON object ({error}); write it like '{{"name": "value"}}'"""
+        raise GraphXError("invalid_input", message) from None

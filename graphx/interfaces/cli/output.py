@@ -1,0 +1,114 @@
+"""Everything that the command line prints. Results go to stdout; progress, questions and errors to stderr."""
+
+import contextlib
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import msgspec
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
+
+# A line is pieces of text, each alone or with a rich style: ["run ", ("failed", "bold red")].
+type Line = list[str | tuple[str, str]]
+
+STDERR = 2
+_stdout = 1
+
+# Controls other than tab and newline, marks that reorder text, and bytes that were not UTF-8.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+
+
+class ClosedPipe(Exception):
+    """Whoever was reading has gone. Not an OSError, because click would turn that into exit code 1."""
+
+
+def harmless(text: str) -> str:
+    """Text that cannot control a terminal, with nothing hidden: an escape reads as `\\x1b`."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def readable(text: str) -> str:
+    """A program's output, harmless and without its colours and carriage returns."""
+    return harmless(_COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def one_line(text: str, most: int = 300) -> str:
+    line = " ".join(readable(text[: 4 * most]).split())
+    return line if len(line) <= most else f"{line[: most - 1]}…"
+
+
+def reserve_stdout() -> None:
+    """From here on only this module reaches stdout. Whatever else is printed goes to stderr."""
+    global _stdout
+    if _stdout == 1:
+        sys.stdout.flush()
+        _stdout = os.dup(1)
+        os.dup2(STDERR, 1)
+        sys.stdout = sys.stderr
+
+
+def is_terminal(descriptor: int | None = None) -> bool:
+    return os.isatty(descriptor or _stdout)
+
+
+def write(text: str, descriptor: int | None = None) -> None:
+    """Exactly this text, at once. Nothing is buffered, so nothing can fail later."""
+    data = memoryview(text.encode(errors="surrogateescape"))
+    try:
+        while data:
+            data = data[os.write(descriptor or _stdout, data) :]
+    except BrokenPipeError:
+        raise ClosedPipe from None
+
+
+def print_json(document: object) -> None:
+    """The one document of a `--json` command. It is ASCII, so it is harmless too."""
+    write(json.dumps(msgspec.to_builtins(document), indent=2 if is_terminal() else None) + "\n")
+
+
+def say(text: str) -> None:
+    write(harmless(text) + "\n")
+
+
+def note(text: str) -> None:
+    """A remark on stderr. Losing it must not stop a run."""
+    with contextlib.suppress(ClosedPipe, OSError):
+        write(harmless(text) + "\n", STDERR)
+
+
+def show(lines: Iterable[Line], descriptor: int | None = None) -> None:
+    """Styled in a terminal, and plain anywhere else. No line is broken, so commands can be pasted."""
+    if not is_terminal(descriptor):
+        texts = ("".join(each if isinstance(each, str) else each[0] for each in line) for line in lines)
+        write("".join(f"{harmless(text).rstrip()}\n" for text in texts), descriptor)
+        return
+    terminal = console()
+    with terminal.capture() as captured:
+        for line in lines:
+            terminal.print(styled(line), soft_wrap=True)
+    write(captured.get(), descriptor)
+
+
+def width(descriptor: int | None = None) -> int | None:
+    """How many columns the terminal has. A file or a pipe has no limit."""
+    return (os.get_terminal_size(descriptor or _stdout).columns or 80) if is_terminal(descriptor) else None
+
+
+def console() -> "Console":
+    from rich.console import Console
+
+    return Console(file=sys.__stderr__, force_terminal=True, highlight=False)
+
+
+def styled(line: Line) -> "Text":
+    from rich.text import Text
+
+    pieces = (harmless(each) if isinstance(each, str) else (harmless(each[0]), each[1]) for each in line)
+    return Text.assemble(*pieces, no_wrap=True, overflow="ellipsis")
