@@ -36,3 +36,6 @@ ACP_CANCEL_SECONDS = 3.0
 # Codex's own limit on one message, and how much of `files` is put into it.
 CODEX_PROMPT_CHARACTERS = 1024 * 1024
 CODEX_INLINE_BYTES = 256 * 1024
+# A workflow with its prompt files, agent sets and sub-workflows written out.
+WORKFLOW_CHARACTERS = 64 * MB
+BLOCK_DEPTH = 24

@@ -1,0 +1,1 @@
+"""Workflow, prompt and input files."""

@@ -1,0 +1,159 @@
+"""Finds workflows by path or name and compiles them. The parser and the compiler are imported on first use."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from graphx.adapters.files.documents import plain_text, read_text
+from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
+from graphx.protocol.limits import FILE_BYTES, MB
+from graphx.protocol.values import JsonObject, Record
+
+if TYPE_CHECKING:
+    from graphx.core import ir
+    from graphx.core.compiler.source import Document, Source
+
+TEMPLATES = Path(__file__).parents[2] / "templates"
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class Loaded(Struct, frozen=True):
+    workflow: "ir.Workflow"
+    # The real folder that `call` is relative to.
+    base: str
+    source: str | None
+
+
+class Listed(Record, frozen=True):
+    """A workflow that can be run by name. Load its `path` for its description and inputs."""
+
+    name: str
+    kind: Literal["project", "template"]
+    path: str
+
+
+def list_workflows(directory: str) -> list[Listed]:
+    """The project's workflows, nearest first, then the templates. A name stands for the first that has it."""
+    found: dict[str, Listed] = {}
+    for folder in (*_project_folders(Path(directory).resolve()), TEMPLATES):
+        kind = "template" if folder is TEMPLATES else "project"
+        for path in sorted(folder.glob("[!.]*")):
+            if path.suffix.lower() in _SUFFIXES and os.path.isfile(path):
+                found.setdefault(path.stem, Listed(path.stem, kind, str(path)))
+    return list(found.values())
+
+
+def load_workflow(reference: str, directory: str) -> Loaded:
+    """Compile a file (relative to `directory`), a workflow under `.graphx/workflows/`, or a template."""
+    try:
+        path = _find(reference, directory)
+        document = _parse(read_text(path), _shown(path, directory))
+    except InvalidWorkflow:
+        raise
+    except GraphXError as error:
+        raise _unreadable(reference, error) from None
+    real = os.path.realpath(path)
+    return _compile(document, directory, real)
+
+
+def load_text(text: str, directory: str) -> Loaded:
+    if len(text) > FILE_BYTES:
+        error = GraphXError("file_too_large", f"the text is larger than {FILE_BYTES // MB} MB; split it")
+        raise _unreadable("<text>", error)
+    return _compile(_parse(plain_text(text), "<text>"), directory, None)
+
+
+def load_data(data: JsonObject, directory: str) -> Loaded:
+    """Compile a workflow that was built in code. Its problems name a key path, as there are no lines."""
+    import json
+
+    from graphx.core.compiler.source import Document
+
+    try:
+        text = json.dumps(data, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        cause = (
+            f"the workflow is not JSON data: {error}; use only dicts, lists, text, numbers, booleans and None"
+        )
+        raise _unreadable("<data>", GraphXError("syntax", cause)) from None
+    # The round trip copies the data, turns tuples into lists and applies the limits of a file.
+    return _compile(Document("<data>", _parse(text, "<data>").data), directory, None)
+
+
+def _project_folders(directory: Path) -> list[Path]:
+    chain = [directory, *directory.parents]
+    top = next((depth for depth, folder in enumerate(chain) if os.path.exists(folder / ".git")), 0)
+    return [folder / ".graphx" / "workflows" for folder in chain[: top + 1]]
+
+
+def _find(reference: str, directory: str, names_from: str | None = None, but: str | None = None) -> str:
+    """`but` is the file that asks, so that a project's `review` can use the template of that name."""
+    path = os.path.join(directory, os.path.expanduser(reference.replace("\0", "")))
+    if os.path.isfile(path) and not (reference.isidentifier() and os.access(path, os.X_OK)):
+        return path
+    known = list_workflows(names_from or directory)
+    for entry in known:
+        if reference in (entry.name, os.path.basename(entry.path)) and os.path.realpath(entry.path) != but:
+            if entry.kind == "project" or reference == entry.name:
+                return entry.path
+    if reference.isidentifier() and os.path.isfile(template := TEMPLATES / f"{reference}.yaml"):
+        return str(template)
+    names = ", ".join(entry.name for entry in known)
+    fix = f"give the path of a file, or one of these names: {names}" if names else "give the path of a file"
+    raise GraphXError("unknown_workflow", f'there is no file, workflow or template "{reference:.200}"; {fix}')
+
+
+def _shown(path: str, directory: str) -> str:
+    relative = os.path.relpath(path, directory)
+    return os.path.normpath(path) if relative.startswith(os.pardir) else relative
+
+
+def _unreadable(file: str, error: GraphXError) -> InvalidWorkflow:
+    message, _, fix = error.message.rpartition("; ")
+    return InvalidWorkflow([Problem(file, 1, 1, error.code, message, fix)])
+
+
+def _parse(text: str, file: str) -> "Document":
+    from graphx.adapters.files.syntax import parse
+
+    return parse(text, file)
+
+
+def _compile(document: "Document", directory: str, source: str | None) -> Loaded:
+    from graphx.core.compiler.source import Source
+    from graphx.core.compiler.workflows import compile_workflow
+
+    base = os.path.dirname(source) if source else os.path.realpath(directory)
+    workflow = compile_workflow(Source(document, source or ""), _Files(base, directory))
+    return Loaded(workflow, base, source)
+
+
+class _Files:
+    """The compiler's reader."""
+
+    def __init__(self, base: str, directory: str) -> None:
+        self._base = base
+        self._directory = directory
+
+    def _folder(self, origin: "Source") -> str:
+        return os.path.dirname(origin.key) or self._base
+
+    def workflow(self, reference: str, origin: "Source") -> "Source":
+        from graphx.core.compiler.source import Source
+
+        path = os.path.realpath(_find(reference, self._folder(origin), self._directory, origin.key))
+        document = _parse(read_text(path), _shown(path, self._directory))
+        return Source(document, path, os.path.relpath(os.path.dirname(path), self._base))
+
+    def prompt(self, reference: str, origin: "Source") -> "Document":
+        from graphx.core.compiler.source import Document, Spot
+
+        path = os.path.join(self._folder(origin), reference)
+        shown = _shown(path, self._directory)
+        if not os.path.isfile(path):
+            fix = "give a path relative to the workflow file"
+            raise GraphXError("unreadable_file", f"there is no file {shown}; {fix}")
+        text = read_text(path)
+        return Document(shown, text, text, Spot(0))

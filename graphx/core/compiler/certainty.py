@@ -1,0 +1,105 @@
+"""Which nodes of a graph are certain to have run, given how the graph ended."""
+
+from collections.abc import Collection
+from enum import IntEnum
+from functools import cache
+
+from graphx.core import ir
+from graphx.core.compiler.drafts import Draft, Scope
+
+
+class Ending(IntEnum):
+    """The worst that may have happened to a node or a graph that ran."""
+
+    FAILED = 0
+    # It gave its verdict, either one. In a graph, only nodes with `onFailure: continue` may have failed.
+    JUDGED = 1
+    PASSED = 2
+
+
+def ending_in(graph: Ending, node: Draft) -> Ending:
+    """A node that ran, in a graph that ended so."""
+    if graph is Ending.JUDGED:
+        return Ending.PASSED if node.passes_or_halts else Ending.FAILED if node.continues else graph
+    return graph
+
+
+def body_ending(block: Draft, ending: Ending) -> Ending:
+    # A loop with an `until` can pass on a round that did not.
+    return min(ending, Ending.JUDGED) if "until" in block.keys else ending
+
+
+class Certainty:
+    """Each answer is worked out once for a whole graph, in one pass."""
+
+    def __init__(self) -> None:
+        self._never_off = cache(self._find_never_off)
+        self._never_stopped = cache(self._find_never_stopped)
+        self._first = cache(_runs_before_any_failure)
+
+    def ran(self, node: Draft, graph: Ending, passed: frozenset[Draft] = frozenset()) -> bool:
+        """`passed` are nodes of the same graph that are known to have passed."""
+        scope = node.scope
+        if node not in self._never_off(scope, passed):
+            return False
+        if graph is Ending.PASSED:
+            return True
+        if node not in self._never_stopped(scope, passed):
+            return False
+        return graph is Ending.JUDGED or node in self._first(scope)
+
+    def _find_never_off(self, scope: Scope, passed: frozenset[Draft]) -> set[Draft]:
+        if scope.is_machine:
+            return {node for node in scope.nodes.values() if scope.dominates(node.id, ir.END)}
+        found = set(passed)
+
+        def is_on(wait: ir.Wait) -> bool:
+            first, *inner = scope.follow(wait.path)
+            return first in found and all(each in self._never_off(each.scope, frozenset()) for each in inner)
+
+        for node in scope.order:
+            waits = [wait for wait in node.waits if wait.mode != "order"]
+            required = all(is_on(wait) for wait in waits if wait.mode in ("needs", "read"))
+            if (
+                "when" not in node.keys
+                and required
+                and (not waits or any(w.mode == "always" or is_on(w) for w in waits))
+            ):
+                found.add(node)
+        return found
+
+    def _find_never_stopped(self, scope: Scope, passed: frozenset[Draft]) -> Collection[Draft]:
+        if scope.is_machine:
+            return set(scope.nodes.values())
+        found = set(passed)
+
+        def lets_run(node: Draft, wait: ir.Wait) -> bool:
+            first, *inner = chain = scope.follow(wait.path)
+            if first not in found or any(block.continues for block in chain[:-1]):
+                return False
+            if not all(each in self._never_stopped(each.scope, frozenset()) for each in inner):
+                return False
+            last = chain[-1]
+            if last.passes_or_halts or last in passed:
+                return True
+            if wait.mode != "read" or last.id == node.keys.get("settles"):
+                return False
+            return wait.field is None or (not last.continues and last.kind not in ("approval", "workflow"))
+
+        for node in scope.order:
+            if all(wait.mode in ("always", "order") or lets_run(node, wait) for wait in node.waits):
+                found.add(node)
+        return found
+
+
+def _runs_before_any_failure(scope: Scope) -> set[Draft]:
+    """A failure stops all new work in its graph, except nodes with `always`."""
+    nodes = [node for node in scope.nodes.values() if node.kind != "terminal"]
+    if scope.is_machine:
+        return set()
+    fallible = [node for node in nodes if not node.continues]
+    if not fallible:
+        return set(nodes)
+    first = [node for node in nodes if not any(wait.path[0] in scope.nodes for wait in node.waits)]
+    found = {node for node in nodes if node.waits and all(wait.mode == "always" for wait in node.waits)}
+    return found.union(*(group for group in (first, fallible) if len(group) == 1))

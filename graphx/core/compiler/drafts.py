@@ -1,0 +1,191 @@
+"""A workflow while it is being compiled. Each pass fills in more of it."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from graphx.core import ir
+from graphx.core.compiler.problems import Place
+from graphx.core.expressions.parse import Parsed
+from graphx.core.expressions.tree import Expr
+from graphx.core.expressions.types import ANY, Type
+from graphx.protocol.values import JsonObject, SideEffect
+
+type NodePath = tuple[str, ...]
+# When an expression is evaluated: to decide on the node, as it starts, after a round, or after a machine's step.
+type Stage = Literal["when", "start", "until", "patch", "route"]
+
+CHECKS = ("verifier", "gate", "approval")
+BLOCKS = ("loop", "map", "worktree", "machine", "workflow")
+MUTATORS = ("agent", "command", "function")
+_VARIABLES = {"loop": ("round", "previous"), "machine": ("state",)}
+
+
+class Use(Struct, eq=False):
+    """One expression or template, and the JSON Schema that its value must fit."""
+
+    expr: Expr
+    # None for a list or mapping whose templates are uses of their own.
+    parsed: Parsed | None
+    place: Place
+    # The key that it belongs to, for messages.
+    name: str
+    schema: JsonObject
+    stage: Stage = "start"
+    bare: bool = False
+
+
+class Scope(Struct, eq=False):
+    """One graph: a workflow's top level, or the body of a block."""
+
+    owner: "Draft | None" = None
+    nodes: "dict[str, Draft]" = {}
+    # Its nodes, each after those that it waits for.
+    order: "list[Draft]" = []
+    # In a machine: for each node, an interval that holds the intervals of the nodes that it dominates.
+    dominance: dict[str, tuple[int, int]] = {}
+
+    @property
+    def is_machine(self) -> bool:
+        return self.owner is not None and self.owner.kind == "machine"
+
+    def outwards(self) -> "Iterator[Scope]":
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.owner.scope if scope.owner else None
+
+    def find(self, name: str) -> "Draft | None":
+        return next((scope.nodes[name] for scope in self.outwards() if name in scope.nodes), None)
+
+    def follow(self, path: Sequence[str | int]) -> "list[Draft]":
+        """The nodes that a dotted path leads through, as far as it names nodes."""
+        chain: list[Draft] = []
+        node = self.find(str(path[0]))
+        while node:
+            chain.append(node)
+            node = node.inner(path[len(chain)]) if len(chain) < len(path) else None
+        return chain
+
+    def variables(self) -> "dict[str, Draft | None]":
+        """The names that are not nodes, each with the innermost block that gives it."""
+        found: dict[str, Draft | None] = {"inputs": None}
+        for block in self.owner.outwards() if self.owner else ():
+            names = _VARIABLES.get(block.kind or "", ())
+            if block.kind == "map":
+                names = (
+                    block.keys.get("as", "item"),
+                    "index",
+                    *["previous"] * bool(block.keys.get("sequential")),
+                )
+            for name in names:
+                found.setdefault(name, block)
+        return found
+
+    def walk(self) -> "Iterator[Draft]":
+        for node in self.nodes.values():
+            yield node
+            if node.body:
+                yield from node.body.walk()
+
+    def dominates(self, first: str, second: str) -> bool:
+        outer, inner = self.dominance.get(first), self.dominance.get(second)
+        return outer is not None and inner is not None and outer[0] <= inner[0] <= outer[1]
+
+
+class Visible(Collection[str]):
+    """The names that a scope's expressions can read, without a copy of them."""
+
+    def __init__(self, scope: Scope, *, variables: bool = True) -> None:
+        self._layers: list[Collection[str]] = [each.nodes for each in scope.outwards()]
+        if variables:
+            self._layers.append(scope.variables())
+
+    def __contains__(self, name: object) -> bool:
+        return any(name in layer for layer in self._layers)
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for layer in self._layers for name in layer)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._layers))
+
+
+class Compiled(Struct, frozen=True, eq=False):
+    """A finished workflow, with what a `workflow` node needs to know of it."""
+
+    workflow: ir.Workflow
+    # Each terminal, with the type of its output.
+    terminals: "tuple[tuple[Draft, Type], ...]"
+    # With its own sub-workflows inlined: nodes, characters of text, and blocks inside blocks.
+    nodes: int
+    characters: int
+    depth: int
+
+
+class Draft(Struct, eq=False):
+    id: str
+    # None if the file gives no valid `type`.
+    kind: ir.Kind | None
+    place: Place
+    scope: Scope
+    # The keys that have a valid shape, and where those from `agents` were written.
+    keys: JsonObject = {}
+    inherited: dict[str, list[Place]] = {}
+    # False after a fault in its shape, so that what follows from that fault goes unreported.
+    sound: bool = True
+    body: Scope | None = None
+    used: Compiled | None = None
+
+    params: dict[str, Expr] = {}
+    uses: list[Use] = []
+    when: Expr | None = None
+    until: Expr | None = None
+    output: tuple[ir.Field, ...] | None = None
+    state: tuple[ir.Field, ...] = ()
+    patch: dict[str, Expr] = {}
+    routes: list[tuple[ir.Route, Place]] = []
+    router: str | None = None
+
+    # What it names in `needs`, `after`, `always` and `from`.
+    named: dict[NodePath, ir.WaitMode] = {}
+    waits: dict[ir.Wait, Place] = {}
+    # The type of a map's item.
+    item: Type = ANY
+
+    def at(self, key: str) -> Place:
+        return self.inherited[key][-1] if key in self.inherited else self.place / key
+
+    def outwards(self) -> "Iterator[Draft]":
+        """This node, then the blocks around it."""
+        node: Draft | None = self
+        while node:
+            yield node
+            node = node.scope.owner
+
+    def inner(self, name: str | int) -> "Draft | None":
+        """The node that `this.name` stands for. A map's nodes are reached through its `items`."""
+        return self.body.nodes.get(str(name)) if self.body and self.kind != "map" else None
+
+    def scope_of(self, stage: Stage) -> Scope:
+        return self.body if self.body and stage == "until" else self.scope
+
+    def beside(self, other: "Draft") -> "Draft | None":
+        """This node, or the block around it, that is in the same graph as `other`."""
+        return next((node for node in self.outwards() if node.scope is other.scope), None)
+
+    @property
+    def continues(self) -> bool:
+        return self.keys.get("onFailure") == "continue"
+
+    @property
+    def passes_or_halts(self) -> bool:
+        """Whether work goes on after it only if it passed."""
+        return not self.continues and self.kind not in CHECKS and self.kind not in BLOCKS
+
+    @property
+    def side_effect(self) -> SideEffect:
+        if self.kind in MUTATORS:
+            return self.keys.get("sideEffect", "workspaceMutation")
+        return "workspaceMutation" if self.kind == "merge" else "none"

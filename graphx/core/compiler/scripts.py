@@ -1,0 +1,36 @@
+"""A shell script is never a template, so that data cannot become code."""
+
+import re
+
+from graphx.core.compiler.drafts import Draft, Visible
+from graphx.core.compiler.problems import Problems
+
+_TAG = re.compile(r"\{[{%][^{}]*\}")
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
+# A name that is used as data. Go's templates write `.Id` and `index .Labels "a"`, which do not match.
+_READ = re.compile(r"(?<![\w.$])([^\W\d]\w*+)(?=\.\w|\[|\s*+(?:[-+*/|~}%=<>!,)\]]|(?:if|is|or|and|else)\b))")
+
+
+def check_script(script: str, node: Draft, problems: Problems) -> None:
+    if "{{" not in script and "{%" not in script:
+        return
+    visible = Visible(node.scope)
+    for tag in _TAG.finditer(script):
+        names = _READ.findall(_QUOTED.sub("", tag[0]))
+        if not any(name in visible and not _is_terminal(name, node) for name in names):
+            continue
+        template = " ".join(tag[0].split())[:80] + "}" * tag[0].startswith("{{")
+        if script.strip() == tag[0] + "}":
+            fix = f'write run: ["{template}"] for a list of arguments, or run: [sh, -c, "{template}"] for a script'
+        else:
+            fix = (
+                f'pass it through env, as in env: {{VALUE: "{template}"}} and "$VALUE", or write run as a list'
+            )
+        message = f"run is a shell script here, so {template} would not be filled in"
+        problems.add(node.at("run"), "template_in_script", message, fix, before=script[: tag.start()])
+        node.sound = False
+
+
+def _is_terminal(name: str, node: Draft) -> bool:
+    found = node.scope.find(name)
+    return found is not None and found.kind == "terminal"

@@ -1,0 +1,155 @@
+"""Checks a mapping against its model, and says what a near miss should have been."""
+
+import json
+from functools import cache
+from typing import cast
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from graphx.core.compiler.problems import Place, Problems, suggest
+from graphx.core.suggest import closest
+from graphx.protocol.values import Json, JsonObject
+from graphx.protocol.workflow import KINDS, Shape, Value
+
+# What other workflow languages call our keys, in lower case and without separators.
+_OTHER_NAMES = {
+    "needs": "dependson depends dependencies requires deps",
+    "when": "if condition",
+    "condition": "check expression expr test",
+    "run": "command cmd script shell args argv exec",
+    "nodes": "steps jobs tasks body stages do",
+    "type": "kind",
+    "output": "outputs outputschema schema returns",
+    "max": "maxrounds maxiterations maxattempts rounds times limit",
+    "over": "items foreach in for",
+    "with": "args arguments inputs input params",
+    "cwd": "workingdirectory workdir dir directory",
+    "env": "environment",
+    "prompt": "message instructions question task",
+    "retry": "retries maxattempts attempts",
+    "maxAttempts": "attempts max retries count",
+    "factor": "backoff multiplier",
+    "maxParallel": "concurrency parallel parallelism",
+    "onFailure": "continueonerror onerror allowfailure",
+    "timeout": "timeoutminutes timeoutseconds",
+    "outcome": "status result",
+    "inputs": "params parameters variables vars",
+    "uses": "workflow file",
+    "command": "shell script bash exec run cmd",
+    "verifier": "check test verify",
+    "terminal": "end finish exit",
+    "map": "foreach parallel fanout",
+    "approval": "human approve",
+    "workspaceMutation": "write mutation mutate workspace",
+    "none": "read readonly",
+}
+_EXPECTED = {
+    "string_type": "text",
+    "list_type": "a list",
+    "dict_type": "a mapping",
+    "bool_type": "true or false",
+}
+# An empty condition is a mistake that would otherwise let the node run.
+_NEVER_EMPTY = ("when", "until")
+
+
+def as_mapping(value: Json) -> JsonObject | None:
+    return cast(JsonObject, value) if isinstance(value, dict) else None
+
+
+def as_list(value: Json) -> list[Json] | None:
+    return cast(list[Json], value) if isinstance(value, list) else None
+
+
+def shown(value: Json) -> str:
+    if isinstance(value, dict | list):
+        return "a mapping" if isinstance(value, dict) else "a list"
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 60 else text[:59] + "…"
+
+
+@cache
+def keys_of(model: type[Shape]) -> dict[str, JsonObject | None]:
+    """A model's keys as they are written, each with its schema if it is evaluated."""
+    return {
+        field.alias or name: next((mark.schema for mark in field.metadata if isinstance(mark, Value)), None)
+        for name, field in model.model_fields.items()
+    }
+
+
+def meant(word: str, known: list[str]) -> str | None:
+    plain = word.lower().replace("_", "").replace("-", "")
+    return next((name for name in known if plain in _OTHER_NAMES.get(name, "").split()), closest(word, known))
+
+
+def correction(word: str, known: list[str]) -> str:
+    return suggest(meant(word, known) or word, known)
+
+
+def check_shape(
+    model: type[Shape], data: Json, place: Place, what: str, problems: Problems
+) -> tuple[JsonObject, bool]:
+    """The keys that can be used, and whether there was no fault. An empty key counts as left out."""
+    mapping = as_mapping(data)
+    if mapping is None:
+        problems.add(place, "wrong_type", f"{what} must be a mapping, not {shown(data)}", "write key: value")
+        return {}, False
+    known = keys_of(model)
+    keys = {
+        key: value
+        for key, value in mapping.items()
+        if value is not None or key in _NEVER_EMPTY or key not in known
+    }
+    try:
+        model.model_validate(keys)
+    except ValidationError as error:
+        faults = error.errors(include_url=False)
+    else:
+        return keys, True
+    misspelt = {meant(key, list(known)) for key in keys if key not in known}
+    for fault in faults:
+        key = str(fault["loc"][0])
+        if fault["type"] == "extra_forbidden":
+            problems.add(
+                place / key, "unknown_key", f'{what} has no key "{key:.60}"', _instead(key, model), key=True
+            )
+        elif fault["type"] != "missing":
+            _wrong_value(fault, place, problems)
+        elif key not in misspelt:
+            problems.add(place, "missing_key", f'{what} has no "{key}"', _addition(key), key=True)
+        keys.pop(key, None)
+    return keys, False
+
+
+def _addition(key: str) -> str:
+    return {"version": "add version: 1", "outcome": "add outcome: success or failure"}.get(key, f"add {key}")
+
+
+def _instead(key: str, model: type[Shape]) -> str:
+    known = list(keys_of(model))
+    kinds = [kind for kind, other in KINDS.items() if key in keys_of(other)]
+    if kinds and "type" in known and meant(key, known) in (None, "output", "nodes", "next", "max"):
+        return f"remove it; it is a key of {', '.join(kinds)}"
+    return correction(key, known)
+
+
+def _wrong_value(fault: ErrorDetails, place: Place, problems: Problems) -> None:
+    key, value = fault["loc"][0], fault["input"]
+    for step in fault["loc"]:
+        place /= step
+    name = key if len(fault["loc"]) == 1 else f"an entry of {key}"
+    if fault["type"] == "literal_error":
+        expected = str(fault.get("ctx", {})["expected"]).replace("'", "")
+        fix = correction(str(value), expected.replace(" or ", ", ").split(", "))
+        fix = "write version: 1" if key == "version" else fix
+    else:
+        expected = _EXPECTED.get(fault["type"], "another type")
+        fix = f"write {expected}"
+        if fault["type"] == "list_type" and isinstance(value, str):
+            fix = f"write {key}: [{value:.60}]"
+        elif key == "nodes":
+            fix = "write each node under its id, as in build: {type: command, run: make}"
+    if isinstance(value, str) and "{{" in value:
+        fix = f"write it out, as {key} cannot be a template"
+    problems.add(place, "wrong_type", f"{name} must be {expected}, not {shown(value)}", fix)

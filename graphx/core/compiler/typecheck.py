@@ -1,0 +1,117 @@
+"""The last pass: every expression is checked against what its node can see."""
+
+from collections.abc import Iterator
+
+from graphx.core import ir
+from graphx.core.compiler.certainty import Ending
+from graphx.core.compiler.drafts import Draft, Scope, Stage, Use
+from graphx.core.compiler.problems import Problems
+from graphx.core.compiler.views import Knowledge, View, field_types
+from graphx.core.expressions import types as ty
+from graphx.core.expressions.check import check
+from graphx.core.expressions.parse import Parsed
+from graphx.core.expressions.tree import And, Const, Expr, Not, path_of, references
+from graphx.core.expressions.types import Type
+from graphx.core.fields import check_fields
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.workflow import FLAG
+
+# A route knows that this many of those before it were not taken.
+_EARLIER_ROUTES = 8
+
+
+class TypeCheck:
+    def __init__(self, inputs: tuple[ir.Field, ...] | None, problems: Problems) -> None:
+        """`inputs` is None if they could not be read."""
+        self._knowledge = Knowledge(ty.ANY if inputs is None else ty.record(field_types(inputs)))
+        self._problems = problems
+
+    def check_graph(self, scope: Scope) -> None:
+        for node in scope.order:
+            if over := node.params.get("over"):
+                node.item = ty.present(self._type_of(over, node, "start").items)
+            if node.body:
+                self.check_graph(node.body)
+            self.check(node)
+
+    def check(self, node: Draft) -> None:
+        views: dict[Stage, View] = {}
+        for use in node.uses:
+            if use.stage not in views:
+                views[use.stage] = View(node, use.stage, self._knowledge, self._also_ran(node, use))
+            if use.parsed is None:
+                self._check_whole(use, node)
+                continue
+            is_condition = use.bare and use.schema is FLAG
+            expected = ty.from_schema(use.schema) if use.schema and not is_condition else None
+            assume = [*_conditions(node, use.stage), *_routes_not_taken(node, use)]
+            checked = check(
+                use.parsed, views[use.stage].names, assume=assume, condition=is_condition, expected=expected
+            )
+            for fault in checked.faults:
+                message = fault.message.replace("this key", use.name)
+                self._problems.add(
+                    use.place, fault.code, message, fault.fix, before=use.parsed.text[: fault.offset]
+                )
+
+    def output_of(self, terminal: Draft) -> Type:
+        """For a terminal of a workflow that another uses."""
+        output = self._type_of(terminal.params.get("output", Const({})), terminal, "start")
+        for name in {"passed", "error"}.intersection(output.fields):
+            message = f'"{name}" is a built-in field of the node that uses this workflow'
+            self._problems.add(
+                terminal.at("output") / name, "reserved_name", message, "choose another name", key=True
+            )
+        return output
+
+    def _type_of(self, expr: Expr, node: Draft, stage: Stage) -> Type:
+        names = View(node, stage, self._knowledge).names
+        return check(Parsed("", expr), names, assume=list(_conditions(node, stage))).type
+
+    def _check_whole(self, use: Use, node: Draft) -> None:
+        if isinstance(use.expr, Const):
+            try:
+                check_fields(
+                    [ir.Field(use.name, use.schema)], {use.name: use.expr.value}, "this value does not fit"
+                )
+            except GraphXError as error:
+                message, _, fix = " ".join(error.message.split()).partition("; ")
+                self._problems.add(use.place, "invalid_value", message, fix or "change the value or the field")
+            return
+        actual, wanted = self._type_of(use.expr, node, use.stage), ty.from_schema(use.schema)
+        if not ty.assignable(actual, wanted):
+            message = f"{use.name} is {ty.describe(actual)} that does not fit its field, which is {ty.describe(wanted)}"
+            self._problems.add(
+                use.place, "type_mismatch", message, "check its parts against the field's schema"
+            )
+
+    def _also_ran(self, loop: Draft, use: Use) -> frozenset[Draft]:
+        """In `until: tests.passed and review.approved`, the review ran if it needs only the tests."""
+        if use.stage != "until" or not loop.body or not isinstance(use.expr, And):
+            return frozenset()
+        nodes, passed, ran = loop.body.nodes, frozenset[Draft](), dict[Draft, bool]()
+        for operand in use.expr.operands:
+            for path in references(operand):
+                if node := nodes.get(str(path[0])):
+                    ran.setdefault(node, self._knowledge.certainty.ran(node, Ending.JUDGED, passed))
+            path = path_of(operand)
+            if path and path[1:] == ("passed",) and (node := nodes.get(str(path[0]))):
+                passed |= {node}
+        return frozenset(node for node in ran if ran[node])
+
+
+def _conditions(node: Draft, stage: Stage) -> Iterator[Expr]:
+    """The `when`s that held for the node to get this far, unless an inner block gives their names anew."""
+    for holder in reversed(list(node.outwards())):
+        if holder.when is not None and (holder is not node or stage != "when"):
+            ours, theirs = node.scope_of(stage).variables(), holder.scope.variables()
+            if all(ours.get(str(path[0])) is theirs.get(str(path[0])) for path in references(holder.when)):
+                yield holder.when
+
+
+def _routes_not_taken(node: Draft, use: Use) -> Iterator[Expr]:
+    for route, _ in node.routes[:_EARLIER_ROUTES] if use.stage == "route" else ():
+        if route.when is use.expr:
+            return
+        if route.when is not None:
+            yield Not(route.when)

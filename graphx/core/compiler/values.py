@@ -1,0 +1,168 @@
+"""From a key's value to its expression. Constants are checked here; templates are kept for the type check."""
+
+import json
+
+from graphx.core.compiler.drafts import Draft, Stage, Use
+from graphx.core.compiler.problems import Place, Problems
+from graphx.core.compiler.shapes import as_list, as_mapping, correction, shown
+from graphx.core.expressions import parse
+from graphx.core.expressions.tree import Const, Expr, ListOf, MappingOf, Text
+from graphx.core.fields import schema_problems
+from graphx.core.schemas.plain import CLASSES
+from graphx.protocol.durations import parse_duration
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.values import Json, JsonObject
+from graphx.protocol.workflow import FLAG, NAME, SCHEMA, TEXT
+
+ANYTHING: JsonObject = {}
+_WANTED = {
+    "string": "text", "integer": "a whole number", "number": "a number", "boolean": "true or false",
+    "array": "a list", "object": "a mapping",
+}  # fmt: skip
+
+
+def is_template(value: Json) -> bool:
+    return isinstance(value, str) and parse.is_template(value)
+
+
+def as_typed(value: Json, place: Place) -> Json:
+    """Where text is wanted, `0.10` and `true` are the text that was typed."""
+    if isinstance(value, str | list | dict):
+        return value
+    written = place.document.written(place.path)
+    return json.dumps(value) if written is None else written
+
+
+class Values:
+    """Reads the values of one node at one stage."""
+
+    def __init__(self, node: Draft, problems: Problems, stage: Stage = "start") -> None:
+        self._node = node
+        self._problems = problems
+        self._stage: Stage = stage
+
+    def expression(self, value: Json, place: Place, name: str, schema: JsonObject = FLAG) -> Expr | None:
+        """A bare expression, such as `when`."""
+        if isinstance(value, str) and value.strip():
+            return self._parse(value, place, name, schema, bare=True)
+        if isinstance(value, bool) and schema is FLAG:
+            return Const(value)
+        fix = "write one, such as tests.passed, or remove the key" if schema is FLAG else "write one, or a list"
+        self._problems.add(place, "wrong_type", f"{name} must be an expression, not {shown(value)}", fix)
+        return None
+
+    def value(self, value: Json, place: Place, name: str, schema: JsonObject, *, in_list: bool = False) -> Expr:
+        """Data that may hold templates. `schema` is one of those in the file's models."""
+        if is_template(value) and schema is not SCHEMA:
+            if schema is TEXT:
+                schema = ANYTHING
+            elif in_list and "string" in schema.get("type", ()):
+                schema = {"anyOf": [schema, {"type": "array", "items": schema}]}
+            return self._parse(value, place, name, schema, bare=False) or Const(value)
+        if schema is TEXT and name == "stdin":
+            schema = ANYTHING if isinstance(value, list | dict) else schema
+        if "string" in schema.get("type", ()) and "format" not in schema:
+            value = as_typed(value, place)
+        if not self._fits(value, place, name, schema):
+            self._node.sound = False
+        elif schema is SCHEMA:
+            for problem in schema_problems(value):
+                self._problems.add(place, "invalid_schema", *problem.rpartition("; ")[::2])
+        elif (items := as_list(value)) is not None:
+            return self._list(items, place, name, schema)
+        elif (mapping := as_mapping(value)) is not None:
+            return self._mapping(mapping, place, name, schema)
+        return Const(value)
+
+    def fitting(self, value: Json, place: Place, name: str, schema: JsonObject) -> Expr:
+        """Data that may hold templates, and that must fit a user's schema as a whole."""
+        if is_template(value):
+            return self._parse(value, place, name, schema, bare=False) or Const(value)
+        uses = len(self._node.uses)
+        expr = self.value(value, place, name, ANYTHING)
+        if not any(use.parsed and use.parsed.faults for use in self._node.uses[uses:]):
+            self._node.uses.append(Use(expr, None, place, name, schema, self._stage))
+        return expr
+
+    def _parse(self, text: str, place: Place, name: str, schema: JsonObject, *, bare: bool) -> Expr | None:
+        parsed = parse.parse_expression(text) if bare else parse.parse_template(text)
+        self._node.uses.append(Use(parsed.expr, parsed, place, name, schema, self._stage, bare))
+        self._node.sound &= not parsed.faults
+        return None if parsed.faults else parsed.expr
+
+    def _list(self, items: list[Json], place: Place, name: str, schema: JsonObject) -> Expr:
+        each = schema.get("items", ANYTHING)
+        parts = [
+            self.value(item, place / index, f"{name}[{index}]", each, in_list=True)
+            for index, item in enumerate(items)
+        ]
+        constants = [part.value for part in parts if isinstance(part, Const)]
+        return Const(constants) if len(constants) == len(parts) else ListOf(tuple(parts))
+
+    def _mapping(self, mapping: JsonObject, place: Place, name: str, schema: JsonObject) -> Expr:
+        known, others = schema.get("properties", {}), schema.get("additionalProperties", True)
+        entries: dict[str, Expr] = {}
+        for key, value in mapping.items():
+            if key not in known and others is False:
+                message = f'{name} has no key "{key:.60}"'
+                self._problems.add(place / key, "unknown_key", message, correction(key, list(known)), key=True)
+            elif key not in known or value is not None:
+                inner = known.get(key) or (ANYTHING if others is True else others)
+                entry = self.value(value, place / key, f"{name}.{key:.60}", inner)
+                entries[key] = Text((entry,)) if known.get(key) is TEXT and is_template(value) else entry
+        for key in schema.get("required", ()):
+            if key not in entries:
+                self._problems.add(place, "missing_key", f'{name} has no "{key}"', f"add {key}")
+        return mapping_of(entries)
+
+    def _fits(self, value: Json, place: Place, name: str, schema: JsonObject) -> bool:
+        fault = _wrong_kind(value, name, schema) or _out_of_range(value, schema) if schema else None
+        if fault:
+            wanted, fix = fault
+            self._problems.add(place, "invalid_value", f"{name} must be {wanted}, not {shown(value)}", fix)
+        return fault is None
+
+
+def mapping_of(entries: dict[str, Expr]) -> Expr:
+    constants = {key: entry.value for key, entry in entries.items() if isinstance(entry, Const)}
+    return Const(constants) if len(constants) == len(entries) else MappingOf(entries)
+
+
+def entries_of(expr: Expr | None) -> dict[str, Expr] | None:
+    """The entries of a mapping that was written out."""
+    if isinstance(expr, Const) and (mapping := as_mapping(expr.value)) is not None:
+        return {key: Const(value) for key, value in mapping.items()}
+    return expr.entries if isinstance(expr, MappingOf) else None
+
+
+def _wrong_kind(value: Json, name: str, schema: JsonObject) -> tuple[str, str] | None:
+    kinds: list[str] = as_list(schema["type"]) or [schema["type"]]
+    if any(value.__class__ in CLASSES[kind] for kind in kinds):
+        return None
+    wanted = "a duration" if "format" in schema else _WANTED[kinds[0]]
+    if kinds == ["array"] and not isinstance(value, dict):
+        return wanted, f"write [{shown(value)}]" + ", with one word in each entry" * (name == "command")
+    if name == "retry":
+        return wanted, f"write retry: {{maxAttempts: {value if isinstance(value, int) else 3}}}"
+    if schema is TEXT or schema is NAME:
+        return wanted, "put it in quotes"
+    return wanted, f"write {wanted}" + " without quotes" * (isinstance(value, str) and value[:1].isdigit())
+
+
+def _out_of_range(value: Json, schema: JsonObject) -> tuple[str, str] | None:
+    if "format" in schema:
+        try:
+            if parse_duration(value) > schema.get("exclusiveMinimum", -1):
+                return None
+        except GraphXError:
+            return "a duration", "write seconds, or text such as 90s, 30m or 1h"
+        return "more than zero", "write a longer time, or remove the key"
+    if "enum" in schema and value not in schema["enum"]:
+        return "one of " + ", ".join(schema["enum"]), correction(value, schema["enum"])
+    if isinstance(value, int | float):
+        least, most = schema.get("minimum", value), schema.get("maximum", value)
+        if not least <= value <= most:
+            return (f"at least {least}", "raise it") if value < least else (f"at most {most}", "lower it")
+    elif not value and (schema.get("minLength") or schema.get("minItems")):
+        return "filled in", "give it a value, or remove it"
+    return None

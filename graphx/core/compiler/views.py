@@ -1,0 +1,240 @@
+"""The types of the names that one node's expressions see. They depend on how the node waits."""
+
+from collections import ChainMap
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from graphx.core import ir
+from graphx.core.compiler.certainty import Certainty, Ending, body_ending, ending_in
+from graphx.core.compiler.drafts import BLOCKS, CHECKS, Compiled, Draft, Scope, Stage, Visible
+from graphx.core.expressions import types as ty
+from graphx.core.expressions.types import ANY, BOOLEAN, INTEGER, STRING, Lazy, Type
+
+_ERROR = ty.nullable(ty.record({"code": STRING, "message": STRING}))
+_USAGE = ty.record(dict.fromkeys(("inputTokens", "cachedInputTokens", "outputTokens", "totalTokens"), INTEGER))
+_TOOL_CALL = ty.record({"id": STRING, "name": STRING, "arguments": ANY})
+# A node's fields if it declares none.
+_FIELDS: dict[str | None, dict[str, Type]] = {
+    "agent": {"text": STRING},
+    "command": {"stdout": STRING},
+    "verifier": {
+        "exitCode": INTEGER,
+        "timedOut": BOOLEAN,
+        "log": STRING,
+        "logPath": STRING,
+        "revision": STRING,
+    },
+    "llm": {"text": STRING, "toolCalls": ty.array(_TOOL_CALL), "finishReason": STRING, "usage": _USAGE},
+    "merge": {"files": ty.array(STRING), "conflicts": ty.array(STRING)},
+}
+
+
+def field_types(fields: tuple[ir.Field, ...]) -> Mapping[str, Type]:
+    schemas = {field.name: field.schema for field in fields}
+    return Lazy(schemas, lambda name: ty.from_schema(schemas[name]))
+
+
+class Proof(Struct):
+    """What a node's waits prove of another node by the time it starts."""
+
+    ran: bool = False
+    # It passed, if it ran.
+    passed: bool = False
+    always: bool = False
+    fields: set[str] = set()
+
+
+def _proofs(node: Draft) -> dict[Draft, Proof]:
+    proofs: dict[Draft, Proof] = {}
+    for wait in (*node.waits, *(ir.Wait(path, mode) for path, mode in node.named.items())):
+        chain = node.scope.follow(wait.path)
+        for each in chain:
+            proofs.setdefault(each, Proof()).ran |= wait.mode in ("needs", "read")
+        last = proofs[chain[-1]]
+        last.passed |= wait.mode in ("needs", "after") and not chain[0].scope.is_machine
+        last.always |= wait.mode == "always"
+        last.fields.update([wait.field] if wait.field else [])
+    return proofs
+
+
+class Knowledge:
+    """What all the views of one workflow share."""
+
+    def __init__(self, inputs: Type) -> None:
+        self.inputs = inputs
+        self.certainty = Certainty()
+        self.proofs = cache(_proofs)
+        self.field_types = cache(lambda node: field_types(node.output or node.state))
+        self.sub_fields = cache(_outputs)
+        self.runs_always = cache(lambda node: any(wait.mode == "always" for wait in node.waits))
+
+
+class View:
+    """`also_ran` are nodes of a loop's body that its `until` reads only where they have run."""
+
+    def __init__(
+        self, reader: Draft, stage: Stage, knowledge: Knowledge, also_ran: frozenset[Draft] = frozenset()
+    ) -> None:
+        self._reader = reader
+        self._stage = stage
+        self._knowledge = knowledge
+        self._also_ran = also_ran
+        self._scope = reader.scope_of(stage)
+        self.names: Mapping[str, Type] = Lazy(Visible(self._scope), self._name)
+
+    def _name(self, name: str) -> Type:
+        variables = self._scope.variables()
+        if name in variables:
+            return self._variable(name, variables[name])
+        node = self._scope.find(name)
+        assert node
+        if node.scope is self._reader.body:
+            ran = node in self._also_ran or self._knowledge.certainty.ran(node, Ending.JUDGED)
+            return _maybe(self._value(node, ending_in(Ending.JUDGED, node), waited=False), ran)
+        step = self._reader.beside(node) or self._reader
+        return self._step(node, step) if node.scope.is_machine else self._awaited(node, step)
+
+    def _variable(self, name: str, block: Draft | None) -> Type:
+        if block is None:
+            return self._knowledge.inputs
+        match name:
+            case "round" | "index":
+                return INTEGER
+            case "state":
+                return ty.record(self._knowledge.field_types(block)) if block.sound else ANY
+            case "previous" if block.kind == "map":
+                return ty.optional(self._item(block, Ending.PASSED))
+            case "previous":
+                return ty.optional(ty.record(self._nodes(block, Ending.JUDGED, waited=False)))
+            case _:
+                return block.item
+
+    def _awaited(self, node: Draft, beside: Draft) -> Type:
+        proof = self._proof(node)
+        if node is beside or node.kind == "terminal":
+            return ANY
+        # Only a node with `always` starts after a failure in its graph, and no terminal does.
+        late = beside.kind != "terminal" and self._knowledge.runs_always(beside)
+        graph = Ending.FAILED if late else Ending.JUDGED
+        ending = Ending.PASSED if proof.passed else Ending.FAILED if proof.always else ending_in(graph, node)
+        ran = proof.ran or (proof.always and self._knowledge.certainty.ran(node, graph))
+        # A faulty wait was left out, and must not be reported again as a missing value.
+        return _maybe(self._value(node, ending, waited=True), ran or not self._knows(node))
+
+    def _step(self, node: Draft, step: Draft) -> Type:
+        """In a machine, a node has a value if every way to the reader leads through it."""
+        is_own = node is self._reader and self._stage in ("patch", "route")
+        ending = ending_in(Ending.JUDGED, node)
+        if is_own and self._stage == "patch":
+            ending = max(ending, Ending.JUDGED)
+        reached = step.id in step.scope.dominance
+        ran = is_own or not reached or (node is not step and node.scope.dominates(node.id, step.id))
+        return _maybe(self._value(node, ending, waited=False), ran)
+
+    def _knows(self, node: Draft) -> bool:
+        return any(node in self._knowledge.proofs(reader) for reader in self._reader.outwards())
+
+    def _proof(self, node: Draft) -> Proof:
+        proof = Proof()
+        for reader in self._reader.outwards():
+            if part := self._knowledge.proofs(reader).get(node):
+                proof = Proof(
+                    proof.ran or part.ran, proof.passed or part.passed, proof.always or part.always,
+                    proof.fields | part.fields if proof.fields else part.fields,
+                )  # fmt: skip
+        return proof
+
+    def _value(self, node: Draft, ending: Ending, *, waited: bool) -> Type:
+        """`waited` is false for a value that the reader's waits say nothing of, such as an earlier round's."""
+        if node.kind is None or (not node.sound and not node.output and not node.body) or _lacks_body(node):
+            return ANY
+        explained = node.kind not in CHECKS and node.kind not in BLOCKS
+        own = {"passed": BOOLEAN, "error": replace(_ERROR, on_failure=explained)}
+        proven = self._proof(node).fields if waited else set[str]()
+        if node.used:
+            return _record(self._used(node.used, ending, proven), own)
+        if node.body:
+            inner = {} if node.kind == "map" else self._nodes(node, body_ending(node, ending), waited=waited)
+            return _record(inner, self._block_fields(node, ending, proven), own)
+        fields = self._knowledge.field_types(node) if node.output else _FIELDS.get(node.kind, {})
+        if node.kind == "approval":
+            own["note"] = STRING
+        if ending >= (Ending.PASSED if node.kind == "approval" else Ending.JUDGED):
+            return _record(fields, own)
+        return _record(Lazy(fields, lambda name: _maybe(fields[name], name in proven, on_success=True)), own)
+
+    def _block_fields(self, block: Draft, ending: Ending, proven: set[str]) -> dict[str, Type]:
+        match block.kind:
+            case "loop":
+                return {"rounds": INTEGER}
+            case "machine":
+                return {"state": self._variable("state", block), "steps": INTEGER}
+            case "map":
+                return {"items": ty.array(lambda: self._item(block, ending))}
+            case _:
+                return {"path": _maybe(STRING, ending > Ending.FAILED or "path" in proven, on_success=True)}
+
+    def _item(self, block: Draft, ending: Ending) -> Type:
+        own = {"item": block.item, "passed": BOOLEAN, "error": _ERROR}
+        return _record(self._nodes(block, ending, waited=False), own)
+
+    def _nodes(self, block: Draft, graph: Ending, *, waited: bool) -> Mapping[str, Type]:
+        nodes, certainty = (block.body or Scope()).nodes, self._knowledge.certainty
+
+        def inner(name: str) -> Type:
+            node = nodes[name]
+            proof = self._proof(node) if waited else Proof()
+            value = self._value(node, Ending.PASSED if proof.passed else ending_in(graph, node), waited=waited)
+            # A block can fail before its body starts, but an item cannot.
+            opened = graph > Ending.FAILED or block.kind == "map"
+            ran = proof.ran or (opened and certainty.ran(node, graph))
+            return _maybe(value, ran, on_success=certainty.ran(node, body_ending(block, Ending.PASSED)))
+
+        return Lazy(nodes, inner)
+
+    def _used(self, used: Compiled, ending: Ending, proven: set[str]) -> Mapping[str, Type]:
+        fields = self._knowledge.sub_fields(used)
+
+        def field(name: str) -> Type:
+            type_, on_success, on_failure = fields[name]
+            ran = on_success and (
+                ending is Ending.PASSED or name in proven or (ending is Ending.JUDGED and on_failure)
+            )
+            return _maybe(type_, ran, on_success=on_success)
+
+        return Lazy(fields, field)
+
+
+def _outputs(used: Compiled) -> dict[str, tuple[Type, bool, bool]]:
+    """Each output's type, and whether every success terminal has it, and every failure terminal."""
+    by_name: dict[str, list[tuple[Draft, Type]]] = {}
+    for terminal, output in used.terminals:
+        for name, type_ in output.fields.items():
+            by_name.setdefault(name, []).append((terminal, type_))
+    successes = sum(terminal.keys.get("outcome") == "success" for terminal, _ in used.terminals)
+    outputs: dict[str, tuple[Type, bool, bool]] = {}
+    for name, found in by_name.items():
+        sure = [terminal.keys.get("outcome") == "success" for terminal, type_ in found if not type_.optional]
+        type_ = ty.present(ty.union(type_ for _, type_ in found))
+        outputs[name] = (
+            type_,
+            sure.count(True) == successes,
+            sure.count(False) == len(used.terminals) - successes,
+        )
+    return outputs
+
+
+def _lacks_body(node: Draft) -> bool:
+    return node.kind in BLOCKS and not node.body and not node.used
+
+
+def _maybe(type_: Type, present: bool, *, on_success: bool = False) -> Type:
+    return type_ if present else ty.optional(type_, on_success=on_success)
+
+
+def _record(*layers: Any) -> Type:
+    return ty.record(ChainMap(*reversed(layers)))
