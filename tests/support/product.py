@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import sqlite3
 import subprocess
@@ -38,7 +39,7 @@ class Product:
     def workflow(self, text, name="workflow.yaml"):
         """Save a workflow outside the workspace. `version` and `name` may be left out."""
         text = textwrap.dedent(text)
-        if "version:" not in text:
+        if not re.search("^version:", text, re.MULTILINE):
             text = f"version: 1\nname: {Path(name).stem}\n{text}"
         path = self.outside / name
         path.write_text(text)

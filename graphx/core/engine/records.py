@@ -180,11 +180,11 @@ class Instance:
 class Children(Struct):
     """The scopes of a block."""
 
-    scopes: "list[Scope]" = field(default_factory=list)
+    scopes: "list[Scope]" = []
     unfinished: int = 0
     # A machine: each node's latest instance, what its steps see, and how many steps that covers.
-    latest: dict[str, Instance] = field(default_factory=dict)
-    variables: JsonObject = field(default_factory=dict)
+    latest: dict[str, Instance] = {}
+    variables: JsonObject = {}
     folded: int = 0
     steps: int = 0
 
