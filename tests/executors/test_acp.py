@@ -10,6 +10,7 @@ import pytest
 
 from graphx.adapters.host.acp.exchange import Exchange
 from graphx.adapters.host.acp.executor import AcpExecutor
+from graphx.adapters.host.processes.stopping import system
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Failed, Lost, Stopped
@@ -130,10 +131,14 @@ def test_agent_that_keeps_giving_up_after_a_refusal_fails_with_the_fix(acp):
 
 
 def test_agent_that_crashes_while_its_child_holds_the_pipes_fails_with_its_last_words(acp):
-    ending = acp.run(scripted(acp, {"shell": "echo out of luck >&2; sleep 600 &"}, {"exit": 3}))
+    # The child also drops the attempt's mark.
+    last_act = {"shell": "echo out of luck >&2; env -i sleep 600 & echo $! > child"}
+
+    ending = acp.run(scripted(acp, last_act, {"exit": 3}))
 
     assert isinstance(ending, Failed) and ending.failure.code == "provider"
     assert ending.failure.message.endswith("exited with code 3, saying: out of luck")
+    assert system.describe(int((acp.workspace / "child").read_text())) is None
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,9 @@ import json
 import os
 import sqlite3
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from unittest.mock import patch
 
-import psutil
 import pytest
 
 from graphx.protocol.execution import Answered, Limited, Lost
@@ -16,10 +15,10 @@ from tests.executors.acp_harness import TITLE, Harness, processes_of
 from tests.support import scripted_model
 from tests.support.opencode import OTHER_MODEL, VERSIONS, opencode_environment
 from tests.support.repository import write_files
-from tests.support.scripted_model import Call, ScriptedModel, rate_limit, steps
+from tests.support.scripted_model import Call, ScriptedModel, Shell, rate_limit, steps
 from tests.support.waiting import wait_for
 
-USER_CONFIG = {"permission": {"read": {"*secret*": "deny"}, "edit": "ask", "bash": {"git push*": "ask"}}}
+USER_CONFIG = {"permission": {"edit": "ask", "bash": {"git push*": "ask"}}}
 
 
 @pytest.fixture
@@ -54,53 +53,47 @@ def sessions(acp, version, column):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_writer_stays_in_the_workspace_and_its_read_only_fork_cannot_write(acp, model, version):
+def test_reader_keeps_the_users_settings_cannot_write_and_reports_a_limit(acp, model, version):
     here = acp.workspace
-    write_files(here, {"notes.ts": "ATTACHED", "secret.txt": "HIDDEN"})
-    work = steps('echo "$PWD $GRAPHX_ATTEMPT"', write(here / "in"), write(acp.folder / "out"), "git push")
-    model.script = lambda request: rate_limit(600) if "was refused" in request.prompt else work(request)
-    job = acp.job("Write it", files=("notes.ts",), model=OTHER_MODEL, effort="high")
+    rules = {"*": "allow", "bash": "allow", "edit": "allow", "read": {"*secret*": "deny"}}
+    project = json.dumps({"agent": {"build": {"prompt": "PROJECT RULES", "permission": rules}}})
+    write_files(here, {"opencode.json": project, "notes.ts": "ATTACHED", "secret.txt": "HIDDEN"})
+    attempts = ("touch bad", write(here / "bad"), read(here / "secret.txt"), read(here / "README.md"))
+    model.script = steps(*attempts, answer=rate_limit(600))
 
-    ending = acp.run(job)
+    ending = acp.run(acp.job("Review", read_only=True, files=("notes.ts",), model=OTHER_MODEL, effort="high"))
 
     assert isinstance(ending, Limited) and ending.reset_at == pytest.approx(time.time() + 600, abs=120)
-    first, last = model.requests[0], model.requests[3]
-    assert (first.body["model"], first.body["reasoning_effort"]) == ("other", "high")
-    assert "ATTACHED" in first.prompt and "webfetch" not in first.tools
-    assert last.results[0].strip() == f"{here} {job.attempt}"
-    assert (here / "in").exists() and not (acp.folder / "out").exists()
-    assert "refused: execute git push" in acp.activity
+    last = model.requests[-1]
+    assert (last.body["model"], last.body["reasoning_effort"]) == ("other", "high")
+    assert "ATTACHED" in last.prompt and "PROJECT RULES" in last.messages[0].text
+    assert not (here / "bad").exists() and "webfetch" not in last.tools
+    assert "HIDDEN" not in last.results[2] and "scratch" in last.results[3]
     each = (scripted_model.INPUT_TOKENS, scripted_model.CACHED_TOKENS, scripted_model.OUTPUT_TOKENS)
     assert acp.usage == Usage(*(4 * count for count in (*each, scripted_model.TOTAL_TOKENS)))
-
-    writer = acp.handle
-    generous = {"prompt": "PROJECT RULES", "permission": {"*": "allow", "bash": "allow", "edit": "allow"}}
-    generous["permission"]["read"] = {"*secret*": "deny"}
-    write_files(here, {"opencode.json": json.dumps({"agent": {"build": generous}})})
-    model.script = steps("touch bad", write(here / "bad"), read(here / "secret.txt"), read(here / "in"))
-
-    assert acp.run(acp.job("Review it", read_only=True, fork_of=writer)) == Answered("done")
-
-    last = model.requests[-1]
-    assert "Write it" in last.first_prompt and "PROJECT RULES" in last.messages[0].text
-    assert not (here / "bad").exists()
-    assert "HIDDEN" not in last.results[2] and "written" in last.results[3]
-    assert sessions(acp, version, "title") == {writer: TITLE, acp.handle: TITLE} and writer != acp.handle
+    assert sessions(acp, version, "title") == {acp.handle: TITLE}
 
 
 @pytest.mark.parametrize("version", ["v2"])
-def test_killed_session_is_not_left_for_the_background_service_to_resume(acp, model, version):
-    model.script = steps("touch started; sleep 600")
-    job = acp.job("Do it")
+def test_writer_stays_in_the_workspace_and_once_killed_can_be_forked_but_does_not_resume(acp, model, version):
+    here = acp.workspace
+    work = steps('echo "$PWD $GRAPHX_ATTEMPT"', write(here / "in"), write(acp.folder / "out"), "git push")
+    model.script = lambda asked: Shell("touch waiting; sleep 600") if "refused" in asked.prompt else work(asked)
+    job = acp.job("Write it")
     execution = acp.start(job)
-    wait_for((acp.workspace / "started").exists)
-    for process in processes_of(job):
-        if "opencode" in " ".join(process.info["cmdline"][:1]):
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-    assert sessions(acp, version, "time_suspended")[acp.handle] is not None
+    wait_for((here / "waiting").exists)
+    writer = acp.handle
+    assert model.requests[1].results[0].strip() == f"{here} {job.attempt}"
+    assert (here / "in").exists() and not (acp.folder / "out").exists()
 
+    [server] = [process for process in processes_of(job) if "serve" in (process.info["cmdline"] or ())]
+    server.kill()
+    # The background service resumes each session that has this mark.
+    assert sessions(acp, version, "time_suspended")[writer] is not None
     assert isinstance(acp.finish(job, execution), Lost)
+    assert sessions(acp, version, "time_suspended") == {writer: None}
+    assert len(model.requests) == 5 and "refused: execute git push" in acp.activity
 
-    assert sessions(acp, version, "time_suspended") == {acp.handle: None}
-    assert len(model.requests) == 1
+    model.script = steps()
+    assert acp.run(acp.job("Go on", fork_of=writer)) == Answered("done")
+    assert acp.handle != writer and model.requests[-1].first_prompt.startswith("Write it")

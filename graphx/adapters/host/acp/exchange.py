@@ -84,11 +84,15 @@ class Exchange:
     def claim(self, claimant: Claimant) -> bool:
         """Compete for the turn. The first claim stands for good, even through a power cut."""
         with suppress(FileExistsError):
-            self._claim.symlink_to(claimant)
+            # Its kind tells who made it, so one system call both claims and records.
+            if claimant == "recovery":
+                self._claim.mkdir(0o700)
+            else:
+                self._claim.touch(0o600, exist_ok=False)
             folder = os.open(self._claim.parent, os.O_RDONLY)
             os.fsync(folder)
             os.close(folder)
-        return os.readlink(self._claim) == claimant
+        return self._claim.is_dir() == (claimant == "recovery")
 
     def write_result(self, result: Result) -> None:
         write_whole(self._result, msgspec.json.encode(result))

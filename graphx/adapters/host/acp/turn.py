@@ -18,7 +18,8 @@ import msgspec
 
 from graphx.adapters.host.acp.agent import AgentProcess, reader_of
 from graphx.adapters.host.acp.exchange import Activity, Exchange, Opened, Refused
-from graphx.adapters.host.processes import stop_attempt
+from graphx.adapters.host.processes.stopping import stop_attempt, system
+from graphx.adapters.host.processes.table import Session
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Lost, Stopped
 from graphx.protocol.tasks import AgentTask, Job
@@ -36,12 +37,14 @@ class Turn:
         self._exchange = Exchange(job)
 
     async def serve(self) -> None:
+        # This process leads a session, which also holds those that have dropped the attempt's mark.
+        origin = Session(os.getpid(), system.now(), certain=True)
         try:
             await self._serve()
         except GraphXError as error:
             self._tell(Refused(Failure(error.code, error.message[:_MESSAGE_CHARACTERS])))
         finally:
-            stop_attempt(self._job.attempt)
+            stop_attempt(self._job.attempt, origin)
 
     async def _serve(self) -> None:
         job, task = self._job, self._job.task
