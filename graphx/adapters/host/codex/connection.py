@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import sys
+import time
 from collections import deque
 from contextlib import ExitStack
 
@@ -17,6 +18,8 @@ from graphx.protocol.values import Json, JsonObject, Record
 _HANDSHAKE_SECONDS = 10
 # Starting a thread may wait 30 seconds for the user's MCP servers.
 _CALL_SECONDS = 60
+# The server had no room for the request, and did nothing with it.
+_OVERLOADED = -32001
 _UNWANTED = [
     "item/agentMessage/delta",
     "item/commandExecution/outputDelta",
@@ -109,14 +112,21 @@ class Connection:
 
     def call(self, method: str, /, **params: Json) -> JsonObject:
         number = next(self._numbers)
-        self._send({"id": number, "method": method, "params": params or None})
+        request = {"id": number, "method": method, "params": params or None}
+        deadline = time.monotonic() + _CALL_SECONDS
+        self._send(request)
         while message := self._receive(_CALL_SECONDS):
             if "method" in message:
                 self._waiting.append(message)
             elif message.get("id") == number:
-                if "error" in message:
+                if "error" not in message:
+                    return message["result"]
+                if message["error"]["code"] != _OVERLOADED:
                     raise Refused(method, message["error"]["message"])
-                return message["result"]
+                if time.monotonic() > deadline:
+                    break
+                time.sleep(0.1)
+                self._send(request)
         raise Unreachable(f"no reply to {method} in {_CALL_SECONDS} seconds")
 
     def listen(self, seconds: float | None) -> JsonObject | None:

@@ -6,14 +6,14 @@ from contextlib import suppress
 
 import msgspec
 
-from graphx.adapters.host.codex.thread import SUB_AGENT_ITEMS, Thread, Turn
+from graphx.adapters.host.codex.thread import Thread, Turn
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Failed, Limited
 from graphx.protocol.tasks import AgentTask
 from graphx.protocol.values import Failure, JsonObject, Usage
 
 # Codex's sandbox holds only its own shell and patches.
-_UNCONFINED_ITEMS = {"mcpToolCall", *SUB_AGENT_ITEMS}
+_UNCONFINED_ITEMS = {"mcpToolCall", "collabAgentToolCall", "subAgentActivity"}
 _TRY_AGAIN = re.compile(r"try again in (\d+(?:\.\d+)?) ?(ms|s)")
 
 

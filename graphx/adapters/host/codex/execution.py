@@ -76,6 +76,8 @@ class CodexExecution(Execution):
             with self._thread(None) as thread:
                 if thread.live and not any(turn.running for turn in thread.turns.values()):
                     return self._send(thread)
+                if thread.refusal and not thread.has_other_writer:
+                    raise thread.refusal
             self._hang_up()
             if time.monotonic() > deadline:
                 message = f"{self._job.path}: thread {self._handle} is in use in another Codex; close it there"

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import msgspec
 
@@ -10,8 +11,6 @@ from graphx.adapters.host.codex.servers import Servers, require_login
 from graphx.adapters.host.codex.settings import Settings
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import NO_USAGE, Json, JsonObject, Usage
-
-SUB_AGENT_ITEMS = {"collabAgentToolCall", "subAgentActivity"}
 
 
 @dataclass(slots=True)
@@ -54,24 +53,42 @@ class Thread:
         self.turns: dict[str, Turn] = {}
         self.spent = NO_USAGE
         self.limits: JsonObject = {}
-        # False if another process has the thread, so that only its stored history can be read.
-        self.live = True
-        self.user_config: JsonObject = connection.call("config/read", cwd=job.directory)["config"]
-        self._params = settings.thread(self.user_config)
+        # Why the thread could not be joined, if only its stored history has been read.
+        self.refusal: Refused | None = None
+        self._directory = job.directory
+        self._settings = settings
+
+    @property
+    def live(self) -> bool:
+        return self.refusal is None
+
+    @property
+    def has_other_writer(self) -> bool:
+        return self.refusal is not None and "active writer" in self.refusal.message
+
+    @cached_property
+    def user_config(self) -> JsonObject:
+        """Read only when needed: a turn that runs can be followed even if config.toml has since been broken."""
+        return self.connection.call("config/read", cwd=self._directory)["config"]
+
+    @property
+    def _params(self) -> JsonObject:
+        return self._settings.thread(self.user_config)
 
     @classmethod
     def create(cls, servers: Servers, job: Job, task: AgentTask, settings: Settings) -> "Thread":
         connection = servers.connect()
         with ExitStack() as failure:
             failure.callback(connection.close)
-            # First, since a server with a broken config.toml takes its defaults and only looks logged out.
             thread = cls(connection, job, settings)
+            # First, since a server with a broken config.toml takes its defaults and only looks logged out.
+            params = thread._params
             if not settings.names_provider:
                 require_login(connection)
             if task.fork_of:
-                made = thread._load("thread/fork", task.fork_of, **thread._params)
+                made = thread._load("thread/fork", task.fork_of, **params)
             else:
-                made = connection.call("thread/start", **thread._params)
+                made = connection.call("thread/start", **params)
             thread.id = made["thread"]["id"]
             # Codex stores nothing of a new thread until it has a name or a turn.
             connection.call("thread/name/set", threadId=thread.id, name=task.title)
@@ -83,30 +100,28 @@ class Thread:
     @classmethod
     def find(cls, servers: Servers, job: Job, settings: Settings, handle: str, first: str | None) -> "Thread":
         """Join the thread on whichever server has it or can take it: a thread has one writer."""
-        held: Thread | None = None
-        refusal = Refused("thread/resume", "no server has the thread")
-        with ExitStack() as unused:
+        refused: list[Thread] = []
+        with ExitStack() as opened:
             for connection in servers.connections(first):
-                with ExitStack() as mine:
-                    mine.callback(connection.close)
-                    thread = cls(connection, job, settings)
-                    thread.id = handle
-                    try:
-                        thread.resume()
-                    except Refused as error:
-                        refusal = error
-                        if "active writer" in error.message:
-                            held = thread
-                            unused.push(mine.pop_all())
-                    else:
-                        mine.pop_all()
-                        return thread
-            if held is None:
-                raise refusal
-            held.live = False
-            held._take(held.connection.call("thread/read", threadId=handle, includeTurns=True)["thread"])
-            unused.pop_all()
-        return held
+                opened.callback(connection.close)
+                thread = cls(connection, job, settings)
+                thread.id = handle
+                try:
+                    thread.resume()
+                    break
+                except Refused as error:
+                    thread.refusal = error
+                    refused.append(thread)
+            else:
+                thread = next((one for one in refused if one.has_other_writer), refused[0])
+                thread._take(
+                    thread.connection.call("thread/read", threadId=handle, includeTurns=True)["thread"]
+                )
+            opened.pop_all()
+        for other in refused:
+            if other is not thread:
+                other.connection.close()
+        return thread
 
     def resume(self) -> None:
         """Subscribe, and read the history afresh."""
@@ -166,15 +181,13 @@ class Thread:
         call = self.connection.call
         quiet = True
         loaded = [self.id]
-        if any(turn.kinds & SUB_AGENT_ITEMS for turn in self.turns.values()):
-            for child in self._descendants():
-                if child["status"]["type"] == "notLoaded":
-                    continue
+        for child in self._descendants():
+            if child["status"]["type"] != "notLoaded":
                 loaded.append(child["id"])
-                if child["status"]["type"] == "active":
-                    quiet = False
-                    for turn in call("thread/turns/list", threadId=child["id"], limit=1)["data"]:
-                        self.interrupt(child["id"], turn["id"])
+            if child["status"]["type"] == "active":
+                quiet = False
+                for turn in call("thread/turns/list", threadId=child["id"], limit=1)["data"]:
+                    self.interrupt(child["id"], turn["id"])
         for thread_id in loaded:
             if call("thread/backgroundTerminals/list", threadId=thread_id)["data"]:
                 quiet = False
