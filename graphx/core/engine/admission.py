@@ -40,8 +40,8 @@ def enqueue(state: RunState, instance: Instance) -> None:
         return
     claims = claims_of(state, instance)
     key = claims[0][0] if claims else ""
-    # One that kept its lease has a line to itself, or it would wait behind those that wait for it.
-    if instance.path in state.leased and any(lease.held for lease in state.leases().of(instance.path)):
+    # One that has a lease, or a place in line for one, must not wait behind those that wait for it.
+    if instance.path in state.leased:
         key = instance.path
     if instance.status != "queued":
         state.move(instance, "queued")

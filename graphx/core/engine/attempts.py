@@ -1,10 +1,13 @@
 """An attempt's way from reservation to the end of its last turn, and the orders that take it there."""
 
+import msgspec
+
 from graphx.core.engine.jobs import check_of, describe, job_for, task_of
 from graphx.core.engine.messages import Action, Attend
 from graphx.core.engine.params import params_of, timeout_of
 from graphx.core.engine.records import Attempt, AttemptMemo, Instance, StopReason
 from graphx.core.engine.state import RunState
+from graphx.protocol import limits
 from graphx.protocol.execution import Ending, Lost, Stopped
 from graphx.protocol.tasks import AgentTask, Task
 from graphx.protocol.workspace import Revision
@@ -60,6 +63,8 @@ def _suits_controller(state: RunState, attempt: Attempt, task: Task) -> bool:
         or not isinstance(task, AgentTask)
         or attempt.workspace in state.worktrees
     ):
+        return False
+    if len(msgspec.json.encode((task.prompt, task.output_schema))) > limits.MCP_CONTRACT_BYTES:
         return False
     return task == AgentTask(
         task.prompt, task.title, output_schema=task.output_schema, read_only=task.read_only

@@ -46,8 +46,8 @@ def apply(state: RunState, decision: Decision) -> bool | GraphXError:
             return _resume(state, decision)
         case Cancel():
             return _cancel(state)
-        case Offer(tickets):
-            return _offer(state, tickets)
+        case Offer(tickets, controller):
+            return _offer(state, tickets, controller)
         case Bind():
             return _bind(state, decision)
         case Submit():
@@ -171,10 +171,10 @@ def _cancel(state: RunState) -> bool:
     return True
 
 
-def _offer(state: RunState, tickets: tuple[str, ...]) -> bool:
+def _offer(state: RunState, tickets: tuple[str, ...], controller: str | None) -> bool:
     offered = [each for ticket in tickets if (each := state.attempts.get(ticket)) and each.status == "offered"]
     for attempt in offered:
-        attempt.memo.offered_at = state.now
+        attempt.memo.offered_at, attempt.memo.offered_to = state.now, controller
         state.touch_attempt(attempt)
         state.emit("decision.offer", attempt.path, attempt.id)
     return bool(offered)
@@ -193,6 +193,9 @@ def _bind(state: RunState, bind: Bind) -> bool:
         return False
     if attempt.status != "offered":
         raise GraphXError("already_bound", f"another task has taken ticket {bind.ticket}. {STOP_NOW}")
+    if attempt.memo.offered_to == bind.thread_id:
+        # As an attempt, it could never report its own end.
+        raise GraphXError("forbidden", "a controller cannot take its own ticket; create a task for it")
     attempts.bind(state, attempt, bind.thread_id, attempt.memo.time_left)
     return True
 

@@ -112,6 +112,8 @@ class Offer(Record, frozen=True):
     """These tickets have been shown to a controller."""
 
     tickets: tuple[str, ...]
+    # The controller's thread, if its client names it.
+    controller: str | None = None
 
 
 class Bind(Record, frozen=True):

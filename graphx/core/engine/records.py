@@ -211,6 +211,7 @@ class AttemptMemo(Memo):
     # Controller mode.
     ticket: bool = False
     offered_at: float | None = None
+    offered_to: str | None = None
     submission: Returned | Failed | None = None
     submitted: str | None = None
     task_ended: bool = False

@@ -1,0 +1,125 @@
+"""A make-believe outside world for the real engine, committer and store.
+
+It keeps its own books of what ran where, and asserts the guarantees against those, not against GraphX's state.
+"""
+
+import itertools
+from dataclasses import dataclass
+
+from graphx.core.engine.messages import Close, Closed, Ended, Found, Measure, Measured, Prepared
+from graphx.protocol.execution import Answered, Exited, Failed, Limited, Lost, NeverStarted, Returned, Stopped
+from graphx.protocol.tasks import AgentTask, CheckoutTask, CommandTask, Job, MergeTask
+from graphx.protocol.values import Failure
+from graphx.protocol.workspace import Revision
+
+
+def nested(one, other):
+    return f"{one}/".startswith(f"{other}/") or f"{other}/".startswith(f"{one}/")
+
+
+@dataclass
+class Process:
+    job: Job
+    tree: str
+    ending: object = None
+    # Its run had no host for a while, so it may have lost a read lease.
+    orphaned: bool = False
+
+    @property
+    def writes(self):
+        return self.job.side_effect != "none"
+
+    @property
+    def uses_files(self):
+        return self.writes or type(self.job.task).__name__ != "FunctionTask"
+
+
+class World:
+    def __init__(self, random, sql):
+        self.random, self.sql = random, sql
+        self.trees, self.versions = {}, itertools.count()
+        self.processes = {}
+        self.passes = set()
+        # Mutations that may not run again: those that succeeded, and lost ones that nobody has resolved.
+        self.done, self.in_doubt = set(), set()
+
+    def revision(self, root):
+        return Revision(self.trees.setdefault(root, "first"))
+
+    def edit(self, root):
+        self.trees[root] = f"tree{next(self.versions)}"
+
+    def running(self):
+        return [each for each in self.processes.values() if each.ending is None]
+
+    def start(self, job):
+        key, node, root = (job.attempt, job.turn), (job.run, job.path), job.place.root
+        assert key not in self.processes, "a turn started twice"
+        assert self.sql("SELECT status FROM v_attempts WHERE attempt = ?", job.attempt) == [("active",)], "G3"
+        process = Process(job, self.revision(root).tree)
+        if process.writes:
+            assert node not in self.in_doubt, "G6: an uncertain mutation was replayed"
+            assert node not in self.done, "a finished mutation ran again"
+        for other in self.running():
+            if process.uses_files and other.uses_files and nested(root, other.job.place.root):
+                assert not other.writes, "G5: work began beside a mutation"
+                assert not process.writes or other.orphaned, "G5: a mutation began beside a reader"
+        self.processes[key] = process
+
+    def finish(self, process):
+        job, task, chance = process.job, process.job.task, self.random.random()
+        root, good = job.place.root, chance < 0.8
+        if process.writes and not getattr(task, "read_only", False):
+            self.edit(root)
+        if isinstance(task, CommandTask):
+            process.ending = Exited(0 if good else 1 if chance < 0.95 else 127)
+            if good and process.tree == self.revision(root).tree:
+                self.passes.add((task.run[0], process.tree))
+        elif isinstance(task, AgentTask):
+            others = [Answered("not JSON"), Limited("limit"), Failed(Failure("provider", "down"))]
+            process.ending = Answered('{"ok": true}') if good else self.random.choice(others)
+        elif isinstance(task, CheckoutTask):
+            self.trees[task.worktree.root] = job.before.tree
+            process.ending = Returned(None)
+        elif isinstance(task, MergeTask):
+            process.ending, good = Returned({"files": [], "conflicts": []}), True
+        else:
+            process.ending = Returned(None) if good else Failed(Failure("exception", "raised"))
+        if good and process.writes:
+            self.done.add((job.run, job.path))
+
+    def kill(self, process):
+        process.ending = Lost("killed")
+        if process.writes:
+            self.edit(process.job.place.root)
+            self.in_doubt.add((process.job.run, process.job.path))
+
+    def carry_out(self, order):
+        """A fact, the order to go on with, or nothing."""
+        if isinstance(order, Close):
+            return Closed()
+        if isinstance(order, Measure):
+            return Measured(order.path, {place.root: self.revision(place.root) for place in order.places})
+        job = order.job
+        process = self.processes.get((job.attempt, job.turn))
+        if order.action in ("stop", "finish") and process and process.ending is None:
+            process.ending = Stopped()
+        if order.restore:
+            self.trees[job.place.root] = order.restore.tree
+        now = self.revision(job.place.root) if order.measured else None
+        match order.action:
+            case "prepare":
+                binds = isinstance(job.task, AgentTask) and order.hosted and not job.handle
+                return Prepared(job.attempt, now, f"thread{next(self.versions)}" if binds else None)
+            case "start":
+                self.start(job)
+                return type(order)("collect", job, order.measured)
+            case "stop":
+                return None
+            case "finish":
+                return Ended(job.attempt, order.ending, after=now)
+        if process is None:
+            return Ended(job.attempt, NeverStarted(), after=now)
+        if process.ending is None:
+            return Found(job.attempt) if order.action == "recover" else order
+        return Ended(job.attempt, process.ending, after=now)
