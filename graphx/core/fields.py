@@ -149,7 +149,7 @@ def coerce_text(field: Field, text: str) -> Json:
         example = next((_EXAMPLES[kind] for kind in _EXAMPLES if kind in kinds), "null")
         raise GraphXError(
             "invalid_input",
-            f"`{field.name}` must be {wanted}, but is {excerpt(text)}; write it as JSON: -i {field.name}={example}",
+            f"`{field.name}` must be {wanted}, but is {excerpt(text)}; write JSON: -i {field.name}={example}",
         ) from None
     if may_be_text and (isinstance(value, str) or shape_fault(value) or _faults(field, value)):
         return text

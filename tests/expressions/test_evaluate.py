@@ -46,11 +46,13 @@ inputs.findings | rejectattr('file', 'in', ['b.py']) | selectattr('line') | list
 [inputs.numbers | tojson, inputs.owners.ui | tojson(2), inputs.text | tojson]
 """.strip().split("\n")
 TEMPLATES_AS_JINJA = [
-    "{% for w in inputs.words if w != 'a' %}{{ loop.index }}/{{ loop.length }}{{ ',' if not loop.last }}{% endfor %}",
+    "{% for w in inputs.words if w != 'a' %}{{ loop.index }}/{{ loop.length }}"
+    "{{ ',' if not loop.last }}{% endfor %}",
     "{% for w in inputs.words %}{{ loop.previtem | d('^') }}{{ loop.revindex0 }}{% endfor %}",
     "{% for k, v in inputs.owners | items %}{{ k }}={{ v.name }};{% endfor %}",
     "{% for k, v in inputs.owners | dictsort %}{{ k }}{% endfor %}{% for x in [] %}a{% else %}b{% endfor %}",
-    "{% for x in [1, 2] %}{% for x in ['a', 'b'] %}{{ x }}{{ loop.index }}{% endfor %}{{ x }}{{ loop.index }}{% endfor %}",
+    "{% for x in [1, 2] %}{% for x in ['a', 'b'] %}{{ x }}{{ loop.index }}{% endfor %}"
+    "{{ x }}{{ loop.index }}{% endfor %}",
     "{% for inputs in inputs.words %}{{ inputs }}{% endfor %}{{ inputs.n }}",
     "a \n{%- if inputs.n > 9 %} b {% elif inputs.flag -%}\n c {% else %} d {% endif %}\n",
     "{% raw %}{{ x }} {% if %}{% endraw %} {{- inputs.n }} }} %}",

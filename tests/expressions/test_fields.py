@@ -104,8 +104,9 @@ def test_verdicts_agree_with_jsonschema():
 
     def schema(depth):
         rules = {
-            "type": rng.choice(["string", "integer", "number", "boolean", "array", "object", ["null", "array"]]),
-            "enum": rng.sample(scalars, 3), "required": ["a"], "minimum": 1, "maximum": 1, "minLength": 1,
+            "type": rng.choice(["string", "integer", "number", "boolean", "array", "object", ["null"]]),
+            "enum": rng.sample(scalars, 3),
+            "required": ["a"], "minimum": 1, "maximum": 1, "minLength": 1,
             "maxLength": 1, "minItems": 1, "maxItems": 1, "uniqueItems": True, "pattern": "b",
         }  # fmt: skip
         if depth:

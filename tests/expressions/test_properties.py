@@ -22,12 +22,13 @@ OPTIONAL = [
     "build.stdout", "previous", "previous.tests.log",
 ]  # fmt: skip
 ATOMS = [
-    *(f"inputs.{name}" for name in INPUTS["required"]), "0", "2", "-1", "1.5", "'a'", "''", "true", "none", "[]",
+    *(f"inputs.{name}" for name in INPUTS["required"]),
+    "0", "2", "-1", "1.5", "'a'", "''", "true", "none", "[]",
 ]  # fmt: skip
 GUARDS = [
     "{} is defined", "{} is undefined", "{} is none", "{} is not none", "{} != none", "{}", "{} | d(false)",
-    "{} | d(true)", "{} | d('') == 'a'", "{} | d(none) is none", "{} is string", "{} == true", "{} in ['a', none]",
-    "inputs.step.kind == 'run'", "inputs.flag",
+    "{} | d(true)", "{} | d('') == 'a'", "{} | d(none) is none", "{} is string", "{} == true",
+    "{} in ['a', none]", "inputs.step.kind == 'run'", "inputs.flag",
 ]  # fmt: skip
 FORMS = [
     *(f"{{}} {symbol} {{}}" for symbol in ["+", "-", "*", "/", "//", "%", "~", "==", "<", "in", "and", "or"]),

@@ -185,7 +185,8 @@ class _Checker:
     def _access(self, expr: t.Get | t.Index, owner: Type, key: Type) -> Type:
         """An index or an undeclared key may still be missing, which only the run can tell."""
         if owner.is_any or not owner.kinds or not key.kinds:
-            return ty.optional(ANY) if owner.optional else ANY
+            found = ANY if owner.is_any else ty.NEVER
+            return ty.optional(found) if owner.optional else found
         by_name = key.kinds == {"string"} or (key.is_any and "object" in owner.kinds)
         holders = owner.kinds & ({"object"} if by_name else {"array", "string"})
         if not holders and by_name and key.values:

@@ -183,11 +183,12 @@ def compare(meter: Meter, symbol: str, left: Json, right: Json) -> bool:
 def _contains(meter: Meter, container: Json, value: Json) -> bool:
     if sized(container).__class__ is dict:
         return isinstance(value, str) and value in container
+    if isinstance(value, str) and container.__class__ is list:
+        meter.spend(len(container) * (1 + len(value) // 500) // 25)
+        return value in container
     meter.read(container)
     if isinstance(container, str):
         return text(value) in container
-    if isinstance(value, str):
-        return value in container
     meter.spend(len(container) // 4)
     return any(equal(item, value) for item in container)
 

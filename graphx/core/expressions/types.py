@@ -217,13 +217,14 @@ def from_schema(schema: Json) -> Type:
     def every(parts: list[Json]) -> Type:
         """The type of the values that fit all of these schemas."""
         parts = list(parts)
-        flat: list[Json] = []
+        seen: dict[int, Json] = {}
         for part in parts:
             if part is False:
                 return NEVER
-            if part is not True:
-                flat.append(part)
+            if part is not True and id(part) not in seen:
+                seen[id(part)] = part
                 parts += [*part.get("allOf", ()), *([resolve(part["$ref"])] if "$ref" in part else [])]
+        flat = list(seen.values())
         for part in flat:
             if options := part.get("anyOf") or part.get("oneOf"):
                 # Only the first choice is followed, since several would multiply.

@@ -1,4 +1,4 @@
-"""The schemas that most workflows have, which need no jsonschema: it takes longer to import than they to run."""
+"""The schemas that most workflows have, which need no jsonschema: its import costs more than they do."""
 
 from typing import Final
 

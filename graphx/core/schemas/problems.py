@@ -90,7 +90,7 @@ def _slips(part: Json) -> Iterator[str]:
         elif isinstance(name, str) and name not in CLASSES:
             yield f"{excerpt(name)} is not a type; {suggest(_TYPE_NAMES.get(name, name), CLASSES, '')}"
     if isinstance(part.get("required"), bool):
-        yield "`required` lists an object's properties; remove it: a field is required unless it has a `default`"
+        yield "`required` lists properties; remove it: a field is required unless it has a `default`"
     if part.get("enum") == []:
         yield "`enum` is empty, so no value fits; list the values"
 

@@ -124,7 +124,7 @@ def _validator_class() -> Any:
 def _validator(encoded: bytes) -> Any:
     definitions: JsonObject = {}
     schema = hoist(msgspec.json.decode(encoded), "", definitions)
-    return _validator_class()({"allOf": [schema], "$defs": definitions}, registry=Registry())
+    return _validator_class()({"allOf": [schema], "$defs": definitions}, registry=Registry[Any]())
 
 
 def faults(schema: Json, value: Json, place: str) -> list[str]:
@@ -141,7 +141,7 @@ def faults(schema: Json, value: Json, place: str) -> list[str]:
 
 def schema_faults(schema: Json) -> list[tuple[str, str]]:
     """Where a schema breaks the rules of JSON Schema, and how."""
-    checker: Any = Draft202012Validator(Draft202012Validator.META_SCHEMA, registry=Registry())
+    checker: Any = Draft202012Validator(Draft202012Validator.META_SCHEMA, registry=Registry[Any]())
     found: dict[str, str] = {}
     for error in islice(checker.iter_errors(schema), 10 * limits.SHOWN_FAULTS):
         found.setdefault("/".join(["#", *map(str, error.absolute_path)]), _reason(_likeliest(error)))
