@@ -182,7 +182,8 @@ class Client:
     """
 
     def __init__(self, path, on_request=None):
-        self._socket = unix_connect(str(path), max_size=None, compression=None, ping_interval=None).__enter__()
+        unlimited = {"max_size": None, "max_queue": None}
+        self._socket = unix_connect(str(path), **unlimited, compression=None, ping_interval=None).__enter__()
         self._numbers = itertools.count(1)
         self.on_request = on_request
         self.notifications = []
