@@ -6,10 +6,10 @@ import jinja2
 import msgspec
 import pytest
 
-from graphx.core.expressions.evaluate import as_text, evaluate, evaluate_condition
+from graphx.core.expressions.evaluate import as_text, evaluate
 from graphx.core.expressions.parse import parse_expression, parse_template
 from graphx.core.expressions.spell import spell
-from graphx.core.expressions.tree import Expr, Name, references
+from graphx.core.expressions.tree import Expr, references
 from graphx.protocol.errors import GraphXError
 from tests.expressions.world import VALUES, faults, parse, run
 
@@ -168,12 +168,6 @@ def test_the_widest_map_and_the_largest_value_render():
         "100000 f.py\n"
     )
     assert len(run("{{ x | trim }}!", x="a" * 8_000_000)) == 8_000_001
-
-
-def test_condition_from_an_untyped_value_must_be_a_boolean():
-    assert evaluate_condition(Name("x"), lambda _: False) is False
-    with pytest.raises(GraphXError, match="true or false"):
-        evaluate_condition(Name("x"), lambda _: "false")
 
 
 @pytest.mark.parametrize("text", SAME_AS_JINJA + TEMPLATES_AS_JINJA)

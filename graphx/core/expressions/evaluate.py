@@ -11,7 +11,7 @@ from graphx.core.expressions.spell import brief
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Json
 
-__all__ = ["MISSING", "as_text", "evaluate", "evaluate_condition"]
+__all__ = ["MISSING", "as_text", "evaluate"]
 
 
 def evaluate(expr: t.Expr, lookup: Callable[[str], Json]) -> Json:
@@ -19,14 +19,6 @@ def evaluate(expr: t.Expr, lookup: Callable[[str], Json]) -> Json:
     if isinstance(expr, t.Const):
         return expr.value
     return _Evaluation(lookup).value(expr)
-
-
-def evaluate_condition(expr: t.Expr, lookup: Callable[[str], Json]) -> bool:
-    """For `when`, `until` and `condition`, where an untyped schema may let another type through."""
-    value = evaluate(expr, lookup)
-    if not isinstance(value, bool):
-        raise _fault(expr, f"a condition must be true or false, but it is {op.noun(value)}; compare it")
-    return value
 
 
 def _fault(expr: t.Expr, reason: str) -> GraphXError:
