@@ -109,7 +109,6 @@ def _create_attempts() -> None:
             f"handle IS NOT NULL OR NOT {_among('status', 'active limited ambiguous succeeded')}",
             name="work_needs_a_handle",
         ),
-        sqlite_with_rowid=False,
     )
     is_open, is_agent = sa.text("ended_at IS NULL"), sa.text("type = 'agent'")
     op.create_index(

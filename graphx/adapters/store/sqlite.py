@@ -66,7 +66,7 @@ def connect(path: str) -> Connection:
 
 def prepare_file(connection: Connection) -> None:
     """Settings that the file keeps. A step dirties a few pages, so small ones mean less to sync."""
-    connection.executescript("PRAGMA page_size=1024; PRAGMA journal_mode=WAL")
+    connection.executescript("PRAGMA page_size=2048; PRAGMA journal_mode=WAL")
 
 
 def has_table(connection: Connection, name: str) -> bool:

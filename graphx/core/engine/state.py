@@ -165,7 +165,9 @@ class RunState:
         attempt.status = status
         self.alarms.pop(attempt.owner, None)
         if status in ATTEMPT_ENDED:
-            attempt.ended_at, attempt.memo.submission = self.stamp, None
+            memo = attempt.memo
+            attempt.ended_at, memo.issued_at = self.stamp, 0.0
+            memo.deadline = memo.time_left = memo.submission = memo.follow_up = None
             del self.attempts[attempt.id], self.attempt_of[attempt.owner]
         self.changes.attempts[attempt.id] = attempt
         self.emit(f"attempt.{status}", attempt.path, attempt.id, detail)
