@@ -35,3 +35,7 @@ check: .venv/.installed
 
 lock: $(UV)
 	$(UV) pip compile --quiet --universal --all-extras --group dev --no-header --no-annotate pyproject.toml -o requirements.lock
+
+.PHONY: diagrams
+diagrams: .venv/.installed
+	$(BIN)/python tools/diagrams.py
