@@ -1,11 +1,13 @@
 """Everything that the command line prints. Results go to stdout; progress, questions and errors to stderr."""
 
 import contextlib
+import functools
 import json
 import os
 import re
 import sys
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 # A line is pieces of text, each alone or with a rich style: ["run ", ("failed", "bold red")].
-type Line = list[str | tuple[str, str]]
+type Line = Sequence[str | tuple[str, str]]
 
 STDERR = 2
 _stdout = 1
@@ -83,7 +85,7 @@ def note(text: str) -> None:
         write(harmless(text) + "\n", STDERR)
 
 
-def show(lines: Iterable[Line], descriptor: int | None = None) -> None:
+def show(lines: Iterable[Line], descriptor: int | None = None, *, crop: bool = False) -> None:
     """Styled in a terminal, and plain anywhere else. No line is broken, so commands can be pasted."""
     if not is_terminal(descriptor):
         texts = ("".join(each if isinstance(each, str) else each[0] for each in line) for line in lines)
@@ -92,15 +94,21 @@ def show(lines: Iterable[Line], descriptor: int | None = None) -> None:
     terminal = console()
     with terminal.capture() as captured:
         for line in lines:
-            terminal.print(styled(line), soft_wrap=True)
+            text = styled(line)
+            if crop:
+                text.truncate(terminal.width, overflow="ellipsis")
+            terminal.print(text, soft_wrap=True)
     write(captured.get(), descriptor)
 
 
-def width(descriptor: int | None = None) -> int | None:
-    """How many columns the terminal has. A file or a pipe has no limit."""
-    return (os.get_terminal_size(descriptor or _stdout).columns or 80) if is_terminal(descriptor) else None
+def wrapped(line: str, margin: int) -> list[str]:
+    """Broken at the width of the terminal. For a file or a pipe, it stays whole."""
+    if not is_terminal():
+        return [line]
+    return textwrap.wrap(line, max(20, console().width - margin), break_on_hyphens=False) or [""]
 
 
+@functools.cache
 def console() -> "Console":
     from rich.console import Console
 

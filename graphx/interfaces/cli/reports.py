@@ -1,15 +1,152 @@
-"""Printing a run's report."""
+"""A run's report: as JSON, or as a page that ends with what the run needs."""
+
+import time
+from shlex import quote
 
 from graphx.application.reporting import report
 from graphx.application.services import Services
-from graphx.interfaces.cli import output
+from graphx.core.expressions.evaluate import as_text
+from graphx.interfaces.cli import output, tree, words
+from graphx.interfaces.cli.output import Line, readable
+from graphx.interfaces.cli.snapshot import latest_action, take_snapshot
+from graphx.protocol.report import Attention, NodeReport, Report
+from graphx.protocol.statuses import NODE_ENDED, RUN_ENDED
+
+_TREE_LINES = 24
+_ENTRIES = 4
+_QUOTED_LINES = 8
+_QUOTED_CHARACTERS = 2000
+_BLOCKS = ("loop", "map", "worktree", "machine", "workflow")
 
 
-def print_report(services: Services, run: str, as_json: bool) -> None:
-    found = report(services, run)
+def print_report(services: Services, run: str, as_json: bool, *, everything: bool = False) -> Report:
     if as_json:
+        found = report(services, run)
         output.print_json(found)
-        return
-    output.say(f"{found.workflow} {found.run} {found.status}")
-    for each in found.attention:
-        output.say("\n  ".join([each.message, *each.commands]))
+        return found
+    snapshot, now = take_snapshot(services, run), time.time()
+    found = snapshot.report
+    if everything:
+        rows = tree.fit(snapshot.branches, tree.EVERYTHING.nodes, (tree.EVERYTHING,))
+    else:
+        rows = tree.fit(snapshot.branches, _TREE_LINES, (tree.WITH_HISTORY, *tree.FOLDINGS))
+    actions = {each.path: latest_action(services, found.run, each) for each in tree.running_leaves(rows)}
+    output.show([headline(found, now), []])
+    output.show(tree.draw(rows, now, actions), crop=not everything)
+    page = _Page(found, everything)
+    sections = (page.output(), page.failures(), page.worktrees(), page.needs(), page.next_step())
+    output.show(line for section in sections if section for line in [[], *section])
+    return found
+
+
+def headline(run: Report, now: float) -> Line:
+    done = sum(number for status, number in run.progress.items() if status in NODE_ENDED)
+    facts = [words.elapsed(run.created_at, run.ended_at, now)]
+    if run.usage.total_tokens:
+        facts.append(f"{words.amount(run.usage.total_tokens)} tokens")
+    if run.status not in RUN_ENDED and run.progress:
+        facts.append(f"{done}/{sum(run.progress.values())} nodes")
+    name = output.one_line(run.workflow, 40)
+    return [(name, "bold"), (f" {run.run}  ", "dim"), words.standing(run), *(f" · {fact}" for fact in facts)]
+
+
+def quoted(text: str, *, whole: bool, style: str = "") -> list[Line]:
+    """Behind a bar, so that an agent's words cannot pass for GraphX's own."""
+    lines = readable(text).strip("\n").split("\n")
+    if not whole and (len(lines) > _QUOTED_LINES or len(text) > _QUOTED_CHARACTERS):
+        lines = [*"\n".join(lines[:_QUOTED_LINES])[:_QUOTED_CHARACTERS].split("\n"), "…"]
+    return [[("  │ ", "dim"), (part, style)] for line in lines for part in output.wrapped(line, margin=4)]
+
+
+def need_title(need: Attention) -> Line:
+    about: Line = [": ", (need.path, "bold")] if need.path else []
+    what = {"approval": "approval", "host": "a host", "budget": "more budget", "secrets": "secrets"}
+    return [(f"Needs {what.get(need.kind, 'a decision')}", "bold yellow"), *about]
+
+
+def _command(text: str) -> Line:
+    return ["  ", (text, "cyan")]
+
+
+class _Page:
+    def __init__(self, run: Report, everything: bool) -> None:
+        self._run, self._everything = run, everything
+
+    def _some(self, entries: list[list[Line]]) -> list[Line]:
+        shown = entries if self._everything else entries[:_ENTRIES]
+        if len(shown) < len(entries):
+            more = f"… and {len(entries) - len(shown)} more: graphx status {self._run.run} --all"
+            shown = [*shown, [[(more, "dim")]]]
+        return [line for entry in shown for line in [[], *entry]][1:]
+
+    def needs(self) -> list[Line]:
+        return self._some(
+            [
+                [need_title(each), *quoted(each.message, whole=self._everything), *map(_command, each.commands)]
+                for each in self._run.attention
+            ]
+        )
+
+    def failures(self) -> list[Line]:
+        run = self._run
+        failed = {path: node for path, node in run.nodes.items() if node.error}
+        # A block only repeats the error of a node inside it.
+        outer = {path[:at] for path in failed for at, mark in enumerate(path) if mark in "[/"}
+        entries = [self._failure(path, node) for path, node in failed.items() if path not in outer]
+        if run.error and not any(node.error and node.error.code == run.error.code for node in failed.values()):
+            title: Line = [("Failed", "bold red"), (f" ({run.error.code})", "dim")]
+            entries.append([title, *quoted(run.error.message, whole=self._everything)])
+        if run.status == "failed" and not failed:
+            entries = self._last_verdict() + entries
+        return self._some(entries)
+
+    def _failure(self, path: str, node: NodeReport) -> list[Line]:
+        assert node.error
+        title: Line = [("Failed: ", "bold red"), (path, "bold"), (f" ({node.error.code})", "dim")]
+        logs = [self._logs(path)] if node.attempts and node.type not in _BLOCKS else []
+        return [title, *quoted(node.error.message, whole=self._everything), *logs]
+
+    def _last_verdict(self) -> list[list[Line]]:
+        """The end of the log of the last verifier, if it said no."""
+        verdicts = [
+            (path, node) for path, node in self._run.nodes.items() if node.type == "verifier" and node.value
+        ]
+        path, node = max(verdicts, key=lambda pair: pair[1].ended_at or "", default=("", None))
+        if node is None or node.value is None or node.passed:
+            return []
+        why = f" ({tree.why_unpassed(node.type, node.value)})"
+        tail = "\n".join(readable(node.value.get("log", "")).rstrip().split("\n")[-_QUOTED_LINES:])
+        log = quoted(tail, whole=self._everything) if tail else []
+        return [[[("Did not pass: ", "bold yellow"), (path, "bold"), (why, "dim")], *log, self._logs(path)]]
+
+    def _logs(self, path: str) -> Line:
+        return _command(f"graphx logs {self._run.run} {quote(path)}")
+
+    def output(self) -> list[Line]:
+        run = self._run
+        if run.outcome is None:
+            return []
+        lines: list[Line] = [[("Outcome: ", "bold"), (run.outcome, words.standing(run)[1])]]
+        for name, value in dict(run.output or {}).items():
+            text = readable(as_text(value)).strip("\n")
+            label = (f"  {output.one_line(name)}: ", "dim")
+            lines += [[label], *quoted(text, whole=True)] if "\n" in text else [[label, text]]
+        return lines
+
+    def worktrees(self) -> list[Line]:
+        return self._some(
+            [
+                [[("Kept, with unmerged work: ", "bold"), path], _command(f"cd {quote(root)}")]
+                for path, root in self._run.worktrees.items()
+            ]
+        )
+
+    def next_step(self) -> list[Line]:
+        run = self._run
+        if run.status == "running" and run.host_alive:
+            return [
+                [(f"Hosted by process {run.host_pid}. To watch: ", "dim"), (f"graphx resume {run.run}", "cyan")]
+            ]
+        if run.status in RUN_ENDED and run.outcome is None:
+            return [[("To go again and keep what holds: ", "dim"), (f"graphx rerun {run.run}", "cyan")]]
+        return []

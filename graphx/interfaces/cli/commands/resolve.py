@@ -52,7 +52,7 @@ def command(run: str, path: str, action: Resolution, output: str | None, as_json
     wait_until(is_carried_out, _PATIENCE)
     now = _instance(services, run, path)
     if now.need and now.status == "ambiguous" and now.attempts == attempts:
-        raise GraphXError("not_resolved", f"{path} is still ambiguous: {now.need.message}")
+        raise GraphXError("not_resolved", now.need.message)
     print_report(services, run, as_json)
 
 

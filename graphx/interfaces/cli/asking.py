@@ -1,0 +1,139 @@
+"""Asking in place, in a terminal, for an approval or for what becomes of an ambiguous node."""
+
+import os
+import sys
+import termios
+from collections.abc import Mapping
+from shlex import quote
+
+from graphx.application import inspecting
+from graphx.application.deciding import decide
+from graphx.application.reporting import report
+from graphx.application.services import Services
+from graphx.core.engine.messages import Answer, Resolve
+from graphx.core.expressions.evaluate import as_text
+from graphx.core.fields import check_fields, coerce_text
+from graphx.core.ir import Field
+from graphx.interfaces.cli import output, words
+from graphx.interfaces.cli.diffs import diff_lines
+from graphx.interfaces.cli.output import STDERR
+from graphx.interfaces.cli.reports import need_title, quoted
+from graphx.protocol.errors import GraphXError, StoreError
+from graphx.protocol.report import Attention
+from graphx.protocol.values import JsonObject, Resolution
+
+_DIFF_LINES = 400
+_RESOLUTIONS: dict[Resolution, str] = {
+    "restore": "go back to the files from before it, and run it again",
+    "retry": "run it again on the files as they are",
+    "accept": "take the files as they are, and count it as done",
+    "fail": "fail the node",
+}
+
+
+def can_ask() -> bool:
+    """A job in the background would be stopped by reading the terminal."""
+    if not (os.isatty(0) and os.isatty(STDERR)):
+        return False
+    try:
+        return os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        # It is not this session's controlling terminal, so there are no jobs.
+        return True
+
+
+def ask(services: Services, run: str) -> bool:
+    """Ask until one need has been decided, and say whether one was."""
+    for need in report(services, run, brief=True).attention:
+        if need.kind not in ("approval", "ambiguous") or need.path is None:
+            continue
+        _present(services, run, need, need.path)
+        try:
+            decision = (_answer if need.kind == "approval" else _resolution)(services, run, need.path)
+            if decision is None:
+                continue
+            decide(services, run, decision)
+        except EOFError:
+            output.note("")
+            return False
+        except StoreError:
+            raise
+        except GraphXError as refusal:
+            # Perhaps someone else has decided meanwhile. If not, the question comes again.
+            output.note(refusal.message)
+        output.note("")
+        return True
+    return False
+
+
+def _present(services: Services, run: str, need: Attention, path: str) -> None:
+    try:
+        diff = inspecting.diff(services, run, path)
+        lines = diff_lines(diff) if diff else [[("No files changed.", "dim")]]
+    except GraphXError as error:
+        lines = quoted(f"The diff cannot be shown: {error.message}", whole=True)
+    if len(lines) > _DIFF_LINES:
+        rest = f"… {len(lines) - _DIFF_LINES} more lines: graphx diff {run} {quote(path)}"
+        lines = [*lines[:_DIFF_LINES], [(rest, "bold yellow")]]
+    output.show([*lines, [], need_title(need), *quoted(need.message, whole=True)], STDERR)
+    # Keys that were pressed before the question could be read are no answer to it.
+    termios.tcflush(0, termios.TCIFLUSH)
+
+
+def _answer(services: Services, run: str, path: str) -> Answer | None:
+    choice = _choose("Approve?", {"yes": "", "no": "", "later": ""})
+    if choice == "no":
+        return Answer(path, False, _read("A note (optional):"))
+    if choice == "later":
+        return None
+    # One that is asked again, because the files changed, keeps its first values.
+    is_first = inspecting.node(services, run, path).value is None
+    return Answer(path, True, "", _fill_in(services, run, path) if is_first else {})
+
+
+def _resolution(services: Services, run: str, path: str) -> Resolve | None:
+    choice = _choose("What now?", {**_RESOLUTIONS, "later": "leave it, with its lease"})
+    for action in _RESOLUTIONS:
+        if action == choice:
+            return Resolve(
+                path, action, (_fill_in(services, run, path) or None) if action == "accept" else None
+            )
+    return None
+
+
+def _choose(question: str, choices: Mapping[str, str]) -> str:
+    """Any start of a word will do. There is no default, so that Enter decides nothing."""
+    output.show(([(f"  {word:9}", "cyan"), about] for word, about in choices.items() if about), STDERR)
+    while True:
+        typed = _read(f"{question} [{'/'.join(choices)}]").strip().lower()
+        matches = [word for word in choices if word.startswith(typed)]
+        if len(matches) == 1:
+            return matches[0]
+
+
+def _fill_in(services: Services, run: str, path: str) -> JsonObject:
+    values: JsonObject = {}
+    for field in inspecting.definition(services, run, path).output or ():
+        while field.name not in values:
+            text = _read(_label(field))
+            try:
+                given = {field.name: coerce_text(field, text)} if text else {}
+                values |= check_fields([field], given, "the answer")
+            except GraphXError as error:
+                output.note(error.message)
+    return values
+
+
+def _label(field: Field) -> str:
+    schema = field.schema
+    default = f" [{as_text(schema['default'])}]" if "default" in schema else ""
+    about = f", {schema['description']}" if "description" in schema else ""
+    return f"{field.name} ({words.type_of(schema)}{about}){default}:"
+
+
+def _read(question: str) -> str:
+    output.write(f"{output.one_line(question)} ", STDERR)
+    line = sys.stdin.buffer.readline()
+    if not line:
+        raise EOFError
+    return line.decode(errors="replace").removesuffix("\n")

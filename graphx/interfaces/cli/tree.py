@@ -1,0 +1,197 @@
+"""Draws a snapshot as a tree, folding away what matters least until it fits."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+
+from graphx.core.expressions.evaluate import as_text
+from graphx.core.expressions.tree import Const
+from graphx.interfaces.cli import words
+from graphx.interfaces.cli.output import Line, one_line
+from graphx.interfaces.cli.snapshot import Branch
+from graphx.protocol.statuses import NODE_ENDED
+
+_ENDED = NODE_ENDED | {"unpassed"}
+_URGENCY = {"ambiguous": 0, "blocked": 0, "waiting": 0, "running": 1, "sleeping": 2, "failed": 3, "unpassed": 4}
+_COUNTED_AS = {"succeeded": "done", "unpassed": "did not pass"}
+_OPENERS = {"codex": "codex resume", "opencode": "opencode --session"}
+_NAME_COLUMNS = 32
+_BAR_COLUMNS = 12
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+
+@dataclass(frozen=True)
+class Detail:
+    """How many siblings to show, and whether to open what has ended and to name threads."""
+
+    nodes: int
+    scopes: int
+    history: bool = False
+    threads: bool = True
+
+
+EVERYTHING = Detail(10**9, 10**9, history=True)
+WITH_HISTORY = Detail(40, 10, history=True)
+FOLDINGS = (
+    *(Detail(40, 10), Detail(20, 6), Detail(12, 4), Detail(8, 3)),
+    *(Detail(nodes, scopes, threads=False) for nodes, scopes in ((8, 4), (5, 2), (3, 2), (1, 1))),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A branch, or a remark beneath or in place of some."""
+
+    guides: str
+    branch: Branch | None
+    remark: Line
+
+
+def fit(branches: list[Branch], height: int, details: tuple[Detail, ...] = FOLDINGS) -> list[Row]:
+    """The first level of detail that fits, or as much of the last as does."""
+    rows: list[Row] = []
+    for detail in details:
+        rows = list(_rows(branches, detail, detail.nodes, None))
+        if len(rows) <= height:
+            break
+    return rows[:height]
+
+
+def draw(rows: list[Row], now: float, actions: Mapping[str, str], *, spin: bool = False) -> list[Line]:
+    branches = [(row.guides, row.branch) for row in rows if row.branch]
+    columns = min(_NAME_COLUMNS, max((len(guides + each.label) for guides, each in branches), default=0))
+    has_tokens = any(each.tokens for _, each in branches)
+    lines: list[Line] = []
+    for row in rows:
+        branch = row.branch
+        if branch is None:
+            lines.append([(row.guides, "dim"), *row.remark])
+            continue
+        glyph, style = words.LOOKS[branch.state]
+        if spin and branch.state == "running":
+            glyph = _SPINNER[int(now * 5) % len(_SPINNER)]
+        room = max(columns - len(row.guides), 8)
+        label = branch.label if len(branch.label) <= room else f"{branch.label[: room - 1]}…"
+        figures = words.elapsed(branch.started_at, branch.ended_at, now).rjust(7)
+        figures += (words.amount(branch.tokens) if branch.tokens else "").rjust(7) if has_tokens else ""
+        weight = "dim" if branch.state in ("pending", "skipped") else "" if branch.state in _ENDED else "bold"
+        action = actions.get(branch.path) if branch.state == "running" else None
+        name = (label.ljust(columns - len(row.guides)), weight)
+        remark: Line = [*row.remark, action] if action else row.remark
+        lines.append([(row.guides, "dim"), (f"{glyph} ", style), name, (f" {figures}  ", "dim"), *remark])
+    return lines
+
+
+def running_leaves(rows: list[Row]) -> list[Branch]:
+    shown = (row.branch for row in rows if row.branch)
+    return [each for each in shown if each.state == "running" and each.report and each.report.attempts]
+
+
+def _rows(siblings: list[Branch], detail: Detail, most: int, guides: str | None) -> Iterator[Row]:
+    """`guides` is None at the top level, which has none."""
+    entries = _folded(siblings, most)
+    for number, entry in enumerate(entries, 1):
+        is_last = number == len(entries)
+        head = "" if guides is None else guides + ("└ " if is_last else "├ ")
+        below = "" if guides is None else guides + ("  " if is_last else "│ ")
+        if isinstance(entry, list):
+            yield Row(head, None, [(f"… {_tally(entry)}", "dim")])
+            continue
+        # A loop's earlier rounds are history, but what made the last one fail is not.
+        is_cause = entry.state in ("failed", "unpassed") and (is_last or not entry.label.startswith("round "))
+        is_open = entry.state not in _ENDED or is_cause or detail.history
+        yield Row(head, entry, _remark(entry, is_open))
+        if is_open and detail.threads and (thread := _thread(entry)):
+            yield Row(f"{below}  ", None, [(thread, "dim")])
+        if is_open and entry.children:
+            has_scopes = entry.node is not None and entry.node.kind in ("loop", "map", "machine")
+            yield from _rows(entry.children, detail, detail.scopes if has_scopes else detail.nodes, below)
+
+
+def _folded(siblings: list[Branch], most: int) -> list[Branch | list[Branch]]:
+    """Keeps what is urgent, then what is nearest to the work. The rest are gathered before and after it."""
+    if len(siblings) <= most + 1:
+        return list(siblings)
+    front = next((at for at, each in enumerate(siblings) if each.state not in _ENDED), len(siblings))
+    ranked = heapq.nsmallest(
+        most, range(len(siblings)), key=lambda at: (_URGENCY.get(siblings[at].state, 9), abs(at - front))
+    )
+    kept, entries = set(ranked), list[Branch | list[Branch]]()
+    for is_later, group in groupby(
+        (at for at in range(len(siblings)) if at not in kept), lambda at: at > front
+    ):
+        hidden = [siblings[at] for at in group]
+        if is_later:
+            return [*entries, *(siblings[at] for at in sorted(kept)), hidden]
+        entries.append(hidden)
+    return [*entries, *(siblings[at] for at in sorted(kept))]
+
+
+def _tally(branches: list[Branch]) -> str:
+    states = Counter(each.state for each in branches)
+    return ", ".join(f"{number} {_COUNTED_AS.get(state, state)}" for state, number in states.most_common())
+
+
+def _thread(branch: Branch) -> str | None:
+    """The command that opens an agent's thread."""
+    if not (branch.node and branch.report and branch.report.thread_id):
+        return None
+    provider = branch.node.params.get("provider")
+    opener = _OPENERS.get(provider.value if isinstance(provider, Const) else "codex", "session")
+    return f"{opener} {one_line(branch.report.thread_id)}"
+
+
+def _remark(branch: Branch, is_open: bool) -> Line:
+    node, report, style = branch.node, branch.report, words.LOOKS[branch.state][1].removeprefix("bold ")
+    if node is None or report is None:
+        culprits = [each.label for each in branch.children if each.state in ("failed", "unpassed")]
+        return [(f"{', '.join(culprits)} did not pass", "dim")] if culprits and not is_open else []
+    if branch.children and node.kind == "map":
+        return _progress(branch)
+    if branch.children and node.kind in ("loop", "machine"):
+        noun, done = "round" if node.kind == "loop" else "step", len(branch.children)
+        if branch.state in _ENDED:
+            return [(words.counted(done, noun), "dim")]
+        return [(f"{noun} {done}{f' of {branch.total}' if branch.total else ''}", "dim")]
+    attempt: Line = [(f"attempt {report.attempts}  ", "dim")] if report.attempts > 1 else []
+    if report.error and not (branch.children and is_open):
+        return [*attempt, (one_line(report.error.message), style)]
+    if branch.state == "unpassed":
+        return [*attempt, (why_unpassed(report.type, report.value or {}), style)]
+    if report.reason or branch.state == "cancelled":
+        return [
+            *attempt,
+            (one_line(report.reason or "cancelled"), "dim" if branch.state == "skipped" else style),
+        ]
+    if branch.state == "succeeded" and node.kind in ("agent", "llm", "function"):
+        return [*attempt, (_gist(report.value or {}), "dim")]
+    return attempt
+
+
+def why_unpassed(kind: str, value: Mapping[str, object]) -> str:
+    match kind:
+        case "verifier":
+            return "timed out" if value.get("timedOut") else f"exit code {value.get('exitCode')}"
+        case "approval":
+            return one_line(f"rejected: {value['note']}") if value.get("note") else "rejected"
+        case _:
+            return "did not pass"
+
+
+def _gist(value: Mapping[str, object]) -> str:
+    if isinstance(text := value.get("text"), str):
+        return one_line(text, 80)
+    return one_line(", ".join(f"{name}: {one_line(as_text(each), 80)}" for name, each in value.items()), 80)
+
+
+def _progress(block: Branch) -> Line:
+    ended = [each for each in block.children if each.state in _ENDED]
+    failed = sum(each.state in ("failed", "unpassed") for each in ended)
+    faults: Line = [(f"  {failed} failed", "red")] if failed else []
+    if block.total is None:
+        return [(f"{words.counted(len(ended), 'item')} done", "dim"), *faults]
+    filled = _BAR_COLUMNS * len(ended) // block.total
+    bar: Line = [("━" * filled, words.LOOKS[block.state][1]), ("─" * (_BAR_COLUMNS - filled), "dim")]
+    return [*bar, f" {len(ended)}/{block.total}", *faults]

@@ -1,0 +1,68 @@
+"""Times, counts and states, as people read them."""
+
+from datetime import datetime
+
+from graphx.protocol.report import RunSummary
+from graphx.protocol.values import JsonObject
+
+# A state is a node's status, or `unpassed` for one that succeeded and did not pass.
+LOOKS = {
+    "pending": ("○", "dim"),
+    "queued": ("○", "cyan"),
+    "running": ("●", "cyan"),
+    "sleeping": ("◷", "cyan"),
+    "waiting": ("?", "bold yellow"),
+    "blocked": ("!", "bold yellow"),
+    "ambiguous": ("!", "bold magenta"),
+    "succeeded": ("✓", "green"),
+    "unpassed": ("✗", "yellow"),
+    "failed": ("✗", "red"),
+    "skipped": ("-", "dim"),
+    "cancelled": ("■", "yellow"),
+}
+
+
+def seconds_of(stamp: str) -> float:
+    return datetime.fromisoformat(stamp).timestamp()
+
+
+def duration(seconds: float) -> str:
+    """At most six characters, up to a hundred days."""
+    whole = int(seconds)
+    if seconds < 9.95:
+        return f"{max(seconds, 0):.1f}s"
+    if whole < 60:
+        return f"{max(whole, 10)}s"
+    if whole < 3600:
+        return f"{whole // 60}m{whole % 60:02}s"
+    if whole < 86400:
+        return f"{whole // 3600}h{whole // 60 % 60:02}m"
+    return f"{whole // 86400}d{whole // 3600 % 24:02}h"
+
+
+def elapsed(start: str | None, end: str | None, now: float) -> str:
+    return duration((seconds_of(end) if end else now) - seconds_of(start)) if start else ""
+
+
+def amount(count: int) -> str:
+    """At most six characters, up to a trillion."""
+    for size, unit in ((10**9, "G"), (10**6, "M"), (10**3, "k")):
+        if count >= size * 0.99995:
+            return f"{count / size:.1f}{unit}"
+    return str(count)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def standing(run: RunSummary) -> tuple[str, str]:
+    """A run's status and its style. One that says `running` with no host is not."""
+    if run.status == "running" and not run.host_alive:
+        return "running, no host", LOOKS["blocked"][1]
+    return run.status, f"bold {LOOKS[run.status][1]}"
+
+
+def type_of(schema: JsonObject) -> str:
+    kinds = schema.get("enum") or schema.get("type", "JSON")
+    return kinds if isinstance(kinds, str) else "|".join(map(str, kinds))
