@@ -126,7 +126,6 @@ class Bench:
         wait_for(lambda: len(self.model.requests) >= count, f"request {count} to the model")
 
     def server(self):
-        """The process that serves the run, and not a launcher of it."""
         if self.codex.daemon:
             return psutil.Process(self.codex.daemon.pid)
         [server] = self.codex.private_servers()

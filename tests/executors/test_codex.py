@@ -140,7 +140,8 @@ def test_model_files_schema_and_config_reach_the_model(bench):
     write_files(bench.workspace, files)
     fields = {"verdict": {"enum": ["yes", "no"]}, "why": {"type": "string"}}
     schema = {"type": "object", "properties": fields, "required": ["verdict"]}
-    bench.model.script = steps("echo in code mode", answer={"verdict": "yes", "why": None})
+    patch = "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: new.txt\n+patched\n*** End Patch\nEOF"
+    bench.model.script = steps("echo in code mode", patch, answer={"verdict": "yes", "why": None})
     options = {"config": {"developer_instructions": "be brief"}}
 
     job = bench.job(model=CODE_MODE_MODEL, files=tuple(files), output_schema=schema, options=options)
@@ -149,7 +150,8 @@ def test_model_files_schema_and_config_reach_the_model(bench):
     request = bench.model.requests[-1]
     assert json.loads(ending.text) == {"verdict": "yes", "why": None}
     assert request.body["model"] == CODE_MODE_MODEL and request.code_mode
-    assert "[exit 0] in code mode" in log_of(job)
+    assert f"[exit 0] in code mode\n[edit] {bench.workspace}/new.txt\n[completed] patched\n" in log_of(job)
+    assert (bench.workspace / "new.txt").read_text() == "patched\n"
     assert "remember this" in request.prompt and "big.txt" in request.prompt and "bbb" not in request.prompt
     assert "data:image/png" in json.dumps(request.body)
     assert any("be brief" in message.text for message in request.messages)
@@ -249,7 +251,7 @@ def test_a_logged_out_codex_is_refused_before_any_request(tmp_path):
         with pytest.raises(GraphXError, match="codex login") as refusal:
             bench.run(bench.job())
         assert refusal.value.code == diagnose().problem.code == "codex_logged_out"
-        assert bench.model.requests == []
+        assert bench.model.requests == bench.model.refused == []
 
 
 def test_a_missing_broken_or_old_codex_is_named_with_the_fix(bench, tmp_path):

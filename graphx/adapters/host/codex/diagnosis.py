@@ -6,7 +6,7 @@ import tempfile
 from contextlib import closing
 
 from graphx.adapters.host.codex.installation import HOW_TO_INSTALL, OLDEST_VERSION, daemon_socket, find_codex
-from graphx.adapters.host.codex.servers import Servers, require_login
+from graphx.adapters.host.codex.servers import Servers
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Failure, Record
 
@@ -37,7 +37,7 @@ def diagnose() -> Diagnosis:
             with closing(servers.connect()) as connection:
                 daemon = connection.server.socket == daemon_socket()
                 connection.call("config/read", includeLayers=False)
-                require_login(connection)
+                servers.require_login(connection)
         except GraphXError as error:
             return Diagnosis(program, version, daemon, problem=error.failure)
         finally:

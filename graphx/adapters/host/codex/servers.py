@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from graphx.adapters.host.codex.connection import Connection, Refused, Unreachable
+from graphx.adapters.host.codex.connection import Connection, Refused, Server, Unreachable
 from graphx.adapters.host.codex.installation import HOW_TO_INSTALL, codex_home, daemon_socket, find_codex
 from graphx.adapters.host.processes import ATTEMPT_VARIABLE
 from graphx.adapters.host.processes.stopping import system
@@ -36,6 +36,7 @@ class Servers:
         self._log = self._folder / "codex-server.log"
         self._lock = threading.Lock()
         self._child: subprocess.Popen[bytes] | None = None
+        self._logged_in: set[Server] = set()
 
     def connect(self) -> Connection:
         return next(self.connections())
@@ -51,6 +52,14 @@ class Servers:
             with self._lock:
                 connection = _try(self._socket) or self._start()
             yield connection
+
+    def require_login(self, connection: Connection) -> None:
+        """Without this, a turn would retry for a while and then fail with a bare 401."""
+        if connection.server not in self._logged_in:
+            state = connection.call("account/read", refreshToken=False)
+            if state["requiresOpenaiAuth"] and state.get("account") is None:
+                raise GraphXError("codex_logged_out", "Codex is not logged in; run `codex login`")
+            self._logged_in.add(connection.server)
 
     def stop(self) -> bool:
         """End the private server, whichever host started it, and say whether it is gone."""
@@ -133,10 +142,3 @@ def _ends_within(processes: "list[Process]", seconds: float) -> bool:
             return False
         time.sleep(_PAUSE)
     return True
-
-
-def require_login(connection: Connection) -> None:
-    """Without this, a turn would retry for a while and then fail with a bare 401."""
-    state = connection.call("account/read", refreshToken=False)
-    if state["requiresOpenaiAuth"] and state.get("account") is None:
-        raise GraphXError("codex_logged_out", "Codex is not logged in; run `codex login`")

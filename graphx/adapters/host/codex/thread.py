@@ -7,7 +7,7 @@ from functools import cached_property
 import msgspec
 
 from graphx.adapters.host.codex.connection import Connection, Refused
-from graphx.adapters.host.codex.servers import Servers, require_login
+from graphx.adapters.host.codex.servers import Servers
 from graphx.adapters.host.codex.settings import Settings
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import NO_USAGE, Json, JsonObject, Usage
@@ -84,7 +84,7 @@ class Thread:
             # First, since a server with a broken config.toml takes its defaults and only looks logged out.
             params = thread._params
             if not settings.names_provider:
-                require_login(connection)
+                servers.require_login(connection)
             if task.fork_of:
                 made = thread._load("thread/fork", task.fork_of, **params)
             else:
