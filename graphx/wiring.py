@@ -10,7 +10,7 @@ from graphx.adapters.host.logs import FileLogs
 from graphx.adapters.host.presence import FileHosts
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.store.store import SqliteStore
-from graphx.application.services import Services
+from graphx.application.services import Services, Tracer
 from graphx.protocol.execution import Executor
 from graphx.protocol.values import Json, Record
 
@@ -44,7 +44,33 @@ def open_services(home: str | None = None, embedding: Embedding | None = None) -
         executors=lambda run: _Executors(hosts.files(run), workspaces, embedding or Embedding()),
         environment=os.environ,
         max_agents=read_settings(home).max_agents,
+        tracer=_tracer,
     )
+
+
+def resolve_function(call: str, base: str) -> Callable[..., Json]:
+    from graphx.adapters.host.functions import FunctionExecutor
+
+    return FunctionExecutor().resolve(call, base)
+
+
+def wants_tracing(environment: Mapping[str, str]) -> bool:
+    endpoint = environment.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or environment.get(
+        "OTEL_EXPORTER_OTLP_ENDPOINT"
+    )
+    disabled = environment.get("OTEL_SDK_DISABLED", "").lower() == "true"
+    return bool(endpoint) and not disabled and environment.get("OTEL_TRACES_EXPORTER") != "none"
+
+
+def _tracer() -> Tracer | None:
+    if not wants_tracing(os.environ):
+        return None
+    try:
+        from graphx.adapters.telemetry import Telemetry
+    except ImportError:
+        # The endpoint may be meant for other programs. `graphx doctor` mentions the missing extra.
+        return None
+    return Telemetry()
 
 
 class _Executors:
@@ -59,7 +85,9 @@ class _Executors:
         return self._made[name]
 
     def function(self, call: str, base: str) -> Callable[..., Json]:
-        return self._function_executor().resolve(call, base)
+        from graphx.adapters.host.functions.positional import by_position
+
+        return by_position(*self._function_executor().prepare(call, base))
 
     def _function_executor(self) -> "FunctionExecutor":
         from graphx.adapters.host.functions import FunctionExecutor

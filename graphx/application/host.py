@@ -83,9 +83,10 @@ class _Host:
         # An earlier host may have left a server running, which this one has to stop.
         self._attendant.used |= providers_of(workflow) - {"llm"}
         files, worktrees = services.hosts.files(run), services.hosts.worktrees(run)
-        committer.host_with(
-            Hosting(files, worktrees, self._secrets.missing, lambda call: executors.function(call, base))
-        )
+        hosting = Hosting(files, worktrees, self._secrets.missing, lambda call: executors.function(call, base))
+        hosting.has_resources = bool(self._attendant.used)
+        committer.host_with(hosting)
+        self._tracer = services.tracer()
 
         self._lock = threading.RLock()
         self._inbox: deque[Fact] = deque()
@@ -113,10 +114,11 @@ class _Host:
                 self._over = True
                 for _ in range(self._threads):
                     self._backlog.put(None)
-        if not state.attempts or all(each.status == "ambiguous" for each in state.attempts.values()):
-            self._attendant.close()
+            if self._tracer:
+                self._tracer.close()
         if state.run.status in RUN_ENDED:
-            self._remove_worktrees()
+            for root in reversed(state.worktrees):
+                remove_if_merged(self._services, state.site(root))
 
     def _next_look(self) -> float:
         state = self._committer.state
@@ -131,6 +133,8 @@ class _Host:
         for fact in facts:
             if isinstance(fact, Prepared) and fact.attempt not in self._committer.state.attempts:
                 work.append(attendant.discard(fact.attempt))
+        if self._tracer:
+            self._tracer.record(self._committer.state.run, changes)
         if self._on_event:
             for event in changes.events:
                 self._on_event(event)
@@ -186,7 +190,3 @@ class _Host:
             with self._lock:
                 if not self._over:
                     self._on_event(event)
-
-    def _remove_worktrees(self) -> None:
-        for instance in reversed(self._committer.state.worktrees.values()):
-            remove_if_merged(self._services, instance)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from graphx.application.store import Store
+from graphx.core.engine.records import Run
+from graphx.core.engine.state import Changes
 from graphx.protocol.execution import Executor
 from graphx.protocol.values import Json
 from graphx.protocol.workspace import Workspaces
@@ -39,6 +41,10 @@ class Hosts(Protocol):
 
     def worktrees(self, run: str) -> str: ...
 
+    def forget(self, run: str) -> None:
+        """Delete a run's files. Its worktrees must be gone already."""
+        ...
+
 
 class Executors(Protocol):
     """The executors of one host, each made when it is first needed."""
@@ -60,6 +66,14 @@ class Logs(Protocol):
     def scrub(self, files: str, secrets: Iterable[str], mask: str) -> None: ...
 
 
+class Tracer(Protocol):
+    """Hears of each commit of one host."""
+
+    def record(self, run: Run, changes: Changes) -> None: ...
+
+    def close(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class Services:
     home: str
@@ -70,3 +84,4 @@ class Services:
     executors: Callable[[str], Executors]
     environment: Mapping[str, str]
     max_agents: int
+    tracer: Callable[[], Tracer | None] = lambda: None

@@ -72,8 +72,8 @@ class Writer(Reader, Protocol):
 
     def remember_request(self, key: str, fingerprint: str, run: str) -> None: ...
 
-    def delete(self, run: str) -> None:
-        """Remove an ended run and all that only it refers to."""
+    def delete(self, runs: Collection[str]) -> None:
+        """Remove ended runs and all that only they refer to."""
         ...
 
 
@@ -84,6 +84,10 @@ class Store(Protocol):
 
     def write(self) -> AbstractContextManager[Writer]:
         """Durable on leaving the context, and undone if it raises."""
+        ...
+
+    def problems(self) -> list[str]:
+        """What a check of the whole file finds wrong."""
         ...
 
     def close(self) -> None: ...

@@ -1,20 +1,21 @@
 """What becomes of worktrees when their run has ended."""
 
 from graphx.application.services import Services
-from graphx.core.engine.records import Instance
+from graphx.core.engine.records import Site
 from graphx.protocol.errors import GraphXError
 
 
-def remove_if_merged(services: Services, worktree: Instance) -> bool:
-    """Remove a worktree that holds no unmerged work, and say whether it is gone. In doubt, it stays."""
-    site = worktree.memo.site
-    if site is None:
-        return True
+def holds_unmerged_work(services: Services, site: Site) -> bool:
+    """In doubt, it does."""
     try:
-        unmerged = services.workspaces.measure(site.place).tree not in (site.base, site.merged)
+        return services.workspaces.measure(site.place).tree not in (site.base, site.merged)
     except GraphXError as error:
-        unmerged = error.code != "workspace_missing"
-    if unmerged:
+        return error.code != "workspace_missing"
+
+
+def remove_if_merged(services: Services, site: Site) -> bool:
+    """Says whether the worktree is gone."""
+    if holds_unmerged_work(services, site):
         return False
     try:
         services.workspaces.remove_worktree(site.place)

@@ -1,5 +1,6 @@
 """What happens in a run, in order."""
 
+from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.values import Record
 
 
@@ -17,3 +18,9 @@ class Event(Record, frozen=True):
     path: str | None = None
     attempt: str | None = None
     detail: str | None = None
+
+    @property
+    def final(self) -> bool:
+        """True of one event in each run, its last: `run.succeeded`, `run.failed` or `run.cancelled`."""
+        subject, _, status = self.kind.partition(".")
+        return subject == "run" and status in RUN_ENDED

@@ -123,7 +123,9 @@ def test_nested_maps_see_both_items_and_a_sequential_one_sees_the_item_before(lo
             over: "[1, 2]"
             sequential: true
             nodes:
-              cell: {type: command, run: [printf, "{{ previous.cell.stdout | default('') }}{{ row }}{{ item }}"]}
+              cell:
+                type: command
+                run: [printf, "{{ previous.cell.stdout | default('') }}{{ row }}{{ item }}"]
       done: {type: terminal, outcome: success, needs: [rows]}
     """)
     assert report["nodes"]["rows[1]/cells[1]/cell"]["value"] == {"stdout": "b1b2"}

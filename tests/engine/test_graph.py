@@ -14,6 +14,11 @@ nodes:
   join: {type: command, %s: [left, right], run: 'echo ran >> $OUTSIDE/ledger'}
   done: {type: terminal, outcome: success, needs: [join]}
 """
+ONE_COMMAND = """
+nodes:
+  say: {type: command, run: %s}
+  done: {type: terminal, outcome: success, needs: [say]}
+"""
 
 
 def statuses(report):
@@ -181,15 +186,13 @@ def test_bad_inputs_create_no_run(local, product):
 
 
 def test_a_run_keeps_its_frozen_workflow(local):
-    text = "nodes:\n  say: {type: command, run: [echo, %s]}\n  done: {type: terminal, outcome: success, needs: [say]}"
-    run = local.start(text % "old")
-    local.product.workflow(text % "new")
+    run = local.start(ONE_COMMAND % "echo old")
+    local.product.workflow(ONE_COMMAND % "echo new")
     assert local.follow(run)["nodes"]["say"]["value"] == {"stdout": "old\n"}
 
 
 def test_commands_run_where_the_run_was_started(local):
     (local.repository / "package").mkdir()
-    text = "nodes:\n  where: {type: command, run: [pwd]}\n  done: {type: terminal, outcome: success, needs: [where]}"
-    report = local.run(text, directory=local.repository / "package")
-    assert report["nodes"]["where"]["value"]["stdout"] == f"{local.repository}/package\n"
+    report = local.run(ONE_COMMAND % "pwd", directory=local.repository / "package")
+    assert report["nodes"]["say"]["value"]["stdout"] == f"{local.repository}/package\n"
     assert report["workspace"] == str(local.repository)

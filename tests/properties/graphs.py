@@ -1,4 +1,4 @@
-"""Random workflows. Each verifier has a command of its own, so a world can tell which check passed on which tree."""
+"""Random workflows. Each verifier has its own command, so the world can tell which one passed on a tree."""
 
 import itertools
 

@@ -1,4 +1,4 @@
-"""Several random runs on one real store, with random results, crashes and decisions, checked after every step."""
+"""Random runs on one real store, with random results, crashes and decisions, checked after every step."""
 
 import contextlib
 import sqlite3
@@ -190,7 +190,8 @@ class Simulation:
                         self.excused.add(run)
 
     def control(self):
-        query = "SELECT run, run || '-' || serial, handle FROM attempts WHERE ended_at IS NULL AND memo LIKE '%ticket%'"
+        query = """SELECT run, run || '-' || serial, handle FROM attempts
+                   WHERE ended_at IS NULL AND memo LIKE '%ticket%'"""
         if found := self.pick(self.sql(query)):
             run, ticket, thread = found
             if thread is None:

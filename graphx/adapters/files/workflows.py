@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 from graphx.adapters.files.documents import plain_text, read_text
+from graphx.protocol import cases
 from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
 from graphx.protocol.limits import FILE_BYTES, MB
 from graphx.protocol.values import JsonObject, Record
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from graphx.core.compiler.source import Document, Source
 
 TEMPLATES = Path(__file__).parents[2] / "templates"
-_SUFFIXES = (".yaml", ".yml", ".json")
+SUFFIXES = (".yaml", ".yml", ".json")
 
 
 class Loaded(Struct, frozen=True):
@@ -40,7 +41,11 @@ def list_workflows(directory: str) -> list[Listed]:
     for folder in (*_project_folders(Path(directory).resolve()), TEMPLATES):
         kind = "template" if folder is TEMPLATES else "project"
         for path in sorted(folder.glob("[!.]*")):
-            if path.suffix.lower() in _SUFFIXES and os.path.isfile(path):
+            if (
+                path.suffix.lower() in SUFFIXES
+                and os.path.isfile(path)
+                and not path.stem.endswith(cases.SUFFIX)
+            ):
                 found.setdefault(path.stem, Listed(path.stem, kind, str(path)))
     return list(found.values())
 
@@ -91,13 +96,15 @@ def _project_folders(directory: Path) -> list[Path]:
 def _find(reference: str, directory: str, names_from: str | None = None, but: str | None = None) -> str:
     """`but` is the file that asks, so that a project's `review` can use the template of that name."""
     path = os.path.join(directory, os.path.expanduser(reference.replace("\0", "")))
-    if os.path.isfile(path) and not (reference.isidentifier() and os.access(path, os.X_OK)):
+    is_file = os.path.exists(path) and not os.path.isdir(path) if but is None else os.path.isfile(path)
+    # A script called `review` in the project must not hide the workflow of that name.
+    if is_file and not (reference.isidentifier() and os.access(path, os.X_OK)):
         return path
     known = list_workflows(names_from or directory)
     for entry in known:
-        if reference in (entry.name, os.path.basename(entry.path)) and os.path.realpath(entry.path) != but:
-            if entry.kind == "project" or reference == entry.name:
-                return entry.path
+        with_suffix = entry.kind == "project" and reference == os.path.basename(entry.path)
+        if (reference == entry.name or with_suffix) and os.path.realpath(entry.path) != but:
+            return entry.path
     if reference.isidentifier() and os.path.isfile(template := TEMPLATES / f"{reference}.yaml"):
         return str(template)
     names = ", ".join(entry.name for entry in known)

@@ -51,6 +51,13 @@ class FileHosts:
     def worktrees(self, run: str) -> str:
         return f"{self._home}/worktrees/{run}"
 
+    def forget(self, run: str) -> None:
+        import shutil
+
+        shutil.rmtree(self.files(run), ignore_errors=True)
+        with contextlib.suppress(OSError):
+            os.rmdir(self.worktrees(run))
+
     def claim(self, run: str) -> FileTenure | None:
         folder = self.files(run)
         os.makedirs(folder, 0o700, exist_ok=True)

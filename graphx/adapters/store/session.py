@@ -135,8 +135,8 @@ class Session:
     def remember_request(self, key: str, fingerprint: str, run: str) -> None:
         sql.put_request.rows(self._db, key, fingerprint, run)
 
-    def delete(self, run: str) -> None:
-        sql.delete_ended_run.rows(self._db, run)
+    def delete(self, runs: Collection[str]) -> None:
+        sql.delete_ended_run.each(self._db, [(run,) for run in runs])
         sql.delete_unused_workflows.rows(self._db)
 
 

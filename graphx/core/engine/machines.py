@@ -12,6 +12,7 @@ from graphx.core.engine.blocks import end_block
 from graphx.core.engine.lifecycle import children_of, open_scope, schedule
 from graphx.core.engine.params import as_list, condition, params_of, whole_number
 from graphx.core.engine.records import Children, Instance
+from graphx.core.engine.results import returns_patch
 from graphx.core.engine.scope import value_of, values_of
 from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import MISSING, evaluate
@@ -93,6 +94,8 @@ def _fold(state: RunState, fields: tuple[Field, ...], children: Children, step: 
 def _patch(state: RunState, fields: tuple[Field, ...], step: Instance, current: JsonObject) -> JsonObject:
     """A custom reducer's result is stored, not its argument, so that loading a run calls no user code."""
     patch = {name: evaluate(expr, step.scope.lookup) for name, expr in step.node.patch.items()}
+    if returns_patch(step):
+        patch = dict(step.value or {})
     for field in fields:
         if field.name in patch and field.reduce not in REDUCERS:
             patch[field.name] = _call(state, field.reduce, current[field.name], patch[field.name])

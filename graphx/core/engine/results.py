@@ -5,6 +5,7 @@ from graphx.core.engine.messages import Ended
 from graphx.core.engine.params import params_of, texts, timeout_of
 from graphx.core.engine.records import Attempt, Instance
 from graphx.core.fields import check_fields, read_answer
+from graphx.core.ir import Field
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Ending, Exited, Failed, Returned, Stopped
@@ -72,7 +73,20 @@ def checked_value(instance: Instance, value: Json) -> JsonObject:
     fields = instance.node.output
     if fields is None and instance.kind != "function":
         return value or {}
-    return check_fields(fields or (), {} if value is None else value, "the output")
+    value = {} if value is None else value
+    if returns_patch(instance):
+        machine = instance.scope.block.node.body
+        assert machine
+        # Only the names. The values are checked once they have been reduced.
+        check_fields([Field(each.name, {"default": None}) for each in machine.fields], value, "the patch")
+        return value
+    return check_fields(fields or (), value, "the output")
+
+
+def returns_patch(instance: Instance) -> bool:
+    """A machine's function that declares neither `output` nor `patch` returns some of the state's fields."""
+    node = instance.node
+    return bool(node.routes) and node.kind == "function" and node.output is None and not node.patch
 
 
 def _read(instance: Instance, text: str, plain_field: str) -> JsonObject:

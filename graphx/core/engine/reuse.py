@@ -1,7 +1,7 @@
 """Which results of an earlier run a new run can keep.
 
-The plan comes from running the new workflow on the engine with nothing executed. A node that becomes ready takes
-its old result if that is still good, and otherwise stays where it is, so nothing that depends on it is reached.
+The plan comes from running the new workflow on the engine with nothing executed. A node that becomes ready
+takes its old result if that is still good. Otherwise it stays put, and nothing that depends on it is reached.
 """
 
 from collections.abc import Callable, Collection

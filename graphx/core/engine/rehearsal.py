@@ -1,0 +1,152 @@
+"""A run on the real engine with given results: nothing is executed, stored or waited for."""
+
+import re
+from collections import Counter, deque
+
+import msgspec
+
+from graphx.core.engine import steps
+from graphx.core.engine.jobs import check_of
+from graphx.core.engine.leases import LeaseTable
+from graphx.core.engine.messages import (
+    Answer,
+    Attend,
+    Close,
+    Closed,
+    Ended,
+    Fact,
+    Measure,
+    Measured,
+    Order,
+    Prepared,
+)
+from graphx.core.engine.records import Instance, Run, RunMemo, Site
+from graphx.core.engine.state import Hosting, RunState, Stored
+from graphx.core.fields import check_fields
+from graphx.core.ir import Field, Node, Workflow
+from graphx.protocol import limits
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.execution import Answered, Ending, Exited, Failed, Returned, Stopped
+from graphx.protocol.values import Failure, JsonObject
+from graphx.protocol.workspace import Place, Revision
+
+TAKES_RESULTS = ("agent", "command", "verifier", "function", "llm", "approval", "merge")
+
+_TREE = Revision("rehearsal")
+_TEXT: JsonObject = {"type": "string", "default": ""}
+_LIST: JsonObject = {"type": "array", "default": []}
+_PASSED = Field("passed", {"type": "boolean"})
+# What can be given for a node that declares no `output`.
+_PLAIN_FIELDS = {
+    "agent": (Field("text", _TEXT),),
+    "command": (Field("stdout", _TEXT),),
+    "merge": (Field("files", _LIST), Field("conflicts", _LIST)),
+    "llm": (
+        Field("text", _TEXT),
+        Field("toolCalls", _LIST),
+        Field("finishReason", {"type": "string", "default": "stop"}),
+        Field("usage", {"type": "object", "default": {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0}}),
+    ),
+    "verifier": (
+        _PASSED,
+        Field("log", _TEXT),
+        Field("exitCode", {"type": ["integer", "null"], "default": None}),
+        Field("timedOut", {"type": "boolean", "default": False}),
+    ),
+}
+
+
+def without_indices(path: str) -> str:
+    return re.sub(r"\[\d+\]", "", path)
+
+
+def checked_result(node: Node, given: JsonObject, what: str) -> JsonObject:
+    """A result is a node's fields, with `passed` for a check, or only an `error` code."""
+    if "error" in given and node.kind != "approval":
+        fields = (Field("error", {"type": "string"}),)
+    elif node.kind == "approval":
+        asked = [each for each in node.output or () if given.get("passed") or each.name in given]
+        fields = (_PASSED, Field("note", _TEXT), *asked)
+    else:
+        fields = _PLAIN_FIELDS.get(node.kind, ()) if node.output is None else node.output
+    return check_fields(fields, given, what, code="invalid_case")
+
+
+class Rehearsal:
+    def __init__(
+        self, workflow: Workflow, inputs: JsonObject, results: dict[str, list[JsonObject]], hosting: Hosting
+    ) -> None:
+        inputs = check_fields(workflow.graph.fields, inputs, "the inputs", code="invalid_case")
+        memo = RunMemo(Site(Place("/workspace", "/workspace")), "", "")
+        run = Run("rehearsal", workflow.name, "", None, inputs, "host", memo, "")
+        steps.configure(workflow, run)
+        memo.token_budget = memo.time_budget = None
+        self._leases = LeaseTable(run.id, (), lambda _: "working", limits.PARALLEL)
+        self._results, self._used = results, Counter[str]()
+        self.state: RunState = steps.load(Stored(workflow, run), hosting, lambda: self._leases)
+
+    def play(self) -> None:
+        """Until the run ends or is blocked."""
+        state, now, orders = self.state, 0.0, deque[Order]()
+        facts: list[Fact] = []
+        while True:
+            now += 0.001
+            orders += steps.step(state, facts, now, lambda: self._leases).orders
+            asking = sorted(
+                (each for each in state.needy if each.kind == "approval"), key=lambda each: each.path
+            )
+            facts = [self._fact(orders.popleft())] if orders else []
+            if facts:
+                continue
+            if asking:
+                fields = self._result(asking[0])
+                answer = Answer(asking[0].path, fields.pop("passed"), fields.pop("note"), fields)
+                steps.decide(state, answer, now, lambda: self._leases)
+            elif (alarm := state.next_alarm()) is not None:
+                now = alarm
+            else:
+                return
+
+    def _fact(self, order: Order) -> Fact:
+        match order:
+            case Close():
+                return Closed()
+            case Measure(path, places):
+                return Measured(path, {place.root: _TREE for place in places})
+            case Attend("prepare", job):
+                return Prepared(job.attempt, _TREE)
+            case Attend(_, job):
+                return Ended(job.attempt, self._ending(self.state.instances[job.path]), after=_TREE)
+
+    def _result(self, instance: Instance) -> JsonObject:
+        key = instance.path if instance.path in self._results else without_indices(instance.path)
+        if not self._results.get(key):
+            return checked_result(
+                instance.node, {}, f"{instance.path} runs and has no entry in `results`, so it"
+            )
+        given = self._results[key][min(self._used[key], len(self._results[key]) - 1)]
+        self._used[key] += 1
+        return checked_result(instance.node, given, key)
+
+    def _ending(self, instance: Instance) -> Ending:
+        if instance.kind == "worktree":
+            return Returned(None)
+        result = self._result(instance)
+        if "error" in result:
+            return Failed(Failure(result["error"], "the case says so"))
+        if instance.kind == "verifier":
+            return _verdict(instance, result)
+        if instance.kind not in ("agent", "command"):
+            return Returned(result)
+        is_plain = instance.node.output is None
+        text = next(iter(result.values())) if is_plain else msgspec.json.encode(result).decode()
+        return Answered(text) if instance.kind == "agent" else Exited(0, text)
+
+
+def _verdict(verifier: Instance, result: JsonObject) -> Ending:
+    passing, code = check_of(verifier).pass_codes, result["exitCode"]
+    if code is None:
+        code = next(each for each in range(1000) if (each in passing) == result["passed"])
+    if result["passed"] != (code in passing and not result["timedOut"]):
+        raise GraphXError("invalid_case", f"{verifier.path}: `passed` contradicts `exitCode` or `timedOut`")
+    return Stopped(result["log"]) if result["timedOut"] else Exited(code, "", result["log"])

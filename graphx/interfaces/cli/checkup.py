@@ -1,0 +1,88 @@
+"""The checks of `graphx doctor`. Each finding that is not in order carries its fix."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import closing
+from importlib.util import find_spec
+from shlex import quote
+
+from graphx import wiring
+from graphx.adapters.files.codex_setup import Finding, check_setup
+from graphx.adapters.files.settings import home_folder
+from graphx.adapters.host.codex.diagnosis import diagnose
+from graphx.application.committer import standing
+from graphx.application.reporting import report
+from graphx.protocol.errors import GraphXError
+
+_OLDEST_GIT = (2, 36)
+
+
+def check_everything() -> list[Finding]:
+    home = home_folder()
+    return [_git(), *_codex(), *check_setup(home), *_store(home), *_tracing()]
+
+
+def _finding(name: str, error: str) -> Finding:
+    """GraphX's messages end with their fix."""
+    message, _, fix = error.rpartition("; ")
+    return Finding(name, message or fix, fix)
+
+
+def _git() -> Finding:
+    fix = f"install git {'.'.join(map(str, _OLDEST_GIT))} or newer"
+    if not shutil.which("git"):
+        return Finding("git", "not on the PATH", fix)
+    said = subprocess.run(["git", "--version"], capture_output=True, text=True).stdout.strip()
+    version = tuple(map(int, re.findall(r"\d+", said)[:2]))
+    return Finding("git", said, None if version >= _OLDEST_GIT else fix)
+
+
+def _codex() -> Iterator[Finding]:
+    codex = diagnose()
+    if codex.version is None or (codex.problem and codex.problem.code == "codex_too_old"):
+        yield _finding("Codex", codex.problem.message if codex.problem else "")
+        return
+    server = "its shared daemon runs" if codex.daemon else "no shared daemon, so runs start a private server"
+    yield Finding("Codex", f"{codex.version} at {codex.program}; {server}")
+    yield (
+        _finding("login", codex.problem.message)
+        if codex.problem
+        else Finding("login", "Codex can reach a model")
+    )
+
+
+def _store(home: str) -> Iterator[Finding]:
+    if not os.path.exists(f"{home}/graphx.db"):
+        yield Finding("store", f"none yet; the first run makes it in {home}")
+        return
+    if os.stat(home).st_mode & 0o077:
+        yield Finding("home", f"others can look into {home}", f"chmod 700 {quote(home)}")
+    try:
+        services = wiring.open_services()
+        with closing(services.store):
+            problems = services.store.problems()
+            fix = "restore a backup, or move it away to start an empty store" if problems else None
+            yield Finding("store", "; ".join(problems) or f"{home}/graphx.db is sound", fix)
+            with services.store.read() as reader:
+                held = [each for each in reader.leases() if each.held and each.mode == "write"]
+                stuck = [each for each in held if standing(services, reader, each.run) != "working"]
+            for lease in stuck:
+                run = report(services, lease.run, brief=True)
+                state = "has no host" if run.status == "running" else f"is {run.status}"
+                commands = dict.fromkeys(command for need in run.attention for command in need.commands)
+                message = f"{lease.workspace} is held by {lease.path} of run {run.run}, which {state}"
+                yield Finding("leases", message, "\n".join(commands) or f"graphx resume {run.run}")
+            if not stuck:
+                yield Finding("leases", "none is stuck")
+    except GraphXError as error:
+        yield _finding("store", error.message)
+
+
+def _tracing() -> Iterator[Finding]:
+    if wiring.wants_tracing(os.environ) and not find_spec("opentelemetry.sdk"):
+        yield Finding(
+            "tracing", "an OTLP endpoint is set, and the SDK is missing", "install GraphX's `otel` extra"
+        )
