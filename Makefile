@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: setup demo test check lock
+.PHONY: schemas setup demo test check lock
 
 setup: .venv/.installed tools/node_modules/.installed
 
@@ -39,3 +39,6 @@ lock: $(UV)
 .PHONY: diagrams
 diagrams: .venv/.installed
 	$(BIN)/python tools/diagrams.py
+
+schemas: .venv/.installed
+	$(BIN)/python -m graphx.protocol.schemas schemas

@@ -36,7 +36,10 @@ def _workflow() -> JsonObject:
     models = [WorkflowFile, *KINDS.values()]
     _, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_Plain)
     definitions: JsonObject = schema["$defs"]
-    definitions["AnyNode"] = {
+    for definition in definitions.values():
+        if nodes := definition.get("properties", {}).get("nodes"):
+            nodes["additionalProperties"] = {"$ref": "#/$defs/Node"}
+    definitions["Node"] = {
         "type": "object",
         "required": ["type"],
         "properties": {"type": {"enum": list(KINDS)}},

@@ -44,7 +44,7 @@ def _or_template(schema: JsonObject) -> JsonObject:
     if "properties" in schema:
         written["properties"] = {key: _or_template(part) for key, part in schema["properties"].items()}
     for key in ("items", "additionalProperties"):
-        if schema.get(key):
+        if isinstance(schema.get(key), dict):
             written[key] = _or_template(schema[key])
     return {"anyOf": [written, {"type": "string", "pattern": r"\{[{%]"}]} if schema else {}
 
@@ -104,11 +104,8 @@ class Shape(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, defer_build=True, alias_generator=_key)
 
 
-class AnyNode(Shape):
-    """Stands for a node of any kind. Each is checked by itself, so that one fault hides no other."""
-
-
-Nodes = dict[str, SkipValidation[AnyNode]]
+# Each node is checked by itself, against its model in KINDS, so that one fault hides no other.
+Nodes = dict[str, Any]
 
 
 class Route(Shape):

@@ -28,7 +28,6 @@ _ADVICE = (
     (r"(?:: +|- +|[\[,] *)[*@`%]", "quote a value that starts with *, @, ` or %"),
     (r"^(?:<{7}|={7}|>{7})", "resolve the merge conflict"),
     (r"^```", "remove the Markdown fence"),
-    ("\xa0", "replace the no-break spaces on this line with spaces"),
     (r'"[^"]*\\[^"nt\\]', "use single quotes around text with backslashes"),
     (r"^[^#{]*: .*:(?: |$)|: +([\"']).*\1 *[^\s,#}\]]", QUOTE_IT),
 )
@@ -47,14 +46,15 @@ def too_deep(index: int) -> SyntaxFault:
 
 def events(text: str, file: str) -> Iterator[Event]:
     """JSON has its own reader, because YAML parsers refuse some of its tabs, escapes and long keys."""
-    if text.lstrip().startswith(("{", "[")):
+    must_be_json = file.lower().endswith(".json") and text.strip()
+    if must_be_json or text.lstrip().startswith(("{", "[")):
         try:
             json.loads(text, parse_int=str)
             return _json_events(text)
         except RecursionError:
             raise too_deep(0) from None
         except json.JSONDecodeError as error:
-            if file.lower().endswith(".json"):
+            if must_be_json:
                 fix = "correct it (JSON has no comments, single quotes or trailing commas), or use a .yaml file"
                 raise SyntaxFault(error.pos, f"this is not JSON: {error.msg}", fix) from None
     return _yaml_events(text)
@@ -67,7 +67,7 @@ def _json_events(text: str) -> Iterator[Event]:
             raise SyntaxFault(match.start(), f"JSON has no {token}", "write a number, text or null")
         if token[0] != '"':
             yield _JSON_MARKS.get(token, "plain"), match.start(), token, None
-        elif "\\" not in token:
+        elif "\\" not in token and token.isascii():
             yield "text", match.start(), token[1:-1], None
         elif re.search("[\ud800-\udfff]", value := json.loads(token)):
             raise SyntaxFault(match.start(), "this text has half of a surrogate pair", "remove the \\u escape")
@@ -105,6 +105,8 @@ def _yaml_events(text: str) -> Iterator[Event]:
 
 def _explained(text: str, error: yaml.MarkedYAMLError) -> SyntaxFault:
     index = min(error.problem_mark.index, len(text)) if error.problem_mark else 0
+    if "nesting depth" in (error.problem or ""):
+        return too_deep(index)
     start = error.context_mark.index if error.context_mark else index
     if index == len(text) or error.context == "while scanning a simple key":
         index = start
@@ -115,4 +117,6 @@ def _explained(text: str, error: yaml.MarkedYAMLError) -> SyntaxFault:
 def _advice(text: str, index: int) -> str | None:
     start = text.rfind("\n", 0, index) + 1
     line = text[start : start + 300].partition("\n")[0]
+    if "\xa0" in text[max(start - 200, 0) : start] + line:
+        return "replace the no-break spaces on this line or above it with spaces"
     return next((fix for pattern, fix in _ADVICE if re.search(pattern, line)), None)

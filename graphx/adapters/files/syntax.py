@@ -153,11 +153,11 @@ class _Builder:
         return key if spot.written is None else spot.written
 
     def _merge(self, value: Json, spot: Spot, index: int) -> Iterator[tuple[str, Json, tuple[int, Spot]]]:
-        parts = [(value, spot)]
-        if type(value) is list and spot.children is not None:
-            parts = [(value[int(step)], child) for step, (_, child) in spot.children.items()]
+        parts: list[tuple[Json, Spot]] = [(value, spot)]
+        if value.__class__ is list and spot.children is not None:
+            parts = [(value[step], child) for step, (_, child) in spot.children.items()]
         for part, place in parts:
-            if type(part) is not dict or place.children is None:
+            if part.__class__ is not dict or place.children is None:
                 raise SyntaxFault(
                     index, "<< merges only mappings", "give it an alias of one, or a list of them"
                 )

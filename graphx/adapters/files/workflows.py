@@ -163,4 +163,6 @@ class _Files:
             fix = "give a path relative to the workflow file"
             raise GraphXError("unreadable_file", f"there is no file {shown}; {fix}")
         text = read_text(path)
+        if not text.strip():
+            raise GraphXError("unreadable_file", f"{shown} is empty; write the prompt in it")
         return Document(shown, text, text, Spot(0))

@@ -7,6 +7,8 @@ from functools import cache
 from graphx.core import ir
 from graphx.core.compiler.drafts import Draft, Scope
 
+NONE = frozenset[Draft]()
+
 
 class Ending(IntEnum):
     """The worst that may have happened to a node or a graph that ran."""
@@ -37,7 +39,7 @@ class Certainty:
         self._never_stopped = cache(self._find_never_stopped)
         self._first = cache(_runs_before_any_failure)
 
-    def ran(self, node: Draft, graph: Ending, passed: frozenset[Draft] = frozenset()) -> bool:
+    def ran(self, node: Draft, graph: Ending, passed: frozenset[Draft] = NONE) -> bool:
         """`passed` are nodes of the same graph that are known to have passed."""
         scope = node.scope
         if node not in self._never_off(scope, passed):
@@ -55,7 +57,7 @@ class Certainty:
 
         def is_on(wait: ir.Wait) -> bool:
             first, *inner = scope.follow(wait.path)
-            return first in found and all(each in self._never_off(each.scope, frozenset()) for each in inner)
+            return first in found and all(each in self._never_off(each.scope, NONE) for each in inner)
 
         for node in scope.order:
             waits = [wait for wait in node.waits if wait.mode != "order"]
@@ -77,7 +79,7 @@ class Certainty:
             first, *inner = chain = scope.follow(wait.path)
             if first not in found or any(block.continues for block in chain[:-1]):
                 return False
-            if not all(each in self._never_stopped(each.scope, frozenset()) for each in inner):
+            if not all(each in self._never_stopped(each.scope, NONE) for each in inner):
                 return False
             last = chain[-1]
             if last.passes_or_halts or last in passed:

@@ -20,7 +20,7 @@ _REDUCES = {"append": {"array"}, "add": {"integer", "number", "string", "array"}
 def declared_fields(
     data: JsonObject, place: Place, problems: Problems, reserved: Sequence[str] = (), folder: str | None = None
 ) -> tuple[ir.Field, ...]:
-    """`folder` is given for a machine's state, whose fields may name a reducer. A faulty field takes anything."""
+    """`folder` is given for a machine's state, which may name reducers. A faulty field takes anything."""
     fields: list[ir.Field] = []
     for name, written in data.items():
         if name in reserved or not name:

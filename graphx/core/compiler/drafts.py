@@ -13,7 +13,7 @@ from graphx.core.expressions.types import ANY, Type
 from graphx.protocol.values import JsonObject, SideEffect
 
 type NodePath = tuple[str, ...]
-# When an expression is evaluated: to decide on the node, as it starts, after a round, or after a machine's step.
+# When an expression is evaluated: to decide on the node, as it starts, after a round, or after a step.
 type Stage = Literal["when", "start", "until", "patch", "route"]
 
 CHECKS = ("verifier", "gate", "approval")

@@ -13,7 +13,7 @@ def depth_first[T](
     following: Callable[[T], Iterable[T]],
     on_cycle: Callable[[list[T], int], None] | None = None,
 ) -> list[T]:
-    """All that can be reached, each after what it leads to. `on_cycle` gets the trail and where the cycle starts."""
+    """All that is reached, each after what it leads to. `on_cycle` gets the trail and the cycle's start."""
     done: dict[T, None] = {}
     trail: list[T] = []
     depths: dict[T, int] = {}

@@ -67,9 +67,9 @@ def check_names(top: Scope, problems: Problems) -> None:
         if _check_name(node.id, node.place, reserved, problems, key=True) and owner:
             _check_shadow(node.id, node.place, owner, problems, key=True)
         name = node.keys.get("as", "item")
-        if name != "item" and _check_name(name, node.at("as"), _BUILT_IN, problems, key=False):
-            if node.scope.find(name):
-                _hides(name, node.at("as"), problems, key=False)
+        is_new = name != "item" and _check_name(name, node.at("as"), _BUILT_IN, problems, key=False)
+        if is_new and node.scope.find(name):
+            _hides(name, node.at("as"), problems, key=False)
 
 
 def _check_name(name: str, place: Place, reserved: tuple[str, ...], problems: Problems, *, key: bool) -> bool:

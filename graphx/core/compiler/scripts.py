@@ -21,7 +21,7 @@ def check_script(script: str, node: Draft, problems: Problems) -> None:
             continue
         template = " ".join(tag[0].split())[:80] + "}" * tag[0].startswith("{{")
         if script.strip() == tag[0] + "}":
-            fix = f'write run: ["{template}"] for a list of arguments, or run: [sh, -c, "{template}"] for a script'
+            fix = f'write run: ["{template}"] for arguments, or run: [sh, -c, "{template}"] for a script'
         else:
             fix = (
                 f'pass it through env, as in env: {{VALUE: "{template}"}} and "$VALUE", or write run as a list'

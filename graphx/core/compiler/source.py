@@ -11,6 +11,8 @@ from graphx.protocol.values import Json
 type KeyPath = tuple[str | int, ...]
 
 _VISIBLE = re.compile(r"\S")
+# Text longer than this is matched by lines.
+_LONG = 20_000
 
 
 class Spot(Struct, gc=False):
@@ -56,15 +58,18 @@ class Document(Struct, frozen=True):
     def _skip(self, start: int, before: str) -> int:
         """Quotes, indentation and folding add to a scalar's text, so match its visible characters in turn."""
         text, index = self.text, start
-        if self.root and self.root.children is not None:
-            if text.startswith(("|", ">"), index):
-                index = text.find("\n", index) + 1
-            elif text.startswith(("'", '"'), index):
-                index += 1
-        for character in "".join(before.split()):
-            index = text.find(character, index) + 1
-            if not index:
+        if self.data is text:
+            return len(before)
+        if text.startswith(("|", ">"), index):
+            index = text.find("\n", index) + 1
+        elif text.startswith(("'", '"'), index):
+            index += 1
+        pieces = "".join(before.split()) if len(before) < _LONG else map(str.strip, before.split("\n"))
+        for piece in pieces:
+            index = text.find(piece, index)
+            if index < 0:
                 return start
+            index += len(piece)
         visible = _VISIBLE.search(text, index)
         return visible.start() if visible else start
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from graphx.core import ir
-from graphx.core.compiler.certainty import Ending
 from graphx.core.compiler.drafts import Draft, Scope, Stage, Use
+from graphx.core.compiler.implied import joined, read_as_last_resort, run_by_earlier_passes
 from graphx.core.compiler.problems import Problems
 from graphx.core.compiler.views import Knowledge, View, field_types
 from graphx.core.expressions import types as ty
 from graphx.core.expressions.check import check
 from graphx.core.expressions.parse import Parsed
-from graphx.core.expressions.tree import And, Const, Expr, Not, path_of, references
+from graphx.core.expressions.tree import Const, Expr, Not, references
 from graphx.core.expressions.types import Type
 from graphx.core.fields import check_fields
 from graphx.protocol.errors import GraphXError
@@ -35,19 +35,20 @@ class TypeCheck:
             self.check(node)
 
     def check(self, node: Draft) -> None:
-        views: dict[Stage, View] = {}
+        branches = joined(node)
         for use in node.uses:
-            if use.stage not in views:
-                views[use.stage] = View(node, use.stage, self._knowledge, self._also_ran(node, use))
             if use.parsed is None:
                 self._check_whole(use, node)
                 continue
+            if use.stage == "until":
+                also_ran = run_by_earlier_passes(use.expr, node, self._knowledge.certainty)
+            else:
+                also_ran = read_as_last_resort(use.expr, branches)
+            names = View(node, use.stage, self._knowledge, also_ran).names
             is_condition = use.bare and use.schema is FLAG
             expected = ty.from_schema(use.schema) if use.schema and not is_condition else None
             assume = [*_conditions(node, use.stage), *_routes_not_taken(node, use)]
-            checked = check(
-                use.parsed, views[use.stage].names, assume=assume, condition=is_condition, expected=expected
-            )
+            checked = check(use.parsed, names, assume=assume, condition=is_condition, expected=expected)
             for fault in checked.faults:
                 message = fault.message.replace("this key", use.name)
                 self._problems.add(
@@ -80,24 +81,10 @@ class TypeCheck:
             return
         actual, wanted = self._type_of(use.expr, node, use.stage), ty.from_schema(use.schema)
         if not ty.assignable(actual, wanted):
-            message = f"{use.name} is {ty.describe(actual)} that does not fit its field, which is {ty.describe(wanted)}"
+            message = f"{use.name} may not fit its field, which is {ty.describe(wanted)}"
             self._problems.add(
                 use.place, "type_mismatch", message, "check its parts against the field's schema"
             )
-
-    def _also_ran(self, loop: Draft, use: Use) -> frozenset[Draft]:
-        """In `until: tests.passed and review.approved`, the review ran if it needs only the tests."""
-        if use.stage != "until" or not loop.body or not isinstance(use.expr, And):
-            return frozenset()
-        nodes, passed, ran = loop.body.nodes, frozenset[Draft](), dict[Draft, bool]()
-        for operand in use.expr.operands:
-            for path in references(operand):
-                if node := nodes.get(str(path[0])):
-                    ran.setdefault(node, self._knowledge.certainty.ran(node, Ending.JUDGED, passed))
-            path = path_of(operand)
-            if path and path[1:] == ("passed",) and (node := nodes.get(str(path[0]))):
-                passed |= {node}
-        return frozenset(node for node in ran if ran[node])
 
 
 def _conditions(node: Draft, stage: Stage) -> Iterator[Expr]:

@@ -27,7 +27,7 @@ def is_template(value: Json) -> bool:
 
 def as_typed(value: Json, place: Place) -> Json:
     """Where text is wanted, `0.10` and `true` are the text that was typed."""
-    if isinstance(value, str | list | dict):
+    if value.__class__ in (str, list, dict):
         return value
     written = place.document.written(place.path)
     return json.dumps(value) if written is None else written
@@ -63,6 +63,8 @@ class Values:
             schema = ANYTHING if isinstance(value, list | dict) else schema
         if "string" in schema.get("type", ()) and "format" not in schema:
             value = as_typed(value, place)
+        elif isinstance(value, float) and value.is_integer() and ("format" in schema or "minimum" in schema):
+            value = int(value)
         if not self._fits(value, place, name, schema):
             self._node.sound = False
         elif schema is SCHEMA:
@@ -107,7 +109,7 @@ class Values:
                 message = f'{name} has no key "{key:.60}"'
                 self._problems.add(place / key, "unknown_key", message, correction(key, list(known)), key=True)
             elif key not in known or value is not None:
-                inner = known.get(key) or (ANYTHING if others is True else others)
+                inner = known.get(key) or as_mapping(others) or ANYTHING
                 entry = self.value(value, place / key, f"{name}.{key:.60}", inner)
                 entries[key] = Text((entry,)) if known.get(key) is TEXT and is_template(value) else entry
         for key in schema.get("required", ()):

@@ -38,6 +38,14 @@ def field_types(fields: tuple[ir.Field, ...]) -> Mapping[str, Type]:
     return Lazy(schemas, lambda name: ty.from_schema(schemas[name]))
 
 
+def _declared(node: Draft) -> Mapping[str, Type]:
+    return field_types(node.output or node.state)
+
+
+def _runs_always(node: Draft) -> bool:
+    return any(wait.mode == "always" for wait in node.waits)
+
+
 class Proof(Struct):
     """What a node's waits prove of another node by the time it starts."""
 
@@ -68,13 +76,13 @@ class Knowledge:
         self.inputs = inputs
         self.certainty = Certainty()
         self.proofs = cache(_proofs)
-        self.field_types = cache(lambda node: field_types(node.output or node.state))
+        self.field_types = cache(_declared)
         self.sub_fields = cache(_outputs)
-        self.runs_always = cache(lambda node: any(wait.mode == "always" for wait in node.waits))
+        self.runs_always = cache(_runs_always)
 
 
 class View:
-    """`also_ran` are nodes of a loop's body that its `until` reads only where they have run."""
+    """`also_ran` are optional nodes that the expression at hand reads only where they have run."""
 
     def __init__(
         self, reader: Draft, stage: Stage, knowledge: Knowledge, also_ran: frozenset[Draft] = frozenset()
@@ -121,7 +129,9 @@ class View:
         late = beside.kind != "terminal" and self._knowledge.runs_always(beside)
         graph = Ending.FAILED if late else Ending.JUDGED
         ending = Ending.PASSED if proof.passed else Ending.FAILED if proof.always else ending_in(graph, node)
-        ran = proof.ran or (proof.always and self._knowledge.certainty.ran(node, graph))
+        ran = (
+            proof.ran or node in self._also_ran or (proof.always and self._knowledge.certainty.ran(node, graph))
+        )
         # A faulty wait was left out, and must not be reported again as a missing value.
         return _maybe(self._value(node, ending, waited=True), ran or not self._knows(node))
 
@@ -158,11 +168,16 @@ class View:
         if node.used:
             return _record(self._used(node.used, ending, proven), own)
         if node.body:
-            inner = {} if node.kind == "map" else self._nodes(node, body_ending(node, ending), waited=waited)
-            return _record(inner, self._block_fields(node, ending, proven), own)
+            own |= self._block_fields(node, ending, proven)
+            if node.kind == "map":
+                return ty.record(own)
+            return _record(self._nodes(node, body_ending(node, ending), waited=waited), own)
         fields = self._knowledge.field_types(node) if node.output else _FIELDS.get(node.kind, {})
         if node.kind == "approval":
             own["note"] = STRING
+            # Whoever rejects need not fill in the fields, but their defaults still apply.
+            defaulted = [field.name for field in node.output or () if "default" in field.schema]
+            proven = proven.union(defaulted) if ending > Ending.FAILED else proven
         if ending >= (Ending.PASSED if node.kind == "approval" else Ending.JUDGED):
             return _record(fields, own)
         return _record(Lazy(fields, lambda name: _maybe(fields[name], name in proven, on_success=True)), own)

@@ -1,6 +1,6 @@
 """Runs the passes over a file and the files that it uses, and puts the IR together."""
 
-from functools import cache
+from functools import cache, partial
 
 from graphx.core import ir
 from graphx.core.compiler.declarations import declared_fields
@@ -34,7 +34,7 @@ class _Compilation:
     def __init__(self, reader: Reader) -> None:
         self.problems = Problems()
         self._reader = reader
-        self._find = cache(lambda reference, key: reader.workflow(reference, self._open[key]))
+        self._find = cache(self._find_once)
         # The files being compiled, outermost first, and those that are done.
         self._open: dict[str, Source] = {}
         self._done: dict[str, Compiled | None] = {}
@@ -87,7 +87,7 @@ class _Compilation:
     def _read(self, nodes: list[Draft], source: Source, depth: int) -> tuple[int, int, int] | None:
         """Reads each node's keys and files. Returns the size of it all, or None if that is past a limit."""
         count, characters, height = 0, len(source.document.text), 0
-        cached = cache(lambda name: self._reader.prompt(name, source))
+        cached = cache(partial(self._reader.prompt, origin=source))
 
         def prompt(name: str) -> Document:
             nonlocal characters
@@ -117,6 +117,9 @@ class _Compilation:
                     )
                     return None
         return count, characters, height
+
+    def _find_once(self, reference: str, origin: str) -> Source:
+        return self._reader.workflow(reference, self._open[origin])
 
     def _use(self, node: Draft, origin: Source, depth: int) -> Compiled | None:
         place = node.at("uses")

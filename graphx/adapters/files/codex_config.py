@@ -1,0 +1,124 @@
+"""Reading Codex's config.toml, and changing GraphX's entry in it and no other byte."""
+
+import json
+import os
+import shutil
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.values import JsonObject
+
+_BOM = "\ufeff"
+
+
+class CodexConfig:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            # Not `read_text`, which would change line ends.
+            self._text = path.read_bytes().decode() if path.exists() else ""
+            self.data = _data(self._text)
+        except OSError as error:
+            raise self.fault(f"cannot be read ({error.strerror}); check its permissions") from None
+        except UnicodeDecodeError:
+            raise self.fault("is not UTF-8, so Codex cannot read it either; save it as UTF-8") from None
+        except (TOMLKitError, RecursionError) as error:
+            raise self.fault(f"is not valid TOML: {error}; mend it, and try again") from None
+
+    def fault(self, cause: str) -> GraphXError:
+        return GraphXError("invalid_codex_config", f"{self.path} {cause}")
+
+    def table(self, *keys: str) -> JsonObject:
+        found: Any = self.data
+        for depth, key in enumerate(keys, 1):
+            found = found.get(key, {})
+            if found.__class__ is not dict:
+                raise self.fault(f"has `{'.'.join(keys[:depth])}`, but not as a table; mend it, and try again")
+        return found
+
+    def set_server(self, name: str, entry: JsonObject) -> bool:
+        """Give `[mcp_servers.<name>]` these keys, and say whether that changed the file."""
+        servers = self.table("mcp_servers")
+        if servers.get(name) == entry:
+            return False
+        block = tomlkit.dumps({"mcp_servers": {name: entry}})
+        by_hand = f"; put this in it by hand:\n\n{block}"
+        wanted = self.data | {"mcp_servers": servers | {name: entry}}
+        crlf = self._text.count("\r\n") == self._text.count("\n") > 0
+        old = self._text.removeprefix(_BOM).replace("\r\n", "\n" if crlf else "\r\n")
+        # Appending can disturb nothing. It does not work for a table that exists or is written inline.
+        new = old + ("" if not old else "\n" if old.endswith("\n") else "\n\n") + block
+        if not _means(new := self._dressed(new, crlf), wanted):
+            new = self._dressed(_edited(old, name, entry), crlf)
+            if not _means(new, wanted):
+                raise self.fault(f"is laid out in a way that cannot be changed safely{by_hand}")
+        try:
+            _replace(self.path, new.encode())
+        except OSError as error:
+            raise self.fault(f"cannot be written ({error.strerror}){by_hand}") from None
+        return True
+
+    def _dressed(self, text: str, crlf: bool) -> str:
+        return _BOM * self._text.startswith(_BOM) + (text.replace("\n", "\r\n") if crlf else text)
+
+
+def _means(text: str, wanted: JsonObject) -> bool:
+    # Compared as text, since a `nan` does not equal itself.
+    spelled = partial(json.dumps, sort_keys=True, default=str)
+    try:
+        return spelled(_data(text)) == spelled(wanted)
+    except TOMLKitError:
+        return False
+
+
+def _data(text: str) -> JsonObject:
+    return tomlkit.parse(text.removeprefix(_BOM)).unwrap()
+
+
+def _edited(text: str, name: str, entry: JsonObject) -> str:
+    """The text with the entry changed in place, or nothing if tomlkit would move anything else."""
+    document = tomlkit.parse(text)
+    if tomlkit.dumps(document) != text:
+        return ""
+    _merge(document, {"mcp_servers": {name: entry}})
+    return tomlkit.dumps(document)
+
+
+def _merge(table: Any, values: JsonObject) -> None:
+    for key, value in values.items():
+        if key in table and value.__class__ is dict:
+            _merge(table[key], value)
+        elif key in table and value.__class__ is list and table[key] == value[: len(table[key])]:
+            # Appending keeps the comments in a list.
+            table[key].extend(value[len(table[key]) :])
+        elif value.__class__ is dict:
+            inline: Any = tomlkit.inline_table()
+            inline.update(value)
+            table[key] = inline
+        elif table.get(key) != value:
+            table[key] = value
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """At one instant, through any symlink, with the same mode. A new file is private."""
+    target = Path(os.path.realpath(path))
+    target.parent.mkdir(0o700, parents=True, exist_ok=True)
+    if target.exists():
+        # A rename would get past a file that its owner made read-only.
+        target.open("ab").close()
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".graphx-") as folder:
+        draft = Path(folder, target.name)
+        draft.touch(0o600)
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
