@@ -1,6 +1,7 @@
 """The immutable, content-addressed form of a workflow: all that the engine knows about it."""
 
 import hashlib
+import sys
 from typing import Literal
 
 import msgspec
@@ -20,6 +21,10 @@ END = "end"
 class Part(Record, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Defaults are left out of the stored form, so a new optional key changes no digest."""
 
+    def _intern(self, name: str) -> None:
+        """msgspec knows a default by identity, so the same text from a file would change the digest."""
+        msgspec.structs.force_setattr(self, name, sys.intern(getattr(self, name)))
+
 
 class Field(Part, frozen=True):
     """One field of `inputs`, `state` or `output`. It is required unless its schema has a `default`."""
@@ -28,6 +33,9 @@ class Field(Part, frozen=True):
     schema: JsonObject
     # State fields only: replace, append, add, merge, or a `call` reference.
     reduce: str = "replace"
+
+    def __post_init__(self) -> None:
+        self._intern("reduce")
 
 
 class Wait(Part, frozen=True):
@@ -79,6 +87,9 @@ class Node(Part, frozen=True):
     patch: dict[str, Expr] = {}
     routes: tuple[Route, ...] = ()
     router: str | None = None
+
+    def __post_init__(self) -> None:
+        self._intern("side_effect")
 
 
 class Graph(Part, frozen=True):
