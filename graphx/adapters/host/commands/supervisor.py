@@ -19,8 +19,8 @@ SHELL = "/bin/sh"
 
 # $0 is the journal's prefix, $1 where stderr goes, and the rest the command. The shell's own stderr is the
 # locked status file, where it reports a death by signal (bash does so only outside its POSIX mode). It sets no
-# variable, since that might be one of the command's, and it outlasts the signals that a command sends to its own
-# group (`kill 0`). `exec` runs only programs, never a builtin.
+# variable, since that might be one of the command's, and it outlasts the signals that a command sends to its
+# own group (`kill 0`). `exec` runs only programs, never a builtin.
 _SCRIPT = """\
 set -C
 {{ true >"$0.claim"; }} 2>/dev/null || exit

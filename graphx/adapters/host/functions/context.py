@@ -1,0 +1,114 @@
+"""What a function can learn about its node, and ask of it."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Hashable
+from concurrent.futures import wait
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from pathlib import Path
+from typing import Literal
+
+from graphx.adapters.host.functions.concurrency import EventLoop, Lane, in_thread
+from graphx.adapters.host.functions.resources import AsyncResource, Resources, Runner, SyncResource
+from graphx.adapters.host.processes import ATTEMPT_VARIABLE
+from graphx.protocol.tasks import Job
+
+type Scope = Literal["node", "run"]
+
+
+class Backing:
+    """The executor's side of a context."""
+
+    def __init__(self, loop: EventLoop, node: Resources, run: Resources) -> None:
+        self.loop = loop
+        self.lane = Lane()
+        self.scopes = {"node": node, "run": run}
+        self.stop_signal = threading.Event()
+        self.may_have_processes = False
+
+    def resources(self, scope: Scope) -> Resources:
+        if scope not in self.scopes:
+            raise ValueError(f"a resource's scope is 'node' or 'run', not {scope!r}")
+        return self.scopes[scope]
+
+    def way_back_here(self) -> Runner:
+        """A way to run something later on the calling thread, as an SQLite connection demands."""
+        if threading.get_ident() == self.lane.thread:
+            return self.lane.submit
+        if threading.get_ident() == self.loop.thread:
+            return lambda work: in_thread(lambda: self.loop.portal.call(work))
+        return in_thread
+
+
+class Context:
+    """A function gets one in any parameter annotated `Context`."""
+
+    def __init__(self, job: Job, backing: Backing) -> None:
+        self._backing = backing
+        self.run: str = job.run
+        """The run's id."""
+        self.path: str = job.path
+        """The node's path, such as `fix[2]/tests`."""
+        self.attempt: int = job.number
+        """Which attempt of the node this is, from 1."""
+        self.attempt_id: str = job.attempt
+        """Unique everywhere."""
+        self.deadline: float | None = job.deadline
+        """When the node times out, in seconds since the epoch."""
+        self.workspace: Path = Path(job.place.root)
+        """The top of the workspace or worktree."""
+        self.directory: Path = Path(job.directory)
+        """Where a command in this node's place would run. The process's own directory is not changed."""
+
+    @property
+    def remaining(self) -> float | None:
+        """Seconds until the deadline."""
+        return None if self.deadline is None else max(0.0, self.deadline - time.time())
+
+    @property
+    def stopped(self) -> bool:
+        """True once the node has timed out or the run is cancelled. The function should return."""
+        return self._backing.stop_signal.is_set()
+
+    def wait(self, seconds: float | None = None) -> bool:
+        """Sleep, in sync code, but wake as soon as the node is stopped. Returns `stopped`."""
+        return self._backing.stop_signal.wait(seconds)
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The environment for a subprocess that GraphX is to stop when the node ends."""
+        self._backing.may_have_processes = True
+        return {**os.environ, ATTEMPT_VARIABLE: self.attempt_id}
+
+    def resource[T](
+        self, factory: Callable[[], AbstractContextManager[T]], *, scope: Scope = "node", key: Hashable = None
+    ) -> T:
+        """Enter `factory()` until the scope ends. One `key`, or else one factory, is opened once."""
+        home = self._backing.way_back_here() if scope == "node" else in_thread
+        key, name = _identify(factory, key)
+        return self._backing.resources(scope).share(("sync", key), SyncResource(name, factory, home)).result()
+
+    async def aresource[T](
+        self,
+        factory: Callable[[], AbstractAsyncContextManager[T]],
+        *,
+        scope: Scope = "node",
+        key: Hashable = None,
+    ) -> T:
+        """Like `resource`, for an async context manager."""
+        from anyio import CapacityLimiter, to_thread
+
+        key, name = _identify(factory, key)
+        candidate = AsyncResource(name, factory, self._backing.loop)
+        value = self._backing.resources(scope).share(("async", key), candidate)
+        if not value.done():
+            # Its own limiter, or waiters could take all the threads that the factory needs.
+            await to_thread.run_sync(wait, [value], abandon_on_cancel=True, limiter=CapacityLimiter(1))
+        return value.result()
+
+
+def _identify(factory: Callable[[], object], key: Hashable) -> tuple[Hashable, str]:
+    if key is None:
+        return factory, getattr(factory, "__name__", type(factory).__name__)
+    return key, str(key)

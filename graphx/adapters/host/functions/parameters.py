@@ -1,0 +1,83 @@
+"""Turning a node's `with` values into a function's arguments, as its annotations ask."""
+
+import dataclasses
+import inspect
+import sys
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, get_args, get_type_hints
+
+import msgspec
+
+from graphx.adapters.host.functions.context import Context
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.values import JsonObject
+
+# For an annotation whose import stands under `if TYPE_CHECKING`.
+_KNOWN_NAMES = {"Context": Context, "graphx": SimpleNamespace(Context=Context)}
+
+
+class Parameters:
+    def __init__(self, function: Callable[..., Any], call: str) -> None:
+        self._call = call
+        self.contexts: list[str] = []
+        self._models: dict[str, Any] = {}
+        annotations = annotations_of(function)
+        annotations.pop("return", None)
+        self.names = list(annotations)
+        for name, annotation in annotations.items():
+            if annotation is Context or annotation == Context | None:
+                self.contexts.append(name)
+            elif _holds_model(annotation):
+                self._models[name] = annotation
+        self._validators: dict[str, Callable[[bytes], Any]] = {}
+
+    def arguments(self, values: JsonObject) -> dict[str, Any]:
+        """Deep copies, so that the function cannot change the run's state."""
+        arguments: dict[str, Any] = msgspec.to_builtins(values)
+        for name in self._models:
+            if name in arguments:
+                arguments[name] = self._validated(name, arguments[name])
+        return arguments
+
+    def _validated(self, name: str, value: Any) -> Any:
+        from pydantic import TypeAdapter, ValidationError
+
+        if name not in self._validators:
+            self._validators[name] = TypeAdapter[Any](self._models[name]).validate_json
+        try:
+            # As JSON, since a strict model takes a date as text only from there.
+            return self._validators[name](msgspec.json.encode(value))
+        except ValidationError as error:
+            faults = "; ".join(
+                f"{'.'.join(map(str, (name, *each['loc'])))}: {each['msg']}" for each in error.errors()[:5]
+            )
+            message = f"cannot call {self._call}: {faults}; correct the node's `with` or the annotation"
+            raise GraphXError("cannot_start", message) from None
+
+
+def annotations_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """By parameter, and under `return`. One that cannot be resolved stays as it was written."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:
+        return {}
+    inner: Any = inspect.unwrap(getattr(function, "func") if isinstance(function, partial) else function)  # noqa: B009
+    module = sys.modules.get(getattr(inner, "__module__", ""))
+    names = _KNOWN_NAMES | getattr(inner, "__globals__", vars(module) if module else {})
+    annotations: dict[str, Any] = {}
+    written = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+    for name, annotation in (written | {"return": signature.return_annotation}).items():
+        # One at a time, since one that names a type from `if TYPE_CHECKING` must not hide the others.
+        try:
+            annotations |= get_type_hints(SimpleNamespace(__annotations__={name: annotation}), names)
+        except Exception:
+            annotations[name] = annotation
+    return annotations
+
+
+def _holds_model(annotation: Any) -> bool:
+    if isinstance(annotation, type):
+        return hasattr(annotation, "__pydantic_validator__") or dataclasses.is_dataclass(annotation)
+    return any(map(_holds_model, get_args(annotation)))

@@ -1,0 +1,46 @@
+"""A provider's errors in its own words, without the keys that it may have echoed."""
+
+import os
+import re
+import time
+
+from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError, ModelQuotaExceededError, ModelRateLimitError
+from pydantic_ai.models import Model
+
+from graphx.protocol.execution import Failed, Limited
+from graphx.protocol.values import Failure
+
+_MESSAGE_CHARACTERS = 4000
+_SHORTEST_KEY = 4
+_KEY_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+# OpenAI's and Anthropic's keys, even in part; an Authorization header; a password or key in a URL.
+_KEY_SHAPE = re.compile(r"\bsk-[\w*.-]{4,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=://)[^/@\s]+(?=@)|(?<=key=)[\w-]+")
+
+
+def unavailable(name: str, error: Exception) -> Failed:
+    fix = "write `model` as provider:name, and give the host that provider's key"
+    return Failed(Failure("cannot_start", f"cannot use the model {name!r}: {_without_keys(str(error))}; {fix}"))
+
+
+def refused(name: str, model: Model, error: BaseException) -> Failed | Limited:
+    said = f"{type(error).__name__}: {error}"
+    if error.__cause__ and not isinstance(error, ModelHTTPError):
+        # "Connection error" alone does not say what went wrong.
+        cause = error.__cause__.__cause__ or error.__cause__
+        said += f" ({type(cause).__name__}: {cause})"
+    message = f"{name}: {_without_keys(said, model)}"
+    too_many = isinstance(error, ModelRateLimitError) or getattr(error, "status_code", None) == 429
+    # Spent credit is a 429 too, but no wait brings it back.
+    if too_many and isinstance(error, ModelAPIError) and not isinstance(error, ModelQuotaExceededError):
+        return Limited(message, None if error.retry_after is None else time.time() + error.retry_after)
+    return Failed(Failure("provider", message))
+
+
+def _without_keys(text: str, model: Model | None = None) -> str:
+    client = model.provider.client if model and model.provider else None
+    keys = [getattr(client, attribute, None) for attribute in ("api_key", "auth_token")]
+    keys += [value for name, value in os.environ.items() if _KEY_VARIABLE.search(name)]
+    for key in sorted((key for key in keys if isinstance(key, str)), key=len, reverse=True):
+        if len(key) >= _SHORTEST_KEY:
+            text = text.replace(key, "***")
+    return _KEY_SHAPE.sub("***", text)[:_MESSAGE_CHARACTERS].encode(errors="backslashreplace").decode()

@@ -1,0 +1,167 @@
+"""Only against a scripted OpenAI-compatible server on loopback."""
+
+import os
+import sys
+import threading
+import time
+
+import pytest
+
+from graphx.adapters.host.llm import LlmExecutor
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.execution import Limited, Lost, Returned, Stopped
+from graphx.protocol.tasks import LlmTask
+from graphx.protocol.values import Usage
+from tests.executors.jobs import collecting, make_job, opened
+from tests.support.scripted_model import Call, HttpError, ScriptedModel, rate_limit
+from tests.support.waiting import wait_for
+
+KEY = "made-up-key-123"
+HELLO = ({"role": "user", "content": "hello"},)
+SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+TOOL = {"name": "count", "description": "Counts.", "parameters": SCHEMA}
+USAGE = Usage(100, 20, 10, 110)
+
+
+@pytest.fixture(scope="module")
+def shared_server():
+    with ScriptedModel() as server:
+        yield server
+
+
+@pytest.fixture
+def server(shared_server, monkeypatch):
+    for name in os.environ.keys() - {"PATH", "PYTEST_CURRENT_TEST"}:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("OPENAI_BASE_URL", shared_server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    shared_server.requests.clear()
+    return shared_server
+
+
+@pytest.fixture
+def ask(server, tmp_path):
+    executors = []
+
+    def begin(reply, messages=HELLO, model="openai-chat:scripted", models=None, **keys):
+        server.script = reply if callable(reply) else lambda request: reply
+        executors.append(LlmExecutor(models))
+        ask.execution = opened(executors[-1], make_job(tmp_path, LlmTask(model, messages, **keys), "none"))
+        ask.execution.start()
+        return collecting(ask.execution)
+
+    def ask(*arguments, **keys):
+        ending = begin(*arguments, **keys).result()
+        assert ask.execution.stop()
+        return ending
+
+    ask.begin = begin
+    yield ask
+    for executor in executors:
+        executor.close()
+
+
+def test_a_plain_answer_has_text_finish_reason_and_usage(ask, server):
+    usage = {"inputTokens": 100, "cachedInputTokens": 20, "outputTokens": 10, "totalTokens": 110}
+    value = {"text": "hi", "toolCalls": [], "finishReason": "stop", "usage": usage}
+    assert ask("hi", system="be brief") == Returned(value)
+    assert ask.execution.usage == USAGE
+    assert [(m.role, m.text) for m in server.requests[0].messages] == [
+        ("system", "be brief"),
+        ("user", "hello"),
+    ]
+
+
+def test_a_tool_call_is_reported_and_can_be_answered_in_a_later_node(ask, server):
+    value = ask(Call("count", {"n": 2}), tools=(TOOL,)).value
+    [call] = value["toolCalls"]
+    assert (call["name"], call["arguments"], value["finishReason"]) == ("count", {"n": 2}, "tool_call")
+    answer = {"role": "tool", "toolCallId": call["id"], "content": [1, 2]}
+    ask("two", (*HELLO, {"role": "assistant", "content": "", "toolCalls": [call]}, answer), tools=(TOOL,))
+    assert [request.tools for request in server.requests] == [["count"], ["count"]]
+    assert server.requests[1].body["messages"][-1] == {
+        "role": "tool",
+        "tool_call_id": call["id"],
+        "content": "[1,2]",
+    }
+
+
+@pytest.mark.parametrize("reply", [Call("final_result", {"n": 3}), {"n": 3}, '```json\n{"n": 3}\n```'])
+def test_structured_output_is_the_value(ask, server, reply):
+    assert ask(reply, output_schema=SCHEMA) == Returned({"n": 3})
+    assert "'n': {'type': 'integer'}" in str(server.requests[0].body)
+
+
+@pytest.mark.parametrize("reply", ["three", "[3]", '{"n": NaN}', Call("count", {"n": 3})])
+def test_an_answer_that_is_no_object_is_invalid_and_still_costs(ask, reply):
+    assert ask(reply, output_schema=SCHEMA, tools=(TOOL,)).failure.code == "invalid_output"
+    assert ask.execution.usage == USAGE
+
+
+@pytest.mark.parametrize(
+    "error", [HttpError(500, f"no {KEY}"), HttpError(429, f"no {KEY}", {"code": "insufficient_quota"})]
+)
+def test_a_provider_error_is_kept_without_the_key_and_is_not_retried(ask, server, error):
+    failure = ask(error).failure
+    assert failure.code == "provider"
+    assert str(error.status) in failure.message
+    assert "no ***" in failure.message
+    assert len(server.requests) == 1
+
+
+def test_a_rate_limit_says_when_it_ends(ask, server):
+    before = time.time()
+    ending = ask(rate_limit(30))
+    assert isinstance(ending, Limited)
+    assert before + 30 <= ending.reset_at <= time.time() + 30
+    assert len(server.requests) == 1
+
+
+def test_an_injected_model_is_used_and_its_own_key_is_masked(ask, server):
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    mine = OpenAIChatModel("injected", provider=OpenAIProvider(base_url=server.url, api_key="another-one"))
+    for models in ({"mine": mine}, {"mine": mine}.get):
+        ending = ask(
+            lambda request: HttpError(401, request.headers["authorization"][7:]), model="mine", models=models
+        )
+        assert "401" in ending.failure.message
+        assert "another-one" not in ending.failure.message
+    assert [request.body["model"] for request in server.requests] == ["injected", "injected"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"model": "nonsense"}, "provider:name"),
+        ({"messages": ({"role": "tool", "content": "1"},)}, "message 1 answers no tool call"),
+        ({"messages": ({"role": "user", "text": "1"},)}, "unknown field `text`"),
+    ],
+)
+def test_a_request_that_cannot_be_made_says_why(ask, server, keys, said):
+    failure = ask("unused", **keys).failure
+    assert (failure.code, server.requests) == ("cannot_start", [])
+    assert said in failure.message
+
+
+def test_stop_cuts_a_request_short(ask, server):
+    release = threading.Event()
+    ending = ask.begin(lambda request: release.wait() and "late")
+    wait_for(lambda: server.requests)
+    assert ask.execution.stop()
+    assert ending.result() == Stopped()
+    release.set()
+
+
+def test_a_request_is_lost_with_its_host(tmp_path):
+    execution = opened(LlmExecutor(), make_job(tmp_path, LlmTask("any", HELLO), "none"))
+    assert execution.probe() == "ended"
+    assert isinstance(execution.collect(), Lost)
+
+
+def test_without_the_extra_the_check_gives_the_install_command(monkeypatch):
+    LlmExecutor().check()
+    monkeypatch.setitem(sys.modules, "pydantic_ai", None)
+    with pytest.raises(GraphXError, match=r'pip install "\.\[llm\]"'):
+        LlmExecutor().check()
