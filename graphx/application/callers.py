@@ -9,10 +9,11 @@ from graphx.protocol.values import Record
 
 
 class Caller(Record, frozen=True):
-    """The Codex thread behind a request, if any. A sub-agent has a parent."""
+    """The Codex thread behind a request, if any. A sub-agent has a parent, and a task at the top of its line."""
 
     thread_id: str | None = None
     parent_thread_id: str | None = None
+    root_thread_id: str | None = None
 
 
 PERSON = Caller()
@@ -23,7 +24,7 @@ def run_of(attempt: str) -> str:
 
 
 def attempt_behind(services: Services, reader: Reader, caller: Caller) -> Attempt | None:
-    for thread_id in (caller.thread_id, caller.parent_thread_id):
+    for thread_id in (caller.thread_id, caller.parent_thread_id, caller.root_thread_id):
         if thread_id and (attempt := reader.attempt_of_thread(thread_id)):
             return attempt
     own = services.environment.get("GRAPHX_ATTEMPT")

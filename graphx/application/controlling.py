@@ -1,10 +1,14 @@
 """What a controller and its tasks call: wait for something to do, bind a ticket, submit a result."""
 
 import time
+from collections.abc import Callable
+from itertools import accumulate
+
+import msgspec
 
 from graphx.application.callers import Caller, attempt_behind, refuse_attempts, run_of
 from graphx.application.committer import Committer
-from graphx.application.following import ensure_host, wait_until
+from graphx.application.following import can_detach, ensure_host, is_at_rest, wait_until
 from graphx.application.lookup import find_run
 from graphx.application.reporting import attention_of
 from graphx.application.secrets import Secrets
@@ -15,6 +19,7 @@ from graphx.core.engine.jobs import title_of
 from graphx.core.engine.messages import Bind, Offer, Submit, TasksEnded
 from graphx.core.engine.records import Attempt
 from graphx.core.fields import object_schema
+from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import Contract, Ticket
 from graphx.protocol.statuses import RUN_ENDED
@@ -22,56 +27,117 @@ from graphx.protocol.values import JsonObject, Record
 
 # How long a task has to bind before its ticket is news again.
 _OFFER_AGAIN = 60.0
-_TICKETS_AT_ONCE = 3
+# Only the controller can see that a task has died, so it is not kept waiting for long while one works.
+_CHECK_ON_TASKS = 60.0
+_TICKET_BYTES = limits.MCP_PROGRESS_BYTES // 2
 _LAUNCHES = 3
 
 
 class ControllerWork(Record, frozen=True):
     run: str
     tickets: tuple[Ticket, ...]
+    # New tickets for which there was no room.
+    more_tickets: int
     # Bound tasks whose end the controller has yet to report, and whether each has submitted.
     threads: dict[str, bool]
 
 
 def await_work(
-    services: Services, reference: str, seconds: float, caller: Caller, ended: tuple[str, ...] = ()
+    services: Services,
+    reference: str,
+    seconds: float,
+    caller: Caller,
+    ended: tuple[str, ...] = (),
+    checkpoint: Callable[[], None] = lambda: None,
 ) -> ControllerWork:
-    """Replace a dead host, and return once there is something to do or the time is up."""
+    """Replace a dead host, and return once there is something to do or the time is up.
+
+    `checkpoint` is called often, and raises to give up the wait.
+    """
     with services.store.read() as reader:
         run = find_run(reader, reference).id
         if ended:
             refuse_attempts(services, reader, caller, "report that tasks have ended")
         is_attempt = attempt_behind(services, reader, caller) is not None
+        never_bound = any(reader.attempt_of_thread(each) is None for each in ended)
     if ended:
         Committer(services, run).decide(TasksEnded(ended))
-    launches = 0
+    watch = _Watch(services, run, is_attempt, never_bound)
 
-    def has_work() -> bool:
-        nonlocal launches
-        with services.store.read() as reader:
-            row = find_run(reader, run)
-            if row.status in RUN_ENDED:
-                return services.hosts.pid(run) is None
-            kinds = {each.kind for each in attention_of(services, reader, row, reader.current_instances(run))}
-            tasks = _tasks(reader, run) if row.dispatch == "controller" else []
-        if "host" in kinds and launches < _LAUNCHES and not is_attempt:
-            launches += 1
-            ensure_host(services, run)
-            return has_work()
-        return bool(kinds) or any(_is_news(each) or each.memo.submission for each in tasks)
+    def is_over() -> bool:
+        checkpoint()
+        return watch.has_work()
 
-    wait_until(has_work, seconds)
+    wait_until(is_over, seconds)
     with services.store.read() as reader:
         tasks = _tasks(reader, run)
     unclaimed = [each for each in tasks if each.status == "offered" and not is_attempt]
-    offered = ([each for each in unclaimed if _is_news(each)] or unclaimed)[:_TICKETS_AT_ONCE]
-    if offered:
-        Committer(services, run).decide(Offer(tuple(each.id for each in offered)))
+    news = [each for each in unclaimed if _is_news(each)]
+    tickets = _as_many_as_fit(news or sorted(unclaimed, key=lambda each: each.memo.offered_at or 0))
+    if tickets:
+        Committer(services, run).decide(Offer(tuple(each.ticket for each in tickets), caller.thread_id))
     threads = {each.handle: each.memo.submission is not None for each in tasks if each.handle}
-    return ControllerWork(run, tuple(map(_ticket, offered)), threads)
+    return ControllerWork(run, tickets, max(0, len(news) - len(tickets)), threads)
+
+
+class _Watch:
+    """Tells whether a run has work for its controller, at a cost that does not grow with the run."""
+
+    def __init__(self, services: Services, run: str, is_attempt: bool, offer_again: bool) -> None:
+        self._services, self._run = services, run
+        self._is_attempt, self._offer_again = is_attempt, offer_again
+        # A host would inherit an attempt's mark, and be stopped with it.
+        self._launches = 0 if "GRAPHX_ATTEMPT" in services.environment else _LAUNCHES
+        self._began = time.monotonic()
+        self._seen: tuple[int, bool, int | None] | None = None
+        self._not_before = self._not_after = 0.0
+
+    def has_work(self) -> bool:
+        now, services = time.monotonic(), self._services
+        if now < self._not_before:
+            return False
+        with services.store.read() as reader:
+            row = find_run(reader, self._run)
+            seen = reader.last_event(self._run), row.idle, services.hosts.pid(self._run)
+        if row.status in RUN_ENDED:
+            return seen[2] is None
+        # Other runs and the clock bring work without an event.
+        if seen == self._seen and now < self._not_after:
+            return False
+        found = self._look()
+        self._seen, self._not_after = seen, now + 1
+        self._not_before = now + min(1, 10 * (time.monotonic() - now))
+        return found
+
+    def _look(self) -> bool:
+        services, run = self._services, self._run
+        # Asked first: a host that is leaving, or has just come, will yet change what the run needs.
+        at_rest = is_at_rest(services, run)
+        with services.store.read() as reader:
+            row = find_run(reader, run)
+            kinds = {each.kind for each in attention_of(services, reader, row, reader.current_instances(run))}
+            tasks = _tasks(reader, run) if row.dispatch == "controller" and not self._is_attempt else []
+        if "host" in kinds and self._launches and can_detach(row):
+            self._launches -= 1
+            ensure_host(services, run)
+            return self._look()
+        return (bool(kinds) and (at_rest or not row.idle)) or any(map(self._is_work, tasks))
+
+    def _is_work(self, task: Attempt) -> bool:
+        if task.status == "offered":
+            return self._offer_again or _is_news(task)
+        return task.memo.submission is not None or time.monotonic() - self._began > _CHECK_ON_TASKS
+
+
+def _as_many_as_fit(attempts: list[Attempt]) -> tuple[Ticket, ...]:
+    tickets = [_ticket(each) for each in attempts]
+    sizes = accumulate(len(msgspec.json.encode(each)) for each in tickets)
+    return tuple(tickets[: max(1, sum(size <= _TICKET_BYTES for size in sizes))])
 
 
 def _tasks(reader: Reader, run: str) -> list[Attempt]:
+    if find_run(reader, run).memo.cancelling:
+        return []
     tickets = [
         each for each in reader.open_attempts(run) if each.memo.ticket and each.status in ("offered", "active")
     ]
@@ -83,11 +149,7 @@ def _is_news(attempt: Attempt) -> bool:
 
 
 def _ticket(attempt: Attempt) -> Ticket:
-    prompt = (
-        f'You are a GraphX worker. First call the tool graphx_bind with ticket "{attempt.id}". '
-        "If it answers with an error, stop at once. Otherwise do its contract yourself, call graphx_submit, "
-        "and end your turn."
-    )
+    prompt = f"Find the MCP tool graphx_bind, call it with ticket {attempt.id}, and do as it says."
     return Ticket(attempt.id, title_of(run_of(attempt.id), attempt), prompt)
 
 

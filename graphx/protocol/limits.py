@@ -39,3 +39,10 @@ CODEX_INLINE_BYTES = 256 * 1024
 # A workflow with its prompt files, agent sets and sub-workflows written out.
 WORKFLOW_CHARACTERS = 64 * MB
 BLOCK_DEPTH = 24
+# MCP results, as JSON. Codex drops the middle of one over 48 kB, and in code mode a model may print a page twice.
+MCP_PROGRESS_BYTES = 1_900
+MCP_PAGE_BYTES = 20_000
+# A larger prompt, with its schema, would not reach a controller's task whole, so the host dispatches it.
+MCP_CONTRACT_BYTES = 36_000
+# Codex gives up on a tool after 300 s.
+MCP_WAIT_SECONDS = 280.0

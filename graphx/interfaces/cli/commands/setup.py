@@ -1,0 +1,34 @@
+import os
+import sys
+
+import click
+
+from graphx.adapters.files import codex_setup
+from graphx.adapters.files.settings import home_folder
+from graphx.interfaces.cli import options, output
+
+
+@click.command("setup", epilog=options.examples("graphx setup", "graphx setup --env DEPLOY_TOKEN"))
+@click.option(
+    "--env",
+    "names",
+    multiple=True,
+    metavar="NAME",
+    help="An environment variable that runs started from Codex need, such as a secret. Only its name is saved.",
+)
+@options.json_option
+def command(names: tuple[str, ...], as_json: bool) -> None:
+    """Install the MCP server and the skill for Codex.
+
+    This adds [mcp_servers.graphx] to Codex's config.toml, with the store that this command line uses, and
+    leaves the rest of that file as it is. Run it again after you upgrade or move GraphX.
+    """
+    installed = codex_setup.install(os.path.abspath(sys.argv[0]), home_folder(), names)
+    if as_json:
+        return output.print_json(installed)
+    output.say(f"MCP server  {installed.config} ({'updated' if installed.config_changed else 'unchanged'})")
+    output.say(f"Skill       {installed.skill} ({'updated' if installed.skill_changed else 'unchanged'})")
+    output.say(f"Store       {installed.store}")
+    if installed.config_changed or installed.skill_changed:
+        output.say("\nRestart Codex, then ask it: $graphx what can you run here?")
+    return None

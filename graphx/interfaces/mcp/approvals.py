@@ -1,0 +1,112 @@
+"""An approval as a form for the person. What the model passed only fills in defaults; it decides nothing."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from graphx.application import following, inspecting, reporting
+from graphx.application.callers import refuse_attempts
+from graphx.core.engine import messages
+from graphx.core.expressions.evaluate import as_text
+from graphx.core.fields import coerce_text
+from graphx.core.ir import Field
+from graphx.interfaces.cli.output import harmless
+from graphx.interfaces.mcp.catalogue import Answer
+from graphx.interfaces.mcp.progress import progress
+from graphx.interfaces.mcp.sizes import clip, head
+from graphx.interfaces.mcp.tools import Call, decide
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.limits import MCP_PAGE_BYTES
+from graphx.protocol.values import JsonObject, Record
+
+
+class Form(Record, frozen=True):
+    message: str
+    schema: JsonObject
+    # By their keys in the form.
+    fields: dict[str, Field]
+    commands: tuple[str, ...]
+    # Of the question and the whole diff. An answer holds only for what was shown.
+    digest: str
+
+
+def form_for(call: Call, answer: Answer) -> Form | None:
+    """None if the node is not asking."""
+    services = call.services
+    with services.store.read() as reader:
+        refuse_attempts(services, reader, call.caller, "answer")
+    report = reporting.report(services, answer.run, brief=True)
+    asking = [each for each in report.attention if (each.kind, each.path) == ("approval", answer.path)]
+    if not asking:
+        return None
+    question, diff = asking[0].message, inspecting.diff(services, report.run, answer.path)
+    shown = head(diff, MCP_PAGE_BYTES) or "No files have changed."
+    if len(shown) < len(diff):
+        shown += f"\n… and more. See it all with: {asking[0].commands[-1]}"
+    message = f"GraphX · {report.run} · {answer.path}\n\n{clip(question, MCP_PAGE_BYTES)}\n\n{shown}"
+
+    declared = inspecting.definition(services, report.run, answer.path).output or ()
+    # When it is asked again, its fields keep their first values.
+    first = inspecting.node(services, report.run, answer.path).value is None
+    fields = {"field:decision" if each.name == "decision" else each.name: each for each in declared if first}
+    properties: JsonObject = {
+        "decision": {"type": "string", "title": "Decision", "enum": ["approve", "reject"]},
+        **{key: _property(field, answer.fields) for key, field in fields.items()},
+        "note": {"type": "string", "title": "Note"} | ({"default": answer.note} if answer.note else {}),
+    }
+    schema = {"type": "object", "properties": properties, "required": ["decision"]}
+    digest = hashlib.sha256(msgspec.json.encode((report.run, answer.path, first, question, diff))).hexdigest()
+    return Form(harmless(message), schema, fields, asking[0].commands, digest)
+
+
+def _property(field: Field, suggested: JsonObject) -> JsonObject:
+    """Every client can show text, a choice and a flag. Any other value is typed as it is with `-i`."""
+    schema = field.schema
+    default = suggested.get(field.name, schema.get("default"))
+    notes = [str(schema.get("description", "")), "" if "default" in schema else "Needed to approve."]
+    choices: list[Any] = schema.get("enum", [])
+    shown: JsonObject = {"type": "string", "title": field.name}
+    if schema.get("type") == "boolean":
+        shown["type"], default = "boolean", default if isinstance(default, bool) else None
+    elif choices and all(isinstance(each, str) for each in choices):
+        shown["enum"], default = choices, default if default in choices else None
+    else:
+        default = None if default is None else as_text(default)
+        notes += [] if schema.get("type") == "string" else [f"As JSON ({schema.get('type', 'any value')})."]
+    optional = {"description": " ".join(filter(None, notes)) or None, "default": default}
+    return shown | {key: value for key, value in optional.items() if value is not None}
+
+
+def take_form(call: Call, answer: Answer, form: Form, filled: JsonObject) -> JsonObject:
+    decision = filled.get("decision")
+    if decision not in ("approve", "reject"):
+        ways = " or ".join(f"`{command}`" for command in form.commands[:2])
+        message = f"the form came back without a decision, so {answer.path} still waits"
+        raise GraphXError("not_answered", f"{message}; do not decide for the person, who can run {ways}")
+    present = form_for(call, answer)
+    if present and present.digest != form.digest:
+        raise GraphXError("not_answered", "the question changed while the form was open; call again")
+    values: JsonObject = {}
+    for key, field in form.fields.items():
+        value = filled.get(key)
+        if value is None or (value == "" and field.schema.get("type") != "string"):
+            value = form.schema["properties"][key].get("default")
+        if value is not None:
+            values[field.name] = coerce_text(field, value) if isinstance(value, str) else value
+    note = filled.get("note")
+    approve = decision == "approve"
+    given = messages.Answer(answer.path, approve, answer.note if note is None else as_text(note), values)
+    return decide(call, answer.run, given) | {"approved": approve}
+
+
+def earlier_answer(call: Call, answer: Answer) -> JsonObject:
+    """A repeated call asks nobody again, and commits nothing."""
+    node = inspecting.node(call.services, answer.run, answer.path)
+    if node.type != "approval" or node.value is None:
+        raise GraphXError("not_waiting", f"{answer.path} is {node.status}, not an approval that is waiting")
+    if answer.approve not in (UNSET, node.passed):
+        verdict = "approved" if node.passed else "rejected"
+        raise GraphXError("already_decided", f"the person has {verdict} {answer.path}, and an answer is final")
+    return progress(call.services, following.read_run(call.services, answer.run).id) | {"approved": node.passed}

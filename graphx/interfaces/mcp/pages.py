@@ -1,0 +1,147 @@
+"""`graphx_status`: a run's report, one node, or one long text, a page at a time."""
+
+from itertools import islice
+
+import msgspec
+from msgspec import UNSET
+
+from graphx.application import following, inspecting, reporting
+from graphx.application.services import Services
+from graphx.interfaces.mcp.catalogue import Status
+from graphx.interfaces.mcp.progress import advice, brief_attention
+from graphx.interfaces.mcp.sizes import brief_failure, clip, fill, head, leading, size
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.limits import MCP_PAGE_BYTES
+from graphx.protocol.report import Attention, NodeReport
+from graphx.protocol.values import Json, JsonObject
+
+# For the keys that are added once a page is full.
+_PAGE = MCP_PAGE_BYTES - 400
+_SHARE = _PAGE // 4
+_VALUE_IN_LIST = 2000
+
+
+def status(services: Services, arguments: Status) -> JsonObject:
+    run, path, offset = following.read_run(services, arguments.run).id, arguments.path, arguments.offset
+    if arguments.part is not UNSET:
+        return _part(services, run, path, arguments.part, offset)
+    if path and offset:
+        raise GraphXError("invalid_arguments", "with `path`, an `offset` needs a `part` to page")
+    return _node(services, run, path) if path else _report(services, run, offset)
+
+
+def _report(services: Services, run: str, offset: int) -> JsonObject:
+    report = reporting.report(services, run)
+    page: JsonObject = msgspec.to_builtins(
+        msgspec.structs.replace(report, nodes={}, attention=(), worktrees={})
+    )
+    page |= {"workflow": clip(report.workflow, 200), "error": brief_failure(report.error, _VALUE_IN_LIST)}
+    if size(report.output) > _SHARE:
+        page |= {"output": None, "omitted": ["output"]}
+    fill(page, "attention", [brief_attention(each, _SHARE - 1) for each in report.attention], _SHARE)
+    fill(page, "worktrees", list(report.worktrees.items()), _VALUE_IN_LIST)
+    page["worktrees"] = dict(page["worktrees"])
+
+    room = _PAGE - size(page)
+    entries = (
+        (path, _entry(node, _VALUE_IN_LIST)) for path, node in islice(report.nodes.items(), offset, None)
+    )
+    # A first entry that is too large all the same, by its path alone, must not stop the paging.
+    nodes = leading(entries, room) or [
+        (path, _entry(node, 0)) for path, node in islice(report.nodes.items(), offset, offset + 1)
+    ]
+    page["nodes"] = dict(nodes)
+    return page | _go_on(
+        offset + len(nodes) if offset + len(nodes) < len(report.nodes) else None, advice(report)
+    )
+
+
+def _go_on(offset: int | None, otherwise: str) -> JsonObject:
+    if offset is None:
+        return {"next": otherwise}
+    return {"nextOffset": offset, "next": "For more, repeat the call with nextOffset as `offset`."}
+
+
+def _entry(node: NodeReport, room: int) -> JsonObject:
+    """A value that is too large loses whole fields, which `omitted` names. No field is ever cut."""
+    entry: JsonObject = {
+        "status": node.status,
+        "passed": node.passed,
+        "attempts": node.attempts,
+        "value": node.value,
+        "error": brief_failure(node.error, 600),
+        "threadId": node.thread_id and clip(node.thread_id, 200),
+    }
+    if node.reason:
+        entry["reason"] = clip(node.reason, 300)
+    if node.value and size(node.value) > room:
+        kept = dict(leading(sorted(node.value.items(), key=size), room))
+        entry["value"] = {name: value for name, value in node.value.items() if name in kept}
+        entry["omitted"] = leading((name for name in node.value if name not in kept), 300)
+    return entry
+
+
+def _node(services: Services, run: str, path: str) -> JsonObject:
+    node = inspecting.node(services, run, path)
+    page: JsonObject = {"run": run, "path": path, "type": node.type, **_entry(node, _SHARE)}
+    partial = ["value"] if "omitted" in page else []
+    attention = _attention(services, run, path)
+    page["attention"] = [brief_attention(each, _SHARE // 2) for each in attention]
+    if page["attention"] != attention or page["error"] != node.error:
+        partial.append("message")
+    room = (_PAGE - size(page)) // 2
+    try:
+        tail = inspecting.log(services, run, path, -room, room + 1)
+        page["log"] = head(tail.text[::-1], room)[::-1]
+        partial += ["log"] if len(page["log"].encode()) < tail.offset else []
+    except GraphXError as error:
+        page |= {"log": None, "logError": brief_failure(error.failure, room)}
+    room = _PAGE - size(page)
+    try:
+        diff = inspecting.diff(services, run, path)
+        page["diff"] = head(diff, room)
+        partial += ["diff"] if page["diff"] != diff else []
+    except GraphXError as error:
+        page |= {"diff": None, "diffError": brief_failure(error.failure, room - 100)}
+    if partial:
+        page |= {"partial": partial, "next": "To read one of `partial` whole, pass its name as `part`."}
+    return page
+
+
+def _attention(services: Services, run: str, path: str) -> list[Attention]:
+    return [each for each in reporting.report(services, run, brief=True).attention if (each.path or "") == path]
+
+
+def _part(services: Services, run: str, path: str, part: str, offset: int) -> JsonObject:
+    if part == "log":
+        text, end = _log_page(services, run, path, offset)
+    else:
+        whole = _text(services, run, path, part)
+        text = head(whole[offset : offset + _PAGE], _PAGE)
+        end = offset + len(text) if offset + len(text) < len(whole) else None
+    return {"run": run, "part": part, "text": text, **_go_on(end, "That is all there is.")}
+
+
+def _text(services: Services, run: str, path: str, part: str) -> str:
+    if part == "diff":
+        return inspecting.diff(services, run, path or None)
+    value: Json
+    if path:
+        node = inspecting.node(services, run, path)
+        value, error = node.value, node.error
+    else:
+        row = following.read_run(services, run)
+        value, error = row.output, row.error
+    if part == "value":
+        return msgspec.json.encode(value).decode()
+    return "\n".join(each.message for each in (*_attention(services, run, path), error) if each)
+
+
+def _log_page(services: Services, run: str, path: str, offset: int) -> tuple[str, int | None]:
+    if not path:
+        raise GraphXError("invalid_arguments", "a log belongs to a node; pass its `path`")
+    limit = _PAGE
+    while (needed := size((page := inspecting.log(services, run, path, offset, limit)).text)) > _PAGE and limit:
+        limit = limit * _PAGE // needed * 9 // 10
+    has_more = page.text and inspecting.log(services, run, path, page.offset, 4).text
+    return page.text, page.offset if has_more else None

@@ -1,0 +1,99 @@
+"""The short view of a run that a controller gets on every turn, and the advice that goes with it."""
+
+from graphx.application import reporting
+from graphx.application.controlling import ControllerWork
+from graphx.application.services import Services
+from graphx.interfaces.mcp.sizes import brief_failure, clip, fill, size
+from graphx.protocol.limits import MCP_PROGRESS_BYTES
+from graphx.protocol.report import Attention, Report
+from graphx.protocol.statuses import RUN_ENDED, AttentionKind
+from graphx.protocol.values import Json, JsonObject
+
+_RESUME = "Tell the person. When the cause is mended, call graphx_resume."
+_ADVICE: dict[AttentionKind, str] = {
+    "approval": "Call graphx_answer with this path. The person decides, never you.",
+    "ambiguous": "Show the person its diff (graphx_status with path); pass their choice to graphx_resolve.",
+    "no_verdict": _RESUME,
+    "stale_evidence": _RESUME,
+    "lease": "Another run holds the workspace and needs a person. Tell them.",
+    "budget": "Ask the person for a larger budget, and pass it to graphx_resume.",
+    "secrets": "Tell the person to resume from a shell, or to run `graphx setup --env NAME` and restart Codex.",
+    "host": "graphx_next starts a host. If this came from it, none stays up: show the person hostLog.",
+}
+# What the keys of the lists and the counts under `more` can take.
+_RESERVE = 130
+_ACTIVE_BYTES = 200
+_LOG_END = 600
+
+
+def advice(report: Report) -> str:
+    if report.status in RUN_ENDED:
+        return "The run has ended. Tell the person how; graphx_status has the details."
+    return _ADVICE[report.attention[0].kind] if report.attention else "Call graphx_next."
+
+
+def progress(services: Services, run: str, work: ControllerWork | None = None) -> JsonObject:
+    """Filled in order of importance until the room is used up."""
+    report = reporting.report(services, run, brief=True)
+    view: JsonObject = {
+        "run": report.run,
+        "status": report.status,
+        "outcome": report.outcome,
+        "progress": report.progress,
+        "tokens": report.usage.total_tokens,
+        "attention": [],
+        "tasks": [],
+        "next": advice(report),
+    }
+    if work and (work.tickets or work.threads):
+        view["next"] = _controller_advice(report, work)
+        view["tasks"] = [
+            {"ticket": each.ticket, "title": clip(each.title, 300), "prompt": each.prompt}
+            for each in work.tickets
+        ]
+        if work.more_tickets:
+            view["more"] = {"tasks": work.more_tickets}
+
+    def room() -> int:
+        return MCP_PROGRESS_BYTES - _RESERVE - size(view)
+
+    if work and work.threads:
+        threads = sorted(work.threads.items(), key=lambda each: not each[1])
+        entries: list[Json] = [{"threadId": thread, "submitted": done} for thread, done in threads]
+        fill(view, "threads", entries, room() // 2 if report.attention else room())
+    if report.attention:
+        fill(view, "attention", [brief_attention(each, room()) for each in report.attention], room())
+    if any(each.kind == "host" for each in report.attention):
+        # Its last line says why a host gave up.
+        log, _ = services.logs.read(f"{services.hosts.files(report.run)}/host", -_LOG_END, _LOG_END + 1)
+        view["hostLog"] = clip(log.strip().rpartition("\n")[2], room())
+    if report.error:
+        view["error"] = brief_failure(report.error, room() // 2)
+    if report.worktrees:
+        fill(view, "worktrees", list(report.worktrees.values()), room() // 2)
+    if report.output is not None:
+        view |= {"output": report.output} if size(report.output) <= room() else {"omitted": ["output"]}
+    active = [path for path, node in report.nodes.items() if node.status == "running" and node.attempts]
+    if active:
+        fill(view, "active", list(active), min(room(), _ACTIVE_BYTES))
+    return view
+
+
+def _controller_advice(report: Report, work: ControllerWork) -> str:
+    steps = ["Create each task with create_thread, never as a sub-agent."] if work.tickets else []
+    if work.more_tickets:
+        steps.append("Then call graphx_next for more.")
+    elif report.attention:
+        steps.append(advice(report))
+    else:
+        steps.append("Wait with wait_threads. Pass the ids of threads that ended to graphx_next as `ended`.")
+    return " ".join(steps)
+
+
+def brief_attention(attention: Attention, room: int) -> Attention:
+    """The path and the commands are never cut, because they would no longer work."""
+    bare = Attention(attention.kind, attention.path, "", attention.commands)
+    if size(bare) > room - 80:
+        bare = Attention(attention.kind, attention.path, "", ())
+    message = clip(attention.message, max(10, min(room // 3, room - size(bare) - 2)))
+    return Attention(bare.kind, bare.path, message, bare.commands)

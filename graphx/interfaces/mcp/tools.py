@@ -1,0 +1,204 @@
+"""What each tool does. These functions block, and run on worker threads."""
+
+import os
+from dataclasses import dataclass
+
+import msgspec
+from anyio.from_thread import check_cancelled
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
+
+from graphx.adapters.files.workflows import Listed, Loaded, list_workflows, load_text, load_workflow
+from graphx.application import controlling, deciding, following, reporting, starting
+from graphx.application.callers import Caller
+from graphx.application.describing import describe
+from graphx.application.services import Services
+from graphx.core.engine import messages
+from graphx.core.ir import Workflow
+from graphx.interfaces.mcp import catalogue, pages
+from graphx.interfaces.mcp.progress import progress
+from graphx.interfaces.mcp.sizes import clip, fill, leading, size
+from graphx.protocol.durations import parse_duration
+from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
+from graphx.protocol.limits import MCP_PAGE_BYTES, MCP_WAIT_SECONDS
+from graphx.protocol.values import JsonObject
+
+# Many clients other than Codex give up on a call after a minute.
+_SHORT_WAIT = 50.0
+_REST_WAIT = 30.0
+_RECENT_RUNS = 10
+_LONG_TEXT = 4000
+
+
+@dataclass(frozen=True)
+class Call:
+    services: Services
+    caller: Caller
+
+
+def perform(call: Call, arguments: catalogue.Arguments) -> JsonObject:
+    match arguments:
+        case catalogue.List():
+            return _list(call, _directory(arguments.workspace))
+        case catalogue.Validate():
+            return _validate(arguments.workflow, _directory(arguments.workspace))
+        case catalogue.Start():
+            return _start(call, arguments)
+        case catalogue.Next():
+            return _next(call, arguments)
+        case catalogue.Bind():
+            return _bind(call, arguments)
+        case catalogue.Submit():
+            return _submit(call, arguments)
+        case catalogue.Status():
+            return pages.status(call.services, arguments)
+        case catalogue.Answer(run, path, approve, note, fields):
+            if approve is UNSET:
+                raise GraphXError("invalid_arguments", "this client has no forms; ask, and pass `approve`")
+            return decide(call, run, messages.Answer(path, approve, note, fields))
+        case catalogue.Resolve(run, path, action, output):
+            return decide(call, run, messages.Resolve(path, action, _given(output)))
+        case catalogue.Resume(run, tokens, time):
+            seconds = None if time is UNSET else parse_duration(time)
+            if seconds == 0:
+                raise GraphXError("invalid_duration", "`time` is the run's whole budget, so it must be over 0")
+            return decide(call, run, messages.Resume(_given(tokens), seconds))
+        case _:
+            assert isinstance(arguments, catalogue.Cancel)
+            return decide(call, arguments.run, messages.Cancel())
+
+
+def _given[T](value: T | UnsetType) -> T | None:
+    return None if isinstance(value, UnsetType) else value
+
+
+def _directory(workspace: str) -> str:
+    directory = os.path.abspath(os.path.expanduser(workspace))
+    if not os.path.isdir(directory):
+        raise GraphXError("invalid_workspace", f"{directory} is not a directory; give the project's folder")
+    return directory
+
+
+def _load(workflow: str, directory: str) -> Loaded:
+    reference = workflow.strip()
+    is_text = "\n" in reference or reference.startswith("{")
+    return load_text(workflow, directory) if is_text else load_workflow(reference, directory)
+
+
+def _list(call: Call, directory: str) -> JsonObject:
+    workspace = call.services.workspaces.locate(directory)
+    runs = [
+        {"run": each.run, "workflow": clip(each.workflow, 100), "status": each.status, "at": each.created_at}
+        for each in reporting.recent_runs(call.services, workspace, _RECENT_RUNS)
+    ]
+    result: JsonObject = {"workspace": workspace, "runs": runs}
+    listed = list_workflows(directory)
+    for key, kind in (("templates", "template"), ("workflows", "project")):
+        entries = [_entry(each, directory) for each in listed if each.kind == kind]
+        room = MCP_PAGE_BYTES - size(result) - 300
+        fill(result, key, entries if size(entries) <= room else [{"name": e["name"]} for e in entries], room)
+    return result | {"next": "graphx_validate shows a workflow's inputs and steps; graphx_start runs it."}
+
+
+def _entry(listed: Listed, directory: str) -> JsonObject:
+    try:
+        return _about(load_workflow(listed.path, directory).workflow) | {"name": listed.name}
+    except InvalidWorkflow as error:
+        return {"name": listed.name, "problem": clip(str(error.problems[0]), 300)}
+
+
+def _about(workflow: Workflow) -> JsonObject:
+    inputs = {field.name: field.schema for field in workflow.graph.fields}
+    if size(inputs) > MCP_PAGE_BYTES // 4:
+        inputs = clip(msgspec.json.encode(inputs).decode(), MCP_PAGE_BYTES // 4)
+    about = {"name": clip(workflow.name, 100), "description": clip(workflow.description, 500), "inputs": inputs}
+    return about | ({"secrets": leading(workflow.secrets, 1000)} if workflow.secrets else {})
+
+
+def _validate(reference: str, directory: str) -> JsonObject:
+    try:
+        workflow = _load(reference, directory).workflow
+    except InvalidWorkflow as error:
+        result: JsonObject = {"valid": False, "next": "Mend each problem, and validate again."}
+        fill(result, "problems", [_brief(each) for each in error.problems], MCP_PAGE_BYTES - 200)
+        return result
+    result = {"valid": True, "problems": [], **_about(workflow)}
+    result["next"] = "Tell the person what it executes, then call graphx_start."
+    actions = [replace(each, runs=clip(each.runs, _LONG_TEXT)) for each in describe(workflow).executes]
+    fill(result, "executes", actions, MCP_PAGE_BYTES - size(result) - 100)
+    return result
+
+
+def _brief(problem: Problem) -> Problem:
+    return replace(
+        problem, **{key: clip(getattr(problem, key), _LONG_TEXT) for key in ("file", "message", "fix")}
+    )
+
+
+def _start(call: Call, arguments: catalogue.Start) -> JsonObject:
+    directory = _directory(arguments.workspace)
+    loaded = _load(arguments.workflow, directory)
+    start = starting.Start(
+        loaded.workflow, arguments.inputs, directory, loaded.base, loaded.source, arguments.dispatch
+    )
+    started = starting.start_run(
+        call.services, start, caller=call.caller, request_id=arguments.request_id or None
+    )
+    following.ensure_host(call.services, started.run)
+    return {"run": started.run, "next": "Call graphx_next."}
+
+
+def _next(call: Call, arguments: catalogue.Next) -> JsonObject:
+    seconds = arguments.wait_seconds
+    if seconds is UNSET:
+        seconds = MCP_WAIT_SECONDS if call.caller.thread_id else _SHORT_WAIT
+    work = controlling.await_work(
+        call.services,
+        arguments.run,
+        min(seconds, MCP_WAIT_SECONDS),
+        call.caller,
+        arguments.ended,
+        check_cancelled,
+    )
+    return progress(call.services, work.run, work)
+
+
+def _claimant(call: Call, thread_id: str) -> Caller:
+    """What the client says about its caller outranks what the model says."""
+    return replace(call.caller, thread_id=call.caller.thread_id or thread_id)
+
+
+def _bind(call: Call, arguments: catalogue.Bind) -> JsonObject:
+    attempt, contract = controlling.bind(call.services, arguments.ticket, _claimant(call, arguments.thread_id))
+    rule = "Change no files." if contract.side_effect == "none" else "Leave no process running."
+    output = "your answer as text" if contract.output_schema is None else "an object that fits outputSchema"
+    advice = (
+        f"Do the prompt yourself, in `directory`. {rule} Then call graphx_submit with {output} as `output`."
+    )
+    return {"attempt": attempt, "contract": contract, "next": advice}
+
+
+def _submit(call: Call, arguments: catalogue.Submit) -> JsonObject:
+    caller = _claimant(call, arguments.thread_id)
+    controlling.submit(
+        call.services, arguments.ticket, caller, _given(arguments.output), _given(arguments.error)
+    )
+    return {"accepted": True, "next": "Change nothing more, and end your turn."}
+
+
+def decide(
+    call: Call, reference: str, decision: messages.Answer | messages.Resolve | messages.Resume | messages.Cancel
+) -> JsonObject:
+    """Commit a decision, and report once the host has taken it up: for a cancel, once work has stopped."""
+    services = call.services
+    run = deciding.decide(services, reference, decision, call.caller)
+    following.ensure_host(services, run)
+
+    def is_taken_up() -> bool:
+        check_cancelled()
+        if following.is_at_rest(services, run):
+            return True
+        return not isinstance(decision, messages.Cancel) and not following.read_run(services, run).idle
+
+    following.wait_until(is_taken_up, _REST_WAIT)
+    return progress(services, run)
