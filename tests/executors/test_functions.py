@@ -166,9 +166,7 @@ def test_async_functions_run_on_the_callers_loop(host):
 
 
 def test_a_process_can_exit_with_the_executors_loop_still_open():
-    code = (
-        "from graphx.adapters.host.functions import *; e = FunctionExecutor(); print(e.loop.portal.call(int))"
-    )
+    code = "import graphx.adapters.host.functions as f; e=f.FunctionExecutor(); print(e.loop.portal.call(int))"
     assert subprocess.check_output([sys.executable, "-c", code], timeout=30) == b"0\n"
 
 

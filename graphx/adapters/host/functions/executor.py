@@ -184,7 +184,7 @@ class _Call(Execution):
         marker = None if self._job.side_effect == "none" else _mark_running(self._job)
         try:
             result = function(**arguments)
-            if type(result) is not dict and inspect.isawaitable(result):
+            if inspect.isawaitable(result):
                 result = self._await(result)
         finally:
             if marker is not None:

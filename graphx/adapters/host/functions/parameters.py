@@ -4,7 +4,6 @@ import dataclasses
 import inspect
 import sys
 from collections.abc import Callable
-from functools import partial
 from types import SimpleNamespace
 from typing import Any, get_args, get_type_hints
 
@@ -63,7 +62,7 @@ def annotations_of(function: Callable[..., Any]) -> dict[str, Any]:
         signature = inspect.signature(function)
     except ValueError:
         return {}
-    inner: Any = inspect.unwrap(getattr(function, "func") if isinstance(function, partial) else function)  # noqa: B009
+    inner: Any = inspect.unwrap(getattr(function, "func", function))
     module = sys.modules.get(getattr(inner, "__module__", ""))
     names = _KNOWN_NAMES | getattr(inner, "__globals__", vars(module) if module else {})
     annotations: dict[str, Any] = {}

@@ -31,6 +31,8 @@ class Resource:
 
 
 class SyncResource(Resource):
+    _manager: AbstractContextManager[Any]
+
     def __init__(self, name: str, factory: Callable[[], AbstractContextManager[Any]], home: Runner) -> None:
         super().__init__(name)
         self._factory = factory

@@ -3,9 +3,10 @@
 import dataclasses
 import math
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum
-from typing import Any, cast
+from operator import attrgetter
+from typing import Any
 
 import msgspec
 
@@ -15,6 +16,15 @@ from graphx.protocol.values import Json
 
 _MESSAGE_CHARACTERS = 2000
 _TOO_LARGE = f"is larger than the limit of {VALUE_BYTES // MB} MB for a value; write it to a file instead"
+_CONVERSIONS: tuple[tuple[Any, Callable[[Any], Any]], ...] = (
+    (Enum, attrgetter("value")),
+    (str, str.__str__),
+    (Mapping, dict[Any, Any]),
+    (list, list[Any]),
+    (tuple, list[Any]),
+    (int, int),
+    (float, float),
+)
 
 
 def describe(error: BaseException) -> str:
@@ -52,7 +62,7 @@ class _Copier:
         self._size = 0
 
     def copy(self, value: Any, depth: int) -> Json:
-        kind = cast(type, type(value))
+        kind = value.__class__
         self._size += len(value) + 2 if kind is str else 2
         if self._size > VALUE_BYTES + 2:
             raise _Unfit(_TOO_LARGE)
@@ -98,13 +108,9 @@ class _Copier:
 
 
 def _simpler(value: Any) -> Any:
-    kind = cast(type, type(value))
-    if issubclass(kind, Enum):
-        return value.value
-    if issubclass(kind, str):
-        return str.__str__(value)
-    for base, convert in ((Mapping, dict[Any, Any]), (list | tuple, list[Any]), (int, int), (float, float)):
-        if issubclass(kind, base):
+    kind = value.__class__
+    for base, convert in _CONVERSIONS:
+        if isinstance(value, base):
             return convert(value)
     if hasattr(kind, "__pydantic_serializer__"):
         try:

@@ -49,7 +49,7 @@ class LlmExecutor(Executor):
 
         with self._lock:
             if name not in self._models:
-                given = self._given.get(name) if isinstance(self._given, Mapping) else self._given(name)
+                given = self._given(name) if callable(self._given) else self._given.get(name)
                 self._models[name] = infer_model(given or name)
             return self._models[name]
 
