@@ -13,7 +13,7 @@ def answer_command(name: str, description: str, epilog: str) -> click.Command:
     @click.command(name, help=description, epilog=epilog)
     @options.run_argument
     @options.path_argument
-    @click.option("--note", default="", help="A remark, which later nodes can read.")
+    @click.option("--note", type=options.TEXT, default="", help="A remark, which later nodes can read.")
     @options.input_option
     @options.inputs_file_option
     @options.json_option
@@ -22,7 +22,7 @@ def answer_command(name: str, description: str, epilog: str) -> click.Command:
     ) -> None:
         services = options.open_services()
         fields = options.read_inputs(definition(services, run, path).output or (), assignments, inputs_file)
-        answer = Answer(path, name == "approve", options.checked_text(note, "--note"), fields)
+        answer = Answer(path, name == "approve", note, fields)
         detach_run(services, decide(services, run, answer), as_json)
 
     return command

@@ -16,8 +16,20 @@ if TYPE_CHECKING:
     from graphx.application.services import Services
     from graphx.core.ir import Field
 
-run_argument = click.argument("run", shell_complete=completing.runs)
-path_argument = click.argument("path", shell_complete=completing.paths)
+
+def _text(value: str) -> str:
+    """An argument can hold any bytes, and the store only text."""
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise GraphXError("invalid_input", f"{value!r:.80} is not valid Unicode; encode it as UTF-8") from None
+    return value
+
+
+TEXT = click.types.FuncParamType(_text)
+
+run_argument = click.argument("run", type=TEXT, shell_complete=completing.runs)
+path_argument = click.argument("path", type=TEXT, shell_complete=completing.paths)
 workflow_argument = click.argument("workflow", shell_complete=completing.workflows)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
@@ -35,6 +47,7 @@ input_option = click.option(
     "--input",
     "assignments",
     multiple=True,
+    type=TEXT,
     metavar="NAME=VALUE",
     shell_complete=completing.inputs,
     help="A value, read by its type. Lists and objects are JSON.",
@@ -95,18 +108,9 @@ def _read_values(file: str) -> JsonObject:
     return dict(values or {})
 
 
-def checked_text(text: str, what: str) -> str:
-    """An argument can hold any bytes, and the store only text."""
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise GraphXError("invalid_input", f"{what} is not valid Unicode; encode it as UTF-8") from None
-    return text
-
-
 def read_object(text: str, what: str) -> JsonObject:
     try:
-        return msgspec.json.decode(checked_text(text, what), type=dict[str, Json])
+        return msgspec.json.decode(text, type=dict[str, Json])
     except (msgspec.MsgspecError, RecursionError) as error:
         message = f"""{what} is not a JSON object ({error}); write it like '{{"name": "value"}}'"""
         raise GraphXError("invalid_input", message) from None

@@ -35,7 +35,7 @@ def print_report(services: Services, run: str, as_json: bool, *, everything: boo
     output.show(tree.draw(rows, now, actions), crop=not everything)
     page = _Page(found, everything)
     sections = (page.output(), page.failures(), page.worktrees(), page.needs(), page.next_step())
-    output.show(line for section in sections if section for line in [[], *section])
+    output.show(_spaced([section for section in sections if section]))
     return found
 
 
@@ -64,6 +64,10 @@ def need_title(need: Attention) -> Line:
     return [(f"Needs {what.get(need.kind, 'a decision')}", "bold yellow"), *about]
 
 
+def _spaced(paragraphs: list[list[Line]]) -> list[Line]:
+    return [line for paragraph in paragraphs for line in ((), *paragraph)]
+
+
 def _command(text: str) -> Line:
     return ["  ", (text, "cyan")]
 
@@ -76,8 +80,8 @@ class _Page:
         shown = entries if self._everything else entries[:_ENTRIES]
         if len(shown) < len(entries):
             more = f"… and {len(entries) - len(shown)} more: graphx status {self._run.run} --all"
-            shown = [*shown, [[(more, "dim")]]]
-        return [line for entry in shown for line in [[], *entry]][1:]
+            shown.append([[(more, "dim")]])
+        return _spaced(shown)[1:]
 
     def needs(self) -> list[Line]:
         return self._some(

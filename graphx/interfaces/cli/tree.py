@@ -4,7 +4,6 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import groupby
 
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.expressions.tree import Const
@@ -12,6 +11,9 @@ from graphx.interfaces.cli import words
 from graphx.interfaces.cli.output import Line, one_line
 from graphx.interfaces.cli.snapshot import Branch
 from graphx.protocol.statuses import NODE_ENDED
+
+# A branch, or several that are folded into one line.
+type _Entry = Branch | list[Branch]
 
 _ENDED = NODE_ENDED | {"unpassed"}
 _URGENCY = {"ambiguous": 0, "blocked": 0, "waiting": 0, "running": 1, "sleeping": 2, "failed": 3, "unpassed": 4}
@@ -53,7 +55,7 @@ def fit(branches: list[Branch], height: int, details: tuple[Detail, ...] = FOLDI
     """The first level of detail that fits, or as much of the last as does."""
     rows: list[Row] = []
     for detail in details:
-        rows = list(_rows(branches, detail, detail.nodes, None))
+        rows = list(_rows(_folded(branches, detail.nodes), detail, None))
         if len(rows) <= height:
             break
     return rows[:height]
@@ -79,7 +81,7 @@ def draw(rows: list[Row], now: float, actions: Mapping[str, str], *, spin: bool 
         weight = "dim" if branch.state in ("pending", "skipped") else "" if branch.state in _ENDED else "bold"
         action = actions.get(branch.path) if branch.state == "running" else None
         name = (label.ljust(columns - len(row.guides)), weight)
-        remark: Line = [*row.remark, action] if action else row.remark
+        remark: Line = [*row.remark, words.action(action)] if action else row.remark
         lines.append([(row.guides, "dim"), (f"{glyph} ", style), name, (f" {figures}  ", "dim"), *remark])
     return lines
 
@@ -89,9 +91,8 @@ def running_leaves(rows: list[Row]) -> list[Branch]:
     return [each for each in shown if each.state == "running" and each.report and each.report.attempts]
 
 
-def _rows(siblings: list[Branch], detail: Detail, most: int, guides: str | None) -> Iterator[Row]:
+def _rows(entries: list[_Entry], detail: Detail, guides: str | None) -> Iterator[Row]:
     """`guides` is None at the top level, which has none."""
-    entries = _folded(siblings, most)
     for number, entry in enumerate(entries, 1):
         is_last = number == len(entries)
         head = "" if guides is None else guides + ("└ " if is_last else "├ ")
@@ -106,27 +107,27 @@ def _rows(siblings: list[Branch], detail: Detail, most: int, guides: str | None)
         if is_open and detail.threads and (thread := _thread(entry)):
             yield Row(f"{below}  ", None, [(thread, "dim")])
         if is_open and entry.children:
-            has_scopes = entry.node is not None and entry.node.kind in ("loop", "map", "machine")
-            yield from _rows(entry.children, detail, detail.scopes if has_scopes else detail.nodes, below)
+            yield from _rows(_inside(entry, detail), detail, below)
 
 
-def _folded(siblings: list[Branch], most: int) -> list[Branch | list[Branch]]:
+def _inside(branch: Branch, detail: Detail) -> list[_Entry]:
+    kind, (*earlier, last) = branch.node and branch.node.kind, branch.children
+    if kind == "loop" and last.node is None and last.state not in _ENDED:
+        # The loop's own line says which round this is.
+        return [*_folded(earlier, detail.scopes - 1), *_folded(last.children, detail.nodes)]
+    return _folded(branch.children, detail.scopes if kind in ("loop", "map", "machine") else detail.nodes)
+
+
+def _folded(siblings: list[Branch], most: int) -> list[_Entry]:
     """Keeps what is urgent, then what is nearest to the work. The rest are gathered before and after it."""
     if len(siblings) <= most + 1:
         return list(siblings)
-    front = next((at for at, each in enumerate(siblings) if each.state not in _ENDED), len(siblings))
-    ranked = heapq.nsmallest(
-        most, range(len(siblings)), key=lambda at: (_URGENCY.get(siblings[at].state, 9), abs(at - front))
-    )
-    kept, entries = set(ranked), list[Branch | list[Branch]]()
-    for is_later, group in groupby(
-        (at for at in range(len(siblings)) if at not in kept), lambda at: at > front
-    ):
-        hidden = [siblings[at] for at in group]
-        if is_later:
-            return [*entries, *(siblings[at] for at in sorted(kept)), hidden]
-        entries.append(hidden)
-    return [*entries, *(siblings[at] for at in sorted(kept))]
+    places = range(len(siblings))
+    front = next((at for at in places if siblings[at].state not in _ENDED), len(siblings))
+    kept = set(heapq.nsmallest(most, places, lambda at: (_URGENCY.get(siblings[at].state, 9), abs(at - front))))
+    before = [siblings[at] for at in places[:front] if at not in kept]
+    after = [siblings[at] for at in places[front:] if at not in kept]
+    return [entry for entry in (before, *(siblings[at] for at in sorted(kept)), after) if entry]
 
 
 def _tally(branches: list[Branch]) -> str:

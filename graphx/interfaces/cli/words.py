@@ -1,5 +1,6 @@
 """Times, counts and states, as people read them."""
 
+import re
 from datetime import datetime
 
 from graphx.protocol.report import RunSummary
@@ -54,6 +55,11 @@ def amount(count: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def action(text: str) -> str:
+    """An agent's command, without the shell that it is wrapped in."""
+    return re.sub(r"""^command: \S*sh -l?c (['"]?)(.*?)\1?$""", r"$ \2", text)
 
 
 def standing(run: RunSummary) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from graphx.interfaces.cli.diffs import diff_lines
     "diff", epilog=options.examples("graphx diff 3f9a", "graphx diff 3f9a 'fix[1]/implement' > round1.patch")
 )
 @options.run_argument
-@click.argument("path", required=False, shell_complete=completing.paths)
+@click.argument("path", required=False, type=options.TEXT, shell_complete=completing.paths)
 @options.json_option
 def command(run: str, path: str | None, as_json: bool) -> None:
     """Show what RUN changed, or only the node or block at PATH.

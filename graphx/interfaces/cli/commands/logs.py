@@ -5,10 +5,9 @@ import click
 
 from graphx.application import inspecting
 from graphx.application.following import read_run
-from graphx.application.inspecting import LogPage
 from graphx.application.services import Services
 from graphx.interfaces.cli import options, output
-from graphx.protocol.limits import MB
+from graphx.interfaces.cli.tailing import Tail
 from graphx.protocol.statuses import NODE_ENDED
 
 _POLL = 0.1
@@ -29,49 +28,41 @@ def command(run: str, path: str, follow: bool, attempt: int | None, as_json: boo
     """Print the log of the node at PATH: a command's output, or what an agent did."""
     services = options.open_services()
     run = read_run(services, run).id
-    pages = _follow(services, run, path, attempt) if follow else _pages(services, run, path, 0, attempt)
+    latest, texts = None, list[str]()
+    for number, text in _read(services, run, path, attempt, follow=follow):
+        if latest not in (None, number):
+            output.note(f"── attempt {number} ──")
+            texts.clear()
+        latest = number
+        if as_json:
+            texts.append(text)
+        else:
+            output.write(output.readable(text) if output.is_terminal() else text)
     if as_json:
-        texts, number = list[str](), 0
-        for page in pages:
-            texts, number = texts if page.attempt == number else [], page.attempt
-            texts.append(page.text)
-        output.print_json({"run": run, "path": path, "attempt": number or None, "log": "".join(texts)})
-        return
-    for page in pages:
-        output.write(output.readable(page.text) if output.is_terminal() else page.text)
-    node = inspecting.node(services, run, path)
-    if not node.attempts:
+        output.print_json({"run": run, "path": path, "attempt": latest, "log": "".join(texts)})
+    elif latest is None:
+        node = inspecting.node(services, run, path)
         output.note(f"{path} ({node.type}, {node.status}) has executed nothing itself, so it has no log.")
 
 
-def _pages(services: Services, run: str, path: str, offset: int, attempt: int | None) -> Iterator[LogPage]:
-    """What one attempt has written so far."""
+def _read(
+    services: Services, run: str, path: str, only: int | None, *, follow: bool
+) -> Iterator[tuple[int, str]]:
+    tail: Tail | None = None
     while True:
-        page = inspecting.log(services, run, path, offset, MB, attempt)
-        yield page
-        if page.offset - offset < MB // 2:
-            return
-        offset, attempt = page.offset, page.attempt
-
-
-def _follow(services: Services, run: str, path: str, only: int | None) -> Iterator[LogPage]:
-    offset, attempt = 0, only
-    while True:
-        # Looked at first, so that what was written before it stopped is still read.
-        node = inspecting.node(services, run, path)
-        stopped = node.status in NODE_ENDED or read_run(services, run).idle
+        # Looked at before the log, so that what was written just before it stopped is still read.
         hostless = services.hosts.pid(run) is None
-        live = True
-        for page in _pages(services, run, path, offset, attempt):
-            offset, attempt, live = page.offset, page.attempt or None, page.live
-            yield page
-        if attempt and not only and node.attempts > attempt:
-            offset, attempt = 0, attempt + 1
-            output.note(f"── attempt {attempt} ──")
-        elif stopped or (only and not live):
+        stopped = read_run(services, run).idle or inspecting.node(services, run, path).status in NODE_ENDED
+        latest = inspecting.log(services, run, path, 0, 0, only).attempt
+        tail = tail or (Tail(services, run, path, latest) if latest else None)
+        if tail:
+            yield from ((tail.number, text) for text in tail.read())
+            if latest > tail.number:
+                tail = Tail(services, run, path, tail.number + 1)
+                continue
+        if not follow or stopped or (only and tail and not tail.live):
             return
-        elif hostless:
+        if hostless:
             output.note(f"The run has no host. To go on: graphx resume {run}")
             return
-        else:
-            time.sleep(_POLL)
+        time.sleep(_POLL)

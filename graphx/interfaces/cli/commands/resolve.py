@@ -28,7 +28,7 @@ _PATIENCE = 15.0
 @options.run_argument
 @options.path_argument
 @click.argument("action", type=click.Choice(get_args(Resolution.__value__)))
-@click.option("--output", metavar="JSON", help="With accept: the node's output fields.")
+@click.option("--output", type=options.TEXT, metavar="JSON", help="With accept: the node's output fields.")
 @options.json_option
 def command(run: str, path: str, action: Resolution, output: str | None, as_json: bool) -> None:
     """Decide what becomes of the ambiguous or blocked node at PATH, and let the run go on detached.

@@ -18,7 +18,13 @@ from graphx.protocol.report import RunSummary
     help="Only the runs of DIR's workspace.",
 )
 @click.option("-n", "--limit", type=click.IntRange(1, 10**9), default=50, metavar="N", help="How many (50).")
-@click.option("--before", metavar="RUN", shell_complete=completing.runs, help="Only runs older than RUN.")
+@click.option(
+    "--before",
+    type=options.TEXT,
+    metavar="RUN",
+    shell_complete=completing.runs,
+    help="Only runs older than RUN.",
+)
 @options.json_option
 def command(directory: str | None, limit: int, before: str | None, as_json: bool) -> None:
     """List the runs of all workspaces, newest first."""

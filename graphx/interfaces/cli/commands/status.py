@@ -11,7 +11,7 @@ from graphx.interfaces.cli.reports import print_report
         "graphx status", "graphx status 3f9a --all", "graphx status 3f9a --json | jq .attention"
     ),
 )
-@click.argument("run", required=False, shell_complete=completing.runs)
+@click.argument("run", required=False, type=options.TEXT, shell_complete=completing.runs)
 @options.directory_option
 @click.option(
     "-a", "--all", "everything", is_flag=True, help="Show every node and message, with nothing folded."

@@ -1,0 +1,45 @@
+"""Workflows and situations that several tests share."""
+
+from tests.support.product import kill
+from tests.support.waiting import wait_for
+
+APPROVAL = """
+nodes:
+  edit: {type: command, run: "echo new > new.txt"}
+  ship: {type: approval, prompt: "Ship it?", needs: [edit], output: {count: integer}}
+  done: {type: terminal, outcome: success, needs: [ship], output: {count: "{{ ship.count }}"}}
+  refused: {type: terminal, outcome: failure, when: not ship.passed, output: {note: "{{ ship.note }}"}}
+"""
+
+# It counts its starts, and works until `release`.
+HELD = """
+nodes:
+  work:
+    type: command
+    run: |
+      echo half > half.txt; echo started >> $OUTSIDE/ledger; echo working hard
+      until [ -e $OUTSIDE/go ]; do sleep 0.02; done; echo finished
+  done: {type: terminal, outcome: success, needs: [work]}
+"""
+
+
+def wait_for_start(product):
+    wait_for((product.outside / "ledger").exists, "the command to start")
+    return product.sql("SELECT run FROM v_runs")[0][0]
+
+
+def release(product):
+    (product.outside / "go").touch()
+
+
+def starts(product):
+    return (product.outside / "ledger").read_text().count("started")
+
+
+def ambiguous_run(local):
+    run = local.start(HELD)
+    local.services.hosts.launch(run, str(local.repository))
+    wait_for_start(local.product)
+    kill(*local.product.processes())
+    assert local.follow(run)["status"] == "ambiguous"
+    return run
