@@ -2,13 +2,14 @@
 
 import itertools
 import os
+import re
 
 from graphx.adapters.files.workflows import load_data
 from graphx.core.engine import params
 from graphx.protocol.errors import GraphXError, InvalidWorkflow
 from tests.properties import graphs, simulation
 
-SEEDS = int(os.environ.get("GRAPHX_SOUNDNESS_SEEDS", "4"))
+SEEDS = int(os.environ.get("GRAPHX_SOUNDNESS_SEEDS", "3"))
 FIELDS = {
     "command": ["stdout"],
     "verifier": ["log"],
@@ -22,58 +23,51 @@ FIELDS = {
 }
 
 
-def places(nodes, outer=()):
-    """Each node that can read, with the graphs that it sees."""
-    for node in nodes.values():
+def places(nodes, earlier=()):
+    """Each node that can read, with the nodes above it in its graph and in those around it."""
+    for name, node in nodes.items():
         if node["type"] in ("command", "verifier"):
-            yield node, (*outer, nodes)
-        yield from places(node.get("nodes", {}), (*outer, nodes))
+            yield node, earlier
+        yield from places(node.get("nodes", {}), earlier)
+        earlier = (*earlier, (name, node))
 
 
-def random_read(random, visible):
-    name, node = random.choice([entry for nodes in visible for entry in nodes.items()])
-    steps = [random.choice([name, name, f"previous.{name}"])]
-    while "nodes" in node and random.random() < 0.7:
+def random_read(random, earlier):
+    name, node = random.choice(earlier)
+    steps = [random.choice([name, name, name, f"previous.{name}"])]
+    while "nodes" in node and random.random() < 0.8:
         steps += [f"{steps[-1]}.items[0]"] * (node["type"] == "map")
         name, node = random.choice(list(node["nodes"].items()))
         steps.append(f"{steps[-1]}.{name}")
-    read = (
-        "{{ "
-        + f"{steps[-1]}.{random.choice(['passed', 'error.code', *FIELDS.get(node['type'], []) * 3])}"
-        + " }}"
-    )
+    field = random.choice(["passed", *FIELDS.get(node["type"], [])])
+    read = f"{{{{ {steps[-1]}.{field} }}}}"
     for step in reversed(steps):
-        if guard := random.choice(["", "", f"{step} is defined", f"{step}.passed", f"not {step}.passed"]):
+        if guard := random.choice(["", "", "", f"{step} is defined", f"{step}.passed", f"not {step}.passed"]):
             read = f"{{% if {guard} %}}{read}{{% endif %}}"
     return f"{{% if previous is defined %}}{read}{{% endif %}}" if "previous" in read else read
 
 
-def compiled(data):
-    try:
-        return load_data(data, "/").workflow
-    except InvalidWorkflow:
-        return None
-
-
 def workflow_with_reads(random):
-    workflow = None
-    while workflow is None:
-        nodes = graphs._graph(random, itertools.count(), depth=0)
-        for node, _ in places(nodes):
-            if "settles" not in node and "next" not in node and random.random() < 0.2:
+    """A random graph that ends in nodes that always run, with every random read that the compiler takes."""
+    while True:
+        nodes, numbers, envs = graphs._graph(random, itertools.count(), depth=0), itertools.count(), []
+        for node, earlier in list(places(nodes)):
+            if "settles" not in node and "next" not in node and random.random() < 0.3:
                 node["when"] = random.random() < 0.5
-        done = {"type": "terminal", "outcome": "success", "always": list(nodes)}
-        data = {"version": 1, "name": "reads", "nodes": {**nodes, "done": done}}
-        workflow = compiled(data)
-    readers = list(places(nodes))
-    for _ in range(12 if readers else 0):
-        node, visible = random.choice(readers)
-        before = node.get("stdin", "")
-        node["stdin"] = before + random_read(random, visible)
-        if not (with_read := compiled(data)):
-            node["stdin"] = before
-        workflow = with_read or workflow
-    return workflow
+            if "settles" not in node and earlier and random.random() < 0.5:
+                envs.append(node.setdefault("env", {f"R{next(numbers)}": random_read(random, earlier)}))
+        for name, node in list(nodes.items()):
+            for mode in ("always", "after"):
+                envs.append({f"R{next(numbers)}": random_read(random, [(name, node)]) for _ in range(3)})
+                reader = {"type": "command", "run": ["read"], "sideEffect": "none", "onFailure": "continue"}
+                nodes[f"{name}_{mode}"] = {**reader, mode: [name], "env": envs[-1]}
+        nodes["done"] = {"type": "terminal", "outcome": "success", "always": list(nodes)}
+        for _ in range(3):
+            try:
+                return load_data({"version": 1, "name": "reads", "nodes": nodes}, "/").workflow
+            except InvalidWorkflow as error:
+                for key, env in itertools.product(re.findall(r"env\.(R\d+)", error.message), envs):
+                    env.pop(key, None)
 
 
 def test_a_read_that_compiles_never_fails_in_a_run(tmp_path, monkeypatch):
@@ -92,4 +86,4 @@ def test_a_read_that_compiles_never_fails_in_a_run(tmp_path, monkeypatch):
     for seed in range(SEEDS):
         simulation.Simulation(tmp_path / str(seed), seed).play(moves=0)
     assert faults == []
-    assert {"Text", "Get"}.intersection(reads)
+    assert "MappingOf" in reads

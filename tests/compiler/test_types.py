@@ -33,6 +33,9 @@ def in_machine(template="", route="true", soft="CMD"):
 
 
 PRESENT = [
+    in_loop("{% if round > 1 %}{{ previous.v.log }}{% endif %}"),
+    in_loop("{% if round == 1 %}Start.{% else %}{{ previous.v.log }}{% endif %}"),
+    in_loop(until="round >= 2 and previous.v.passed"),
     "a: {SOFT}\n" + reads("{{ a.stdout }}"),
     "a: {SOFT}\n" + reads("{{ a.error.code }}", "when: not a.passed"),
     "a: {CMD}\n" + reads("{{ a.passed }}", "always: [a]"),
@@ -65,6 +68,9 @@ PRESENT = [
 ]
 
 OPTIONAL = [
+    in_loop("{% if round > 0 %}{{ previous.v.log }}{% endif %}"),
+    in_loop("{% if round > 1 %}Again.{% else %}{{ previous.v.log }}{% endif %}"),
+    in_loop(until="round > 1 or previous.v.passed"),
     "a: {CMD}\n" + reads("{{ a.stdout }}", "after: [a]"),
     "a: {CMD}\n" + reads("{{ a.stdout }}", "always: [a]"),
     "a: {CMD, when: inputs.flag}\n" + reads("{{ a.passed }}", "always: [a]"),

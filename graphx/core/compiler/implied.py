@@ -1,8 +1,24 @@
-"""Optional nodes that an expression reads only where the graph's shape says that they have run."""
+"""Optional values that an expression reads only where the graph's shape says that they are there."""
+
+from collections.abc import Sequence
+from itertools import takewhile
 
 from graphx.core.compiler.certainty import NONE, Certainty, Ending
-from graphx.core.compiler.drafts import BLOCKS, Draft
-from graphx.core.expressions.tree import And, Expr, Filter, If, Is, Name, children, path_of, references
+from graphx.core.compiler.drafts import BLOCKS, Draft, Scope
+from graphx.core.expressions.tree import (
+    And,
+    Compare,
+    Const,
+    Expr,
+    Filter,
+    For,
+    If,
+    Is,
+    Name,
+    children,
+    path_of,
+    references,
+)
 
 
 def run_by_earlier_passes(until: Expr, loop: Draft, certainty: Certainty) -> frozenset[Draft]:
@@ -64,3 +80,33 @@ def _absent_without(expr: Expr, branches: dict[str, Draft]) -> set[str]:
     if path and branch and len(path) <= (1 if branch.kind in BLOCKS else 2):
         return {branch.id}
     return set()
+
+
+def past_the_first(expr: Expr, conditions: Sequence[Expr], scope: Scope) -> bool:
+    """Whether `previous` is read only behind a test such as `round > 1` or `index != 0`."""
+    variables = scope.variables()
+    block = variables.get("previous")
+    counter, first = ("round", 1) if block and block.kind == "loop" else ("index", 0)
+    if block is None or variables[counter] is not block:
+        return False
+    count, start, second = Name(counter), Const(first), Const(first + 1)
+    later = [Compare(">", count, start), Compare("!=", count, start), Compare(">=", count, second)]
+
+    def proves(test: Expr) -> bool:
+        return any(map(proves, test.operands)) if isinstance(test, And) else test in later
+
+    def is_safe(part: Expr) -> bool:
+        if isinstance(part, For) and counter in part.names:
+            return False
+        if not isinstance(part, If):
+            is_and = isinstance(part, And)
+            unproven = takewhile(lambda each: not (is_and and each in later), children(part))
+            return part != Name("previous") and all(map(is_safe, unproven))
+        for test, result in part.branches:
+            if not is_safe(test) or not (proves(test) or is_safe(result)):
+                return False
+            if test == Compare("==", count, start):
+                return True
+        return is_safe(part.otherwise)
+
+    return any(map(proves, conditions)) or is_safe(expr)

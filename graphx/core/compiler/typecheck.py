@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from graphx.core import ir
 from graphx.core.compiler.drafts import Draft, Scope, Stage, Use
-from graphx.core.compiler.implied import joined, read_as_last_resort, run_by_earlier_passes
+from graphx.core.compiler.implied import joined, past_the_first, read_as_last_resort, run_by_earlier_passes
 from graphx.core.compiler.problems import Problems
 from graphx.core.compiler.views import Knowledge, View, field_types
 from graphx.core.expressions import types as ty
 from graphx.core.expressions.check import check
 from graphx.core.expressions.parse import Parsed
-from graphx.core.expressions.tree import Const, Expr, Not, references
+from graphx.core.expressions.tree import Const, Expr, Is, Name, Not, references
 from graphx.core.expressions.types import Type
 from graphx.core.fields import check_fields
 from graphx.protocol.errors import GraphXError
@@ -48,6 +48,8 @@ class TypeCheck:
             is_condition = use.bare and use.schema is FLAG
             expected = ty.from_schema(use.schema) if use.schema and not is_condition else None
             assume = [*_conditions(node, use.stage), *_routes_not_taken(node, use)]
+            if "previous" in use.parsed.text and past_the_first(use.expr, assume, node.scope_of(use.stage)):
+                assume.append(Is(Name("previous"), "defined"))
             checked = check(use.parsed, names, assume=assume, condition=is_condition, expected=expected)
             for fault in checked.faults:
                 message = fault.message.replace("this key", use.name)
