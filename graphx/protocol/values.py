@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 # Users' data. Its shape is known to a workflow's schemas, not to Python's types.
 type Json = Any
@@ -16,6 +16,10 @@ type Resolution = Literal["accept", "retry", "restore", "fail"]
 
 class Record(Struct, frozen=True, rename="camel"):
     """An immutable value that reads and writes as JSON with camelCase keys."""
+
+    def to_dict(self) -> JsonObject:
+        """As `--json` prints it: only dicts, lists, text, numbers, booleans and None."""
+        return json.decode(json.encode(self))
 
 
 class Failure(Record, frozen=True):

@@ -1,0 +1,247 @@
+"""Starting, following and deciding on runs from a program. docs/library.md explains each call."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from graphx.adapters.host.functions.results import plain
+from graphx.application import reporting
+from graphx.application.deciding import decide
+from graphx.application.following import can_detach
+from graphx.application.host import providers_of
+from graphx.application.lookup import find_run
+from graphx.application.services import Services
+from graphx.application.starting import Start, start_run
+from graphx.core.engine.messages import Answer, Cancel, Resolve, Resume
+from graphx.core.engine.records import Run
+from graphx.interfaces.library.stays import Arrival, OnEvent, Stay
+from graphx.interfaces.library.workflows import StrPath, Workflow, load
+from graphx.protocol.durations import parse_duration
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.report import Report
+from graphx.protocol.statuses import RUN_ENDED
+from graphx.protocol.values import JsonObject, Resolution
+from graphx.wiring import Embedding, open_services
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+    from anyio.from_thread import BlockingPortal
+    from pydantic import BaseModel
+
+    from graphx.adapters.host.llm.executor import Models
+
+type Values = Mapping[str, Any] | BaseModel | DataclassInstance
+
+_RESOLUTIONS = ("accept", "retry", "restore", "fail")
+
+
+class Options(TypedDict, total=False):
+    home: StrPath | None
+    """In place of GRAPHX_HOME."""
+    models: "Models | None"
+    """pydantic-ai models for `llm` nodes, by the name in their `model`."""
+    on_event: OnEvent | None
+    """Called with each event, in order, on the caller's thread or loop."""
+
+
+def run(
+    workflow: Workflow | StrPath,
+    inputs: Values | None = None,
+    *,
+    directory: StrPath = ".",
+    **options: Unpack[Options],
+) -> Report:
+    """Run a workflow in `directory` until it ends or needs a person. Ctrl-C cancels the run."""
+    return _starting(workflow, inputs, directory, options).block()
+
+
+async def arun(
+    workflow: Workflow | StrPath,
+    inputs: Values | None = None,
+    *,
+    directory: StrPath = ".",
+    **options: Unpack[Options],
+) -> Report:
+    """`run` for asyncio and trio. Cancelling its task cancels the run, waits for that, and then raises."""
+    return await _starting(workflow, inputs, directory, options).wait()
+
+
+def resume(
+    run: str | Report,
+    workflow: Workflow | None = None,
+    *,
+    tokens: int | None = None,
+    time: float | str | None = None,
+    after: int | None = None,
+    **options: Unpack[Options],
+) -> Report:
+    """Go on with a run, or watch its live host, until it ends or needs a person.
+
+    A run that was built from callables needs its `workflow`. `tokens` and `time` are new totals for its budget.
+    `after` is the `seq` of the last event that the caller has seen.
+    """
+    return _deciding(run, workflow, _resumption(tokens, time), options, after=after).block()
+
+
+async def aresume(
+    run: str | Report,
+    workflow: Workflow | None = None,
+    *,
+    tokens: int | None = None,
+    time: float | str | None = None,
+    after: int | None = None,
+    **options: Unpack[Options],
+) -> Report:
+    """`resume` for asyncio and trio."""
+    return await _deciding(run, workflow, _resumption(tokens, time), options, after=after).wait()
+
+
+def approve(
+    run: str | Report,
+    path: str,
+    *,
+    note: str = "",
+    fields: Values | None = None,
+    workflow: Workflow | None = None,
+    wait: bool = True,
+    **options: Unpack[Options],
+) -> Report:
+    """Answer an approval with yes. Then go on as `resume` does, unless `wait` is false."""
+    return _deciding(run, workflow, _answer(path, True, note, fields), options, wait=wait).block()
+
+
+def reject(
+    run: str | Report,
+    path: str,
+    *,
+    note: str = "",
+    fields: Values | None = None,
+    workflow: Workflow | None = None,
+    wait: bool = True,
+    **options: Unpack[Options],
+) -> Report:
+    """Answer an approval with no. Then go on as `resume` does, unless `wait` is false."""
+    return _deciding(run, workflow, _answer(path, False, note, fields), options, wait=wait).block()
+
+
+def resolve(
+    run: str | Report,
+    path: str,
+    action: Resolution,
+    *,
+    output: Values | None = None,
+    workflow: Workflow | None = None,
+    wait: bool = True,
+    **options: Unpack[Options],
+) -> Report:
+    """Decide on an ambiguous or blocked node. Then go on as `resume` does, unless `wait` is false."""
+    if action not in _RESOLUTIONS:
+        raise GraphXError("invalid_input", f"{action!r} is no action; use one of {', '.join(_RESOLUTIONS)}")
+    decision = Resolve(path, action, None if output is None else _object(output, "output"))
+    return _deciding(run, workflow, decision, options, wait=wait).block()
+
+
+def cancel(run: str | Report, *, home: StrPath | None = None, on_event: OnEvent | None = None) -> Report:
+    """Cancel a run, whoever hosts it, and wait until its work has stopped."""
+    return _deciding(run, None, Cancel(), {"home": home, "on_event": on_event}).block()
+
+
+def status(run: str | Report, *, home: StrPath | None = None) -> Report:
+    """The report of a run, by its id or a unique prefix. It changes nothing."""
+    services = _opener(None, {"home": home})(None)
+    with closing(services.store):
+        return reporting.report(services, _id(run))
+
+
+def _starting(given: Workflow | StrPath, inputs: Values | None, directory: StrPath, options: Options) -> Stay:
+    workflow = load(given, directory=directory) if isinstance(given, str | os.PathLike) else given
+    opener, loaded = _opener(workflow, options), workflow.loaded
+    embedded = workflow.embedded or (bool(options.get("models")) and "llm" in providers_of(loaded.workflow))
+    values, place = _object(inputs, "inputs"), os.path.abspath(directory)
+    if not os.path.isdir(place):
+        raise GraphXError("invalid_input", f"there is no directory {place}; create it, or pass another")
+    start = Start(loaded.workflow, values, place, loaded.base, loaded.source, embedded=embedded)
+
+    def arrive(services: Services) -> Arrival:
+        started = start_run(services, start)
+        return Arrival(started.run, 0, started.committer)
+
+    return Stay(opener, arrive, options.get("on_event"))
+
+
+def _deciding(
+    reference: str | Report,
+    workflow: Workflow | None,
+    decision: Answer | Resolve | Resume | Cancel,
+    options: Options,
+    *,
+    wait: bool = True,
+    after: int | None = None,
+) -> Stay:
+    def arrive(services: Services) -> Arrival:
+        with services.store.read() as reader:
+            run = find_run(reader, _id(reference))
+            # A caller that is told that the run has ended also gets its final event.
+            seen = reader.last_event(run.id) - (run.status in RUN_ENDED)
+        if workflow and workflow.digest != run.digest:
+            differs = f"run {run.id} follows the workflow {run.digest}, but this one is {workflow.digest}"
+            raise GraphXError("workflow_changed", f"{differs}; pass the workflow as it was, or start a new run")
+        lack = None if isinstance(decision, Cancel) else _lack(run, workflow, options)
+        if lack and isinstance(decision, Resume):
+            raise lack
+        decide(services, run.id, decision)
+        return Arrival(run.id, seen if after is None else max(0, after), follows=wait and not lack)
+
+    return Stay(_opener(workflow, options), arrive, options.get("on_event"))
+
+
+def _lack(run: Run, workflow: Workflow | None, options: Options) -> GraphXError | None:
+    """Why this call cannot host the run."""
+    if can_detach(run) or run.status in RUN_ENDED:
+        return None
+    if workflow is None:
+        cause = f"run {run.id} uses Python objects that only the program that started it has"
+        return GraphXError("missing_callable", f'{cause}; call graphx.resume("{run.id}", workflow) there')
+    if not workflow.embedded and not options.get("models"):
+        return GraphXError("missing_model", f"run {run.id} was started with its own models; pass models= again")
+    return None
+
+
+def _opener(workflow: object, options: Options) -> Callable[["BlockingPortal | None"], Services]:
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+    if not isinstance(workflow, Workflow | None):
+        wrong = type(workflow).__name__
+        raise TypeError(f"expected a workflow, not {wrong}; get one from graphx.load() or Builder.build()")
+    home = options.get("home")
+    callables: Mapping[str, Callable[..., Any]] = workflow.callables if workflow else {}
+    return lambda portal: open_services(
+        os.fspath(home) if home else None, Embedding(callables, options.get("models"), portal)
+    )
+
+
+def _id(run: str | Report) -> str:
+    return run.run if isinstance(run, Report) else run
+
+
+def _object(values: Values | None, name: str) -> JsonObject:
+    try:
+        copy = plain({} if values is None else values)
+    except GraphXError as error:
+        raise GraphXError("invalid_input", error.message.replace("result", name, 1)) from None
+    if type(copy) is not dict:
+        raise GraphXError("invalid_input", f"{name} is of type {type(values).__name__}; pass a mapping")
+    return copy  # pyright: ignore[reportUnknownVariableType]
+
+
+def _answer(path: str, yes: bool, note: object, fields: Values | None) -> Answer:
+    if not isinstance(note, str):
+        raise GraphXError("invalid_input", f"note is of type {type(note).__name__}; pass text")
+    return Answer(path, yes, note, _object(fields, "fields"))
+
+
+def _resumption(tokens: object, time: float | str | None) -> Resume:
+    if tokens is not None and (type(tokens) is not int or tokens < 1):
+        raise GraphXError("invalid_input", f"tokens is {tokens!r}; pass the run's new total, a whole number")
+    return Resume(tokens, None if time is None else parse_duration(time))

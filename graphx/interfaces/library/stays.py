@@ -1,0 +1,219 @@
+"""One call's stay with a run.
+
+The run is hosted on other threads. Its events wait in a queue for the caller, who gets them on its own thread
+or event loop, so that a slow or faulty callback holds up nothing and may itself call the library.
+"""
+
+import inspect
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing
+from typing import TYPE_CHECKING, NamedTuple
+
+from graphx.application.committer import Committer
+from graphx.application.following import follow
+from graphx.application.reporting import report
+from graphx.application.services import Services
+from graphx.core.engine.messages import Cancel
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.events import Event
+from graphx.protocol.limits import STOP_GRACE_SECONDS
+from graphx.protocol.report import Report
+
+if TYPE_CHECKING:
+    from anyio.from_thread import BlockingPortal
+
+type OnEvent = Callable[[Event], object]
+
+
+class Arrival(NamedTuple):
+    """The run that a call has started or found."""
+
+    run: str
+    # The last event that the caller does not want.
+    after: int = 0
+    committer: Committer | None = None
+    follows: bool = True
+
+
+class Stay:
+    def __init__(
+        self,
+        open_services: Callable[["BlockingPortal | None"], Services],
+        arrive: Callable[[Services], Arrival],
+        on_event: OnEvent | None,
+    ) -> None:
+        self._open_services, self._arrive, self._on_event = open_services, arrive, on_event
+        self._portal: BlockingPortal | None = None
+        self._changed = threading.Condition()
+        self._events: deque[Event] = deque()
+        self._jobs = 0
+        self._arrived = threading.Event()
+        self._following = threading.Lock()
+        self._run: str | None = None
+        self._seen = 0
+        self._cancelled = False
+        self._report: Report | None = None
+        self._fault: BaseException | None = None
+        self._callback_fault: Exception | None = None
+
+    def block(self) -> Report:
+        """Stay until the run is at rest. Ctrl-C cancels it and waits for that; a second one stops waiting."""
+        if inspect.iscoroutinefunction(self._on_event):
+            raise GraphXError("invalid_input", "on_event is async, so nothing would await it; use arun")
+        self._start(self._attend)
+        try:
+            self._deliver_all()
+        except BaseException as interruption:
+            self._cancel()
+            self._deliver_all()
+            raise self._noted(interruption) from None
+        return self._result()
+
+    async def wait(self) -> Report:
+        """Like `block`, with async functions on the caller's loop. Cancelling the task cancels the run."""
+        import anyio.to_thread
+        from anyio.from_thread import BlockingPortal
+        from anyio.lowlevel import checkpoint
+
+        await checkpoint()
+        over, delivery = anyio.Event(), anyio.CancelScope()
+        interruptions: list[BaseException] = []
+
+        async def deliver(event: Event) -> None:
+            nonlocal delivery
+            with anyio.move_on_after(STOP_GRACE_SECONDS if self._cancelled else None) as delivery:
+                try:
+                    if inspect.isawaitable(result := self._on_event and self._on_event(event)):
+                        await result
+                except Exception as fault:
+                    self._blame_callback(fault)
+            if delivery.cancelled_caught:
+                self._on_event = None
+
+        async def serve() -> None:
+            # Shielded, so that functions are stopped by the run's cancellation and not ahead of it.
+            with anyio.CancelScope(shield=True):
+                async with BlockingPortal() as self._portal:
+                    if not self._cancelled:
+                        self._start(self._attend)
+                    with anyio.CancelScope(shield=True):
+                        await deliver_all()
+                    # A cancellation from here on comes too late, and leaves the run at rest.
+                    self._run = None
+                    await self._portal.stop(cancel_remaining=True)
+            over.set()
+
+        async def deliver_all() -> None:
+            # Its own limiter, or many runs at once would take all of the caller's threads.
+            limiter = anyio.CapacityLimiter(1)
+            while self._jobs or self._events:
+                try:
+                    await anyio.to_thread.run_sync(self._await_change, abandon_on_cancel=True, limiter=limiter)
+                    while self._events:
+                        await deliver(self._events.popleft())
+                except (anyio.get_cancelled_exc_class(), KeyboardInterrupt, SystemExit) as interruption:
+                    interruptions.append(interruption)
+                    self._cancel()
+
+        async with anyio.create_task_group() as group:
+            group.start_soon(serve)
+            try:
+                await over.wait()
+            except BaseException:
+                delivery.deadline = anyio.current_time() + STOP_GRACE_SECONDS
+                self._cancel()
+                raise
+        if interruptions:
+            raise self._noted(interruptions[0])
+        return self._result()
+
+    def _start(self, job: Callable[[Services], None]) -> None:
+        def work() -> None:
+            try:
+                services = self._open_services(self._portal)
+                with closing(services.store):
+                    job(services)
+            except BaseException as fault:
+                self._fault = self._fault or fault
+            finally:
+                if job == self._attend:
+                    self._arrived.set()
+                with self._changed:
+                    self._jobs -= 1
+                    self._changed.notify_all()
+
+        with self._changed:
+            self._jobs += 1
+        threading.Thread(target=work, name="graphx-stay", daemon=True).start()
+
+    def _attend(self, services: Services) -> None:
+        with self._following:
+            if self._cancelled:
+                return
+            arrival = self._arrive(services)
+            self._seen = arrival.after
+            self._run = arrival.run if arrival.follows else None
+            self._arrived.set()
+            if arrival.follows:
+                self._follow(services, arrival.run, arrival.committer)
+            self._report = report(services, arrival.run)
+
+    def _follow(self, services: Services, run: str, committer: Committer | None = None) -> None:
+        follow(services, run, self._on_event and self._post, after=self._seen, committer=committer)
+
+    def _cancel(self) -> None:
+        """Returns at once. The stay then lasts until the run's work has stopped."""
+        was_cancelled, self._cancelled = self._cancelled, True
+        if not was_cancelled and (self._jobs or self._run):
+            self._start(self._see_cancelled)
+
+    def _see_cancelled(self, services: Services) -> None:
+        self._arrived.wait()
+        if run := self._run:
+            Committer(services, run).decide(Cancel())
+            with self._following:
+                # The host may have left just before the decision.
+                self._follow(services, run)
+                self._report = report(services, run)
+
+    def _post(self, event: Event) -> None:
+        self._seen = event.seq or self._seen
+        with self._changed:
+            self._events.append(event)
+            self._changed.notify_all()
+
+    def _await_change(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._events or not self._jobs)
+
+    def _deliver_all(self) -> None:
+        while self._jobs or self._events:
+            self._await_change()
+            while self._on_event and self._events:
+                try:
+                    self._on_event(self._events.popleft())
+                except Exception as fault:
+                    self._blame_callback(fault)
+
+    def _blame_callback(self, fault: Exception) -> None:
+        """Said at once and raised at the end, so that a fault in a progress display costs no work."""
+        if self._callback_fault is None:
+            import logging
+
+            self._callback_fault = fault
+            logging.getLogger("graphx").error("on_event raised; run %s goes on", self._run, exc_info=fault)
+
+    def _result(self) -> Report:
+        if fault := self._fault or self._callback_fault:
+            raise self._noted(fault)
+        assert self._report
+        return self._report
+
+    def _noted(self, error: BaseException) -> BaseException:
+        if self._report:
+            error.add_note(f"GraphX run {self._report.run} is {self._report.status}.")
+        elif self._run:
+            error.add_note(f"GraphX run {self._run} was under way; see `graphx status {self._run}`.")
+        return error
