@@ -128,6 +128,7 @@ class _Host:
     def _commit(self) -> list[Work]:
         inbox, attendant = self._inbox, self._attendant
         facts = [inbox.popleft() for _ in range(len(inbox))]
+        decisions = self._committer.decisions
         changes = self._committer.step(facts)
         work = [attendant.work_for(order) for order in changes.orders]
         for fact in facts:
@@ -136,7 +137,12 @@ class _Host:
         if self._tracer:
             self._tracer.record(self._committer.state.run, changes)
         if self._on_event:
-            for event in changes.events:
+            events = changes.events
+            if not events and decisions != self._committer.decisions:
+                # A decision that led to nothing yet. Its last event tells a follower to catch up.
+                with self._services.store.read() as reader:
+                    events = reader.events(self._run, self._committer.state.last_event - 1)
+            for event in events:
                 self._on_event(event)
         return work
 
