@@ -64,9 +64,16 @@ def result_of(instance: Instance, attempt: Attempt, ending: Ending, log_path: st
                 return Result(failure=_exit_failure(code, log))
             case _:
                 message = f"it was stopped after {timeout_of(instance):g}s; raise `timeout` if it needs longer"
-                return Result(failure=Failure("timeout", message))
+                return Result(failure=with_cleanup(instance.kind, Failure("timeout", message), ending))
     except GraphXError as error:
         return Result(failure=error.failure)
+
+
+def with_cleanup(kind: str, failure: Failure, ending: Ending) -> Failure:
+    """A stopped function's log names the resources that failed to close."""
+    if kind == "function" and isinstance(ending, Stopped) and ending.log:
+        return Failure(failure.code, f"{failure.message}; also, {ending.log}")
+    return failure
 
 
 def checked_value(instance: Instance, value: Json) -> JsonObject:

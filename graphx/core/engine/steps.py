@@ -195,7 +195,8 @@ def _report(state: RunState) -> None:
         for instance in list(state.needy):
             state.set_need(instance, None)
         state.set_run_need(None)
-        run.error = root.error
+        # A cancelled run has no error, unless a resource failed to close.
+        run.error = root.error or run.memo.cleanup
         if root.status == "succeeded":
             run.outcome, run.output = "success" if root.passed else "failure", root.value
         status = "cancelled" if root.status == "cancelled" else "succeeded" if root.passed else "failed"

@@ -5,7 +5,7 @@ from graphx.core.engine.jobs import source_of, task_of
 from graphx.core.engine.lifecycle import end, fail, settled_by, succeed
 from graphx.core.engine.messages import Ended
 from graphx.core.engine.records import Attempt, Edit, Instance, Need, Site
-from graphx.core.engine.results import Result, result_of, trespass
+from graphx.core.engine.results import Result, result_of, trespass, with_cleanup
 from graphx.core.engine.retries import retry_after
 from graphx.core.engine.state import RunState, timestamp
 from graphx.protocol.execution import Answered, Ending, Limited, Lost, NeverStarted, Stopped
@@ -36,7 +36,7 @@ def conclude(state: RunState, attempt: Attempt, ended: Ended) -> None:
     if worked and (doubt := _doubt(attempt, ended, ending)):
         return _hold(state, attempt, doubt)
     if stop == "cancel" and (not worked or isinstance(ending, Stopped) or state.hosting.missing_secrets):
-        return _cancel(state, attempt)
+        return _cancel(state, attempt, ending)
     if stop == "lease_lost" or isinstance(ending, Lost):
         return _lose(
             state, attempt, ending.reason if isinstance(ending, Lost) else "another run took the workspace"
@@ -143,8 +143,9 @@ def _close(state: RunState, attempt: Attempt, status: AttemptStatus, failure: Fa
     return owner
 
 
-def _cancel(state: RunState, attempt: Attempt) -> None:
-    end(state, _close(state, attempt, "cancelled", Failure("cancelled", "the run was cancelled")), "cancelled")
+def _cancel(state: RunState, attempt: Attempt, ending: Ending) -> None:
+    failure = with_cleanup(attempt.kind, Failure("cancelled", "the run was cancelled"), ending)
+    end(state, _close(state, attempt, "cancelled", failure), "cancelled")
 
 
 def _lose(state: RunState, attempt: Attempt, reason: str) -> None:
