@@ -42,3 +42,13 @@ diagrams: .venv/.installed
 
 schemas: .venv/.installed
 	$(BIN)/python -m graphx.protocol.schemas schemas
+
+.PHONY: bench
+bench: .venv/.installed .tools/peers/.installed
+	$(BIN)/python -m compileall -q graphx
+	$(BIN)/python -m benchmarks $(GROUPS)
+
+.tools/peers/.installed: benchmarks/peer-requirements.txt | $(UV)
+	$(UV) venv --quiet --allow-existing .tools/peers
+	$(UV) pip install --quiet --compile-bytecode --python .tools/peers -r $<
+	touch $@

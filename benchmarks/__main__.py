@@ -1,0 +1,25 @@
+"""`make bench`, or `python -m benchmarks [GROUP]...`: prints the table in docs/performance.md.
+
+Data goes under TMPDIR, which should be a real disk. BENCH_ROUNDS is how many turns each entrant gets (5).
+"""
+
+import sys
+
+from benchmarks.agents import agents
+from benchmarks.commands import commands
+from benchmarks.history import history
+from benchmarks.measuring import row
+from benchmarks.serving import serving, waiting
+from benchmarks.steps import growth, steps
+from benchmarks.workspaces import workspaces
+
+GROUPS = {
+    each.__name__: each for each in (steps, growth, commands, agents, serving, waiting, workspaces, history)
+}
+
+if unknown := set(sys.argv[1:]) - GROUPS.keys():
+    sys.exit(f"there is no group {unknown.pop()}; choose from {', '.join(GROUPS)}")
+row("Work", "GraphX", "Beside", "Ratio", "Goal")
+print("|---|---|---|---|---|")
+for name in sys.argv[1:] or GROUPS:
+    GROUPS[name]()
