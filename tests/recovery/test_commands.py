@@ -20,7 +20,11 @@ def test_500_kb_reach_a_command_through_stdin_and_are_refused_clearly_elsewhere(
     nodes:
       stdin: {type: command, run: [cat], stdin: "{{ inputs.big }}"}
       argv: {type: command, onFailure: continue, run: [echo, "{{ inputs.big ~ inputs.big ~ inputs.big }}"]}
-      env: {type: command, onFailure: continue, run: "true", env: {BIG: "{{ inputs.big ~ inputs.big ~ inputs.big }}"}}
+      env:
+        type: command
+        onFailure: continue
+        run: "true"
+        env: {BIG: "{{ inputs.big ~ inputs.big ~ inputs.big }}"}
       done: {type: terminal, outcome: success, needs: [stdin], always: [argv, env]}
     """
     nodes = product.run(text, "--inputs", product.outside / "inputs.json")["nodes"]

@@ -1,0 +1,121 @@
+"""Decides when to kill and whom, and does it. Only descendants of the fork server are ever signalled."""
+
+import contextlib
+import signal
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+import psutil
+
+from tests.support.product import kill
+
+EVERYTHING = "all at once"
+BEFORE, AFTER, LATER = "just before a commit", "just after a commit", "at a random time"
+# Hosts die at commits anyway, and the others are not always there to be killed.
+_WEIGHTS = {"host": 2, "MCP server": 3, "app-server": 5, "command": 5, EVERYTHING: 2}
+
+
+@dataclass(frozen=True)
+class Blow:
+    commits: int
+    when: str
+    # Otherwise the victim is the process that makes the commit or, at a random time, any one.
+    everything: bool = False
+    # A random time is this long after the commit, or after the next mutation begins if `midway`.
+    delay: float = 0.0
+    midway: bool = False
+
+
+class Killer:
+    """Strikes `count` times, unless the runs end their `work` mutations first.
+
+    A `gentle` one spares commands and app-servers.
+    """
+
+    def __init__(self, product, forks, ledger, random, *, first, count, gentle, work):
+        self._product, self._forks, self._ledger, self._random = product, forks, ledger, random
+        self._count, self._gentle, self._work = count, gentle, work
+        self.kills = Counter()
+        self._aim(first)
+
+    def tend(self):
+        changed, blow = self._forks.tend(), self._blow
+        if blow is None or not self._forks.fuse.burnt:
+            return
+        if blow.when == LATER:
+            if blow.midway and self._ledger.count("begin") == self._begun:
+                return
+            self._due = self._due or time.monotonic() + blow.delay
+            if time.monotonic() >= self._due:
+                self._strike_at_random()
+            return
+        for fork in changed:
+            if fork.stopped:
+                return self._strike(EVERYTHING, ())
+            if fork.code == -signal.SIGKILL and fork.pid not in self._struck:
+                return self._record(fork.role)
+
+    def rest(self):
+        self._blow = None
+        self._forks.fuse.light(0)
+
+    def _aim(self, blow=None, struck=()):
+        self._due, self._struck, self._begun = None, struck, self._ledger.count("begin")
+        if self.kills.total() >= self._count:
+            return self.rest()
+        self._blow = blow = blow or self._draw()
+        # A fork that stops itself stays at the commit until it is killed with all the others.
+        number = signal.SIGSTOP if blow.everything else signal.SIGKILL
+        self._forks.fuse.light(blow.commits, number * (blow.when == BEFORE), number * (blow.when == AFTER))
+
+    def _draw(self):
+        random = self._random
+        if random.random() < 0.4:
+            everything = not self._gentle and random.random() < 0.3
+            return Blow(random.randint(1, 2), random.choice((BEFORE, AFTER)), everything)
+        if random.random() < 0.5 and self._ledger.count("end") < self._work:
+            return Blow(0, LATER, delay=random.uniform(0, 0.05), midway=True)
+        return Blow(random.randint(0, 2), LATER, delay=random.uniform(0, random.choice((0.02, 0.08, 0.3))))
+
+    def _strike_at_random(self):
+        choices = [(EVERYTHING, ())] if self._blow.everything else self._victims()
+        if not choices:
+            return self._aim()
+        victim, processes = self._random.choices(choices, [_WEIGHTS[name] for name, _ in choices])[0]
+        self._strike(victim, processes)
+
+    def _victims(self):
+        processes, choices = self._forks.descendants(), []
+        for process in processes:
+            with contextlib.suppress(psutil.Error):
+                if fork := self._forks.live.get(process.pid):
+                    choices += [(fork.role, [process])] if fork.role in _WEIGHTS else []
+                elif self._gentle:
+                    continue
+                elif "app-server" in process.cmdline():
+                    choices.append(("app-server", [process]))
+                elif process.ppid() in (*self._forks.live, psutil.Process().pid) and (
+                    "GRAPHX_ATTEMPT" in process.environ() and (children := process.children())
+                ):
+                    # The shell that supervises a command, or the command, or both with all below them.
+                    whole = [process, *process.children(recursive=True)]
+                    choices.append(("command", self._random.choice(([process], children, whole))))
+        return choices + ([(EVERYTHING, ())] if processes and not self._gentle else [])
+
+    def _strike(self, victim, processes):
+        processes = self._forks.freeze() if victim == EVERYTHING else processes
+        kill(*processes)
+        if victim in ("command", "app-server", EVERYTHING):
+            for attempt in self._open_attempts():
+                self._ledger.note("harmed", attempt)
+        self._record(victim, {process.pid for process in processes})
+
+    def _open_attempts(self):
+        if not (self._product.home / "runs").exists():
+            return []
+        return [each for (each,) in self._product.sql("SELECT attempt FROM v_attempts WHERE ended_at IS NULL")]
+
+    def _record(self, victim, struck=()):
+        self.kills[victim, self._blow.when] += 1
+        self._aim(struck=struck)
