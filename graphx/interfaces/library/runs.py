@@ -45,6 +45,14 @@ class Options(TypedDict, total=False):
     """Called with each event, in order, on the caller's thread or loop."""
 
 
+class ResumeOptions(Options, total=False):
+    tokens: int | None
+    """A new total for the run's budget, as is `time`."""
+    time: float | str | None
+    after: int | None
+    """The `seq` of the last event that the caller has seen."""
+
+
 def run(
     workflow: Workflow | StrPath,
     inputs: Values | None = None,
@@ -67,34 +75,19 @@ async def arun(
     return await _starting(workflow, inputs, directory, options).wait()
 
 
-def resume(
-    run: str | Report,
-    workflow: Workflow | None = None,
-    *,
-    tokens: int | None = None,
-    time: float | str | None = None,
-    after: int | None = None,
-    **options: Unpack[Options],
-) -> Report:
+def resume(run: str | Report, workflow: Workflow | None = None, **options: Unpack[ResumeOptions]) -> Report:
     """Go on with a run, or watch its live host, until it ends or needs a person.
 
-    A run that was built from callables needs its `workflow`. `tokens` and `time` are new totals for its budget.
-    `after` is the `seq` of the last event that the caller has seen.
+    A run that was built from callables needs its `workflow`.
     """
-    return _deciding(run, workflow, _resumption(tokens, time), options, after=after).block()
+    return _resuming(run, workflow, **options).block()
 
 
 async def aresume(
-    run: str | Report,
-    workflow: Workflow | None = None,
-    *,
-    tokens: int | None = None,
-    time: float | str | None = None,
-    after: int | None = None,
-    **options: Unpack[Options],
+    run: str | Report, workflow: Workflow | None = None, **options: Unpack[ResumeOptions]
 ) -> Report:
     """`resume` for asyncio and trio."""
-    return await _deciding(run, workflow, _resumption(tokens, time), options, after=after).wait()
+    return await _resuming(run, workflow, **options).wait()
 
 
 def approve(
@@ -170,6 +163,20 @@ def _starting(given: Workflow | StrPath, inputs: Values | None, directory: StrPa
     return Stay(opener, arrive, options.get("on_event"))
 
 
+def _resuming(
+    run: str | Report,
+    workflow: Workflow | None,
+    tokens: object = None,
+    time: float | str | None = None,
+    after: int | None = None,
+    **options: Unpack[Options],
+) -> Stay:
+    if tokens is not None and (type(tokens) is not int or tokens < 1):
+        raise GraphXError("invalid_input", f"tokens is {tokens!r}; pass the run's new total, a whole number")
+    decision = Resume(tokens, None if time is None else parse_duration(time))
+    return _deciding(run, workflow, decision, options, after=after)
+
+
 def _deciding(
     reference: str | Report,
     workflow: Workflow | None,
@@ -239,9 +246,3 @@ def _answer(path: str, yes: bool, note: object, fields: Values | None) -> Answer
     if not isinstance(note, str):
         raise GraphXError("invalid_input", f"note is of type {type(note).__name__}; pass text")
     return Answer(path, yes, note, _object(fields, "fields"))
-
-
-def _resumption(tokens: object, time: float | str | None) -> Resume:
-    if tokens is not None and (type(tokens) is not int or tokens < 1):
-        raise GraphXError("invalid_input", f"tokens is {tokens!r}; pass the run's new total, a whole number")
-    return Resume(tokens, None if time is None else parse_duration(time))
