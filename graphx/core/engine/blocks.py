@@ -6,7 +6,7 @@ Each function can be called at any time, so a state that was just loaded needs n
 from graphx.core.engine.lifecycle import children_of, end, fail, open_scope, schedule, skip, succeed
 from graphx.core.engine.params import condition, is_list, params_of, whole_number
 from graphx.core.engine.records import Instance
-from graphx.core.engine.scope import Scope, values_of
+from graphx.core.engine.scope import Scope, inside, values_of
 from graphx.core.engine.state import RunState
 from graphx.core.engine.waits import reason_to_skip
 from graphx.core.expressions.evaluate import MISSING
@@ -28,6 +28,19 @@ def end_block(
         succeed(state, block, value, passed)
 
 
+def value_so_far(block: Instance) -> JsonObject:
+    """What a block can show for itself even if it fails on its own keys."""
+    match block.kind:
+        case "loop":
+            return {"rounds": block.memo.scopes, **values_of(inside(block))}
+        case "map":
+            return {"items": []}
+        case "machine":
+            return {"steps": 0}
+        case _:
+            return {}
+
+
 def advance_loop(state: RunState, block: Instance) -> None:
     children = children_of(block)
     most = whole_number(params_of(block)["max"], "max", 1)
@@ -42,8 +55,7 @@ def advance_loop(state: RunState, block: Instance) -> None:
                 until = block.node.until
                 passed = scope.passed if until is None else condition(until, scope, "until")
             if failure or passed or rounds >= most or state.run.memo.cancelling:
-                value = {"rounds": rounds, **values_of(scope.instances.values())}
-                return end_block(state, block, value, failure, passed)
+                return end_block(state, block, value_so_far(block), failure, passed)
         schedule(state, open_scope(state, block))
 
 

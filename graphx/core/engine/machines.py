@@ -27,6 +27,7 @@ REDUCERS: dict[str, Callable[[Json, Json], Json]] = {
     "add": lambda old, new: old + new,
     "merge": lambda old, new: {**old, **new},
 }
+_ABOUT_ITEMS = {"type", "items", "$defs", "default", "title", "description"}
 
 
 def advance_machine(state: RunState, block: Instance) -> None:
@@ -82,13 +83,21 @@ def _fold(state: RunState, fields: tuple[Field, ...], children: Children, step: 
         if patch:
             reduced = _reduce(fields, variables["state"], patch)
             patched = [field for field in fields if field.name in patch]
-            check_fields(patched, {name: reduced[name] for name in patch}, "the state", code="invalid_state")
+            new = {field.name: _unchecked(field, reduced, patch) for field in patched}
+            check_fields(patched, new, "the state", code="invalid_state")
             variables["state"] = reduced
         step.memo.route, step.memo.patch = _route(state, step, variables["state"]), patch or None
     except GraphXError as error:
         return Failure(error.code, f"{step.path}: {error.message}")
     state.touch(step)
     return None
+
+
+def _unchecked(field: Field, reduced: JsonObject, patch: JsonObject) -> Json:
+    """Of a list that grows, only the new items, unless its schema says something about the whole."""
+    if field.reduce == "append" and field.schema.keys() <= _ABOUT_ITEMS:
+        return as_list(patch[field.name])
+    return reduced[field.name]
 
 
 def _patch(state: RunState, fields: tuple[Field, ...], step: Instance, current: JsonObject) -> JsonObject:

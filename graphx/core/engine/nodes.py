@@ -4,7 +4,13 @@ from collections.abc import Callable
 
 from graphx.core.engine import attempts, evidence
 from graphx.core.engine.admission import claims_of, enqueue
-from graphx.core.engine.blocks import advance_loop, advance_map, advance_workflow, advance_worktree
+from graphx.core.engine.blocks import (
+    advance_loop,
+    advance_map,
+    advance_workflow,
+    advance_worktree,
+    value_so_far,
+)
 from graphx.core.engine.jobs import source_of
 from graphx.core.engine.lifecycle import end, fail, settled_by, skip, succeed
 from graphx.core.engine.machines import advance_machine
@@ -38,7 +44,7 @@ def blame(state: RunState, instance: Instance, error: GraphXError) -> None:
     """Fail a node whose keys turned out wrong. A fault of the store is no fault of the node."""
     if type(error) is not GraphXError or instance.path in state.attempt_of:
         raise error
-    fail(state, instance, error.failure)
+    fail(state, instance, error.failure, value_so_far(instance) or None)
 
 
 def _advance(state: RunState, instance: Instance) -> None:
