@@ -18,7 +18,7 @@ PARAMETERS: Final = {
     "count": ty.nullable(INTEGER), "precision": INTEGER, "method": ty.enum("common", "ceil", "floor"),
     "sep": ty.nullable(STRING), "maxsplit": INTEGER, "start": ty.union([NUMBER, ty.array()]),
     "indent": ty.nullable(INTEGER), "chars": ty.nullable(STRING), "length": INTEGER, "end": STRING,
-    "leeway": INTEGER,
+    "leeway": INTEGER, "title": STRING,
 }  # fmt: skip
 
 
@@ -96,7 +96,7 @@ RULES: Final[dict[str, tuple[Type, Callable[[Use], Type]]]] = {
     ),
     **dict.fromkeys(("first", "last", "min", "max"), (SIZED, lambda use: use.item)),
     **dict.fromkeys(("list", "select", "sort", "unique"), (SIZED, lambda use: ty.array(use.item))),
-    **dict.fromkeys(("lines", "split"), (STRING, lambda _: ty.array(STRING))),
+    **dict.fromkeys(("checklist", "commands", "lines", "split"), (STRING, lambda _: ty.array(STRING))),
     **dict.fromkeys(("dictsort", "items"), (OBJECT, _pairs)),
     "abs": (NUMBER, lambda use: number_from(use.value)),
     "batch": (SIZED, _batch),
@@ -109,6 +109,7 @@ RULES: Final[dict[str, tuple[Type, Callable[[Use], Type]]]] = {
     "map": (SIZED, lambda use: ty.array(use.key)),
     "reverse": (SIZED, lambda use: sequence_like(use.value)),
     "round": (NUMBER, _round),
+    "section": (STRING, lambda _: ty.nullable(STRING)),
     "sum": (ty.array(), _sum),
     "values": (OBJECT, lambda use: ty.array(_members(use))),
 }

@@ -84,6 +84,16 @@ def _lines(meter: Meter, value: Json) -> list[str]:
     return value.replace("\r\n", "\n").removesuffix("\n").split("\n") if value else []
 
 
+def _on_markdown(name: str, *parameters: str) -> Signature:
+    def apply(meter: Meter, value: Json, *arguments: Json) -> Json:
+        from graphx.core.expressions import markdown
+
+        meter.read(text(value), 25)
+        return getattr(markdown, name)(value, *map(text, arguments))
+
+    return Signature(apply, dict.fromkeys(parameters, REQUIRED))
+
+
 def _indent(meter: Meter, value: Json, width: Json, first: Json, blank: Json) -> str:
     value = as_text(value)
     meter.read(value, 8)
@@ -274,6 +284,8 @@ FILTERS: Final = {
     "abs": Signature(_abs),
     "batch": Signature(_batch, {"linecount": REQUIRED, "fill_with": None}, None, True),
     "capitalize": _on_text(str.capitalize),
+    "checklist": _on_markdown("checklist"),
+    "commands": _on_markdown("commands"),
     "default": Signature(_default, {"default_value": "", "boolean": False}),
     "dictsort": Signature(_dictsort, {"case_sensitive": False, "by": "key", "reverse": False}),
     "first": _end(0),
@@ -295,6 +307,7 @@ FILTERS: Final = {
     "replace": Signature(_replace, {"old": REQUIRED, "new": REQUIRED, "count": None}),
     "reverse": Signature(_reverse),
     "round": Signature(_round, {"precision": 0, "method": "common"}),
+    "section": _on_markdown("section", "title"),
     "select": Signature(_select, {}, None, True),
     "sort": Signature(_sort, {"reverse": False, "case_sensitive": False}, 2, True),
     "split": Signature(_split, {"sep": None, "maxsplit": -1}),
