@@ -1,0 +1,150 @@
+"""The `spec` template, on the real Codex."""
+
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+from graphx.adapters.files.documents import read_document
+from graphx.adapters.files.workflows import TEMPLATES
+from graphx.core.engine.messages import Answer
+from tests.support.product import kill
+from tests.support.repository import git, write_files
+from tests.support.scripted_model import Shell, steps
+
+SPEC = "# Greet\n\nMake the file `hello`, café style.\n\n## Gates\n\n- `cat hello`\n"
+
+
+@pytest.fixture
+def spec(template, product):
+    def run(text, name="greet", **inputs):
+        write_files(product.repository, {f"specs/{name}/PROMPT.md": text})
+        return template("spec", name=name, **inputs)
+
+    return run
+
+
+def test_failures_go_back_to_the_agent_in_its_worktree_and_then_it_merges(spec, model, product):
+    def script(request):
+        assert "café" in request.prompt and not (product.repository / "draft").exists()
+        command = "mv draft hello" if "hello: No such file" in request.prompt else "echo hi > draft"
+        return "Done." if request.step else Shell(command)
+
+    model.script = script
+    report = spec(SPEC.replace("\n", "\r\n").encode("utf-16"), name="my $(first) spec")
+    assert report["output"] == {"files": ["hello"], "rounds": 2, "gates": ["cat hello"], "checked": True}
+    assert ((product.repository / "hello").read_text(), report["worktrees"]) == ("hi\n", {})
+    assert len(model.requests[-1].prompts) == 2
+
+
+def test_an_agent_that_edits_the_gates_runs_out_of_rounds_and_its_worktree_is_kept(spec, model, product):
+    model.script = steps("touch draft; printf '## Gates\\n- true\\n' > specs/greet/PROMPT.md")
+    report = spec(SPEC, rounds=2)
+    assert (report["outcome"], report["output"]["failed"]) == ("failure", ["cat hello"])
+    kept = Path(report["output"]["worktree"])
+    assert report["worktrees"] == {"work": str(kept)} and (kept / "draft").exists()
+    assert (kept / "specs/greet/PROMPT.md").read_text() == SPEC
+    assert git(product.repository, "status", "--short") == "?? specs/\n"
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_a_spec_with_no_gates_merges_unchecked_unless_it_is_rejected(spec, model, local, approved):
+    model.script = steps("touch hello")
+    parked = spec("\ufeffMake a file.", approve=True, parallel=True)
+    assert "unchecked" in parked["attention"][0]["message"] and "hello" in local.diff(parked["run"], "ask")
+    report = local.decide(parked["run"], Answer("ask", approved))
+    assert report["outcome"] == ("success" if approved else "failure")
+    assert (local.repository / "hello").exists() == approved != bool(report["worktrees"])
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("Task\n## Gates\nAll tests must pass.\n", "has no command"),
+        ("Task\n\n**Gates**\n- `make`\n", "line 3"),
+        (SPEC.encode("latin-1"), "as UTF-8"),
+        (" \n", "is empty"),
+    ],
+)
+def test_a_spec_that_cannot_be_read_starts_no_agent(spec, model, text, said):
+    report = spec(text)
+    assert said in (report["error"]["message"] if report["error"] else report["output"]["reason"])
+    assert report["outcome"] != "success" and not model.requests
+
+
+def test_an_unknown_name_lists_the_specs_and_cannot_leave_their_folder(template, model, product):
+    names = ("specs/a b", "specs/team/c", "elsewhere")
+    write_files(product.repository, {f"{name}/PROMPT.md": SPEC for name in names})
+    (product.repository / "specs/link").symlink_to("../elsewhere")
+    for name in ("a", "../elsewhere", "link"):
+        report = template("spec", name=name)
+        assert (report["outcome"], report["output"]["specs"]) == ("failure", ["a b", "team/c"])
+    assert not model.requests
+
+
+@pytest.mark.parametrize("clash", [False, True])
+def test_two_agents_share_the_open_items_and_a_third_resolves_their_conflict(spec, model, product, clash):
+    together, shares = threading.Barrier(2, timeout=60), []
+
+    def script(request):
+        if request.step:
+            return "Done."
+        if "<your_share>" not in request.prompt:
+            # It takes two tries, and the gates alone would let the markers through.
+            return Shell("echo both > README.md") if "markers are left" in request.prompt else "Done."
+        share = request.prompt.partition("<your_share>")[2].partition("</")[0].replace("-", "").split()
+        shares.append(share)
+        together.wait()
+        return Shell(f"touch {' '.join(share)}" + f"; echo {share[0]} > README.md" * clash)
+
+    model.script = script
+    report = spec("- [ ] a\n- [x] old\n- [ ] b\n- [ ] c\n## Gates\n- [ ] `ls a b c`\n", parallel=True)
+    assert (report["outcome"], sorted(shares)) == ("success", [["a", "b"], ["c"]])
+    assert (report["output"]["rounds"], report["worktrees"]) == (1 + clash, {})
+    assert report["nodes"]["work/build[1]/implement"]["attempts"] == clash
+    assert (product.repository / "README.md").read_text() == ("both\n" if clash else "scratch\n")
+
+
+def test_an_interrupted_run_resumes_where_it_was(product, codex, model):
+    reached, go_on = threading.Event(), threading.Event()
+
+    def script(request):
+        if request.step:
+            return "Done."
+        if "<failed_gate>" in request.prompt:
+            reached.set()
+            assert go_on.wait(60)
+        return Shell("echo line >> hello")
+
+    model.script = script
+    write_files(product.repository, {"specs/greet/PROMPT.md": "Task\n## Gates\n- `test $(wc -l < hello) = 2`"})
+    started = product.json("run", "spec", "-i", "name=greet", "--detach")
+    assert reached.wait(60)
+    kill(started["hostPid"])
+    go_on.set()
+    assert product.json("resume", started["run"])["output"]["rounds"] == 2
+    assert ((product.repository / "hello").read_text(), len(model.requests)) == ("line\nline\n", 4)
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+def test_a_block_of_gates_shares_a_shell_and_fails_if_any_command_does(tmp_path, shell):
+    node = read_document(TEMPLATES / "spec.yaml").data
+    for name in ("work", "build", "gates", "check"):
+        node = node["nodes"][name]
+    for gate, code in {
+        "# set up\nmkdir a\ncd a\nX=1\ntest $X = 1 &&\n  test -d \\\n ../a": 0,
+        "cat > f <<'EOF'\nfalse\nEOF\nfor x in 1; do\n grep false f\ndone": 0,
+        "false && true\ntrue": 1,
+        "! true\ntrue": 1,
+        "cat\nexit 7": 7,
+        "if true; then": 2,
+        "./not-written-yet.sh": 1,
+        "not-installed a/b": 127,
+    }.items():
+        command, environment = (
+            [shell, "-c", node["env"]["STEPS"], shell],
+            {"GATE": gate, "PATH": "/usr/bin:/bin"},
+        )
+        done = subprocess.run(command, cwd=tmp_path, env=environment, input=b"", capture_output=True)
+        assert done.returncode == code, gate

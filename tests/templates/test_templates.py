@@ -1,0 +1,84 @@
+"""`research`, `sequential` and `review`, on the real Codex."""
+
+import threading
+
+from graphx.adapters.files.workflows import list_workflows, load_workflow
+from tests.support.scripted_model import HttpError, Shell
+
+
+def test_every_template_describes_itself_and_its_inputs(tmp_path):
+    listed = list_workflows(str(tmp_path))
+    assert [entry.name for entry in listed] == ["research", "review", "sequential", "spec"]
+    for entry in listed:
+        workflow = load_workflow(entry.name, str(tmp_path)).workflow
+        assert workflow.description and all(field.schema["description"] for field in workflow.graph.fields)
+
+
+def test_research_explores_at_once_read_only_and_then_combines(template, model, product):
+    together = threading.Barrier(3, timeout=60)
+
+    def script(request):
+        if "<findings>" in request.prompt:
+            return "REPORT"
+        if request.step:
+            return f"found by {request.thread}"
+        together.wait()
+        return Shell("touch notes")
+
+    model.script = script
+    report = template("research", topic="Caching")
+    assert report["output"] == {"report": "REPORT"}
+    explorers = [report["nodes"][f"explore[{n}]/explorer"]["threadId"] for n in range(3)]
+    assert all(f"found by {thread}" in model.requests[-1].prompt for thread in explorers)
+    assert not (product.repository / "notes").exists()
+
+
+def test_research_writes_no_report_when_an_explorer_fails(template, model):
+    model.script = lambda request: HttpError(400) if "Costs" in request.prompt else "fine"
+    report = template("research", topic="Caching", angles=["Costs", "Risks"])
+    assert (report["status"], report["error"]["code"]) == ("failed", "provider")
+    assert report["nodes"]["explore[1]/explorer"]["passed"] and len(model.requests) == 2
+
+
+def test_sequential_shows_each_agent_only_the_answer_before_it(template, model):
+    model.script = lambda request: f"<{request.prompt.split()[0].upper()}>"
+    assert template("sequential", prompts=["one", "two", "three"])["output"] == {"answer": "<THREE>"}
+    seen = [[said for said in ("<ONE>", "<TWO>") if said in request.prompt] for request in model.requests]
+    assert seen == [[], ["<ONE>"], ["<TWO>"]]
+
+
+def test_sequential_stops_at_the_first_failure(template, model):
+    model.script = lambda _: HttpError(400)
+    assert template("sequential", prompts=["one", "two"])["error"]["code"] == "provider"
+    assert len(model.requests) == 1
+
+
+def verdict(*findings):
+    return {"findings": [*findings], "summary": "Looked.", "approved": not findings}
+
+
+def test_review_feeds_back_failed_tests_and_then_findings_until_approved(template, model, product):
+    def script(request):
+        if request.schema:
+            assert len(request.prompts) == 1
+            return verdict() if (product.repository / "docs").exists() else verdict("Write the docs")
+        name = "docs" if "Write the docs" in request.prompt else "code" if "NO CODE" in request.prompt else "a"
+        return "Done." if request.step else Shell(f"touch {name}")
+
+    model.script = script
+    tests = ["sh", "-c", "test -e code || { echo no code | tr a-z A-Z; exit 1; }"]
+    report = template("review", task="Add it", test_command=tests)
+    assert report["output"] == {"rounds": 3, "review": "Looked."}
+    assert report["nodes"]["work[1]/review"]["status"] == "skipped"
+
+
+def test_review_without_tests_fails_with_the_findings_when_out_of_rounds(template, model):
+    model.script = lambda request: verdict("Wrong") if request.schema else "Done."
+    report = template("review", task="Add it", rounds=2)
+    assert (report["outcome"], report["output"]["findings"], len(model.requests)) == ("failure", ["Wrong"], 4)
+
+
+def test_review_fails_unreviewed_if_the_tests_never_pass(template, model):
+    report = template("review", task="Add it", test_command=["false"], rounds=1)
+    assert (report["outcome"], len(model.requests)) == ("failure", 1)
+    assert "The tests still fail" in report["output"]["reason"]
