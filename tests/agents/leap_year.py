@@ -1,5 +1,6 @@
 """A repository with a real bug, and the SCRIPTED model that fixes it at the second try."""
 
+import json
 from pathlib import Path
 
 from tests.support.scripted_model import Shell
@@ -25,6 +26,9 @@ def test_every_fourth_century_is():
     assert is_leap(2000)
 """,
 }
+# The same tests, without pytest and its start-up time.
+_RUN_TESTS = "import runpy; [f() for n, f in runpy.run_path('tests/test_dates.py').items() if 'test_' in n]"
+ARGUMENTS = ("-i", f"issue={ISSUE}", "-i", f"test_command={json.dumps(['python', '-Bc', _RUN_TESTS])}")
 HALF_FIX = "year % 4 == 0 and year % 100 != 0"
 FIX = "year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)"
 
