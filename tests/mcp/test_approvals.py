@@ -78,6 +78,20 @@ def test_the_persons_no_outranks_the_models_yes(with_forms, waiting):
     assert with_forms.call("next", run=waiting["run"])["outcome"] == "failure"
 
 
+def test_a_long_diff_leaves_room_for_the_choices_in_codexs_terminal(with_forms, client, start):
+    run = start(SHIP.replace("printf", "seq 300 > numbers; printf"))
+    client.call("next", run=run)
+    messages = []
+    with_forms.on_form = lambda form: messages.append(form["message"]) or {"action": "decline"}
+
+    for caller in ({"thread": "codex"}, {}):
+        with_forms.refusal("answer", run=run, path="ship", **caller)
+
+    short, whole = messages
+    assert short.count("\n") < 24 and short.endswith(f"more lines. See all with: graphx diff {run} ship")
+    assert whole.endswith("+299\n+300")
+
+
 def test_without_forms_the_call_carries_the_decision_and_an_answer_is_final(client, waiting):
     answer = waiting | {"approve": True, "note": "ok", "fields": {"channel": "beta"}}
     assert client.refusal("answer", **waiting)["code"] == "invalid_arguments"

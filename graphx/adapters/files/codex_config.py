@@ -4,15 +4,20 @@ import json
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import tomlkit
+from tomlkit.container import Container
 from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import Item, Key, Table
 
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import JsonObject
+
+type _Body = list[tuple[Key | None, Item]]
 
 _BOM = "\ufeff"
 
@@ -86,8 +91,28 @@ def _edited(text: str, name: str, entry: JsonObject) -> str:
     document = tomlkit.parse(text)
     if tomlkit.dumps(document) != text:
         return ""
+    # tomlkit adds keys at a table's very end, which would part the next table from the comment above it.
+    bodies = list(_bodies(document))
+    tails = [_take_tail(body) for body in bodies]
     _merge(document, {"mcp_servers": {name: entry}})
+    for body, tail in zip(bodies, tails, strict=True):
+        body.extend(tail)
     return tomlkit.dumps(document)
+
+
+def _bodies(container: Container) -> Iterator[_Body]:
+    for _, item in container.body:
+        if isinstance(item, Table):
+            yield item.value.body
+            yield from _bodies(item.value)
+
+
+def _take_tail(body: _Body) -> _Body:
+    """Remove the comments and blank lines after the last key."""
+    tail: _Body = []
+    while body and body[-1][0] is None:
+        tail.insert(0, body.pop())
+    return tail
 
 
 def _merge(table: Any, values: JsonObject) -> None:

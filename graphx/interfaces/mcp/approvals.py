@@ -1,6 +1,7 @@
 """An approval as a form for the person. What the model passed only fills in defaults; it decides nothing."""
 
 import hashlib
+from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -15,11 +16,11 @@ from graphx.core.ir import Field
 from graphx.interfaces.cli.output import harmless
 from graphx.interfaces.mcp.catalogue import Answer
 from graphx.interfaces.mcp.progress import progress
-from graphx.interfaces.mcp.sizes import clip, head
 from graphx.interfaces.mcp.tools import Call, decide
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.limits import MCP_PAGE_BYTES
 from graphx.protocol.values import JsonObject, Record
+
+_LINES, _CODEX_LINES, _COLUMNS = 400, 20, 100
 
 
 class Form(Record, frozen=True):
@@ -42,10 +43,11 @@ def form_for(call: Call, answer: Answer) -> Form | None:
     if not asking:
         return None
     question, diff = asking[0].message, inspecting.diff(services, report.run, answer.path)
-    shown = head(diff, MCP_PAGE_BYTES) or "No files have changed."
-    if len(shown) < len(diff):
-        shown += f"\n… and more. See it all with: {asking[0].commands[-1]}"
-    message = f"GraphX · {report.run} · {answer.path}\n\n{clip(question, MCP_PAGE_BYTES)}\n\n{shown}"
+    # Codex's terminal does not scroll a form, so a long message would push the choices off the screen.
+    lines = _CODEX_LINES if call.caller.thread_id else _LINES
+    asked = _first_lines(question, lines // 2, f"graphx status {report.run}")
+    changes = _first_lines(diff, lines - asked.count("\n") - 1, asking[0].commands[-1])
+    message = f"GraphX · {report.run} · {answer.path}\n{asked}\n\n{changes or 'No files have changed.'}"
 
     declared = inspecting.definition(services, report.run, answer.path).output or ()
     # When it is asked again, its fields keep their first values.
@@ -59,6 +61,17 @@ def form_for(call: Call, answer: Answer) -> Form | None:
     schema = {"type": "object", "properties": properties, "required": ["decision"]}
     digest = hashlib.sha256(msgspec.json.encode((report.run, answer.path, first, question, diff))).hexdigest()
     return Form(harmless(message), schema, fields, asking[0].commands, digest)
+
+
+def _first_lines(text: str, most: int, command: str) -> str:
+    """Whole lines, counting those that wrap, and then how to see the rest."""
+    lines = text.rstrip("\n").split("\n")
+    heights = accumulate(1 + len(line) // _COLUMNS for line in lines[:most])
+    shown = lines[: sum(height <= most for height in heights)]
+    if len(shown) == len(lines):
+        return "\n".join(shown)
+    start = "\n".join(shown) or lines[0][: most * _COLUMNS]
+    return f"{start}\n… {len(lines) - len(shown)} more lines. See all with: {command}"
 
 
 def _property(field: Field, suggested: JsonObject) -> JsonObject:

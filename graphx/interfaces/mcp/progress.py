@@ -11,7 +11,7 @@ from graphx.protocol.values import Json, JsonObject
 
 _RESUME = "Tell the person. When the cause is mended, call graphx_resume."
 _ADVICE: dict[AttentionKind, str] = {
-    "approval": "Call graphx_answer with this path. The person decides, never you.",
+    "approval": "Show the diff (graphx_status with path), then call graphx_answer. The person decides.",
     "ambiguous": "Show the person its diff (graphx_status with path); pass their choice to graphx_resolve.",
     "no_verdict": _RESUME,
     "stale_evidence": _RESUME,

@@ -1,0 +1,33 @@
+"""MCP Inspector's command line, a client that shares nothing with Codex or the server's SDK."""
+
+import json
+import subprocess
+from pathlib import Path
+
+INSPECTOR = Path(__file__).parents[2] / "tools" / "node_modules" / ".bin" / "mcp-inspector"
+
+
+def test_inspector_lists_the_tools_strictly_and_takes_a_run_from_start_to_outcome(product):
+    def inspect(*arguments):
+        command = [INSPECTOR, "--cli", "graphx", "mcp", "-e", f"GRAPHX_HOME={product.home}", *arguments]
+        done = subprocess.run(
+            command, cwd=product.repository, env=product.environment, capture_output=True, text=True, timeout=60
+        )
+        assert (done.returncode, done.stderr) == (0, ""), done.stdout
+        return json.loads(done.stdout)
+
+    def call(tool, *pairs):
+        return inspect("--method", "tools/call", "--tool-name", tool, "--tool-arg", *pairs)["structuredContent"]
+
+    workflow = product.workflow("""
+        inputs: {word: string}
+        nodes:
+          say: {type: command, run: [printf, "{{ inputs.word }}"]}
+          done: {type: terminal, outcome: success, output: {said: "{{ say.stdout }}"}}
+    """)
+
+    assert len(inspect("--method", "tools/list", "--strict")["tools"]) == 11
+    run = call("graphx_start", f"workflow={workflow}", 'inputs={"word": "hello"}')["run"]
+    view = call("graphx_next", f"run={run}", "waitSeconds=40")
+
+    assert (view["outcome"], view["output"]) == ("success", {"said": "hello"})
