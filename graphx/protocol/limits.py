@@ -46,3 +46,9 @@ MCP_PAGE_BYTES = 20_000
 MCP_CONTRACT_BYTES = 36_000
 # Codex gives up on a tool after 300 s.
 MCP_WAIT_SECONDS = 280.0
+# A run's picture is folded to the nodes nearest the work if its workflow has more nodes and arrows than this.
+PICTURE_PARTS = 400
+# The web page: rows in a page of a list, and how much of a diff or of a log it is sent at once.
+PAGE_ROWS = 50
+PAGE_DIFF_CHARACTERS = 2 * MB
+PAGE_LOG_BYTES = 256 * 1024

@@ -1,0 +1,1 @@
+"""Pictures of workflows and runs, for `graphx graph` and the web page."""

@@ -1,0 +1,168 @@
+// What a run needs from a person, each with its form. A card stays as it is while someone types in it.
+
+import { post } from "./api.js";
+import { diffOf } from "./diff.js";
+import { fill, h } from "./dom.js";
+import { linkTo } from "./place.js";
+import { button, command, empty, fault, icon } from "./widgets.js";
+
+const TITLES = {
+  approval: "Approval",
+  ambiguous: "Ambiguous",
+  no_verdict: "No verdict",
+  stale_evidence: "The files keep changing",
+  lease: "Waiting for another run",
+  budget: "The budget is spent",
+  secrets: "A secret is missing",
+  host: "No host",
+};
+const RESOLUTIONS = {
+  restore: "Go back to the files from before the node, and run it again.",
+  retry: "Run the node again on the files as they are.",
+  accept: "Take the files as they are, and count the node as done.",
+  fail: "Fail the node.",
+};
+
+export class Needs {
+  element = h("div.attention");
+  #cards = new Map();
+  #rest = h("div");
+
+  constructor(run, decided) {
+    this.run = run;
+    this.decided = decided;
+    this.element.append(this.#rest);
+  }
+
+  update({ needs, needCount, budget, usage }) {
+    const wanted = new Map(needs.map((need) => [JSON.stringify(need), need]));
+    for (const [key, card] of this.#cards) {
+      if (wanted.has(key)) continue;
+      if (card.contains(document.activeElement)) card.closest("main").focus();
+      card.remove();
+      this.#cards.delete(key);
+    }
+    for (const [key, need] of wanted) {
+      if (this.#cards.has(key)) continue;
+      this.#cards.set(key, this.#card(need, { budget, usage }, !this.#cards.size));
+      this.#rest.before(this.#cards.get(key));
+    }
+    const more = needCount - needs.length;
+    fill(this.#rest, more > 0 && empty(`${more} more will appear as you answer these.`));
+  }
+
+  #card(need, cost, isFirst) {
+    const problem = h("div", { role: "alert" });
+    const form = h("form", { onsubmit: (event) => event.preventDefault() });
+    let isSending = false;
+    const send = async (action, body) => {
+      if (isSending) return;
+      isSending = true;
+      fill(problem);
+      await post([this.run, action], body).catch((error) => fill(problem, fault(error)));
+      isSending = false;
+      this.decided();
+    };
+    const state = { approval: "waiting", ambiguous: "ambiguous" }[need.kind] ?? "blocked";
+    const title = [TITLES[need.kind], need.path].filter(Boolean).join(": ");
+    return h("section.card.need", { "data-state": state, "aria-label": title },
+      h("h2", {}, icon(state), TITLES[need.kind], need.path && h("a", { href: linkTo({ node: need.path }, { run: this.run }) }, need.path)),
+      h("p.message", {}, need.message),
+      ["approval", "ambiguous"].includes(need.kind) && this.#changes(need, isFirst),
+      fill(form, FORMS[need.kind](need, form, send, cost)),
+      problem,
+      h("details.commands", { open: !need.resumable || need.kind === "secrets" }, h("summary", {}, "In a terminal"), need.commands.map(command)),
+    );
+  }
+
+  #changes({ kind, path }, open) {
+    const body = h("div");
+    const load = async () => details.open && !body.firstChild && fill(body, await diffOf(this.run, path));
+    const label = kind === "approval" ? "The change that this is about" : "What it left in the files";
+    const details = h("details.changes", { open, ontoggle: load }, h("summary", {}, label), body);
+    return details;
+  }
+}
+
+const FORMS = {
+  approval: approvalForm,
+  ambiguous: (need, form, send) => resolutionForm(need, form, send, RESOLUTIONS),
+  no_verdict: (need, form, send) =>
+    resolutionForm(need, form, send, {
+      retry: "Run the check again.",
+      accept: "Count the check as passed, on your word.",
+      fail: RESOLUTIONS.fail,
+    }),
+  stale_evidence: resumeForm,
+  host: resumeForm,
+  secrets: resumeForm,
+  lease: (need, form, send) => [
+    h("p", {}, h("a", { href: linkTo({ run: need.holder }, {}) }, `Open run ${need.holder}`)),
+    resumeForm(need, form, send),
+  ],
+  budget: budgetForm,
+};
+
+function approvalForm({ path, fields }, form, send) {
+  const note = h("input", { autocomplete: "off" });
+  const inputs = fields.map(input);
+  const answer = (approve) => () => {
+    if (approve && !form.reportValidity()) return;
+    send("answer", { path, approve, note: note.value, fields: typed(fields, inputs, approve) });
+  };
+  return [
+    h("div.fields", {}, labelled(fields, inputs), h("label", {}, h("span", {}, "Note", h("small", {}, "optional")), note)),
+    h("div.choices", {}, button("Approve", answer(true), "primary"), button("Reject", answer(false))),
+  ];
+}
+
+function resolutionForm({ path, fields }, form, send, choices) {
+  const inputs = fields.map(input);
+  const output = h("fieldset.fields", { disabled: true, hidden: true }, labelled(fields, inputs));
+  const action = () => new FormData(form).get("action");
+  const onchange = () => (output.hidden = output.disabled = action() !== "accept" || !fields.length);
+  const choice = ([value, meaning]) =>
+    h("label", {}, h("input", { type: "radio", name: "action", value, required: true, onchange }), h("strong", {}, value), " ", meaning);
+  const resolve = () =>
+    form.reportValidity() && send("resolve", { path, action: action(), fields: output.disabled ? null : typed(fields, inputs, true) });
+  return [
+    h("div.options", { role: "radiogroup", "aria-label": "Resolution" }, Object.entries(choices).map(choice)),
+    output,
+    h("div.choices", {}, button("Resolve", resolve, "primary")),
+  ];
+}
+
+function resumeForm({ resumable }, _, send) {
+  return resumable && h("div.choices", {}, button("Resume", () => send("resume"), "primary"));
+}
+
+function budgetForm(_, form, send, { budget, usage }) {
+  const twice = (limit, spent) => Math.ceil(spent >= limit ? 2 * spent + 1 : limit);
+  const tokens = budget.tokens !== null && h("input", { type: "number", min: 1, required: true, value: twice(budget.tokens, usage.totalTokens) });
+  const time = budget.time !== null && h("input", { required: true, value: `${Math.ceil(twice(budget.time, budget.timeSpent) / 60)}m` });
+  const resume = () => form.reportValidity() && send("resume", { tokens: tokens ? tokens.valueAsNumber : null, time: time ? time.value : null });
+  return [
+    h("div.fields", {}, tokens && h("label", {}, h("span", {}, "Tokens in all"), tokens), time && h("label", {}, h("span", {}, "Time in all"), time)),
+    h("div.choices", {}, button("Raise and resume", resume, "primary")),
+  ];
+}
+
+function input(field) {
+  const required = field.default === null;
+  const options = [required && h("option"), field.choices.map((choice) => new Option(choice, choice))];
+  const control = field.choices.length ? h("select", { required }, options) : h("textarea", { required, rows: 1, spellcheck: "false" });
+  control.value = field.default ?? "";
+  return control;
+}
+
+function labelled(fields, inputs) {
+  const hint = (field) => field.description || (field.choices.length ? "" : field.type);
+  return fields.map((field, at) => h("label", {}, h("span", {}, field.name, h("small", {}, hint(field))), inputs[at]));
+}
+
+/** What was filled in. A field that still shows its default is left to the server, and so is a blank that is no text. */
+function typed(fields, inputs, keepBlankText) {
+  const pairs = fields.map((field, at) => [field, inputs[at].value]);
+  const isGiven = ([field, value]) => value !== field.default && (value !== "" || (keepBlankText && field.type === "string"));
+  return Object.fromEntries(pairs.filter(isGiven).map(([field, value]) => [field.name, value]));
+}

@@ -1,0 +1,92 @@
+// The top of a run's page: where it stands, what it has cost, and how it ended.
+
+import { post } from "./api.js";
+import { fill, h, redraw } from "./dom.js";
+import { button, clock, entries, fault, meter, pill } from "./widgets.js";
+import { amount, counted, duration, exactly, standing, sum } from "./words.js";
+
+const ENDED = ["succeeded", "unpassed", "failed", "skipped", "cancelled"];
+const when = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+export class Summary {
+  #title = h("div.title");
+  #figures = h("dl.figures");
+  #actions = h("div.actions");
+  #ending = h("div");
+  #headline = h("p.headline", { role: "status" });
+
+  constructor(run, decided) {
+    this.dialog = cancelDialog(run, decided);
+    const words = h("div.words", {}, this.#title, this.#headline);
+    this.element = h("header.summary", {}, h("div.top", {}, words, this.#figures, this.#actions), this.#ending, this.dialog);
+  }
+
+  update(run) {
+    const [state, name] = standing(run);
+    document.title = `${run.needCount ? "● " : ""}${run.workflow} · ${name} · GraphX`;
+    redraw(this.#title, [run.run, state, name], () => [
+      h("h1", { title: run.description }, run.workflow),
+      pill(state, name),
+      h("span.where", {}, h("code", {}, run.run), " in ", h("code", {}, run.workspace)),
+    ]);
+    redraw(this.#headline, headline(run), (text) => text);
+    redraw(this.#figures, [run.endedAt, run.usage, run.progress, run.budget], () => figures(run));
+    const canCancel = !run.endedAt && !run.cancelling;
+    redraw(this.#actions, canCancel, () => canCancel && button("Cancel run", () => this.dialog.showModal()));
+    redraw(this.#ending, run.endedAt, () => ending(run));
+  }
+}
+
+function headline(run) {
+  const [need] = run.needs;
+  if (run.needCount > 1) return `It needs you for ${run.needCount} things.`;
+  if (need?.kind === "approval") return `It needs your approval at ${need.path}.`;
+  if (need?.kind === "ambiguous") return `It needs you to decide what becomes of ${need.path}.`;
+  if (need) return "It cannot go on without you.";
+  if (run.status === "cancelled") return "It was cancelled. The files are as it left them.";
+  if (run.outcome) return `It reached its ${run.outcome} outcome.`;
+  if (run.endedAt) return "It failed without an outcome.";
+  if (run.cancelling) return "It is stopping its work.";
+  return `${run.focus ? `It is at ${run.focus}` : "It is starting"}, and needs nothing from you.`;
+}
+
+function figures({ createdAt, endedAt, usage, progress, budget }) {
+  const total = sum(Object.values(progress));
+  const ended = sum(ENDED.map((state) => progress[state] ?? 0));
+  const figure = (name, value, note, title) => h("div", { title }, h("dt", {}, name), h("dd", {}, value), h("dd.note", {}, note));
+  const time = budget.time ? `${duration(budget.timeSpent)} of ${duration(budget.time)} budget` : when.format(new Date(createdAt));
+  const split = `${amount(usage.inputTokens)} in · ${amount(usage.outputTokens)} out`;
+  const exact = `${counted(usage.totalTokens, "token")}; ${exactly(usage.cachedInputTokens)} of the input were cached`;
+  return [
+    figure(endedAt ? "Took" : "Elapsed", clock(createdAt, endedAt), time),
+    figure("Tokens", [amount(usage.totalTokens), budget.tokens && h("small", {}, ` of ${amount(budget.tokens)}`)], split, exact),
+    figure("Nodes", [exactly(ended), h("small", {}, ` of ${exactly(total)}`)], meter(progress, total)),
+  ];
+}
+
+function ending({ endedAt, status, error, output, worktrees }) {
+  const kept = Object.entries(worktrees).map(([path, root]) => [`unmerged work of ${path}`, root]);
+  if (!endedAt || !(error || output.length || kept.length)) return null;
+  const values = [...output, ...kept];
+  return h("section.ending", { "data-state": status, "aria-label": "Result", tabindex: 0 }, error && fault(error), values.length > 0 && entries(values));
+}
+
+function cancelDialog(run, decided) {
+  const problem = h("div", { role: "alert" });
+  const confirm = async () => {
+    try {
+      await post([run, "cancel"]);
+      dialog.close();
+      decided();
+    } catch (error) {
+      fill(problem, fault(error));
+    }
+  };
+  const dialog = h("dialog", { "aria-label": "Cancel this run?" },
+    h("h2", {}, "Cancel this run?"),
+    h("p", {}, "All its work is stopped, and it cannot be resumed. Files stay as they are."),
+    problem,
+    h("div.choices", {}, button("Keep it", () => dialog.close()), button("Stop all work", confirm, "danger")),
+  );
+  return dialog;
+}

@@ -1,0 +1,217 @@
+"""What the page reads. Lists come a page at a time, and a run's picture does not grow with the run."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import starmap
+from typing import Annotated
+
+import msgspec
+
+from graphx.application import inspecting
+from graphx.application.following import can_detach, read_run
+from graphx.application.lookup import find_instance, find_run
+from graphx.application.reporting import recent_runs
+from graphx.application.services import Services
+from graphx.core.engine.records import Run
+from graphx.core.expressions.tree import Const
+from graphx.core.ir import Field, Node
+from graphx.interfaces.cli import words
+from graphx.interfaces.cli.output import readable
+from graphx.interfaces.cli.snapshot import Branch, latest_action, take_snapshot
+from graphx.interfaces.drawing.picture import focus_of, remark_on, run_picture
+from graphx.protocol import limits
+from graphx.protocol.report import Attention
+from graphx.protocol.values import Json, JsonObject, Record
+
+_NEEDS_SHOWN = 20
+_ACTIONS_SHOWN = 8
+
+type _Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+
+
+class Query(Record, frozen=True, forbid_unknown_fields=True):
+    path: str = ""
+    before: str | None = None
+    # Rows to skip, or a place in a log. The default is the first page of nodes, and the end of anything else.
+    offset: _Count | None = None
+    attempt: _Count | None = None
+    state: str = ""
+    text: str = ""
+
+
+def runs(services: Services, _: str, query: Query) -> JsonObject:
+    found = recent_runs(services, None, limits.PAGE_ROWS + 1, query.before)
+    return {"runs": found[: limits.PAGE_ROWS], "more": len(found) > limits.PAGE_ROWS}
+
+
+def pulse(services: Services, reference: str, _: Query) -> JsonObject:
+    """A version that changes when the overview does, and what is being done now. It reads no node."""
+    with services.store.read() as reader:
+        run = find_run(reader, reference)
+        event, under_way = reader.last_event(run.id), [] if run.ended_at else reader.open_attempts(run.id)
+    actions: dict[str, str] = {}
+    for attempt in [each for each in under_way if each.status == "active"][:_ACTIONS_SHOWN]:
+        branch = Branch("", attempt.path, "running", None, None, 0, node=Node("", attempt.kind))
+        actions[attempt.path] = words.action(latest_action(services, run.id, branch))
+    version = event, run.idle, run.usage.total_tokens, run.need and run.need.kind, services.hosts.pid(run.id)
+    return {"version": str(version), "actions": actions}
+
+
+def overview(services: Services, reference: str, query: Query) -> JsonObject:
+    snapshot = take_snapshot(services, reference)
+    report, run = snapshot.report, read_run(services, snapshot.report.run)
+    with services.store.read() as reader:
+        workflow = reader.workflow(run.digest)
+    focus, memo = focus_of(snapshot.branches), run.memo
+    return {
+        **msgspec.to_builtins(msgspec.structs.replace(report, nodes={}, attention=(), output=None)),
+        "description": workflow.description,
+        "output": _entries(report.output),
+        "progress": Counter(each.state for each, _ in _flattened(snapshot.branches)),
+        "cancelling": memo.cancelling,
+        "budget": {"tokens": memo.token_budget, "time": memo.time_budget, "timeSpent": memo.time_spent},
+        "needs": [_need(services, run, each) for each in report.attention[:_NEEDS_SHOWN]],
+        "needCount": len(report.attention),
+        "focus": focus and focus.path,
+        "picture": run_picture(workflow.graph, snapshot.branches, query.path),
+    }
+
+
+def nodes(services: Services, reference: str, query: Query) -> JsonObject:
+    wanted = query.text.lower()
+    found = [
+        (branch, item)
+        for branch, item in _flattened(take_snapshot(services, reference).branches)
+        if query.state in ("", branch.state) and wanted in f"{branch.path} {item}".lower()
+    ]
+    offset, page = _page(found, query.offset or 0)
+    return {"total": len(found), "offset": offset, "size": limits.PAGE_ROWS, "rows": list(starmap(_row, page))}
+
+
+def attempts(services: Services, reference: str, query: Query) -> JsonObject:
+    found = inspecting.attempts(services, reference)
+    offset, page = _page(found, len(found) if query.offset is None else query.offset)
+    with services.store.read() as reader:
+        run = find_run(reader, reference).id
+        instances = [find_instance(reader, run, each.path) for each in page]
+    rows = [
+        # A check that says no has succeeded, so its verdict goes with its last attempt.
+        msgspec.structs.replace(each, input=None).to_dict()
+        | {
+            "passed": instance.passed
+            if each.status == "succeeded" and each.number == instance.attempts
+            else None
+        }
+        for each, instance in zip(page, instances, strict=True)
+    ]
+    return {"total": len(found), "offset": offset, "size": limits.PAGE_ROWS, "rows": rows}
+
+
+def node(services: Services, reference: str, query: Query) -> JsonObject:
+    report = inspecting.node(services, reference, query.path)
+    definition = inspecting.definition(services, reference, query.path)
+    tries = inspecting.attempts(services, reference, query.path)
+    with services.store.read() as reader:
+        memo = find_instance(reader, find_run(reader, reference).id, query.path).memo
+    shown = next((each for each in tries if each.number == query.attempt), tries[-1] if tries else None)
+    thread = shown.thread_id if shown else report.thread_id
+    provider = definition.params.get("provider", Const("codex"))
+    return {
+        **msgspec.to_builtins(msgspec.structs.replace(report, value=None)),
+        "path": query.path,
+        "description": definition.description,
+        "value": _entries(report.value),
+        "tokens": sum(each.usage.total_tokens for each in tries),
+        "tries": [{"number": each.number, "status": each.status} for each in tries],
+        "attempt": shown and msgspec.structs.replace(shown, input=None),
+        "input": (shown and shown.input) or memo.prompt,
+        "thread": thread
+        and {"id": thread, "provider": provider.value if isinstance(provider, Const) else None},
+        "keptFrom": memo.kept_from,
+    }
+
+
+def log(services: Services, reference: str, query: Query) -> JsonObject:
+    offset = -limits.PAGE_LOG_BYTES if query.offset is None else query.offset
+    page = inspecting.log(services, reference, query.path, offset, limits.PAGE_LOG_BYTES, query.attempt)
+    # Whether the page leaves out the log's beginning, or stops short of its end.
+    is_full = page.offset - max(offset, 0) >= limits.PAGE_LOG_BYTES - len("\U0010ffff".encode())
+    return page.to_dict() | {"text": readable(page.text), "full": is_full}
+
+
+def diff(services: Services, reference: str, query: Query) -> JsonObject:
+    text = inspecting.diff(services, reference, query.path or None)
+    return {"text": text[: limits.PAGE_DIFF_CHARACTERS], "cut": len(text) > limits.PAGE_DIFF_CHARACTERS}
+
+
+def _need(services: Services, run: Run, attention: Attention) -> JsonObject:
+    need: JsonObject = attention.to_dict() | {"resumable": can_detach(run), "fields": []}
+    if attention.path is None:
+        return need
+    with services.store.read() as reader:
+        instance = find_instance(reader, run.id, attention.path)
+    # An approval that is asked again keeps its first answer's fields.
+    asks = attention.kind in ("approval", "ambiguous") and not instance.ended
+    fields = inspecting.definition(services, run.id, attention.path).output if asks else None
+    return need | {
+        "fields": list(map(_field, fields or ())),
+        "again": instance.ended,
+        "holder": instance.need and instance.need.run,
+        # With these, a question that is put anew is not taken for the one on the screen.
+        "about": [instance.memo.about, instance.attempts],
+    }
+
+
+def _field(field: Field) -> JsonObject:
+    schema = field.schema
+    choices = schema.get("enum") or ([True, False] if schema.get("type") == "boolean" else [])
+    return {
+        "name": field.name,
+        "type": words.type_of(schema),
+        "description": schema.get("description", ""),
+        "choices": list(map(_written, choices)),
+        "default": _written(schema["default"]) if "default" in schema else None,
+    }
+
+
+def _row(branch: Branch, item: str) -> JsonObject:
+    return {
+        "path": branch.path,
+        "item": item,
+        "kind": branch.node and branch.node.kind,
+        "state": branch.state,
+        "remark": remark_on(branch),
+        "startedAt": branch.started_at,
+        "endedAt": branch.ended_at,
+        "tokens": branch.tokens,
+    }
+
+
+def _flattened(
+    branches: list[Branch], item: str = "", *, are_items: bool = False
+) -> Iterator[tuple[Branch, str]]:
+    """Every node, with the name of the map's item that it belongs to."""
+    for branch in branches:
+        name = branch.label.partition(" ")[2] if are_items else item
+        if branch.node:
+            yield branch, name
+        if branch.children:
+            yield from _flattened(
+                branch.children, name, are_items=bool(branch.node and branch.node.kind == "map")
+            )
+
+
+def _page[T](rows: Sequence[T], offset: int) -> tuple[int, Sequence[T]]:
+    """An offset past the end stands for the last rows."""
+    start = offset if offset < len(rows) else max(0, len(rows) - limits.PAGE_ROWS)
+    return start, rows[start : start + limits.PAGE_ROWS]
+
+
+def _entries(value: JsonObject | None) -> list[tuple[str, str]]:
+    """Written out here, since JavaScript would round large integers."""
+    return [(name, _written(each)) for name, each in (value or {}).items()]
+
+
+def _written(value: Json) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
