@@ -24,7 +24,9 @@ def run_of(attempt: str) -> str:
 
 
 def attempt_behind(services: Services, reader: Reader, caller: Caller) -> Attempt | None:
-    for thread_id in (caller.thread_id, caller.parent_thread_id, caller.root_thread_id):
+    # A controller's task has no GRAPHX_ATTEMPT, but Codex names its thread and its session to its shells.
+    of_shell = map(services.environment.get, ("CODEX_THREAD_ID", "CODEX_SESSION_ID"))
+    for thread_id in (caller.thread_id, caller.parent_thread_id, caller.root_thread_id, *of_shell):
         if thread_id and (attempt := reader.attempt_of_thread(thread_id)):
             return attempt
     own = services.environment.get("GRAPHX_ATTEMPT")

@@ -85,7 +85,7 @@ def test_a_controller_cannot_bind_its_own_ticket_and_cancel_revokes_it(client, o
     assert client.refusal("bind", **task.own)["code"] == "ticket_revoked"
 
 
-def test_a_bound_task_and_its_sub_agents_at_any_depth_cannot_decide(client, offered, workspace):
+def test_a_bound_task_and_its_sub_agents_at_any_depth_cannot_decide(shared, client, offered, workspace):
     task = offered()
     task.bind()
     again = {"workflow": f"version: 1\nname: again\n{dedent(one_agent())}", "workspace": str(workspace)}
@@ -99,6 +99,8 @@ def test_a_bound_task_and_its_sub_agents_at_any_depth_cannot_decide(client, offe
         assert client.refusal("next", run=task.run, ended=[task.thread], **caller)["code"] == "forbidden"
         assert client.refusal("start", **again, dispatch="controller", **caller)["code"] == "forbidden"
         assert client.call("status", run=task.run, **caller)["status"] == "running"
+    from_its_shell = shared.json("cancel", task.run, env={"CODEX_THREAD_ID": task.thread}, code=2)
+    assert from_its_shell["error"]["code"] == "forbidden"
 
     client.call("submit", **task.own, error="no such thing")
     failed = task.end()
