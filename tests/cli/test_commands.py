@@ -147,16 +147,20 @@ def test_logs_follow_a_node_through_its_retry(product, local, graphx):
         nodes:
           work:
             type: command
-            retry: {maxAttempts: 2, delay: 0.3}
+            retry: {maxAttempts: 2, delay: 0}
             run: |
               [ -e $OUTSIDE/ledger ] && echo second && exit
-              echo first; touch $OUTSIDE/ledger; sleep 0.5; echo last words; exit 1
+              echo first; touch $OUTSIDE/ledger; until [ -e $OUTSIDE/go ]; do sleep 0.02; done
+              echo last words; exit 1
           done: {type: terminal, outcome: success, needs: [work]}
     """)
     host = threading.Thread(target=local.follow, args=[run])
     host.start()
     wait_for_start(product)
-    assert graphx("logs", run, "work", "--follow").out == "first\nlast words\nsecond\n"
+    with product.spawn("logs", run, "work", "--follow") as follower:
+        first = follower.stdout.readline()
+        release(product)
+        assert (first, follower.stdout.read()) == ("first\n", "last words\nsecond\n")
     host.join()
     assert graphx("logs", run, "work", "--json")["log"] == "second\n"
     assert graphx("logs", run, "work", "--attempt", 1).out == "first\nlast words\n"

@@ -30,6 +30,7 @@ def test_json_is_one_document_whatever_a_function_prints(product):
         nodes:
           work:
             type: function
+            sideEffect: none
             call: noisy.py:work
             with: {n: "{{ inputs.n }}"}
             output: {twice: integer, cwd: string}
@@ -39,6 +40,7 @@ def test_json_is_one_document_whatever_a_function_prints(product):
         "run", "workflow.yaml", "-i", "n=21", "-C", product.repository, "--json", cwd=product.outside
     )
     assert json.loads(result.stdout)["output"] == {"twice": 42, "cwd": str(product.repository)}
+    assert "succeeded" in product.cli("status").stdout
     assert "from a child" in result.stderr
     assert "work  started" in result.stderr and "work  done" in result.stderr
 
@@ -61,6 +63,12 @@ def test_validate_loads_no_store_and_creates_no_home(product):
     result = product.cli("validate", product.workflow(APPROVAL), env=environment)
     assert "yaml" in imported(result) and not imported(result) & {"sqlalchemy", "rich", "mcp", "anyio"}
     assert not home.exists()
+
+
+def test_problems_come_back_from_the_process_that_compiles(product):
+    problems = product.run("nodes: {done: {type: terminal, outcome: sucess}}", code=2)["problems"]
+    assert [each["line"] for each in problems] == [3]
+    assert product.sql("SELECT * FROM v_runs") == []
 
 
 def test_each_end_has_its_exit_code(local):
@@ -93,7 +101,6 @@ def test_a_reader_that_stalls_does_not_hold_up_the_run(product):
     with pytest.raises(BlockingIOError):
         while True:
             os.write(writing, b"." * 4096)
-    os.set_blocking(writing, True)
     release(product)
     process = product.spawn("run", product.workflow(HELD), stdout=subprocess.DEVNULL, stderr=writing)
     os.close(writing)

@@ -92,6 +92,11 @@ def test_figures_keep_to_their_columns():
         "0.0s", "10s", "59s", "1m01s", "1h01m", "1d01h"
     ]  # fmt: skip
     assert [words.amount(each) for each in (999, 12_400, 999_990)] == ["999", "12.4k", "1.0M"]
+    assert [words.fitted(each, 7) for each in ("模块", "src/file_17", "模块模块模块")] == [
+        "模块   ",
+        "src…_17",
+        "模…模块",
+    ]
 
 
 def test_no_control_character_survives():

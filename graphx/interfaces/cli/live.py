@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from itertools import cycle
 
 from graphx.application.services import Services
 from graphx.interfaces.cli import output, tree
@@ -15,6 +16,9 @@ from graphx.protocol.events import Event
 # A run that is over by then never loads the view at all.
 _FIRST_FRAME = 0.1
 _FRAME = 0.2
+# When nothing has happened for a while, only the clocks need drawing.
+_QUIET_AFTER = 5.0
+_QUIET_FRAME = 1.0
 # The view shares the interpreter with the engine, so it rests this many times as long as it works.
 _REST = 30
 _LOOK_AT_LOGS = 1.0
@@ -34,8 +38,11 @@ class LiveView(View):
         self._rows: list[tree.Row] = []
         self._height: int = 0
         self._read_at = self._read_after = self._logs_at = 0.0
+        self._heard_at = time.monotonic()
+        self._spinner = cycle("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 
     def on_event(self, event: Event) -> None:
+        self._heard_at = time.monotonic()
         if event.kind == "activity":
             self._told[event.path or ""] = event.detail or ""
             return
@@ -62,7 +69,8 @@ class LiveView(View):
                 self._read(console.height)
                 began = time.thread_time()
                 live.update(Group(*map(output.styled, self._frame())), refresh=True)
-                pause = max(_FRAME, _REST * (time.thread_time() - began))
+                is_quiet = time.monotonic() > self._heard_at + _QUIET_AFTER
+                pause = max(_QUIET_FRAME if is_quiet else _FRAME, _REST * (time.thread_time() - began))
 
     def _read(self, height: int) -> None:
         now, began = time.monotonic(), time.thread_time()
@@ -71,7 +79,9 @@ class LiveView(View):
             self._changed, self._height, self._read_at = False, height, now
             self._snapshot = take_snapshot(self._services, self._run)
             self._rows = tree.fit(self._snapshot.branches, max(1, height - 3 - len(self._footer())))
-            self._read_after = now + _REST * (time.thread_time() - began)
+            # On a busy machine, the time that passed says more than the time that this thread ran.
+            crowded = min(_LOOK_ANYWAY, _REST / 3 * (time.monotonic() - now))
+            self._read_after = now + max(crowded, _REST * (time.thread_time() - began))
         if now >= self._logs_at + _LOOK_AT_LOGS:
             silent = [each for each in tree.running_leaves(self._rows) if each.path not in self._told]
             self._logged = {each.path: latest_action(self._services, self._run, each) for each in silent}
@@ -81,7 +91,7 @@ class LiveView(View):
         assert self._snapshot
         now = time.time()
         actions = self._logged | {path: output.one_line(text) for path, text in self._told.copy().items()}
-        drawn = tree.draw(self._rows, now, actions, spin=True)
+        drawn = tree.draw(self._rows, now, actions, next(self._spinner))
         return [headline(self._snapshot.report, now), [], *drawn, *self._footer()]
 
     def _footer(self) -> list[Line]:

@@ -13,6 +13,10 @@ _ALLOCATIONS_PER_COLLECTION = 100_000
 
 def main() -> int:
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    # If a standard descriptor is closed, the next file to be opened would get what is meant for it.
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(spare, True)
+    os.close(spare)
     codes: list[int] = []
     # Registered first, so it runs after every other exit handler.
     atexit.register(_leave, codes)
@@ -42,11 +46,14 @@ def execute(arguments: list[str]) -> int:
     except SystemExit as stop:
         if not isinstance(stop.code, str):
             return stop.code or exits.SUCCESS
-        error = exits.Fault("stopped", stop.code)
+        error = exits.Fault("system", stop.code)
     except output.ClosedPipe:
         return exits.CLOSED_PIPE
     except (click.Abort, KeyboardInterrupt):
         error = GraphXError("interrupted", "interrupted")
+    except click.exceptions.NoArgsIsHelpError as bare:
+        output.note(bare.format_message())
+        return exits.BAD_USAGE
     except click.ClickException as usage:
         context = usage.ctx if isinstance(usage, click.UsageError) else None
         hint = f"\nSee `{context.command_path} --help`." if context else ""

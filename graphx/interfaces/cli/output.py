@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import re
+import select
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -50,7 +51,6 @@ def reserve_stdout() -> None:
     """From here on only this module reaches stdout. Whatever else is printed goes to stderr."""
     global _stdout
     if _stdout == 1:
-        sys.stdout.flush()
         _stdout = os.dup(1)
         os.dup2(STDERR, 1)
         sys.stdout = sys.stderr
@@ -62,12 +62,15 @@ def is_terminal(descriptor: int | None = None) -> bool:
 
 def write(text: str, descriptor: int | None = None) -> None:
     """Exactly this text, at once. Nothing is buffered, so nothing can fail later."""
-    data = memoryview(text.encode(errors="surrogateescape"))
-    try:
-        while data:
-            data = data[os.write(descriptor or _stdout, data) :]
-    except BrokenPipeError:
-        raise ClosedPipe from None
+    data, descriptor = memoryview(text.encode(errors="surrogateescape")), descriptor or _stdout
+    while data:
+        try:
+            data = data[os.write(descriptor, data) :]
+        except BlockingIOError:
+            # Another program that shares the pipe has made it non-blocking.
+            select.select([], [descriptor], [])
+        except BrokenPipeError:
+            raise ClosedPipe from None
 
 
 def print_json(document: object) -> None:

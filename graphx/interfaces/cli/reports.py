@@ -44,8 +44,9 @@ def headline(run: Report, now: float) -> Line:
     facts = [words.elapsed(run.created_at, run.ended_at, now)]
     if run.usage.total_tokens:
         facts.append(f"{words.amount(run.usage.total_tokens)} tokens")
-    if run.status not in RUN_ENDED and run.progress:
-        facts.append(f"{done}/{sum(run.progress.values())} nodes")
+    if run.status not in RUN_ENDED and done:
+        # There is no total, as blocks make their nodes as they go.
+        facts.append(f"{words.counted(done, 'node')} done")
     name = output.one_line(run.workflow, 40)
     return [(name, "bold"), (f" {run.run}  ", "dim"), words.standing(run), *(f" · {fact}" for fact in facts)]
 

@@ -21,7 +21,6 @@ _COUNTED_AS = {"succeeded": "done", "unpassed": "did not pass"}
 _OPENERS = {"codex": "codex resume", "opencode": "opencode --session"}
 _NAME_COLUMNS = 32
 _BAR_COLUMNS = 12
-_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
 @dataclass(frozen=True)
@@ -61,9 +60,16 @@ def fit(branches: list[Branch], height: int, details: tuple[Detail, ...] = FOLDI
     return rows[:height]
 
 
-def draw(rows: list[Row], now: float, actions: Mapping[str, str], *, spin: bool = False) -> list[Line]:
+def draw(rows: list[Row], now: float, actions: Mapping[str, str], spinner: str | None = None) -> list[Line]:
     branches = [(row.guides, row.branch) for row in rows if row.branch]
-    columns = min(_NAME_COLUMNS, max((len(guides + each.label) for guides, each in branches), default=0))
+    # Deep in a tree, a name still gets some room.
+    columns = max(
+        (
+            len(guides) + min(words.cells(each.label), max(12, _NAME_COLUMNS - len(guides)))
+            for guides, each in branches
+        ),
+        default=0,
+    )
     has_tokens = any(each.tokens for _, each in branches)
     lines: list[Line] = []
     for row in rows:
@@ -72,15 +78,13 @@ def draw(rows: list[Row], now: float, actions: Mapping[str, str], *, spin: bool 
             lines.append([(row.guides, "dim"), *row.remark])
             continue
         glyph, style = words.LOOKS[branch.state]
-        if spin and branch.state == "running":
-            glyph = _SPINNER[int(now * 5) % len(_SPINNER)]
-        room = max(columns - len(row.guides), 8)
-        label = branch.label if len(branch.label) <= room else f"{branch.label[: room - 1]}…"
+        if spinner and branch.state == "running":
+            glyph = spinner
         figures = words.elapsed(branch.started_at, branch.ended_at, now).rjust(7)
         figures += (words.amount(branch.tokens) if branch.tokens else "").rjust(7) if has_tokens else ""
         weight = "dim" if branch.state in ("pending", "skipped") else "" if branch.state in _ENDED else "bold"
         action = actions.get(branch.path) if branch.state == "running" else None
-        name = (label.ljust(columns - len(row.guides)), weight)
+        name = (words.fitted(branch.label, columns - len(row.guides)), weight)
         remark: Line = [*row.remark, words.action(action)] if action else row.remark
         lines.append([(row.guides, "dim"), (f"{glyph} ", style), name, (f" {figures}  ", "dim"), *remark])
     return lines
@@ -101,7 +105,8 @@ def _rows(entries: list[_Entry], detail: Detail, guides: str | None) -> Iterator
             yield Row(head, None, [(f"… {_tally(entry)}", "dim")])
             continue
         # A loop's earlier rounds are history, but what made the last one fail is not.
-        is_cause = entry.state in ("failed", "unpassed") and (is_last or not entry.label.startswith("round "))
+        went_wrong = entry.state in ("failed", "unpassed", "cancelled")
+        is_cause = went_wrong and (is_last or not entry.label.startswith("round "))
         is_open = entry.state not in _ENDED or is_cause or detail.history
         yield Row(head, entry, _remark(entry, is_open))
         if is_open and detail.threads and (thread := _thread(entry)):
@@ -188,7 +193,7 @@ def _gist(value: Mapping[str, object]) -> str:
 
 
 def _progress(block: Branch) -> Line:
-    ended = [each for each in block.children if each.state in _ENDED]
+    ended = [each for each in block.children if each.state in _ENDED and each.state != "cancelled"]
     failed = sum(each.state in ("failed", "unpassed") for each in ended)
     faults: Line = [(f"  {failed} failed", "red")] if failed else []
     if block.total is None:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from unicodedata import east_asian_width
 
 from graphx.protocol.report import RunSummary
 from graphx.protocol.values import JsonObject
@@ -51,6 +52,20 @@ def amount(count: int) -> str:
         if count >= size * 0.99995:
             return f"{count / size:.1f}{unit}"
     return str(count)
+
+
+def cells(text: str) -> int:
+    """How many columns it takes up."""
+    return len(text) + (0 if text.isascii() else sum(east_asian_width(each) in "WF" for each in text))
+
+
+def fitted(text: str, columns: int) -> str:
+    """Padded to that width, or cut in the middle, as names and paths differ at their ends."""
+    kept, short = len(text), text
+    while cells(short) > columns and kept > 1:
+        kept = min(kept, columns) - 1
+        short = f"{text[: kept // 2]}…{text[kept // 2 - kept :]}"
+    return short + " " * (columns - cells(short))
 
 
 def counted(count: int, noun: str) -> str:

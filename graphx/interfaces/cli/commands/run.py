@@ -3,6 +3,7 @@ import click
 from graphx.application.starting import Start, start_run
 from graphx.interfaces.cli import options
 from graphx.interfaces.cli.following import detach_run, follow_run
+from graphx.interfaces.cli.overlap import load_beside_store
 
 
 @click.command(
@@ -34,7 +35,7 @@ def command(
     Exits with 0 for a success outcome, 1 for a failure outcome, 2 for a bad workflow or input, 3 if the run
     failed without an outcome, 4 if it needs a person, and 5 if it was cancelled.
     """
-    loaded = options.load(workflow, directory)
+    loaded = load_beside_store(workflow, directory)
     inputs = options.read_inputs(loaded.workflow.graph.fields, assignments, inputs_file)
     services = options.open_services()
     started = start_run(services, Start(loaded.workflow, inputs, directory, loaded.base, loaded.source))
