@@ -9,7 +9,7 @@ from graphx.protocol.values import Record
 
 
 class Caller(Record, frozen=True):
-    """The Codex thread behind a request, if any. A sub-agent has a parent, and a task at the top of its line."""
+    """The Codex thread behind a request, if any. A sub-agent has a parent, and a task at its root."""
 
     thread_id: str | None = None
     parent_thread_id: str | None = None

@@ -13,13 +13,16 @@ from graphx.protocol.report import Attention, NodeReport, Report, RunSummary
 from graphx.protocol.statuses import NODE_ENDED, RUN_ENDED
 
 
-def report(services: Services, reference: str, *, brief: bool = False) -> Report:
-    """The full report. A `brief` one lists only the nodes that are under way or need a person."""
+def report(services: Services, reference: str, *, brief: bool = False, page: range | None = None) -> Report:
+    """The full report. A `brief` one lists only the nodes that are under way or need a person, or a `page`."""
     with services.store.read() as reader:
         run = find_run(reader, reference)
         instances = reader.current_instances(run.id) if brief else reader.instances(run.id)
         attention = attention_of(services, reader, run, instances)
         progress = reader.progress(run.id)
+        listed = [each for each in instances if not brief or each.need or not each.ended]
+        if page is not None:
+            listed = reader.page_of_instances(run.id, page)
     sites = {
         each.path: each.memo.site.place.root for each in instances if each.memo.site and run.status in RUN_ENDED
     }
@@ -31,7 +34,7 @@ def report(services: Services, reference: str, *, brief: bool = False) -> Report
         attention=tuple(attention),
         progress=progress,
         worktrees={path: root for path, root in sites.items() if os.path.isdir(root)},
-        nodes={each.path: node_report(each) for each in instances if not brief or each.need or not each.ended},
+        nodes={each.path: node_report(each) for each in listed},
     )
 
 

@@ -71,6 +71,9 @@ class Session:
     def instances(self, run: str) -> list[Instance]:
         return rows.read_nodes(sql.all_nodes.rows(self._db, run))
 
+    def page_of_instances(self, run: str, page: range) -> list[Instance]:
+        return rows.read_nodes(sql.page_of_nodes.rows(self._db, run, len(page), page.start))
+
     def current_instances(self, run: str) -> list[Instance]:
         return rows.read_nodes(sql.current_nodes.rows(self._db, run))
 

@@ -99,6 +99,23 @@ delete_unused_workflows = Statement(
 put_node = _put(nodes, 15, "run path", "type")
 node = Statement(lambda: _nodes().where(_is(nodes.c.path)))
 all_nodes = Statement(lambda: _nodes().order_by(nodes.c.serial))
+# The inner query sorts only keys, so that no value outside the page is read.
+page_of_nodes = Statement(
+    lambda: (
+        select(*list(nodes.c)[1:15])
+        .where(
+            nodes.c.serial.in_(
+                select(nodes.c.serial)
+                .where(_is(nodes.c.run))
+                .order_by(nodes.c.serial)
+                .limit(bindparam("limit"))
+                .offset(bindparam("offset"))
+                .correlate(None)
+            )
+        )
+        .order_by(nodes.c.serial)
+    )
+)
 current_nodes = Statement(
     lambda: (
         _nodes()

@@ -1,7 +1,5 @@
 """`graphx_status`: a run's report, one node, or one long text, a page at a time."""
 
-from itertools import islice
-
 import msgspec
 from msgspec import UNSET
 
@@ -19,6 +17,7 @@ from graphx.protocol.values import Json, JsonObject
 _PAGE = MCP_PAGE_BYTES - 400
 _SHARE = _PAGE // 4
 _VALUE_IN_LIST = 2000
+_NODES = 200
 
 
 def status(services: Services, arguments: Status) -> JsonObject:
@@ -31,7 +30,7 @@ def status(services: Services, arguments: Status) -> JsonObject:
 
 
 def _report(services: Services, run: str, offset: int) -> JsonObject:
-    report = reporting.report(services, run)
+    report = reporting.report(services, run, brief=True, page=range(offset, offset + _NODES))
     page: JsonObject = msgspec.to_builtins(
         msgspec.structs.replace(report, nodes={}, attention=(), worktrees={})
     )
@@ -42,18 +41,11 @@ def _report(services: Services, run: str, offset: int) -> JsonObject:
     fill(page, "worktrees", list(report.worktrees.items()), _VALUE_IN_LIST)
     page["worktrees"] = dict(page["worktrees"])
 
-    room = _PAGE - size(page)
-    entries = (
-        (path, _entry(node, _VALUE_IN_LIST)) for path, node in islice(report.nodes.items(), offset, None)
-    )
+    entries = [(path, _entry(node, _VALUE_IN_LIST)) for path, node in report.nodes.items()]
     # A first entry that is too large all the same, by its path alone, must not stop the paging.
-    nodes = leading(entries, room) or [
-        (path, _entry(node, 0)) for path, node in islice(report.nodes.items(), offset, offset + 1)
-    ]
-    page["nodes"] = dict(nodes)
-    return page | _go_on(
-        offset + len(nodes) if offset + len(nodes) < len(report.nodes) else None, advice(report)
-    )
+    page["nodes"] = dict(leading(entries, _PAGE - size(page)) or entries[:1])
+    end = offset + len(page["nodes"])
+    return page | _go_on(end if end < sum(report.progress.values()) else None, advice(report))
 
 
 def _go_on(offset: int | None, otherwise: str) -> JsonObject:
