@@ -4,8 +4,9 @@ Each name is imported when it is first used, so that the command line pays for n
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
+# Type checkers know this name, and importing it from `typing` would take most of this module's time.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from graphx.adapters.host.functions.context import Context
     from graphx.interfaces.library.builder import Builder, Graph, Machine
