@@ -1,4 +1,4 @@
-"""The page on the store lists the real columns, and each of its queries finds something in the sqlite3 shell."""
+"""The page on the store lists the real columns, and each of its queries finds something in `sqlite3`."""
 
 import os
 import re
