@@ -33,6 +33,7 @@ def test_a_heading_is_found_however_it_is_spelled(heading, newline):
     [
         "* `pytest -q`\n+ `ruff check .`",
         "1. pytest -q\n2) ruff check .",
+        "- pytest -q (must pass)\n- ruff check . — no warnings",
         "- [ ] `pytest -q`\n- [x] ruff check .",
         "- `pytest -q` must pass in `tests/`\n- `ruff check .` — no warnings (see `ruff rule`)",
         "- **Tests**: `pytest -q`\n- Run `ruff check .` last",
@@ -57,6 +58,7 @@ def test_gates_are_read_in_every_form(body):
     [
         ("- ls *.py src/*_x_*.py", "ls *.py src/*_x_*.py"),
         ("- [ -f a ] && [ -f b ]", "[ -f a ] && [ -f b ]"),
+        ("- make && (cd a)", "make && (cd a)"),
         ("- CI=1 npm test", "CI=1 npm test"),
         ("- ``test `cat n` = 1``", "test `cat n` = 1"),
         ("- `scripts/check.sh`", "scripts/check.sh"),
@@ -78,6 +80,8 @@ def test_a_command_stays_as_it_is_typed(body, command):
         "```\nnever closed\n\n## Gates\n- `make`",
         "## Gates\n- `make`\n- Tests: pytest -q",
         "## Gates\n- `make`\n- Run the tests",
+        "## Gates\n- lint: ruff check .",
+        "## Gates\n- `make`\n\n<details>\n- pytest\n</details>",
         "## Gates\n- `make`\n- `pytest",
         "## Gates\n- `pytest` passes and `ruff check .` is clean",
         "## Gates\n- `./hello` prints `hello world`",

@@ -28,6 +28,8 @@ _NEGATION = re.compile(r"\b(?:not|never|avoid)\b|n['\u2019]t\b", re.I)
 # A file, a flag, a number or a constant, as prose mentions them.
 _MENTION = re.compile(r"(?!\./)\S*[./=]\S*|-\S+|[^a-z]+")
 _SENTENCE = re.compile(r"(?:[^\x00-\x7f]|[\s*_(\"])*+(?:[A-Z](?!\w*=)|$)|[^\x00-\x7f]")
+# Outside quotes, neither a long dash nor a bracket after a word means anything to a shell.
+_WITH_REMARK = re.compile(r"""([^'"(;&|]*?[\w./]) (?:[\u2013\u2014] |\([^()]*\)$)""")
 _HIDES_COMMAND = re.compile(r"^\W*(?:Run|Execute)\b|:[*_]*\s+[a-z.]|\s--?[a-z]|\s\./|&&|\s\w+\.\w+\s*$")
 
 
@@ -122,7 +124,7 @@ def commands(text: str) -> list[str]:
         if token.type == "fence":
             found += _script(token)
         elif token.type == "html_block":
-            if "`" in token.content and not token.content.lstrip().startswith("<!--"):
+            if re.search(r"`|\n *+[^<\s]", token.content) and not token.content.lstrip().startswith("<!--"):
                 raise _unclear(token.content, "put an empty line after the HTML tag")
         elif token.type == "tr_close":
             found += _in_prose(": ".join(cells)) if cells else []
@@ -165,11 +167,11 @@ def _in_paragraph(text: str) -> Iterator[str]:
         line = line[box.end() :] if (box := _BOX.match(line)) else line
         if "`" not in line and (line.rstrip("*_").endswith(":") or line.startswith("#")):
             continue
-        if "`" in line or _SENTENCE.match(line):
+        if "`" in line or _SENTENCE.match(line) or re.match(r"\w+: ", line):
             # Prose may be wrapped, so it takes the rest.
             yield from _in_prose("\n".join([line, *lines[at + 1 :]]))
             return
-        yield line.removeprefix("$ ")
+        yield (plain[1] if (plain := _WITH_REMARK.match(line)) else line).removeprefix("$ ")
 
 
 def _in_prose(text: str) -> list[str]:
