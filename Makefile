@@ -52,3 +52,11 @@ bench: .venv/.installed .tools/peers/.installed
 	$(UV) venv --quiet --allow-existing .tools/peers
 	$(UV) pip install --quiet --compile-bytecode --python .tools/peers -r $<
 	touch $@
+
+.PHONY: soak
+soak: .venv/.installed
+	$(BIN)/python -m tests.soak $(SOAK)
+
+.PHONY: test-install
+test-install: .venv/.installed
+	$(BIN)/pytest -v tests/agents/install_matrix.py
