@@ -103,6 +103,8 @@ class _Watch:
             return seen[2] is None
         # Other runs and the clock bring work without an event.
         if seen == self._seen and now < self._not_after:
+            # After a long wait, a little more matters less than an idle core.
+            self._not_before = now + min(0.2, (now - self._began) / 20)
             return False
         found = self._look()
         self._seen, self._not_after = seen, now + 1

@@ -20,7 +20,7 @@ def text_of(client, **arguments):
     return "".join(page["text"] for page in pages(client, **arguments))
 
 
-def test_a_wide_run_has_a_short_progress_view_and_a_report_that_pages_every_node(client, start):
+def test_a_wide_run_has_a_short_progress_view_and_a_report_that_pages_every_node(shared, client, start):
     question = "Größe, 大きさ? " * 400
     run = start(
         f"""
@@ -37,6 +37,7 @@ def test_a_wide_run_has_a_short_progress_view_and_a_report_that_pages_every_node
         """,
         inputs={"all": list(range(300))},
     )
+    shared.wait_for_run(run, "waiting")
 
     view = client.call("next", run=run)
     paths = [path for page in pages(client, run=run) for path in page["nodes"]]

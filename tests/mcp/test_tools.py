@@ -173,6 +173,21 @@ def test_next_replaces_a_killed_host_and_the_command_is_not_repeated(client, sta
     assert (workspace / "ledger").read_text() == "begun\n"
 
 
+def test_next_says_why_no_host_stays_up(shared, client, start):
+    client.call("list")
+    settings = shared.home / "config.toml"
+    # The server has read its settings already, and each host reads them afresh.
+    settings.write_text("max_agents = 0")
+    try:
+        run = start(HELD)
+        view = client.call("next", run=run)
+    finally:
+        settings.unlink()
+
+    assert view["attention"][0]["kind"] == "host" and "max_agents" in view["hostLog"]
+    assert client.call("cancel", run=run)["status"] == "cancelled"
+
+
 def test_cancel_returns_once_the_work_has_stopped_and_may_be_repeated(shared, client, start, workspace):
     run = start(HELD)
     wait_for((workspace / "ledger").exists)
