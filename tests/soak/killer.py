@@ -22,7 +22,7 @@ class Blow:
     when: str
     # Otherwise the victim is the process that makes the commit or, at a random time, any one.
     everything: bool = False
-    # A random time is this long after the commit, or after the next mutation begins if `midway`.
+    # A random time is this long after the commit, or if `midway`, after a mutation has come to its middle.
     delay: float = 0.0
     midway: bool = False
 
@@ -36,6 +36,7 @@ class Killer:
     def __init__(self, product, forks, ledger, random, *, first, count, gentle, work):
         self._product, self._forks, self._ledger, self._random = product, forks, ledger, random
         self._count, self._gentle, self._work = count, gentle, work
+        self._hold, self._held = product.outside / "hold", product.outside / "held"
         self.kills = Counter()
         self._aim(first)
 
@@ -44,7 +45,7 @@ class Killer:
         if blow is None or not self._forks.fuse.burnt:
             return
         if blow.when == LATER:
-            if blow.midway and self._ledger.count("begin") == self._begun:
+            if blow.midway and not self._held.exists():
                 return
             self._due = self._due or time.monotonic() + blow.delay
             if time.monotonic() >= self._due:
@@ -59,12 +60,17 @@ class Killer:
     def rest(self):
         self._blow = None
         self._forks.fuse.light(0)
+        self._hold.unlink(missing_ok=True)
+        self._held.unlink(missing_ok=True)
 
     def _aim(self, blow=None, struck=()):
-        self._due, self._struck, self._begun = None, struck, self._ledger.count("begin")
+        self._due, self._struck = None, struck
+        self.rest()
         if self.kills.total() >= self._count:
-            return self.rest()
+            return
         self._blow = blow = blow or self._draw()
+        if blow.midway:
+            self._hold.touch()
         # A fork that stops itself stays at the commit until it is killed with all the others.
         number = signal.SIGSTOP if blow.everything else signal.SIGKILL
         self._forks.fuse.light(blow.commits, number * (blow.when == BEFORE), number * (blow.when == AFTER))
@@ -75,7 +81,7 @@ class Killer:
             everything = not self._gentle and random.random() < 0.3
             return Blow(random.randint(1, 2), random.choice((BEFORE, AFTER)), everything)
         if random.random() < 0.5 and self._ledger.count("end") < self._work:
-            return Blow(0, LATER, delay=random.uniform(0, 0.05), midway=True)
+            return Blow(0, LATER, delay=random.uniform(0, 0.01), midway=True)
         return Blow(random.randint(0, 2), LATER, delay=random.uniform(0, random.choice((0.02, 0.08, 0.3))))
 
     def _strike_at_random(self):

@@ -13,6 +13,8 @@ from typing import NamedTuple
 FAULTS = ("repeated mutations", "overlapping writers", "lost results", "leftover processes",
           "needless ambiguities", "broken runs")  # fmt: skip
 REPEATED, OVERLAP, LOST, LEFTOVER, NEEDLESS, BROKEN = FAULTS
+# The end of the name of work that never finishes by itself.
+ENDLESS = "endless"
 _ANSWERS = {"accept", "retry", "restore"}
 
 
@@ -64,6 +66,8 @@ def judge(lines, names, workspace, values):
                 yield REPEATED, f"{name} ran in {one.attempt}, and unasked again in {following.attempt}"
             elif "retry" not in said and one.token in text:
                 yield REPEATED, f"the edit of {one.attempt} is still in {path.name} after a restore"
+        if name.endswith(ENDLESS):
+            continue
         if last is None or f"ended {last.token}" not in text:
             yield LOST, f"the workspace lacks the edit of {name}"
         elif last.token not in values:

@@ -11,6 +11,8 @@ import socket
 import subprocess
 import tempfile
 
+from tests.soak.ledger import ENDLESS
+
 ENDED = ("succeeded", "failed", "cancelled")
 
 
@@ -81,6 +83,18 @@ class AtTheCommandLine(Operator):
                     assert b'"attention"' in printed, f"{arguments} exited with {fork.code}: {printed}"
                     reports.append(json.loads(printed))
             return reports
+
+
+class Cancelling(AtTheCommandLine):
+    """Keeps the run going detached, and cancels it once its endless work has begun."""
+
+    def _next_commands(self, workflow, tags):
+        self.trial.wait(lambda: self._is_time() or not self.forks.live)
+        commands = super()._next_commands(workflow, tags)
+        return [["cancel", each[1]] if self._is_time() else [*each, "--detach"] for each in commands]
+
+    def _is_time(self):
+        return any(line.name.endswith(ENDLESS) for line in self.trial.ledger.lines())
 
 
 class OverMcp(Operator):

@@ -12,16 +12,20 @@ def command(name, habit="", more=""):
     return f"{{type: command, run: {run}, output: {{token: string}}, {more}}}"
 
 
-def agent(name, more=""):
-    prompt = f'"mutate {{{{ inputs.tag }}}}-{name}"'
+def agent(name, habit="", more=""):
+    prompt = f'"mutate {{{{ inputs.tag }}}}-{name} {habit}"'
     return f"{{type: agent, prompt: {prompt}, output: {{token: string}}, {more}}}"
 
 
 def script(request):
     """The scripted model runs its prompt as a command, and answers with what that printed."""
-    if not request.results:
-        return Shell(request.prompt.splitlines()[0])
-    return request.results[-1].strip().splitlines()[-1]
+    task = request.first_prompt.splitlines()[0]
+    printed = [message.text for message in request.messages if message.role == "tool"]
+    if not printed:
+        return Shell(task)
+    if task.endswith("sloppy") and len(request.prompts) == 1:
+        return "This answer has to be repaired."
+    return printed[-1].strip().splitlines()[-1]
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Scenario:
     codex: str | None = None  # "private" or "daemon"
     # Driven over MCP with this dispatch, instead of from the command line.
     dispatch: str | None = None
+    # Cancelled once its endless work has begun.
+    cancels: bool = False
 
     @property
     def text(self):
@@ -55,9 +61,9 @@ _APPROVED = f"""
 
 # A server that is killed twice before it has a prompt fails the attempt, which is safe to try again.
 _HOSTED = "options: {writableRoots: [../outside]}, retry: {maxAttempts: 9, on: [provider, cannot_start]}"
-_CODEX = f"""
-  turn: {agent("turn", _HOSTED)}
-  last: {{type: verifier, run: [sleep, "0.01"], settles: turn}}
+_CODEX = """
+  turn: %s
+  last: {type: verifier, run: [sleep, "0.01"], settles: turn}
 """
 _AGAIN = "patch: {count: 1}, next: [{when: state.count < 3, to: edit}, {to: end}]"
 
@@ -71,6 +77,21 @@ SCENARIOS = {
   last: {command("last", "flaky", "needs: [first], retry: {maxAttempts: 3, delay: 0.02, restore: true}")}
 """,
         "first last",
+    ),
+    "timeout": Scenario(
+        f"""
+  slow: {command("endless", "endless", "timeout: 0.15, onFailure: continue")}
+  last: {command("last", more="always: [slow]")}
+""",
+        "endless last",
+    ),
+    "cancel": Scenario(
+        f"""
+  first: {command("first")}
+  last: {command("endless", "endless", "needs: [first]")}
+""",
+        "first endless",
+        cancels=True,
     ),
     "loop": Scenario(
         f"""
@@ -123,12 +144,12 @@ SCENARIOS = {
         "left right",
         commits=1,
     ),
-    "codex": Scenario(_CODEX, "turn", codex="private"),
-    "daemon": Scenario(_CODEX, "turn", codex="daemon"),
+    "codex": Scenario(_CODEX % agent("turn", more=_HOSTED), "turn", codex="private"),
+    "daemon": Scenario(_CODEX % agent("turn", "sloppy", _HOSTED), "turn", codex="daemon"),
     "mcp": Scenario(_APPROVED, "first last", dispatch="host"),
     "controller": Scenario(
         f"""
-  task: {agent("task")}
+  task: {agent("task", "hasty")}
   last: {command("last", more="needs: [task]")}
 """,
         "task last",

@@ -59,6 +59,5 @@ def test_kills_in_every_scenario_repeat_and_lose_nothing(campaign):
 def test_the_judge_catches_a_broken_rule(campaign, name):
     *_, first, expected = SABOTAGE[name]
     plan = Plan("settlement", name, kills=1 if first else 0, first=first)
-    # On a busy machine, a kill that is meant for the middle of a mutation can come too late.
-    tries = (campaign.submit(plan, partial(_sabotaged_trial, name)).result().faults for _ in range(10))
-    assert {kind for kind, _ in next(filter(None, tries), ())} == expected
+    outcome = campaign.submit(plan, partial(_sabotaged_trial, name)).result()
+    assert {kind for kind, _ in outcome.faults} == expected

@@ -16,8 +16,8 @@ from graphx.adapters.files.workflows import load_workflow
 from graphx.adapters.store.store import SqliteStore
 from tests.soak.forks import Forks, import_product
 from tests.soak.killer import Blow, Killer
-from tests.soak.ledger import BROKEN, LEFTOVER, LOST, Ledger, judge
-from tests.soak.operators import AtTheCommandLine, OverMcp
+from tests.soak.ledger import BROKEN, ENDLESS, LEFTOVER, LOST, Ledger, judge
+from tests.soak.operators import AtTheCommandLine, Cancelling, OverMcp
 from tests.soak.scenarios import SCENARIOS
 from tests.support.codex import CodexHome
 from tests.support.product import Product, kill
@@ -96,7 +96,8 @@ class Trial:
         stack.callback(self._clear)
         if self.scenario.codex == "daemon":
             self._daemon = psutil.Process(codex.start_daemon().pid)
-        choices = {"first": plan.first, "count": plan.kills, "gentle": plan.gentle, "work": len(self._names)}
+        work = sum(not name.endswith(ENDLESS) for name in self._names)
+        choices = {"first": plan.first, "count": plan.kills, "gentle": plan.gentle, "work": work}
         self._killer = Killer(product, self.forks, self.ledger, random.Random(f"kill {plan.seed}"), **choices)
         self._deadline = time.monotonic() + _PATIENCE
 
@@ -106,8 +107,10 @@ class Trial:
             self._killer.tend()
 
     def run(self):
-        tags = self._tags
-        operator = (OverMcp if self.scenario.dispatch else AtTheCommandLine)(self)
+        tags, scenario = self._tags, self.scenario
+        operator = (OverMcp if scenario.dispatch else Cancelling if scenario.cancels else AtTheCommandLine)(
+            self
+        )
         try:
             operator.drive(self.product.workflow(self.scenario.text), tags)
             self.wait(lambda: not self.forks.live)
@@ -136,8 +139,9 @@ class Trial:
 
     def _breaks(self, tags):
         sql, repository = self.product.sql, self.product.repository
+        ending = "cancelled" if self.scenario.cancels else "succeeded"
         expected = {
-            "runs": (sql("SELECT outcome, error_message FROM v_runs"), [("success", None)] * len(tags)),
+            "runs": (sql("SELECT status, error_message FROM v_runs"), [(ending, None)] * len(tags)),
             "leases": (sql("SELECT * FROM leases"), []),
             "the store": (sql("PRAGMA integrity_check"), [("ok",)]),
             "commits": (int(git(repository, "rev-list", "--count", "HEAD")), 1 + self.scenario.commits),
