@@ -6,6 +6,7 @@ import pytest
 
 from graphx.protocol.limits import MCP_CONTRACT_BYTES
 from tests.support.product import kill
+from tests.support.waiting import wait_for
 
 
 def one_agent(keys=""):
@@ -113,6 +114,8 @@ def test_the_host_killed_when_offered_bound_and_submitted_loses_and_repeats_noth
 
     def kill_host():
         kill(client.call("status", run=task.run)["hostPid"])
+        # Its lock lasts until its last thread has gone, which may be after it shows as dead.
+        wait_for(lambda: not client.call("status", run=task.run)["hostAlive"])
 
     kill_host()
     assert client.call("next", run=task.run, waitSeconds=0)["tasks"] == [task.offer]
