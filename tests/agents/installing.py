@@ -37,8 +37,9 @@ def git_url(folder):
 
 def install(folder, python, *requirements):
     """The lock file only pins versions, so a dependency that is not declared is missing."""
-    uv("venv", "--python", python, folder / "venv")
-    uv("pip", "install", "--python", folder / "venv", "-c", CHECKOUT / "requirements.lock", *requirements)
+    uv("venv", "--allow-existing", "--python", python, folder / "venv")
+    options = ("--reinstall-package", "graphx-executor", "--constraints", CHECKOUT / "requirements.lock")
+    uv("pip", "install", "--python", folder / "venv", *options, *requirements)
     return folder / "venv" / "bin"
 
 
