@@ -1,6 +1,7 @@
 """Runs in different processes that want the same workspace, or the same agents."""
 
 import json
+import subprocess
 import sys
 
 import pytest
@@ -139,6 +140,26 @@ def test_a_timeout_ends_grandchildren_before_the_next_node_gets_the_lease(produc
     assert (ledger(product), product.processes()) == (["grandchild"] * 2, [])
 
 
+# Forked after the imports, so that all of them reach the empty home within a moment.
+CROWD = """
+import os, sys
+import graphx.interfaces.cli.commands.run, graphx.wiring
+from graphx.adapters.files.workflows import load_workflow
+from graphx.interfaces.cli.main import execute
+
+workflow, *places = sys.argv[1:]
+load_workflow(workflow, "/")
+gate, opener = os.pipe()
+for place in places:
+    if os.fork() == 0:
+        os.close(opener)
+        os.read(gate, 1)
+        os._exit(execute(["run", workflow, "--json", "-C", place]))
+os.close(opener)
+sys.exit(any([os.wait()[1] for _ in places]))
+"""
+
+
 def test_32_runs_share_a_new_store_and_four_workspaces(tmp_path):
     product = Product(tmp_path)
     places = [make_repository(product.folder / f"place-{number}") for number in range(4)]
@@ -151,9 +172,11 @@ def test_32_runs_share_a_new_store_and_four_workspaces(tmp_path):
       done: {{type: terminal, outcome: success, needs: [check]}}
     """)
     try:
-        runs = [product.spawn("run", workflow, "--json", cwd=places[number % 4]) for number in range(32)]
-        assert [finish(each)["outcome"] for each in runs] == ["success"] * 32
+        command = [sys.executable, "-c", CROWD, workflow, *places * 8]
+        crowd = subprocess.run(command, env=product.environment, capture_output=True, text=True)
+        assert crowd.returncode == 0, crowd.stderr
     finally:
         product.close()
+    assert product.sql("SELECT outcome FROM v_runs") == [("success",)] * 32
     assert [(place / "count").read_text() for place in places] == ["16\n"] * 4
     assert (product.sql("PRAGMA integrity_check"), product.sql("SELECT * FROM leases")) == ([("ok",)], [])

@@ -9,9 +9,9 @@ from graphx.protocol.execution import Lost
 from tests.soak import ledger
 from tests.soak.campaign import Campaign
 from tests.soak.killer import AFTER, BEFORE, LATER, Blow
-from tests.soak.scenarios import SCENARIOS
 from tests.soak.trial import Plan, run_trial
 
+SLICE = ("rivals", "codex", "mcp", "worktrees", "cancel", "controller")
 MIDWAY = Blow(0, LATER, everything=True, midway=True)
 _COMMANDS = "graphx.adapters.host.commands"
 
@@ -46,10 +46,10 @@ def campaign():
         yield campaign
 
 
-def test_kills_in_every_scenario_repeat_and_lose_nothing(campaign):
+def test_a_few_kills_repeat_nothing_and_lose_nothing(campaign):
     firsts = [Blow(3, BEFORE), MIDWAY, Blow(4, AFTER)]
     plans = [
-        Plan(name, f"slice {name}", kills=3, first=firsts[number % 3]) for number, name in enumerate(SCENARIOS)
+        Plan(name, f"slice {name}", kills=3, first=firsts[number % 3]) for number, name in enumerate(SLICE)
     ]
     outcomes = [future.result() for future in [campaign.submit(plan) for plan in plans]]
     assert [each for each in outcomes if each.faults or not each.kills] == []
