@@ -94,7 +94,7 @@ def remark_on(branch: Branch) -> str:
     if report is None or branch.state == "waiting":
         return ""
     if branch.state == "unpassed":
-        return why_unpassed(report.type, report.value or {})
+        return why_unpassed(report.type, report.value or {}) if report.type in ("verifier", "approval") else ""
     return one_line(report.error.message if report.error else report.reason or "", 160)
 
 
