@@ -11,6 +11,7 @@ from graphx.adapters.host.codex import connection
 from graphx.protocol.execution import Answered, Limited, Lost, NeverStarted, Stopped
 from graphx.protocol.values import Usage
 from tests.executors.codex_bench import FULL_ACCESS, is_alive, log_of, next_turn, open_bench
+from tests.support.codex import BINARY
 from tests.support.scripted_model import steps, usage_limit
 from tests.support.waiting import wait_for
 
@@ -234,3 +235,18 @@ def test_close_ends_a_server_whose_host_died_as_it_started_and_no_other(bench):
     assert not is_alive(server) and bench.codex.private_servers() == []
     assert any(map(is_alive, others))
     assert bench.run(bench.job())[0] == Answered("done")
+
+
+def test_servers_that_are_killed_as_they_start_only_delay_the_next_turn(bench, tmp_path):
+    bench.model.script = steps()
+    *_, job = bench.run(bench.job())
+    bench.kill_server()
+    launcher = tmp_path / "codex"
+    launcher.write_text(
+        '#!/bin/sh\necho >> "$0.starts"\n[ $(wc -l < "$0.starts") -gt 2 ] || kill -9 $$\n'
+        f'exec "{BINARY}" "$@"\n'
+    )
+    launcher.chmod(0o755)
+    os.environ["PATH"] = f"{tmp_path}:{os.environ['PATH']}"
+    assert bench.run(next_turn(job))[0] == Answered("done")
+    assert (tmp_path / "codex.starts").read_text() == "\n" * 3

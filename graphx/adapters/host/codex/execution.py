@@ -73,11 +73,16 @@ class CodexExecution(Execution):
     def start(self) -> None:
         deadline = time.monotonic() + _RELEASE_SECONDS
         while not self._stopping.is_set():
-            with self._thread(None) as thread:
-                if thread.live and not any(turn.running for turn in thread.turns.values()):
-                    return self._send(thread)
-                if thread.refusal and not thread.has_other_writer:
-                    raise thread.refusal
+            try:
+                with self._thread(None) as thread:
+                    if thread.live and not any(turn.running for turn in thread.turns.values()):
+                        return self._send(thread)
+                    if thread.refusal and not thread.has_other_writer:
+                        raise thread.refusal
+            except Unreachable:
+                # Nothing was sent. Failing here would throw away the work of the attempt's earlier turns.
+                if time.monotonic() > deadline:
+                    raise
             self._hang_up()
             if time.monotonic() > deadline:
                 message = f"{self._job.path}: thread {self._handle} is in use in another Codex; close it there"

@@ -5,6 +5,7 @@ is no moment at which it runs unrecorded, and no pid that could go stale.
 """
 
 import os
+import signal
 import subprocess
 import threading
 import time
@@ -120,6 +121,8 @@ class Servers:
             over = self._child.poll() is not None or time.monotonic() > deadline
             if connection := _try(self._socket):
                 return connection
+            if self._child.returncode == -signal.SIGKILL:
+                raise Unreachable("it was killed as it started")
             if over:
                 said = self._log.read_text(errors="replace").strip()[-600:] or "it printed nothing"
                 fix = f"mend what it names, or {HOW_TO_INSTALL}"
