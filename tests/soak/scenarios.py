@@ -59,8 +59,8 @@ _APPROVED = f"""
   last: {command("last", more="needs: [ask], sideEffect: external")}
 """
 
-# A server that is killed twice before it has a prompt fails the attempt, which is safe to try again.
-_HOSTED = "options: {writableRoots: [../outside]}, retry: {maxAttempts: 9, on: [provider, cannot_start]}"
+# A server that is killed twice before it has made the thread fails the attempt, which is safe to try again.
+_HOSTED = "options: {writableRoots: [../outside]}, retry: {maxAttempts: 9, on: [provider]}"
 _CODEX = """
   turn: %s
   last: {type: verifier, run: [sleep, "0.01"], settles: turn}
