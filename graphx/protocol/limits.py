@@ -11,6 +11,8 @@ NODES = 100_000
 MAP_ITEMS = 100_000
 PARALLEL = 1_000
 DURATION_SECONDS = 3650 * 86400
+# The most tokens that `resume` can set as a budget.
+BUDGET_TOKENS = 10**15
 # Values in one YAML or JSON file, with its aliases expanded.
 DOCUMENT_VALUES = 2_000_000
 # Problems reported for one workflow.

@@ -118,6 +118,8 @@ def test_an_invalid_workflow_or_input_is_explained_and_creates_no_run(client, wo
         ("next", {"run": "a", "wait_seconds": 1}, "invalid_arguments", "did you mean `waitSeconds`"),
         ("next", {}, "invalid_arguments", "`run`"),
         ("next", {"run": "a", "waitSeconds": -1}, "invalid_arguments", "waitSeconds"),
+        ("resolve", {"run": "a", "path": "a", "action": "skip"}, "invalid_arguments", "one of accept, fail"),
+        ("resume", {"run": "a", "time": 0}, "invalid_duration", "more than 0"),
         ("list", {"workspace": "a\0"}, "invalid_arguments", "NUL"),
         ("status", {"run": "nothing", "path": None}, "unknown_run", "nothing"),
         ("stat", {}, "unknown_tool", "graphx_sta"),

@@ -21,8 +21,10 @@ def answer_command(name: str, description: str, epilog: str) -> click.Command:
         run: str, path: str, note: str, assignments: tuple[str, ...], inputs_file: str | None, as_json: bool
     ) -> None:
         services = options.open_services()
-        fields = options.read_inputs(definition(services, run, path).output or (), assignments, inputs_file)
-        answer = Answer(path, name == "approve", note, fields)
-        detach_run(services, decide(services, run, answer), as_json)
+        fields, approves = definition(services, run, path).output or (), name == "approve"
+        values = options.read_inputs(fields, assignments, inputs_file)
+        with options.naming_the_flags(fields if approves else (), values):
+            run = decide(services, run, Answer(path, approves, note, values))
+        detach_run(services, run, as_json)
 
     return command

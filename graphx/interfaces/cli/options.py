@@ -1,7 +1,7 @@
 """The arguments and options that commands share, and how each is read."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
@@ -75,11 +75,9 @@ def open_services() -> "Services":
 
 
 def load(workflow: str, directory: str) -> "Loaded":
-    """A path is tried from the shell's directory, then from `directory`. A name belongs to `directory`."""
-    from graphx.adapters.files.workflows import load_workflow
+    from graphx.interfaces.arguments import load_from_here
 
-    is_here = os.path.isfile(workflow) and not workflow.isidentifier()
-    return load_workflow(os.path.abspath(workflow) if is_here else workflow, directory)
+    return load_from_here(workflow, directory)
 
 
 def read_inputs(fields: "Sequence[Field]", assignments: Sequence[str], file: str | None = None) -> JsonObject:
@@ -94,6 +92,19 @@ def read_inputs(fields: "Sequence[Field]", assignments: Sequence[str], file: str
             raise GraphXError("invalid_input", f"-i {assignment:.80} is not a pair; write -i NAME=VALUE")
         values[name] = coerce_text(by_name[name], text) if name in by_name else text
     return values
+
+
+@contextmanager
+def naming_the_flags(fields: "Sequence[Field]", values: JsonObject) -> Generator[None]:
+    """If the values are refused and some are missing, say how to give those here."""
+    try:
+        yield
+    except GraphXError as error:
+        missing = [each.name for each in fields if each.name not in values and "default" not in each.schema]
+        if error.code != "invalid_input" or not missing:
+            raise
+        flags = " ".join(f"-i {name}=VALUE" for name in missing)
+        raise GraphXError(error.code, f"{error.message}; add {flags}") from None
 
 
 def _read_values(file: str) -> JsonObject:

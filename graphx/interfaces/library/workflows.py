@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from graphx.adapters.files.workflows import Loaded, load_workflow
+from graphx.adapters.files.workflows import Loaded, load_text
 from graphx.core import ir
+from graphx.interfaces.arguments import is_workflow_text, load_from_here
 
 type StrPath = str | os.PathLike[str]
 
@@ -36,11 +37,9 @@ class Workflow:
 
 
 def load(reference: StrPath, *, directory: StrPath = ".") -> Workflow:
-    """Compile a file, or the project's workflow or the template that has this name in `directory`.
+    """Compile a file, a workflow's text, or the project's workflow or template of this name in `directory`.
 
     Raises InvalidWorkflow with every problem that was found.
     """
-    reference = os.fspath(reference)
-    if not reference.isidentifier() and os.path.isfile(reference):
-        reference = os.path.abspath(reference)
-    return Workflow(load_workflow(reference, os.path.abspath(directory)))
+    read = load_text if isinstance(reference, str) and is_workflow_text(reference) else load_from_here
+    return Workflow(read(os.fspath(reference), os.path.abspath(directory)))

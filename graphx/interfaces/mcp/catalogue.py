@@ -9,7 +9,7 @@ from msgspec import UNSET, Meta, UnsetType
 
 from graphx.core.suggest import suggest
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.values import JsonObject, Record
+from graphx.protocol.values import Dispatch, JsonObject, Record, Resolution
 
 # No path, id or key has a NUL, and the system calls that take them would not accept one.
 _NAME = Meta(max_length=4096, pattern=r"^[^\u0000]*$")
@@ -48,7 +48,7 @@ class Start(Arguments, frozen=True):
     workflow: Workflow
     inputs: Object = {}
     workspace: Workspace = ""
-    dispatch: Annotated[Literal["host", "controller"], Meta(description="Default: host")] = "host"
+    dispatch: Annotated[Dispatch, Meta(description="Default: host")] = "host"
     request_id: Annotated[Name, Meta(description="Any unique text; a repeat returns the same run")] = ""
 
 
@@ -100,7 +100,7 @@ class Resolve(Arguments, frozen=True):
 
     run: Name
     path: Name
-    action: Literal["accept", "retry", "restore", "fail"]
+    action: Resolution
     output: Object | UnsetType = UNSET
 
 
@@ -108,7 +108,7 @@ class Resume(Arguments, frozen=True):
     """Try a blocked run again. `tokens` and `time` (such as 2h) are new totals for its budget."""
 
     run: Name
-    tokens: Annotated[int, Meta(ge=1, le=2**53)] | UnsetType = UNSET
+    tokens: int | UnsetType = UNSET
     time: str | float | UnsetType = UNSET
 
 
@@ -173,4 +173,7 @@ def read_arguments(tool: str, given: JsonObject) -> Arguments:
         return msgspec.convert({name: value for name, value in given.items() if value is not None}, shape)
     except (msgspec.ValidationError, OverflowError) as error:
         cause = re.sub(r"matching regex '.*'", "without a NUL character", str(error))
-        raise GraphXError("invalid_arguments", f"{tool}: {cause:.300}; it takes {', '.join(known)}") from None
+        argument = cause.rpartition("`$.")[2].removesuffix("`")
+        choices = _input_schema(shape)["properties"].get(argument, {}).get("enum")
+        fix = f"use one of {', '.join(choices)}" if choices else f"it takes {', '.join(known)}"
+        raise GraphXError("invalid_arguments", f"{tool}: {cause:.300}; {fix}") from None

@@ -15,10 +15,10 @@ from graphx.application.describing import describe
 from graphx.application.services import Services
 from graphx.core.engine import messages
 from graphx.core.ir import Workflow
+from graphx.interfaces.arguments import is_workflow_text, resumption
 from graphx.interfaces.mcp import catalogue, pages
 from graphx.interfaces.mcp.progress import progress
 from graphx.interfaces.mcp.sizes import clip, fill, leading, size
-from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
 from graphx.protocol.limits import MCP_PAGE_BYTES, MCP_WAIT_SECONDS
 from graphx.protocol.values import JsonObject
@@ -59,10 +59,7 @@ def perform(call: Call, arguments: catalogue.Arguments) -> JsonObject:
         case catalogue.Resolve(run, path, action, output):
             return decide(call, run, messages.Resolve(path, action, _given(output)))
         case catalogue.Resume(run, tokens, time):
-            seconds = None if time is UNSET else parse_duration(time)
-            if seconds == 0:
-                raise GraphXError("invalid_duration", "`time` is the run's whole budget, so it must be over 0")
-            return decide(call, run, messages.Resume(_given(tokens), seconds))
+            return decide(call, run, resumption(_given(tokens), _given(time)))
         case _:
             assert isinstance(arguments, catalogue.Cancel)
             return decide(call, arguments.run, messages.Cancel())
@@ -80,9 +77,9 @@ def _directory(workspace: str) -> str:
 
 
 def _load(workflow: str, directory: str) -> Loaded:
-    reference = workflow.strip()
-    is_text = "\n" in reference or reference.startswith("{")
-    return load_text(workflow, directory) if is_text else load_workflow(reference, directory)
+    if is_workflow_text(workflow):
+        return load_text(workflow, directory)
+    return load_workflow(workflow.strip(), directory)
 
 
 def _list(call: Call, directory: str) -> JsonObject:

@@ -36,9 +36,11 @@ def command(
     failed without an outcome, 4 if it needs a person, and 5 if it was cancelled.
     """
     loaded = load_beside_store(workflow, directory)
-    inputs = options.read_inputs(loaded.workflow.graph.fields, assignments, inputs_file)
+    fields = loaded.workflow.graph.fields
+    inputs = options.read_inputs(fields, assignments, inputs_file)
     services = options.open_services()
-    started = start_run(services, Start(loaded.workflow, inputs, directory, loaded.base, loaded.source))
+    with options.naming_the_flags(fields, inputs):
+        started = start_run(services, Start(loaded.workflow, inputs, directory, loaded.base, loaded.source))
     if detach:
         detach_run(services, started.run, as_json)
     else:

@@ -1,0 +1,36 @@
+"""Arguments that mean the same in every interface."""
+
+import os
+from typing import TYPE_CHECKING
+
+from graphx.adapters.files.workflows import Loaded, load_workflow
+from graphx.protocol.durations import parse_duration
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.limits import BUDGET_TOKENS
+
+if TYPE_CHECKING:
+    from graphx.core.engine.messages import Resume
+
+
+def is_workflow_text(given: str) -> bool:
+    """Whether it is the workflow itself, and not a path or a name."""
+    return "\n" in given.strip() or given.lstrip().startswith("{")
+
+
+def load_from_here(reference: str, directory: str) -> Loaded:
+    """A path is tried from the process's directory, then from `directory`. A name belongs to `directory`."""
+    is_here = os.path.isfile(reference) and not reference.isidentifier()
+    return load_workflow(os.path.abspath(reference) if is_here else reference, directory)
+
+
+def resumption(tokens: int | None, time: float | str | None) -> "Resume":
+    """`tokens` and `time` are new totals for the run's budget."""
+    from graphx.core.engine.messages import Resume
+
+    if tokens is not None and (type(tokens) is not int or not 1 <= tokens <= BUDGET_TOKENS):
+        fix = f"give the run's new total, a whole number from 1 to {BUDGET_TOKENS:,}"
+        raise GraphXError("invalid_input", f"`tokens` is out of range or not a whole number; {fix}")
+    seconds = None if time is None else parse_duration(time)
+    if seconds == 0:
+        raise GraphXError("invalid_duration", "`time` is the run's whole budget; give more than 0")
+    return Resume(tokens, seconds)
