@@ -49,9 +49,10 @@ def open_services(home: str | None = None, embedding: Embedding | None = None) -
 
 
 def resolve_function(call: str, base: str) -> Callable[..., Json]:
+    """A router or a reducer, called as a host would call it."""
     from graphx.adapters.host.functions import FunctionExecutor
 
-    return FunctionExecutor().resolve(call, base)
+    return FunctionExecutor().by_position(call, base)
 
 
 def wants_tracing(environment: Mapping[str, str]) -> bool:
@@ -85,9 +86,7 @@ class _Executors:
         return self._made[name]
 
     def function(self, call: str, base: str) -> Callable[..., Json]:
-        from graphx.adapters.host.functions.positional import by_position
-
-        return by_position(*self._function_executor().prepare(call, base))
+        return self._function_executor().by_position(call, base)
 
     def _function_executor(self) -> "FunctionExecutor":
         from graphx.adapters.host.functions import FunctionExecutor

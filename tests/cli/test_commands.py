@@ -46,7 +46,7 @@ def test_bad_requests_exit_2_with_one_document_and_create_no_run(product, graphx
     path, listing = product.workflow(INPUTS), product.outside / "list.json"
     listing.write_text("[1]")
     for arguments, code, words in [
-        (("run", path), "invalid_input", "`title` is missing"),
+        (("run", path), "invalid_input", "`title` is missing; add -i title=VALUE"),
         (("run", path, "-i", "titel=x"), "invalid_input", "did you mean `title`"),
         (("run", path, "-i", "title"), "invalid_input", "NAME=VALUE"),
         (("run", path, "-i", "title=x", "-i", "count=few"), "invalid_input", "`count` must be"),
@@ -56,6 +56,8 @@ def test_bad_requests_exit_2_with_one_document_and_create_no_run(product, graphx
         (("run", "nothing.yaml"), "invalid_workflow", "nothing.yaml"),
         (("run",), "usage", "WORKFLOW"),
         (("stats",), "usage", "Did you mean 'status'?"),
+        (("-C", ".", "status"), "usage", "-C goes after the command"),
+        (("test", "nothing"), "no_cases", "there is no file"),
         (("status",), "unknown_run", "no run in"),
         (("status", "abc"), "unknown_run", "graphx runs"),
         (("status", "\udcff"), "invalid_input", "Unicode"),
@@ -65,6 +67,28 @@ def test_bad_requests_exit_2_with_one_document_and_create_no_run(product, graphx
         error = graphx(*arguments, "--json", code=2)["error"]
         assert (error["code"], words in error["message"]) == (code, True), error
     assert graphx("runs", "--json") == []
+
+
+def test_cases_give_a_router_the_model_that_a_run_would(product, graphx):
+    (product.outside / "routes.py").write_text(
+        "from dataclasses import dataclass\n"
+        "@dataclass\n"
+        "class State: ready: bool\n"
+        "def route(state: State): return 'end' if state.ready else 'work'\n"
+    )
+    path = product.workflow("""
+        nodes:
+          walk:
+            type: machine
+            start: work
+            maxSteps: 2
+            state: {ready: {type: boolean, default: true}}
+            nodes:
+              work: {type: command, run: "true", next: {router: "routes.py:route", to: [work, end]}}
+          done: {type: terminal, outcome: success, needs: [walk]}
+    """)
+    (product.outside / "workflow.test.yaml").write_text("cases: [{name: once, expect: {outcome: success}}]")
+    assert graphx("test", path, "--json")["passed"]
 
 
 def test_a_damaged_store_exits_3(product, graphx):
@@ -114,7 +138,7 @@ def test_the_command_that_status_offers_lets_the_run_go_on(product, local, graph
     run = local.run(APPROVAL)["run"]
     approve = next(line for line in graphx("status").out.splitlines() if "graphx approve" in line)
     arguments = shlex.split(approve)[1:]
-    assert "`count` is missing" in graphx(*arguments, code=2).err
+    assert "`count` is missing; add -i count=VALUE" in graphx(*arguments, code=2).err
     assert graphx(*arguments, "-i", "count=2", "--json")["nodes"]["ship"]["passed"]
     product.wait_for_run(run, "succeeded")
     assert graphx("status", run[:4], "--json")["output"] == {"count": 2}

@@ -258,15 +258,15 @@ def test_two_modules_with_one_name_stay_apart(host, tmp_path, call):
         (tmp_path / place / "same_package").mkdir(parents=True)
         for file in ("same_steps.py", "same_package/inner.py"):
             (tmp_path / place / file).write_text(f"def which(): return {place!r}")
-    assert [executor.resolve(call, str(tmp_path / place))() for place in "aba"] == ["a", "b", "a"]
+    assert [executor.by_position(call, str(tmp_path / place))() for place in "aba"] == ["a", "b", "a"]
 
 
 def test_a_file_imports_its_neighbours_and_a_later_run_sees_an_edit(host, tmp_path):
     (tmp_path / "neighbour_of_steps.py").write_text("N = 10")
     for number in (1, 2):
         (tmp_path / "steps.py").write_text(f"from neighbour_of_steps import N\ndef f(): return N + {number}")
-        assert FunctionExecutor().resolve("steps.py:f", str(tmp_path))() == 10 + number
-    assert FunctionExecutor().resolve("os:path.join", str(tmp_path)) is os.path.join
+        assert FunctionExecutor().by_position("steps.py:f", str(tmp_path))() == 10 + number
+    assert FunctionExecutor().prepare("os:path.join", str(tmp_path))[0] is os.path.join
 
 
 @pytest.mark.parametrize(

@@ -30,12 +30,13 @@ def test_a_library_example_runs_as_a_script_and_its_assertions_hold(product, num
 
 def test_the_function_examples_run_as_nodes(product):
     count, fetch = blocks("functions.md", "python")
-    (product.outside / "steps.py").write_text(f"import httpx2 as httpx\n{count}\n{fetch}")
+    (product.outside / "steps.py").write_text(count)
+    (product.outside / "web.py").write_text(fetch)
     node = textwrap.indent(blocks("functions.md", "yaml")[0], "  ")
     counting = product.workflow(f"nodes:\n{node}  done: {{type: terminal, outcome: success, needs: [count]}}")
     assert graphx.run(counting).nodes["count"].value == {"lines": 1}
 
     with ScriptedModel() as server:
-        call = f"{product.outside}/steps.py:fetch"
+        call = f"{product.outside}/web.py:fetch"
         report = graphx.run(one_function(call, with_={"url": server.url}, output={"status": int}))
     assert report.nodes["only"].value == {"status": 404}

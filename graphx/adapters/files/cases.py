@@ -20,6 +20,10 @@ def find_case_files(reference: str | None, directory: str) -> list[Path]:
     path = named.get(reference) or Path(directory, reference) if reference else None
     if path is None:
         found = [file for each in named.values() for file in _beside(each)] + _below(Path(directory))
+    elif not path.exists():
+        raise GraphXError(
+            "no_cases", f"there is no file, folder or project workflow {reference}; check the path"
+        )
     elif path.is_dir():
         found = _below(path)
     else:

@@ -108,7 +108,10 @@ class Context:
         return value.result()
 
 
-def _identify(factory: Callable[[], object], key: Hashable) -> tuple[Hashable, str]:
+def _identify(factory: object, key: Hashable) -> tuple[Hashable, str]:
+    if not callable(factory):
+        fix = "pass a function that opens it, such as `lambda: open(path)`"
+        raise TypeError(f"a resource's factory is of type {type(factory).__name__}; {fix}")
     if key is None:
         return factory, getattr(factory, "__name__", type(factory).__name__)
     return key, str(key)

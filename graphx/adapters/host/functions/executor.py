@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from graphx.adapters.host.functions.concurrency import Cancelled, EventLoop, Task
 from graphx.adapters.host.functions.context import Backing, Context
 from graphx.adapters.host.functions.loading import load
-from graphx.adapters.host.functions.parameters import Parameters
+from graphx.adapters.host.functions.parameters import Parameters, misfit
 from graphx.adapters.host.functions.resources import CleanupFault, Resources
 from graphx.adapters.host.functions.results import describe, plain
 from graphx.adapters.host.processes import stop_attempt
@@ -57,11 +57,18 @@ class FunctionExecutor(Executor):
         self.loop = EventLoop(portal)
         self.run_resources = Resources(cleanup)
 
-    def resolve(self, call: str, base: str) -> Callable[..., Any]:
-        """The callable that `call` names, or a GraphXError: `missing_callable` or `cannot_start`."""
-        return self.prepare(call, base)[0]
+    def by_position(self, call: str, base: str) -> Callable[..., Json]:
+        """A router or a reducer. Like a node's function, it gets the models that its annotations ask for."""
+        function, parameters = self.prepare(call, base)
+
+        def called(*values: Json) -> Json:
+            named = parameters.arguments(dict(zip(parameters.names, values, strict=False)))
+            return plain(function(*named.values(), *values[len(named) :]))
+
+        return called
 
     def prepare(self, call: str, base: str) -> tuple[Callable[..., Any], Parameters]:
+        """The callable that `call` names, or a GraphXError: `missing_callable` or `cannot_start`."""
         if prepared := self._prepared.get((call, base)):
             return prepared
         if call.startswith(REGISTERED) and call not in self._callables:
@@ -71,7 +78,9 @@ class FunctionExecutor(Executor):
                 "resume the run from the program that built its workflow",
             )
         function = self._callables[call] if call in self._callables else load(call, base)
-        return self._prepared.setdefault((call, base), (function, Parameters(function, call)))
+        return self._prepared.setdefault(
+            (call, base), (function, Parameters(function, call.removeprefix(REGISTERED)))
+        )
 
     def open(self, job: Job, on_activity: OnActivity) -> Execution:
         assert isinstance(job.task, FunctionTask)
@@ -186,6 +195,12 @@ class _Call(Execution):
             result = function(**arguments)
             if inspect.isawaitable(result):
                 result = self._await(result)
+        except TypeError as error:
+            # With no frame below this one, the function's own code never ran.
+            never_ran = error.__traceback__ and error.__traceback__.tb_next is None
+            if never_ran and (fault := misfit(function, self._call.call.removeprefix(REGISTERED), arguments)):
+                raise _Unusable(fault) from None
+            raise
         finally:
             if marker is not None:
                 _unmark_running(self._job, marker)

@@ -56,6 +56,19 @@ class Parameters:
             raise GraphXError("cannot_start", message) from None
 
 
+def misfit(function: Callable[..., Any], call: str, arguments: dict[str, Any]) -> GraphXError | None:
+    """Why the function cannot take these arguments, if its signature says so."""
+    try:
+        inspect.signature(function).bind(**arguments)
+    except TypeError as error:
+        fix = "make `with` match its parameters, and annotate one that takes the context as `Context`"
+        return GraphXError("cannot_start", f"cannot call {call}: {error}; {fix}")
+    except ValueError:
+        # Some built-in functions have no signature.
+        pass
+    return None
+
+
 def annotations_of(function: Callable[..., Any]) -> dict[str, Any]:
     """By parameter, and under `return`. One that cannot be resolved stays as it was written."""
     try:
