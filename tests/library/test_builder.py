@@ -1,10 +1,12 @@
 import datetime
 import enum
 import functools
+import inspect
 import json
 import runpy
 import sys
 import uuid
+from datetime import timedelta
 from typing import Annotated, NotRequired, TypedDict
 
 import pytest
@@ -255,3 +257,23 @@ def test_problems_name_their_key_and_come_together():
         flow.gate("a", "true")
     with pytest.raises(graphx.InvalidWorkflow, match=r'nodes\.only\.timeuot.*did you mean "timeout"'):
         one_function(print, timeuot=5)
+
+
+def test_a_problem_points_at_the_line_that_added_its_node():
+    first = inspect.currentframe().f_lineno + 1
+    flow = graphx.Builder("faulty", max_parallel=0)
+    with flow.loop("again", 2) as again:
+        again.command("fine", "true")
+        again.command("odd", "true", timeuot=5)
+    flow.terminal("done", "success", needs=again)
+    with pytest.raises(graphx.InvalidWorkflow) as caught:
+        flow.build()
+    places = sorted((each.file, each.line) for each in caught.value.problems)
+    assert places == [(__file__, first), (__file__, first + 3)]
+
+
+def test_a_duration_may_be_a_timedelta():
+    def digest(duration):
+        return one_function(print, timeout=duration, retry={"max_attempts": 2, "max_delay": duration}).digest
+
+    assert digest(timedelta(seconds=1.5)) == digest(1.5) != digest(2.5)

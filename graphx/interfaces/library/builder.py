@@ -7,8 +7,10 @@ from typing import Any, Concatenate, Self, Unpack, overload
 
 from graphx.adapters.files.workflows import load_data
 from graphx.interfaces.library import keys as k
+from graphx.interfaces.library.origins import Origin, caller, located
 from graphx.interfaces.library.translation import Draft, Translation, refusal
 from graphx.interfaces.library.workflows import StrPath, Workflow
+from graphx.protocol.errors import InvalidWorkflow
 from graphx.protocol.values import Outcome
 
 # A step's patch: a mapping, model or dataclass with some of the state's fields, or None.
@@ -18,9 +20,12 @@ type Step[State] = Callable[Concatenate[State, ...], object]
 class Graph:
     """The nodes of a workflow or of a block. Adding one returns its id, or the body if it is a block."""
 
-    def __init__(self, id: str, nodes: dict[str, Draft]) -> None:
+    def __init__(self, id: str, parent: "Graph | None" = None) -> None:
         self.id = id
-        self._nodes = nodes
+        self._nodes: dict[str, Draft] = {}
+        # The path of keys that leads to its nodes.
+        self._place: str = f"{parent._place}{id}.nodes." if parent else "nodes."
+        self._origins: dict[str, Origin] = parent._origins if parent else {"": caller()}
 
     def __enter__(self) -> Self:
         """Only so that a block's body can be indented."""
@@ -61,13 +66,13 @@ class Graph:
         return self._add(id, "workflow", keys, uses=os.fspath(uses))
 
     def loop(self, id: str, max: int | str, **keys: Unpack[k.LoopKeys]) -> "Graph":
-        return Graph(id, self._block(id, "loop", keys, max=max))
+        return self._block(Graph(id, self), "loop", keys, max=max)
 
     def map(self, id: str, over: Sequence[Any] | str, **keys: Unpack[k.MapKeys]) -> "Graph":
-        return Graph(id, self._block(id, "map", keys, over=over))
+        return self._block(Graph(id, self), "map", keys, over=over)
 
     def worktree(self, id: str, **keys: Unpack[k.WorktreeKeys]) -> "Graph":
-        return Graph(id, self._block(id, "worktree", keys))
+        return self._block(Graph(id, self), "worktree", keys)
 
     @overload
     def machine[State](
@@ -83,18 +88,19 @@ class Graph:
         self, id: str, state: k.Fields | None = None, *, max_steps: int | str, **keys: Unpack[k.MachineKeys]
     ) -> "Machine[Any]":
         """It starts at its first node, unless `start` names another."""
-        return Machine(id, self._block(id, "machine", keys, state=state, max_steps=max_steps))
+        return self._block(Machine[Any](id, self), "machine", keys, state=state, max_steps=max_steps)
 
-    def _block(self, id: str, kind: str, keys: Mapping[str, object], **more: object) -> dict[str, Draft]:
-        body: dict[str, Draft] = {}
-        self._add(id, kind, keys, nodes=body, **more)
+    def _block[Body: Graph](self, body: Body, kind: str, keys: Mapping[str, object], **more: object) -> Body:
+        self._add(body.id, kind, keys, nodes=body._nodes, **more)
         return body
 
     def _add(self, id: str, kind: str, keys: Mapping[str, object], **more: object) -> str:
         if type(id) is not str:
             raise TypeError(f"the first argument is the id of the {kind}, not {id!r}")
         if id in self._nodes:
-            raise refusal("repeated_key", f'"{self.id}" already has a node "{id}"; give this one another id')
+            repeated = refusal("repeated_key", f'"{self.id}" already has a node "{id}"; give it another id')
+            raise located(repeated.problems, {"": caller()})
+        self._origins[self._place + id] = caller()
         self._nodes[id] = {**keys, **more, "type": kind}
         return id
 
@@ -116,15 +122,18 @@ class Builder(Graph):
     """`base` is the folder that paths are relative to. By default it is that of the calling file."""
 
     def __init__(self, name: str, *, base: StrPath | None = None, **keys: Unpack[k.WorkflowKeys]) -> None:
-        super().__init__(name, {})
+        super().__init__(name)
         if base is None:
-            caller = sys._getframe(1).f_globals.get("__file__")  # pyright: ignore[reportPrivateUsage]
-            base = os.path.dirname(os.path.realpath(caller)) if caller and os.path.isfile(caller) else "."
+            file = sys._getframe(1).f_globals.get("__file__")  # pyright: ignore[reportPrivateUsage]
+            base = os.path.dirname(os.path.realpath(file)) if file and os.path.isfile(file) else "."
         self._base = os.path.realpath(base)
         self._keys: Draft = {**keys, "version": 1, "name": name, "nodes": self._nodes}
 
     def build(self) -> Workflow:
         """Compile what has been added so far. Raises InvalidWorkflow with the problems that were found."""
         translation = Translation(self._base)
-        loaded = load_data(translation.workflow(self._keys), self._base)
+        try:
+            loaded = load_data(translation.workflow(self._keys), self._base)
+        except InvalidWorkflow as error:
+            raise located(error.problems, self._origins) from None
         return Workflow(loaded, translation.references.callables, translation.references.embedded)

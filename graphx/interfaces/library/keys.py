@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Literal, NotRequired, Protocol, TypedDict
 
 from graphx.interfaces.library.fields import Fields
 from graphx.protocol.values import SideEffect
 
-type Duration = float | str
+type Duration = float | timedelta | str
 # Wherever `str` stands beside another type, it is a template that gives that type.
 type Values = Mapping[str, Any] | str
 type Texts = Sequence[str] | str

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from functools import cache, wraps
 from typing import Any, Literal, cast, get_args, get_origin
 
@@ -9,6 +10,7 @@ from graphx.adapters.host.functions.parameters import annotations_of
 from graphx.adapters.host.functions.results import plain
 from graphx.interfaces.library.fields import fields_of, is_model
 from graphx.interfaces.library.keys import Router
+from graphx.interfaces.library.origins import NO_FILE
 from graphx.interfaces.library.references import References
 from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
 from graphx.protocol.values import Json, JsonObject
@@ -19,7 +21,7 @@ type Draft = dict[str, Any]
 
 def refusal(code: str, message: str) -> InvalidWorkflow:
     cause, _, fix = message.rpartition("; ")
-    return InvalidWorkflow([Problem("<data>", 1, 1, code, cause, fix)])
+    return InvalidWorkflow([Problem(NO_FILE, 1, 1, code, cause, fix)])
 
 
 @cache
@@ -75,6 +77,8 @@ class Translation:
                 return _id(value)
             case "next":
                 return self._next(value, place, state)
+            case "timeout" | "delay" | "maxDelay" | "time" if isinstance(value, timedelta):
+                return value.total_seconds()
             case _:
                 return _values(value)
 
