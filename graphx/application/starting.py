@@ -35,6 +35,7 @@ class Start(Record, frozen=True):
     # The workflow calls Python objects that only the calling program has.
     embedded: bool = False
     rerun_of: str | None = None
+    own_models: tuple[str, ...] | None = None
 
 
 class Started(Record, frozen=True):
@@ -57,6 +58,7 @@ def new_run(services: Services, start: Start) -> Run:
     subdirectory = "" if directory == root else os.path.relpath(directory, root)
     site = Site(Place(root, root, workflow.ignore))
     memo = RunMemo(site, subdirectory, start.base, embedded=start.embedded, rerun_of=start.rerun_of)
+    memo.own_models = start.own_models
     inputs = Secrets(workflow.secrets, services.environment).mask(inputs)
     created_at = timestamp(time.time())
     run = Run(
@@ -88,6 +90,9 @@ def start_run(
         providers_of(start.workflow) - ({"codex"} if start.dispatch == "controller" else set[str]())
     ):
         executors.get(name).check()
+    # A rerun's diffs, and so its approvals, cover the edits that it keeps.
+    if edits := [edit for each in kept if (edit := each.memo.edit) and edit.root == workspace]:
+        run.memo.site.base = min(edits, key=lambda edit: edit.at).before
     earlier: list[str] = []
 
     def is_repeat(writer: Writer) -> bool:

@@ -51,6 +51,33 @@ def test_an_injected_model_answers_and_the_run_goes_on_only_with_it(server, mode
     assert [request.prompt for request in server.requests] == ["Label a crash"]
 
 
+@pytest.mark.parametrize("as_function", [False, True])
+def test_a_run_with_callables_never_sends_its_own_models_names_to_a_provider(
+    server, models, monkeypatch, as_function
+):
+    name = "openai-chat:private"
+    flow = graphx.Builder("both")
+    flow.approval("ask")
+    flow.function("prepare", lambda: None, needs="ask", side_effect="none")
+    flow.llm("say", name, prompt="Hello", needs="prepare")
+    flow.terminal("done", "success", needs="say")
+    workflow, own = flow.build(), {name: models["fast"]}
+    given = own.get if as_function else own
+    # Where the name would go if it were left to pydantic-ai.
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    server.script = lambda asked: "Hello"
+    parked = graphx.run(workflow, models=given)
+
+    assert graphx.approve(parked, "ask", workflow=workflow).attention[0].kind == "host"
+    for lacking in (None, {"other": models["fast"]}):
+        with pytest.raises(graphx.GraphXError, match="pass models=") as caught:
+            graphx.resume(parked, workflow, models=lacking)
+        assert caught.value.code == "missing_model"
+
+    assert graphx.resume(parked, workflow, models=given).outcome == "success"
+    assert [request.body["model"] for request in server.requests] == ["scripted"]
+
+
 def test_a_providers_error_is_kept_without_the_key(product, server, models):
     server.script = lambda asked: HttpError(401, f"Incorrect API key: {KEY}")
     parked = graphx.run(classifier(), {"text": ""}, models=models)

@@ -61,6 +61,28 @@ def test_a_name_runs_in_another_directory_and_home_with_a_model_as_inputs(produc
     assert graphx.status(report, home=home) == report and not product.home.exists()
 
 
+def test_a_workflows_text_loads_as_its_file_does(product):
+    assert graphx.load(GREET).digest == graphx.load(product.workflow(GREET)).digest
+
+
+def test_arguments_that_do_not_fit_a_function_are_told_apart_from_its_own_type_error():
+    def error(call, **keys):
+        return graphx.run(one_function(call, **keys)).error
+
+    async def unannotated(context):
+        pass
+
+    def opened(context: graphx.Context):
+        context.resource(threading.Lock())
+
+    forgotten, extra = error(unannotated), error(lambda: None, with_={"size": 1})
+    assert forgotten.code == extra.code == "cannot_start"
+    assert "cannot call unannotated" in forgotten.message and "'context'" in forgotten.message
+    assert "'size'" in extra.message
+    assert error(lambda: len(1)).code == "exception"
+    assert "pass a function that opens it" in error(opened).message
+
+
 def test_bad_calls_are_refused_before_a_run_is_stored(product):
     greet = graphx.load(product.workflow(GREET))
 
@@ -75,9 +97,15 @@ def test_bad_calls_are_refused_before_a_run_is_stored(product):
     assert refusal(graphx.load, "nothing.yaml").problems[0].code == "unknown_workflow"
     assert refusal(graphx.resume, "abc").code == "unknown_run"
     assert refusal(graphx.resume, "abc", tokens=0).code == "invalid_input"
+    assert refusal(graphx.resume, "abc", tokens=10**30).code == "invalid_input"
+    assert refusal(graphx.resume, "abc", time=0).code == "invalid_duration"
     assert refusal(graphx.resolve, "abc", "say", "skip").code == "invalid_input"
     with pytest.raises(TypeError, match="on_evnet"):
         graphx.run(greet, {"who": ""}, on_evnet=print)
+    with pytest.raises(TypeError, match="pass a function"):
+        graphx.run(greet, {"who": ""}, on_event=[])
+    with pytest.raises(TypeError, match="a run's id"):
+        graphx.status(None)
     with pytest.raises(TypeError, match=r"Builder\.build"):
         graphx.run(graphx.Builder("unbuilt"))
     assert product.sql("SELECT * FROM v_runs") == []

@@ -90,6 +90,8 @@ class RunMemo(Memo):
     cleanup: Failure | None = None
     # Built from Python callables, so only that program can host it.
     embedded: bool = False
+    # The names of the models that its program supplies. Empty if a function supplies them, for any name.
+    own_models: tuple[str, ...] | None = None
     rerun_of: str | None = None
 
 

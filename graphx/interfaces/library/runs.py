@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
 
 from graphx.adapters.host.functions.results import plain
 from graphx.application import reporting
@@ -15,9 +15,9 @@ from graphx.application.services import Services
 from graphx.application.starting import Start, start_run
 from graphx.core.engine.messages import Answer, Cancel, Resolve, Resume
 from graphx.core.engine.records import Run
+from graphx.interfaces.arguments import resumption
 from graphx.interfaces.library.stays import Arrival, OnEvent, Stay
 from graphx.interfaces.library.workflows import StrPath, Workflow, load
-from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import Report
 from graphx.protocol.statuses import RUN_ENDED
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 type Values = Mapping[str, Any] | BaseModel | DataclassInstance
 
-_RESOLUTIONS = ("accept", "retry", "restore", "fail")
+_RESOLUTIONS = get_args(Resolution.__value__)
 
 
 class Options(TypedDict, total=False):
@@ -150,11 +150,16 @@ def status(run: str | Report, *, home: StrPath | None = None) -> Report:
 def _starting(given: Workflow | StrPath, inputs: Values | None, directory: StrPath, options: Options) -> Stay:
     workflow = load(given, directory=directory) if isinstance(given, str | os.PathLike) else given
     opener, loaded = _opener(workflow, options), workflow.loaded
-    embedded = workflow.embedded or (bool(options.get("models")) and "llm" in providers_of(loaded.workflow))
+    models, own_models = options.get("models"), None
+    if models and "llm" in providers_of(loaded.workflow):
+        own_models = () if callable(models) else tuple(models)
+    embedded = workflow.embedded or own_models is not None
     values, place = _object(inputs, "inputs"), os.path.abspath(directory)
     if not os.path.isdir(place):
         raise GraphXError("invalid_input", f"there is no directory {place}; create it, or pass another")
-    start = Start(loaded.workflow, values, place, loaded.base, loaded.source, embedded=embedded)
+    start = Start(
+        loaded.workflow, values, place, loaded.base, loaded.source, embedded=embedded, own_models=own_models
+    )
 
     def arrive(services: Services) -> Arrival:
         started = start_run(services, start)
@@ -166,15 +171,12 @@ def _starting(given: Workflow | StrPath, inputs: Values | None, directory: StrPa
 def _resuming(
     run: str | Report,
     workflow: Workflow | None,
-    tokens: object = None,
+    tokens: int | None = None,
     time: float | str | None = None,
     after: int | None = None,
     **options: Unpack[Options],
 ) -> Stay:
-    if tokens is not None and (type(tokens) is not int or tokens < 1):
-        raise GraphXError("invalid_input", f"tokens is {tokens!r}; pass the run's new total, a whole number")
-    decision = Resume(tokens, None if time is None else parse_duration(time))
-    return _deciding(run, workflow, decision, options, after=after)
+    return _deciding(run, workflow, resumption(tokens, time), options, after=after)
 
 
 def _deciding(
@@ -210,14 +212,26 @@ def _lack(run: Run, workflow: Workflow | None, options: Options) -> GraphXError 
     if workflow is None:
         cause = f"run {run.id} uses Python objects that only the program that started it has"
         return GraphXError("missing_callable", f'{cause}; call graphx.resume("{run.id}", workflow) there')
-    if not workflow.embedded and not options.get("models"):
-        return GraphXError("missing_model", f"run {run.id} was started with its own models; pass models= again")
+    # A name that `models` lacks would go to a real provider.
+    names, models = run.memo.own_models, options.get("models") or {}
+    if names is None or callable(models):
+        return None
+    if missing := [repr(name) for name in names if name not in models]:
+        cause = f"run {run.id} was started with its own model for {', '.join(missing)}"
+        return GraphXError("missing_model", f"{cause}; pass models= again")
+    if not names:
+        cause = f"run {run.id} was started with a function that supplies its models"
+        return GraphXError("missing_model", f"{cause}; pass models= a function again")
     return None
 
 
 def _opener(workflow: object, options: Options) -> Callable[["BlockingPortal | None"], Services]:
     if unknown := options.keys() - Options.__optional_keys__:
-        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+        fix = 'a workflow\'s inputs go in one mapping, as in graphx.run(workflow, {"name": value})'
+        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}; {fix}")
+    on_event: object = options.get("on_event")
+    if not (on_event is None or callable(on_event)):
+        raise TypeError(f"on_event is of type {type(on_event).__name__}; pass a function that takes an event")
     if not isinstance(workflow, Workflow | None):
         wrong = type(workflow).__name__
         raise TypeError(f"expected a workflow, not {wrong}; get one from graphx.load() or Builder.build()")
@@ -228,7 +242,9 @@ def _opener(workflow: object, options: Options) -> Callable[["BlockingPortal | N
     )
 
 
-def _id(run: str | Report) -> str:
+def _id(run: object) -> str:
+    if not isinstance(run, str | Report):
+        raise TypeError(f"expected a run's id or its report, not {type(run).__name__}")
     return run.run if isinstance(run, Report) else run
 
 
