@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from itertools import combinations
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,10 @@ ROOT = Path(__file__).parents[2]
 EVERY_KIND = ROOT / "tests/compiler/every_kind.yaml"
 FOUND = [*ROOT.glob("graphx/templates/**/*.yaml"), *ROOT.glob("examples/**/*.yaml"), EVERY_KIND]
 WORKFLOWS = sorted(path for path in FOUND if re.search("^nodes:", path.read_text(), re.MULTILINE))
-KEYWORDS = ["end", "graph", "class", "click", "style", "default", "o", "x", "subgraph", "flowchart", "direction", "classDef", "linkStyle", "call", "href", "v", "TD", "n1", "constructor", "interpolate", "a__b__c"]
+KEYWORDS = [
+    *("end", "graph", "class", "click", "style", "default", "o", "x", "subgraph", "flowchart", "direction"),
+    *("classDef", "linkStyle", "call", "href", "v", "TD", "n1", "constructor", "interpolate", "a__b__c"),
+]
 TRICKS = [
     *('"]', "');", "<b>b</b>", "<img src=x>", "&lt;", "#35;", "`*a*`", "**b**", "_c_", "[d](e)", "$$x^2$$"),
     *("%%{init: {}}%%", "%% c", "fa:fa-car", "direction LR", "style a:#f;", "-->|x|", "\\n", "www.a.invalid"),
@@ -48,13 +52,29 @@ def names_in(drawn):
 
 def unwrapped(labels):
     """Without spaces, since Mermaid breaks long lines where it likes."""
-    return sorted("".join(lines).replace(" ", "") for lines in labels)
+    return sorted(re.sub("[ \u200b]", "", "".join(lines)) for lines in labels)
 
 
 @pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: str(path.relative_to(ROOT)))
 def test_every_template_and_example_is_drawn_with_all_its_nodes(draw, path):
     workflow = load_workflow(str(path), str(path.parent)).workflow
     assert names_in(draw(chart_of(workflow))) >= {node.id for node in walk(workflow.graph)}
+
+
+def test_the_page_lays_out_every_template_and_example_without_overlaps(page, site):
+    def check(laid):
+        for one, other in combinations(laid["boxes"], 2):
+            sides = (("left", "width"), ("top", "height"))
+            assert any(a[at] + a[size] <= b[at] for a, b in ((one, other), (other, one)) for at, size in sides)
+        for box in laid["boxes"]:
+            assert 0 <= box["left"] <= laid["width"] - box["width"]
+            if "inner" in box:
+                check(box["inner"])
+
+    page.goto(site.url)
+    for path in WORKFLOWS:
+        picture = workflow_picture(load_workflow(str(path), str(path.parent)).workflow.graph).to_dict()
+        check(page.evaluate("async (it) => (await import('/static/js/layout.js')).arrange(it)", picture))
 
 
 def test_the_diagrams_of_the_plan_are_drawn(draw):

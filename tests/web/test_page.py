@@ -45,7 +45,10 @@ def test_a_live_run_is_followed_and_then_approved_by_keyboard(page, site, runs):
             type: approval
             needs: [build]
             prompt: Ship it?
-            output: {{copies: integer, channel: {{enum: [beta, stable]}}, loud: {{type: boolean, default: false}}}}
+            output:
+              copies: integer
+              channel: {{enum: [beta, stable]}}
+              loud: {{type: boolean, default: false}}
           {DONE % "ship"}
     """)
     ensure_host(runs.services, run)
@@ -111,7 +114,11 @@ def test_hostile_text_stays_text_and_a_rejection_needs_no_fields(page, site, run
         nodes:
           constructor:
             type: command
-            run: [sh, -c, 'printf "%s\\n\\377\\n" "$1" > "<b>.txt"; echo "$1" >&2; echo "$1"', sh, "{{ inputs.text }}"]
+            run:
+              - sh
+              - -c
+              - printf '%s\\n\\377\\n' "$0" > "<b>.txt"; echo "$0" >&2; echo "$0"
+              - "{{ inputs.text }}"
           ask:
             type: approval
             when: 'inputs.text != "<i>x</i>"'

@@ -38,6 +38,8 @@ _COLOURS = {
 }
 # Inside quotes Mermaid still reads HTML, Markdown, icons, maths, directives, and `direction` before a space.
 _SPECIAL = re.compile(r"[^\w .,()/=+'?!·…-]|(?<![^\W_])_|_(?![^\W_])|(?<=direction) |(?<=www)\.", re.IGNORECASE)
+# Mermaid 11 looks for these pairs after it has decoded entities, so a zero-width space has to part them.
+_PAIRS = re.compile(r"(?<=\$)(?=\$)|(?<=ﬂ)(?=°)|(?<=¶)(?=ß)")
 _ENTITIES = {'"': "quot", "<": "lt", ">": "gt", "&": "amp"}
 
 
@@ -128,4 +130,4 @@ def _label(*lines: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    return _SPECIAL.sub(lambda found: f"#{_ENTITIES.get(found[0], ord(found[0]))};", text)
+    return _SPECIAL.sub(lambda found: f"#{_ENTITIES.get(found[0], ord(found[0]))};", _PAIRS.sub("\u200b", text))

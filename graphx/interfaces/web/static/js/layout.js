@@ -2,7 +2,7 @@
 
 import { Graph, layout } from "../vendor/dagre.esm.js";
 
-const [LINE, HEAD, SCOPES, PADDING, DOT] = [17, 48, 30, 16, 14];
+const [LINE, HEAD, SCOPES, PADDING, DOT, LOOP] = [17, 48, 30, 16, 14, 16];
 const [NARROWEST, WIDEST, LONGEST_LABEL] = [156, 250, 36];
 const pen = document.createElement("canvas").getContext("2d");
 
@@ -31,8 +31,18 @@ export function arrange(picture) {
     Object.assign(each, { left: x - each.width / 2, top: y - each.height / 2 });
   }
   const links = picture.links.map((link) => ({ link, ...graph.edge(key(link.source), key(link.target)) }));
-  const right = Math.max(graph.graph().width, ...links.flatMap(({ points }) => points.map(({ x }) => x)));
+  for (const each of links) {
+    if (each.link.source === each.link.target) Object.assign(each, loop(graph.node(key(each.link.source)), each.width ?? 0));
+  }
+  const right = Math.max(graph.graph().width, ...links.map(({ x, width }) => (width ? x + width / 2 : 0)));
   return { width: right, height: graph.graph().height, boxes, links };
+}
+
+/** dagre leaves room beside a node for a route to itself, but its points for that route are of no use. */
+function loop({ x, y, width }, labelWidth) {
+  const edge = x + width / 2;
+  const points = [[0, -10], [LOOP, -10], [LOOP, 10], [0, 10]].map(([right, down]) => ({ x: edge + right, y: y + down }));
+  return { points, x: edge + LOOP + labelWidth / 2, y };
 }
 
 // A dotted line says "reads" well enough, and there are many.
@@ -46,7 +56,8 @@ function sizeOf(box) {
   const head = HEAD + LINE * captions.length;
   if (!box.body) return { width, height: head };
   const inner = arrange(box.body);
-  const top = head + (["loop", "map", "machine"].includes(box.kind) ? SCOPES : 0) + 2;
-  const outer = Math.max(width, inner.width + 2 * PADDING, top > head + 2 ? 280 : 0);
+  // Room for the chips of rounds, steps or items, and for a map's bar.
+  const top = head + ({ loop: SCOPES, machine: SCOPES, map: SCOPES + 8 }[box.kind] ?? 2);
+  const outer = Math.max(width, inner.width + 2 * PADDING, { loop: 300, machine: 320, map: 380 }[box.kind] ?? 0);
   return { width: outer, height: top + inner.height + PADDING, inner: { ...inner, left: (outer - inner.width) / 2, top } };
 }

@@ -10,7 +10,7 @@ import { NodesView } from "./nodes.js";
 import { go, place } from "./place.js";
 import { Summary } from "./summary.js";
 import { TimelineView } from "./timeline.js";
-import { fault, tabs } from "./widgets.js";
+import { empty, fault, tabs } from "./widgets.js";
 
 const VIEWS = { graph: GraphView, timeline: TimelineView, nodes: NodesView, changes: ChangesView };
 const VIEW_NAMES = { graph: "Graph", timeline: "Timeline", nodes: "Nodes", changes: "Changes" };
@@ -34,7 +34,7 @@ export class RunPage {
     this.needs = new Needs(run, decided);
     this.inspector = new Inspector(run);
     this.columns = h("div.columns", { hidden: true },
-      h("div.side", {}, this.needs.element, this.inspector.element),
+      h("div.side", {}, this.needs.element, this.inspector.element, empty("Pick a node to see its prompt, result, log and diff.")),
       h("section.card.views", { "aria-label": "The run" }, this.#tabs, this.#panel),
     );
     this.element = h("div.run", {}, this.#fault, this.summary.element, this.columns);

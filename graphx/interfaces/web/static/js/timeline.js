@@ -29,7 +29,10 @@ export class TimelineView {
   tick() {
     if (!this.page) return;
     const [page, { selected, overview }, turnTo] = this.page;
-    const endOf = (attempt) => (attempt.endedAt ? Date.parse(attempt.endedAt) : Math.ceil(Date.now() / 2000) * 2000);
+    // Nobody knows when an ambiguous attempt ended, and the wait for a person must not squeeze the other bars.
+    const isTimed = (attempt) => attempt.status !== "ambiguous";
+    const now = Math.ceil(Date.now() / 2000) * 2000;
+    const endOf = (attempt) => (attempt.endedAt || !isTimed(attempt) ? Date.parse(attempt.endedAt ?? attempt.startedAt) : now);
     const first = Math.min(...page.rows.map((attempt) => Date.parse(attempt.startedAt)));
     const span = Math.max(1, ...page.rows.map((attempt) => endOf(attempt) - first));
     const share = (time) => `${(100 * time) / span}%`;
@@ -42,7 +45,7 @@ export class TimelineView {
       return h("a.row", { ...link, title: `${path}, attempt ${number}: ${error?.message ?? stateName(state)}` },
         h("span.name", {}, icon(state), h("span", {}, path), number > 1 && h("small", {}, `#${number}`)),
         h("span.track", {}, h("i", { "data-state": state, style })),
-        h("span.number", {}, clock(startedAt, endedAt)),
+        h("span.number", {}, isTimed(attempt) && clock(startedAt, endedAt)),
         h("span.number", {}, usage.totalTokens > 0 && amount(usage.totalTokens)),
       );
     };
