@@ -15,7 +15,7 @@ from graphx.core.engine.jobs import source_of
 from graphx.core.engine.lifecycle import end, fail, settled_by, skip, succeed
 from graphx.core.engine.machines import advance_machine
 from graphx.core.engine.messages import Measure
-from graphx.core.engine.params import params_of, truth
+from graphx.core.engine.params import params_of, protected, truth
 from graphx.core.engine.records import Instance, Need
 from graphx.core.engine.state import RunState
 from graphx.core.engine.waits import reason_to_skip, runs_always
@@ -84,6 +84,9 @@ def _begin(state: RunState, instance: Instance) -> None:
     if verdict := reason_to_skip(instance):
         return skip(state, instance, verdict.reason, switched_off=verdict.switched_off)
     params, kind = params_of(instance), instance.kind
+    if "protect" in params:
+        # A malformed glob fails the node now, not once its work is done.
+        protected(instance, ())
     if kind == "gate":
         succeed(state, instance, {}, truth(params["condition"], "condition"))
     elif kind in _BLOCKS and kind != "worktree":
@@ -155,7 +158,7 @@ def _evidence_holds(state: RunState, instance: Instance) -> bool:
             return False
     approvals = evidence.approvals_for(instance)
     for approval, root in approvals:
-        if approval.memo.withdrawn:
+        if approval.memo.withdrawn and not approval.need:
             evidence.fail_stale(state, instance, approval.path, "it was rejected when asked again")
             return False
         if (approval.memo.about or {}).get(root) != seen[root].tree:

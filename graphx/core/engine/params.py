@@ -1,5 +1,8 @@
 """A node's evaluated keys. The compiler has checked their types; ranges can only be checked here."""
 
+import re
+from collections.abc import Iterable
+
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import Scope
 from graphx.core.expressions.evaluate import as_text, evaluate
@@ -40,6 +43,19 @@ def whole_number(value: Json, key: str, least: int, most: int | None = None) -> 
 def timeout_of(instance: Instance) -> float:
     given = params_of(instance).get("timeout")
     return DEFAULT_TIMEOUT if given is None else parse_duration(given)
+
+
+def protected(instance: Instance, paths: Iterable[str]) -> list[str]:
+    """Those of the paths that the node's `protect` covers."""
+    globs = params_of(instance).get("protect")
+    if not globs:
+        return []
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return list(filter(GitIgnoreSpec.from_lines(texts(globs)).match_file, paths))
+    except (ValueError, re.error):
+        raise _wrong("protect", globs, "globs as in .gitignore") from None
 
 
 def texts(values: Json) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from graphx.core.engine.jobs import check_of
 from graphx.core.engine.messages import Ended
-from graphx.core.engine.params import params_of, texts, timeout_of
+from graphx.core.engine.params import params_of, protected, timeout_of
 from graphx.core.engine.records import Attempt, Instance
 from graphx.core.fields import check_fields, read_answer
 from graphx.core.ir import Field
@@ -34,12 +34,8 @@ def trespass(instance: Instance, attempt: Attempt, ended: Ended) -> Failure | No
         changes += [f"HEAD (from {before.head} to {after.head})"] if before.head != after.head else []
         fix = "list such files in `workspace.ignore` or .gitignore, or do this in a node that may change them"
         return Failure("undeclared_mutation", f"it is read-only, but {' and '.join(changes)} changed; {fix}")
-    if patterns := texts(params_of(instance).get("protect", [])):
-        from pathspec import GitIgnoreSpec
-
-        protected = GitIgnoreSpec.from_lines(patterns)
-        if touched := [path for path in ended.changed if protected.match_file(path)]:
-            return Failure("protected_path", f"it changed {describe_paths(touched)}, which `protect` forbids")
+    if touched := protected(instance, ended.changed):
+        return Failure("protected_path", f"it changed {describe_paths(touched)}, which `protect` forbids")
     return None
 
 
