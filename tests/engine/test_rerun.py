@@ -3,7 +3,9 @@
 import pytest
 
 from graphx.adapters.files.workflows import load_workflow
+from graphx.application import following
 from graphx.application.rerunning import Rerun, plan_rerun, start_rerun
+from graphx.core.engine.messages import Answer, Cancel
 from graphx.protocol.errors import GraphXError
 from tests.support.repository import git, write_files
 
@@ -117,3 +119,54 @@ def test_merged_worktrees_are_kept_and_failed_ones_start_afresh(local):
     report, ran = rerun(local, run)
     assert (report["outcome"], ran) == ("success", ["b", "b"])
     assert (local.repository / "a").read_text() == (local.repository / "b").read_text() == "x\nx\n"
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "{type: loop, max: 2, nodes: {tests: {type: verifier, run: '[ ! -e bad ]'}}}",
+        "{type: map, over: [1], nodes: {tests: {type: verifier, run: '[ ! -e bad ]'}}}",
+        "{type: machine, start: t, maxSteps: 2, nodes: {t: {type: verifier, run: '[ ! -e bad ]', next: end}}}",
+    ],
+    ids=["loop", "map", "machine"],
+)
+def test_a_kept_block_gains_no_nodes_and_its_evidence_expires(local, block):
+    first = local.run(f"nodes:\n  block: {block}\n  done: {{type: terminal, outcome: success, needs: [block]}}")
+    write_files(local.repository, {"bad": ""})
+    report = follow(local, first["run"])
+    assert report["nodes"].keys() == first["nodes"].keys()
+    assert (report["outcome"], report["error"]["code"]) == (None, "stale_evidence")
+
+
+def follow(local, run):
+    """As the command line does, with the state that made the run."""
+    started = start_rerun(local.services, Rerun(run))
+    following.follow(local.services, started.run, committer=started.committer)
+    return local.report(started.run)
+
+
+APPROVED = """
+nodes:
+  edit: {type: command, run: 'echo new > new.txt'}
+  ok: {type: approval, needs: [edit], prompt: Ship?}
+  ship: {type: command, sideEffect: external, needs: [ok], run: 'echo ship >> $OUTSIDE/ledger'}
+  done: {type: terminal, outcome: success, needs: [ship]}
+"""
+
+
+@pytest.mark.parametrize("decision", [Cancel(), Answer("ok", False)], ids=["unanswered", "rejected"])
+def test_an_approval_that_was_asked_again_and_not_given_is_not_kept(local, decision):
+    run = local.run(APPROVED)["run"]
+    write_files(local.repository, {"unseen.txt": "x"})
+    assert local.decide(run, Answer("ok", True))["status"] == "waiting"
+    local.decide(run, decision)
+    report, ran = rerun(local, run)
+    assert (report["status"], ran) == ("waiting", [])
+    assert local.decide(report["run"], Answer("ok", True))["outcome"] == "success"
+
+
+def test_an_approval_shows_the_edits_that_were_kept(local):
+    run = local.decide(local.run(APPROVED)["run"], Answer("ok", False))["run"]
+    again = rerun(local, run)[0]["run"]
+    assert "+new" in local.diff(again, "ok")
+    assert "+new" in local.diff(again, "edit")

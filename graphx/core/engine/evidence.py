@@ -50,6 +50,13 @@ def verifiers_for(state: RunState, instance: Instance) -> list[Reliance]:
     """A merge relies on its worktree's verifiers. Once merged, they must hold in the target."""
     if not state.has_evidence:
         return []
+    # All that is upstream has ended, so one walk serves however many verifiers must run again.
+    if instance not in state.reliances:
+        state.reliances[instance] = _find_verifiers(state, instance)
+    return state.reliances[instance]
+
+
+def _find_verifiers(state: RunState, instance: Instance) -> list[Reliance]:
     upstream, own = _upstream(instance), instance.scope.site.place.root
     merged_into = _merged_into(upstream)
     source = source_of(instance).place.root if instance.kind == "merge" else None
@@ -88,27 +95,39 @@ def subjects_of(approval: Instance) -> list[str]:
 
 def record_pass(state: RunState, consumer: Instance, verifier: Instance, root: str, tree: str) -> None:
     """One verdict serves every verifier that runs the same command there, such as a map's."""
+    check = check_of(verifier)
     for other, place in verifiers_for(state, consumer):
-        if place == root and tree not in other.memo.holds and check_of(other) == check_of(verifier):
+        if place == root and tree not in other.memo.holds and check_of(other) == check:
             other.memo.holds += (tree,)
             state.touch(other)
 
 
 def ask_again(state: RunState, approval: Instance, root: str, tree: str) -> None:
-    approval.memo.about, approval.memo.asked_again = {**(approval.memo.about or {}), root: tree}, True
-    message = f"The files changed after this was approved. {approval.memo.prompt}"
+    memo = approval.memo
+    # It is about the new tree from now on, so it counts for nothing until it is given again.
+    memo.about, memo.asked_again, memo.withdrawn = {**(memo.about or {}), root: tree}, True, True
+    message = f"The files changed after this was approved. {memo.prompt}"
     state.set_need(approval, Need("approval", message))
     state.touch(approval)
     state.emit("node.waiting", approval.path, None, message)
 
 
 def carry_approvals(state: RunState, merge: Instance, before: str, after: str) -> None:
-    """Whoever approved a merge approved the tree that it makes."""
-    target = merge.scope.site.place.root
-    for approval, _ in approvals_for(merge):
-        if approval.memo.about and approval.memo.about.get(target) == before:
-            approval.memo.about[target] = after
-            state.touch(approval)
+    """Whoever approved a merge, or its worktree from within, approved the tree that it makes."""
+    if not state.has_evidence:
+        return
+    source, target = source_of(merge), merge.scope.site.place.root
+    named = {approval for approval, _ in approvals_for(merge)}
+    within = f"{state.worktrees[source.place.root].path}/"
+    for each in _upstream(merge):
+        about = each.memo.about
+        if about and (
+            about.get(source.place.root) == source.merged
+            if each.path.startswith(within)
+            else each in named and about.get(target) == before
+        ):
+            about[target] = after
+            state.touch(each)
 
 
 def fail_stale(state: RunState, consumer: Instance, check: str, what: str) -> None:

@@ -55,6 +55,8 @@ def plan(old: Stored, new: Stored, hosting: Hosting, start_from: Collection[str]
             reasons[instance.path] = "it has no result"
         elif not _counted(before, results):
             reasons[instance.path] = "it did not pass"
+        elif result.memo.withdrawn:
+            reasons[instance.path] = "it was asked again and not approved"
         elif difference := _difference(before, instance):
             reasons[instance.path] = difference
         elif instance.scope.site.place == new.run.memo.site.place and not workspace.has_edit(result):
@@ -72,7 +74,8 @@ def plan(old: Stored, new: Stored, hosting: Hosting, start_from: Collection[str]
         reasons.clear()
 
     ended = [each for each in state.instances.values() if each.ended]
-    instances = [each for each in ended if each.kind != "terminal" or each.scope.block.path]
+    # Copies have only the stored fields. The new run builds its own scopes, as it does after a reload.
+    instances = [replace(each) for each in ended if each.kind != "terminal" or each.scope.block.path]
     ran = [each.path for each in old.instances if _did_work(each)]
     paths = {each.path for each in instances}
     redone = {path: "it depends on a node that runs again" for path in ran if path not in paths}

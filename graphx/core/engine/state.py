@@ -103,6 +103,8 @@ class RunState:
         self.unbounded = False
         self.executing: set[Instance] = set()
         self.leased: set[str] = set()
+        # The verifiers that unfinished nodes rely on, each with the workspace in which it must hold.
+        self.reliances: dict[Instance, list[tuple[Instance, str]]] = {}
         # Attempts whose read lease another run took while this one had no host.
         self.forfeited: list[Attempt] = []
         self.needy = {instance for instance in stored.instances if instance.need}
@@ -151,6 +153,8 @@ class RunState:
         if status != "running":
             self.executing.discard(instance)
             instance.seen = None
+            if self.reliances:
+                self.reliances.pop(instance, None)
         elif instance.started_at is None:
             instance.started_at = self.stamp
         self.alarms.pop(instance.path, None)
