@@ -8,6 +8,7 @@ from graphx.core.engine.records import Attempt, Instance
 from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Failure, Record
+from graphx.protocol.workspace import Revision
 
 _HOPELESS = ("workspace_missing", "head_moved", "merge_conflict")
 # A second attempt would start from the forbidden change, and so get away with it.
@@ -17,14 +18,16 @@ _LONGEST_DELAY = 86400.0
 
 class Retry(Record, frozen=True):
     delay: float
-    restore: bool
+    restore: Revision | None
 
 
 def retry_after(instance: Instance, attempt: Attempt, failure: Failure) -> Retry | None:
     policy = params_of(instance).get("retry")
     if not policy or instance.memo.spent >= whole_number(policy.get("maxAttempts", 1), "retry.maxAttempts", 1):
         return None
-    restore = bool(policy.get("restore")) and attempt.side_effect != "none" and attempt.before is not None
+    # A restore that failed is still owed.
+    snapshot = instance.memo.restore or attempt.before
+    restore = snapshot if policy.get("restore") and attempt.side_effect != "none" else None
     if "on" in policy:
         if failure.code not in texts(policy["on"]):
             return None

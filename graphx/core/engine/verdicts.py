@@ -8,10 +8,11 @@ from graphx.core.engine.records import Attempt, Edit, Instance, Need, Site
 from graphx.core.engine.results import Result, result_of, trespass, with_cleanup
 from graphx.core.engine.retries import retry_after
 from graphx.core.engine.state import RunState, timestamp
+from graphx.protocol import limits
 from graphx.protocol.execution import Answered, Ending, Limited, Lost, NeverStarted, Stopped
 from graphx.protocol.statuses import AttemptStatus, AttentionKind
 from graphx.protocol.tasks import CheckoutTask
-from graphx.protocol.values import NO_USAGE, Failure
+from graphx.protocol.values import NO_USAGE, Failure, JsonObject
 from graphx.protocol.workspace import Revision
 
 REPAIRS = 2
@@ -180,6 +181,8 @@ def outdated(state: RunState, attempt: Attempt, before: Revision | None) -> bool
     owner = state.instances[attempt.owner]
     if before is None or not evidence.relies_on_evidence(owner):
         return False
+    if not evidence.verifiers_for(state, owner) and not evidence.approvals_for(owner):
+        return False
     return owner.seen is None or owner.seen[attempt.workspace].tree != before.tree
 
 
@@ -196,7 +199,7 @@ def _wait_for_limit(state: RunState, attempt: Attempt, limited: Limited) -> None
     first, longest = _LIMIT_WAITS
     wake_at = state.now + min(first * 2.0 ** min(memo.limits, 9), longest)
     if limited.reset_at is not None and limited.reset_at > memo.issued_at:
-        wake_at = max(limited.reset_at, state.now + 1)
+        wake_at = min(max(limited.reset_at, state.now + 1), state.now + limits.DURATION_SECONDS)
     memo.wake_at, memo.time_left = wake_at, max(memo.deadline - state.now, 1.0)
     memo.limits += 1
     if not memo.repairs:
@@ -224,9 +227,7 @@ def _accept(state: RunState, instance: Instance, owner: Instance, attempt: Attem
     if owner is not instance:
         assert before
         if not result.passed:
-            return evidence.fail_stale(
-                state, owner, instance.path, f"it no longer does:\n{result.value['log'][-500:]}"
-            )
+            return evidence.fail_stale(state, owner, instance.path, _no_longer_passes(result.value))
         evidence.record_pass(state, owner, instance, attempt.workspace, before.tree)
         owner.seen = None
         state.agenda.append(owner)
@@ -251,6 +252,12 @@ def _accept(state: RunState, instance: Instance, owner: Instance, attempt: Attem
     return succeed(state, instance, result.value, result.passed)
 
 
+def _no_longer_passes(verdict: JsonObject) -> str:
+    how = "timed out" if verdict["timedOut"] else f"exit code {verdict['exitCode']}"
+    log = verdict["log"][-500:].strip()
+    return f"it no longer does ({how})" + (f":\n{log}" if log else "")
+
+
 def reject(state: RunState, attempt: Attempt, result: Result) -> None:
     """A failed attempt: try again, or fail the node. Where a verdict is owed, block instead of failing."""
     failure = result.failure
@@ -272,7 +279,7 @@ def reject(state: RunState, attempt: Attempt, result: Result) -> None:
     if retry := retry_after(instance, attempt, failure):
         instance.error, instance.memo.wake_at = failure, state.now + retry.delay
         # Between a failure and its restore, nobody else may change the tree.
-        instance.memo.restore = attempt.before if retry.restore else None
+        instance.memo.restore = retry.restore
         if not retry.restore:
             state.release(instance)
         state.move(
