@@ -73,7 +73,7 @@ def _reopen(state: RunState, block: Instance) -> None:
         scope = open_scope(state, block, step)
         if step:
             instance = scope.instances[step]
-            if instance.memo.route:
+            if instance.ended:
                 children_of(block).latest[step] = instance
             step = instance.memo.route
 

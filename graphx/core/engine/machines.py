@@ -141,5 +141,5 @@ def _call(state: RunState, reference: str, *arguments: Json) -> Json:
     function = state.hosting.function(reference)
     try:
         return msgspec.json.decode(msgspec.json.encode(function(*deepcopy(arguments))))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise GraphXError("exception", f"{reference} raised {type(error).__name__}: {error}") from error

@@ -64,7 +64,8 @@ class Scope:
             return None
         first = min(filter(is_fatal, self.instances.values()), key=lambda each: each.ended_at or "")
         assert first.error
-        if first.error.message.startswith(first.path):
+        # A block's error may already name the place in it.
+        if first.node.body and first.error.message.startswith(tuple(first.path + mark for mark in "/[ ")):
             return first.error
         return Failure(first.error.code, f"{first.path}: {first.error.message}")
 

@@ -31,7 +31,7 @@ NODE: dict[NodeStatus, tuple[NodeStatus, ...]] = {
 ATTEMPT: dict[AttemptStatus, tuple[AttemptStatus, ...]] = {
     "reserved": ("offered", "active", "failed", "lost", "cancelled"),
     # A ticket that no task has bound yet.
-    "offered": ("active", "lost", "cancelled"),
+    "offered": ("active", "failed", "lost", "cancelled"),
     # Back to reserved when recovery proves that it never started.
     "active": ("reserved", "limited", "ambiguous", "succeeded", "failed", "lost", "cancelled"),
     # Waiting for a rate or usage limit to reset.
