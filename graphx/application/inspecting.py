@@ -12,6 +12,7 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import AttemptReport, NodeReport
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.values import Record
+from graphx.protocol.workspace import describe_paths
 
 # A workspace and two of its trees. None is the tree as it is now.
 type _Change = tuple[str, str, str | None]
@@ -82,9 +83,10 @@ def log(
         return LogPage("", 0, 0, not instance.ended)
     attempt = found[-1]
     live = attempt.ended_at is None and attempt.status != "ambiguous"
-    if live and secrets.missing:
+    # A log is masked when its attempt ends, but a cancelled run may have had a host without the secrets.
+    if secrets.missing and (live or run.memo.cancelling):
         names = ", ".join(secrets.missing)
-        raise GraphXError("secrets", f"this log is masked when its attempt ends; to read it now, set {names}")
+        raise GraphXError("secrets", f"this log may not have been masked yet; to read it, set {names}")
     # Reading a little further shows whether the page would end inside a secret.
     margin = max((len(value.encode()) for value in secrets.values), default=0)
     files = f"{services.hosts.files(run.id)}/{attempt.serial}"
@@ -116,7 +118,14 @@ def diff(services: Services, reference: str, path: str | None = None) -> str:
     parts: list[str] = []
     for root, old, new in changes:
         place = place_of(run, root)
-        text = services.workspaces.diff(place, old, new or services.workspaces.measure(place).tree)
+        new = new or services.workspaces.measure(place).tree
+        if not secrets.missing:
+            text = services.workspaces.diff(place, old, new)
+        elif paths := services.workspaces.changed(place, old, new):
+            names = ", ".join(secrets.missing)
+            text = f"# {describe_paths(paths)} changed. To see how, set {names}, so that it can be masked.\n"
+        else:
+            text = ""
         parts.append(f"# in {root}\n{text}" if text and len(changes) > 1 else text)
     return secrets.text("".join(parts))
 
@@ -134,6 +143,8 @@ def _changes_of(reader: Reader, run: Run, instance: Instance) -> list[_Change]:
             for each in sites
             if each.place.root in about and each.base
         ]
+    if instance.memo.kept_from and (edit := instance.memo.edit):
+        return [(edit.root, edit.before, edit.after)]
     inside = (f"{instance.path}[", f"{instance.path}/")
     by_root: dict[str, list[Attempt]] = {}
     for attempt in reader.attempts(run.id, instance.path if instance.attempts else None):

@@ -12,6 +12,8 @@ from graphx.protocol.values import Json
 
 MASK = "***"
 _SHORTEST_FRAGMENT = 4
+# Fields of records that GraphX goes by, and that a short secret must not garble.
+_NAMES = ("code", "path", "action", "ticket", "thread_id")
 
 
 class Secrets:
@@ -48,12 +50,8 @@ class Secrets:
         if isinstance(value, list):
             return [self.mask(item) for item in data]
         if isinstance(value, Struct):
-            masks = {"log": self.tail, "code": _same, "path": _same, "ticket": _same, "thread_id": _same}
+            keys = [key for key in data.__struct_fields__ if key not in _NAMES]
             return replace(
-                value, **{key: masks.get(key, self.mask)(getattr(value, key)) for key in data.__struct_fields__}
+                value, **{key: (self.tail if key == "log" else self.mask)(getattr(value, key)) for key in keys}
             )
         return value
-
-
-def _same(value: Json) -> Json:
-    return value
