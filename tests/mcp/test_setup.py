@@ -1,5 +1,8 @@
 """`graphx setup` changes its own entry in Codex's config.toml, and nothing else."""
 
+import json
+import subprocess
+import sys
 import tomllib
 
 import pytest
@@ -49,7 +52,8 @@ def test_the_command_installs_into_an_empty_home_and_a_second_time_changes_nothi
     config = product.outside / ".codex" / "config.toml"
     written = config.stat()
 
-    second = product.json("setup")
+    as_a_module = [sys.executable, "-m", "graphx", "setup", "--json"]
+    second = json.loads(subprocess.check_output(as_a_module, cwd=product.repository, env=product.environment))
 
     entry = server(config)
     assert (entry["command"], entry["args"], entry["required"]) == (PROGRAM, ["mcp"], True)

@@ -1,11 +1,14 @@
 import os
+import shutil
 import sys
+import sysconfig
 
 import click
 
 from graphx.adapters.files import codex_setup
 from graphx.adapters.files.settings import home_folder
 from graphx.interfaces.cli import options, output
+from graphx.protocol.errors import GraphXError
 
 
 @click.command("setup", epilog=options.examples("graphx setup", "graphx setup --env DEPLOY_TOKEN"))
@@ -23,7 +26,7 @@ def command(names: tuple[str, ...], as_json: bool) -> None:
     This adds [mcp_servers.graphx] to Codex's config.toml, with the store that this command line uses, and
     leaves the rest of that file as it is. Run it again after you upgrade or move GraphX.
     """
-    installed = codex_setup.install(os.path.abspath(sys.argv[0]), home_folder(), names)
+    installed = codex_setup.install(_program(), home_folder(), names)
     if as_json:
         return output.print_json(installed)
     output.say(f"MCP server  {installed.config} ({'updated' if installed.config_changed else 'unchanged'})")
@@ -32,3 +35,11 @@ def command(names: tuple[str, ...], as_json: bool) -> None:
     if installed.config_changed or installed.skill_changed:
         output.say("\nRestart Codex, then ask it: $graphx what can you run here?")
     return None
+
+
+def _program() -> str:
+    """Under `python -m graphx`, the first argument is no program that Codex could start."""
+    program = shutil.which(sys.argv[0]) or shutil.which("graphx", path=sysconfig.get_path("scripts"))
+    if program is None:
+        raise GraphXError("usage", "this Python has no `graphx` program; run `graphx setup` by that name")
+    return os.path.abspath(program)
