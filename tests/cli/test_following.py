@@ -18,7 +18,7 @@ def imported(result):
     return {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
 
 
-def test_json_is_one_document_whatever_a_function_prints(product):
+def test_json_is_one_document_whatever_a_function_prints(product, graphx):
     (product.outside / "noisy.py").write_text(
         "import os\n"
         "def work(n):\n"
@@ -40,7 +40,7 @@ def test_json_is_one_document_whatever_a_function_prints(product):
         "run", "workflow.yaml", "-i", "n=21", "-C", product.repository, "--json", cwd=product.outside
     )
     assert json.loads(result.stdout)["output"] == {"twice": 42, "cwd": str(product.repository)}
-    assert "succeeded" in product.cli("status").stdout
+    assert "succeeded" in graphx("status").out
     assert "from a child" in result.stderr
     assert "work  started" in result.stderr and "work  done" in result.stderr
 
@@ -119,26 +119,26 @@ def test_ctrl_c_cancels_and_stops_the_work(product):
     assert "Cancelling" in stderr and not product.attempt_processes()
 
 
-def test_sigterm_loses_nothing(product):
+def test_sigterm_loses_nothing(product, graphx):
     process = product.spawn("run", product.workflow(HELD))
     run = wait_for_start(product)
     process.terminate()
     assert f"graphx resume {run}" in process.communicate(timeout=60)[1]
     assert process.returncode == -signal.SIGTERM
     release(product)
-    assert product.json("resume", run[:5])["outcome"] == "success"
+    assert graphx("resume", run[:5], "--json")["outcome"] == "success"
     assert starts(product) == 1
 
 
-def test_cancel_returns_only_when_the_work_has_stopped(product):
-    run, pid = product.detach(HELD)
+def test_cancel_returns_only_when_the_work_has_stopped(product, graphx):
+    started = graphx("run", product.workflow(HELD), "--detach", "--json")
     wait_for_start(product)
-    assert pid
-    assert product.json("cancel", run)["status"] == "cancelled"
+    assert started["hostPid"]
+    assert graphx("cancel", started["run"], "--json")["status"] == "cancelled"
     assert not product.attempt_processes()
 
 
-def test_resume_raises_a_spent_budget(product, local):
+def test_resume_raises_a_spent_budget(local, graphx):
     blocked = local.run("""
         budget: {time: 1ms}
         nodes:
@@ -147,7 +147,7 @@ def test_resume_raises_a_spent_budget(product, local):
           done: {type: terminal, outcome: success, needs: [b]}
     """)
     assert blocked["attention"][0]["kind"] == "budget"
-    assert product.json("resume", blocked["run"], "--time", "10m")["outcome"] == "success"
+    assert graphx("resume", blocked["run"], "--time", "10m", "--json")["outcome"] == "success"
 
 
 def test_output_that_cannot_be_written_is_an_error(product):

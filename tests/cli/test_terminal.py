@@ -4,6 +4,7 @@ import re
 import signal
 
 from tests.cli.workflows import APPROVAL, HELD, ambiguous_run, release, starts, wait_for_start
+from tests.support.hosting import host_on_a_thread
 
 COLOUR = re.compile(r"\x1b\[(?:[0-9]+;)*3[0-7]m")
 
@@ -45,14 +46,15 @@ def test_an_ambiguous_node_is_resolved_in_place(product, local, terminal):
 
 def test_watching_another_host_shows_its_log_and_leaves_it_going(product, local, terminal):
     run = local.start(HELD)
-    local.services.hosts.launch(run, str(local.repository))
+    host = host_on_a_thread(local, run)
     screen = terminal("resume", run)
     screen.expect("working hard")
     screen.answer("the run goes on.", "\x03")
     assert screen.exit_code() == 130
     assert screen.raw.rindex("\x1b[?25h") > screen.raw.rindex("\x1b[?25l"), "the cursor is still hidden"
     release(product)
-    product.wait_for_run(run, "succeeded")
+    host.join()
+    assert local.report(run)["status"] == "succeeded"
 
 
 def test_a_hang_up_loses_nothing(product, local, terminal):

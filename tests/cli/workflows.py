@@ -1,5 +1,6 @@
 """Workflows and situations that several tests share."""
 
+from tests.support.hosting import host_on_a_thread
 from tests.support.product import kill
 from tests.support.waiting import wait_for
 
@@ -38,8 +39,9 @@ def starts(product):
 
 def ambiguous_run(local):
     run = local.start(HELD)
-    local.services.hosts.launch(run, str(local.repository))
+    host = host_on_a_thread(local, run)
     wait_for_start(local.product)
     kill(*local.product.processes())
-    assert local.follow(run)["status"] == "ambiguous"
+    host.join()
+    assert local.report(run)["status"] == "ambiguous"
     return run

@@ -1,7 +1,10 @@
+import json
 import os
 from unittest import mock
 
 import pytest
+
+from graphx.interfaces.cli.main import execute
 
 
 @pytest.fixture(autouse=True)
@@ -10,3 +13,14 @@ def as_a_program(product, monkeypatch):
     monkeypatch.chdir(product.repository)
     with mock.patch.dict(os.environ, product.environment, clear=True):
         yield
+
+
+@pytest.fixture
+def command_line(capfd):
+    """The document of a command that does not follow a run. It shares only the store with the program."""
+
+    def call(*arguments):
+        assert execute([*arguments, "--json"]) == 0
+        return json.loads(capfd.readouterr().out)
+
+    return call

@@ -38,13 +38,13 @@ def test_importing_graphx_imports_none_of_it_and_every_name_resolves():
     assert not hasattr(graphx, "rnu")
 
 
-def test_a_file_runs_and_reports_as_the_command_line_does(product):
+def test_a_file_runs_and_reports_as_the_command_line_does(product, command_line):
     events = []
     report = graphx.run(graphx.load(product.workflow(GREET)), {"who": "you"}, on_event=events.append)
 
     assert (report.outcome, report.output) == ("success", {"said": "hello you"})
     assert report.nodes["say"].value == {"stdout": "hello you"}
-    assert report.to_dict() == product.json("status", report.run)
+    assert report.to_dict() == command_line("status", report.run)
     assert graphx.status(report.run[:8]) == report
     assert is_whole(events) and events[0].kind == "run.created"
 
@@ -143,7 +143,7 @@ def test_a_run_that_parks_has_its_one_final_event_in_the_call_that_ends_it():
     assert list(replays.values()) == [events[-1:], events, []]
 
 
-def test_a_run_built_from_callables_goes_on_only_with_the_same_workflow(product):
+def test_a_run_built_from_callables_goes_on_only_with_the_same_workflow(command_line):
     def other():
         pass
 
@@ -153,7 +153,7 @@ def test_a_run_built_from_callables_goes_on_only_with_the_same_workflow(product)
     assert refusal(graphx.approve, run, "ask", workflow=asking(other)).code == "workflow_changed"
     assert graphx.status(run).nodes["ask"].status == "waiting"
 
-    [attention] = product.json("approve", run, "ask")["attention"]
+    [attention] = command_line("approve", run, "ask")["attention"]
     assert f'graphx.resume("{run}", workflow)' in attention["message"]
     assert graphx.approve(run, "ask").nodes["then"].status == "pending"
     assert graphx.resume(run, asking()).outcome == "success"

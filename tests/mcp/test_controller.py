@@ -109,8 +109,10 @@ def test_a_bound_task_and_its_sub_agents_at_any_depth_cannot_decide(shared, clie
     assert "no such thing" in failed["error"]["message"]
 
 
-def test_the_host_killed_when_offered_bound_and_submitted_loses_and_repeats_nothing(client, offered, workspace):
-    task = offered()
+def test_the_host_killed_when_offered_bound_and_submitted_loses_and_repeats_nothing(
+    client, start_detached, workspace
+):
+    task = Task(client, start_detached(one_agent(), dispatch="controller"))
 
     def kill_host():
         kill(client.call("status", run=task.run)["hostPid"])

@@ -161,8 +161,8 @@ def test_a_run_goes_on_when_the_server_that_started_it_is_killed_with_its_group(
     assert (workspace / "ledger").read_text() == "begun\n"
 
 
-def test_next_replaces_a_killed_host_and_the_command_is_not_repeated(client, start, workspace):
-    run = start(HELD)
+def test_next_replaces_a_killed_host_and_the_command_is_not_repeated(client, start_detached, workspace):
+    run = start_detached(HELD)
     wait_for((workspace / "ledger").exists)
     waiting = client.call("next", run=run, waitSeconds=0.05)
     assert (waiting["status"], waiting["active"], waiting["attention"]) == ("running", ["hold"], [])
@@ -175,13 +175,13 @@ def test_next_replaces_a_killed_host_and_the_command_is_not_repeated(client, sta
     assert (workspace / "ledger").read_text() == "begun\n"
 
 
-def test_next_says_why_no_host_stays_up(shared, client, start):
+def test_next_says_why_no_host_stays_up(shared, client, start_detached):
     client.call("list")
     settings = shared.home / "config.toml"
     # The server has read its settings already, and each host reads them afresh.
     settings.write_text("max_agents = 0")
     try:
-        run = start(HELD)
+        run = start_detached(HELD)
         view = client.call("next", run=run)
     finally:
         settings.unlink()
