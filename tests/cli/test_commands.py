@@ -35,11 +35,11 @@ nodes:
 """
 
 
-def test_inputs_are_read_by_type_and_override_the_file(product, local, graphx):
+def test_inputs_are_read_by_type_and_override_the_file(product, graphx):
     (product.outside / "inputs.yaml").write_text("count: 5\ntitle: old\n")
     values = ("--inputs", product.outside / "inputs.yaml", "-i", "title=@007=x", "-i", 'tags=["a"]')
-    run = graphx("run", product.workflow(INPUTS), *values, "--detach", "--json")["run"]
-    assert local.follow(run)["output"] == {"title": "@007=x", "count": 5, "tags": ["a"]}
+    report = graphx("run", product.workflow(INPUTS), *values, "--json")
+    assert report["output"] == {"title": "@007=x", "count": 5, "tags": ["a"]}
 
 
 def test_bad_requests_exit_2_with_one_document_and_create_no_run(product, graphx):
@@ -89,6 +89,24 @@ def test_cases_give_a_router_the_model_that_a_run_would(product, graphx):
     """)
     (product.outside / "workflow.test.yaml").write_text("cases: [{name: once, expect: {outcome: success}}]")
     assert graphx("test", path, "--json")["passed"]
+
+
+def test_a_fault_in_a_case_says_what_belongs_there(product, graphx):
+    path = product.workflow(APPROVAL)
+    for case, fix in [
+        ("expect: {outcome: succeeded}", "use success, failure or none"),
+        ("expect: {outcome: none, paths: []}", "may have `terminal`"),
+        ("expect: {outcome: none}, results: {ship: true}", "a mapping of its fields"),
+        ("expect: {outcome: none}, input: {}", "may have `inputs`"),
+    ]:
+        (product.outside / "workflow.test.yaml").write_text(f"cases: [{{name: a, {case}}}]")
+        assert fix in graphx("test", path, code=2).err
+
+
+def test_a_rerun_is_offered_only_where_it_would_work(local, graphx):
+    for embedded in (False, True):
+        run = local.start(APPROVAL, embedded=embedded)
+        assert (f"graphx rerun {run}" in graphx("cancel", run).out) is not embedded
 
 
 def test_a_damaged_store_exits_3(product, graphx):

@@ -12,6 +12,13 @@ from graphx.protocol.cases import SUFFIX, Case, CaseFile
 from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
 
 _NOT_SEARCHED = ("node_modules", "__pycache__")
+# What belongs under each key.
+_SHAPES: dict[str | int, str] = {
+    "cases": "each case has `name` and `expect`, and may have `inputs` and `results`",
+    "results": "give each node's path a mapping of its fields, or a list of such mappings",
+    "expect": "`expect` has `outcome`, and may have `terminal`, `path`, `output` and `error`",
+    "outcome": "use success, failure or none",
+}
 
 
 def find_case_files(reference: str | None, directory: str) -> list[Path]:
@@ -66,7 +73,7 @@ def read_cases(path: Path) -> tuple[Loaded, list[Case]]:
     except msgspec.ValidationError as error:
         message, _, place = str(error).partition(" - at `$")
         keys = tuple(int(index) if index else name for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", place))
-        fix = "a file has `cases`, each with `name`, `inputs`, `results` and `expect` (`outcome`, `path`)"
+        fix = next((_SHAPES[key] for key in reversed(keys) if key in _SHAPES), "a file has a list of `cases`")
         problem = Problem(os.path.relpath(path), *document.position(keys), "invalid_case", message, fix)
         raise InvalidWorkflow([problem]) from None
     reference = file.workflow or str(_workflow_beside(path) or path.stem.removesuffix(SUFFIX))

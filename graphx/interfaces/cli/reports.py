@@ -3,6 +3,7 @@
 import time
 from shlex import quote
 
+from graphx.application.following import read_run
 from graphx.application.reporting import report
 from graphx.application.services import Services
 from graphx.core.expressions.evaluate import as_text
@@ -34,7 +35,7 @@ def print_report(services: Services, run: str, as_json: bool, *, everything: boo
     output.show([headline(found, now), []])
     output.show(tree.draw(rows, now, actions), crop=not everything)
     page = _Page(found, everything)
-    sections = (page.output(), page.failures(), page.worktrees(), page.needs(), page.next_step())
+    sections = (page.output(), page.failures(), page.worktrees(), page.needs(), page.next_step(services))
     output.show(_spaced([section for section in sections if section]))
     return found
 
@@ -146,12 +147,12 @@ class _Page:
             ]
         )
 
-    def next_step(self) -> list[Line]:
+    def next_step(self, services: Services) -> list[Line]:
         run = self._run
         if run.status == "running" and run.host_alive:
             return [
                 [(f"Hosted by process {run.host_pid}. To watch: ", "dim"), (f"graphx resume {run.run}", "cyan")]
             ]
-        if run.status in RUN_ENDED and run.outcome is None:
+        if run.status in RUN_ENDED and run.outcome is None and not read_run(services, run.run).memo.embedded:
             return [[("To go again and keep what holds: ", "dim"), (f"graphx rerun {run.run}", "cyan")]]
         return []
