@@ -16,7 +16,7 @@ def test_approval_is_asked_in_place_with_its_diff_and_fields(product, terminal):
     screen.answer("count (integer):", "many\n")
     screen.answer("count (integer):", "3\n")
     assert screen.exit_code() == 0
-    assert screen.text.index("+new") < screen.text.index("Ship it?")
+    assert screen.text.index("+new") < screen.text.index("│ Ship it?")
     assert "must be" in screen.text and "count: 3" in screen.text
     assert COLOUR.search(screen.raw)
 
