@@ -28,7 +28,9 @@ expect.set_options(timeout=30_000)
 def launch(playwright, home):
     assert CHROMIUM, "these tests need `chromium` on PATH"
     environment = {"HOME": str(home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
-    return playwright.chromium.launch(executable_path=CHROMIUM, args=ISOLATION, env=environment)
+    return playwright.chromium.launch(
+        executable_path=CHROMIUM, args=[*ISOLATION, "--disable-gpu"], env=environment
+    )
 
 
 @pytest.fixture(scope="package")

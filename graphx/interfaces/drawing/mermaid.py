@@ -39,7 +39,7 @@ _COLOURS = {
 # Inside quotes Mermaid still reads HTML, Markdown, icons, maths, directives, and `direction` before a space.
 _SPECIAL = re.compile(r"[^\w .,()/=+'?!·…-]|(?<![^\W_])_|_(?![^\W_])|(?<=direction) |(?<=www)\.", re.IGNORECASE)
 # Mermaid 11 looks for these pairs after it has decoded entities, so a zero-width space has to part them.
-_PAIRS = re.compile(r"(?<=\$)(?=\$)|(?<=ﬂ)(?=°)|(?<=¶)(?=ß)")
+_PAIRS = re.compile(r"(?<=\$)(?=\$)|(?<=:)(?=fa-)|(?<=\\)(?=n)|(?<=ﬂ)(?=°)|(?<=¶)(?=ß)")
 _ENTITIES = {'"': "quot", "<": "lt", ">": "gt", "&": "amp"}
 
 

@@ -1,17 +1,12 @@
 """The page's forms, as the decisions that the command line makes. Every field arrives as it was typed."""
 
-from typing import Annotated
-
-import msgspec
-
 from graphx.application.deciding import decide
 from graphx.application.following import ensure_host
 from graphx.application.inspecting import definition
 from graphx.application.services import Services
 from graphx.core.engine.messages import Answer, Cancel, Resolve, Resume
 from graphx.core.fields import coerce_text
-from graphx.protocol.durations import parse_duration
-from graphx.protocol.errors import GraphXError
+from graphx.interfaces.arguments import resumption
 from graphx.protocol.values import JsonObject, Record, Resolution
 
 
@@ -33,7 +28,7 @@ class ResolveForm(Form, frozen=True):
 
 
 class ResumeForm(Form, frozen=True):
-    tokens: Annotated[int, msgspec.Meta(ge=1, le=10**15)] | None = None
+    tokens: int | None = None
     time: str | None = None
 
 
@@ -48,10 +43,7 @@ def resolve(services: Services, run: str, form: ResolveForm) -> JsonObject:
 
 
 def resume(services: Services, run: str, form: ResumeForm) -> JsonObject:
-    seconds = None if form.time is None else parse_duration(form.time)
-    if seconds == 0:
-        raise GraphXError("invalid_duration", "the time is the run's whole budget, so it must be more than 0")
-    return _carry_out(services, run, Resume(form.tokens, seconds))
+    return _carry_out(services, run, resumption(form.tokens, form.time))
 
 
 def cancel(services: Services, run: str, _: Form) -> JsonObject:
