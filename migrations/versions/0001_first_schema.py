@@ -11,6 +11,16 @@ down_revision = None
 _RUN_ENDED = "succeeded failed cancelled"
 _NODE_ENDED = f"{_RUN_ENDED} skipped"
 _ATTEMPT_ENDED = f"{_RUN_ENDED} lost resolved"
+# Attempts that must never run twice at once.
+_OPEN_WORK = "ended_at IS NULL AND (side_effect <> 'none' OR type = 'agent')"
+
+
+def _of_run(table: str, run: str = "runs") -> str:
+    """An attempt's or event's `slot` is its run's serial times 2**32, plus its own number.
+
+    So a run's rows are appended side by side and need no index, which halves the pages that a step syncs.
+    """
+    return f"{table}.slot BETWEEN {run}.serial << 32 AND ({run}.serial + 1 << 32) - 1"
 
 
 def _required(names: str, kind: Any = sa.Text) -> list[sa.Column[Any]]:
@@ -48,6 +58,8 @@ def upgrade() -> None:
         op.execute(
             f"CREATE TRIGGER {name} BEFORE {event} WHEN {condition} BEGIN SELECT RAISE(ABORT, '{name}'); END"
         )
+    deletions = (f"DELETE FROM {table} WHERE {_of_run(table, 'OLD')};" for table in ("attempts", "events"))
+    op.execute(f"CREATE TRIGGER history_goes_with_its_run AFTER DELETE ON runs BEGIN {' '.join(deletions)} END")
     for name, query in _VIEWS.items():
         op.execute(f"CREATE VIEW {name} AS {query}")
 
@@ -85,32 +97,29 @@ def _create_runs() -> None:
     )
     op.create_table(
         "events",
-        _run_column(),
+        sa.Column("slot", sa.Integer, primary_key=True),
         *_required("seq", sa.Integer),
-        *_required("at kind"),
+        *_required("run at kind"),
         *_optional("path attempt detail"),
-        sa.PrimaryKeyConstraint("run", "seq"),
-        sqlite_with_rowid=False,
     )
 
 
 def _create_attempts() -> None:
     op.create_table(
         "attempts",
-        _run_column(),
+        sa.Column("slot", sa.Integer, primary_key=True),
         *_required("serial number", sa.Integer),
-        *_required("path owner type side_effect status reserved_at workspace memo"),
+        *_required("run path owner type side_effect status reserved_at workspace memo"),
         *_optional(
             "ended_at handle tree_before head_before tree_after head_after error_code error_message usage input"
         ),
-        sa.PrimaryKeyConstraint("run", "serial"),
         *_statuses("attempts", "active reserved offered limited ambiguous", _ATTEMPT_ENDED),
         sa.CheckConstraint(
             f"handle IS NOT NULL OR NOT {_among('status', 'active limited ambiguous succeeded')}",
             name="work_needs_a_handle",
         ),
     )
-    is_open, is_agent = sa.text("ended_at IS NULL"), sa.text("type = 'agent'")
+    is_open, is_agent = sa.text(_OPEN_WORK), sa.text("type = 'agent'")
     op.create_index(
         "one_open_attempt_per_node", "attempts", ["run", "owner"], unique=True, sqlite_where=is_open
     )
@@ -154,31 +163,36 @@ _TRIGGERS = {
     "a_mutation_keeps_its_lease": (
         "DELETE ON leases",
         "OLD.held AND OLD.mode = 'write' AND EXISTS (SELECT 1 FROM attempts"
-        " WHERE run = OLD.run AND owner = OLD.path AND ended_at IS NULL AND status = 'ambiguous')",
+        f" WHERE run = OLD.run AND owner = OLD.path AND {_OPEN_WORK} AND status = 'ambiguous')",
     ),
 }
 
-_TOKENS = "coalesce(json_extract(usage, '$.totalTokens'), 0) AS tokens"
+
+def _tokens(table: str) -> str:
+    return f"coalesce(json_extract({table}.usage, '$.totalTokens'), 0) AS tokens"
+
 
 _VIEWS = {
     "v_runs": f"""
         SELECT id AS run, workflow, status, outcome, workspace, dispatch, source, digest,
                (SELECT value FROM inputs WHERE inputs.run = runs.id) AS inputs, output,
-               error_code, error_message, {_TOKENS}, created_at, ended_at
+               error_code, error_message, {_tokens("runs")}, created_at, ended_at
         FROM runs""",
     "v_nodes": """
         SELECT run, path, type, status, passed, attempts, thread_id, value, error_code, error_message, reason,
                started_at, ended_at
         FROM nodes""",
     "v_attempts": f"""
-        SELECT run, path, number, run || '-' || serial AS attempt, type, side_effect, status,
-               CASE type WHEN 'agent' THEN handle END AS thread_id, workspace,
+        SELECT runs.id AS run, path, number, runs.id || '-' || a.serial AS attempt, type, side_effect, a.status,
+               CASE type WHEN 'agent' THEN handle END AS thread_id, a.workspace,
                tree_before AS revision_before, tree_after AS revision_after, input,
-               error_code, error_message, {_TOKENS}, reserved_at AS started_at, ended_at
-        FROM attempts""",
+               a.error_code, a.error_message, {_tokens("a")}, reserved_at AS started_at, a.ended_at
+        FROM runs CROSS JOIN attempts a ON {_of_run("a")}""",
     "v_leases": """
         SELECT leases.workspace, mode, run, path, nodes.status AS node_status, thread_id
         FROM leases JOIN nodes USING (run, path)
         WHERE held AND mode <> 'agent'""",
-    "v_events": "SELECT run, seq, at, kind, path, attempt, detail FROM events",
+    "v_events": f"""
+        SELECT runs.id AS run, seq, at, kind, path, attempt, detail
+        FROM runs CROSS JOIN events ON {_of_run("events")}""",
 }

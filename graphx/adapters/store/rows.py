@@ -109,7 +109,7 @@ def read_nodes(rows: list[Row]) -> list[Instance]:
     ]  # fmt: skip
 
 
-def attempt_row(run: str, attempt: Attempt) -> Row:
+def attempt_row(run: str, attempt: Attempt, first_slot: int) -> Row:
     before, after, error = attempt.before, attempt.after, attempt.error
     return (
         run, attempt.serial, attempt.path, attempt.owner, attempt.number, attempt.kind, attempt.side_effect,
@@ -118,6 +118,7 @@ def attempt_row(run: str, attempt: Attempt) -> Row:
         after and after.head,
         error and error.code, error and error.message,
         None if attempt.usage is NO_USAGE else json_text(attempt.usage), attempt.ended_at,
+        first_slot + attempt.serial,
     )  # fmt: skip
 
 

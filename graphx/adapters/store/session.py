@@ -1,13 +1,16 @@
 """The store port's reads and writes, on one connection."""
 
+import re
 import sys
 from collections.abc import Collection
 
 import msgspec
+from msgspec.structs import astuple
 
 from graphx.adapters.store import rows
 from graphx.adapters.store import statements as sql
 from graphx.adapters.store.sqlite import Connection
+from graphx.adapters.store.tables import SLOTS_PER_RUN
 from graphx.core.engine.leases import Lease
 from graphx.core.engine.records import Attempt, Instance, Run
 from graphx.core.engine.state import Changes, Stored
@@ -56,7 +59,7 @@ class Session:
         found = self.run(run, inputs=True)
         if found is None:
             raise msgspec.ValidationError(f"run {run} has vanished")
-        last_attempt = sql.last_attempt.value(self._db, run) or 0
+        last_attempt = (sql.last_attempt.value(self._db, *self._slots(run)) or 0) % SLOTS_PER_RUN
         workflow = self.workflow(found.digest)
         return Stored(
             workflow, found, self.instances(run), self.open_attempts(run), last_attempt, self.last_event(run)
@@ -80,30 +83,35 @@ class Session:
     def progress(self, run: str) -> dict[str, int]:
         return {row[0]: row[1] for row in sql.progress.rows(self._db, run)}
 
+    def _slots(self, run: str) -> tuple[int, int]:
+        """The slots just below and above those of a run's attempts and events."""
+        first = (sql.run_serial.value(self._db, run) or 0) * SLOTS_PER_RUN
+        return first, first + SLOTS_PER_RUN
+
     def attempts(self, run: str, path: str | None = None) -> list[Attempt]:
-        found = (
-            sql.all_attempts.rows(self._db, run)
-            if path is None
-            else sql.attempts_of_node.rows(self._db, run, path)
-        )
-        return rows.read_attempts(found)
+        if path is None:
+            return rows.read_attempts(sql.all_attempts.rows(self._db, *self._slots(run)))
+        return rows.read_attempts(sql.attempts_of_node.rows(self._db, *self._slots(run), path))
 
     def open_attempts(self, run: str) -> list[Attempt]:
-        return sorted(rows.read_attempts(sql.open_attempts.rows(self._db, run)), key=lambda each: each.serial)
+        return rows.read_attempts(sql.open_attempts.rows(self._db, *self._slots(run)))
 
     def attempt(self, attempt: str) -> Attempt | None:
-        run, _, serial = attempt.partition("-")
-        found = _first(rows.read_attempts(sql.attempt.rows(self._db, run, serial)))
-        return found if found and found.id == attempt else None
+        named = re.fullmatch(r"(\w+)-([1-9][0-9]{0,8})", attempt)
+        if named is None:
+            return None
+        slot = self._slots(named[1])[0] + int(named[2])
+        return _first(rows.read_attempts(sql.all_attempts.rows(self._db, slot - 1, slot + 1)))
 
     def attempt_of_thread(self, thread_id: str) -> Attempt | None:
         return _first(rows.read_attempts(sql.attempt_of_thread.rows(self._db, thread_id)))
 
     def events(self, run: str, after: int = 0) -> list[Event]:
-        return [Event(*row) for row in sql.events_after.rows(self._db, run, after)]
+        first, last = self._slots(run)
+        return [Event(*row) for row in sql.all_events.rows(self._db, min(first + after, last), last)]
 
     def last_event(self, run: str) -> int:
-        return sql.last_event.value(self._db, run) or 0
+        return (sql.last_event.value(self._db, *self._slots(run)) or 0) % SLOTS_PER_RUN
 
     def leases(self) -> list[Lease]:
         return rows.read_leases(sql.all_leases.rows(self._db))
@@ -123,14 +131,14 @@ class Session:
             sql.put_run.rows(db, *rows.run_row(changes.run))
         if changes.instances:
             sql.put_node.each(db, [rows.node_row(run, each) for each in changes.instances.values()])
-        if changes.attempts:
-            sql.put_attempt.each(db, [rows.attempt_row(run, each) for each in changes.attempts.values()])
-        if changes.events:
-            sql.put_event.each(db, map(msgspec.structs.astuple, changes.events))
+        if changes.attempts or changes.events:
+            first, _ = self._slots(run)
+            sql.put_attempt.each(db, [rows.attempt_row(run, each, first) for each in changes.attempts.values()])
+            sql.put_event.each(db, [(*astuple(each), first + each.seq) for each in changes.events])
 
     def replace_leases(self, old: Collection[Lease], new: Collection[Lease]) -> None:
         sql.drop_lease.each(self._db, [(lease.run, lease.path, lease.workspace) for lease in old])
-        sql.put_lease.each(self._db, map(msgspec.structs.astuple, new))
+        sql.put_lease.each(self._db, map(astuple, new))
 
     def count_decision(self, run: str) -> None:
         sql.count_decision.rows(self._db, run)

@@ -21,7 +21,7 @@ type Row = tuple[Any, ...]
 Connection = sqlite3.Connection
 Error = sqlite3.Error
 
-_PATIENCE = 15.0
+_PATIENCE = 10.0
 
 
 class Statement:

@@ -63,8 +63,15 @@ def _nodes() -> Select[*tuple[Any, ...]]:
     return select(*list(nodes.c)[1:15]).where(_is(nodes.c.run))
 
 
-def _attempts() -> Select[*tuple[Any, ...]]:
-    return select(attempts).where(_is(attempts.c.run))
+def _history(table: TableClause) -> Select[*tuple[Any, ...]]:
+    """The attempts or events between two slots: some or all of one run's."""
+    return select(*list(table.c)[:-1]).where(
+        table.c.slot > bindparam("after"), table.c.slot < bindparam("before")
+    )
+
+
+def _last(table: TableClause) -> Statement:
+    return Statement(lambda: _history(table).with_only_columns(func.max(table.c.slot)))
 
 
 schema_version = Statement(lambda: select(alembic_version))
@@ -133,21 +140,22 @@ progress = Statement(
     lambda: select(nodes.c.status, func.count()).where(_is(nodes.c.run)).group_by(nodes.c.status)
 )
 
-put_attempt = _put(attempts, 21, "run serial", "path owner number type side_effect workspace reserved_at input")
-all_attempts = Statement(lambda: _attempts().order_by(attempts.c.serial))
-attempts_of_node = Statement(lambda: _attempts().where(_is(attempts.c.path)).order_by(attempts.c.serial))
-open_attempts = Statement(lambda: _attempts().where(attempts.c.ended_at.is_(None)))
-attempt = Statement(lambda: _attempts().where(_is(attempts.c.serial)))
-attempt_of_thread = Statement(
-    lambda: select(attempts).where(_is(attempts.c.handle), attempts.c.type == _constant("agent"))
+put_attempt = _put(
+    attempts, 22, "slot", "run serial path owner number type side_effect workspace reserved_at input"
 )
-last_attempt = Statement(lambda: select(func.max(attempts.c.serial)).where(_is(attempts.c.run)))
+all_attempts = Statement(lambda: _history(attempts).order_by(attempts.c.slot))
+attempts_of_node = Statement(lambda: _history(attempts).where(_is(attempts.c.path)).order_by(attempts.c.slot))
+open_attempts = Statement(
+    lambda: _history(attempts).where(attempts.c.ended_at.is_(None)).order_by(attempts.c.slot)
+)
+attempt_of_thread = Statement(
+    lambda: select(*list(attempts.c)[:-1]).where(_is(attempts.c.handle), attempts.c.type == _constant("agent"))
+)
+last_attempt = _last(attempts)
 
 put_event = Statement(lambda: insert(events).values(_values(events)))
-events_after = Statement(
-    lambda: select(events).where(_is(events.c.run), events.c.seq > bindparam("after")).order_by(events.c.seq)
-)
-last_event = Statement(lambda: select(func.max(events.c.seq)).where(_is(events.c.run)))
+all_events = Statement(lambda: _history(events).order_by(events.c.slot))
+last_event = _last(events)
 
 put_lease = Statement(lambda: insert(leases).values(_values(leases)))
 drop_lease = Statement(

@@ -4,6 +4,8 @@ from sqlalchemy import column, table
 
 # The migration that this release reads and writes.
 SCHEMA_VERSION = "0001"
+# The `slot` of an attempt or event is its run's serial times this, plus its own number.
+SLOTS_PER_RUN = 2**32
 
 
 def _columns(names: str):
@@ -25,9 +27,9 @@ nodes = table(
 attempts = table(
     "attempts",
     *_columns("run serial path owner number type side_effect workspace memo reserved_at status input handle"),
-    *_columns("tree_before head_before tree_after head_after error_code error_message usage ended_at"),
+    *_columns("tree_before head_before tree_after head_after error_code error_message usage ended_at slot"),
 )
 leases = table("leases", *_columns("position run path workspace mode held"))
-events = table("events", *_columns("run seq at kind path attempt detail"))
+events = table("events", *_columns("run seq at kind path attempt detail slot"))
 requests = table("requests", *_columns("key fingerprint run"))
 alembic_version = table("alembic_version", column("version_num"))
