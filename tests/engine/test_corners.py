@@ -27,6 +27,18 @@ def run_nodes(local, *lines, top=""):
     return local.run(top + "nodes:\n" + "".join(f"  {line}\n" for line in lines) + DONE % last)
 
 
+@pytest.mark.parametrize("wait", ["needs: [ok]", "after: [ok]", "env: {NOTE: '{{ ok.note }}'}"])
+def test_an_approval_named_from_inside_a_block_expires(local, wait):
+    ship = f"{{type: command, sideEffect: external, {wait}, run: 'touch $OUTSIDE/shipped'}}"
+    parked = run_nodes(
+        local, "ok: {type: approval, prompt: Ship?}", f"each: {{type: map, over: [1], nodes: {{ship: {ship}}}}}"
+    )
+    write_files(local.repository, {"unseen.txt": "x"})
+    assert local.decide(parked["run"], Answer("ok", True))["status"] == "waiting"
+    assert not (local.outside / "shipped").exists()
+    assert local.decide(parked["run"], Answer("ok", True))["outcome"] == "success"
+
+
 APPROVED_WITHIN = """
 nodes:
   work:

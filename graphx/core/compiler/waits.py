@@ -72,9 +72,17 @@ def _name(node: Draft, name: str, mode: ir.WaitMode, place: Place, problems: Pro
         holder = node.beside(chain[0]) or node
         if holder is node or mode != "needs":
             node.waits.setdefault(ir.Wait(path, mode), place)
+        else:
+            _remember_approval(node, chain, place)
         if holder is not node:
             holder.waits.setdefault(ir.Wait(path, mode if mode == "needs" else "order"), place)
     return chain
+
+
+def _remember_approval(node: Draft, chain: list[Draft], place: Place) -> None:
+    """Its block does the waiting, but an approval must hold for the node that names it."""
+    if chain[-1].kind == "approval" and (node.kind == "merge" or node.side_effect == "external"):
+        node.waits.setdefault(ir.Wait(_path(chain), "order"), place)
 
 
 def _may_wait(node: Draft, target: Draft, place: Place, problems: Problems) -> bool:
@@ -147,6 +155,8 @@ def _read(node: Draft, chain: list[Draft], field: str | None, place: Place, prob
     path = _path(chain)
     if chain[0].scope.is_machine or not _may_wait(node, chain[0], place, problems):
         return
+    if node.beside(chain[0]) is not node and path not in node.named:
+        _remember_approval(node, chain, place)
     for reader in node.outwards():
         if path in reader.named:
             return

@@ -195,5 +195,6 @@ def _checksum(data: bytes) -> bytes:
 def _missing(place: Place) -> GraphXError:
     what = "workspace" if place.root == place.origin else "worktree"
     return GraphXError(
-        "workspace_missing", f"the {what} {place.root} has vanished; put it back and resume, or cancel the run"
+        "workspace_missing",
+        f"the {what} {place.root} has vanished; put it back or start afresh with `graphx rerun`",
     )
