@@ -10,7 +10,7 @@ from click.shell_completion import BashComplete
 
 from graphx.application.secrets import MASK
 from graphx.interfaces.cli import group
-from graphx.interfaces.cli.tailing import Tail
+from graphx.interfaces.showing.tailing import Tail
 from tests.cli.workflows import APPROVAL, ambiguous_run, release, starts, wait_for_start
 
 INPUTS = """

@@ -5,8 +5,10 @@ import re
 
 import pytest
 
-from graphx.interfaces.cli import output, tree, words
-from graphx.interfaces.cli.snapshot import Branch
+from graphx.interfaces.cli import tree
+from graphx.interfaces.showing import words
+from graphx.interfaces.showing.snapshot import Branch
+from graphx.interfaces.showing.text import harmless, one_line
 
 
 def test_a_wide_map_folds_to_its_failures(local, graphx):
@@ -101,5 +103,5 @@ def test_figures_keep_to_their_columns():
 
 def test_no_control_character_survives():
     every = "".join(map(chr, range(0xA0)))
-    assert output.harmless(every).replace("\n", "").replace("\t", "").isprintable()
-    assert output.one_line(f"\x1b[31mred\x1b[0m\r\n{every}", 20).startswith("red \\x00")
+    assert harmless(every).replace("\n", "").replace("\t", "").isprintable()
+    assert one_line(f"\x1b[31mred\x1b[0m\r\n{every}", 20).startswith("red \\x00")

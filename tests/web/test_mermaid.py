@@ -10,8 +10,8 @@ import pytest
 
 from graphx.adapters.files.workflows import load_data, load_workflow
 from graphx.core.ir import walk
-from graphx.interfaces.drawing.mermaid import flowchart
-from graphx.interfaces.drawing.picture import Box, Picture, workflow_picture
+from graphx.interfaces.showing.mermaid import flowchart
+from graphx.interfaces.showing.picture import Box, Picture, workflow_picture
 
 ROOT = Path(__file__).parents[2]
 EVERY_KIND = ROOT / "tests/compiler/every_kind.yaml"

@@ -14,10 +14,12 @@ from graphx.core.engine.messages import Answer, Resolve
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import check_fields, coerce_text
 from graphx.core.ir import Field
-from graphx.interfaces.cli import output, words
+from graphx.interfaces.cli import output
 from graphx.interfaces.cli.diffs import diff_lines
 from graphx.interfaces.cli.output import STDERR
 from graphx.interfaces.cli.reports import need_title, quoted
+from graphx.interfaces.showing import words
+from graphx.interfaces.showing.text import one_line
 from graphx.protocol.errors import GraphXError, StoreError
 from graphx.protocol.report import Attention
 from graphx.protocol.values import JsonObject, Resolution
@@ -132,7 +134,7 @@ def _label(field: Field) -> str:
 
 
 def _read(question: str) -> str:
-    output.write(f"{output.one_line(question)} ", STDERR)
+    output.write(f"{one_line(question)} ", STDERR)
     line = sys.stdin.buffer.readline()
     if not line:
         raise EOFError

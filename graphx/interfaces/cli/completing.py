@@ -77,7 +77,7 @@ def _reader() -> "Generator[Reader]":
 def _items(choices: Iterable[tuple[str, str]], typed: str) -> "list[CompletionItem]":
     from click.shell_completion import CompletionItem
 
-    from graphx.interfaces.cli.output import one_line
+    from graphx.interfaces.showing.text import one_line
 
     return [
         CompletionItem(word, help=one_line(about, 60))

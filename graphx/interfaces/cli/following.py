@@ -18,6 +18,7 @@ from graphx.interfaces.cli import asking, exits, output
 from graphx.interfaces.cli.live import LiveView
 from graphx.interfaces.cli.progress import PlainView, View
 from graphx.interfaces.cli.reports import print_report
+from graphx.interfaces.showing.text import one_line
 from graphx.protocol.errors import GraphXError
 
 # How long a process that has been told to go waits for its view to give the terminal back.
@@ -105,7 +106,7 @@ class _Follower:
         if output.is_terminal(output.STDERR) and os.environ.get("TERM") != "dumb":
             hint = "Ctrl-C stops watching; the run goes on." if self._is_guest else "Ctrl-C cancels the run."
             return LiveView(self._services, run.id, hint)
-        return PlainView(f"Run {run.id} of {output.one_line(run.workflow)}")
+        return PlainView(f"Run {run.id} of {one_line(run.workflow)}")
 
 
 @contextlib.contextmanager

@@ -9,7 +9,8 @@ from graphx.interfaces.cli import output, tree
 from graphx.interfaces.cli.output import Line
 from graphx.interfaces.cli.progress import View
 from graphx.interfaces.cli.reports import headline
-from graphx.interfaces.cli.snapshot import Snapshot, latest_action, take_snapshot
+from graphx.interfaces.showing.snapshot import Snapshot, latest_action, take_snapshot
+from graphx.interfaces.showing.text import one_line
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.events import Event
 
@@ -90,7 +91,7 @@ class LiveView(View):
     def _frame(self) -> list[Line]:
         assert self._snapshot
         now = time.time()
-        actions = self._logged | {path: output.one_line(text) for path, text in self._told.copy().items()}
+        actions = self._logged | {path: one_line(text) for path, text in self._told.copy().items()}
         drawn = tree.draw(self._rows, now, actions, next(self._spinner))
         return [headline(self._snapshot.report, now), [], *drawn, *self._footer()]
 

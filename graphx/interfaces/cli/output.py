@@ -4,7 +4,6 @@ import contextlib
 import functools
 import json
 import os
-import re
 import select
 import sys
 import textwrap
@@ -12,6 +11,8 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
+
+from graphx.interfaces.showing.text import harmless
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -23,28 +24,9 @@ type Line = Sequence[str | tuple[str, str]]
 STDERR = 2
 _stdout = 1
 
-# Controls other than tab and newline, marks that reorder text, and bytes that were not UTF-8.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-
 
 class ClosedPipe(Exception):
     """Whoever was reading has gone. Not an OSError, because click would turn that into exit code 1."""
-
-
-def harmless(text: str) -> str:
-    """Text that cannot control a terminal, with nothing hidden: an escape reads as `\\x1b`."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def readable(text: str) -> str:
-    """A program's output, harmless and without its colours and carriage returns."""
-    return harmless(_COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
-
-
-def one_line(text: str, most: int = 300) -> str:
-    line = " ".join(readable(text[: 4 * most]).split())
-    return line if len(line) <= most else f"{line[: most - 1]}…"
 
 
 def reserve_stdout() -> None:

@@ -5,7 +5,9 @@ from datetime import datetime
 from queue import SimpleQueue
 from typing import Self
 
-from graphx.interfaces.cli import output, words
+from graphx.interfaces.cli import output
+from graphx.interfaces.showing import words
+from graphx.interfaces.showing.text import one_line
 from graphx.protocol.events import Event
 
 # Lines are written in batches, so that a fast run wakes this thread only now and then.
@@ -94,4 +96,4 @@ class PlainView(View):
             if start := self._started.pop(path, None):
                 verb += f" ({words.elapsed(start, event.at, 0)})"
         clock = datetime.fromisoformat(event.at).astimezone().time().isoformat("seconds")
-        return f"{clock} {path}  {': '.join(filter(None, (verb, detail and output.one_line(detail))))}"
+        return f"{clock} {path}  {': '.join(filter(None, (verb, detail and one_line(detail))))}"

@@ -7,9 +7,11 @@ from graphx.application.following import read_run
 from graphx.application.reporting import report
 from graphx.application.services import Services
 from graphx.core.expressions.evaluate import as_text
-from graphx.interfaces.cli import output, tree, words
-from graphx.interfaces.cli.output import Line, readable
-from graphx.interfaces.cli.snapshot import latest_action, take_snapshot
+from graphx.interfaces.cli import output, tree
+from graphx.interfaces.cli.output import Line
+from graphx.interfaces.showing import words
+from graphx.interfaces.showing.snapshot import latest_action, take_snapshot
+from graphx.interfaces.showing.text import one_line, readable
 from graphx.protocol.report import Attention, NodeReport, Report
 from graphx.protocol.statuses import NODE_ENDED, RUN_ENDED
 
@@ -48,7 +50,7 @@ def headline(run: Report, now: float) -> Line:
     if run.status not in RUN_ENDED and done:
         # There is no total, as blocks make their nodes as they go.
         facts.append(f"{words.counted(done, 'node')} done")
-    name = output.one_line(run.workflow, 40)
+    name = one_line(run.workflow, 40)
     return [(name, "bold"), (f" {run.run}  ", "dim"), words.standing(run), *(f" · {fact}" for fact in facts)]
 
 
@@ -120,7 +122,7 @@ class _Page:
         path, node = max(verdicts, key=lambda pair: pair[1].ended_at or "", default=("", None))
         if node is None or node.value is None or node.passed:
             return []
-        why = f" ({tree.why_unpassed(node.type, node.value)})"
+        why = f" ({words.why_unpassed(node.type, node.value)})"
         tail = "\n".join(readable(node.value.get("log", "")).rstrip().split("\n")[-_QUOTED_LINES:])
         log = quoted(tail, whole=self._everything) if tail else []
         return [[[("Did not pass: ", "bold yellow"), (path, "bold"), (why, "dim")], *log, self._logs(path)]]
@@ -135,7 +137,7 @@ class _Page:
         lines: list[Line] = [[("Outcome: ", "bold"), (run.outcome, words.standing(run)[1])]]
         for name, value in dict(run.output or {}).items():
             text = readable(as_text(value)).strip("\n")
-            label = (f"  {output.one_line(name)}: ", "dim")
+            label = (f"  {one_line(name)}: ", "dim")
             lines += [[label], *quoted(text, whole=True)] if "\n" in text else [[label, text]]
         return lines
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.expressions.tree import Const
-from graphx.interfaces.cli import words
-from graphx.interfaces.cli.output import Line, one_line
-from graphx.interfaces.cli.snapshot import Branch
+from graphx.interfaces.cli.output import Line
+from graphx.interfaces.showing import words
+from graphx.interfaces.showing.snapshot import Branch
+from graphx.interfaces.showing.text import one_line
 from graphx.protocol.statuses import NODE_ENDED
 
 # A branch, or several that are folded into one line.
@@ -165,7 +166,7 @@ def _remark(branch: Branch, is_open: bool) -> Line:
     if report.error and not (branch.children and is_open):
         return [*attempt, (one_line(report.error.message), style)]
     if branch.state == "unpassed":
-        return [*attempt, (why_unpassed(report.type, report.value or {}), style)]
+        return [*attempt, (words.why_unpassed(report.type, report.value or {}), style)]
     if report.reason or branch.state == "cancelled":
         return [
             *attempt,
@@ -174,16 +175,6 @@ def _remark(branch: Branch, is_open: bool) -> Line:
     if branch.state == "succeeded" and node.kind in ("agent", "llm", "function"):
         return [*attempt, (_gist(report.value or {}), "dim")]
     return attempt
-
-
-def why_unpassed(kind: str, value: Mapping[str, object]) -> str:
-    match kind:
-        case "verifier":
-            return "timed out" if value.get("timedOut") else f"exit code {value.get('exitCode')}"
-        case "approval":
-            return one_line(f"rejected: {value['note']}") if value.get("note") else "rejected"
-        case _:
-            return "did not pass"
 
 
 def _gist(value: Mapping[str, object]) -> str:

@@ -13,10 +13,10 @@ from graphx.core.engine import messages
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import coerce_text
 from graphx.core.ir import Field
-from graphx.interfaces.cli.output import harmless
 from graphx.interfaces.mcp.catalogue import Answer
 from graphx.interfaces.mcp.progress import progress
 from graphx.interfaces.mcp.tools import Call, decide
+from graphx.interfaces.showing.text import harmless
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import JsonObject, Record
 

@@ -16,10 +16,10 @@ from graphx.application.services import Services
 from graphx.core.engine.records import Run
 from graphx.core.expressions.tree import Const
 from graphx.core.ir import Field, Node
-from graphx.interfaces.cli import words
-from graphx.interfaces.cli.output import readable
-from graphx.interfaces.cli.snapshot import Branch, latest_action, take_snapshot
-from graphx.interfaces.drawing.picture import focus_of, remark_on, run_picture
+from graphx.interfaces.showing import words
+from graphx.interfaces.showing.picture import focus_of, remark_on, run_picture
+from graphx.interfaces.showing.snapshot import Branch, latest_action, take_snapshot
+from graphx.interfaces.showing.text import readable
 from graphx.protocol import limits
 from graphx.protocol.report import Attention
 from graphx.protocol.values import Json, JsonObject, Record

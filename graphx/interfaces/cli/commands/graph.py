@@ -6,9 +6,9 @@ import click
 from graphx.application.following import read_run
 from graphx.core.ir import Workflow
 from graphx.interfaces.cli import completing, options, output
-from graphx.interfaces.cli.snapshot import take_snapshot
-from graphx.interfaces.drawing.mermaid import flowchart, is_oversize
-from graphx.interfaces.drawing.picture import run_picture, workflow_picture
+from graphx.interfaces.showing.mermaid import flowchart, is_oversize
+from graphx.interfaces.showing.picture import run_picture, workflow_picture
+from graphx.interfaces.showing.snapshot import take_snapshot
 from graphx.protocol.errors import GraphXError, InvalidWorkflow
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from graphx.application import inspecting
 from graphx.application.following import read_run
 from graphx.application.services import Services
 from graphx.interfaces.cli import options, output
-from graphx.interfaces.cli.tailing import Tail
+from graphx.interfaces.showing.tailing import Tail
+from graphx.interfaces.showing.text import readable
 from graphx.protocol.statuses import NODE_ENDED
 
 _POLL = 0.1
@@ -37,7 +38,7 @@ def command(run: str, path: str, follow: bool, attempt: int | None, as_json: boo
         if as_json:
             texts.append(text)
         else:
-            output.write(output.readable(text) if output.is_terminal() else text)
+            output.write(readable(text) if output.is_terminal() else text)
     if as_json:
         output.print_json({"run": run, "path": path, "attempt": latest, "log": "".join(texts)})
     elif latest is None:

@@ -5,7 +5,9 @@ import click
 
 from graphx.application.following import read_run
 from graphx.application.reporting import recent_runs
-from graphx.interfaces.cli import completing, options, output, words
+from graphx.interfaces.cli import completing, options, output
+from graphx.interfaces.showing import words
+from graphx.interfaces.showing.text import one_line
 from graphx.protocol.report import RunSummary
 
 
@@ -58,10 +60,10 @@ def _cells(run: RunSummary, now: float) -> list[tuple[str, str]]:
     workspace = f"~/{run.workspace.removeprefix(home)}" if run.workspace.startswith(home) else run.workspace
     return [
         (run.run, ""),
-        (output.one_line(run.workflow, 24), "bold"),
+        (one_line(run.workflow, 24), "bold"),
         words.standing(run),
         (words.elapsed(run.created_at, None, now), ""),
         (words.elapsed(run.created_at, run.ended_at, now) if run.ended_at else "-", ""),
         (words.amount(tokens) if tokens else "-", ""),
-        (output.one_line(workspace), "dim"),
+        (one_line(workspace), "dim"),
     ]

@@ -5,7 +5,9 @@ import click
 import msgspec
 
 from graphx.application.describing import Description, describe
-from graphx.interfaces.cli import exits, options, output, words
+from graphx.interfaces.cli import exits, options, output
+from graphx.interfaces.showing import words
+from graphx.interfaces.showing.text import one_line
 from graphx.protocol.errors import InvalidWorkflow
 from graphx.protocol.values import JsonObject
 
@@ -50,7 +52,7 @@ def _lines(workflow: Description) -> list[output.Line]:
 
 def _about(schema: JsonObject) -> str:
     need = f"default {json.dumps(schema['default'], ensure_ascii=False)}" if "default" in schema else "required"
-    return output.one_line(f"{need}. {schema['description']}" if "description" in schema else need)
+    return one_line(f"{need}. {schema['description']}" if "description" in schema else need)
 
 
 def _table(rows: list[tuple[str, str, str]]) -> Iterator[output.Line]:

@@ -11,8 +11,8 @@ from graphx.application.reporting import report
 from graphx.application.services import Services
 from graphx.core.expressions.evaluate import MISSING, as_text, evaluate
 from graphx.core.ir import Graph, Node
-from graphx.interfaces.cli.output import one_line, readable
-from graphx.interfaces.cli.tailing import Tail
+from graphx.interfaces.showing.tailing import Tail
+from graphx.interfaces.showing.text import one_line, readable
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import NodeReport, Report
 from graphx.protocol.values import Json

@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from graphx.core.ir import Graph, Node, walk
-from graphx.interfaces.cli.output import one_line
-from graphx.interfaces.cli.snapshot import Branch
-from graphx.interfaces.cli.tree import why_unpassed
-from graphx.interfaces.drawing.links import START, STOP, Link, captions_of, links_of
+from graphx.interfaces.showing.links import START, STOP, Link, captions_of, links_of
+from graphx.interfaces.showing.snapshot import Branch
+from graphx.interfaces.showing.text import one_line
+from graphx.interfaces.showing.words import why_unpassed
 from graphx.protocol import limits
 from graphx.protocol.values import Record
 

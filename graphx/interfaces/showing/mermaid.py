@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from itertools import count
 
-from graphx.interfaces.cli.output import one_line
-from graphx.interfaces.cli.words import counted
-from graphx.interfaces.drawing.links import Link
-from graphx.interfaces.drawing.picture import Box, Picture, Scopes
+from graphx.interfaces.showing.links import Link
+from graphx.interfaces.showing.picture import Box, Picture, Scopes
+from graphx.interfaces.showing.text import one_line
+from graphx.interfaces.showing.words import counted
 
 # Mermaid draws nothing larger, unless its `maxEdges` and `maxTextSize` are raised.
 _MOST_ARROWS, _MOST_CHARACTERS = 500, 50_000

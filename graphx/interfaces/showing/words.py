@@ -1,9 +1,11 @@
 """Times, counts and states, as people read them."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from unicodedata import east_asian_width
 
+from graphx.interfaces.showing.text import one_line
 from graphx.protocol.report import RunSummary
 from graphx.protocol.values import JsonObject
 
@@ -87,3 +89,13 @@ def standing(run: RunSummary) -> tuple[str, str]:
 def type_of(schema: JsonObject) -> str:
     kinds = schema.get("enum") or schema.get("type", "JSON")
     return kinds if isinstance(kinds, str) else "|".join(map(str, kinds))
+
+
+def why_unpassed(kind: str, value: Mapping[str, object]) -> str:
+    match kind:
+        case "verifier":
+            return "timed out" if value.get("timedOut") else f"exit code {value.get('exitCode')}"
+        case "approval":
+            return one_line(f"rejected: {value['note']}") if value.get("note") else "rejected"
+        case _:
+            return "did not pass"

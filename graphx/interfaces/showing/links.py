@@ -6,7 +6,7 @@ from typing import Literal
 from graphx.core.expressions.spell import spell
 from graphx.core.expressions.tree import Expr
 from graphx.core.ir import END, Graph, Node, Wait
-from graphx.interfaces.cli.output import one_line
+from graphx.interfaces.showing.text import one_line
 from graphx.protocol.values import Record
 
 # Where a machine begins and ends. Neither can be a node's id.

@@ -1,1 +1,0 @@
-"""Pictures of workflows and runs, for `graphx graph` and the web page."""

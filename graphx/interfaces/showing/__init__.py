@@ -1,0 +1,1 @@
+"""How runs are put into words and pictures, for every interface that people read."""
