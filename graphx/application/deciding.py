@@ -22,6 +22,9 @@ def decide(
         run = find_run(reader, reference)
         if isinstance(decision, Answer | Resolve):
             find_instance(reader, run.id, decision.path)
+        if decision == Resume() and all(each.status != "blocked" for each in reader.current_instances(run.id)):
+            # There is nothing to decide, so a long run need not be loaded twice.
+            return run.id
         secrets = Secrets(reader.workflow(run.digest).secrets, services.environment)
         attempts = reader.open_attempts(run.id)
     if isinstance(decision, Resolve) and decision.action == "restore":

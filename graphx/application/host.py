@@ -1,9 +1,10 @@
 """The host: the one process that advances a run.
 
-Each order gets a thread, which works without any lock and then posts one fact. Whichever thread holds the
-commit lock takes all the facts that are waiting and commits them together. It keeps one of the new orders for
-itself, so a chain of steps stays on one thread and costs one commit each. The calling thread only sleeps until
-a timer is due or another process wakes it.
+Worker threads carry out orders without any lock, and leave facts in an inbox. A worker that finds no order
+takes the commit lock and commits all the facts together. Every order has a thread on its way to it, so a fact
+never waits behind slow work: if a worker takes another's order, that other one does the commit. A chain of
+steps thus stays on one thread, and quick steps side by side share a commit. The calling thread only sleeps
+until a timer is due or another process wakes it.
 """
 
 import threading
@@ -90,7 +91,9 @@ class _Host:
 
         self._lock = threading.RLock()
         self._inbox: deque[Fact] = deque()
-        self._backlog: SimpleQueue[Work | None] = SimpleQueue()
+        self._backlog: deque[Work] = deque()
+        # Each wakes one resting worker: to work, or to end.
+        self._calls: SimpleQueue[bool] = SimpleQueue()
         self._resting = threading.Semaphore(0)
         self._threads = 0
         self._wake_at = 0.0
@@ -113,7 +116,7 @@ class _Host:
             with self._lock:
                 self._over = True
                 for _ in range(self._threads):
-                    self._backlog.put(None)
+                    self._calls.put(False)
             if self._tracer:
                 self._tracer.close()
         if state.run.status in RUN_ENDED:
@@ -146,25 +149,11 @@ class _Host:
                 self._on_event(event)
         return work
 
-    def _post(self, fact: Fact) -> Work | None:
-        """Commit a fact, unless another thread has done so meanwhile, and return this thread's next work."""
-        self._inbox.append(fact)
-        with self._lock:
-            if self._over or not self._inbox:
-                return None
-            try:
-                work = self._commit()
-            except BaseException as fault:
-                self._give_up(fault)
-                return None
-            if self._committer.state.run.idle or self._next_look() < self._wake_at:
-                self._services.hosts.wake(self._run)
-            self._hand_out(work[1:])
-        return work[0] if work else None
-
-    def _hand_out(self, work: list[Work]) -> None:
-        for each in work:
-            self._backlog.put(each)
+    def _hand_out(self, work: list[Work], keeping: int = 0) -> None:
+        """Wake a thread for each piece of work, less those that the caller will look for itself."""
+        self._backlog += work
+        for _ in work[keeping:]:
+            self._calls.put(True)
             if not self._resting.acquire(blocking=False):
                 # Not a ThreadPoolExecutor: it would keep the process alive for a function that never returns.
                 self._threads += 1
@@ -172,13 +161,39 @@ class _Host:
 
     def _work(self) -> None:
         try:
-            while work := self._backlog.get():
-                while work:
-                    fact = work()
-                    work = fact and self._post(fact)
+            while self._calls.get():
+                while self._do_work() or self._commit_facts():
+                    pass
                 self._resting.release()
         except BaseException as fault:
             self._give_up(fault)
+
+    def _do_work(self) -> bool:
+        if not self._backlog:
+            return False
+        try:
+            work = self._backlog.popleft()
+        except IndexError:
+            return False
+        if fact := work():
+            self._inbox.append(fact)
+        return True
+
+    def _commit_facts(self) -> bool:
+        if not self._inbox:
+            return False
+        with self._lock:
+            if self._over or not self._inbox:
+                return False
+            try:
+                work = self._commit()
+            except BaseException as fault:
+                self._give_up(fault)
+                return False
+            if self._committer.state.run.idle or self._next_look() < self._wake_at:
+                self._services.hosts.wake(self._run)
+            self._hand_out(work, keeping=1)
+        return True
 
     def _give_up(self, fault: BaseException) -> None:
         """Stop with nothing more committed. What is running goes on, and the next host collects it."""

@@ -61,6 +61,8 @@ def connect(path: str) -> Connection:
         os.close(os.open(path, os.O_RDONLY | os.O_CREAT, 0o600))
     connection = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
     connection.executescript("PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA foreign_keys=ON")
+    # Syncing a log that grows takes twice as long as syncing one that is reused, so it is reused early.
+    connection.execute("PRAGMA wal_autocheckpoint=256")
     return connection
 
 
