@@ -10,6 +10,7 @@ from graphx.protocol.errors import GraphXError, InvalidWorkflow
 from tests.properties import graphs, simulation
 
 SEEDS = int(os.environ.get("GRAPHX_SOUNDNESS_SEEDS", "3"))
+GUARDS = ["", "", "", "{} is defined", "{}.passed", "not {}.passed", "{}.error is none"]
 FIELDS = {
     "command": ["stdout"],
     "verifier": ["log"],
@@ -39,10 +40,10 @@ def random_read(random, earlier):
         steps += [f"{steps[-1]}.items[0]"] * (node["type"] == "map")
         name, node = random.choice(list(node["nodes"].items()))
         steps.append(f"{steps[-1]}.{name}")
-    field = random.choice(["passed", *FIELDS.get(node["type"], [])])
+    field = random.choice(["passed", "error.code", *FIELDS.get(node["type"], []) * 2])
     read = f"{{{{ {steps[-1]}.{field} }}}}"
     for step in reversed(steps):
-        if guard := random.choice(["", "", "", f"{step} is defined", f"{step}.passed", f"not {step}.passed"]):
+        if guard := random.choice(GUARDS).format(step):
             read = f"{{% if {guard} %}}{read}{{% endif %}}"
     return f"{{% if previous is defined %}}{read}{{% endif %}}" if "previous" in read else read
 

@@ -1,7 +1,10 @@
 """Which values a node may read without a guard."""
 
+from pathlib import Path
+
 import pytest
 
+from graphx.adapters.files.workflows import load_workflow
 from tests.compiler.writing import compiled, problems
 
 BRANCHES = "a: {CMD, when: inputs.flag}\nb: {CMD, when: not inputs.flag}\n"
@@ -32,7 +35,29 @@ def in_machine(template="", route="true", soft="CMD"):
     return f"m: {{type: machine, start: a, maxSteps: 9, nodes: {{{first}, {step}}}}}\n"
 
 
+def of_items(template, body="a: {CMD}"):
+    return f"m: {{type: map, over: [1], onFailure: continue, nodes: {{{body}}}}}\n" + reads(template)
+
+
+def routed(template, route="a.passed", other="end"):
+    first = f"a: {{SOFT, next: [{{when: '{route}', to: b}}, {{to: {other}}}]}}, b: {{CMD, next: r}}"
+    return f"m: {{type: machine, start: a, maxSteps: 9, nodes: {{{first}, {reads(template, 'next: a')}}}}}\n"
+
+
+ASK = "ok: {type: approval, output: {tag: string}}\n"
 PRESENT = [
+    of_items("{% for e in m.items if e.passed %}{{ e.a.stdout }}{% endfor %}"),
+    of_items("{% for e in m.items if e.a is defined and e.passed %}{{ e.a.stdout }}{% endfor %}"),
+    of_items("{% for e in m.items if not e.passed %}{{ e.error.code }}{% endfor %}"),
+    of_items("{{ m.items | selectattr('passed') | map(attribute='a.stdout') }}"),
+    of_items("{{ m.items | selectattr('a', 'defined') | selectattr('passed') | map(attribute='a.stdout') }}"),
+    of_items("{{ m.items[0].a.stdout if m.items and m.passed }}"),
+    in_loop("{{ previous.late.stdout if round > 1 and previous.v.passed }}"),
+    in_loop("{{ previous.v.log if 2 < round }}{{ previous.v.log | default('') }}"),
+    routed("{{ a.stdout }}"),
+    ASK + reads("{{ ok.tag if ok.passed }}", "always: [ok]"),
+    BRANCHES + "c: {CMD}\n" + reads("{{ a.stdout | default(b.stdout) | default('') }}", "after: [a, b, c]"),
+    "a: {SOFT}\nb: {CMD, when: not a.passed}\n" + reads("{{ a.error.code }}", "needs: [b]"),
     in_loop("{% if round > 1 %}{{ previous.v.log }}{% endif %}"),
     in_loop("{% if round == 1 %}Start.{% else %}{{ previous.v.log }}{% endif %}"),
     in_loop(until="round >= 2 and previous.v.passed"),
@@ -68,6 +93,21 @@ PRESENT = [
 ]
 
 OPTIONAL = [
+    of_items("{% for e in m.items if not e.passed %}{{ e.a.stdout }}{% endfor %}"),
+    of_items("{% for e in m.items if not e.passed %}{{ e.error.code }}{% endfor %}", "a: {CHECK}"),
+    of_items(
+        "{% for e in m.items if not e.error %}{{ e.b.stdout }}{% endfor %}", "a: {CHECK}, b: {CMD, needs: [a]}"
+    ),
+    in_loop("{{ previous.v.log if round < 3 }}"),
+    in_loop("{% for round in [2] if round > 1 %}{{ previous.v.log }}{% endfor %}"),
+    routed("{{ a.stdout }}", other="r"),
+    routed("{{ a.stdout }}", route="not a.passed"),
+    ASK + reads("{{ ok.tag if ok.error is none }}", "always: [ok]"),
+    after_loop("{{ l.late.stdout if l.error is none }}", "always: [l]"),
+    BRANCHES
+    + "c: {CMD}\n"
+    + reads("{{ a.stdout | default(b.stdout) | default(a.stdout) }}", "after: [a, b, c]"),
+    "a: {SOFT}\nb: {CMD, when: not a.passed}\n" + reads("{{ a.error.code }}", "always: [b]"),
     in_loop("{% if round > 0 %}{{ previous.v.log }}{% endif %}"),
     in_loop("{% if round > 1 %}Again.{% else %}{{ previous.v.log }}{% endif %}"),
     in_loop(until="round > 1 or previous.v.passed"),
@@ -106,6 +146,13 @@ def test_a_value_that_is_certain_needs_no_guard(nodes):
 @pytest.mark.parametrize("nodes", OPTIONAL)
 def test_a_value_that_may_be_absent_needs_a_guard(nodes):
     assert {problem.code for problem in problems(nodes)} == {"optional_value"}
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).with_name("realistic").iterdir()), ids=lambda path: path.stem
+)
+def test_a_workflow_as_users_write_it_compiles(path):
+    assert load_workflow(str(path), str(path.parent)).workflow.name == path.stem
 
 
 @pytest.mark.parametrize("name", ["round", "previous", "item", "index", "state"])

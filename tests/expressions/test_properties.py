@@ -35,7 +35,7 @@ FORMS = [
     *(f"{{}} | {name}" for name in FILTERS), *(f"{{}} | {name}({{}})" for name in FILTERS),
     "not {}", "{}[{}]", "{}[{}:]", "{}.line", "[{}, {}]", "{} if {} else {}", "{} | map(attribute='hint')",
     "{} | selectattr('hint', 'defined')", "{} | sort(attribute='line')", "{} | select('gt', {})", "{} is odd",
-    "{} | map('length')", "{} | sum(start={})",
+    "{} | map('length')", "{} | sum(start={})", "{} | d({}) | d({})",
 ]  # fmt: skip
 # What no type can rule out.
 OF_VALUES = re.compile(
@@ -107,13 +107,15 @@ def test_expression_that_checks_meets_no_undefined_name_and_no_type_error():
         if checked.faults:
             continue
         accepted += 1
+        # Every name here has a type, so `any` could only hide a fault.
+        assert not checked.type.is_any, text
         for values in worlds:
             try:
                 value = evaluate(parsed.expr, values.get)
             except GraphXError as error:
                 assert OF_VALUES.search(error.message), (text, error.message)
             else:
-                assert checked.type.is_any or KIND_OF[type(value)] in checked.type.kinds, (text, value)
+                assert KIND_OF[type(value)] in checked.type.kinds, (text, value)
     assert accepted > 500
 
 

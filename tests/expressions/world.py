@@ -1,5 +1,7 @@
 """Names, with their types and values, that the expression tests share."""
 
+from msgspec.structs import replace
+
 from graphx.core.expressions import types as ty
 from graphx.core.expressions.check import check
 from graphx.core.expressions.evaluate import MISSING, evaluate
@@ -35,13 +37,10 @@ INPUTS = closed(
 )
 ERROR = ty.record({"code": ty.STRING, "message": ty.STRING})
 TESTS = ty.record({"passed": ty.BOOLEAN, "error": ty.nullable(ERROR), "log": ty.STRING})
-BUILD = ty.record(
-    {
-        "passed": ty.BOOLEAN,
-        "error": ty.nullable(ERROR, on_failure=True),
-        "stdout": ty.optional(ty.STRING, on_success=True),
-    }
-)
+BUILT = {"passed": ty.BOOLEAN, "error": ty.nullable(ERROR), "stdout": ty.STRING}
+UNSURE = BUILT | {"stdout": ty.optional(ty.STRING)}
+FAILED = UNSURE | {"error": replace(ERROR, declared=BUILT["error"])}
+BUILD = replace(ty.record(UNSURE), given=lambda news: ty.record(FAILED if news == "not passed" else BUILT))
 NAMES = {
     "inputs": ty.from_schema(INPUTS),
     "run_tests": TESTS,

@@ -1,11 +1,12 @@
 """Which nodes of a graph are certain to have run, given how the graph ended."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from enum import IntEnum
 from functools import cache
 
 from graphx.core import ir
-from graphx.core.compiler.drafts import Draft, Scope
+from graphx.core.compiler.drafts import BLOCKS, CHECKS, Draft, Scope
+from graphx.core.compiler.ordering import depth_first
 
 NONE = frozenset[Draft]()
 
@@ -29,6 +30,42 @@ def ending_in(graph: Ending, node: Draft) -> Ending:
 def body_ending(block: Draft, ending: Ending) -> Ending:
     # A loop with an `until` can pass on a round that did not.
     return min(ending, Ending.JUDGED) if "until" in block.keys else ending
+
+
+def passed_with(node: Draft) -> frozenset[Draft]:
+    """The nodes of its graph that must have passed if this one did."""
+
+    def required(each: Draft) -> Iterator[Draft]:
+        for wait in each.waits:
+            other = each.scope.nodes.get(wait.path[0]) if len(wait.path) == 1 else None
+            if other and (
+                wait.mode == "needs" or (wait.mode == "read" and _read_proves_pass(each, other, wait))
+            ):
+                yield other
+
+    return frozenset(depth_first([node], required))
+
+
+def _read_proves_pass(reader: Draft, other: Draft, wait: ir.Wait) -> bool:
+    has_no_value_otherwise = bool(wait.field) and other.kind in ("agent", "command", "function", "llm")
+    return has_no_value_otherwise or other.id == reader.keys.get("settles")
+
+
+def says_why(node: Draft) -> bool:
+    """Whether it has an `error` whenever it does not pass, as nothing in it can merely say no."""
+    if node.body is None:
+        return node.kind not in CHECKS and node.kind not in BLOCKS
+    inner = node.body.nodes.values()
+    return "until" not in node.keys and not any(each.continues for each in inner) and items_say_why(node)
+
+
+def items_say_why(block: Draft) -> bool:
+    """An item's `error` also tells of a failure that was let through, but not of an outer node's."""
+    nodes = (block.body or Scope()).nodes
+    return all(
+        says_why(node) and all(wait.path[0] in nodes or wait.mode == "always" for wait in node.waits)
+        for node in nodes.values()
+    )
 
 
 class Certainty:

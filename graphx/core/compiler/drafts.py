@@ -147,6 +147,8 @@ class Draft(Struct, eq=False):
     patch: dict[str, Expr] = {}
     routes: list[tuple[ir.Route, Place]] = []
     router: str | None = None
+    # In a machine: each route that leads here, with the node that has it.
+    ways_in: "list[tuple[Draft, ir.Route]]" = []
 
     # What it names in `needs`, `after`, `always` and `from`.
     named: dict[NodePath, ir.WaitMode] = {}

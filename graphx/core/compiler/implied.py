@@ -1,24 +1,15 @@
 """Optional values that an expression reads only where the graph's shape says that they are there."""
 
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Iterator
+from itertools import islice
 
+from graphx.core import ir
 from graphx.core.compiler.certainty import NONE, Certainty, Ending
-from graphx.core.compiler.drafts import BLOCKS, Draft, Scope
-from graphx.core.expressions.tree import (
-    And,
-    Compare,
-    Const,
-    Expr,
-    Filter,
-    For,
-    If,
-    Is,
-    Name,
-    children,
-    path_of,
-    references,
-)
+from graphx.core.compiler.drafts import BLOCKS, Draft, Scope, Stage
+from graphx.core.expressions.tree import And, Expr, Filter, If, Is, Name, Not, children, path_of, references
+
+# Only this many nodes or routes before a node tell it anything, so that checking stays linear.
+_NEAREST = 8
 
 
 def run_by_earlier_passes(until: Expr, loop: Draft, certainty: Certainty) -> frozenset[Draft]:
@@ -75,6 +66,10 @@ def read_as_last_resort(expr: Expr, branches: dict[str, Draft]) -> frozenset[Dra
 
 def _absent_without(expr: Expr, branches: dict[str, Draft]) -> set[str]:
     """The branch that did not run if this has no value. One that passed has all its own fields."""
+    if isinstance(expr, Filter) and expr.name == "default":
+        replaces_falsy = getattr(expr.args[1], "value", True)
+        first = set[str]() if replaces_falsy else _absent_without(expr.of, branches)
+        return first | _absent_without(expr.args[0], branches)
     path = path_of(expr)
     branch = branches.get(str(path[0])) if path else None
     if path and branch and len(path) <= (1 if branch.kind in BLOCKS else 2):
@@ -82,31 +77,55 @@ def _absent_without(expr: Expr, branches: dict[str, Draft]) -> set[str]:
     return set()
 
 
-def past_the_first(expr: Expr, conditions: Sequence[Expr], scope: Scope) -> bool:
-    """Whether `previous` is read only behind a test such as `round > 1` or `index != 0`."""
+def counter_of(scope: Scope) -> tuple[str, int] | None:
+    """The name that counts the rounds or items of which `previous` is the last, and its first value."""
     variables = scope.variables()
     block = variables.get("previous")
-    counter, first = ("round", 1) if block and block.kind == "loop" else ("index", 0)
-    if block is None or variables[counter] is not block:
-        return False
-    count, start, second = Name(counter), Const(first), Const(first + 1)
-    later = [Compare(">", count, start), Compare("!=", count, start), Compare(">=", count, second)]
+    name, first = ("round", 1) if block and block.kind == "loop" else ("index", 0)
+    return (name, first) if block and variables[name] is block else None
 
-    def proves(test: Expr) -> bool:
-        return any(map(proves, test.operands)) if isinstance(test, And) else test in later
 
-    def is_safe(part: Expr) -> bool:
-        if isinstance(part, For) and counter in part.names:
-            return False
-        if not isinstance(part, If):
-            is_and = isinstance(part, And)
-            unproven = takewhile(lambda each: not (is_and and each in later), children(part))
-            return part != Name("previous") and all(map(is_safe, unproven))
-        for test, result in part.branches:
-            if not is_safe(test) or not (proves(test) or is_safe(result)):
-                return False
-            if test == Compare("==", count, start):
-                return True
-        return is_safe(part.otherwise)
+def conditions(node: Draft, stage: Stage) -> Iterator[Expr]:
+    """What held for the node to get this far, unless an inner block gives the names in it anew."""
+    ours = node.scope_of(stage).variables()
+    for holder in reversed(list(node.outwards())):
+        found = [(each.when, each.scope) for each in _ran_before(holder) if each.when is not None]
+        if holder.when is not None and (holder is not node or stage != "when"):
+            found.append((holder.when, holder.scope))
+        has_ended = holder is node and stage in ("patch", "route")
+        found += [(test, holder.scope) for test in _routes_taken(holder, has_ended)]
+        for test, scope in found:
+            theirs = scope.variables()
+            if all(ours.get(str(path[0])) is theirs.get(str(path[0])) for path in references(test)):
+                yield test
 
-    return any(map(proves, conditions)) or is_safe(expr)
+
+def _ran_before(node: Draft) -> list[Draft]:
+    """The nearest of the nodes without which it would have been skipped."""
+    found = [node]
+    for each in found:
+        required = (each.scope.find(wait.path[0]) for wait in each.waits if wait.mode in ("needs", "read"))
+        found += [other for other in islice(required, _NEAREST - len(found)) if other and other not in found]
+    return found[:0:-1]
+
+
+def _routes_taken(step: Draft, has_ended: bool) -> Iterator[Expr]:
+    """In a machine, the tests on the only way to a step, if nothing that they read has changed since."""
+    changed = {"state", step.id} if has_ended else set[str]()
+    for _ in range(_NEAREST):
+        is_start = step.scope.owner and step.scope.owner.keys.get("start") == step.id
+        if is_start or len(step.ways_in) != 1:
+            return
+        step, route = step.ways_in[0]
+        for test in (*routes_not_taken(step, route), *([route.when] if route.when else [])):
+            if changed.isdisjoint(path[0] for path in references(test)):
+                yield test
+        changed |= {"state", step.id}
+
+
+def routes_not_taken(step: Draft, reached: ir.Route) -> Iterator[Expr]:
+    for route, _ in step.routes[:_NEAREST]:
+        if route is reached:
+            return
+        if route.when is not None:
+            yield Not(route.when)

@@ -16,6 +16,10 @@ def check_machine(machine: Draft, body: Scope, problems: Problems) -> None:
         problems.add(machine.at("start"), "unknown_node", message, suggest(start, body.nodes, "add it"))
         return
     following = {name: [route.to for route, _ in node.routes] for name, node in body.nodes.items()}
+    for node in body.nodes.values():
+        for route, _ in node.routes:
+            if route.to in body.nodes:
+                body.nodes[route.to].ways_in.append((node, route))
     reached = depth_first([start], lambda name: following.get(name, ()))
     body.dominance = _dominance(reached, following)
     for name, node in body.nodes.items():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from graphx.core import ir
-from graphx.core.compiler.drafts import Draft, Scope
+from graphx.core.compiler.drafts import BLOCKS, Draft, Scope
 from graphx.core.compiler.problems import Problems, suggest
 
 _CODE = "invalid_settlement"
@@ -63,6 +63,7 @@ def _check_waits(scope: Scope, pairs: list[tuple[Draft, Draft]], problems: Probl
     by_path: dict[tuple[str, ...], int] = {}
     for wait, bit in bits.items():
         by_path[wait.path] = by_path.get(wait.path, 0) | bit
+    reads = sum(bit for wait, bit in bits.items() if wait.mode == "read")
     met: dict[str, int] = {}
     for node in scope.order:
         mask = 0
@@ -72,6 +73,8 @@ def _check_waits(scope: Scope, pairs: list[tuple[Draft, Draft]], problems: Probl
                 mask |= met.get(wait.path[0], 0)
             if wait.mode == "needs" or (wait.mode == "read" and target and target.passes_or_halts):
                 mask |= by_path.get(wait.path, 0)
+            elif wait.mode == "read" and len(wait.path) == 1 and target and _has_all_fields(node, wait, target):
+                mask |= by_path.get(wait.path, 0) & reads
             for implied in _implied(wait):
                 mask |= bits.get(implied, 0)
         met[node.id] = mask
@@ -82,6 +85,12 @@ def _check_waits(scope: Scope, pairs: list[tuple[Draft, Draft]], problems: Probl
                 f'"{verifier.id}" also waits for "{name}", which may not have passed when "{settled.id}" starts'
             )
             problems.add(verifier.waits[wait], _CODE, message, f'add {name} to the needs of "{settled.id}"')
+
+
+def _has_all_fields(reader: Draft, wait: ir.Wait, target: Draft) -> bool:
+    """Whether a node that lets this reader start has its whole value, even if it did not pass."""
+    may_have_failed = target.continues or any(each.mode == "always" for each in reader.waits)
+    return target.kind not in ("approval", *BLOCKS) and (wait.field is not None or not may_have_failed)
 
 
 def _implied(wait: ir.Wait) -> Iterator[ir.Wait]:

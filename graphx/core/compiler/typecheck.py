@@ -1,23 +1,25 @@
 """The last pass: every expression is checked against what its node can see."""
 
-from collections.abc import Iterator
-
 from graphx.core import ir
 from graphx.core.compiler.drafts import Draft, Scope, Stage, Use
-from graphx.core.compiler.implied import joined, past_the_first, read_as_last_resort, run_by_earlier_passes
+from graphx.core.compiler.implied import (
+    conditions,
+    counter_of,
+    joined,
+    read_as_last_resort,
+    routes_not_taken,
+    run_by_earlier_passes,
+)
 from graphx.core.compiler.problems import Problems
 from graphx.core.compiler.views import Knowledge, View, field_types
 from graphx.core.expressions import types as ty
 from graphx.core.expressions.check import check
 from graphx.core.expressions.parse import Parsed
-from graphx.core.expressions.tree import Const, Expr, Is, Name, Not, references
+from graphx.core.expressions.tree import Const, Expr
 from graphx.core.expressions.types import Type
 from graphx.core.fields import check_fields
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.workflow import FLAG
-
-# A route knows that this many of those before it were not taken.
-_EARLIER_ROUTES = 8
 
 
 class TypeCheck:
@@ -47,10 +49,13 @@ class TypeCheck:
             names = View(node, use.stage, self._knowledge, also_ran).names
             is_condition = use.bare and use.schema is FLAG
             expected = ty.from_schema(use.schema) if use.schema and not is_condition else None
-            assume = [*_conditions(node, use.stage), *_routes_not_taken(node, use)]
-            if "previous" in use.parsed.text and past_the_first(use.expr, assume, node.scope_of(use.stage)):
-                assume.append(Is(Name("previous"), "defined"))
-            checked = check(use.parsed, names, assume=assume, condition=is_condition, expected=expected)
+            assume = list(conditions(node, use.stage))
+            for route, _ in node.routes if use.stage == "route" else ():
+                assume += routes_not_taken(node, route) if route.when is use.expr else ()
+            counter = counter_of(node.scope_of(use.stage))
+            checked = check(
+                use.parsed, names, assume=assume, condition=is_condition, expected=expected, counter=counter
+            )
             for fault in checked.faults:
                 message = fault.message.replace("this key", use.name)
                 self._problems.add(
@@ -69,7 +74,8 @@ class TypeCheck:
 
     def _type_of(self, expr: Expr, node: Draft, stage: Stage) -> Type:
         names = View(node, stage, self._knowledge).names
-        return check(Parsed("", expr), names, assume=list(_conditions(node, stage))).type
+        assume, counter = list(conditions(node, stage)), counter_of(node.scope_of(stage))
+        return check(Parsed("", expr), names, assume=assume, counter=counter).type
 
     def _check_whole(self, use: Use, node: Draft) -> None:
         if isinstance(use.expr, Const):
@@ -87,20 +93,3 @@ class TypeCheck:
             self._problems.add(
                 use.place, "type_mismatch", message, "check its parts against the field's schema"
             )
-
-
-def _conditions(node: Draft, stage: Stage) -> Iterator[Expr]:
-    """The `when`s that held for the node to get this far, unless an inner block gives their names anew."""
-    for holder in reversed(list(node.outwards())):
-        if holder.when is not None and (holder is not node or stage != "when"):
-            ours, theirs = node.scope_of(stage).variables(), holder.scope.variables()
-            if all(ours.get(str(path[0])) is theirs.get(str(path[0])) for path in references(holder.when)):
-                yield holder.when
-
-
-def _routes_not_taken(node: Draft, use: Use) -> Iterator[Expr]:
-    for route, _ in node.routes[:_EARLIER_ROUTES] if use.stage == "route" else ():
-        if route.when is use.expr:
-            return
-        if route.when is not None:
-            yield Not(route.when)

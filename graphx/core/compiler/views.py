@@ -1,7 +1,7 @@
 """The types of the names that one node's expressions see. They depend on how the node waits."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -9,12 +9,23 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from graphx.core import ir
-from graphx.core.compiler.certainty import Certainty, Ending, body_ending, ending_in
-from graphx.core.compiler.drafts import BLOCKS, CHECKS, Compiled, Draft, Scope, Stage, Visible
+from graphx.core.compiler.certainty import (
+    NONE,
+    Certainty,
+    Ending,
+    body_ending,
+    ending_in,
+    items_say_why,
+    passed_with,
+    says_why,
+)
+from graphx.core.compiler.drafts import BLOCKS, Compiled, Draft, Scope, Stage, Visible
 from graphx.core.expressions import types as ty
 from graphx.core.expressions.types import ANY, BOOLEAN, INTEGER, STRING, Lazy, Type
 
-_ERROR = ty.nullable(ty.record({"code": STRING, "message": STRING}))
+_FAILURE = ty.record({"code": STRING, "message": STRING})
+_ERROR = ty.nullable(_FAILURE)
+_ENDINGS = {"passed": Ending.PASSED, "no error": Ending.JUDGED}
 _USAGE = ty.record(dict.fromkeys(("inputTokens", "cachedInputTokens", "outputTokens", "totalTokens"), INTEGER))
 _TOOL_CALL = ty.record({"id": STRING, "name": STRING, "arguments": ANY})
 # A node's fields if it declares none.
@@ -69,6 +80,15 @@ def _proofs(node: Draft) -> dict[Draft, Proof]:
     return proofs
 
 
+class News(Struct, frozen=True):
+    """What is known of how a node, a round or an item ended."""
+
+    ending: Ending
+    did_not_pass: bool = False
+    # Inner nodes that passed.
+    passed: frozenset[Draft] = NONE
+
+
 class Knowledge:
     """What all the views of one workflow share."""
 
@@ -79,6 +99,8 @@ class Knowledge:
         self.field_types = cache(_declared)
         self.sub_fields = cache(_outputs)
         self.runs_always = cache(_runs_always)
+        self.says_why = cache(says_why)
+        self.items_say_why = cache(items_say_why)
 
 
 class View:
@@ -117,7 +139,9 @@ class View:
             case "previous" if block.kind == "map":
                 return ty.optional(self._item(block, Ending.PASSED))
             case "previous":
-                return ty.optional(ty.record(self._nodes(block, Ending.JUDGED, waited=False)))
+                return ty.optional(
+                    _refinable(block, News(Ending.JUDGED), lambda news: _record(self._round(block, news)))
+                )
             case _:
                 return block.item
 
@@ -162,16 +186,19 @@ class View:
         """`waited` is false for a value that the reader's waits say nothing of, such as an earlier round's."""
         if node.kind is None or (not node.sound and not node.output and not node.body) or _lacks_body(node):
             return ANY
-        explained = node.kind not in CHECKS and node.kind not in BLOCKS
-        own = {"passed": BOOLEAN, "error": replace(_ERROR, on_failure=explained)}
+        return _refinable(node, News(ending), lambda news: self._fields(node, news, waited))
+
+    def _fields(self, node: Draft, news: News, waited: bool) -> Type:
+        ending = news.ending
+        own = {"passed": BOOLEAN, "error": _error(news.did_not_pass and self._knowledge.says_why(node))}
         proven = self._proof(node).fields if waited else set[str]()
         if node.used:
-            return _record(self._used(node.used, ending, proven), own)
+            return _record(self._used(node.used, news, proven), own)
         if node.body:
             own |= self._block_fields(node, ending, proven)
             if node.kind == "map":
                 return ty.record(own)
-            return _record(self._nodes(node, body_ending(node, ending), waited=waited), own)
+            return _record(self._nodes(node, body_ending(node, ending), news.passed, waited=waited), own)
         fields = self._knowledge.field_types(node) if node.output else _FIELDS.get(node.kind, {})
         if node.kind == "approval":
             own["note"] = STRING
@@ -180,7 +207,7 @@ class View:
             proven = proven.union(defaulted) if ending > Ending.FAILED else proven
         if ending >= (Ending.PASSED if node.kind == "approval" else Ending.JUDGED):
             return _record(fields, own)
-        return _record(Lazy(fields, lambda name: _maybe(fields[name], name in proven, on_success=True)), own)
+        return _record(Lazy(fields, lambda name: _maybe(fields[name], name in proven)), own)
 
     def _block_fields(self, block: Draft, ending: Ending, proven: set[str]) -> dict[str, Type]:
         match block.kind:
@@ -191,37 +218,63 @@ class View:
             case "map":
                 return {"items": ty.array(lambda: self._item(block, ending))}
             case _:
-                return {"path": _maybe(STRING, ending > Ending.FAILED or "path" in proven, on_success=True)}
+                return {"path": _maybe(STRING, ending > Ending.FAILED or "path" in proven)}
 
     def _item(self, block: Draft, ending: Ending) -> Type:
-        own = {"item": block.item, "passed": BOOLEAN, "error": _ERROR}
-        return _record(self._nodes(block, ending, waited=False), own)
+        def build(news: News) -> Type:
+            error = _error(news.did_not_pass and self._knowledge.items_say_why(block))
+            return _record(self._round(block, news), {"item": block.item, "passed": BOOLEAN, "error": error})
 
-    def _nodes(self, block: Draft, graph: Ending, *, waited: bool) -> Mapping[str, Type]:
+        return _refinable(block, News(ending), build)
+
+    def _round(self, block: Draft, news: News) -> Mapping[str, Type]:
+        return self._nodes(block, news.ending, news.passed, waited=False)
+
+    def _nodes(
+        self, block: Draft, graph: Ending, passed: frozenset[Draft], *, waited: bool
+    ) -> Mapping[str, Type]:
         nodes, certainty = (block.body or Scope()).nodes, self._knowledge.certainty
 
         def inner(name: str) -> Type:
             node = nodes[name]
             proof = self._proof(node) if waited else Proof()
-            value = self._value(node, Ending.PASSED if proof.passed else ending_in(graph, node), waited=waited)
+            ending = Ending.PASSED if proof.passed or node in passed else ending_in(graph, node)
             # A block can fail before its body starts, but an item cannot.
             opened = graph > Ending.FAILED or block.kind == "map"
-            ran = proof.ran or (opened and certainty.ran(node, graph))
-            return _maybe(value, ran, on_success=certainty.ran(node, body_ending(block, Ending.PASSED)))
+            ran = proof.ran or node in passed or (opened and certainty.ran(node, graph, passed))
+            return _maybe(self._value(node, ending, waited=waited), ran)
 
         return Lazy(nodes, inner)
 
-    def _used(self, used: Compiled, ending: Ending, proven: set[str]) -> Mapping[str, Type]:
+    def _used(self, used: Compiled, news: News, proven: set[str]) -> Mapping[str, Type]:
         fields = self._knowledge.sub_fields(used)
 
         def field(name: str) -> Type:
             type_, on_success, on_failure = fields[name]
-            ran = on_success and (
-                ending is Ending.PASSED or name in proven or (ending is Ending.JUDGED and on_failure)
+            # A reader that waits for the field is stopped without it, unless the sub-workflow passed.
+            unless_passed = (
+                news.ending is Ending.PASSED or name in proven or (news.ending is Ending.JUDGED and on_failure)
             )
-            return _maybe(type_, ran, on_success=on_success)
+            ran = unless_passed and (on_success or (news.did_not_pass and news.ending is not Ending.PASSED))
+            return _maybe(type_, ran)
 
         return Lazy(fields, field)
+
+
+def _refinable(node: Draft, news: News, build: Callable[[News], Type]) -> Type:
+    """A type that is built again whenever a guard tells more."""
+
+    def given(word: str) -> Type:
+        if node.body and (inner := node.body.nodes.get(word)):
+            return _refinable(node, replace(news, passed=news.passed | passed_with(inner)), build)
+        ending = max(news.ending, _ENDINGS.get(word, news.ending))
+        return _refinable(node, News(ending, news.did_not_pass or word == "not passed", news.passed), build)
+
+    return replace(build(news), given=given)
+
+
+def _error(is_certain: bool) -> Type:
+    return replace(_FAILURE, declared=_ERROR) if is_certain else _ERROR
 
 
 def _outputs(used: Compiled) -> dict[str, tuple[Type, bool, bool]]:
@@ -247,8 +300,8 @@ def _lacks_body(node: Draft) -> bool:
     return node.kind in BLOCKS and not node.body and not node.used
 
 
-def _maybe(type_: Type, present: bool, *, on_success: bool = False) -> Type:
-    return type_ if present else ty.optional(type_, on_success=on_success)
+def _maybe(type_: Type, present: bool) -> Type:
+    return type_ if present else ty.optional(type_)
 
 
 def _record(*layers: Any) -> Type:

@@ -42,15 +42,19 @@ def check(
     assume: Sequence[t.Expr] = (),
     condition: bool = False,
     expected: Type | None = None,
+    counter: tuple[str, int] | None = None,
 ) -> Checked:
-    """`assume` has conditions that hold, such as the node's `when`. Only the names read are looked up."""
+    """`assume` has conditions that hold, such as the node's `when`. Only the names read are looked up.
+
+    `counter` is a name and its first value. `previous` is defined whenever it has another.
+    """
     if parsed.faults:
         return Checked(ANY, parsed.faults, ())
-    checker = _Checker(parsed, names)
+    checker = _Checker(parsed, names, counter)
     try:
         facts: Facts = {}
         for test in assume:
-            facts = _Checker(Parsed("", test), names).test(test, facts)[1]
+            facts = _Checker(Parsed("", test), names, counter).test(test, facts)[1]
         type_ = checker.value(parsed.expr, facts)
         if condition and not assignable(type_, BOOLEAN):
             checker.findings.not_boolean(parsed.expr, type_)
@@ -63,7 +67,8 @@ def check(
 
 
 class _Checker:
-    def __init__(self, parsed: Parsed, names: Mapping[str, Type]) -> None:
+    def __init__(self, parsed: Parsed, names: Mapping[str, Type], counter: tuple[str, int] | None) -> None:
+        self._counter = counter
         self.findings = Findings(parsed)
         self.reads: list[Read] = []
         self._names = names
@@ -97,7 +102,7 @@ class _Checker:
             holds, fails = self._branch(expr.of, facts)
             return BOOLEAN, fails, holds
         if not isinstance(expr, t.And | t.Or):
-            return self.value(expr, facts), *self._guards.of(expr, facts)
+            return self.value(expr, facts), *self._past_the_first(expr, *self._guards.of(expr, facts))
         is_and = isinstance(expr, t.And)
         results: list[Type] = []
         decided: Facts | None = None
@@ -110,6 +115,22 @@ class _Checker:
         return (
             (ty.union(results), facts, decided or {}) if is_and else (ty.union(results), decided or {}, facts)
         )
+
+    def _past_the_first(self, test: t.Expr, holds: Facts, fails: Facts) -> tuple[Facts, Facts]:
+        """Of a test such as `round > 1`, the branch that the first round cannot take has `previous`."""
+        if not self._counter or not isinstance(test, t.Compare):
+            return holds, fails
+        name, first = self._counter
+        sides = (test.left, test.right)
+        counts = t.Name(name) in sides and any(isinstance(side, t.Const) for side in sides)
+        if not counts or name in self._bound or "previous" in self._bound:
+            return holds, fails
+        try:
+            at_first = evaluate(test, lambda _: first)
+        except GraphXError:
+            return holds, fails
+        later = self._guards.defined(fails if at_first else holds, t.Name("previous"), self._names["previous"])
+        return (holds, later) if at_first else (later, fails)
 
     def _branch(self, expr: t.Expr, facts: Facts) -> tuple[Facts, Facts]:
         type_, holds, fails = self.test(expr, facts)
@@ -173,7 +194,9 @@ class _Checker:
                 self._need(of, facts, NUMBER if test in ("odd", "even") else ANY, f"`is {test}`")
                 return BOOLEAN
             case t.Filter():
-                return self._default(expr, facts) if expr.name == "default" else self._filter(expr, facts)
+                return (
+                    self._default(expr, facts, guarded) if expr.name == "default" else self._filter(expr, facts)
+                )
             case t.Text(parts):
                 for before, part in zip((expr, *parts), parts, strict=False):
                     self.findings.dollar(before, part, self.value(part, facts))
@@ -283,9 +306,11 @@ class _Checker:
             return NUMBER
         return ft.number_from(left, right)
 
-    def _default(self, expr: t.Filter, facts: Facts) -> Type:
+    def _default(self, expr: t.Filter, facts: Facts, guarded: bool) -> Type:
+        """The result may be absent if the fallback may, so that a later `default` can cover both."""
         value = ty.present(self._maybe(expr.of, facts, guarded=True))
-        fallback, _ = (self.value(arg, facts) for arg in expr.args)
+        fallback = self._maybe(expr.args[0], facts, guarded=guarded)
+        self.value(expr.args[1], facts)
         replaces_falsy = isinstance(expr.args[1], t.Const) and expr.args[1].value
         return ty.union([guards.truthy(value) if replaces_falsy else value, fallback])
 

@@ -56,7 +56,7 @@ class _Evaluation(op.Meter):
 
     def _why_missing(self, expr: t.Expr) -> str:
         if isinstance(expr, t.Filter):
-            return f"{brief(expr.of)} is empty"
+            return self._why_missing(expr.args[0]) if expr.name == "default" else f"{brief(expr.of)} is empty"
         if not isinstance(expr, t.Get | t.Index):
             return f"{brief(expr)} has no value"
         owner = self.maybe(expr.of)
@@ -134,7 +134,7 @@ class _Evaluation(op.Meter):
         if expr.name == "default":
             # The fallback is evaluated only if it is used.
             value = signature.apply(self, self.maybe(expr.of), MISSING, self.value(expr.args[1]))
-            return self.value(expr.args[0]) if value is MISSING else value
+            return self.maybe(expr.args[0]) if value is MISSING else value
         value = self.value(expr.of)
         args = [self.value(arg) for arg in expr.args]
         if not signature.takes_items:

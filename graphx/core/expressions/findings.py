@@ -92,6 +92,8 @@ class Findings:
 
     def unguarded(self, expr: t.Expr) -> None:
         """Names the outermost part that may be absent, since a guard must cover that much."""
+        while isinstance(expr, t.Filter) and expr.name == "default":
+            expr = expr.args[0]
         part = expr
         while isinstance(part, t.Get | t.Index) and not self._is_absent_itself(part):
             owner = self.types[id(part.of)]

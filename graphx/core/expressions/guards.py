@@ -82,7 +82,16 @@ def _with_field(owner: Type, keys: t.Path, type_: Type) -> Type:
     if not isinstance(keys[0], str) or not (inner := ty.field(owner, keys[0])):
         return owner
     others: Any = owner.fields
-    return replace(owner, fields=ChainMap({keys[0]: _with_field(inner, keys[1:], type_)}, others), variants=())
+    name, narrowed = keys[0], _with_field(inner, keys[1:], type_)
+
+    def given(news: str) -> Type:
+        assert owner.given
+        told = owner.given(news)
+        is_node = narrowed.given and not narrowed.optional and name in told.fields
+        return _with_field(told, (name,), ty.present(told.fields[name]) if is_node else narrowed)
+
+    fields = ChainMap({name: narrowed}, others)
+    return replace(owner, fields=fields, variants=(), given=given if owner.given else None)
 
 
 def _narrowed(type_: Type, **changes: Any) -> Type:
@@ -114,6 +123,10 @@ class Guards:
                 return (inside, outside) if symbol == "in" else (outside, inside)
             case _:
                 return self._truth(facts, test, True), self._truth(facts, test, False)
+
+    def defined(self, facts: Facts, subject: t.Expr, type_: Type) -> Facts:
+        fact = known(facts, subject)
+        return self._learn(facts, subject, fact.type if fact else ty.present(type_), guarded=True)
 
     def _type(self, expr: t.Expr) -> Type:
         return ty.present(self._types.get(id(expr), ty.ANY))
@@ -165,20 +178,11 @@ class Guards:
             return self._truth(self._learn(facts, inner, self._type(inner), guarded=True), inner, holds)
         facts = self._learn(facts, subject, (truthy if holds else falsy)(self._type(subject)))
         if isinstance(subject, t.Get) and subject.key == "passed":
-            return self._ended(facts, subject.of, holds)
+            node = subject.of
+            facts = _told(facts, node, "passed" if holds else "not passed")
+            if holds and isinstance(node, t.Get):
+                return _told(facts, node.of, str(node.key))
         return facts
-
-    def _ended(self, facts: Facts, node: t.Expr, well: bool) -> Facts:
-        fact = known(facts, node)
-        type_ = fact.type if fact else self._type(node)
-
-        def field(name: str) -> Type:
-            before = type_.fields[name]
-            if well:
-                return ty.present(before) if before.on_success else before
-            return truthy(before) if before.on_failure else before
-
-        return self._learn(facts, node, replace(type_, fields=ty.Lazy(type_.fields, field), variants=()))
 
     def _learn(self, facts: Facts, subject: t.Expr, type_: Type, *, guarded: bool = False) -> Facts:
         """The subject has a value of this type, and so whatever it is a part of has a value too."""
@@ -194,8 +198,28 @@ class Guards:
             owner = _with_variants_for(only(owner, ("object",)), subject.key, type_)
         facts = self._learn(facts, subject.of, owner, guarded=guarded)
         if subject.key == "error" and type_.kinds == {"null"}:
-            return self._ended(facts, subject.of, True)
+            return _told(facts, subject.of, "no error")
         return facts
+
+
+def _told(facts: Facts, subject: t.Expr, news: str) -> Facts:
+    fact = known(facts, subject)
+    return _refined(facts, fact, fact.type.given(news)) if fact and fact.type.given else facts
+
+
+def _refined(facts: Facts, fact: Fact, type_: Type) -> Facts:
+    """Parts that were only known to be there are refined too, or their old types would hide the new."""
+    parts = [
+        each for each in facts.values() if isinstance(each.subject, t.Get) and each.subject.of == fact.subject
+    ]
+    facts = {**facts, repr(fact.subject): replace(fact, type=type_)}
+    for part in parts:
+        assert isinstance(part.subject, t.Get)
+        before, after = (each.fields.get(str(part.subject.key)) for each in (fact.type, type_))
+        is_unrefined = before and (before.given or before.item) and before.fields is part.type.fields
+        if before and after and is_unrefined and before.kinds == part.type.kinds:
+            facts = _refined(facts, part, ty.present(after))
+    return facts
 
 
 def _fallback(expr: t.Expr) -> tuple[t.Expr, Json] | None:
@@ -220,4 +244,6 @@ def _with_variants_for(owner: Type, key: str, type_: Type) -> Type:
     if not kept or len(kept) == len(owner.variants):
         return owner
     merged = ty.union(kept)
-    return _narrowed(owner, fields=merged.fields, rest=merged.rest, variants=merged.variants)
+    return _narrowed(
+        owner, fields=merged.fields, rest=merged.rest, variants=merged.variants, given=merged.given
+    )

@@ -31,10 +31,9 @@ class Type(Struct, frozen=True, eq=False):
     places: "tuple[Type, ...]" = ()
     # The value may be absent, which is not the same as null.
     optional: bool = False
-    # An optional field of a node is present once the node's `passed` is true or its `error` is none.
-    on_success: bool = False
-    # A nullable field of a node is not null once the node's `passed` is false.
-    on_failure: bool = False
+    # What a node, a round or an item is, given news of it: "passed", "not passed", "no error", or the id of
+    # an inner node that passed.
+    given: "Callable[[str], Type] | None" = None
     # The objects of which this is the union, so that a test of one field can tell of the others.
     variants: "tuple[Type, ...]" = ()
     # What it was before a guard narrowed it.
@@ -96,16 +95,16 @@ def enum(*values: Json) -> Type:
     return union(map(of_value, values))
 
 
-def optional(type_: Type, *, on_success: bool = False) -> Type:
-    return replace(type_, optional=True, on_success=on_success)
+def optional(type_: Type) -> Type:
+    return replace(type_, optional=True)
 
 
 def present(type_: Type) -> Type:
-    return replace(type_, optional=False, on_success=False) if type_.optional else type_
+    return replace(type_, optional=False) if type_.optional else type_
 
 
-def nullable(type_: Type, *, on_failure: bool = False) -> Type:
-    return replace(union([type_, NULL]), on_failure=on_failure)
+def nullable(type_: Type) -> Type:
+    return union([type_, NULL])
 
 
 def row(items: Sequence[Type]) -> Type:
@@ -153,11 +152,10 @@ def union(types: Iterable[Type]) -> Type:
     types = list(dict.fromkeys(types))
     if len(types) == 1:
         return types[0]
-    absent = [each for each in types if each.optional]
-    is_optional, on_success = bool(absent), bool(absent) and all(each.on_success for each in absent)
+    is_optional = any(each.optional for each in types)
     kinds = frozenset(kind for each in types for kind in each.kinds)
     if "any" in kinds:
-        return replace(ANY, optional=is_optional, on_success=on_success)
+        return replace(ANY, optional=is_optional)
     values: dict[str | float, None] = {}
     for kind in ("string", "number"):
         lists = [choices(each, kind) for each in types if kind in map(family, each.kinds)]
@@ -172,7 +170,7 @@ def union(types: Iterable[Type]) -> Type:
     declared = [each.declared or each for each in types]
     return replace(
         merged, kinds=kinds, values=tuple(values), item=item, places=places, optional=is_optional,
-        on_success=on_success, on_failure=False, declared=union(declared) if declared != types else None,
+        declared=union(declared) if declared != types else None,
     )  # fmt: skip
 
 
@@ -186,7 +184,14 @@ def _merge_objects(objects: list[Type]) -> Type:
 
     rests = [each.rest for each in objects if each.rest]
     rest = cache(lambda: union(each() for each in rests)) if rests else None
-    return Type(objects[0].kinds, fields=Lazy(names, merged), rest=rest, variants=tuple(objects))
+
+    def given(news: str) -> Type:
+        return _merge_objects([each.given(news) if each.given else each for each in objects])
+
+    return Type(
+        frozenset({"object"}), fields=Lazy(names, merged), rest=rest, variants=tuple(objects),
+        given=given if any(each.given for each in objects) else None,
+    )  # fmt: skip
 
 
 def _unlisted(owner: Type) -> Type:
