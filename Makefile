@@ -25,7 +25,10 @@ demo: .venv/.installed
 	$(BIN)/python -m tests.demo
 
 test: setup
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not slow"
+
+test-slow: setup
+	$(BIN)/pytest -q -n 2 -m slow
 
 check: .venv/.installed
 	$(BIN)/ruff check .
@@ -36,14 +39,12 @@ check: .venv/.installed
 lock: $(UV)
 	$(UV) pip compile --quiet --universal --all-extras --group dev --no-header --no-annotate pyproject.toml -o requirements.lock
 
-.PHONY: diagrams
 diagrams: .venv/.installed
 	$(BIN)/python tools/diagrams.py
 
 schemas: .venv/.installed
 	$(BIN)/python -m graphx.protocol.schemas schemas
 
-.PHONY: bench
 bench: .venv/.installed .tools/peers/.installed
 	$(BIN)/python -m compileall -q graphx
 	$(BIN)/python -m benchmarks $(GROUPS)
@@ -53,10 +54,8 @@ bench: .venv/.installed .tools/peers/.installed
 	$(UV) pip install --quiet --compile-bytecode --python .tools/peers -r $<
 	touch $@
 
-.PHONY: soak
 soak: .venv/.installed
 	$(BIN)/python -m tests.soak $(SOAK)
 
-.PHONY: test-install
 test-install: .venv/.installed
 	$(BIN)/pytest -v tests/agents/install_matrix.py

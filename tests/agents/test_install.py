@@ -1,9 +1,12 @@
 import sys
 
+import pytest
+
 from tests.agents import installing, leap_year
 from tests.support.codex import BINARY
 
 
+@pytest.mark.slow
 def test_a_wheel_and_a_git_url_each_run_the_example_outside_the_checkout(tmp_path, codex, model):
     model.script = leap_year.script
     # In one environment, so that the dependencies are compiled once.

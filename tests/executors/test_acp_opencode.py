@@ -53,6 +53,7 @@ def sessions(acp, version, column):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.slow
 def test_reader_keeps_the_users_settings_cannot_write_and_reports_a_limit(acp, model, version):
     here = acp.workspace
     rules = {"*": "allow", "bash": "allow", "edit": "allow", "read": {"*secret*": "deny"}}
@@ -75,6 +76,7 @@ def test_reader_keeps_the_users_settings_cannot_write_and_reports_a_limit(acp, m
 
 
 @pytest.mark.parametrize("version", ["v2"])
+@pytest.mark.slow
 def test_writer_stays_in_the_workspace_and_once_killed_can_be_forked_but_does_not_resume(acp, model, version):
     here = acp.workspace
     work = steps('echo "$PWD $GRAPHX_ATTEMPT"', write(here / "in"), write(acp.folder / "out"), "git push")

@@ -96,7 +96,10 @@ def install(product, model, version):
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize(("provider", "version"), [("codex", "v2"), ("opencode", "v1"), ("opencode", "v2")])
+@pytest.mark.parametrize(
+    ("provider", "version"),
+    [("codex", "v2"), *(pytest.param("opencode", each, marks=pytest.mark.slow) for each in ("v1", "v2"))],
+)
 def test_a_provider_conforms(product, model, provider, version):
     model.script = script = Script(product.repository)
     with install(product, model, version) as home:

@@ -142,6 +142,7 @@ def test_workers_bind_and_submit_and_those_who_may_not_are_turned_away(product, 
 
 
 @pytest.mark.parametrize("codex", [{"code_mode": True}], indirect=True)
+@pytest.mark.slow
 def test_the_tui_creates_each_task_with_its_own_create_thread(product, codex, model):
     set_up(product, codex)
     views = []

@@ -56,6 +56,7 @@ def test_a_few_kills_repeat_nothing_and_lose_nothing(campaign):
 
 
 @pytest.mark.parametrize("name", SABOTAGE)
+@pytest.mark.slow
 def test_the_judge_catches_a_broken_rule(campaign, name):
     *_, first, expected = SABOTAGE[name]
     plan = Plan("settlement", name, kills=1 if first else 0, first=first)
