@@ -9,6 +9,12 @@ LOG_TAIL_BYTES = 16 * 1024
 NESTING = 64
 NODES = 100_000
 MAP_ITEMS = 100_000
+# In one run, with every item, round and step counted.
+INSTANCES = 500_000
+ID_CHARACTERS = 128
+# How often an agent is asked to repair an answer, and how often a lost execution runs again.
+REPAIRS = 2
+LOSSES = 10
 PARALLEL = 1_000
 DURATION_SECONDS = 3650 * 86400
 # The most tokens that `resume` can set as a budget.
@@ -41,7 +47,7 @@ CODEX_INLINE_BYTES = 256 * 1024
 # A workflow with its prompt files, agent sets and sub-workflows written out.
 WORKFLOW_CHARACTERS = 64 * MB
 BLOCK_DEPTH = 24
-# MCP results, as JSON. Codex drops the middle of one over 48 kB, and in code mode a model may print a page twice.
+# MCP results, as JSON. Codex drops the middle of one over 48 kB, and code mode may print a page twice.
 MCP_PROGRESS_BYTES = 1_900
 MCP_PAGE_BYTES = 20_000
 # A larger prompt, with its schema, would not reach a controller's task whole, so the host dispatches it.

@@ -7,6 +7,7 @@ from graphx.core import ir
 from graphx.core.compiler.drafts import Draft, Scope
 from graphx.core.compiler.problems import Place, Problems, suggest
 from graphx.core.compiler.shapes import as_mapping, check_shape, correction, meant, shown
+from graphx.protocol.limits import ID_CHARACTERS
 from graphx.protocol.values import Json, JsonObject
 from graphx.protocol.workflow import KINDS, AgentSet
 
@@ -32,7 +33,6 @@ _BUILT_IN = ("inputs", "state", "round", "previous", "index", "item", *_KEYWORDS
 # What a block's value holds beside its nodes.
 _BESIDE_NODES = {"loop": ("rounds",), "worktree": ("path",), "machine": ("steps", ir.END)}
 _ROUTED_AWAY = ("needs", "after", "always", "when")
-_LONGEST_ID = 128
 
 
 def agent_sets(data: JsonObject, place: Place, problems: Problems) -> AgentSets:
@@ -73,7 +73,7 @@ def check_names(top: Scope, problems: Problems) -> None:
 
 
 def _check_name(name: str, place: Place, reserved: tuple[str, ...], problems: Problems, *, key: bool) -> bool:
-    if not name.isidentifier() or len(name) > _LONGEST_ID:
+    if not name.isidentifier() or len(name) > ID_CHARACTERS:
         better = re.sub(r"^(?=\d|$)", "n", re.sub(r"\W+", "_", name[:40]))
         fix = f'use letters, digits and underscores, as in "{better}"'
         problems.add(place, "invalid_id", f"{shown(name)} is not an identifier", fix, key=key)

@@ -3,6 +3,7 @@
 Each function can be called at any time, so a state that was just loaded needs no path of its own.
 """
 
+from graphx.core.engine.growth import body_size, overflow
 from graphx.core.engine.lifecycle import children_of, end, fail, open_scope, schedule, skip, succeed
 from graphx.core.engine.params import condition, is_list, params_of, whole_number
 from graphx.core.engine.records import Instance
@@ -11,6 +12,7 @@ from graphx.core.engine.state import RunState
 from graphx.core.engine.waits import reason_to_skip
 from graphx.core.expressions.evaluate import MISSING
 from graphx.core.fields import check_fields
+from graphx.core.schemas.values import shape_fault
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Failure, Json, JsonObject
@@ -54,6 +56,8 @@ def advance_loop(state: RunState, block: Instance) -> None:
             if not failure and not state.run.memo.cancelling:
                 until = block.node.until
                 passed = scope.passed if until is None else condition(until, scope, "until")
+            if not (failure or passed or rounds >= most):
+                failure = overflow(state, block, len(scope.instances))
             if failure or passed or rounds >= most or state.run.memo.cancelling:
                 return end_block(state, block, value_so_far(block), failure, passed)
         schedule(state, open_scope(state, block))
@@ -70,6 +74,8 @@ def advance_map(state: RunState, block: Instance) -> None:
     children, params = children_of(block), params_of(block)
     scopes, items, sequential = children.scopes, _items(params["over"]), params.get("sequential", False)
     width = 1 if sequential else _width(state, params.get("maxParallel"))
+    if not scopes and items:
+        _require_room(state, block, items)
     while True:
         for index in range(children.folded, len(scopes)):
             scopes[index].variables = {params.get("as", "item"): items[index], "index": index}
@@ -79,7 +85,8 @@ def advance_map(state: RunState, block: Instance) -> None:
                 )
         children.folded = len(scopes)
         halted = state.run.memo.cancelling or (sequential and scopes and not scopes[-1].passed)
-        if halted or len(scopes) == len(items) or children.unfinished >= width:
+        full = None if halted or len(scopes) == len(items) else overflow(state, block, 1)
+        if halted or full or len(scopes) == len(items) or children.unfinished >= width:
             break
         schedule(state, open_scope(state, block))
     if children.unfinished:
@@ -89,7 +96,15 @@ def advance_map(state: RunState, block: Instance) -> None:
     failure = failures[0] if failures else None
     if failure and len(failures) > 1:
         failure = Failure(failure.code, f"{failure.message} ({len(failures)} of {len(items)} items failed)")
-    end_block(state, block, {"items": results}, failure, all(result["passed"] for result in results))
+    end_block(state, block, {"items": results}, full or failure, all(result["passed"] for result in results))
+
+
+def _require_room(state: RunState, block: Instance, items: list[Json]) -> None:
+    # Items become part of the map's value, which a later round may nest in its own items.
+    if fault := shape_fault(items):
+        raise GraphXError("limit", f"`over` {fault}")
+    if failure := overflow(state, block, len(items) * body_size(block.node, block.scope)):
+        raise GraphXError(failure.code, failure.message)
 
 
 def _items(over: Json) -> list[Json]:

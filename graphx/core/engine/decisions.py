@@ -24,11 +24,11 @@ from graphx.core.engine.messages import (
 from graphx.core.engine.records import Attempt, Choice, Instance
 from graphx.core.engine.results import checked_value, verifier_value
 from graphx.core.engine.state import RunState
-from graphx.core.engine.verdicts import REPAIRS
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import check_fields, read_answer
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Failed, Returned
+from graphx.protocol.limits import REPAIRS
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.values import Failure, JsonObject
 

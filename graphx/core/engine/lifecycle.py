@@ -43,6 +43,7 @@ def open_scope(state: RunState, block: Instance, only: str | None = None) -> Sco
             state.touch(instance)
         instance.node, instance.scope = node, scope
         scope.instances[node.id] = instance
+    state.opened += len(scope.instances)
     for name, instance in scope.instances.items():
         if instance.ended:
             scope.failed |= is_fatal(instance)

@@ -9,6 +9,7 @@ from copy import deepcopy
 import msgspec
 
 from graphx.core.engine.blocks import end_block
+from graphx.core.engine.growth import overflow
 from graphx.core.engine.lifecycle import children_of, open_scope, schedule
 from graphx.core.engine.params import as_list, condition, params_of, whole_number
 from graphx.core.engine.records import Children, Instance
@@ -46,8 +47,8 @@ def advance_machine(state: RunState, block: Instance) -> None:
                 return
             failure = _fold(state, body.fields, children, step)
             route = step.memo.route
-        if route and route != END and children.steps >= most:
-            failure = step_limit(block)
+        if route and route != END:
+            failure = step_limit(block) if children.steps >= most else failure or overflow(state, block, 1)
         if failure or not route or route == END or state.run.memo.cancelling:
             break
         schedule(state, open_scope(state, block, route))

@@ -90,6 +90,8 @@ class RunState:
         self.root = Instance("", "workflow", InstanceMemo(), "running")
         self.root.node = Node("", "workflow", body=self.workflow.graph)
         self.root.params = {}
+        # Instances in the scopes opened so far. A rerun's kept ones count only once it reaches them.
+        self.opened = 0
         self.links: dict[int, Links] = {}
         self.worktrees: dict[str, Instance] = {}
 

@@ -10,14 +10,12 @@ from graphx.core.engine.retries import retry_after
 from graphx.core.engine.state import RunState, timestamp
 from graphx.protocol import limits
 from graphx.protocol.execution import Answered, Ending, Limited, Lost, NeverStarted, Stopped
+from graphx.protocol.limits import LOSSES, REPAIRS
 from graphx.protocol.statuses import AttemptStatus, AttentionKind
 from graphx.protocol.tasks import CheckoutTask
 from graphx.protocol.values import NO_USAGE, Failure, JsonObject
 from graphx.protocol.workspace import Revision
 
-REPAIRS = 2
-# Free attempts for a reader that keeps being killed.
-_LOSSES = 10
 # The first and the longest wait for a limit that names no reset.
 _LIMIT_WAITS = (15.0, 900.0)
 
@@ -153,7 +151,7 @@ def _lose(state: RunState, attempt: Attempt, reason: str) -> None:
     """A lost reader runs again and spends no attempt."""
     owner = state.instances[attempt.owner]
     owner.memo.losses += 1
-    if owner.memo.losses > _LOSSES:
+    if owner.memo.losses > LOSSES:
         return reject(state, attempt, Result(failure=Failure("lost", f"it was lost again and again: {reason}")))
     _close(state, attempt, "lost", Failure("lost", reason))
     _go_again(state, owner)
