@@ -14,7 +14,8 @@ from graphx.protocol.values import JsonObject, Outcome, SideEffect
 
 RETRY_CODES = (
     "timeout", "exit_code", "provider", "invalid_output", "cannot_start", "exception", "cleanup", "lost",
-    "protected_path", "undeclared_mutation",
+    "protected_path", "undeclared_mutation", "output_limit", "interrupted", "merge_conflict", "commit_refused",
+    "git_failed", "workspace_changed", "workspace_error",
 )  # fmt: skip
 
 
