@@ -18,32 +18,32 @@ def agents():
     flow.terminal("done", "success", needs=last)
     workflow = flow.build()
 
-    with scratch_product() as product, ScriptedModel(steps()) as model:
-        with CodexHome(product.folder / "user", model) as codex:
+    with (
+        scratch_product() as product,
+        ScriptedModel(steps()) as model,
+        CodexHome(product.folder / "user", model) as codex,
+    ):
 
-            def own():
-                with mock.patch.dict(os.environ, codex.environment, clear=True):
-                    assert (
-                        graphx.run(workflow, directory=product.repository, home=product.home).outcome
-                        == "success"
-                    )
+        def own():
+            with mock.patch.dict(os.environ, codex.environment, clear=True):
+                assert (
+                    graphx.run(workflow, directory=product.repository, home=product.home).outcome == "success"
+                )
 
-            def bare():
-                client = codex.client()
-                for _ in range(NODES):
-                    client.ask(client.start_thread(product.repository), "Say done")
-                client.close()
+        def bare():
+            client = codex.client()
+            for _ in range(NODES):
+                client.ask(client.start_thread(product.repository), "Say done")
+            client.close()
 
-            def on_fresh_daemon(loop):
-                codex.start_daemon()
-                bare_client = codex.client()
-                bare_client.ask(bare_client.start_thread(product.repository), "Warm up")
-                try:
-                    return seconds(loop) / NODES
-                finally:
-                    codex.kill_daemon()
+        def on_fresh_daemon(loop):
+            codex.start_daemon()
+            bare_client = codex.client()
+            bare_client.ask(bare_client.start_thread(product.repository), "Warm up")
+            try:
+                return seconds(loop) / NODES
+            finally:
+                codex.kill_daemon()
 
-            times = medians(
-                {"GraphX": lambda: on_fresh_daemon(own), "bare loop": lambda: on_fresh_daemon(bare)}
-            )
+        times = medians({"GraphX": lambda: on_fresh_daemon(own), "bare loop": lambda: on_fresh_daemon(bare)})
     overhead(f"A trivial Codex node, of {NODES}", times, "1.25x")

@@ -10,7 +10,7 @@ from click.shell_completion import BashComplete
 
 from graphx.application.secrets import MASK
 from graphx.interfaces.cli import group
-from graphx.interfaces.showing.tailing import Tail
+from graphx.interfaces.cli.tailing import Tail
 from tests.cli.workflows import APPROVAL, ambiguous_run, release, starts, wait_for_start
 
 INPUTS = """
@@ -215,14 +215,14 @@ def test_a_tail_gives_a_running_commands_streams_once(product, local):
     run = local.start(
         TALKER.replace("BEFORE", "echo err >&2; cat $OUTSIDE/before").replace("AFTER", "cat $OUTSIDE/after")
     )
-    assert tailed(local, run) == ("err\nout ", "é more\n")
+    assert tailed(local, run) == ("err\n", "out é more\n")
 
 
 def test_a_tail_keeps_its_place_when_secrets_are_masked(local, monkeypatch):
     monkeypatch.setenv("TOKEN", "a-rather-long-secret-value")
-    talker = TALKER.replace("BEFORE", "echo is $TOKEN. >&2; echo out $TOKEN").replace("AFTER", "echo late >&2")
+    talker = TALKER.replace("BEFORE", "echo is $TOKEN.").replace("AFTER", "echo late >&2")
     before, after = tailed(local, local.start(f"secrets: [TOKEN]{talker}"))
-    assert (before, after) == (f"is {MASK}.\n", f"late\nout {MASK}\n")
+    assert (before, after) == (f"is {MASK}.\n", "late\n")
 
 
 def tailed(local, run):

@@ -81,4 +81,6 @@ def test_a_missing_secret_blocks_and_a_present_one_is_stored_and_shown_nowhere(l
     assert "+***" in local.diff(report["run"])
     del os.environ["TOKEN"]
     assert "err ***" in inspecting.log(local.services, report["run"], "leak", 0, 1000).text
+    left = [path.read_text() for path in (local.product.home / "runs").rglob("*") if path.is_file()]
+    assert secret not in "".join(left)
     assert secret not in "".join(sqlite3.connect(local.product.home / "graphx.db").iterdump())

@@ -112,6 +112,16 @@ def test_after_a_restart_an_unsynced_result_is_not_believed(tmp_path, monkeypatc
     assert "restarted" in recovered(job).collect().reason
 
 
+def test_a_result_that_no_host_collected_outlasts_a_restart_and_its_supervisor_leaves(tmp_path, monkeypatch):
+    job = orphaned(tmp_path, f"echo $PPID >supervisor; {WAIT}; echo done")
+    (tmp_path / "go").touch()
+    wait_for(lambda: not is_alive(pid_in(tmp_path / "supervisor")))
+    later = system.now()._replace(boot="the-next-boot")
+    monkeypatch.setattr(system, "now", lambda: later)
+    execution = recovered(job)
+    assert (execution.probe(), execution.collect()) == ("ended", Exited(0, "done\n", "done\n"))
+
+
 def test_each_turn_has_its_own_claim_and_result(tmp_path):
     first = make_job(tmp_path, CommandTask("echo x >>ledger; cat ledger"))
     second = msgspec.structs.replace(first, turn=2)

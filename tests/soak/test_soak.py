@@ -5,6 +5,7 @@ from unittest import mock
 
 import pytest
 
+from graphx.adapters.host.commands import pool
 from graphx.protocol.execution import Lost
 from tests.soak import ledger
 from tests.soak.campaign import Campaign
@@ -14,23 +15,24 @@ from tests.soak.trial import Plan, run_trial
 SLICE = ("rivals", "codex", "mcp", "worktrees", "cancel", "controller")
 MIDWAY = Blow(0, LATER, everything=True, midway=True)
 _COMMANDS = "graphx.adapters.host.commands"
+# A supervisor that takes the end of the command for the end of all its processes.
+_CARELESS = pool.PROGRAM.replace(
+    "supervisor.main()",
+    "reap = supervisor._Turn._reap; "
+    "supervisor._Turn._reap = lambda turn, child: reap(turn, child) or bool(turn._ending); supervisor.main()",
+)
 
 
 def _give_up(command):
-    command._early_ending = Lost("nobody looked")
+    command._known_ending = Lost("nobody looked")
     return "ended"
 
 
 # What is broken in the product, what takes its place, the first kill, and what the judge must then find.
 SABOTAGE = {
     "replay": ("graphx.core.engine.verdicts._doubt", lambda *_: None, MIDWAY, {ledger.REPEATED}),
-    "no quiescence": (
-        f"{_COMMANDS}.executor.stop_attempt",
-        lambda *_, **__: True,
-        None,
-        {ledger.OVERLAP, ledger.LEFTOVER},
-    ),
-    "wrong value": (f"{_COMMANDS}.output.Output.value", lambda _: '{"token": ""}', None, {ledger.LOST}),
+    "no quiescence": (f"{_COMMANDS}.pool.PROGRAM", _CARELESS, None, {ledger.OVERLAP, ledger.LEFTOVER}),
+    "wrong value": (f"{_COMMANDS}.journal.Journal.value", lambda _: '{"token": ""}', None, {ledger.LOST}),
     "no collecting": (f"{_COMMANDS}.executor._Command.probe", _give_up, Blow(3, AFTER), {ledger.NEEDLESS}),
 }
 

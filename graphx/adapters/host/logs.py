@@ -3,6 +3,7 @@
 import codecs
 import os
 from collections.abc import Iterable
+from itertools import count, takewhile
 
 _CHUNK = 1 << 20
 
@@ -21,16 +22,22 @@ class FileLogs:
         return text, start + len(data) - len(decoder.getstate()[0])
 
     def scrub(self, files: str, secrets: Iterable[str], mask: str) -> None:
-        values, path = [os.fsencode(value) for value in secrets], f"{files}.log"
-        if not os.path.exists(path):
-            return
-        overlap, pending = max(map(len, values)), b""
-        with open(path, "rb") as log, open(f"{path}.masked", "wb") as masked:
-            while chunk := log.read(_CHUNK):
-                pending += chunk
-                for value in values:
-                    pending = pending.replace(value, mask.encode())
-                masked.write(pending[:-overlap])
-                pending = pending[-overlap:]
-            masked.write(pending)
-        os.replace(f"{path}.masked", path)
+        """The log, and the stdout that a command's turns have left for a later host."""
+        values = [os.fsencode(value) for value in secrets]
+        turns = takewhile(lambda turn: os.path.lexists(f"{files}.{turn}.claim"), count(1))
+        for path in (f"{files}.log", *(f"{files}.{turn}.value" for turn in turns)):
+            if os.path.exists(path):
+                _replace(path, values, mask.encode())
+
+
+def _replace(path: str, values: list[bytes], mask: bytes) -> None:
+    overlap, pending = max(map(len, values)), b""
+    with open(path, "rb") as source, open(f"{path}.masked", "wb") as masked:
+        while chunk := source.read(_CHUNK):
+            pending += chunk
+            for value in values:
+                pending = pending.replace(value, mask)
+            masked.write(pending[:-overlap])
+            pending = pending[-overlap:]
+        masked.write(pending)
+    os.replace(f"{path}.masked", path)

@@ -171,7 +171,7 @@ def order(
     restore: Revision | None = None,
 ) -> None:
     state.hosting.busy[attempt.id] = action
-    state.hosting.has_resources |= attempt.kind in ("function", "llm", "agent")
+    state.hosting.has_resources = True
     state.changes.orders.append(_attend(state, attempt, action, ending, restore))
     if action in ("start", "collect"):
         drive(state, attempt)

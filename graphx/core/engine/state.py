@@ -60,7 +60,7 @@ class Hosting(Struct):
     # Orders not yet answered: by attempt id, by instance path for a measurement, and CLOSING.
     busy: dict[str, Action | None] = {}
     stopping: set[str] = set()
-    # Whether an executor may have something open: run-scoped resources, an event loop or a server.
+    # Whether an executor may have something open: run-scoped resources, a server or idle helpers.
     has_resources: bool = False
     last_step: float = 0.0
 

@@ -11,7 +11,6 @@ from graphx.application.reporting import report
 from graphx.application.services import Services
 from graphx.core.expressions.evaluate import MISSING, as_text, evaluate
 from graphx.core.ir import Graph, Node
-from graphx.interfaces.showing.tailing import Tail
 from graphx.interfaces.showing.text import one_line, readable
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import NodeReport, Report
@@ -67,8 +66,7 @@ def take_snapshot(services: Services, reference: str) -> Snapshot:
 def latest_action(services: Services, run: str, branch: Branch) -> str:
     """What a running node last wrote to its log."""
     with contextlib.suppress(GraphXError, OSError):
-        number = inspecting.log(services, run, branch.path, 0, 0).attempt
-        text = readable(Tail(services, run, branch.path, number).last_words(_TAIL_BYTES)) if number else ""
+        text = readable(inspecting.log(services, run, branch.path, -_TAIL_BYTES, _TAIL_BYTES).text)
         if branch.node is None or branch.node.kind != "agent":
             return one_line(text.rstrip().rpartition("\n")[2])
         for label, words in _ACTION.findall(text)[-1:]:

@@ -3,17 +3,16 @@
 `<files>.<turn>.claim` is created exclusively: as a file by the supervisor, before it runs the command, or as a
 directory by a host that revokes the turn. Whoever comes second stands down.
 
-`<files>.<turn>.status` is locked for exactly as long as the supervisor lives, and is only appended to:
+`<files>.<turn>.value` is the command's stdout, up to one byte past the limit. It is absent if that is empty.
 
-    since BOOT PID_SPACE FORKS   the host is about to start the supervisor
-    pid N                        the supervisor has won the claim, and leads session N
-    unexecuted                   the system refused to execute the program
-    (anything else)              the supervisor's shell reports that a signal killed the command
-    exit N                       the command has ended
-    stopped | overflowed         a host is about to signal the command; no later `exit` is its own doing
-    logged N                     stdout is being copied to byte N of the log
+`<files>.<turn>.status` is locked by the supervisor from before its claim until it has done, and only grows:
 
-Nothing here is synced, so after a restart of the machine none of it proves anything.
+    since BOOT PID_SPACE FORKS PID   the supervisor, which leads the command's session
+    stopped                          a host asks it to stop the command
+    tail OFFSET SIZE ...             the parts of the log that hold the end of stdout, then the end of stderr
+    ended HOW NUMBER                 exit CODE, signal N, unstarted ERRNO, unkept ERRNO, stopped, overflowed
+    clear                            no process of the command is left
+    synced                           all of this is on the disk; if not, it proves nothing after a restart
 """
 
 import fcntl
@@ -22,83 +21,72 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from graphx.adapters.host.processes.stopping import system
-from graphx.adapters.host.processes.table import Moment
+from graphx.adapters.host.processes.table import Moment, Session
+from graphx.protocol.limits import LOG_TAIL_BYTES, MB, VALUE_BYTES
 from graphx.protocol.tasks import Job
+from graphx.protocol.values import Failure
 
 
 @dataclass(slots=True)
 class Status:
-    since: Moment | None = None
-    supervisor: int | None = None
-    unexecuted: bool = False
-    signalled: bool = False
-    code: int | None = None
-    interruption: str | None = None
-    logged_at: int | None = None
-
-
-def open_to_append(path: str) -> int:
-    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    session: Session | None = None
+    asked_to_stop: bool = False
+    tail: tuple[int, ...] = ()
+    ending: tuple[str, int] | None = None
+    clear: bool = False
+    synced: bool = False
 
 
 class Journal:
     def __init__(self, job: Job) -> None:
-        self._issued_at = job.issued_at
+        self._job = job
         self.prefix = os.path.abspath(f"{job.files}.{job.turn}")
-        self.claim_path = f"{self.prefix}.claim"
-        self.status_path = f"{self.prefix}.status"
+        self._claim_path = f"{self.prefix}.claim"
+        self._status_path = f"{self.prefix}.status"
 
-    def begin(self, descriptor: int) -> None:
-        """Lock the open status file, for the supervisor to inherit."""
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        os.write(descriptor, "since {} {} {}\n".format(*system.now()).encode())
-
-    def note(self, line: str) -> None:
-        descriptor = open_to_append(self.status_path)
-        try:
-            os.write(descriptor, f"{line}\n".encode())
-        finally:
-            os.close(descriptor)
+    def ask_to_stop(self) -> None:
+        with open(self._status_path, "ab") as file:
+            file.write(b"stopped\n")
 
     def read(self) -> Status:
         status = Status()
         try:
-            with open(self.status_path, "rb", buffering=0) as file:
+            with open(self._status_path, "rb", buffering=0) as file:
                 # A last line without its end was cut short.
                 lines = file.readall().decode(errors="replace").split("\n")[:-1]
         except FileNotFoundError:
             return status
         for line in lines:
-            undecided = status.code is None and status.interruption is None
             match line.split(" "):
-                case ["since", boot, pid_space, forks] if forks.isdecimal():
-                    status.since = status.since or Moment(boot, pid_space, int(forks))
-                case ["pid", pid] if pid.isdecimal():
-                    status.supervisor = int(pid)
-                case ["logged", offset] if offset.isdecimal():
-                    status.logged_at = int(offset)
-                case ["exit", code] if undecided and code.isdecimal():
-                    status.code = int(code)
-                case ["stopped" | "overflowed"] if undecided:
-                    status.interruption = line
-                case ["unexecuted"]:
-                    status.unexecuted = True
-                case _ if undecided and status.supervisor:
-                    status.signalled = True
+                case ["since", boot, pid_space, forks, pid] if forks.isdecimal() and pid.isdecimal():
+                    status.session = status.session or Session(int(pid), Moment(boot, pid_space, int(forks)))
+                case ["stopped"]:
+                    status.asked_to_stop = True
+                case ["tail", *numbers] if all(map(str.isdecimal, numbers)):
+                    status.tail = tuple(map(int, numbers))
+                case ["ended", how, number] if number.isdecimal():
+                    status.ending = how, int(number)
+                case ["clear"]:
+                    status.clear = True
+                case ["synced"]:
+                    status.synced = True
                 case _:
                     pass
         return status
 
     def predates_boot(self, status: Status) -> bool:
-        if status.since:
-            return status.since.boot != system.now().boot
-        return self._issued_at < system.booted_at()
+        if status.session:
+            return status.session.since.boot != system.now().boot
+        return self._job.issued_at < system.booted_at()
 
     def revoke(self) -> bool:
         """Compete for the claim. True if the command never started in this boot, and now never will."""
         with suppress(FileExistsError):
-            os.mkdir(self.claim_path, 0o700)
-        return os.path.isdir(self.claim_path)
+            os.mkdir(self._claim_path, 0o700)
+        return os.path.isdir(self._claim_path)
+
+    def is_claimed(self) -> bool:
+        return os.path.isfile(self._claim_path)
 
     def is_supervised(self) -> bool:
         try:
@@ -112,8 +100,34 @@ class Journal:
 
     def _share_lock(self, flags: int) -> None:
         with suppress(FileNotFoundError):
-            descriptor = os.open(self.status_path, os.O_RDONLY)
+            descriptor = os.open(self._status_path, os.O_RDONLY)
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_SH | flags)
             finally:
                 os.close(descriptor)
+
+    def log_tail(self, status: Status) -> str:
+        """A command's stderr comes last, so that much stdout cannot crowd out the reason for a failure."""
+        tail = b""
+        with suppress(FileNotFoundError), open(self._job.log, "rb", buffering=0) as log:
+            size = log.seek(0, os.SEEK_END)
+            numbers = status.tail or (max(0, size - LOG_TAIL_BYTES - 1), LOG_TAIL_BYTES + 1)
+            spans = zip(numbers[::2], numbers[1::2], strict=False)
+            tail = b"".join(os.pread(log.fileno(), length, offset) for offset, length in spans)
+        if len(tail) > LOG_TAIL_BYTES:
+            # Begin at a whole character.
+            tail = tail[-LOG_TAIL_BYTES:].lstrip(bytes(range(0x80, 0xC0)))
+        return tail.decode(errors="replace")
+
+    def value(self) -> str | Failure:
+        if not os.path.exists(path := f"{self.prefix}.value"):
+            return ""
+        with open(path, "rb") as file:
+            try:
+                if os.fstat(file.fileno()).st_size <= VALUE_BYTES:
+                    return file.read().decode()
+                problem = f"is larger than the limit of {VALUE_BYTES // MB} MB for a value"
+            except UnicodeDecodeError as error:
+                problem = f"is not UTF-8 text (see byte {error.start:,})"
+        fix = "send it to a file or to stderr, and print only what later nodes need"
+        return Failure("invalid_output", f"the command's stdout {problem}; {fix}")

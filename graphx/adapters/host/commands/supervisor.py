@@ -1,168 +1,358 @@
-"""Starting a command under a small shell that claims the turn, waits, and records how the command ended."""
+"""The process that runs commands for a host, one at a time, and outlives the host if it must.
 
-import errno
-import os
-import re
-import shutil
-import subprocess
-import tempfile
-import threading
-from contextlib import ExitStack
+Its standard descriptors are a socket to the host. It reads a request, carries it out, records the turn in the
+journal (see `journal`), and sends READY once no process of the command is left. Commands run in its session,
+which is therefore empty between them.
 
-from graphx.adapters.host.commands.journal import Journal, open_to_append
-from graphx.adapters.host.commands.output import Output
-from graphx.adapters.host.processes.stopping import ATTEMPT_VARIABLE, system
-from graphx.protocol.errors import GraphXError
-from graphx.protocol.tasks import CommandTask, Job
-
-SHELL = "/bin/sh"
-
-# $0 is the journal's prefix, $1 where stderr goes, and the rest the command. The shell's own stderr is the
-# locked status file, where it reports a death by signal (bash does so only outside its POSIX mode). It sets no
-# variable, since that might be one of the command's, and it outlasts the signals that a command sends to its
-# own group (`kill 0`). `exec` runs only programs, never a builtin.
-_SCRIPT = """\
-set -C
-{{ true >"$0.claim"; }} 2>/dev/null || exit
-echo "pid $$" >&2 || exit
-{branding}
-command set +o posix 2>/dev/null
-trap : HUP INT QUIT TERM USR1 USR2 ALRM
-(trap 'echo unexecuted >>"$0.status"' EXIT; exec 2>>"$1"; shift; exec {carried} "$@")
-echo "exit $?" >&2
+It starts without `site`, and a host waits for it. So it imports little, and the rest of GraphX only to stop
+processes.
 """
 
-_CARRIER = "GRAPHX_CARRIED_"
-_SHELL_NAME = re.compile(rb"[A-Za-z_][A-Za-z0-9_]*")
-# A shell resets these, or obeys them.
-_SHELLS_OWN = frozenset(b"IFS OPTIND PPID LINENO RANDOM SECONDS SHELLOPTS BASHOPTS PS1 PS2 PS4".split())
+import _thread
+import errno
+import fcntl
+import marshal
+import os
+import resource
+import select
+import sys
+import time
 
-# A function node that forks must not take the status file's lock with it.
-_spawning = threading.Lock()
-os.register_at_fork(
-    before=_spawning.acquire, after_in_parent=_spawning.release, after_in_child=_spawning.release
-)
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    # `signal` only adds enums, which would take a third of the start.
+    import _signal as signal
 
+SHELL = "/bin/sh"
+READY = b"\0"
 
-def cannot_start(message: str) -> GraphXError:
-    return GraphXError("cannot_start", message)
-
-
-def spawn(job: Job, task: CommandTask, journal: Journal, output: Output) -> subprocess.Popen[bytes]:
-    """Start the supervisor, or raise a GraphXError if the command cannot begin."""
-    try:
-        _refuse_unpassable(task)
-        directory = _directory(job, task)
-        environment = dict(os.environb)
-        additions = {"PWD": os.path.abspath(directory), **task.env, ATTEMPT_VARIABLE: job.attempt}
-        for name, value in additions.items():
-            environment[os.fsencode(name)] = os.fsencode(value)
-        command = _command(task, directory, os.fsdecode(environment.get(b"PATH", os.defpath)))
-        carried = _carry_past_shell(environment, command[0])
-        script = _SCRIPT.format(branding=system.branding(job.attempt), carried=carried)
-        with ExitStack() as stack:
-            stdin = _stdin(job, task, stack)
-            stack.enter_context(_spawning)
-            status = open_to_append(journal.status_path)
-            stack.callback(os.close, status)
-            journal.begin(status)
-            streams = output.connect(stack)
-            return subprocess.Popen(
-                [SHELL, "-c", script, journal.prefix, streams.stderr, *command],
-                stdin=stdin,
-                stdout=streams.stdout,
-                stderr=status,
-                pass_fds=streams.inherited,
-                cwd=directory,
-                env=environment,
-                start_new_session=True,
-            )
-    except UnicodeEncodeError as error:
-        text = error.object[error.start : error.end]
-        raise cannot_start(f"the command's text holds {text!a}, which cannot be encoded; remove it") from error
-    except OSError as error:
-        if error.errno == errno.E2BIG:
-            raise cannot_start(f"{_too_big(task)}; pass large values through `stdin`") from error
-        raise cannot_start(f"the command could not be started: {error}; fix that and run it again") from error
+_HOST = 0
+_HEADER_BYTES = 8
+_CHUNK = 64 * 1024
+_CHUNKS_IN_LARGEST_PIPE = 16
+_IDLE_SECONDS = 2.0
+# A laptop that sleeps stops a timer, and a host in another pid namespace cannot wake us.
+_LONGEST_SLEEP = 1.0
+# Long enough for a `tee` to pass on the last of an ended command's output.
+_LINGER_SECONDS = 0.1
+_PR_SET_CHILD_SUBREAPER = 36
+_APPEND = os.O_RDWR | os.O_CREAT | os.O_APPEND
 
 
-def _texts(task: CommandTask) -> dict[str, str]:
-    """All that goes into argv or the environment, under names that a user would know."""
-    if isinstance(task.run, str):
-        texts = {"the script": task.run}
-    else:
-        texts = {f"item {index} of `run`": word for index, word in enumerate(task.run, 1)}
-    return texts | {f"`env.{name}`": value for name, value in task.env.items()}
+class Request:
+    attempt: str
+    # Of the journal's files.
+    prefix: str
+    log: str
+    program: bytes
+    argv: list[bytes]
+    environment: dict[bytes, bytes]
+    directory: bytes
+    stdin: bytes | None
+    deadline: float | None
+    log_bytes: int
+    tail_bytes: int
+    # None if stdout is not wanted as a value.
+    value_bytes: int | None
+    # A resource limit, and the value of it that marks the attempt's processes.
+    brand: tuple[int, int] | None
+    # A `Moment` just before this supervisor was started.
+    since: tuple[str, str, int]
+    import_path: list[str]
+
+    def encode(self) -> bytes:
+        body = marshal.dumps(vars(self))
+        return len(body).to_bytes(_HEADER_BYTES) + body
+
+    @classmethod
+    def receive(cls) -> "Request":
+        request = cls()
+        vars(request).update(marshal.loads(_receive(int.from_bytes(_receive(_HEADER_BYTES)))))
+        return request
 
 
-def _refuse_unpassable(task: CommandTask) -> None:
-    for name in task.env:
-        if not name or "=" in name or "\0" in name:
-            raise cannot_start(f"{name!r} cannot name an environment variable; use a name without `=` or NUL")
-    for place, text in _texts(task).items():
-        if "\0" in text:
-            raise cannot_start(f"{place} holds a NUL byte, which a program cannot be given; use `stdin`")
+def _receive(size: int) -> bytearray:
+    data = bytearray()
+    while len(data) < size:
+        if not (chunk := os.read(_HOST, min(size - len(data), _CHUNK))):
+            raise ConnectionResetError
+        data += chunk
+    return data
 
 
-def _too_big(task: CommandTask) -> str:
-    size, place = max((len(os.fsencode(text)), place) for place, text in _texts(task).items())
-    return f"the arguments and environment are too big for the system (the largest is {place}, {size:,} bytes)"
+def _write(file: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(file, data) :]
 
 
-def _directory(job: Job, task: CommandTask) -> str:
-    directory = os.path.join(job.directory, task.cwd) if task.cwd else job.directory
-    if not os.path.isdir(directory):
-        fix = "create it first or correct `cwd`" if task.cwd else "bring it back and run again"
-        raise cannot_start(f"the command's directory {directory!r} does not exist or is a file; {fix}")
-    return directory
+class _Stream:
+    """One pipe from the command."""
+
+    def __init__(self, room: int) -> None:
+        # How much more of it belongs in the value.
+        self.room = room
+        self.unfinished_line = b""
+        # Where its last bytes are in the log, as offsets and sizes. A copy of them would escape masking.
+        self.spans: list[tuple[int, int]] = []
+        self.spanned = 0
 
 
-def _command(task: CommandTask, directory: str, search_path: str) -> list[str]:
-    if isinstance(task.run, str):
-        return [SHELL, "-c", "--", task.run, "sh"]
-    if not task.run or not task.run[0]:
-        raise cannot_start("`run` names no program; its first item must be one")
-    program = task.run[0]
-    folders = [""] if "/" in program else search_path.split(os.pathsep)
-    paths = [f"{folder if folder[:1] == '/' else f'{directory}/{folder}'}/{program}" for folder in folders]
-    paths = [program] if program[0] == "/" else paths
-    found = next(filter(shutil.which, paths), None)
-    if found:
-        # Some shells' `exec` would take the name for an option.
-        return [found if program[0] == "-" else program, *task.run[1:]]
-    if any(map(os.path.isfile, paths)):
-        raise cannot_start(
-            f"{program!r} is not executable; run `chmod +x` on it, or name its interpreter first"
+class _Turn:
+    def __init__(self, request: Request, alarm: tuple[int, int], adopts: bool) -> None:
+        self._request, self._alarm, self._adopts = request, alarm, adopts
+        self._files: list[int] = []
+        self._streams: dict[int, _Stream] = {}
+        self._value: int | None = None
+        self._printed = 0
+        self._ending: str | None = None
+        # Why the output is not whole, which overrides the ending.
+        self._fault: str | None = None
+        self._stopping = False
+        self._swept: bool | None = None
+
+    def carry_out(self) -> bool:
+        """Say whether no process is left."""
+        request = self._request
+        self._status = self._open(f"{request.prefix}.status")
+        fcntl.flock(self._status, fcntl.LOCK_EX)
+        _write(self._status, "since {} {} {} {}\n".format(*request.since, os.getpid()).encode())
+        try:
+            self._open(f"{request.prefix}.claim", os.O_EXCL)
+        except FileExistsError:
+            return True
+        try:
+            child = self._start()
+        except OSError as error:
+            self._ending, clear = f"unstarted {error.errno}", True
+        else:
+            clear = self._attend(child)
+        spans = [number for stream in self._streams.values() for span in stream.spans for number in span]
+        lines = [" ".join(map(str, ["tail", *spans])), f"ended {self._fault or self._ending}"]
+        _write(self._status, "\n".join([*lines, "clear\n" if clear else ""]).encode())
+        return clear
+
+    def close(self) -> None:
+        while self._files:
+            os.close(self._files.pop())
+
+    def _open(self, path: str, flags: int = 0) -> int:
+        self._files.append(os.open(path, _APPEND | flags, 0o600))
+        return self._files[-1]
+
+    def _start(self) -> int:
+        request = self._request
+        self._log = self._open(request.log)
+        self._log_size = os.fstat(self._log).st_size
+        stdin = self._open(os.devnull if request.stdin is None else f"{request.prefix}.stdin")
+        if request.stdin is not None:
+            # A nameless file needs no feeding, and leaves no copy of the value behind.
+            os.unlink(f"{request.prefix}.stdin")
+            _write(stdin, request.stdin)
+            os.lseek(stdin, 0, os.SEEK_SET)
+        # Pipes, since on Linux a program that opens /dev/stdout would empty a file.
+        sinks: list[int] = []
+        try:
+            for room in [0] if request.value_bytes is None else [request.value_bytes + 1, 0]:
+                source, sink = os.pipe()
+                sinks.append(sink)
+                self._files.append(source)
+                os.set_blocking(source, False)
+                self._streams[source] = _Stream(room)
+            os.chdir(request.directory)
+            return _spawn(request, [stdin, sinks[0], sinks[-1]])
+        finally:
+            os.chdir("/")
+            for sink in sinks:
+                os.close(sink)
+
+    def _attend(self, child: int) -> bool:
+        """Pass on the output until the command and all that it started have ended, or cannot be stopped."""
+        alarm, deadline = self._alarm[0], self._request.deadline or float("inf")
+        sources = [*self._streams, alarm]
+        while True:
+            sleep = _LONGEST_SLEEP if self._stopping else min(_LONGEST_SLEEP, max(0, deadline - time.time()))
+            ready = select.select(sources, [], [], sleep)[0]
+            for source in ready:
+                if source == alarm:
+                    os.read(alarm, _CHUNK)
+                elif self._pump(source) == b"":
+                    sources.remove(source)
+            swept = self._swept
+            childless = self._reap(child)
+            if swept is not None or (childless and self._adopts and not self._stopping):
+                break
+            if not self._ending and (self._fault or time.time() >= deadline or self._is_asked_to_stop()):
+                self._ending = "stopped 0"
+                self._stop(linger=0)
+            elif self._ending and not self._stopping:
+                self._stop(_LINGER_SECONDS)
+        for source, stream in self._streams.items():
+            # A process that is not ours may hold the pipe, so its end is not waited for.
+            for _ in range(_CHUNKS_IN_LARGEST_PIPE):
+                if not self._pump(source):
+                    break
+            self._keep(stream, b"", last=True)
+        return childless and swept is not False
+
+    def _reap(self, child: int) -> bool:
+        """Say whether no child is left. For a subreaper, that proves that no descendant is."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == child and not self._ending:
+                    code = os.waitstatus_to_exitcode(ended[1])
+                    self._ending = f"exit {code}" if code >= 0 else f"signal {-code}"
+        except ChildProcessError:
+            return True
+        return False
+
+    def _is_asked_to_stop(self) -> bool:
+        return b"\nstopped\n" in os.pread(self._status, 1024, 0)
+
+    def _stop(self, linger: float) -> None:
+        """On a thread, since a process may print as it ends."""
+
+        def sweep() -> None:
+            request, swept = self._request, False
+            try:
+                sys.path += [each for each in request.import_path if each not in sys.path]
+                from graphx.adapters.host.processes import stop_attempt
+                from graphx.adapters.host.processes.table import Moment, Session
+
+                session = Session(os.getpid(), Moment(*request.since), certain=True)
+                swept = stop_attempt(request.attempt, session, linger=linger, supervising=True)
+            finally:
+                self._swept = swept
+                os.write(self._alarm[1], b"\0")
+
+        self._stopping = True
+        _thread.start_new_thread(sweep, ())
+
+    def _pump(self, source: int) -> bytes | None:
+        try:
+            data = os.read(source, _CHUNK)
+        except BlockingIOError:
+            return None
+        self._keep(self._streams[source], data)
+        return data
+
+    def _keep(self, stream: _Stream, data: bytes, last: bool = False) -> None:
+        self._printed += len(data)
+        if self._printed > self._request.log_bytes:
+            self._fault = self._fault or "overflowed 0"
+        if self._fault:
+            return
+        try:
+            if data and stream.room > 0:
+                self._value = self._value or self._open(f"{self._request.prefix}.value")
+                _write(self._value, data[: stream.room])
+                stream.room -= len(data)
+            data = stream.unfinished_line + data
+            # Streams are joined by whole lines, so that neither splits a character or a secret of the other.
+            end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+            if last or len(self._streams) == 1 or len(data) - end > _CHUNK:
+                end = len(data)
+            stream.unfinished_line = data[end:]
+            if end:
+                self._append(stream, data[:end])
+        except OSError as error:
+            self._fault = f"unkept {error.errno}"
+
+    def _append(self, stream: _Stream, data: bytes) -> None:
+        _write(self._log, data)
+        if len(self._streams) > 1:
+            stream.spans.append((self._log_size, len(data)))
+            stream.spanned += len(data)
+            while stream.spanned - stream.spans[0][1] >= self._request.tail_bytes:
+                stream.spanned -= stream.spans.pop(0)[1]
+        self._log_size += len(data)
+
+
+def _spawn(request: Request, descriptors: list[int]) -> int:
+    def spawn(program: bytes | str, argv: list[bytes]) -> int:
+        actions = [(os.POSIX_SPAWN_DUP2, each, number) for number, each in enumerate(descriptors)]
+        ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+        return os.posix_spawn(
+            program, argv, request.environment, file_actions=actions, setsigdef=ignored_by_python
         )
-    where = f"from {directory}" if "/" in program else "on PATH"
-    fix = (
-        "give each argument its own item, or write `run` as text"
-        if " " in program
-        else "install it or correct `run`"
-    )
-    raise cannot_start(f"no program {program!r} was found {where}; {fix}")
+
+    unbranded = _set_limit(*request.brand) if request.brand else None
+    try:
+        return spawn(request.program, request.argv)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        # As in a shell, text with no `#!` line is a shell script.
+        with open(request.program, "rb") as file:
+            if b"\0" in file.readline(128):
+                raise
+        return spawn(SHELL, [b"sh", b"--", request.program, *request.argv[1:]])
+    finally:
+        if request.brand and unbranded is not None:
+            _set_limit(request.brand[0], unbranded)
 
 
-def _carry_past_shell(environment: dict[bytes, bytes], program: str) -> str:
-    """Rename the variables that the shell would drop or change, and give the words that bring them back."""
-    names = [name for name in environment if name in _SHELLS_OWN or not _SHELL_NAME.fullmatch(name)]
-    if not names:
-        return ""
-    carriers = [f"{_CARRIER}{index}" for index in range(len(names))]
-    for carrier, name in zip(carriers, names, strict=True):
-        environment[carrier.encode()] = name + b"=" + environment.pop(name)
-    words = ["/usr/bin/env", *(f"-u {each}" for each in carriers), "--", *(f'"${each}"' for each in carriers)]
-    if "=" in program:
-        # `env` would take the program for one more assignment. This runs it and changes nothing.
-        words.append(f"{shutil.which('nice', path=os.defpath)} -n 0")
-    return " ".join(words)
+def _set_limit(limit: int, value: int) -> int | None:
+    """Give the old value, or None if the hard limit forbids the new one."""
+    soft, hard = resource.getrlimit(limit)
+    try:
+        resource.setrlimit(limit, (value, hard))
+    except ValueError:
+        return None
+    return soft
 
 
-def _stdin(job: Job, task: CommandTask, stack: ExitStack) -> int:
-    if task.stdin is None:
-        return subprocess.DEVNULL
-    # A nameless file needs no host to feed it, and leaves no copy of the value behind.
-    file = stack.enter_context(tempfile.TemporaryFile(dir=os.path.dirname(job.files)))  # noqa: SIM115
-    file.write(task.stdin.encode())
-    file.seek(0)
-    return file.fileno()
+def _adopt_orphans() -> bool:
+    if sys.platform != "linux":
+        return False
+    import ctypes
+
+    return ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
+
+
+def _catch_signals() -> tuple[int, int]:
+    """Outlast what a command sends to its own group (`kill 0`). Give a pipe that each signal writes to."""
+    alarm = os.pipe()
+    os.set_blocking(alarm[1], False)
+    signal.set_wakeup_fd(alarm[1], warn_on_full_buffer=False)
+    fatal = [getattr(signal, f"SIG{name}") for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM")]
+    # A command inherits no handler, but does inherit what the host ignores, as under `nohup`.
+    heeded = [number for number in fatal if signal.getsignal(number) != signal.SIG_IGN]
+    for number in (*heeded, signal.SIGCHLD, signal.SIGCONT):
+        signal.signal(number, lambda _number, _frame: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    return alarm
+
+
+def _seal(prefix: str, log: str) -> None:
+    """Make a result outlast a restart of the machine, as its host may not have committed it."""
+
+    def sync(path: str, line: bytes = b"") -> None:
+        file = os.open(path, os.O_WRONLY | os.O_APPEND if line else os.O_RDONLY)
+        _write(file, line)
+        if sys.platform == "darwin":
+            fcntl.fcntl(file, fcntl.F_FULLFSYNC)
+        else:
+            os.fsync(file)
+
+    for path in filter(os.path.exists, (log, f"{prefix}.value", f"{prefix}.status", os.path.dirname(prefix))):
+        sync(path)
+    sync(f"{prefix}.status", b"synced\n")
+
+
+def main() -> None:
+    alarm, adopts = _catch_signals(), _adopt_orphans()
+    request = None
+    try:
+        while request is None or select.select([_HOST], [], [], _IDLE_SECONDS)[0]:
+            request = Request.receive()
+            turn = _Turn(request, alarm, adopts)
+            if not turn.carry_out():
+                break
+            turn.close()
+            os.write(_HOST, READY)
+    except ConnectionError:
+        if request:
+            _seal(request.prefix, request.log)
+    os._exit(0)

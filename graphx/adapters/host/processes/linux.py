@@ -3,20 +3,17 @@
 import os
 import resource
 import time
-from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import blake2b
 
-from graphx.adapters.host.processes.table import ATTEMPT_VARIABLE, Moment, Process, Session
+from graphx.adapters.host.processes.table import ATTEMPT_VARIABLE, Moment, Process
 
 # Indexes into /proc/<pid>/stat, counted from the field after the name.
 _STATE, _PARENT, _GROUP, _SESSION, _FLAGS, _THREADS, _STARTED = 0, 1, 2, 3, 6, 17, 19
 _CODE_START, _EXIT_SIGNAL, _ENV_START, _ENV_END = 23, 35, 47, 48
 _KERNEL_THREAD = 0x00200000
 _RLIMIT_LOCKS = 10
-# Beyond this many, listing /proc is cheaper than trying each pid.
-_FEW_PIDS = 256
 _EXEC_POLLS = 200
 
 
@@ -34,12 +31,7 @@ def pids_are_unique_since(moment: Moment) -> bool:
     return present[:2] == moment[:2] and 0 < present.forks - moment.forks < _pid_max() // 2
 
 
-def pids(session: Session | None) -> Iterable[int]:
-    """In rising order, every pid that may be the attempt's. Just after a short command, that is very few."""
-    if session:
-        newest = int(_read("/proc/sys/kernel/ns_last_pid") or 0)
-        if 0 <= newest - session.leader < _FEW_PIDS and pids_are_unique_since(session.since):
-            return range(session.leader, newest + 1)
+def pids() -> list[int]:
     return sorted(int(name) for name in os.listdir("/proc") if name.isdigit())
 
 
@@ -55,24 +47,20 @@ def describe(pid: int) -> Process | None:
     return Process(pid, int(stat[_STARTED]), int(stat[_PARENT]), int(stat[_GROUP]), int(stat[_SESSION]))
 
 
-def branding(attempt: str) -> str:
-    """Shell code that marks a process and all its descendants in a way that outlasts their environment.
+@lru_cache(maxsize=64)
+def brand(attempt: str) -> tuple[int, int] | None:
+    """A resource limit and a value for it, which mark descendants in a way that outlasts their environment.
 
-    The limit on file locks is inherited, and Linux has not enforced it since 2.4. Bash calls it -x, dash -w.
+    The limit on file locks is inherited, and Linux has not enforced it since 2.4.
     """
-    brand = _brand(attempt)
-    return f"{{ ulimit -S -x {brand} || ulimit -S -w {brand}; }} 2>/dev/null"
+    return _RLIMIT_LOCKS, 1 << 60 | int.from_bytes(blake2b(attempt.encode(), digest_size=7).digest())
 
 
 def is_marked(pid: int, attempt: str) -> bool:
     with suppress(OSError):
-        if resource.prlimit(pid, _RLIMIT_LOCKS)[0] == _brand(attempt):
+        if (_RLIMIT_LOCKS, resource.prlimit(pid, _RLIMIT_LOCKS)[0]) == brand(attempt):
             return True
-    return os.fsencode(f"{ATTEMPT_VARIABLE}={attempt}") in _environment(pid).split(b"\0")
-
-
-def _brand(attempt: str) -> int:
-    return 1 << 60 | int.from_bytes(blake2b(attempt.encode(), digest_size=7).digest())
+    return os.fsencode(f"\0{ATTEMPT_VARIABLE}={attempt}\0") in b"\0%b\0" % _environment(pid)
 
 
 def _environment(pid: int) -> bytes:
@@ -80,8 +68,8 @@ def _environment(pid: int) -> bytes:
     for _ in range(_EXEC_POLLS):
         if environment := _read(f"/proc/{pid}/environ"):
             return environment
-        stat = _stat(pid)
-        if environment is None or not stat or stat[_STATE] in b"ZX":
+        stat = environment is not None and _stat(pid)
+        if not stat or stat[_STATE] in b"ZX" or int(stat[_FLAGS]) & _KERNEL_THREAD:
             break
         if stat[_CODE_START] != b"0" and stat[_ENV_START] == stat[_ENV_END]:
             break
@@ -114,7 +102,11 @@ def _boot_and_pid_space() -> tuple[str, str]:
 def _read(path: str) -> bytes | None:
     """None if the process is gone or is not ours to see. Other errors must not pass for an absence."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
+        # Half the cost of `open`, which counts when every process is looked at.
+        file = os.open(path, os.O_RDONLY)
+        try:
+            return b"".join(iter(lambda: os.read(file, 65536), b""))
+        finally:
+            os.close(file)
     except (FileNotFoundError, ProcessLookupError, PermissionError):
         return None

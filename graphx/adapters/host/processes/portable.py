@@ -2,12 +2,11 @@
 
 import os
 import subprocess
-from collections.abc import Iterable
 from functools import cache
 
 import psutil
 
-from graphx.adapters.host.processes.table import ATTEMPT_VARIABLE, Moment, Process, Session
+from graphx.adapters.host.processes.table import ATTEMPT_VARIABLE, Moment, Process
 
 
 @cache
@@ -25,7 +24,7 @@ def pids_are_unique_since(moment: Moment) -> bool:
     return False
 
 
-def pids(session: Session | None) -> Iterable[int]:
+def pids() -> list[int]:
     return [pid for pid in psutil.pids() if pid > 0]
 
 
@@ -40,8 +39,8 @@ def describe(pid: int) -> Process | None:
         return None
 
 
-def branding(attempt: str) -> str:
-    return ":"
+def brand(attempt: str) -> tuple[int, int] | None:
+    return None
 
 
 def is_marked(pid: int, attempt: str) -> bool:

@@ -9,6 +9,7 @@ import signal
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 
 from graphx.adapters.host.processes.table import ATTEMPT_VARIABLE, Process, Session
@@ -19,33 +20,54 @@ if sys.platform == "linux":
 else:
     from graphx.adapters.host.processes import portable as system
 
-__all__ = ["ATTEMPT_VARIABLE", "stop_attempt", "system"]
+__all__ = ["ATTEMPT_VARIABLE", "KILL_SECONDS", "stop_attempt", "system"]
 
-_KILL_SECONDS = 5.0
+KILL_SECONDS = 5.0
 _LONGEST_PAUSE = 0.05
 _LISTINGS = 50
 
 
 def stop_attempt(
-    attempt: str, session: Session | None = None, *, grace: float = STOP_GRACE_SECONDS, linger: float = 0.0
+    attempt: str,
+    session: Session | None = None,
+    *,
+    grace: float = STOP_GRACE_SECONDS,
+    linger: float = 0.0,
+    supervising: bool = False,
 ) -> bool:
     """End the attempt's processes and say whether none is left. The caller itself is spared.
 
     They get `linger` seconds to end by themselves, then SIGTERM, and after `grace` seconds SIGKILL.
+    A `supervising` caller has no children but the attempt's, and outlasts a SIGTERM to its own group.
     """
-    family = _Family(attempt, session)
+    # Without a session all proof begins at a mark, and usually there is none.
+    if not session and not any(system.is_marked(pid, attempt) for pid in _other_pids()):
+        return True
+    family = _Family(attempt, session, supervising)
     if family.ends_within(linger):
         return True
     # Only once, so that what a process starts in order to clean up can finish.
     family.send(signal.SIGTERM)
     family.send(signal.SIGCONT)
-    return family.ends_within(grace) or family.ends_within(_KILL_SECONDS, killing=True)
+    return family.ends_within(grace) or family.ends_within(KILL_SECONDS, killing=True)
+
+
+def _other_pids() -> Iterator[int]:
+    """A process may fork and end while we look, so list again until nothing is new."""
+    seen = {os.getpid()}
+    for _ in range(_LISTINGS):
+        fresh = [pid for pid in system.pids() if pid not in seen]
+        if not fresh:
+            return
+        seen.update(fresh)
+        yield from fresh
 
 
 class _Family:
     """Remembers its members, since the proof by descent is gone once a parent has died."""
 
-    def __init__(self, attempt: str, origin: Session | None) -> None:
+    def __init__(self, attempt: str, origin: Session | None, supervising: bool) -> None:
+        self._supervising = supervising
         self._attempt = attempt
         self._origin = origin
         self._members: set[Process] = set()
@@ -65,7 +87,9 @@ class _Family:
 
     def send(self, number: signal.Signals) -> None:
         # A signal to a group also reaches the children that were born since the last look.
-        groups = self._sessions & {member.group for member in self._members} - {os.getpgrp()}
+        groups = self._sessions & {member.group for member in self._members}
+        if number == signal.SIGKILL or not self._supervising:
+            groups.discard(os.getpgrp())
         for group in groups:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(group, number)
@@ -78,21 +102,19 @@ class _Family:
     def _look(self) -> bool:
         """Bring the members up to date, and say whether there are any."""
         known = {(member.pid, member.started) for member in self._members}
-        seen = {os.getpid()}
         live: list[Process] = []
         marked: list[Process] = []
-        # A process may fork and end while we look, so list again until nothing is new.
-        for _ in range(_LISTINGS):
-            fresh = [pid for pid in system.pids(self._origin) if pid not in seen]
-            if not fresh:
-                break
-            seen.update(fresh)
-            for process in filter(None, map(system.describe, fresh)):
-                live.append(process)
-                if (process.pid, process.started) in known or system.is_marked(process.pid, self._attempt):
-                    marked.append(process)
-                elif system.describe(process.pid) is None:
-                    live.pop()
+        for process in filter(None, map(system.describe, _other_pids())):
+            adopted = self._supervising and process.parent == os.getpid()
+            if (
+                adopted
+                or (process.pid, process.started) in known
+                or system.is_marked(process.pid, self._attempt)
+            ):
+                marked.append(process)
+            elif system.describe(process.pid) is None:
+                continue
+            live.append(process)
         if self._origin and self._still_ours(self._origin, live, marked):
             self._sessions.add(self._origin.leader)
         self._members = self._with_kin(marked, live)

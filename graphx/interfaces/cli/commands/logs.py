@@ -7,7 +7,7 @@ from graphx.application import inspecting
 from graphx.application.following import read_run
 from graphx.application.services import Services
 from graphx.interfaces.cli import options, output
-from graphx.interfaces.showing.tailing import Tail
+from graphx.interfaces.cli.tailing import Tail
 from graphx.interfaces.showing.text import readable
 from graphx.protocol.statuses import NODE_ENDED
 
