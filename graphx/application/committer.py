@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from graphx.application.lookup import find_run
+from graphx.application.memory import building
 from graphx.application.services import Services
 from graphx.application.store import Reader, Writer
 from graphx.core.engine import steps
@@ -66,6 +67,7 @@ class Committer:
         assert self._state
         return self._state
 
+    @building()
     def create(
         self,
         workflow: Workflow,
@@ -113,6 +115,7 @@ class Committer:
             raise refusals[0]
         return changed
 
+    @building()
     def definition(self) -> tuple[Workflow, str]:
         """The run's workflow, and the folder that its `call`s are relative to."""
         if self._state:
@@ -129,9 +132,9 @@ class Committer:
     def _load(self, writer: Writer, leases: _Leases) -> RunState:
         decisions = writer.decisions(self._run)
         if self._state is None or decisions != self.decisions:
-            stored = writer.stored(self._run)
             try:
-                self._state = steps.load(stored, self._hosting, leases)
+                with building():
+                    self._state = steps.load(writer.stored(self._run), self._hosting, leases)
             except (LookupError, AttributeError, AssertionError) as error:
                 message = (
                     f"the stored nodes of run {self._run} do not fit its workflow ({error!r}); restore a backup"

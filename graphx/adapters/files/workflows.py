@@ -1,5 +1,6 @@
 """Finds workflows by path or name and compiles them. The parser and the compiler are imported on first use."""
 
+import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 from graphx.adapters.files.documents import plain_text, read_text
+from graphx.application.memory import building
 from graphx.protocol import cases
 from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
 from graphx.protocol.limits import FILE_BYTES, MB
@@ -72,19 +74,21 @@ def load_text(text: str, directory: str) -> Loaded:
 
 def load_data(data: JsonObject, directory: str) -> Loaded:
     """Compile a workflow that was built in code. Its problems name a key path, as there are no lines."""
-    import json
-
     from graphx.core.compiler.source import Document
+    from graphx.core.schemas.values import shape_fault
 
     try:
-        text = json.dumps(data, allow_nan=False)
+        text = json.dumps(data, allow_nan=False, ensure_ascii=False).encode()
+        # The round trip copies the data and turns tuples into lists.
+        copy = json.loads(text)
     except (TypeError, ValueError, RecursionError) as error:
-        cause = (
-            f"the workflow is not JSON data: {error}; use only dicts, lists, text, numbers, booleans and None"
-        )
-        raise _unreadable("<data>", GraphXError("syntax", cause)) from None
-    # The round trip copies the data, turns tuples into lists and applies the limits of a file.
-    return _compile(Document("<data>", _parse(text, "<data>").data), directory, None)
+        cause = f"the workflow is not JSON data: {error}"
+        fix = "use only dicts, lists, text, numbers, booleans and None"
+        raise _unreadable("<data>", GraphXError("syntax", f"{cause}; {fix}")) from None
+    too_large = f"is larger than {FILE_BYTES // MB} MB; split it" if len(text) > FILE_BYTES else None
+    if fault := too_large or shape_fault(copy):
+        raise _unreadable("<data>", GraphXError("limit", f"the workflow {fault}"))
+    return _compile(Document("<data>", copy), directory, None)
 
 
 def _project_folders(directory: Path) -> list[Path]:
@@ -122,12 +126,14 @@ def _unreadable(file: str, error: GraphXError) -> InvalidWorkflow:
     return InvalidWorkflow([Problem(file, 1, 1, error.code, message, fix)])
 
 
+@building()
 def _parse(text: str, file: str) -> "Document":
     from graphx.adapters.files.syntax import parse
 
     return parse(text, file)
 
 
+@building()
 def _compile(document: "Document", directory: str, source: str | None) -> Loaded:
     from graphx.core.compiler.source import Source
     from graphx.core.compiler.workflows import compile_workflow
