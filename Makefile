@@ -4,9 +4,10 @@ UV := .tools/bin/uv
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: schemas setup demo test check lock
+.PHONY: setup demo test test-slow test-install check soak bench lock diagrams schemas
 
 setup: .venv/.installed tools/node_modules/.installed
+	tools/system-programs.sh
 
 # From outside the checkout, because pyenv would read .python-version and might offer no pip for it.
 $(UV):
@@ -15,6 +16,7 @@ $(UV):
 .venv/.installed: pyproject.toml requirements.lock | $(UV)
 	$(UV) venv --quiet --allow-existing .venv
 	$(UV) pip install --quiet --compile-bytecode --python .venv -r requirements.lock --editable .
+	$(BIN)/python -m compileall -q graphx
 	touch $@
 
 tools/node_modules/.installed: tools/package-lock.json | .venv/.installed
