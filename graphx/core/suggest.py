@@ -24,7 +24,7 @@ def closest(word: str, names: Collection[str]) -> str | None:
 def suggest(word: str, names: Collection[str], otherwise: str, quote: str = "`") -> str:
     """A fix: the closest name, else the choices, else `otherwise`."""
     if guess := closest(word, names):
-        case = " (letter case matters)" if guess.lower() == word.lower() else ""
+        case = " (letter case matters)" if guess != word and guess.lower() == word.lower() else ""
         return f"did you mean {quote}{guess}{quote}{case}?"
     listed = ", ".join(f"{quote}{name}{quote}" for name in islice(names, _LISTED))
     return f"use one of {listed}{', …' if len(names) > _LISTED else ''}" if listed else otherwise

@@ -263,3 +263,29 @@ def test_top_level_settings_see_only_the_inputs():
 def test_thousands_of_faults_are_cut_short():
     nodes = "\n".join(f"n{index}: {{CMD, needs: [missing{index}]}}" for index in range(700))
     assert len(problems_in(text_of(nodes))) == 500
+
+
+@pytest.mark.parametrize(
+    ("nodes", "fix"),
+    [
+        ("build: {CMD}\ntest: {CMD, needs: [tests]}", 'use one of "build"'),
+        ("build: {CMD, after: [finnish]}", "remove it"),
+        (f"work: {{{LOOP}: {{a: {{CMD}}, b: {{CMD, needs: [works]}}}}}}", 'use one of "a"'),
+        ("build: {CMD}\ntest: {CHECK, settles: tests}", 'use one of "build"'),
+    ],
+)
+def test_an_unknown_node_is_offered_only_those_that_can_be_waited_for(nodes, fix):
+    assert [problem.fix for problem in problems(nodes)] == [fix]
+
+
+@pytest.mark.parametrize(
+    ("key", "remark"), [("dependsOn", ""), ("neds", ""), ("Needs", " (letter case matters)")]
+)
+def test_letter_case_is_blamed_only_when_it_is_the_fault(key, remark):
+    (problem,) = problems(f"a: {{CMD}}\nb: {{CMD, {key}: [a]}}")
+    assert problem.fix == f'did you mean "needs"{remark}?'
+
+
+def test_a_file_of_cases_is_sent_to_graphx_test():
+    (problem,) = problems_in("cases:\n  - {name: one, expect: {outcome: success}}")
+    assert "graphx test" in problem.fix

@@ -1,6 +1,6 @@
 """A workflow while it is being compiled. Each pass fills in more of it."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -97,10 +97,8 @@ class Scope(Struct, eq=False):
 class Visible(Collection[str]):
     """The names that a scope's expressions can read, without a copy of them."""
 
-    def __init__(self, scope: Scope, *, variables: bool = True) -> None:
-        self._layers: list[Collection[str]] = [each.nodes for each in scope.outwards()]
-        if variables:
-            self._layers.append(scope.variables())
+    def __init__(self, scope: Scope) -> None:
+        self._layers: list[Collection[str]] = [*(each.nodes for each in scope.outwards()), scope.variables()]
 
     def __contains__(self, name: object) -> bool:
         return any(name in layer for layer in self._layers)
@@ -176,6 +174,12 @@ class Draft(Struct, eq=False):
     def beside(self, other: "Draft") -> "Draft | None":
         """This node, or the block around it, that is in the same graph as `other`."""
         return next((node for node in self.outwards() if node.scope is other.scope), None)
+
+    def awaitable(self, scopes: Iterable[Scope]) -> Collection[str]:
+        """The ids in these scopes, less its own, those of the blocks around it and the terminals'."""
+        own = set(self.outwards())
+        nodes = (node for scope in scopes for node in scope.nodes.values())
+        return dict.fromkeys(node.id for node in nodes if node.kind != "terminal" and node not in own)
 
     @property
     def continues(self) -> bool:

@@ -30,7 +30,10 @@ def _settled(verifier: Draft, problems: Problems) -> Draft | None:
         problems.add(place, _CODE, message, "put the verifier beside the node that it settles")
     elif settled is None:
         problems.add(
-            place, "unknown_node", f'there is no node "{name:.60}"', suggest(name, verifier.scope.nodes)
+            place,
+            "unknown_node",
+            f'there is no node "{name:.60}"',
+            suggest(name, verifier.awaitable([verifier.scope])),
         )
     elif settled.sound and settled.side_effect == "none":
         message = f'"{name}" holds no mutation lease, so there is nothing to settle'

@@ -78,13 +78,17 @@ def keys_of(model: type[Shape]) -> dict[str, JsonObject | None]:
     }
 
 
-def meant(word: str, known: list[str]) -> str | None:
+def _our_name(word: str, known: list[str]) -> str | None:
     plain = word.lower().replace("_", "").replace("-", "")
-    return next((name for name in known if plain in _OTHER_NAMES.get(name, "").split()), closest(word, known))
+    return next((name for name in known if plain in _OTHER_NAMES.get(name, "").split()), None)
+
+
+def meant(word: str, known: list[str]) -> str | None:
+    return _our_name(word, known) or closest(word, known)
 
 
 def correction(word: str, known: list[str]) -> str:
-    return suggest(meant(word, known) or word, known)
+    return suggest(_our_name(word, known) or word, known)
 
 
 def check_shape(

@@ -30,7 +30,7 @@ def link(node: Draft, problems: Problems) -> None:
             _reads(node, use, use.parsed, problems)
 
 
-def _resolve(scope: Scope, name: str, place: Place, problems: Problems) -> list[Draft]:
+def _resolve(node: Draft, scope: Scope, name: str, place: Place, problems: Problems) -> list[Draft]:
     path = name.split(".")
     chain = scope.follow(path)
     if len(chain) == len(path):
@@ -39,7 +39,7 @@ def _resolve(scope: Scope, name: str, place: Place, problems: Problems) -> list[
         return []
     message, missing = f'there is no node "{name:.60}"', path[len(chain)]
     if not chain:
-        fix = _elsewhere(scope, missing) or suggest(missing, Visible(scope, variables=False))
+        fix = _elsewhere(scope, missing) or suggest(missing, node.awaitable(scope.outwards()))
     elif chain[-1].body and chain[-1].kind != "map":
         fix = suggest(missing, chain[-1].body.nodes)
     else:
@@ -57,7 +57,7 @@ def _elsewhere(scope: Scope, name: str) -> str | None:
 
 
 def _name(node: Draft, name: str, mode: ir.WaitMode, place: Place, problems: Problems) -> list[Draft]:
-    chain = _resolve(node.scope, name, place, problems)
+    chain = _resolve(node, node.scope, name, place, problems)
     node.sound &= bool(chain)
     if not chain or not _may_wait(node, chain[0], place, problems):
         return []
@@ -121,8 +121,8 @@ def _continue_from(node: Draft, problems: Problems) -> None:
         problems.add(place, "unknown_node", f'there is no node "{name:.60}"', fix)
         return
     if block and block.body:
-        chain = _resolve(block.body, rest, place, problems)
-    elif chain := _resolve(node.scope, name, place, problems):
+        chain = _resolve(node, block.body, rest, place, problems)
+    elif chain := _resolve(node, node.scope, name, place, problems):
         _read(node, chain, None, place, problems)
     if not chain or not chain[-1].sound or not node.sound:
         return

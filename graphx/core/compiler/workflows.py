@@ -10,7 +10,7 @@ from graphx.core.compiler.outline import agent_sets, check_names, outline
 from graphx.core.compiler.params import read_params
 from graphx.core.compiler.problems import Place, Problems
 from graphx.core.compiler.rules import check_graphs
-from graphx.core.compiler.shapes import check_shape, keys_of, shown
+from graphx.core.compiler.shapes import as_mapping, check_shape, keys_of, shown
 from graphx.core.compiler.source import Document, Reader, Source
 from graphx.core.compiler.typecheck import TypeCheck
 from graphx.core.compiler.values import Values, as_typed
@@ -51,6 +51,10 @@ class _Compilation:
         problems.extend(source.document.problems)
         if source.document.data is None:
             problems.add(place, "missing_key", "the file is empty", "start with version: 1, a name and nodes")
+            return None
+        if (given := as_mapping(source.document.data)) and "cases" in given and "nodes" not in given:
+            message, fix = "these are test cases, not a workflow", "give this file to `graphx test`"
+            problems.add(place / "cases", "unknown_key", message, fix, key=True)
             return None
         keys, sound = check_shape(WorkflowFile, source.document.data, place, "the workflow", problems)
         inputs = declared_fields(keys.get("inputs", {}), place / "inputs", problems)
