@@ -23,7 +23,7 @@ class StoreError(GraphXError):
 
 
 class Problem(Record, frozen=True):
-    """One fault in a file. Lines and columns count from 1."""
+    """One fault in a file. Lines and columns count from 1, and are 0 if the file could not be read."""
 
     file: str
     line: int
@@ -33,7 +33,8 @@ class Problem(Record, frozen=True):
     fix: str
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}: {self.message}; {self.fix}"
+        place = f"{self.file}:{self.line}:{self.column}: " if self.line else ""
+        return f"{place}{self.message}; {self.fix}"
 
 
 class InvalidWorkflow(GraphXError):

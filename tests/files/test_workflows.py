@@ -117,3 +117,13 @@ load_workflow("plain.yaml", "."); heavy()
 """
     output = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert output.stdout == "\npydantic yaml\n", output.stderr
+
+
+@pytest.mark.parametrize("typed", ["flows/ask", "flows/ask.yml"])
+def test_a_missing_or_wrong_suffix_is_offered_the_file_and_has_no_line(project, typed):
+    write(project / "flows/ask.yaml", named("ask"))
+    with pytest.raises(InvalidWorkflow) as raised:
+        load_workflow(typed, str(project))
+    assert (
+        str(raised.value) == f'there is no file, workflow or template "{typed}"; did you mean "flows/ask.yaml"?'
+    )

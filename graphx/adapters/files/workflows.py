@@ -111,9 +111,16 @@ def _find(reference: str, directory: str, names_from: str | None = None, but: st
             return entry.path
     if reference.isidentifier() and os.path.isfile(template := TEMPLATES / f"{reference}.yaml"):
         return str(template)
-    names = ", ".join(entry.name for entry in known)
-    fix = f"give the path of a file, or one of these names: {names}" if names else "give the path of a file"
+    fix = _instead(reference, path, [entry.name for entry in known])
     raise GraphXError("unknown_workflow", f'there is no file, workflow or template "{reference:.200}"; {fix}')
+
+
+def _instead(reference: str, path: str, names: list[str]) -> str:
+    written = os.path.splitext(reference)[1]
+    for suffix in SUFFIXES:
+        if os.path.isfile(path.removesuffix(written) + suffix):
+            return f'did you mean "{reference.removesuffix(written)}{suffix}"?'
+    return f"give the path of a file, or one of these names: {', '.join(names)}"
 
 
 def _shown(path: str, directory: str) -> str:
@@ -123,7 +130,7 @@ def _shown(path: str, directory: str) -> str:
 
 def _unreadable(file: str, error: GraphXError) -> InvalidWorkflow:
     message, _, fix = error.message.rpartition("; ")
-    return InvalidWorkflow([Problem(file, 1, 1, error.code, message, fix)])
+    return InvalidWorkflow([Problem(file, 0, 0, error.code, message, fix)])
 
 
 @building()
