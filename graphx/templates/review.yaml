@@ -8,10 +8,12 @@ inputs:
     pattern: '\S'
     description: What to build or change.
   test_command:
-    type: array
+    type: [string, array]
     items: {type: string}
+    # So that a list with a slip in its JSON is not run as a script.
+    pattern: '^$|^\s*([^\s\[]|\[\[? )'
     default: []
-    description: The tests, as a program and its arguments, such as ["pytest", "-q"]. Empty means no tests.
+    description: The tests, as a shell command or a JSON list such as ["pytest", "-q"]. Empty means no tests.
   rounds:
     type: integer
     minimum: 1
@@ -71,7 +73,7 @@ nodes:
         type: verifier
         needs: [implement]
         when: inputs.test_command | length > 0
-        run: ["{{ inputs.test_command }}"]
+        run: ['{{ ["sh", "-c", inputs.test_command] if inputs.test_command is string else inputs.test_command }}']
 
       review:
         type: agent

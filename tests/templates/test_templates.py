@@ -2,7 +2,10 @@
 
 import threading
 
+import pytest
+
 from graphx.adapters.files.workflows import list_workflows, load_workflow
+from graphx.protocol.errors import GraphXError
 from tests.support.scripted_model import HttpError, Shell
 
 
@@ -82,3 +85,11 @@ def test_review_fails_unreviewed_if_the_tests_never_pass(template, model):
     report = template("review", task="Add it", test_command=["false"], rounds=1)
     assert (report["outcome"], len(model.requests)) == ("failure", 1)
     assert "The tests still fail" in report["output"]["reason"]
+
+
+def test_review_takes_a_shell_command_but_not_a_list_with_a_slip(template, model):
+    report = template("review", task="Add it", test_command="echo one && exit 3", rounds=1)
+    assert report["nodes"]["work[1]/tests"]["value"]["exitCode"] == 3
+    with pytest.raises(GraphXError, match="test_command"):
+        template("review", task="Add it", test_command="[pytest, -q]")
+    assert len(model.requests) == 1
