@@ -211,3 +211,27 @@ def test_runs_are_listed_a_page_at_a_time(page, site, runs):
     expect(links.first).to_have_attribute("data-key", made[-1])
     press(page, "Older")
     expect(links.first).to_have_attribute("data-key", made[0])
+
+
+def test_resume_is_not_offered_for_a_secret_that_the_page_lacks_too(page, site, runs):
+    run = runs.run(f"secrets: [DEPLOY_TOKEN]\nnodes:\n  a: {{type: command, run: 'true'}}\n  {DONE % 'a'}")[
+        "run"
+    ]
+    page.goto(site.link(run))
+    card = page.get_by_role("region", name="A secret is missing")
+    expect(card.get_by_text(f"graphx resume {run}")).to_be_visible()
+    assert card.get_by_role("button", name="Resume", exact=True).count() == 0
+
+
+def test_accepting_a_blocked_check_frees_the_run_that_waits_for_its_lease(page, site, runs):
+    edit = "nodes:\n  edit: {type: command, run: 'true'}\n  "
+    check = "check: {type: verifier, run: [no-such-program], settles: edit}\n  "
+    holder, waiter = (runs.run(edit + rest)["run"] for rest in (check + DONE % "check", DONE % "edit"))
+    page.goto(site.link(waiter))
+    press(page, "Resume")
+    expect(page.get_by_role("button", name="Resume", exact=True)).to_have_count(0)
+    page.get_by_role("link", name=f"Open run {holder}").click()
+    page.get_by_role("region", name="No verdict: check").get_by_role("radio", name="accept").check()
+    press(page, "Resolve")
+    expect(status(page)).to_have_text("Succeeded")
+    site.product.wait_for_run(waiter, "succeeded")

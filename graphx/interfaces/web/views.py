@@ -12,6 +12,7 @@ from graphx.application import inspecting
 from graphx.application.following import can_detach, read_run
 from graphx.application.lookup import find_instance, find_run
 from graphx.application.reporting import recent_runs
+from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.core.engine.records import Run
 from graphx.core.expressions.tree import Const
@@ -146,7 +147,10 @@ def diff(services: Services, reference: str, query: Query) -> JsonObject:
 
 
 def _need(services: Services, run: Run, attention: Attention) -> JsonObject:
-    need: JsonObject = attention.to_dict() | {"resumable": can_detach(run), "fields": []}
+    need: JsonObject = attention.to_dict() | {
+        "resumable": _resuming_helps(services, run, attention),
+        "fields": [],
+    }
     if attention.path is None:
         return need
     with services.store.read() as reader:
@@ -161,6 +165,16 @@ def _need(services: Services, run: Run, attention: Attention) -> JsonObject:
         # With these, a question that is put anew is not taken for the one on the screen.
         "about": [instance.memo.about, instance.attempts],
     }
+
+
+def _resuming_helps(services: Services, run: Run, attention: Attention) -> bool:
+    """A host that the page starts has the page's environment."""
+    if attention.kind == "lease" and services.hosts.pid(run.id):
+        return False
+    with services.store.read() as reader:
+        return (
+            can_detach(run) and not Secrets(reader.workflow(run.digest).secrets, services.environment).missing
+        )
 
 
 def _field(field: Field) -> JsonObject:

@@ -71,7 +71,7 @@ export class Needs {
       ["approval", "ambiguous"].includes(need.kind) && this.#changes(need, isFirst),
       fill(form, FORMS[need.kind](need, form, send, cost)),
       problem,
-      h("details.commands", { open: !need.resumable || need.kind === "secrets" }, h("summary", {}, "In a terminal"), need.commands.map(command)),
+      h("details.commands", { open: !need.resumable }, h("summary", {}, "In a terminal"), need.commands.map(command)),
     );
   }
 
