@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from graphx.adapters.host.workspace.files import Files
 from graphx.protocol.errors import GraphXError
 from tests.support.repository import git, make_repository, write_files
 from tests.workspace.conftest import on_disk
@@ -159,3 +160,15 @@ def test_any_snapshot_of_a_random_history_comes_back(bench, seed):
         if rng.random() < 0.5:
             assert bench.restore(root, old) == new
             assert (bench.measure(root), on_disk(root)) == (old, old_files)
+
+
+@pytest.mark.parametrize(("old", "new"), [("Read", "read"), ("\xc9t\xe9", "\xe9t\xe9"), ("\xe9", "e\u0301")])
+def test_two_spellings_of_one_file_are_known_as_aliases(bench, old, new):
+    repo = bench.repository({old: "same", "other": "same"})
+    # A hard link stands in for a file system that takes them for one name, as on macOS.
+    if not (repo / new).exists():
+        os.link(repo / old, repo / new)
+    names = {os.fsencode(old), os.fsencode(new)}
+
+    with bench.workspaces.open(bench.place(repo), "test") as objects:
+        assert Files(objects, bytes(repo)).aliases([*names, b"other", b"latin\xe9"]) == names

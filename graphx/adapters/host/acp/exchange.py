@@ -12,6 +12,7 @@ from typing import BinaryIO, Literal
 
 import msgspec
 
+from graphx.adapters.host.durable import sync, write_durably
 from graphx.adapters.host.processes import ATTEMPT_VARIABLE
 from graphx.protocol.execution import Answered, Failed, Limited, Lost, Stopped
 from graphx.protocol.tasks import AgentTask, Job
@@ -89,28 +90,17 @@ class Exchange:
                 self._claim.mkdir(0o700)
             else:
                 self._claim.touch(0o600, exist_ok=False)
-            folder = os.open(self._claim.parent, os.O_RDONLY)
-            os.fsync(folder)
-            os.close(folder)
+            sync(bytes(self._claim.parent), device=True)
         return self._claim.is_dir() == (claimant == "recovery")
 
     def write_result(self, result: Result) -> None:
-        write_whole(self._result, msgspec.json.encode(result))
+        write_durably(bytes(self._result), msgspec.json.encode(result))
 
     def read_result(self) -> Result | None:
         try:
             return msgspec.json.decode(self._result.read_bytes(), type=Result)
         except (FileNotFoundError, msgspec.DecodeError):
             return None
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    draft = Path(f"{path}.draft")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
 
 
 def agent_environment(job: Job, task: AgentTask) -> dict[str, str]:

@@ -22,8 +22,9 @@ from graphx.adapters.host.acp import opencode
 from graphx.adapters.host.acp.agent import AgentProcess
 from graphx.adapters.host.acp.client import Client
 from graphx.adapters.host.acp.endings import fields, is_limit
-from graphx.adapters.host.acp.exchange import Exchange, write_whole
+from graphx.adapters.host.acp.exchange import Exchange
 from graphx.adapters.host.acp.usage import read_usage, spent_between
+from graphx.adapters.host.durable import write_durably
 from graphx.protocol.execution import Limited
 from graphx.protocol.tasks import Job
 from graphx.protocol.values import Json, Usage
@@ -93,7 +94,7 @@ class OpenCodeV2(_OpenCode):
             )
 
     def begin(self) -> None:
-        write_whole(Exchange(self._job).unfinished, self._session.encode())
+        write_durably(bytes(Exchange(self._job).unfinished), self._session.encode())
 
     def notice(self, update: object) -> None:
         meta = update.field_meta if isinstance(update, schema.SessionInfoUpdate) else None

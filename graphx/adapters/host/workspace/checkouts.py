@@ -5,7 +5,8 @@ import shutil
 import stat
 from contextlib import suppress
 
-from graphx.adapters.host.workspace.disk import locked, read_if_present, write_durably
+from graphx.adapters.host.durable import write_durably
+from graphx.adapters.host.workspace.disk import locked, read_if_present
 from graphx.adapters.host.workspace.git import Git, fields
 from graphx.adapters.host.workspace.repository import Repository, repository_at
 from graphx.adapters.host.workspace.store import Objects

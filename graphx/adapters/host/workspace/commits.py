@@ -12,7 +12,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from graphx.adapters.host.workspace.disk import parents, read_if_present, shown, sync, write_durably
+from graphx.adapters.host.durable import sync, write_durably
+from graphx.adapters.host.workspace.disk import parents, read_if_present, shown
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.git import Git, fields
 from graphx.adapters.host.workspace.repository import Head, Repository

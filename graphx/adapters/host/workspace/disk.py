@@ -1,4 +1,4 @@
-"""Locks, durable writes and faults of the system."""
+"""Locks, paths and faults of the system."""
 
 import fcntl
 import os
@@ -8,8 +8,6 @@ from typing import IO
 
 from graphx.protocol.errors import GraphXError
 
-# The name of a file while it is being written. It is never part of a revision.
-PARTIAL = b".graphx-partial"
 CHUNK = 1024 * 1024
 ABSENT = (FileNotFoundError, NotADirectoryError)
 
@@ -27,27 +25,6 @@ def chunks(file: IO[bytes], size: int) -> Generator[bytes]:
     while size and (chunk := file.read(min(size, CHUNK))):
         size -= len(chunk)
         yield chunk
-
-
-def sync(path: bytes, *, device: bool = False) -> None:
-    """Flush a file or a directory. On macOS only `device` also empties the drive's cache."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        if device and (full := getattr(fcntl, "F_FULLFSYNC", None)):
-            fcntl.fcntl(descriptor, full)
-        else:
-            os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def write_durably(path: bytes, data: bytes) -> None:
-    """Replace a file that has one writer at a time, whole or not at all."""
-    with open(path + PARTIAL, "wb") as file:
-        file.write(data)
-    sync(path + PARTIAL)
-    os.replace(path + PARTIAL, path)
-    sync(os.path.dirname(path), device=True)
 
 
 @contextmanager

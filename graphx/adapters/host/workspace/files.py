@@ -2,10 +2,12 @@
 
 import os
 import stat
+import unicodedata
 from collections.abc import Collection, Generator, Mapping
 from contextlib import contextmanager, suppress
 
-from graphx.adapters.host.workspace.disk import ABSENT, PARTIAL, parents, sync
+from graphx.adapters.host.durable import PARTIAL, sync
+from graphx.adapters.host.workspace.disk import ABSENT, parents
 from graphx.adapters.host.workspace.scan import read_entry
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.trees import Difference, Entry
@@ -52,11 +54,12 @@ class Files:
         return stat.S_IFDIR | status.st_mode & 0o777 if status and stat.S_ISDIR(status.st_mode) else None
 
     def aliases(self, paths: Collection[bytes]) -> set[bytes]:
-        """Those of `paths` that name the same file as another, on a file system that ignores case."""
-        first: dict[bytes, bytes] = {}
+        """Those of `paths` that name the same file as another, where case or Unicode's forms are ignored."""
+        first: dict[str, bytes] = {}
         found: set[bytes] = set()
         for path in paths:
-            if (other := first.setdefault(path.lower(), path)) != path:
+            folded = unicodedata.normalize("NFD", path.decode(errors="surrogateescape").casefold())
+            if (other := first.setdefault(folded, path)) != path:
                 ours, theirs = self.status(path), self.status(other)
                 if ours and theirs and os.path.samestat(ours, theirs):
                     found |= {path, other}

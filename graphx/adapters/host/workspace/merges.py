@@ -9,8 +9,9 @@ from contextlib import suppress
 
 from msgspec import json, structs
 
+from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.workspace.commits import Committer, CommitTraces, Draft, refusal
-from graphx.adapters.host.workspace.disk import faults, locked, parents, shown, write_durably
+from graphx.adapters.host.workspace.disk import faults, locked, parents, shown
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.repository import repository_at
 from graphx.adapters.host.workspace.rules import Ignored

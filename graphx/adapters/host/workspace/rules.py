@@ -4,7 +4,8 @@ import os
 from hashlib import sha1
 from typing import NamedTuple
 
-from graphx.adapters.host.workspace.disk import PARTIAL, read_if_present
+from graphx.adapters.host.durable import PARTIAL
+from graphx.adapters.host.workspace.disk import read_if_present
 from graphx.adapters.host.workspace.patterns import patterns
 from graphx.adapters.host.workspace.repository import Repository, Tracked, repository_at
 from graphx.adapters.host.workspace.stamps import stamp_of

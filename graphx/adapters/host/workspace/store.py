@@ -19,7 +19,8 @@ from functools import cached_property
 from hashlib import sha1
 from typing import IO
 
-from graphx.adapters.host.workspace.disk import CHUNK, chunks, locked, read_if_present, shown, sync
+from graphx.adapters.host.durable import sync
+from graphx.adapters.host.workspace.disk import CHUNK, chunks, locked, read_if_present, shown
 from graphx.adapters.host.workspace.git import WITHOUT_USER_CONFIG, Git, fields
 from graphx.adapters.host.workspace.reader import Reader
 from graphx.protocol.errors import GraphXError

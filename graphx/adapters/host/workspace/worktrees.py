@@ -3,8 +3,9 @@
 import os
 import threading
 
+from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.workspace.checkouts import Checkouts
-from graphx.adapters.host.workspace.disk import locked, shown, write_durably
+from graphx.adapters.host.workspace.disk import locked, shown
 from graphx.adapters.host.workspace.extras import Extras, copy_patterns
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.git import Git
