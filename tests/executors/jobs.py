@@ -1,5 +1,6 @@
 """Jobs for executor tests, and the host's side of the port."""
 
+import sys
 import time
 import uuid
 from concurrent.futures import Future
@@ -10,6 +11,15 @@ import psutil
 from graphx.protocol.tasks import Job
 from graphx.protocol.workspace import Place
 from tests.support.waiting import wait_for
+
+# Ways for a process to slip away from its attempt. Each writes its pid to `pid`.
+LEAVE = "import os, time; os.setsid(); print(os.getpid(), file=open('pid', 'w')); time.sleep(60)"
+ESCAPE = f'{sys.executable} -Sc "{LEAVE}"'
+ESCAPES = {
+    "background": "sh -c 'echo $$ >pid; exec sleep 60'",
+    "no environment": "env -i sh -c 'echo $$ >pid; exec sleep 60'",
+    "own session": ESCAPE,
+} | ({"own session and no environment": f"env -i {ESCAPE}"} if sys.platform == "linux" else {})
 
 
 def make_job(folder, task, side_effect="workspaceMutation", **fields):

@@ -18,6 +18,7 @@ from graphx.protocol.values import Usage
 from tests.executors import acp_agent
 from tests.executors.acp_agent import SESSION, ask, end, say
 from tests.executors.acp_harness import TITLE, Harness, log_of, processes_of
+from tests.executors.jobs import ESCAPES, is_alive, pid_in
 from tests.support.waiting import wait_for
 
 UNTIL_RELEASED = {"shell": "touch started; until [ -e released ]; do sleep 0.02; done"}
@@ -236,6 +237,19 @@ def test_killed_turn_is_lost_only_once_nothing_of_it_works(acp):
 
     assert isinstance(recovered.collect(), Lost)
     assert processes_of(job) == []
+
+
+@pytest.mark.parametrize("escape", ESCAPES)
+def test_an_orphan_does_not_survive_a_killed_turn(acp, escape):
+    job = scripted(acp, {"shell": f"({ESCAPES[escape]} &)"}, UNTIL_RELEASED, end())
+    execution = acp.start(job)
+    wait_for((acp.workspace / "started").exists)
+    orphan = pid_in(acp.workspace / "pid")
+    [driver] = [one for one in processes_of(job) if "graphx.adapters.host.acp.turn" in one.info["cmdline"]]
+    driver.kill()
+
+    assert isinstance(acp.finish(job, execution), Lost)
+    assert not is_alive(orphan)
 
 
 def test_check_refuses_a_missing_opencode_with_the_fix(tmp_path, monkeypatch):

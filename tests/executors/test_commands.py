@@ -15,7 +15,7 @@ from graphx.adapters.host.commands import CommandExecutor, pool
 from graphx.protocol.execution import Exited, Failed, Lost, Stopped
 from graphx.protocol.limits import LOG_TAIL_BYTES, MB, VALUE_BYTES
 from graphx.protocol.tasks import CommandTask
-from tests.executors.jobs import carry_out, collecting, is_alive, make_job, opened, pid_in
+from tests.executors.jobs import ESCAPE, ESCAPES, carry_out, collecting, is_alive, make_job, opened, pid_in
 from tests.support.waiting import wait_for
 
 
@@ -244,15 +244,6 @@ def test_a_command_whose_supervisor_is_killed_is_stopped_before_it_is_reported(t
     execution.start()
     assert isinstance(execution.collect(), Lost)
     assert not is_alive(pid_in(tmp_path / "pid"))
-
-
-LEAVE = "import os, time; os.setsid(); print(os.getpid(), file=open('pid', 'w')); time.sleep(60)"
-ESCAPE = f'{sys.executable} -Sc "{LEAVE}"'
-ESCAPES = {
-    "background": "sh -c 'echo $$ >pid; exec sleep 60'",
-    "no environment": "env -i sh -c 'echo $$ >pid; exec sleep 60'",
-    "own session": ESCAPE,
-} | ({"own session and no environment": f"env -i {ESCAPE}"} if sys.platform == "linux" else {})
 
 
 @pytest.mark.parametrize(

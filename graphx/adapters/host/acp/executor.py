@@ -14,7 +14,8 @@ import msgspec
 
 from graphx.adapters.host.acp import opencode
 from graphx.adapters.host.acp.exchange import Activity, Exchange, Opened, Refused, agent_environment
-from graphx.adapters.host.processes import ATTEMPT_VARIABLE, stop_attempt
+from graphx.adapters.host.processes.stopping import ATTEMPT_VARIABLE, stop_attempt, system
+from graphx.adapters.host.processes.table import Session
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
@@ -105,13 +106,19 @@ class AcpExecution(Execution):
                 while self._exchange.reach() and time.monotonic() < deadline:
                     time.sleep(0.01)
             # A process that holds the pipe but cannot be seen, as from another container, is still working.
-            if not stop_attempt(self._job.attempt) or self._exchange.reach():
+            if not stop_attempt(self._job.attempt, self._process_session()) or self._exchange.reach():
                 return False
             self._exchange.remove_pipes()
             if self._process and self._process.stdin:
                 self._process.stdin.close()
                 self._process.wait()
             return not self._exchange.unfinished.exists() or self._end_session()
+
+    def _process_session(self) -> Session | None:
+        """That of the turn's process, which holds its pid, even if dead, until we have waited for it."""
+        if self._process is None or self._process.returncode is not None:
+            return None
+        return Session(self._process.pid, system.now(), certain=True)
 
     def _end_session(self) -> bool:
         job, mark = self._job, self._exchange.unfinished

@@ -7,6 +7,7 @@ ends the attempt's other processes.
 
 import asyncio
 import os
+import resource
 import signal
 import sys
 from collections.abc import Awaitable
@@ -39,6 +40,11 @@ class Turn:
     async def serve(self) -> None:
         # This process leads a session, which also holds those that have dropped the attempt's mark.
         origin = Session(os.getpid(), system.now(), certain=True)
+        # If it is killed, a later host knows them only by this.
+        if brand := system.brand(self._job.attempt):
+            limit, value = brand
+            with suppress(ValueError):
+                resource.setrlimit(limit, (value, resource.getrlimit(limit)[1]))
         try:
             await self._serve()
         except GraphXError as error:
