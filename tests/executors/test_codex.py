@@ -58,8 +58,17 @@ def either(request, tmp_path):
 
 def test_a_turn_is_one_named_thread_that_writes_only_to_the_workspace(either):
     config = either.codex.config.read_bytes()
-    command = 'pwd; echo "$GREETING $GRAPHX_ATTEMPT" > ../out; touch ../../outside; echo said'
-    either.model.script = lambda request: "last" if request.step else (Say("first"), Shell(command))
+    # Codex reads stdout and stderr apart, so only what goes to one of them has an order.
+    command = 'pwd; echo "$GREETING $GRAPHX_ATTEMPT" > ../out; touch ../../outside 2>&1; echo said'
+
+    def script(request):
+        if not request.step:
+            return Say("first"), Shell(command)
+        # Nor does it order a command's end with the next message.
+        wait_for(lambda: "\n[exit " in log_of(job), "the command's end in the log")
+        return "last"
+
+    either.model.script = script
     prompt = 'Fix "it": $(rm -rf .) {{ x }}\nsecond line ✓'
     job = either.job(prompt, directory="sub", env={"GREETING": "a 'b' $c"}, effort="high")
 
