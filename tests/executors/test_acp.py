@@ -10,6 +10,7 @@ import pytest
 
 from graphx.adapters.host.acp.exchange import Exchange
 from graphx.adapters.host.acp.executor import AcpExecutor
+from graphx.adapters.host.logs import FileLogs
 from graphx.adapters.host.processes.stopping import system
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
@@ -250,6 +251,17 @@ def test_an_orphan_does_not_survive_a_killed_turn(acp, escape):
 
     assert isinstance(acp.finish(job, execution), Lost)
     assert not is_alive(orphan)
+
+
+def test_a_secret_in_an_answer_is_masked_in_every_file_that_the_turn_left(acp):
+    job = scripted(acp, say("it is hunter2"), end())
+    acp.run(job)
+
+    FileLogs().scrub(job.files, ["hunter2"], "***")
+
+    left = [path for path in acp.folder.glob(f"{job.attempt}.*") if path.is_file()]
+    assert [path.suffix for path in left if b"hunter2" in path.read_bytes()] == []
+    assert acp.finish(job, acp.open(job)) == Answered("it is ***")
 
 
 def test_check_refuses_a_missing_opencode_with_the_fix(tmp_path, monkeypatch):

@@ -22,10 +22,11 @@ class FileLogs:
         return text, start + len(data) - len(decoder.getstate()[0])
 
     def scrub(self, files: str, secrets: Iterable[str], mask: str) -> None:
-        """The log, and the stdout that a command's turns have left for a later host."""
+        """The log, and what turns have left for a later host: a command's stdout or an ACP agent's answer."""
         values = [os.fsencode(value) for value in secrets]
         turns = takewhile(lambda turn: os.path.lexists(f"{files}.{turn}.claim"), count(1))
-        for path in (f"{files}.log", *(f"{files}.{turn}.value" for turn in turns)):
+        results = (f"{files}.{turn}.{kind}" for turn in turns for kind in ("value", "result"))
+        for path in (f"{files}.log", *results):
             if os.path.exists(path):
                 _replace(path, values, mask.encode())
 
