@@ -3,7 +3,7 @@
     python benchmarks/engines.py ENGINE WORKLOAD SIZE FOLDER
 
 Each engine is a function that sets itself up and returns the call to be timed, so imports, schemas and building
-the graph are outside the time, except for `resume`, which counts the build. All keep their default settings.
+the graph are outside the time, except for `resume`, which counts the build. Each keeps its store's defaults.
 """
 
 import json
@@ -23,6 +23,7 @@ from typing import Annotated, TypedDict
 class Work:
     """chain, payload: SIZE steps. loop: SIZE steps in rounds of two. fanout: SIZE steps and a join.
 
+    mutating is a chain whose steps lease and measure an empty workspace, which only GraphX can do.
     crash is a chain of SIZE + 1 whose last step kills the process, and resume finishes it.
     """
 
@@ -50,6 +51,8 @@ def graphx(work):
         return {"out": work.step()}
 
     flow, keys = graphx.Builder("bench"), {"side_effect": "none", "output": {"out": "string"}}
+    if work.kind == "mutating":
+        del keys["side_effect"]
     if work.kind == "loop":
         body = flow.loop("last", work.size, until=f"round == {work.size // 2}")
         body.function("s1", step, needs=[body.function("s0", step, **keys)], **keys)

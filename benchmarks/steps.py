@@ -39,8 +39,11 @@ def steps():
         times = {name: each["run"] / size for name, each in results.items()}
         shipped = min(times.keys() - {"GraphX", "Burr, WAL"}, key=times.get)
         race(f"A step of a {kind} of {size:,}", times, "2x", against=shipped)
-    results = contest(("GraphX", "Burr", "LangGraph"), "fanout", 1000)
-    race("Fan-out of 1,000 and a join", {name: each["run"] for name, each in results.items()}, "2x")
+    mutating = contest(["GraphX"], "mutating", 1000)["GraphX"]["run"] / 1000
+    row("A step that also leases and measures a tiny workspace", duration(mutating), "", "")
+    results = contest(ALL[:4], "fanout", 1000)
+    times = {name: each["run"] for name, each in results.items()}
+    race("Fan-out of 1,000 and a join", times, "2x", against=min(("Burr", "LangGraph"), key=times.get))
     results = contest(("GraphX", "Burr", "LangGraph"), "resume", 1000)
     times = {name: each["build"] + each["run"] for name, each in results.items()}
     race("Resume after 1,000 steps, with the build", times, "2x", against="LangGraph")

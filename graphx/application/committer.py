@@ -17,10 +17,11 @@ from graphx.protocol.errors import StoreError
 
 
 def standing(services: Services, reader: Reader, run: str) -> Standing:
-    if services.hosts.pid(run) is None:
-        return "hostless"
     row = reader.run(run)
-    return "working" if row and row.status == "running" else "stuck"
+    is_running = row is not None and row.status == "running"
+    if services.hosts.pid(run) is None:
+        return "hostless" if is_running else "parked"
+    return "working" if is_running else "stuck"
 
 
 class _Leases:

@@ -120,6 +120,8 @@ class _Host:
             if self._tracer:
                 self._tracer.close()
         if state.run.status in RUN_ENDED:
+            if state.hosting.has_resources:
+                self._attendant.close()
             for root in reversed(state.worktrees):
                 remove_if_merged(self._services, state.site(root))
 

@@ -205,6 +205,10 @@ class Simulation:
                 self.decide(run, TasksEnded((thread,)))
 
     def check_start(self, job):
+        # Work that is killed once its time is up has merely been stopped.
+        query = "SELECT error_code FROM v_attempts WHERE run = ? AND path = ? AND number = ?"
+        if self.sql(query, job.run, job.path, job.number - 1) == [("timeout",)]:
+            self.world.in_doubt.discard((job.run, job.path))
         for (run, path), root in self.unsettled.items():
             if nested(root, job.place.root) and job.before:
                 assert (job.run, job.path) == (run, f"{path}_check"), "G5: work came before a settlement"

@@ -11,6 +11,9 @@ from tests.properties.simulation import Simulation
 
 SEEDS = int(os.environ.get("PROPERTY_SEEDS", "60"))
 
+# These once found a fault.
+KNOWN = (23, 83, 1169, 2877, 3041, 4063)
+
 
 def play(tmp_path, empty_store, seed):
     home = tmp_path / str(seed)
@@ -27,7 +30,9 @@ def play(tmp_path, empty_store, seed):
 
 @pytest.mark.timeout(3600)
 def test_the_guarantees_hold_after_every_step(tmp_path, empty_store):
-    endings = Counter(status for seed in range(SEEDS) for status in play(tmp_path, empty_store, seed))
+    endings = Counter(
+        status for seed in {*range(SEEDS), *KNOWN} for status in play(tmp_path, empty_store, seed)
+    )
     assert endings.keys() == {"succeeded", "failed", "cancelled"}
 
 

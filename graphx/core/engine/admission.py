@@ -111,7 +111,7 @@ def _explain(state: RunState, obstacle: Lease) -> tuple[str, Need | None]:
     standing = state.leases().standing(obstacle.run)
     if standing == "working":
         return reason, None
-    trouble = "needs a person" if standing == "stuck" else "has no host"
+    trouble = "has no host" if standing == "hostless" else "needs a person"
     return reason, Need("lease", f"This run is {reason}. That run {trouble}.", obstacle.run, obstacle.path)
 
 

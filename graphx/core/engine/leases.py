@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from graphx.protocol.statuses import LeaseMode
 from graphx.protocol.values import Record
 
-# Whether a run is making progress, needs a person, or has no live host.
-type Standing = Literal["working", "stuck", "hostless"]
+# With a live host, a run is working or stuck. Without one, it is parked for a person, or its host died.
+type Standing = Literal["working", "stuck", "parked", "hostless"]
 type Claim = tuple[str, LeaseMode]
 
 # The per-user cap on agents is a lease on no workspace.
@@ -56,11 +56,14 @@ class LeaseTable:
     def of(self, path: str) -> list[Lease]:
         return [row for row in self.rows if row.path == path and row.run == self.run]
 
-    def acquire(self, path: str, claims: Iterable[Claim]) -> Lease | None:
+    def acquire(self, path: str, claims: list[Claim]) -> Lease | None:
         """Grant the claims, or leave them in the queue and return what is in their way."""
-        known = {(row.workspace, row.mode) for row in self.of(path)}
-        position = 1 + max((row.position for row in self.rows), default=0)
-        self.rows += [Lease(position, self.run, path, *claim, False) for claim in claims if claim not in known]
+        if not {(row.workspace, row.mode) for row in self.of(path)}.issuperset(claims):
+            # A request has one place in line. Parts of it in two places could wait for each other's waiters.
+            position = 1 + max((row.position for row in self.rows), default=0)
+            held = {row.workspace: row for row in self.release(path) if row.held}
+            new = [Lease(position, self.run, path, *claim, False) for claim in claims if claim[0] not in held]
+            self.rows += [*held.values(), *new]
         wanted = [row for row in self.of(path) if not row.held]
         while obstacle := self._obstacle(wanted):
             if not self._evict(obstacle):
@@ -76,23 +79,30 @@ class LeaseTable:
     def _obstacle(self, wanted: list[Lease]) -> Lease | None:
         held = [row for row in self.rows if row.held]
         for claim in wanted:
-            earlier = [row for row in self.rows if not row.held and row.position < claim.position]
             if claim.mode != "agent":
-                if found := next((row for row in held + earlier if conflict(row, claim)), None):
+                if found := self._in_the_way(claim):
                     return found
                 continue
+            earlier = [row for row in self.rows if not row.held and row.position < claim.position]
             # An agent that is also waiting for a workspace keeps no slot from others.
-            blocked = {row.position for row in earlier if any(conflict(row, other) for other in held)}
+            blocked = {row.position for row in earlier if self._in_the_way(row)}
             ahead = [row for row in earlier if row.position not in blocked]
             slots = [row for row in held + ahead if row.mode == "agent"]
             if len(slots) >= self.agents:
                 return next((row for row in slots if self._is_forfeit(row)), slots[0])
         return None
 
+    def _in_the_way(self, claim: Lease) -> Lease | None:
+        """A holder of its workspace, or else an earlier waiter for it."""
+        ahead = [
+            row for row in self.rows if (row.held or row.position < claim.position) and conflict(row, claim)
+        ]
+        return max(ahead, key=lambda row: row.held, default=None)
+
     def _is_forfeit(self, row: Lease) -> bool:
         """A run with no live host keeps nothing but its mutation leases."""
         kept = row.run == self.run or (row.held and row.mode == "write")
-        return not kept and self.standing(row.run) == "hostless"
+        return not kept and self.standing(row.run) in ("parked", "hostless")
 
     def _evict(self, obstacle: Lease) -> bool:
         if not self._is_forfeit(obstacle):

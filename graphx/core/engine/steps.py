@@ -15,6 +15,7 @@ from graphx.core.engine.messages import Close, Closed, Decision, Ended, Fact, Fo
 from graphx.core.engine.params import whole_number
 from graphx.core.engine.records import Attempt, Need, Run
 from graphx.core.engine.results import Result
+from graphx.core.engine.scope import inside
 from graphx.core.engine.state import CLOSING, Changes, Hosting, RunState, Stored
 from graphx.core.expressions.evaluate import MISSING, evaluate
 from graphx.core.ir import Workflow
@@ -126,8 +127,13 @@ def _work(state: RunState) -> None:
 
 
 def _must_close(state: RunState) -> bool:
+    """Not once a terminal has been chosen: it and the outcome share one commit, while the evidence holds."""
     children = state.root.children
-    return state.hosting.has_resources and children is not None and not children.unfinished
+    if CLOSING in state.hosting.busy:
+        return True
+    if not state.hosting.has_resources or children is None or children.unfinished:
+        return False
+    return all(each.kind != "terminal" or each.status == "pending" for each in inside(state.root))
 
 
 def _close(state: RunState) -> None:
