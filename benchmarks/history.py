@@ -1,11 +1,11 @@
 """Whether looking at runs gets slower as the store fills."""
 
+import json
 import os
-import re
-import urllib.request
 from contextlib import ExitStack, closing
 from functools import partial
 from unittest import mock
+from urllib.request import Request, urlopen
 
 from benchmarks.commands import graphx_chain
 from benchmarks.measuring import OWN, ROUNDS, medians, overhead, process_seconds, scratch_product, seconds
@@ -36,11 +36,17 @@ def fill(product, count):
 
 
 def first_view(product):
-    address, token = re.search(
-        r"(http://[^/]+)/.*token=([\w-]+)", product.spawn("ui", "--no-open").stdout.readline()
-    ).groups()
-    request = urllib.request.Request(f"{address}/api/runs", headers={"Authorization": f"Bearer {token}"})
-    return partial(seconds, lambda: urllib.request.urlopen(request).read())
+    """The requests behind it: the page, the list of runs, and the newest run."""
+    url = json.loads(product.spawn("ui", "--no-open", "--json").stdout.readline())["url"]
+    address, token = url.split("/?token=")
+
+    def get(url):
+        return urlopen(Request(url, headers={"Authorization": f"Bearer {token}"})).read()
+
+    run = product.json("status")["run"]
+    return partial(
+        seconds, lambda: [get(each) for each in (url, f"{address}/api/runs", f"{address}/api/runs/{run}")]
+    )
 
 
 def history():
@@ -57,4 +63,4 @@ def history():
             }
             overhead(f"`graphx {verb}`", medians(entrants, 2 * ROUNDS + 1), "1.25x")
         views = {name: first_view(product) for name, product in stores.items()}
-        overhead("The web page's list of runs", medians(views, 101), "1.25x")
+        overhead("The requests of the web page's first view", medians(views, 101), "1.25x")

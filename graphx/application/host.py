@@ -90,6 +90,7 @@ class _Host:
         self._tracer = services.tracer()
 
         self._lock = threading.RLock()
+        self._next_to_commit = threading.Lock()
         self._inbox: deque[Fact] = deque()
         self._backlog: deque[Work] = deque()
         # Each wakes one resting worker: to work, or to end.
@@ -152,9 +153,9 @@ class _Host:
         return work
 
     def _hand_out(self, work: list[Work], keeping: int = 0) -> None:
-        """Wake a thread for each piece of work, less those that the caller will look for itself."""
+        """See that a thread is on its way to each piece of work. The caller may be one of them."""
         self._backlog += work
-        for _ in work[keeping:]:
+        for _ in range(len(self._backlog) - keeping - self._calls.qsize()):
             self._calls.put(True)
             if not self._resting.acquire(blocking=False):
                 # Not a ThreadPoolExecutor: it would keep the process alive for a function that never returns.
@@ -182,9 +183,11 @@ class _Host:
         return True
 
     def _commit_facts(self) -> bool:
-        if not self._inbox:
+        # One thread waits to commit, and takes all that has come by then. More would only pile up.
+        if not self._inbox or not self._next_to_commit.acquire(blocking=False):
             return False
         with self._lock:
+            self._next_to_commit.release()
             if self._over or not self._inbox:
                 return False
             try:

@@ -200,3 +200,22 @@ def test_a_sub_workflow_gives_its_terminals_output_and_passes_on_success(local, 
     """
     report = local.run(text, {"name": name})
     assert (report["outcome"], report["output"]["text"]) == (outcome, "hello you" if name else "nobody")
+
+
+def test_a_wide_map_of_quick_steps_needs_few_threads(local):
+    (local.outside / "steps.py").write_text(
+        "import threading\ndef count(): return {'threads': threading.active_count()}\n"
+    )
+    text = """
+    inputs: {over: {type: array}}
+    nodes:
+      each:
+        type: map
+        over: inputs.over
+        nodes:
+          one: {type: function, call: "steps.py:count", sideEffect: none, output: {threads: integer}}
+      done: {type: terminal, outcome: success, needs: [each]}
+    """
+    items = local.run(text, {"over": [0] * 400})["nodes"]["each"]["value"]["items"]
+    threads = [each["one"]["threads"] for each in items]
+    assert max(threads) - min(threads) < 30

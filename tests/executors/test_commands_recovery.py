@@ -85,11 +85,12 @@ def test_a_revoked_turn_stays_never_started_even_if_a_late_supervisor_appears(tm
 
 
 def test_a_start_that_races_recovery_runs_exactly_when_recovery_says_so(tmp_path):
+    executor = CommandExecutor()
     for number in range(40):
         job = make_job(tmp_path, CommandTask(("touch", str(number))))
-        host = threading.Timer(0, carry_out, [CommandExecutor(), job])
+        host = threading.Timer(0, carry_out, [executor, job])
         host.start()
-        host.join(number * 0.0002)
+        host.join(number * 0.00005)
         presence = recovered(job).probe()
         host.join()
         assert (tmp_path / str(number)).exists() == (presence != "never_started")

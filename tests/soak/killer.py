@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from graphx.adapters.host.commands import pool
 from tests.support.product import kill
 
 EVERYTHING = "all at once"
@@ -101,10 +102,8 @@ class Killer:
                     continue
                 elif "app-server" in process.cmdline():
                     choices.append(("app-server", [process]))
-                elif process.ppid() in (*self._forks.live, psutil.Process().pid) and (
-                    "GRAPHX_ATTEMPT" in process.environ() and (children := process.children())
-                ):
-                    # The shell that supervises a command, or the command, or both with all below them.
+                elif pool.PROGRAM in process.cmdline() and (children := process.children()):
+                    # A command's supervisor, or the command, or both with all below them.
                     whole = [process, *process.children(recursive=True)]
                     choices.append(("command", self._random.choice(([process], children, whole))))
         return choices + ([(EVERYTHING, ())] if processes and not self._gentle else [])
