@@ -183,3 +183,10 @@ def test_a_verifier_that_writes_a_file_once_gets_one_more_try(local):
 def test_a_verifier_that_times_out_has_given_a_verdict(local):
     node = one_node(local, "{type: verifier, timeout: 0.05, run: sleep 60}")
     assert (node["status"], node["passed"], node["value"]["timedOut"]) == ("succeeded", False, True)
+
+
+def test_a_run_is_waiting_from_the_commit_that_asks(local, product):
+    local.run(APPROVAL)
+    kinds = [kind for (kind,) in product.sql("SELECT kind FROM v_events ORDER BY seq")]
+    (asked,), (parked,) = product.sql("SELECT at FROM v_events WHERE kind IN ('node.waiting', 'run.waiting')")
+    assert (kinds[-2:], asked) == (["node.waiting", "run.waiting"], parked)

@@ -45,11 +45,13 @@ FILES = {
 
 
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.slow
 def test_a_file_past_a_limit_is_refused(product, capped, name):
     text, words = FILES[name]
     assert words in capped("run", product.workflow(text()), code=2)["error"]["message"]
 
 
+@pytest.mark.slow
 def test_an_input_past_the_limit_is_refused_before_a_run_is_stored(product, capped):
     inputs = values(product, list=["x" * limits.VALUE_BYTES])
     assert "8 MB" in capped("run", product.workflow(flow(GATE, LIST)), *inputs, code=2)["error"]["message"]
@@ -78,6 +80,7 @@ RUNS = {
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.slow
 def test_a_node_past_a_limit_fails(product, capped, name):
     node, width, code, words = RUNS[name]
     error = capped("run", product.workflow(flow(node, LIST)), *values(product, list=[0] * width), code=3)[
@@ -94,6 +97,7 @@ ENDLESS = [
 
 
 @pytest.mark.parametrize("node", ENDLESS, ids=["loop", "machine", "maps"])
+@pytest.mark.slow
 def test_a_block_whose_size_is_not_known_ahead_stops_at_the_limit(local, monkeypatch, node):
     monkeypatch.setattr(limits, "INSTANCES", 200)
     report = local.run(flow(node, LIST), {"list": [[0] * 30] * 30})
@@ -102,6 +106,7 @@ def test_a_block_whose_size_is_not_known_ahead_stops_at_the_limit(local, monkeyp
     assert {each["status"] for each in report["nodes"].values()} <= {"succeeded", "failed", "skipped"}
 
 
+@pytest.mark.slow
 def test_ten_thousand_nodes_and_a_megabyte_value_run(product, capped):
     chain = "".join(f"  n{n + 1}: {{type: gate, condition: n{n}.passed}}\n" for n in range(10_000))
     text = f"""inputs: {{text: string}}\nnodes:

@@ -2,12 +2,15 @@
 
 import threading
 
+import pytest
+
 from tests.support.product import kill
 from tests.support.repository import git
 from tests.support.scripted_model import HttpError
 from tests.templates import migration
 
 
+@pytest.mark.slow
 def test_the_migration_survives_a_killed_host_and_pushes_the_packages_that_pass(product, codex, model):
     midway, go_on = threading.Event(), threading.Event()
 

@@ -207,14 +207,19 @@ def _report(state: RunState) -> None:
             run.outcome, run.output = "success" if root.passed else "failure", root.value
         status = "cancelled" if root.status == "cancelled" else "succeeded" if root.passed else "failed"
         return state.move_run(status, idle=True)
-    working = bool(hosting.busy or state.alarms) or (
-        any(attempt.status == "offered" for attempt in state.attempts.values())
+    closing = CLOSING in hosting.busy
+    working = (
+        len(hosting.busy) > closing
+        or bool(state.alarms)
+        or any(attempt.status == "offered" for attempt in state.attempts.values())
         or len(state.obstacles) > sum(each.status == "queued" for each in state.needy)
     )
-    if not working and hosting.has_resources:
+    if not working and hosting.has_resources and not closing:
         _close(state)
-        working = True
-    return state.move_run(_status(state, working), idle=not working)
+        closing = True
+    # A run that only closes its resources before it parks already says what it waits for.
+    parks = bool(state.needy or run.need)
+    return state.move_run(_status(state, working or (closing and not parks)), idle=not working and not closing)
 
 
 def _status(state: RunState, working: bool) -> RunStatus:
