@@ -184,8 +184,8 @@ def bind(services: Services, ticket: str, caller: Caller) -> tuple[str, Contract
     committer.decide(Bind(ticket, thread_id), is_free)
     ensure_host(services, run_of(ticket))
     state = committer.state
-    fields, subdirectory = state.instances[attempt.path].node.output, state.run.memo.subdirectory
-    directory = f"{attempt.workspace}/{subdirectory}" if subdirectory else attempt.workspace
+    fields = state.instances[attempt.path].node.output
+    directory = state.run.memo.directory(attempt.workspace)
     schema = None if fields is None else object_schema(fields)
     return attempt.id, Contract(attempt.input or "", schema, attempt.workspace, directory, attempt.side_effect)
 

@@ -1,6 +1,5 @@
 """Seeing to it that a run has a host, and staying with it until it ends or needs a person."""
 
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -31,7 +30,7 @@ def ensure_host(services: Services, reference: str) -> None:
     """Let a run go on detached, unless it has a host, has ended, or can be hosted only by its own program."""
     run = read_run(services, reference)
     if run.status not in RUN_ENDED and can_detach(run) and services.hosts.pid(run.id) is None:
-        services.hosts.launch(run.id, os.path.join(run.memo.site.place.root, run.memo.subdirectory))
+        services.hosts.launch(run.id, run.memo.directory())
 
 
 def wait_until(condition: Callable[[], bool], seconds: float | None) -> bool:

@@ -1,6 +1,5 @@
 """A new run that keeps what is still good of an earlier one."""
 
-import os
 from functools import cached_property
 
 from graphx.application.callers import PERSON, Caller, refuse_attempts
@@ -65,7 +64,7 @@ def _plan(services: Services, rerun: Rerun) -> tuple[RerunPlan, Start, list[Inst
     workflow, base, source = rerun.workflow or (old.workflow, memo.base, run.source)
     declared = {field.name for field in workflow.graph.fields}
     inputs = {name: value for name, value in run.inputs.items() if name in declared} | rerun.inputs
-    directory = os.path.join(memo.site.place.root, memo.subdirectory)
+    directory = memo.directory()
     start = Start(workflow, inputs, directory, base, source, rerun_of=run.id)
     executors = services.executors(run.id)
     hosting = Hosting(function=lambda call: executors.function(call, base))

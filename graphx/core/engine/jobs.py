@@ -29,7 +29,7 @@ def job_for(state: RunState, attempt: Attempt) -> Job:
     memo, task = attempt.memo, task_of(state, attempt)
     if memo.follow_up and isinstance(task, AgentTask):
         task = replace(task, prompt=memo.follow_up, files=(), read_only=task.read_only or memo.repairs > 0)
-    place, subdirectory = state.site(attempt.workspace).place, state.run.memo.subdirectory
+    place = state.site(attempt.workspace).place
     return Job(
         state.run.id,
         attempt.path,
@@ -39,7 +39,7 @@ def job_for(state: RunState, attempt: Attempt) -> Job:
         task,
         attempt.side_effect,
         place,
-        f"{place.root}/{subdirectory}" if subdirectory else place.root,
+        state.run.memo.directory(place.root),
         f"{state.hosting.files}/{attempt.serial}",
         attempt.handle,
         attempt.before,

@@ -94,6 +94,11 @@ class RunMemo(Memo):
     own_models: tuple[str, ...] | None = None
     rerun_of: str | None = None
 
+    def directory(self, root: str | None = None) -> str:
+        """Where the run was started, or the same place in the worktree at `root`."""
+        root = root or self.site.place.root
+        return f"{root}/{self.subdirectory}" if self.subdirectory else root
+
 
 @dataclass(slots=True, eq=False)
 class Run:

@@ -59,7 +59,7 @@ class _Follower:
         memo = self._run.memo
         # Functions run in this process, so it goes where a detached host would be.
         with contextlib.suppress(OSError):
-            os.chdir(os.path.join(memo.site.place.root, memo.subdirectory))
+            os.chdir(memo.directory())
 
     def stay(self, *, asks: bool) -> None:
         services, run = self._services, self._run.id
