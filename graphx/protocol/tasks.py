@@ -54,16 +54,22 @@ class LlmTask(Record, frozen=True, tag="llm"):
 
 
 class CheckoutTask(Record, frozen=True, tag="checkout"):
-    """Make `worktree` a checkout of the job's workspace: its HEAD and uncommitted work. Returns None."""
+    """Make `worktree` a checkout of the job's workspace: its HEAD and uncommitted work.
+
+    The paths in `as_before` are as the job's `base` has them, or absent. Returns `{"tree": ...}` if there are
+    any, and else None.
+    """
 
     worktree: Place
     copy: tuple[str, ...] = ()
+    as_before: tuple[str, ...] = ()
 
 
-class MergeTask(Record, frozen=True, tag="merge"):
-    """Bring the change from tree `base` to tree `tip` of `source` into the job's workspace.
+class StageTask(Record, frozen=True, tag="stage"):
+    """Make a merge off to the side, changing neither workspace. Returns a `Staged`, as JSON.
 
-    Returns `{"files": [...], "conflicts": [...]}`. With conflicts and no `markers`, nothing is changed.
+    With `checkout` and no conflict, `staging_of(source)` is then a checkout of the merged tree and its commit.
+    It has the ignored files of `source`, less those that agents wrote.
     """
 
     source: Place
@@ -71,9 +77,39 @@ class MergeTask(Record, frozen=True, tag="merge"):
     tip: str
     commit: str | None = None
     markers: bool = False
+    hooks: bool = True
+    checkout: bool = False
 
 
-type Task = CommandTask | AgentTask | FunctionTask | LlmTask | CheckoutTask | MergeTask
+class Staged(Record, frozen=True):
+    """A merge that is ready to land on `onto`. With conflicts it has no commit."""
+
+    onto: Revision
+    tree: str
+    files: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()
+    commit: str | None = None
+    # The first of the ignored files that agents wrote, which the merge leaves behind.
+    left_out: tuple[str, ...] = ()
+
+
+class MergeTask(Record, frozen=True, tag="merge"):
+    """Bring the change from tree `base` to tree `tip` of `source` into the job's workspace.
+
+    Returns `{"files": [...], "conflicts": [...]}`. With conflicts and no `markers`, nothing is changed.
+    A `staged` merge lands exactly as it was staged, or fails with `workspace_changed`. Only such a merge
+    makes a commit.
+    """
+
+    source: Place
+    base: str
+    tip: str
+    commit: str | None = None
+    markers: bool = False
+    staged: Staged | None = None
+
+
+type Task = CommandTask | AgentTask | FunctionTask | LlmTask | CheckoutTask | StageTask | MergeTask
 
 
 class Job(Record, frozen=True):
@@ -100,6 +136,8 @@ class Job(Record, frozen=True):
     # Seconds since the epoch: when the turn was committed, and when it will be stopped.
     issued_at: float = 0.0
     deadline: float | None = None
+    # The tree on which the nearest enclosing worktree or workflow began its work, if it has been measured.
+    base: str | None = None
 
     @property
     def log(self) -> str:

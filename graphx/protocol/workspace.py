@@ -23,6 +23,27 @@ class Place(Record, frozen=True):
     root: str
     origin: str
     ignore: tuple[str, ...] = ()
+    # A snapshot of only the files that verifiers left here. Each is no part of a revision for as long as it
+    # is as they left it and git does not track it.
+    reports: str | None = None
+
+
+def staging_of(worktree: Place) -> Place:
+    """Where the merge of a worktree is made and checked before it lands."""
+    return Place(f"{worktree.root}.merged", worktree.origin, worktree.ignore)
+
+
+class Traces(Record, frozen=True):
+    """What changed while a verifier ran, with its reports told apart from the rest."""
+
+    # The trees before and after it ran, both without its reports.
+    before: str
+    after: str
+    # The new `Place.reports`, and the paths that it left or wrote anew.
+    reports: str | None = None
+    left: tuple[str, ...] = ()
+    # Changed paths whose uncommitted work is gone: deleted, or as the base or git's index has them.
+    undone: tuple[str, ...] = ()
 
 
 class Workspaces(Protocol):
@@ -52,8 +73,32 @@ class Workspaces(Protocol):
         """Save the present tree, return it, and bring back `to`. Raises `head_moved`. Safe to repeat."""
         ...
 
+    def revert(self, place: Place, before: Revision, after: str) -> Revision:
+        """As `restore`, but take back only the change from `before` to `after`, and keep later changes."""
+        ...
+
+    def traces(self, place: Place, base: str, before: str, after: str, reports: Collection[str]) -> Traces:
+        """Sort what changed under a verifier. An untracked file is a report if it is new or in `reports`."""
+        ...
+
+    def note_ignored(self, place: Place, files: str) -> None:
+        """List the ignored files before an attempt's first turn, under its path prefix `files`."""
+        ...
+
+    def ignored_changes(self, place: Place, files: str, *, by_agent: bool) -> list[str]:
+        """The ignored files, caches aside, that were written or deleted since `note_ignored`."""
+        ...
+
+    def ignored_changed_since(self, place: Place, when: float, expected: Collection[str]) -> bool:
+        """Whether an ignored file, caches aside, was written after that time, or one of `expected` is gone."""
+        ...
+
+    def environment(self, place: Place) -> dict[str, str]:
+        """Variables that make work in a worktree use that worktree, and not the checkout that it came from."""
+        ...
+
     def remove_worktree(self, place: Place) -> None:
-        """Delete a worktree and whatever records it. Safe to repeat."""
+        """Save a worktree, then delete it and whatever records it. Safe to repeat."""
         ...
 
     def prune(self, origin: str, keep: Collection[str], older_than: float) -> int:
