@@ -105,6 +105,13 @@ def _timeout(state: RunState, attempt: Attempt) -> float | None:
     return attempt.memo.time_left
 
 
+def postpone_deadlines(state: RunState, seconds: float) -> None:
+    for attempt in state.attempts.values():
+        if attempt.memo.deadline is not None:
+            attempt.memo.deadline += seconds
+            state.touch_attempt(attempt)
+
+
 def next_turn(state: RunState, attempt: Attempt, why: str) -> None:
     attempt.memo.turn += 1
     attempt.memo.issued_at = state.now

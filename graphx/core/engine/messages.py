@@ -81,7 +81,13 @@ class Closed(Record, frozen=True):
     fault: Failure | None = None
 
 
-type Fact = Prepared | Found | Ended | Measured | Closed
+class Slept(Record, frozen=True):
+    """The host was suspended for this long, as when a laptop sleeps."""
+
+    seconds: float
+
+
+type Fact = Prepared | Found | Ended | Measured | Closed | Slept
 
 
 class Answer(Record, frozen=True):

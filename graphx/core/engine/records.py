@@ -93,6 +93,8 @@ class RunMemo(Memo):
     # The names of the models that its program supplies. Empty if a function supplies them, for any name.
     own_models: tuple[str, ...] | None = None
     rerun_of: str | None = None
+    # Whether any attempt has a `saved` tree.
+    put_aside: bool = False
 
     def directory(self, root: str | None = None) -> str:
         """Where the run was started, or the same place in the worktree at `root`."""
@@ -213,8 +215,9 @@ class AttemptMemo(Memo):
     time_left: float | None = None
     # A merge: the worktree's tree that was checked.
     tip: str | None = None
-    # The tree that a restore replaced.
+    # The tree that a restore or a verifier did away with, and the tree that came in its place.
     saved: str | None = None
+    restored: str | None = None
     # Controller mode.
     ticket: bool = False
     offered_at: float | None = None

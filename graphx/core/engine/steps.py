@@ -11,7 +11,7 @@ from graphx.core.engine import attempts, decisions, nodes, verdicts
 from graphx.core.engine.admission import admit, claims_of
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.lifecycle import fail, open_scope, schedule, settled_by
-from graphx.core.engine.messages import Close, Closed, Decision, Ended, Fact, Found, Measured, Prepared
+from graphx.core.engine.messages import Close, Closed, Decision, Ended, Fact, Found, Measured, Prepared, Slept
 from graphx.core.engine.params import whole_number
 from graphx.core.engine.records import Attempt, Need, Run
 from graphx.core.engine.results import Result
@@ -75,8 +75,11 @@ def decide(
 def step(state: RunState, facts: Sequence[Fact], now: float, leases: Leases) -> Changes:
     """A host's step: take in the facts, and go as far as can be gone without anything outside."""
     run, hosting = state.run, state.hosting
+    slept = sum(fact.seconds for fact in facts if isinstance(fact, Slept))
+    if slept:
+        attempts.postpone_deadlines(state, slept)
     if run.memo.time_budget is not None and hosting.busy and hosting.last_step:
-        run.memo.time_spent += max(0.0, now - hosting.last_step)
+        run.memo.time_spent += max(0.0, now - hosting.last_step - slept)
         state.touch_run()
     hosting.last_step = now
     state.begin_step(now, leases)
@@ -170,6 +173,8 @@ def _take(state: RunState, fact: Fact) -> None:
                 state.run.memo.cleanup = fault
                 state.touch_run()
             state.agenda.append(state.root)
+        case Slept():
+            pass
 
 
 def _take_for_attempt(state: RunState, attempt: Attempt, fact: Ended | Prepared | Found) -> None:
