@@ -76,7 +76,12 @@ class Node(Part, frozen=True):
     outcome: Outcome | None = None
     # A verifier's `settles`, or a merge's `from`: a node id.
     target: str | None = None
+    # A verifier's or an approval's.
     expires: bool = True
+    # An expression counts on one of its `after` branches having run, so it stays off when they all are.
+    joins: bool = False
+    # A command with no `output` whose stdout no expression can reach, so that is only a log.
+    unread: bool = False
     # `continueFrom`, split at its dots: ("previous", "implement").
     continue_from: tuple[str, ...] = ()
     body: "Graph | None" = None

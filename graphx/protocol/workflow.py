@@ -186,6 +186,7 @@ class Gate(NodeShape):
 class Approval(NodeShape):
     prompt: Text = None
     output: Fields = {}
+    expires: bool = True
 
 
 class Terminal(NodeShape):
@@ -213,6 +214,7 @@ class Merge(Attempts, NodeShape):
     from_: str
     commit: Name = None
     on_conflict: Annotated[Any, Value({"type": "string", "enum": ["fail", "markers"]})] = None
+    hooks: Flag = None
 
 
 class Block(NodeShape):
@@ -233,6 +235,7 @@ class Map(Block):
 
 class Worktree(Block):
     copy_: Names = None
+    as_before: Names = None
 
 
 class Machine(Block):

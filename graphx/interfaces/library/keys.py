@@ -118,6 +118,7 @@ class VerifierKeys(ProcessKeys, total=False):
 class ApprovalKeys(NodeKeys, total=False):
     prompt: str
     output: Fields
+    expires: bool
 
 
 class TerminalKeys(NodeKeys, total=False):
@@ -141,6 +142,7 @@ class LlmKeys(NodeKeys, Attempts, total=False):
 class MergeKeys(NodeKeys, Attempts, total=False):
     commit: str
     on_conflict: Literal["fail", "markers"] | str
+    hooks: bool | str
 
 
 class LoopKeys(NodeKeys, total=False):
@@ -155,6 +157,7 @@ class MapKeys(NodeKeys, total=False):
 
 class WorktreeKeys(NodeKeys, total=False):
     copy: Texts
+    as_before: Texts
 
 
 class SubWorkflowKeys(NodeKeys, total=False):
