@@ -9,14 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, SkipValidation
 from pydantic.alias_generators import to_camel
 
-from graphx.protocol.limits import PARALLEL
+from graphx.protocol.keys import ARGV, NAME, OBJECT, SCHEMAS, TEXT
 from graphx.protocol.values import JsonObject, Outcome, SideEffect
-
-RETRY_CODES = (
-    "timeout", "exit_code", "provider", "invalid_output", "cannot_start", "exception", "cleanup", "lost",
-    "protected_path", "undeclared_mutation", "output_limit", "interrupted", "merge_conflict", "commit_refused",
-    "git_failed", "workspace_changed", "workspace_error",
-)  # fmt: skip
 
 
 class Written:
@@ -50,47 +44,10 @@ def _or_template(schema: JsonObject) -> JsonObject:
     return {"anyOf": [written, {"type": "string", "pattern": r"\{[{%]"}]} if schema else {}
 
 
-def _record(*required: str, **properties: JsonObject) -> JsonObject:
-    return {"type": "object", "properties": properties, "required": [*required], "additionalProperties": False}
-
-
-def _list(items: JsonObject, least: int = 0) -> JsonObject:
-    return {"type": "array", "items": items, "minItems": least}
-
-
-# Any value fits, and is rendered as text.
-TEXT: JsonObject = {"type": "string"}
-NAME: JsonObject = {"type": "string", "minLength": 1}
-OBJECT: JsonObject = {"type": "object"}
-# A JSON Schema, which is never a template.
-SCHEMA: JsonObject = {"type": "object"}
-COUNT: JsonObject = {"type": "integer", "minimum": 1}
-DELAY: JsonObject = {"type": ["string", "number"], "format": "duration"}
-TIME_LIMIT: JsonObject = {**DELAY, "exclusiveMinimum": 0}
-FLAG: JsonObject = {"type": "boolean"}
-ARGV = _list(TEXT, 1)
-RETRY = _record(
-    maxAttempts=COUNT,
-    delay=DELAY,
-    factor={"type": "number", "minimum": 1},
-    maxDelay=DELAY,
-    jitter={"type": ["number", "boolean"], "minimum": 0, "maximum": 1},
-    on=_list({"type": "string", "enum": [*RETRY_CODES]}),
-    restore=FLAG,
-)
-_ROLE: JsonObject = {"type": "string", "enum": ["user", "assistant", "tool"]}
-_MESSAGE = {**_record("role", role=_ROLE, content=TEXT), "additionalProperties": True}
-_TOOL = _record("name", name=NAME, description=TEXT, parameters=SCHEMA)
 _EXPRESSION: JsonObject = {"type": ["string", "boolean"], "description": "An expression, without {{ }}."}
 _FIELD: JsonObject = {"type": ["string", "object"], "description": "A JSON Schema, or the name of a type."}
 
 Text = Annotated[Any, Value(TEXT)]
-Name = Annotated[Any, Value({**NAME, "type": ["string", "null"]})]
-Names = Annotated[Any, Value(_list(NAME))]
-Flag = Annotated[Any, Value(FLAG)]
-Mapping = Annotated[Any, Value(OBJECT)]
-Env = Annotated[Any, Value({**OBJECT, "additionalProperties": TEXT})]
-Width = Annotated[Any, Value({**COUNT, "maximum": PARALLEL})]
 Condition = Annotated[Any, Written(_EXPRESSION)]
 Label = Annotated[Any, Written({"type": ["string", "number"]})]
 Run = Annotated[Any, Written({"anyOf": [{"type": ["string", "boolean"]}, _or_template(ARGV)["anyOf"][0]]})]
@@ -133,8 +90,8 @@ class NodeShape(Shape):
 
 
 class Attempts(Shape):
-    timeout: Annotated[Any, Value(TIME_LIMIT)] = None
-    retry: Annotated[Any, Value(RETRY)] = None
+    timeout: Annotated[Any, Value(SCHEMAS["timeout"])] = None
+    retry: Annotated[Any, Value(SCHEMAS["retry"])] = None
 
 
 class AgentSet(Attempts):
@@ -145,14 +102,14 @@ class AgentSet(Attempts):
     output: Fields = {}
     side_effect: SideEffect = "workspaceMutation"
     provider: Literal["codex", "opencode", "acp"] = "codex"
-    command: Annotated[Any, Value(ARGV)] = None
-    model: Name = None
-    effort: Name = None
-    files: Names = None
-    env: Env = None
-    network: Flag = None
-    protect: Names = None
-    options: Mapping = None
+    command: Annotated[Any, Value(SCHEMAS["command"])] = None
+    model: Annotated[Any, Value(SCHEMAS["model"])] = None
+    effort: Annotated[Any, Value(SCHEMAS["effort"])] = None
+    files: Annotated[Any, Value(SCHEMAS["files"])] = None
+    env: Annotated[Any, Value(SCHEMAS["env"])] = None
+    network: Annotated[Any, Value(SCHEMAS["network"])] = None
+    protect: Annotated[Any, Value(SCHEMAS["protect"])] = None
+    options: Annotated[Any, Value(SCHEMAS["options"])] = None
 
 
 class Agent(AgentSet, NodeShape):
@@ -162,19 +119,19 @@ class Agent(AgentSet, NodeShape):
 
 class Process(Attempts, NodeShape):
     run: Run
-    env: Env = None
+    env: Annotated[Any, Value(SCHEMAS["env"])] = None
     stdin: Text = None
-    cwd: Name = None
+    cwd: Annotated[Any, Value(SCHEMAS["cwd"])] = None
 
 
 class Command(Process):
     output: Fields = {}
     side_effect: SideEffect = "workspaceMutation"
-    protect: Names = None
+    protect: Annotated[Any, Value(SCHEMAS["protect"])] = None
 
 
 class Verifier(Process):
-    pass_exit_codes: Annotated[Any, Value(_list({"type": "integer", "minimum": 0, "maximum": 255}, 1))] = None
+    pass_exit_codes: Annotated[Any, Value(SCHEMAS["passExitCodes"])] = None
     settles: str = ""
     expires: bool = True
 
@@ -191,12 +148,12 @@ class Approval(NodeShape):
 
 class Terminal(NodeShape):
     outcome: Outcome
-    output: Mapping = None
+    output: Annotated[Any, Value(SCHEMAS["output"])] = None
 
 
 class Function(Attempts, NodeShape):
     call: str
-    with_: Mapping = None
+    with_: Annotated[Any, Value(SCHEMAS["with"])] = None
     output: Fields = {}
     side_effect: SideEffect = "workspaceMutation"
 
@@ -205,16 +162,16 @@ class Llm(Attempts, NodeShape):
     model: Annotated[Any, Value(NAME)]
     system: Text = None
     prompt: Text = None
-    messages: Annotated[Any, Value(_list(_MESSAGE, 1))] = None
-    tools: Annotated[Any, Value(_list(_TOOL))] = None
+    messages: Annotated[Any, Value(SCHEMAS["messages"])] = None
+    tools: Annotated[Any, Value(SCHEMAS["tools"])] = None
     output: Fields = {}
 
 
 class Merge(Attempts, NodeShape):
     from_: str
-    commit: Name = None
-    on_conflict: Annotated[Any, Value({"type": "string", "enum": ["fail", "markers"]})] = None
-    hooks: Flag = None
+    commit: Annotated[Any, Value(SCHEMAS["commit"])] = None
+    on_conflict: Annotated[Any, Value(SCHEMAS["onConflict"])] = None
+    hooks: Annotated[Any, Value(SCHEMAS["hooks"])] = None
 
 
 class Block(NodeShape):
@@ -222,32 +179,32 @@ class Block(NodeShape):
 
 
 class Loop(Block):
-    max: Annotated[Any, Value(COUNT)]
+    max: Annotated[Any, Value(SCHEMAS["max"])]
     until: Condition = None
 
 
 class Map(Block):
     over: Annotated[Any, Written({"type": ["string", "array"], "description": "A list, or an expression."})]
     as_: str = "item"
-    max_parallel: Width = None
-    sequential: Flag = None
+    max_parallel: Annotated[Any, Value(SCHEMAS["maxParallel"])] = None
+    sequential: Annotated[Any, Value(SCHEMAS["sequential"])] = None
 
 
 class Worktree(Block):
-    copy_: Names = None
-    as_before: Names = None
+    copy_: Annotated[Any, Value(SCHEMAS["copy"])] = None
+    as_before: Annotated[Any, Value(SCHEMAS["asBefore"])] = None
 
 
 class Machine(Block):
     start: str
-    max_steps: Annotated[Any, Value({**COUNT, "minimum": 0})]
+    max_steps: Annotated[Any, Value(SCHEMAS["maxSteps"])]
     state: Fields = {}
-    with_: Mapping = None
+    with_: Annotated[Any, Value(SCHEMAS["with"])] = None
 
 
 class SubWorkflow(NodeShape):
     uses: str
-    with_: Mapping = None
+    with_: Annotated[Any, Value(SCHEMAS["with"])] = None
 
 
 class Workspace(Shape):
@@ -262,11 +219,11 @@ class WorkflowFile(Shape):
     description: Label = None
     inputs: Fields = {}
     nodes: Nodes
-    max_parallel: Width = None
+    max_parallel: Annotated[Any, Value(SCHEMAS["maxParallel"])] = None
     agents: dict[str, SkipValidation[AgentSet]] = {}
     workspace: SkipValidation[Workspace] | None = None
     secrets: list[str] = []
-    budget: Annotated[Any, Value(_record(tokens=COUNT, time=TIME_LIMIT))] = None
+    budget: Annotated[Any, Value(SCHEMAS["budget"])] = None
 
 
 KINDS: dict[str, type[NodeShape]] = {

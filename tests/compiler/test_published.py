@@ -9,8 +9,9 @@ from jsonschema import Draft202012Validator
 from graphx.adapters.files.documents import read_document
 from graphx.adapters.files.workflows import load_text
 from graphx.core.compiler.shapes import keys_of
+from graphx.protocol.keys import RETRY
 from graphx.protocol.schemas import schema_files
-from graphx.protocol.workflow import KINDS, RETRY, WorkflowFile
+from graphx.protocol.workflow import KINDS, WorkflowFile
 
 ROOT = Path(__file__).parents[2]
 

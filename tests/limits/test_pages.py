@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from graphx.protocol import limits
-from graphx.protocol.workflow import RETRY_CODES
+from graphx.protocol.keys import RETRY_CODES
 
 ROOT = Path(__file__).parents[2]
 UNITS = {"": 1, "s": 1, "days": 86400, "kB": 1024, "MB": limits.MB}

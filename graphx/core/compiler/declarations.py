@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from graphx.core import ir
 from graphx.core.compiler.problems import Place, Problems, suggest
-from graphx.core.compiler.shapes import as_mapping, shown
 from graphx.core.compiler.values import ANYTHING, Values, mapping_of
 from graphx.core.expressions.tree import Expr
 from graphx.core.expressions.types import describe, from_schema
 from graphx.core.fields import object_schema, schema_problems
+from graphx.core.wording import as_mapping, shown
 from graphx.protocol.values import Json, JsonObject
 
 REGISTERED = "<registered>"

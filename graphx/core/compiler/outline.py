@@ -6,7 +6,8 @@ from typing import cast
 from graphx.core import ir
 from graphx.core.compiler.drafts import Draft, Scope
 from graphx.core.compiler.problems import Place, Problems, suggest
-from graphx.core.compiler.shapes import as_mapping, check_shape, correction, meant, shown
+from graphx.core.compiler.shapes import check_shape
+from graphx.core.wording import as_mapping, correction, meant, shown
 from graphx.protocol.limits import ID_CHARACTERS
 from graphx.protocol.values import Json, JsonObject
 from graphx.protocol.workflow import KINDS, AgentSet

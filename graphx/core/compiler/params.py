@@ -7,13 +7,15 @@ from graphx.core.compiler.declarations import arguments, call_reference, declare
 from graphx.core.compiler.drafts import Draft
 from graphx.core.compiler.problems import Place, Problems, suggest
 from graphx.core.compiler.scripts import check_script
-from graphx.core.compiler.shapes import as_list, as_mapping, check_shape, keys_of, shown
+from graphx.core.compiler.shapes import check_shape, keys_of
 from graphx.core.compiler.source import Document
 from graphx.core.compiler.values import ANYTHING, Values, as_typed, entries_of, is_template, mapping_of
 from graphx.core.expressions.tree import Const, Expr
+from graphx.core.wording import as_list, as_mapping, shown
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.keys import ARGV, RETRY_CODES, TEXT
 from graphx.protocol.values import Json, JsonObject
-from graphx.protocol.workflow import ARGV, KINDS, RETRY_CODES, TEXT, Route, Router
+from graphx.protocol.workflow import KINDS, Route, Router
 
 _LIST: JsonObject = {"type": "array"}
 
@@ -42,7 +44,6 @@ def read_params(node: Draft, folder: str, read_prompt: Callable[[str], Document]
         _prompt(node, values, read_prompt, problems)
     _check_provider(node, problems)
     _check_retry(node, problems)
-    _check_env(node, problems)
     if node.scope.owner and node.scope.is_machine:
         _patch(node, node.scope.owner, problems)
         _routes(node, folder, problems)
@@ -145,13 +146,6 @@ def _check_retry(node: Draft, problems: Problems) -> None:
         message = f'"{node.id}" is external, so it must name the errors that are safe to retry'
         fix = f"add on, a list out of {', '.join(RETRY_CODES)}"
         problems.add(node.at("retry"), "unsafe_retry", message, fix, key=True)
-
-
-def _check_env(node: Draft, problems: Problems) -> None:
-    for name in as_mapping(node.keys.get("env")) or ():
-        if not name or "=" in name or "\0" in name:
-            message = f"{shown(name)} cannot name an environment variable"
-            problems.add(node.at("env") / name, "invalid_value", message, "write NAME: value", key=True)
 
 
 def _patch(node: Draft, machine: Draft, problems: Problems) -> None:

@@ -1,49 +1,15 @@
 """Checks a mapping against its model, and says what a near miss should have been."""
 
-import json
 from functools import cache
-from typing import cast
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from graphx.core.compiler.problems import Place, Problems, suggest
-from graphx.core.suggest import closest
+from graphx.core.compiler.problems import Place, Problems
+from graphx.core.wording import as_mapping, correction, meant, shown
 from graphx.protocol.values import Json, JsonObject
 from graphx.protocol.workflow import KINDS, Shape, Value
 
-# What other workflow languages call our keys, in lower case and without separators.
-_OTHER_NAMES = {
-    "needs": "dependson depends dependencies requires deps",
-    "when": "if condition",
-    "condition": "check expression expr test",
-    "run": "command cmd script shell args argv exec",
-    "nodes": "steps jobs tasks body stages do",
-    "type": "kind",
-    "output": "outputs outputschema schema returns",
-    "max": "maxrounds maxiterations maxattempts rounds times limit",
-    "over": "items foreach in for",
-    "with": "args arguments inputs input params",
-    "cwd": "workingdirectory workdir dir directory",
-    "env": "environment",
-    "prompt": "message instructions question task",
-    "retry": "retries maxattempts attempts",
-    "maxAttempts": "attempts max retries count",
-    "factor": "backoff multiplier",
-    "maxParallel": "concurrency parallel parallelism",
-    "onFailure": "continueonerror onerror allowfailure",
-    "timeout": "timeoutminutes timeoutseconds",
-    "outcome": "status result",
-    "inputs": "params parameters variables vars",
-    "uses": "workflow file",
-    "command": "shell script bash exec run cmd",
-    "verifier": "check test verify",
-    "terminal": "end finish exit",
-    "map": "foreach parallel fanout",
-    "approval": "human approve",
-    "workspaceMutation": "write mutation mutate workspace",
-    "none": "read readonly",
-}
 _EXPECTED = {
     "string_type": "text",
     "list_type": "a list",
@@ -54,21 +20,6 @@ _EXPECTED = {
 _NEVER_EMPTY = ("when", "until")
 
 
-def as_mapping(value: Json) -> JsonObject | None:
-    return cast(JsonObject, value) if isinstance(value, dict) else None
-
-
-def as_list(value: Json) -> list[Json] | None:
-    return cast(list[Json], value) if isinstance(value, list) else None
-
-
-def shown(value: Json) -> str:
-    if isinstance(value, dict | list):
-        return "a mapping" if isinstance(value, dict) else "a list"
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 60 else text[:59] + "…"
-
-
 @cache
 def keys_of(model: type[Shape]) -> dict[str, JsonObject | None]:
     """A model's keys as they are written, each with its schema if it is evaluated."""
@@ -76,19 +27,6 @@ def keys_of(model: type[Shape]) -> dict[str, JsonObject | None]:
         field.alias or name: next((mark.schema for mark in field.metadata if isinstance(mark, Value)), None)
         for name, field in model.model_fields.items()
     }
-
-
-def _our_name(word: str, known: list[str]) -> str | None:
-    plain = word.lower().replace("_", "").replace("-", "")
-    return next((name for name in known if plain in _OTHER_NAMES.get(name, "").split()), None)
-
-
-def meant(word: str, known: list[str]) -> str | None:
-    return _our_name(word, known) or closest(word, known)
-
-
-def correction(word: str, known: list[str]) -> str:
-    return suggest(_our_name(word, known) or word, known)
 
 
 def check_shape(

@@ -18,8 +18,9 @@ from graphx.core.expressions.parse import Parsed
 from graphx.core.expressions.tree import Const, Expr
 from graphx.core.expressions.types import Type
 from graphx.core.fields import check_fields
+from graphx.core.keys import key_misfit
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.workflow import FLAG
+from graphx.protocol.keys import FLAG
 
 
 class TypeCheck:
@@ -37,7 +38,7 @@ class TypeCheck:
             self.check(node)
 
     def check(self, node: Draft) -> None:
-        branches = joined(node)
+        branches, faulty = joined(node), not node.sound
         for use in node.uses:
             if use.parsed is None:
                 self._check_whole(use, node)
@@ -56,11 +57,20 @@ class TypeCheck:
             checked = check(
                 use.parsed, names, assume=assume, condition=is_condition, expected=expected, counter=counter
             )
+            faulty |= bool(checked.faults)
             for fault in checked.faults:
                 message = fault.message.replace("this key", use.name)
                 self._problems.add(
                     use.place, fault.code, message, fault.fix, before=use.parsed.text[: fault.offset]
                 )
+        if node.uses and not faulty:
+            self._check_constants(node)
+
+    def _check_constants(self, node: Draft) -> None:
+        """A template such as `{{ 5 }}` is stored as a constant, which the engine takes on trust."""
+        for key, expr in node.params.items():
+            if isinstance(expr, Const) and (fault := key_misfit(node.kind, key, expr.value)):
+                self._problems.add(node.at(key), "invalid_value", *fault)
 
     def output_of(self, terminal: Draft) -> Type:
         """For a terminal of a workflow that another uses."""

@@ -4,21 +4,15 @@ import json
 
 from graphx.core.compiler.drafts import Draft, Stage, Use
 from graphx.core.compiler.problems import Place, Problems
-from graphx.core.compiler.shapes import as_list, as_mapping, correction, shown
 from graphx.core.expressions import parse
 from graphx.core.expressions.tree import Const, Expr, ListOf, MappingOf, Text
 from graphx.core.fields import schema_problems
-from graphx.core.schemas.plain import CLASSES
-from graphx.protocol.durations import parse_duration
-from graphx.protocol.errors import GraphXError
+from graphx.core.keys import entry_misfit, misfit
+from graphx.core.wording import as_list, as_mapping, shown
+from graphx.protocol.keys import FLAG, SCHEMA, TEXT
 from graphx.protocol.values import Json, JsonObject
-from graphx.protocol.workflow import FLAG, NAME, SCHEMA, TEXT
 
 ANYTHING: JsonObject = {}
-_WANTED = {
-    "string": "text", "integer": "a whole number", "number": "a number", "boolean": "true or false",
-    "array": "a list", "object": "a mapping",
-}  # fmt: skip
 
 
 def is_template(value: Json) -> bool:
@@ -105,9 +99,8 @@ class Values:
         known, others = schema.get("properties", {}), schema.get("additionalProperties", True)
         entries: dict[str, Expr] = {}
         for key, value in mapping.items():
-            if key not in known and others is False:
-                message = f'{name} has no key "{key:.60}"'
-                self._problems.add(place / key, "unknown_key", message, correction(key, list(known)), key=True)
+            if fault := entry_misfit(key, name, schema):
+                self._problems.add(place / key, "invalid_value" if others else "unknown_key", *fault, key=True)
             elif key not in known or value is not None:
                 inner = known.get(key) or as_mapping(others) or ANYTHING
                 entry = self.value(value, place / key, f"{name}.{key:.60}", inner)
@@ -118,10 +111,8 @@ class Values:
         return mapping_of(entries)
 
     def _fits(self, value: Json, place: Place, name: str, schema: JsonObject) -> bool:
-        fault = _wrong_kind(value, name, schema) or _out_of_range(value, schema) if schema else None
-        if fault:
-            wanted, fix = fault
-            self._problems.add(place, "invalid_value", f"{name} must be {wanted}, not {shown(value)}", fix)
+        if fault := misfit(value, name, schema):
+            self._problems.add(place, "invalid_value", *fault)
         return fault is None
 
 
@@ -135,36 +126,3 @@ def entries_of(expr: Expr | None) -> dict[str, Expr] | None:
     if isinstance(expr, Const) and (mapping := as_mapping(expr.value)) is not None:
         return {key: Const(value) for key, value in mapping.items()}
     return expr.entries if isinstance(expr, MappingOf) else None
-
-
-def _wrong_kind(value: Json, name: str, schema: JsonObject) -> tuple[str, str] | None:
-    kinds: list[str] = as_list(schema["type"]) or [schema["type"]]
-    if any(value.__class__ in CLASSES[kind] for kind in kinds):
-        return None
-    wanted = "a duration" if "format" in schema else _WANTED[kinds[0]]
-    if kinds == ["array"] and not isinstance(value, dict):
-        return wanted, f"write [{shown(value)}]" + ", with one word in each entry" * (name == "command")
-    if name == "retry":
-        return wanted, f"write retry: {{maxAttempts: {value if isinstance(value, int) else 3}}}"
-    if schema is TEXT or schema is NAME:
-        return wanted, "put it in quotes"
-    return wanted, f"write {wanted}" + " without quotes" * (isinstance(value, str) and value[:1].isdigit())
-
-
-def _out_of_range(value: Json, schema: JsonObject) -> tuple[str, str] | None:
-    if "format" in schema:
-        try:
-            if parse_duration(value) > schema.get("exclusiveMinimum", -1):
-                return None
-        except GraphXError:
-            return "a duration", "write seconds, or text such as 90s, 30m or 1h"
-        return "more than zero", "write a longer time, or remove the key"
-    if "enum" in schema and value not in schema["enum"]:
-        return "one of " + ", ".join(schema["enum"]), correction(value, schema["enum"])
-    if isinstance(value, int | float):
-        least, most = schema.get("minimum", value), schema.get("maximum", value)
-        if not least <= value <= most:
-            return (f"at least {least}", "raise it") if value < least else (f"at most {most}", "lower it")
-    elif not value and (schema.get("minLength") or schema.get("minItems")):
-        return "filled in", "give it a value, or remove it"
-    return None

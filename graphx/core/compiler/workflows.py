@@ -10,11 +10,12 @@ from graphx.core.compiler.outline import agent_sets, check_names, outline
 from graphx.core.compiler.params import read_params
 from graphx.core.compiler.problems import Place, Problems
 from graphx.core.compiler.rules import check_graphs
-from graphx.core.compiler.shapes import as_mapping, check_shape, keys_of, shown
+from graphx.core.compiler.shapes import check_shape, keys_of
 from graphx.core.compiler.source import Document, Reader, Source
 from graphx.core.compiler.typecheck import TypeCheck
 from graphx.core.compiler.values import Values, as_typed
 from graphx.core.compiler.waits import link
+from graphx.core.wording import as_mapping, shown
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError, InvalidWorkflow
 from graphx.protocol.values import Json, JsonObject

@@ -1,0 +1,80 @@
+"""The JSON Schema of each key that is evaluated when its node starts.
+
+The compiler holds constants to these, and the engine the values of templates. They are kept apart from the
+models of the workflow file, because the engine does not import pydantic.
+"""
+
+from graphx.protocol.limits import PARALLEL
+from graphx.protocol.values import JsonObject
+
+RETRY_CODES = (
+    "timeout", "exit_code", "provider", "invalid_output", "cannot_start", "exception", "cleanup", "lost",
+    "protected_path", "undeclared_mutation", "output_limit", "interrupted", "merge_conflict", "commit_refused",
+    "git_failed", "workspace_changed", "workspace_error",
+)  # fmt: skip
+
+
+def _record(*required: str, **properties: JsonObject) -> JsonObject:
+    return {"type": "object", "properties": properties, "required": [*required], "additionalProperties": False}
+
+
+def _list(items: JsonObject, least: int = 0) -> JsonObject:
+    return {"type": "array", "items": items, "minItems": least}
+
+
+# Any value fits, and is rendered as text.
+TEXT: JsonObject = {"type": "string"}
+NAME: JsonObject = {"type": "string", "minLength": 1}
+OBJECT: JsonObject = {"type": "object"}
+# A JSON Schema, which is never a template.
+SCHEMA: JsonObject = {"type": "object"}
+COUNT: JsonObject = {"type": "integer", "minimum": 1}
+DELAY: JsonObject = {"type": ["string", "number"], "format": "duration"}
+TIME_LIMIT: JsonObject = {**DELAY, "exclusiveMinimum": 0}
+FLAG: JsonObject = {"type": "boolean"}
+ARGV = _list(TEXT, 1)
+RETRY = _record(
+    maxAttempts=COUNT,
+    delay=DELAY,
+    factor={"type": "number", "minimum": 1},
+    maxDelay=DELAY,
+    jitter={"type": ["number", "boolean"], "minimum": 0, "maximum": 1},
+    on=_list({"type": "string", "enum": [*RETRY_CODES]}),
+    restore=FLAG,
+)
+_ROLE: JsonObject = {"type": "string", "enum": ["user", "assistant", "tool"]}
+_MESSAGE = {**_record("role", role=_ROLE, content=TEXT), "additionalProperties": True}
+_TOOL = _record("name", name=NAME, description=TEXT, parameters=SCHEMA)
+OPTIONAL_NAME: JsonObject = {**NAME, "type": ["string", "null"]}
+NAMES = _list(NAME)
+ENV: JsonObject = {**OBJECT, "additionalProperties": TEXT}
+
+# Keys that take any value as text, such as `prompt`, are not here. An `llm` node's `model` is a NAME.
+SCHEMAS: dict[str, JsonObject] = {
+    "timeout": TIME_LIMIT,
+    "retry": RETRY,
+    "command": ARGV,
+    "model": OPTIONAL_NAME,
+    "effort": OPTIONAL_NAME,
+    "files": NAMES,
+    "env": ENV,
+    "network": FLAG,
+    "protect": NAMES,
+    "options": OBJECT,
+    "cwd": OPTIONAL_NAME,
+    "passExitCodes": _list({"type": "integer", "minimum": 0, "maximum": 255}, 1),
+    "output": OBJECT,
+    "with": OBJECT,
+    "messages": _list(_MESSAGE, 1),
+    "tools": _list(_TOOL),
+    "commit": OPTIONAL_NAME,
+    "onConflict": {"type": "string", "enum": ["fail", "markers"]},
+    "hooks": FLAG,
+    "max": COUNT,
+    "maxParallel": {**COUNT, "maximum": PARALLEL},
+    "sequential": FLAG,
+    "copy": NAMES,
+    "asBefore": NAMES,
+    "maxSteps": {**COUNT, "minimum": 0},
+    "budget": _record(tokens=COUNT, time=TIME_LIMIT),
+}
