@@ -76,9 +76,8 @@ def test_eight_checkouts_at_once_are_made_and_removed(bench):
     repo = bench.repository()
     with ThreadPoolExecutor(8) as pool:
         made = list(pool.map(bench.checkout, [repo] * 8))
-        assert len(git(repo, "worktree", "list").splitlines()) == 9
+        assert all(on_disk(path) == on_disk(repo) for path in made)
         list(pool.map(bench.workspaces.remove_worktree, map(bench.worktree, made)))
-    assert len(git(repo, "worktree", "list").splitlines()) == 1
     assert not any(path.exists() for path in made)
 
 
@@ -116,13 +115,12 @@ def test_half_made_checkout_never_started_and_is_redone(bench):
     execute(executor, job)
     assert executor.open(job, print).probe() == "ended"
     os.unlink(job.files + ".checkout")
-    os.unlink(job.task.worktree.root + "/.git")
+    os.unlink(job.task.worktree.root + "/.git/HEAD")
     write_files(job.task.worktree.root, {"README.md": "half", "junk": ""})
 
     assert executor.open(job, print).probe() == "never_started"
     assert execute(executor, job) == Returned(None)
     assert bench.measure(job.task.worktree).tree == job.before.tree
-    assert len(git(repo, "worktree", "list").splitlines()) == 2
 
 
 def test_checkout_stopped_before_it_starts_makes_nothing(bench):

@@ -3,11 +3,14 @@
 import os
 import shutil
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 
-from graphx.adapters.host.durable import write_durably
-from graphx.adapters.host.workspace.disk import locked, read_if_present
-from graphx.adapters.host.workspace.git import Git, fields
+from msgspec import structs
+
+from graphx.adapters.host.workspace.disk import read_if_present
+from graphx.adapters.host.workspace.git import fields
+from graphx.adapters.host.workspace.gitdirs import Start, make_git_directory, record_start, start_of
 from graphx.adapters.host.workspace.repository import Repository, repository_at
 from graphx.adapters.host.workspace.store import Objects
 from graphx.protocol.errors import GraphXError
@@ -23,61 +26,36 @@ class Checkouts:
             raise GraphXError(
                 "not_a_worktree", f"{place.root} holds the run's own workspace, so it is left alone"
             )
-        # Lists the repositories that may know of this worktree, so they are found even if it has vanished.
+        # An earlier release made linked worktrees. This lists the repositories that may know of such a one.
         self._record = objects.store.folder + b"/checkouts/" + name
         self._reason = b"being made by GraphX " + name
-        # Git fails on a half-made worktree while it adds another, so one is added or removed at a time.
-        self._turn = objects.store.folder + b"/checkouts/lock"
 
-    def add(self, prefix: bytes, source: Repository) -> Repository:
-        """An empty checkout at `prefix`, with the HEAD and the index of `source`."""
+    def add(self, prefix: bytes, source: Repository, commit: str | None = None) -> Repository:
+        """An empty checkout at `prefix`, with the HEAD and the index of `source`, or else of `commit`."""
         path = (self._root + b"/" + prefix)[:-1]
         os.makedirs(path, exist_ok=True)
-        if commit := source.head().commit:
-            self._link(path, source, commit)
-        else:
-            self._init(path, source)
+        make_git_directory(path, source, commit or source.head().commit)
         made = repository_at(path)
-        if source.is_git:
-            # The index says what is staged, and which ignored files are tracked.
-            for name in os.listdir(source.directory):
-                if name == b"index" or name.startswith(b"sharedindex."):
-                    shutil.copy2(source.directory + b"/" + name, made.directory + b"/" + name)
+        if commit:
+            # Unlike a new index, this remembers what a sparse checkout leaves out.
+            made.git("read-tree", "--reset", "-i", commit)
         return made
 
-    def _link(self, path: bytes, source: Repository, commit: str) -> None:
-        write_durably(self._record, read_if_present(self._record) + source.common + b"\0")
-        with locked(self._turn) as lock:
-            options = ("--quiet", "--detach", "--no-checkout", "--lock", "--reason", self._reason)
-            Git(source.directory, source.root, lock=lock)("worktree", "add", *options, path, commit)
-            os.unlink(repository_at(path).directory + b"/locked")
-
-    def _init(self, path: bytes, source: Repository) -> None:
-        """With no commit to share, the checkout is a repository of its own that ignores the same files."""
-        hashing = source.git("rev-parse", "--show-object-format").strip() if source.is_git else b"sha1"
-        branch = source.head().branch.removeprefix("refs/heads/") or "main"
-        settings = source.settings()
-        with locked(self._turn) as lock:
-            git = Git(path + b"/.git", path, lock=lock)
-            git("init", "--quiet", "--template=", b"--object-format=" + hashing, f"--initial-branch={branch}")
-            git("config", "core.ignoreCase", str(settings.ignore_case).lower())
-        os.makedirs(git.directory + b"/info", exist_ok=True)
-        with open(git.directory + b"/info/exclude", "wb") as file:
-            file.write(source.excludes(settings))
-        if os.path.exists(source.index):
-            with open(git.directory + b"/objects/info/alternates", "wb") as file:
-                file.write(source.common + b"/objects\n")
+    def record(self, nested: Iterable[bytes]) -> None:
+        """Note, once the files are there, which repositories and submodules the worktree begins with."""
+        top = repository_at(self._root)
+        start = structs.replace(start_of(top) or Start(), nested=tuple(nested), submodules=_submodules(top))
+        record_start(top.directory, start)
 
     def remove(self) -> None:
         """Unlike `git worktree prune`, this leaves the user's own worktrees alone."""
-        with locked(self._turn):
-            for common in set(fields(read_if_present(self._record))):
-                with suppress(FileNotFoundError, NotADirectoryError):
-                    for entry in os.scandir(common + b"/worktrees"):
-                        if self._is_ours(entry.path):
-                            shutil.rmtree(entry.path)
-                with suppress(OSError):
-                    os.rmdir(common + b"/worktrees")
+        for common in set(fields(read_if_present(self._record))):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                for entry in os.scandir(common + b"/worktrees"):
+                    if self._is_ours(entry.path):
+                        shutil.rmtree(entry.path)
+            with suppress(OSError):
+                os.rmdir(common + b"/worktrees")
         _delete(self._root)
         with suppress(FileNotFoundError):
             os.unlink(self._record)
@@ -86,6 +64,52 @@ class Checkouts:
         checkout = os.path.join(folder, read_if_present(folder + b"/gitdir").rstrip(b"\n"))
         is_unfinished = read_if_present(folder + b"/locked").strip() == self._reason
         return is_unfinished or os.path.normpath(checkout).startswith(self._root + b"/")
+
+
+def moved_submodules(place: Place) -> dict[bytes, str]:
+    """The submodules, at any depth, that a worktree added or took to another commit. A removed one has ""."""
+    top = repository_at(os.fsencode(place.root))
+    start = start_of(top)
+    before, now = start.submodules if start else _submodules(top, as_staged=True), _submodules(top)
+    removed = dict.fromkeys(before.keys() - now.keys(), "")
+    return removed | {path: commit for path, commit in now.items() if commit != before.get(path)}
+
+
+def holds_git_work(place: Place) -> bool:
+    """Whether removing a worktree would destroy a stash, or commits that only its branches or tags have."""
+    top = repository_at(os.fsencode(place.root))
+    try:
+        nested = {prefix[:-1] for prefix in (start_of(top) or Start()).nested} | _submodules(top).keys()
+        return any(map(_has_own_commits, [top, *(repository_at(top.root + b"/" + path) for path in nested)]))
+    except GraphXError:
+        # Git cannot tell, as when the repository that lent its objects has moved.
+        return True
+
+
+def _has_own_commits(repository: Repository) -> bool:
+    # The refs of a linked worktree outlive it.
+    if not repository.is_git or repository.common != repository.directory:
+        return False
+    start = start_of(repository) or Start()
+    # Commits on the branch that it began on are its ordinary work, like those on a detached HEAD.
+    made = (b"--exclude=" + start.branch, "--glob=refs/heads", "--tags", "--glob=refs/stas[h]")
+    elsewhere = ("--not", "--remotes", "--alternate-refs")
+    known = b"".join(b"^%s\n" % tip for tip in start.tips)
+    return bool(repository.git("rev-list", "-1", "--ignore-missing", "--stdin", *made, *elsewhere, stdin=known))
+
+
+def _submodules(repository: Repository, *, as_staged: bool = False) -> dict[bytes, str]:
+    """The commit that each has checked out, or else the one that the index names."""
+    found: dict[bytes, str] = {}
+    if repository.is_git and os.path.exists(repository.root + b"/.gitmodules"):
+        for line in fields(repository.git("ls-files", "--stage", "-z")):
+            if line.startswith(b"160000 "):
+                columns, _, path = line.partition(b"\t")
+                inner = repository_at(repository.root + b"/" + path)
+                found[path] = ("" if as_staged else inner.head().commit) or columns.split()[1].decode()
+                below = _submodules(inner, as_staged=as_staged)
+                found |= {path + b"/" + name: commit for name, commit in below.items()}
+    return found
 
 
 def _delete(root: bytes) -> None:

@@ -3,12 +3,12 @@
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.patterns import patterns
-from graphx.adapters.host.workspace.rules import CACHES, IGNORE_FILE
+from graphx.adapters.host.workspace.rules import CACHES, IGNORE_FILE, Ignored
 from graphx.adapters.host.workspace.snapshots import Measured
 from graphx.adapters.host.workspace.store import Objects
 from graphx.protocol.errors import GraphXError
@@ -24,17 +24,28 @@ def copy_patterns(copy: Sequence[str]) -> bytes:
 
 
 class Extras:
-    """Copies from a workspace to its worktree. A link is copied as a link and never followed."""
+    """Copies from a workspace to a worktree. A link is copied as a link and never followed."""
 
-    def __init__(self, objects: Objects, source: Measured, worktree: bytes) -> None:
+    def __init__(
+        self, objects: Objects, source: Measured, worktree: bytes, leave_out: Collection[bytes] = ()
+    ) -> None:
         self._source = source
         self._files = Files(objects, source.rules.root)
+        self._placed = Files(objects, worktree)
+        self._is_ignored = Ignored(source.rules)
         self._from, self._to = source.rules.root + b"/", worktree + b"/"
+        self._leave_out = frozenset(leave_out)
+        # The files and links that were copied.
+        self.brought: list[bytes] = []
 
     def bring_ignore_files(self, folders: Iterable[bytes]) -> None:
         """A .gitignore may ignore itself, and the worktree must still ignore what the workspace does."""
-        for folder in folders:
-            self._bring(os.path.join(folder, IGNORE_FILE))
+        self.bring_ignored(os.path.join(folder, IGNORE_FILE) for folder in folders)
+
+    def bring_ignored(self, paths: Iterable[bytes]) -> None:
+        for path in paths:
+            if self._files.status(path) and self._is_ignored(path):
+                self._bring(path)
 
     def bring_tracked(self) -> None:
         """What git would otherwise call deleted: files under `workspace.ignore`, and empty submodules."""
@@ -43,29 +54,44 @@ class Extras:
                 self._source.rules.globs or os.path.exists(repository.root + b"/.gitmodules")
             ):
                 for path in fields(repository.git("ls-files", "-z")):
-                    self._bring(prefix + path)
+                    if self._files.is_folder(prefix + path) or self._is_ignored(prefix + path):
+                        self._bring(prefix + path)
 
     def bring_matching(self, text: bytes, prefix: bytes = b"", inside_match: bool = False) -> None:
-        for entry in os.scandir(self._from + prefix):
+        """Only what is ignored: the snapshot alone says which other files there are."""
+        entries = list(os.scandir(self._from + prefix))
+        if inside_match and not entries:
+            self._bring(prefix[:-1])
+        for entry in entries:
             path, is_directory = prefix + entry.name, entry.is_dir(follow_symlinks=False)
-            if entry.name == b".git" or path in self._source.rules.private:
+            # A clone among ignored files, as CMake and pip make them, comes whole.
+            is_foreign_git = entry.name == b".git" and (prefix in self._source.repositories or not is_directory)
+            if is_foreign_git or path in self._source.rules.private or path in self._leave_out:
                 continue
             verdict = patterns(text).verdict(path, entry.name, is_directory)
-            if wanted := inside_match if verdict is None else verdict:
+            wanted = inside_match if verdict is None else verdict
+            if wanted and self._is_ignored(path, is_directory):
                 self._bring(path)
             is_searched = entry.name not in CACHES or entry.name in text
-            if is_directory and (wanted or (is_searched and os.access(entry.path, os.R_OK | os.X_OK))):
+            if is_directory and (wanted or is_searched) and os.access(entry.path, os.R_OK | os.X_OK):
                 self.bring_matching(text, path + b"/", wanted)
 
     def _bring(self, path: bytes) -> None:
-        if os.path.lexists(self._to + path) or not (status := self._files.status(path)):
+        if path in self._leave_out or os.path.lexists(self._to + path):
             return
-        self._bring(path.rpartition(b"/")[0])
+        if not (status := self._files.status(path)):
+            return
+        if folder := path.rpartition(b"/")[0]:
+            self._bring(folder)
+            # The snapshot may have a file or a link where the source has this directory.
+            if not self._placed.is_folder(folder) or os.path.lexists(self._to + path):
+                return
         if stat.S_ISDIR(status.st_mode):
             os.mkdir(self._to + path)
             os.chmod(self._to + path, stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
             self.bring_ignore_files([path])
-        elif (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)) and not os.path.lexists(
-            self._to + path
+        elif stat.S_ISLNK(status.st_mode) or (
+            stat.S_ISREG(status.st_mode) and os.access(self._from + path, os.R_OK)
         ):
             shutil.copy2(self._from + path, self._to + path, follow_symlinks=False)
+            self.brought.append(path)

@@ -126,6 +126,14 @@ class Repository:
         return Tracked(listing, self.settings().ignore_case), [self.index, self.common + b"/config"]
 
 
+def left_out_by_sparse(repository: Repository) -> set[bytes]:
+    """The tracked paths, relative to the repository, that are absent only because its checkout is sparse."""
+    if not repository.is_git:
+        return set()
+    skipped = (line[2:] for line in fields(repository.git("ls-files", "-t", "-z")) if line.startswith(b"S "))
+    return {path for path in skipped if not os.path.lexists(repository.root + b"/" + path)}
+
+
 def git_directory(root: bytes) -> bytes | None:
     """The git directory of a checkout at exactly `root`. An empty `.git`, as sandboxes leave, is none."""
     directory = os.path.join(root, b".git")

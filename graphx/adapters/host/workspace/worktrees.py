@@ -2,16 +2,18 @@
 
 import os
 import threading
+from collections.abc import Collection
 
 from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.workspace.checkouts import Checkouts
-from graphx.adapters.host.workspace.disk import locked, shown
+from graphx.adapters.host.workspace.disk import locked, parents, read_if_present, shown
 from graphx.adapters.host.workspace.extras import Extras, copy_patterns
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.git import Git
-from graphx.adapters.host.workspace.snapshots import GitWorkspaces, key_of
+from graphx.adapters.host.workspace.repository import Repository
+from graphx.adapters.host.workspace.snapshots import GitWorkspaces, Measured, key_of
 from graphx.adapters.host.workspace.store import Objects
-from graphx.adapters.host.workspace.trees import Difference, Trees, is_unreadable
+from graphx.adapters.host.workspace.trees import Difference, Trees, as_file, as_folder, is_unreadable
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
     Ending,
@@ -24,7 +26,7 @@ from graphx.protocol.execution import (
     Stopped,
 )
 from graphx.protocol.tasks import CheckoutTask, Job
-from graphx.protocol.workspace import describe_paths
+from graphx.protocol.workspace import Place, describe_paths
 
 
 class CheckoutExecutor(Executor):
@@ -54,16 +56,16 @@ class _Checkout(Execution):
 
     def collect(self) -> Ending:
         with self._working:
-            if self.probe() == "ended":
-                return Returned(None)
-            if self._stopped:
-                return Stopped()
-            try:
-                with self._workspaces.open(self._job.place, "make a worktree of") as objects:
-                    self._make(objects)
-            except GraphXError as error:
-                return Failed(error.failure)
-            return Returned(None)
+            if self.probe() != "ended":
+                if self._stopped:
+                    return Stopped()
+                try:
+                    with self._workspaces.open(self._job.place, "make a worktree of") as objects:
+                        self._make(objects)
+                except GraphXError as error:
+                    return Failed(error.failure)
+            tree = read_if_present(self._finished).decode()
+            return Returned({"tree": tree} if tree else None)
 
     def stop(self) -> bool:
         self._stopped = True
@@ -71,46 +73,136 @@ class _Checkout(Execution):
             return True
 
     def _make(self, objects: Objects) -> None:
-        worktree = self._task.worktree
-        checkouts = Checkouts(objects, worktree, key_of(worktree.root))
+        job, task = self._job, self._task
+        copy = copy_patterns(task.copy)
+        as_before = [os.fsencode(path) for path in task.as_before]
         with locked(self._finished + b".lock") as lock:
-            self._workspaces.remove_worktree_in(objects, worktree)
-            try:
-                self._fill(objects, checkouts, lock)
-                write_durably(self._finished, b"")
-            except (GraphXError, OSError):
-                checkouts.remove()
-                raise
+            before = job.before or self._workspaces.survey(objects, job.place).revision
+            tree = objects.snapshot(before.tree)
+            if as_before:
+                tree = _taken_back(Trees(objects), tree, objects.snapshot(job.base or before.tree), as_before)
+            make_checkout(
+                self._workspaces,
+                objects,
+                job.place,
+                task.worktree,
+                tree,
+                directory=job.directory,
+                copy=copy,
+                lock=lock,
+                leave_out=as_before,
+            )
+            write_durably(self._finished, tree.hex().encode() if as_before else b"")
 
-    def _fill(self, objects: Objects, checkouts: Checkouts, lock: int) -> None:
-        job, root = self._job, os.fsencode(self._task.worktree.root)
-        wanted = copy_patterns(self._task.copy)
-        source = self._workspaces.survey(objects, job.place)
-        tree = objects.snapshot(job.before.tree) if job.before else source.tree
-        made = [checkouts.add(prefix, repository) for prefix, repository in source.repositories.items()]
 
+def _taken_back(trees: Trees, tree: bytes, base: bytes, paths: Collection[bytes]) -> bytes:
+    """`tree` with these files, or directories, as `base` has them."""
+    named = {path.rstrip(b"/") for path in paths}
+    changes = trees.compare(tree, base).files
+    chosen = {path for path in changes if not named.isdisjoint([path, *parents(path)])}
+    # A file that comes back displaces a file where its directory was, and a directory where it was.
+    above = {folder for path in chosen if changes[path].new for folder in parents(path)}
+    chosen |= {path for path in above if as_file(trees.at(tree, path))}
+    modes = {path: entry.mode for path in above if (entry := as_folder(trees.at(base, path)))}
+    edited = trees.edit(tree, {path: changes[path].new for path in chosen}, modes)
+    trees.objects.keep(edited)
+    return edited
+
+
+def make_checkout(
+    workspaces: GitWorkspaces,
+    objects: Objects,
+    source: Place,
+    worktree: Place,
+    tree: bytes,
+    *,
+    directory: str,
+    copy: bytes,
+    lock: int,
+    commit: str | None = None,
+    ignored_from: Place | None = None,
+    leave_out: Collection[bytes] = (),
+) -> None:
+    """Make `worktree` a checkout of snapshot `tree`, in place of whatever is there. A failure leaves nothing.
+
+    It has the HEAD and the index of `source`, or those of `commit`. Of the ignored files it has those of
+    `source` that `copy` matches, and all of `ignored_from`, less `leave_out`. With `ignored_from`, a file that
+    is left out is as `source` has it. `directory` is where work runs in `source`.
+    """
+    root = os.fsencode(worktree.root)
+    checkouts = Checkouts(objects, worktree, key_of(worktree.root))
+    workspaces.remove_worktree_in(objects, worktree)
+    try:
+        ours = workspaces.survey(objects, source)
+        other = ignored_from and workspaces.survey(objects, ignored_from)
         trees = Trees(objects)
         files, folders = trees.compare(None, tree)
+        made = {b"": checkouts.add(b"", ours.repositories[b""], commit)}
+        for prefix, repository in sorted(((other.repositories if other else {}) | ours.repositories).items()):
+            if prefix and (prefix[:-1] in folders or not (other or trees.at(tree, prefix[:-1]))):
+                made[prefix] = checkouts.add(prefix, repository)
+
         readable = {path: change for path, change in files.items() if not is_unreadable(change.new)}
         Files(objects, root).apply(Difference(readable, folders), fresh=True)
-        extras = Extras(objects, source, root)
-        extras.bring_ignore_files([b"", *folders])
-        extras.bring_tracked()
-        if wanted:
-            extras.bring_matching(wanted)
+        brought = _bring_extras(objects, ours, other, root, [b"", *folders], copy, leave_out)
         # The run's directory may hold nothing that a revision has.
-        if (job.directory + "/").startswith(job.place.root + "/"):
-            os.makedirs(root + os.fsencode(job.directory[len(job.place.root) :]), exist_ok=True)
+        if (directory + "/").startswith(source.root + "/"):
+            os.makedirs(root + os.fsencode(directory[len(source.root) :]), exist_ok=True)
+        checkouts.record(filter(None, made))
         # Otherwise each `git status` in a sandbox, which cannot save the index, would read every file.
-        if os.path.exists(made[0].index):
+        if os.path.exists(made[b""].index):
             refresh = ("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
-            Git(made[0].directory, made[0].root, lock=lock)(*refresh, allow=[1, 128])
+            Git(made[b""].directory, made[b""].root, lock=lock)(*refresh, allow=[1, 128])
 
         # A merge takes every difference from `tree` for the worktree's own work.
-        found = trees.compare(tree, self._workspaces.survey(objects, self._task.worktree).tree).files
-        if strays := [shown(path) for path, change in sorted(found.items()) if not is_unreadable(change.old)]:
-            raise GraphXError(
-                "workspace_changed",
-                f"the new worktree differs from {job.place.root} in {describe_paths(strays)}, as if files or "
-                "ignore rules changed while it was made; try again",
-            )
+        def strays() -> list[bytes]:
+            found = trees.compare(tree, workspaces.survey(objects, worktree).tree).files
+            return [path for path, change in sorted(found.items()) if not is_unreadable(change.old)]
+
+        if found := strays():
+            _reconcile(root, made, set(found).intersection(brought), readable.keys() & found)
+            if found := strays():
+                paths = describe_paths([shown(path) for path in found])
+                raise GraphXError(
+                    "workspace_changed",
+                    f"the new worktree differs from {source.root} in {paths}, as if files or ignore rules "
+                    "changed while it was made; try again",
+                )
+    except (GraphXError, OSError):
+        checkouts.remove()
+        raise
+
+
+def _bring_extras(
+    objects: Objects,
+    source: Measured,
+    other: Measured | None,
+    root: bytes,
+    folders: list[bytes],
+    copy: bytes,
+    leave_out: Collection[bytes],
+) -> list[bytes]:
+    """Copy the files that are no part of a revision, and return their paths. The first copy of each stays."""
+    brought: list[bytes] = []
+    extras = Extras(objects, source, root, () if other else leave_out)
+    if other:
+        theirs = Extras(objects, other, root, leave_out)
+        theirs.bring_matching(b"*")
+        brought += theirs.brought
+        extras.bring_ignored(leave_out)
+    extras.bring_ignore_files(folders)
+    extras.bring_tracked()
+    if copy:
+        extras.bring_matching(copy)
+    return brought + extras.brought
+
+
+def _reconcile(root: bytes, made: dict[bytes, Repository], surplus: set[bytes], hidden: set[bytes]) -> None:
+    """Where the checkout ignores other files than its source, drop copies that count and track hidden files."""
+    for path in surplus:
+        os.unlink(root + b"/" + path)
+    for prefix, repository in sorted(made.items(), reverse=True):
+        if inside := {path for path in hidden if path.startswith(prefix)}:
+            hidden -= inside
+            names = b"".join(path[len(prefix) :] + b"\0" for path in inside)
+            repository.git("update-index", "--add", "--replace", "-z", "--stdin", stdin=names)
