@@ -18,10 +18,11 @@ from graphx.application.committer import Committer
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services, Tenure
 from graphx.application.worktrees import remove_if_merged
-from graphx.core.engine.messages import Fact, Prepared
+from graphx.core.engine.messages import Fact, Prepared, Slept
 from graphx.core.engine.state import Hosting, timestamp
 from graphx.core.expressions.tree import Const
 from graphx.core.ir import Workflow, walk
+from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.events import Event
 from graphx.protocol.statuses import RUN_ENDED
@@ -31,7 +32,7 @@ type OnEvent = Callable[[Event], None]
 
 # A freed lease wakes its waiters, but a holder that dies tells nobody.
 _LOOK_FOR_DEAD_HOLDERS = 0.5
-# A laptop that sleeps stops the timer, though not the clock.
+# Timers are on the wall clock, which someone may set.
 _LONGEST_SLEEP = 60.0
 
 
@@ -98,10 +99,12 @@ class _Host:
         self._resting = threading.Semaphore(0)
         self._threads = 0
         self._wake_at = 0.0
+        self._slept = awake.slept()
         self._over = False
         self._fault: BaseException | None = None
 
     def serve(self, tenure: Tenure, patient: bool) -> None:
+        awake.watch(self._wake)
         try:
             while True:
                 with self._lock:
@@ -114,6 +117,7 @@ class _Host:
                     self._wake_at = self._next_look()
                 tenure.wait(max(0.0, self._wake_at - time.time()))
         finally:
+            awake.unwatch(self._wake)
             with self._lock:
                 self._over = True
                 for _ in range(self._threads):
@@ -126,6 +130,9 @@ class _Host:
             for root in reversed(state.worktrees):
                 remove_if_merged(self._services, state.site(root))
 
+    def _wake(self) -> None:
+        self._services.hosts.wake(self._run)
+
     def _next_look(self) -> float:
         state = self._committer.state
         latest = time.time() + (_LOOK_FOR_DEAD_HOLDERS if state.obstacles else _LONGEST_SLEEP)
@@ -134,6 +141,9 @@ class _Host:
     def _commit(self) -> list[Work]:
         inbox, attendant = self._inbox, self._attendant
         facts = [inbox.popleft() for _ in range(len(inbox))]
+        if (slept := awake.slept()) > self._slept:
+            facts.append(Slept(slept - self._slept))
+            self._slept = slept
         decisions = self._committer.decisions
         changes = self._committer.step(facts)
         work = [attendant.work_for(order) for order in changes.orders]
@@ -196,7 +206,7 @@ class _Host:
                 self._give_up(fault)
                 return False
             if self._committer.state.run.idle or self._next_look() < self._wake_at:
-                self._services.hosts.wake(self._run)
+                self._wake()
             self._hand_out(work, keeping=1)
         return True
 
@@ -206,7 +216,7 @@ class _Host:
             fault = GraphXError("host_failed", f"{fault}; mend that, then `graphx resume {self._run}`")
         with self._lock:
             self._fault, self._over = self._fault or fault, True
-        self._services.hosts.wake(self._run)
+        self._wake()
 
     def _activity(self, job: Job, text: str) -> None:
         if self._on_event:

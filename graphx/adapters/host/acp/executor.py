@@ -17,6 +17,7 @@ from graphx.adapters.host.acp.exchange import Activity, Exchange, Opened, Refuse
 from graphx.adapters.host.processes.stopping import ATTEMPT_VARIABLE, stop_attempt, system
 from graphx.adapters.host.processes.table import Session
 from graphx.protocol import limits
+from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
     Ending,
@@ -102,8 +103,8 @@ class AcpExecution(Execution):
         with self._lock:
             # An agent that is asked to cancel leaves its session in good order, which a signal may not.
             if self._exchange.reach(b"\n"):
-                deadline = time.monotonic() + limits.ACP_CANCEL_SECONDS
-                while self._exchange.reach() and time.monotonic() < deadline:
+                deadline = awake.now() + limits.ACP_CANCEL_SECONDS
+                while self._exchange.reach() and awake.now() < deadline:
                     time.sleep(0.01)
             # A process that holds the pipe but cannot be seen, as from another container, is still working.
             if not stop_attempt(self._job.attempt, self._process_session()) or self._exchange.reach():
@@ -139,13 +140,11 @@ class AcpExecution(Execution):
             if self._stopped.is_set():
                 return None
             self._launch()
-        late = threading.Event()
-        timer = threading.Timer(limits.ACP_START_SECONDS, lambda: (late.set(), self._end_processes()))
-        timer.daemon = True
-        timer.start()
+        answered, late = threading.Event(), threading.Event()
+        threading.Thread(target=self._end_if_late, args=(answered, late), daemon=True).start()
         self._send(msgspec.json.encode(self._job) + b"\n")
         event = next((event for event in self._read_events() if not isinstance(event, Activity)), None)
-        timer.cancel()
+        answered.set()
         if isinstance(event, Opened) and not late.is_set():
             return event.session
         self._end_processes()
@@ -160,6 +159,14 @@ class AcpExecution(Execution):
             else "the process that drives the agent died before it opened a session"
         )
         raise GraphXError("cannot_start", f"{self._job.path}: {cause} (see {self._job.log})")
+
+    def _end_if_late(self, answered: threading.Event, late: threading.Event) -> None:
+        deadline = awake.now() + limits.ACP_START_SECONDS
+        while (left := deadline - awake.now()) > 0:
+            if answered.wait(left):
+                return
+        late.set()
+        self._end_processes()
 
     def _launch(self) -> None:
         pipes: tuple[int, ...] = ()

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 import msgspec
 
 from graphx.adapters.host.processes.stopping import system
+from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Json, JsonObject, Record
 
@@ -113,7 +114,7 @@ class Connection:
     def call(self, method: str, /, **params: Json) -> JsonObject:
         number = next(self._numbers)
         request = {"id": number, "method": method, "params": params or None}
-        deadline = time.monotonic() + _CALL_SECONDS
+        deadline = awake.now() + _CALL_SECONDS
         self._send(request)
         while message := self._receive(_CALL_SECONDS):
             if "method" in message:
@@ -123,7 +124,7 @@ class Connection:
                     return message["result"]
                 if message["error"]["code"] != _OVERLOADED:
                     raise Refused(method, message["error"]["message"])
-                if time.monotonic() > deadline:
+                if awake.now() > deadline:
                     break
                 time.sleep(0.1)
                 self._send(request)
@@ -148,9 +149,14 @@ class Connection:
             raise Unreachable(f"the connection broke ({error})") from error
 
     def _receive(self, seconds: float | None) -> JsonObject | None:
-        try:
-            return msgspec.json.decode(self._frames.recv(seconds, decode=False))
-        except TimeoutError:
-            return None
-        except self._breaks as error:
-            raise Unreachable(f"the connection broke ({error})") from error
+        began = awake.now()
+        while True:
+            left = seconds and max(0.0, began + seconds - awake.now())
+            try:
+                return msgspec.json.decode(self._frames.recv(left, decode=False))
+            except TimeoutError:
+                # The wait may have run out during a sleep.
+                if not left:
+                    return None
+            except self._breaks as error:
+                raise Unreachable(f"the connection broke ({error})") from error

@@ -18,6 +18,7 @@ from graphx.adapters.host.codex.thread import Thread, Turn
 from graphx.adapters.host.codex.transcript import Transcript
 from graphx.adapters.host.processes import stop_attempt
 from graphx.adapters.host.processes.stopping import system
+from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
     Ending,
@@ -71,7 +72,7 @@ class CodexExecution(Execution):
         return thread.id
 
     def start(self) -> None:
-        deadline = time.monotonic() + _RELEASE_SECONDS
+        deadline = awake.now() + _RELEASE_SECONDS
         while not self._stopping.is_set():
             try:
                 with self._thread(None) as thread:
@@ -81,10 +82,10 @@ class CodexExecution(Execution):
                         raise thread.refusal
             except Unreachable:
                 # Nothing was sent. Failing here would throw away the work of the attempt's earlier turns.
-                if time.monotonic() > deadline:
+                if awake.now() > deadline:
                     raise
             self._hang_up()
-            if time.monotonic() > deadline:
+            if awake.now() > deadline:
                 message = f"{self._job.path}: thread {self._handle} is in use in another Codex; close it there"
                 raise GraphXError("provider", message)
             self._stopping.wait(_PAUSE * 4)
@@ -177,7 +178,7 @@ class CodexExecution(Execution):
 
     def _locate(self, thread: Thread, claim: Claim | None) -> Turn | Lost | NeverStarted | None:
         """The turn; or, if the thread does not have it, what that means."""
-        deadline = time.monotonic() + _PROOF_SECONDS
+        deadline = awake.now() + _PROOF_SECONDS
         reloaded = False
         while True:
             turn = self._match(thread, claim)
@@ -190,7 +191,7 @@ class CodexExecution(Execution):
             if reloaded:
                 self._journal.withdraw()
                 return NeverStarted()
-            if time.monotonic() > deadline:
+            if awake.now() > deadline:
                 return turn or Lost("Codex shows no sign of the turn, but may have received its prompt")
             # A turn that is just beginning shows itself in this time, and is then left alone.
             time.sleep(_PAUSE)
@@ -221,13 +222,13 @@ class CodexExecution(Execution):
         return Failed(Failure("interrupted", "the turn was interrupted in Codex, not by GraphX"))
 
     def _halt(self, claim: Claim) -> bool:
-        deadline = time.monotonic() + _STOP_SECONDS
-        while time.monotonic() < deadline:
+        deadline = awake.now() + _STOP_SECONDS
+        while awake.now() < deadline:
             with suppress(GraphXError), self._thread(claim) as thread:
                 turn = self._locate(thread, claim)
                 if not thread.live:
                     return isinstance(turn, Turn) and turn.finished
-                while time.monotonic() < deadline:
+                while awake.now() < deadline:
                     if isinstance(turn, Turn) and turn.running:
                         with suppress(OSError):
                             self._journal.note(_STOPPED)

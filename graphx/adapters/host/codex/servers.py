@@ -18,6 +18,7 @@ from graphx.adapters.host.codex.connection import Connection, Refused, Server, U
 from graphx.adapters.host.codex.installation import HOW_TO_INSTALL, codex_home, daemon_socket, find_codex
 from graphx.adapters.host.processes import ATTEMPT_VARIABLE
 from graphx.adapters.host.processes.stopping import system
+from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import STOP_GRACE_SECONDS
 
@@ -115,10 +116,10 @@ class Servers:
                 )
         except OSError as error:
             raise GraphXError("cannot_start", f"cannot start Codex's app-server: {error}") from error
-        deadline = time.monotonic() + _START_SECONDS
+        deadline = awake.now() + _START_SECONDS
         while True:
             # Ours exits if a dead host's server, still starting, gets the socket first. That one will do.
-            over = self._child.poll() is not None or time.monotonic() > deadline
+            over = self._child.poll() is not None or awake.now() > deadline
             if connection := _try(self._socket):
                 return connection
             if self._child.returncode == -signal.SIGKILL:
@@ -138,10 +139,10 @@ def _try(path: str) -> Connection | None:
 
 
 def _ends_within(processes: "list[Process]", seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
+    deadline = awake.now() + seconds
     # psutil counts a zombie as running.
     while any(process.is_running() and system.describe(process.pid) for process in processes):
-        if time.monotonic() > deadline:
+        if awake.now() > deadline:
             return False
         time.sleep(_PAUSE)
     return True

@@ -10,6 +10,7 @@ from graphx.adapters.host.commands.journal import Journal, Status
 from graphx.adapters.host.commands.pool import Pool, Supervisor
 from graphx.adapters.host.commands.request import cannot_start, refusal, request_for
 from graphx.adapters.host.processes.stopping import KILL_SECONDS, stop_attempt, system
+from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
     Ending,
@@ -133,9 +134,9 @@ class _Command(Execution):
             # It held the lock an instant ago, so the pid is its own. This only wakes it.
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(session.leader, signal.SIGCONT)
-        deadline, pause = time.monotonic() + STOP_GRACE_SECONDS + KILL_SECONDS, 0.001
+        deadline, pause = awake.now() + STOP_GRACE_SECONDS + KILL_SECONDS, 0.001
         while self._journal.is_supervised():
-            if time.monotonic() >= deadline:
+            if awake.now() >= deadline:
                 return False
             time.sleep(pause := min(pause * 2, 0.02))
         return True

@@ -12,7 +12,9 @@ from graphx.adapters.host.commands.supervisor import READY, Request
 from graphx.adapters.host.processes.stopping import system
 
 # Imported, since a script would be compiled at each start.
-PROGRAM = "import sys; sys.path.append(sys.argv[1]); import supervisor; supervisor.main()"
+PROGRAM = "import sys; sys.path += sys.argv[1:]; import supervisor; supervisor.main()"
+# Its own folder, and the one that holds GraphX.
+_IMPORT_PATH = [os.path.dirname(__file__), __file__.rpartition("/graphx/")[0]]
 
 # A function node that forks must not take a supervisor's end of the socket with it.
 _spawning = threading.Lock()
@@ -30,7 +32,7 @@ class Supervisor:
             with theirs:
                 theirs.setblocking(True)
                 self.process = subprocess.Popen(
-                    [sys.executable, "-I", "-S", "-c", PROGRAM, os.path.dirname(__file__)],
+                    [sys.executable, "-I", "-S", "-c", PROGRAM, *_IMPORT_PATH],
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
                     stderr=theirs.fileno(),

@@ -7,14 +7,13 @@ import sys
 
 from graphx.adapters.host.commands.supervisor import SHELL, Request
 from graphx.adapters.host.processes.stopping import ATTEMPT_VARIABLE, system
+from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import LOG_TAIL_BYTES, VALUE_BYTES
 from graphx.protocol.tasks import CommandTask, Job
 
 # A live host stops the command first, and so knows why it ended.
 _HOSTS_HEAD_START = 0.5
-# An editable install need not be on `sys.path`.
-_PACKAGE_ROOT = __file__.rpartition("/graphx/")[0]
 
 
 def cannot_start(message: str) -> GraphXError:
@@ -39,10 +38,10 @@ def request_for(job: Job, task: CommandTask, prefix: str, log_bytes: int) -> Req
         raise cannot_start(f"the command's text holds {text!a}, which cannot be encoded; remove it") from error
     request.attempt, request.brand = job.attempt, system.brand(job.attempt)
     request.prefix, request.log = prefix, os.path.abspath(job.log)
-    request.deadline = job.deadline and job.deadline + _HOSTS_HEAD_START
+    request.timeout = job.deadline and awake.until(job.deadline, job.issued_at) + _HOSTS_HEAD_START
     request.log_bytes, request.tail_bytes = log_bytes, LOG_TAIL_BYTES
     request.value_bytes = VALUE_BYTES if task.wants_stdout else None
-    request.import_path = [_PACKAGE_ROOT, *map(str, sys.path)]
+    request.import_path = list(map(str, sys.path))
     return request
 
 

@@ -16,7 +16,8 @@ import os
 import resource
 import select
 import sys
-import time
+
+from graphx.protocol.clock import awake
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ _HEADER_BYTES = 8
 _CHUNK = 64 * 1024
 _CHUNKS_IN_LARGEST_PIPE = 16
 _IDLE_SECONDS = 2.0
-# A laptop that sleeps stops a timer, and a host in another pid namespace cannot wake us.
+# A host in another pid namespace cannot wake us.
 _LONGEST_SLEEP = 1.0
 # Long enough for a `tee` to pass on the last of an ended command's output.
 _LINGER_SECONDS = 0.1
@@ -51,7 +52,8 @@ class Request:
     environment: dict[bytes, bytes]
     directory: bytes
     stdin: bytes | None
-    deadline: float | None
+    # In seconds awake, from the start of the command.
+    timeout: float | None
     log_bytes: int
     tail_bytes: int
     # None if stdout is not wanted as a value.
@@ -169,10 +171,10 @@ class _Turn:
 
     def _attend(self, child: int) -> bool:
         """Pass on the output until the command and all that it started have ended, or cannot be stopped."""
-        alarm, deadline = self._alarm[0], self._request.deadline or float("inf")
+        alarm, deadline = self._alarm[0], awake.now() + (self._request.timeout or float("inf"))
         sources = [*self._streams, alarm]
         while True:
-            sleep = _LONGEST_SLEEP if self._stopping else min(_LONGEST_SLEEP, max(0, deadline - time.time()))
+            sleep = _LONGEST_SLEEP if self._stopping else min(_LONGEST_SLEEP, max(0, deadline - awake.now()))
             ready = select.select(sources, [], [], sleep)[0]
             for source in ready:
                 if source == alarm:
@@ -183,7 +185,7 @@ class _Turn:
             childless = self._reap(child)
             if swept is not None or (childless and self._adopts and not self._stopping):
                 break
-            if not self._ending and (self._fault or time.time() >= deadline or self._is_asked_to_stop()):
+            if not self._ending and (self._fault or awake.now() >= deadline or self._is_asked_to_stop()):
                 self._ending = "stopped 0"
                 self._stop(linger=0)
             elif self._ending and not self._stopping:
@@ -343,6 +345,7 @@ def _seal(prefix: str, log: str) -> None:
 
 def main() -> None:
     alarm, adopts = _catch_signals(), _adopt_orphans()
+    awake.watch()
     request = None
     try:
         while request is None or select.select([_HOST], [], [], _IDLE_SECONDS)[0]:

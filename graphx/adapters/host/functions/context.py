@@ -2,7 +2,6 @@
 
 import os
 import threading
-import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import wait
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
@@ -12,6 +11,7 @@ from typing import Literal
 from graphx.adapters.host.functions.concurrency import EventLoop, Lane, in_thread
 from graphx.adapters.host.functions.resources import AsyncResource, Resources, Runner, SyncResource
 from graphx.adapters.host.processes import ATTEMPT_VARIABLE
+from graphx.protocol.clock import awake
 from graphx.protocol.tasks import Job
 
 type Scope = Literal["node", "run"]
@@ -45,7 +45,7 @@ class Context:
     """A function gets one in any parameter annotated `Context`."""
 
     def __init__(self, job: Job, backing: Backing) -> None:
-        self._backing = backing
+        self._job, self._backing = job, backing
         self.run: str = job.run
         """The run's id."""
         self.path: str = job.path
@@ -54,17 +54,20 @@ class Context:
         """Which attempt of the node this is, from 1."""
         self.attempt_id: str = job.attempt
         """Unique everywhere."""
-        self.deadline: float | None = job.deadline
-        """When the node times out, in seconds since the epoch."""
         self.workspace: Path = Path(job.place.root)
         """The top of the workspace or worktree."""
         self.directory: Path = Path(job.directory)
         """Where a command in this node's place would run. The process's own directory is not changed."""
 
     @property
+    def deadline(self) -> float | None:
+        """When the node times out, in seconds since the epoch. Time asleep moves it on."""
+        return self._job.deadline and self._job.deadline + awake.slept_since(self._job.issued_at)
+
+    @property
     def remaining(self) -> float | None:
         """Seconds until the deadline."""
-        return None if self.deadline is None else max(0.0, self.deadline - time.time())
+        return self._job.deadline and awake.until(self._job.deadline, self._job.issued_at)
 
     @property
     def stopped(self) -> bool:
