@@ -4,6 +4,7 @@ import fcntl
 import os
 from collections.abc import Generator
 from contextlib import contextmanager
+from hashlib import sha1
 from typing import IO
 
 from graphx.protocol.errors import GraphXError
@@ -19,6 +20,11 @@ def read_if_present(path: bytes, flags: int = 0) -> bytes:
             return file.read() or b""
     except OSError:
         return b""
+
+
+def key_of(name: str) -> bytes:
+    """A file name that stands for a path or any other text."""
+    return sha1(os.fsencode(name)).hexdigest()[:20].encode()
 
 
 def chunks(file: IO[bytes], size: int) -> Generator[bytes]:

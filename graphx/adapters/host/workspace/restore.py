@@ -1,32 +1,76 @@
-"""Bringing back a snapshot without losing anything that is not saved."""
+"""Bringing back a snapshot, or taking back one change, without losing anything that is not saved."""
+
+from collections.abc import Collection
 
 from graphx.adapters.host.workspace.disk import parents, shown
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.rules import IGNORE_FILE, Ignored, Rules
-from graphx.adapters.host.workspace.trees import Change, Difference, Entry, Trees, is_unreadable
+from graphx.adapters.host.workspace.threeway import merge_trees
+from graphx.adapters.host.workspace.trees import Change, Difference, Entry, Trees, as_file, is_unreadable
 from graphx.protocol.errors import GraphXError
 
 
-def restore(trees: Trees, rules: Rules, present: bytes, target: bytes) -> bytes:
-    """Go from snapshot `present` to `target`. Returns a snapshot of all that there was."""
-    files = Files(trees.objects, rules.root)
-    changes, folders = trees.compare(present, target)
-    coming = {path: change for path, change in changes.items() if change.new and not is_unreadable(change.new)}
-    ignored_now = Ignored(rules)
-    # What the snapshot could not see may have been there all along.
-    unseen = trees.objects.ignored_beside(target)
-    unseen |= {path for path, change in changes.items() if is_unreadable(change.new)}
-    leaving = {
-        path: change
-        for path, change in changes.items()
-        if not (change.new or is_unreadable(change.old) or ignored_now(path))
-        and unseen.isdisjoint((path, *parents(path)))
-    }
-    aliases = files.aliases(changes)
-    saved = _save_overwritten(trees, files, present, coming, leaving, aliases)
+class Restore:
+    """One try at bringing back snapshot `to`. A later try with the same `name` finishes it.
 
-    # Nor is anything deleted that the restored rules ignore. So deletions come last, once the rules are
-    # back, except of what is in the way.
+    Before any file changes, the store notes what was saved and what is to come. A later try finds some files
+    gone back already, and learns from the note what they were.
+    """
+
+    def __init__(self, trees: Trees, rules: Rules, name: bytes, to: bytes) -> None:
+        self._trees, self._rules, self._name, self._to = trees, rules, name, to
+        noted = trees.objects.noted(name)
+        self._first_saved = noted[1] if noted else None
+        self._begun = trees.compare(*noted[1:]).files if noted else {}
+
+    def undoing(self, present: bytes, after: bytes) -> bytes:
+        """`present` without the change from `to` to `after`. A file whose later edits clash goes back whole."""
+        trees = self._trees
+        files, folders = trees.compare(after, self._to)
+        done = {path for path, change in self._begun.items() if as_file(trees.at(present, path)) == change.new}
+        wanted = {path: change for path, change in files.items() if path not in done}
+        changes, conflicts = merge_trees(trees, after, present, self._to, wanted)
+        edits = {path: change.new for path, change in changes.items()}
+        edits |= {path: as_file(trees.at(self._to, path)) for path in conflicts}
+        modes = trees.folder_modes(self._to, edits) | trees.folder_modes(present, edits)
+        for path, (old, new) in folders.items():
+            if old and new and (now := trees.at(present, path)) and now.mode == old.mode:
+                modes[path] = new.mode
+        return trees.keep(trees.edit(present, edits, modes))
+
+    def go(self, present: bytes, target: bytes, spared: Collection[bytes]) -> bytes:
+        """Go from snapshot `present` to `target`, except at `spared`. Returns a snapshot of all there was."""
+        trees = self._trees
+        files = Files(trees.objects, self._rules.root)
+        changes, folders = trees.compare(present, trees.without(target, spared))
+        coming = {path: each for path, each in changes.items() if each.new and not is_unreadable(each.new)}
+        ignored_now = Ignored(self._rules)
+        # What the snapshot could not see may have been there all along.
+        unseen = trees.objects.ignored_beside(self._to)
+        unseen |= {path for path, change in changes.items() if is_unreadable(change.new)}
+        leaving = {
+            path: change
+            for path, change in changes.items()
+            if not (change.new or is_unreadable(change.old) or ignored_now(path))
+            and unseen.isdisjoint((path, *parents(path)))
+        }
+        aliases = files.aliases(changes)
+        saved = _save_overwritten(trees, files, present, coming, leaving, aliases)
+        if self._first_saved:
+            gone = {path: change.old for path, change in self._begun.items() if path not in changes}
+            saved = trees.keep(trees.edit(saved, gone, trees.folder_modes(self._first_saved, gone)))
+        if changes:
+            trees.objects.note(self._name, (self._to, saved, target))
+        _apply(files, self._rules, Difference(coming, folders), leaving, aliases)
+        return saved
+
+
+def _apply(
+    files: Files, rules: Rules, difference: Difference, leaving: dict[bytes, Change], aliases: set[bytes]
+) -> None:
+    coming, folders = difference
+    # Nothing is deleted that the restored rules ignore. So deletions come last, once the rules are back,
+    # except of what is in the way.
     needed = aliases.union(*map(parents, coming))
     in_the_way = [path for path in leaving if path in needed or not coming.keys().isdisjoint(parents(path))]
     early = {path: leaving.pop(path) for path in in_the_way}
@@ -39,7 +83,6 @@ def restore(trees: Trees, rules: Rules, present: bytes, target: bytes) -> bytes:
     ignored = Ignored(rules)
     gone = {path: change for path, change in leaving.items() if not ignored(path)}
     files.apply(Difference(gone, {path: change for path, change in folders.items() if not change.new}))
-    return saved
 
 
 def _save_overwritten(

@@ -15,7 +15,7 @@ CACHES = frozenset(
     b"__pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .venv .coverage "
     b"node_modules .eslintcache .parcel-cache .turbo .nyc_output .gradle .DS_Store".split()
 )
-_NEVER = (b".git", PARTIAL)
+NEVER = (b".git", PARTIAL)
 IGNORE_FILE = b".gitignore"
 
 
@@ -76,7 +76,7 @@ class Rules(NamedTuple):
 
     def bars(self, path: bytes, name: bytes, is_directory: bool) -> bool:
         """Whether an entry is left out even if git tracks it."""
-        if name in _NEVER or path in self.private:
+        if name in NEVER or path in self.private:
             return True
         return bool(self.globs and patterns(self.globs).verdict(path, name, is_directory))
 

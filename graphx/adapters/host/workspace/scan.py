@@ -44,6 +44,8 @@ class Listing(Struct, frozen=True, array_like=True, gc=False):
     folders: tuple[tuple[bytes, bool], ...]
     # The paths that gitignore rules left out, each closed by a NUL.
     ignored: bytes
+    # Likewise those that were left out whether or not git tracks them.
+    barred: bytes
 
 
 class Folder(Struct, frozen=True, array_like=True, gc=False):
@@ -57,7 +59,7 @@ class Folder(Struct, frozen=True, array_like=True, gc=False):
     oid: bytes
 
 
-_UNKNOWN = Folder(Listing(UNSURE, b"", None, False, False, b"", (), b""), b"", {}, 0, b"", b"")
+_UNKNOWN = Folder(Listing(UNSURE, b"", None, False, False, b"", (), b"", b""), b"", {}, 0, b"", b"")
 
 
 def _stand_in(status: os.stat_result) -> bytes:
@@ -108,6 +110,7 @@ class Scan:
         # By prefix, outermost first.
         self.repositories: dict[bytes, Repository] = {}
         self.ignored: list[bytes] = []
+        self.barred: list[bytes] = []
         # Roughly the bytes that had to be read.
         self.cost = 0
 
@@ -137,6 +140,7 @@ class Scan:
             os.close(descriptor)
         self.repositories[rules.checkout.prefix] = rules.checkout.repository
         self.ignored.append(listing.ignored)
+        self.barred.append(listing.barred)
 
         folders: dict[bytes, Folder] = {}
         for name, ignored in listing.folders:
@@ -182,11 +186,12 @@ class Scan:
         rules = rules.enter(prefix, has_git=has_git, has_ignore_file=has_ignore_file)
         files: list[bytes] = []
         folders: list[tuple[bytes, bool]] = []
-        left_out = bytearray()
+        left_out, barred = bytearray(), bytearray()
         index = None
         for name, is_directory in sorted(kinds.items()):
             path = prefix + name
             if rules.bars(path, name, is_directory):
+                barred += path + b"\0"
                 continue
             if ignored := rules.ignores(path, name, is_directory):
                 index = rules.checkout.index_stamp
@@ -208,6 +213,7 @@ class Scan:
             b"/".join(files),
             tuple(folders),
             bytes(left_out),
+            bytes(barred),
         ), rules
 
     def _files(

@@ -2,24 +2,27 @@
 
 import os
 import threading
+import time
 import zlib
 from collections import OrderedDict
 from collections.abc import Collection, Generator
 from contextlib import contextmanager, suppress
-from hashlib import sha1
 from typing import NamedTuple
 
 from msgspec import DecodeError, msgpack
 
-from graphx.adapters.host.workspace.disk import faults, read_if_present
+from graphx.adapters.host.workspace.disk import faults, key_of, read_if_present, shown
+from graphx.adapters.host.workspace.git import fields
+from graphx.adapters.host.workspace.ignored import IgnoredFiles, Watch, ignored_files, record_of, record_writes
 from graphx.adapters.host.workspace.lookahead import lookahead
+from graphx.adapters.host.workspace.reports import Indexes, comparable, sort_traces, standing_reports
 from graphx.adapters.host.workspace.repository import Repository, git_directory, repository_at
 from graphx.adapters.host.workspace.rules import Rules
 from graphx.adapters.host.workspace.scan import Folder, Scan, in_scan_order
 from graphx.adapters.host.workspace.store import Objects, Store
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.workspace import Place, Revision
+from graphx.protocol.workspace import Place, Revision, Traces
 
 # A scan is saved for later processes once repeating its reading would cost this many bytes.
 _WORTH_SAVING = 256 * 1024
@@ -33,6 +36,12 @@ class Measured(NamedTuple):
     rules: Rules
     # By path with a closing slash, outermost first. The first is the workspace, even outside git.
     repositories: dict[bytes, Repository]
+    # The paths left out whether or not git tracks them, listed like `ignored`, and the reports left out.
+    barred: bytes = b""
+    reports: tuple[bytes, ...] = ()
+
+    def ignored_files(self) -> IgnoredFiles:
+        return ignored_files(self.rules, fields(self.ignored + self.barred))
 
 
 class _LastScan:
@@ -40,10 +49,9 @@ class _LastScan:
         self.lock = threading.Lock()
         self.folder: Folder | None = None
         self.unsaved_cost = 0
-
-
-def key_of(path: str) -> bytes:
-    return sha1(os.fsencode(path)).hexdigest()[:20].encode()
+        self.measured: Measured | None = None
+        # All that decided which reports that measurement left out.
+        self.reports_basis: object = None
 
 
 class GitWorkspaces:
@@ -51,7 +59,7 @@ class GitWorkspaces:
 
     def __init__(self, folder: str) -> None:
         self._folder = os.fsencode(os.path.realpath(folder))
-        self._scans: OrderedDict[Place, _LastScan] = OrderedDict()
+        self._scans: OrderedDict[tuple[str, str], _LastScan] = OrderedDict()
         self._lock = threading.Lock()
 
     def locate(self, directory: str) -> str:
@@ -72,13 +80,15 @@ class GitWorkspaces:
         if old == new:
             return []
         with self.open(place, "compare snapshots of") as objects:
-            return Trees(objects).compare(objects.snapshot(old), objects.snapshot(new)).paths()
+            trees, was, now = Trees(objects), objects.snapshot(old), objects.snapshot(new)
+            return trees.compare(comparable(trees, place, was, now), now).paths()
 
     def diff(self, place: Place, old: str, new: str) -> str:
         with self.open(place, "compare snapshots of") as objects:
-            trees = [objects.snapshot(tree).hex() for tree in (old, new)]
+            trees, was, now = Trees(objects), objects.snapshot(old), objects.snapshot(new)
+            pair = (trees.keep(comparable(trees, place, was, now), like=was).hex(), new)
             settings = ("-c", "core.quotePath=false", "-c", f"core.attributesFile={os.devnull}")
-            return objects.git(*settings, "diff-tree", "--patch", "-M", *trees).decode(errors="replace")
+            return objects.git(*settings, "diff-tree", "--patch", "-M", *pair).decode(errors="replace")
 
     def contains(self, place: Place, before: str, after: str, present: str) -> bool:
         from graphx.adapters.host.workspace.threeway import has_edit
@@ -86,23 +96,51 @@ class GitWorkspaces:
         if after in (before, present):
             return True
         with self.open(place, "compare snapshots of") as objects:
-            return has_edit(Trees(objects), *map(objects.snapshot, (before, after, present)))
+            trees, now = Trees(objects), objects.snapshot(present)
+            edit = (objects.snapshot(tree) for tree in (before, after))
+            was, became = (trees.keep(comparable(trees, place, tree, now), like=tree) for tree in edit)
+            return has_edit(trees, was, became, now)
 
     def restore(self, place: Place, to: Revision) -> Revision:
-        from graphx.adapters.host.workspace.restore import restore
+        return self._go_back(place, to, None)
 
-        with self.open(place, "restore") as objects:
-            target = objects.snapshot(to.tree)
-            present = self.survey(objects, place)
-            if present.revision.head != to.head:
-                raise GraphXError(
-                    "head_moved",
-                    f"cannot restore {place.root}: HEAD was {to.head or 'absent'} and is now "
-                    f"{present.revision.head or 'absent'}; move it back, or go on from the tree as it is",
-                )
-            # What is ignored now may not be afterwards, and a repeated restore must spare it too.
-            objects.keep(target, present.ignored)
-            return Revision(restore(Trees(objects), present.rules, present.tree, target).hex(), to.head)
+    def revert(self, place: Place, before: Revision, after: str) -> Revision:
+        return self._go_back(place, before, after)
+
+    def traces(self, place: Place, base: str, before: str, after: str, reports: Collection[str]) -> Traces:
+        if before == after:
+            return Traces(before, after, place.reports)
+        indexes = Indexes(self._latest(place).repositories)
+        with self.open(place, "compare snapshots of") as objects:
+            states = (objects.snapshot(base), objects.snapshot(before), objects.snapshot(after))
+            return sort_traces(Trees(objects), place, indexes, states, set(reports))
+
+    def note_ignored(self, place: Place, files: str) -> None:
+        watch, since = Watch(place, files), time.time_ns()
+        with faults(f"list the ignored files of {place.root}"):
+            if not watch.has_begun():
+                watch.begin(self._latest(place).ignored_files(), since)
+
+    def ignored_changes(self, place: Place, files: str, *, by_agent: bool) -> list[str]:
+        watch = Watch(place, files)
+        with faults(f"list the ignored files of {place.root}"):
+            present = self._latest(place).ignored_files()
+            changed = watch.changes(present)
+        if place.root != place.origin and watch.has_begun():
+            with self.open(place, "list the ignored files of") as objects:
+                record_writes(objects, place, present, changed, by_agent)
+        return [shown(path) for path in changed]
+
+    def ignored_changed_since(self, place: Place, when: float, expected: Collection[str]) -> bool:
+        with self.open(place, "list the ignored files of") as objects:
+            present = self.survey(objects, place).ignored_files()
+        unlisted = set(expected).difference(map(shown, present))
+        return any(status.st_ctime > when for status in present.values()) or not all(
+            os.path.lexists(f"{place.root}/{path}") for path in unlisted
+        )
+
+    def environment(self, place: Place) -> dict[str, str]:
+        return {}
 
     def remove_worktree(self, place: Place) -> None:
         with self.open(place, "remove the worktree") as objects:
@@ -122,8 +160,8 @@ class GitWorkspaces:
     def rules(self, place: Place) -> Rules:
         root = os.fsencode(place.root)
         repository = repository_at(root)
-        if not (repository.is_git or (place.root == place.origin and os.path.isdir(root))):
-            raise _missing(place)
+        if not (os.path.isdir(root) if place.root == place.origin else _is_checkout(repository)):
+            raise _absence(place)
         # GraphX's home changes all the time, so it cannot be part of a workspace that happens to hold it.
         homes = (self._folder, os.path.dirname(self._folder))
         private = tuple(home[len(root) + 1 :] for home in homes if home.startswith(root + b"/"))
@@ -142,7 +180,7 @@ class GitWorkspaces:
                 scan = Scan(objects, confirms)
                 folder = scan.folder(rules, b"", known)
             if folder is None:
-                raise _missing(place)
+                raise _absence(place)
             ignored = b"".join(scan.ignored)
             objects.keep(folder.oid, ignored)
             last.folder = folder
@@ -151,8 +189,13 @@ class GitWorkspaces:
                 data = msgpack.encode(folder)
                 objects.store.publish(self._scan_file(objects, place), [_checksum(data), data], durable=False)
                 last.unsaved_cost = 0
-        revision = Revision(folder.oid.hex(), str(rules.checkout.repository.head()))
-        return Measured(revision, folder.oid, ignored, rules, scan.repositories)
+            tree, reports = _leave_out_reports(objects, place, last, folder.oid, scan.repositories)
+            if reports:
+                objects.keep(tree, ignored)
+            revision = Revision(tree.hex(), str(rules.checkout.repository.head()))
+            barred = b"".join(scan.barred)
+            last.measured = Measured(revision, tree, ignored, rules, scan.repositories, barred, reports)
+            return last.measured
 
     def remove_worktree_in(self, objects: Objects, place: Place) -> None:
         from graphx.adapters.host.workspace.checkouts import Checkouts
@@ -162,17 +205,50 @@ class GitWorkspaces:
         with suppress(GraphXError):
             self.survey(objects, place)
         checkouts.remove()
-        with suppress(FileNotFoundError):
-            os.unlink(self._scan_file(objects, place))
+        for file in (self._scan_file(objects, place), record_of(objects, place)):
+            with suppress(FileNotFoundError):
+                os.unlink(file)
         with self._lock:
-            self._scans.pop(place, None)
+            self._scans.pop((place.root, place.origin), None)
+
+    def _latest(self, place: Place) -> Measured:
+        """The measurement that the caller has just made."""
+        if measured := self._last_scan(place).measured:
+            return measured
+        with self.open(place, "measure") as objects:
+            return self.survey(objects, place)
+
+    def _go_back(self, place: Place, to: Revision, after: str | None) -> Revision:
+        from graphx.adapters.host.workspace.restore import Restore
+
+        with self.open(place, "restore") as objects:
+            target = objects.snapshot(to.tree)
+            present = self.survey(objects, place)
+            if present.revision.head != to.head:
+                raise GraphXError(
+                    "head_moved",
+                    f"cannot restore {place.root}: HEAD was {to.head or 'absent'} and is now "
+                    f"{present.revision.head or 'absent'}; move it back, or go on from the tree as it is",
+                )
+            # What is ignored now may not be afterwards, and a repeated restore must spare it too.
+            objects.keep(target, present.ignored)
+            name = key_of(f"restore {place.root} {to.tree} {after}")
+            restore = Restore(Trees(objects), present.rules, name, target)
+            if after:
+                target = restore.undoing(present.tree, objects.snapshot(after))
+            saved = restore.go(present.tree, target, present.reports)
+            if not after:
+                # Nothing would tell a repeat of this restore from a later one to the same tree.
+                objects.drop_note(name)
+            return Revision(saved.hex(), to.head)
 
     def _store(self, origin: str) -> Store:
         return Store(self._folder + b"/" + key_of(origin))
 
     def _last_scan(self, place: Place) -> _LastScan:
+        key = (place.root, place.origin)
         with self._lock:
-            last = self._scans[place] = self._scans.pop(place, None) or _LastScan()
+            last = self._scans[key] = self._scans.pop(key, None) or _LastScan()
             if len(self._scans) > _SCANS_IN_MEMORY:
                 self._scans.popitem(last=False)
             return last
@@ -192,9 +268,44 @@ def _checksum(data: bytes) -> bytes:
     return zlib.crc32(data).to_bytes(4)
 
 
-def _missing(place: Place) -> GraphXError:
-    what = "workspace" if place.root == place.origin else "worktree"
+def _leave_out_reports(
+    objects: Objects, place: Place, last: _LastScan, tree: bytes, repositories: dict[bytes, Repository]
+) -> tuple[bytes, tuple[bytes, ...]]:
+    """The tree without its reports, and their paths."""
+    if not place.reports:
+        last.reports_basis = None
+        return tree, ()
+    basis = (tree, place.reports, [repository.tracked() for repository in repositories.values()])
+    if last.measured and basis == last.reports_basis and objects.has(last.measured.tree):
+        return last.measured.tree, last.measured.reports
+    trees = Trees(objects)
+    reports = standing_reports(trees, place, tree, Indexes(repositories))
+    last.measured, last.reports_basis = None, basis
+    return trees.without(tree, reports), tuple(reports)
+
+
+def _is_checkout(worktree: Repository) -> bool:
+    """Another repository may have come to the old path, and have a worktree of the same name."""
+    if not worktree.is_git or worktree.common == worktree.directory:
+        return worktree.is_git
+    listed = read_if_present(worktree.directory + b"/gitdir").rstrip(b"\n")
+    try:
+        return os.path.samefile(os.path.join(worktree.directory, listed), worktree.root + b"/.git")
+    except OSError:
+        return False
+
+
+def _absence(place: Place) -> GraphXError:
+    if not os.path.isdir(place.origin) or place.root == place.origin:
+        cause = f"the workspace {place.origin} is not there"
+    elif os.path.isfile(f"{place.root}/.git"):
+        cause = f"the repository of the worktree {place.root} is no longer at {place.origin}"
+    else:
+        return GraphXError(
+            "workspace_missing",
+            f"the worktree {place.root} has vanished; put it back or start afresh with `graphx rerun`",
+        )
     return GraphXError(
-        "workspace_missing",
-        f"the {what} {place.root} has vanished; put it back or start afresh with `graphx rerun`",
+        "workspace_unreachable",
+        f"{cause}, as if it was renamed or unmounted; put it back, then `graphx resume`",
     )

@@ -200,6 +200,21 @@ class Objects:
         lists = (self.read(bytes.fromhex(name.decode())) for name in _lists(self._marker(tree)))
         return {path for each in lists for path in fields(each)}
 
+    def note(self, name: bytes, trees: Iterable[bytes]) -> None:
+        """Remember snapshots under a name. The note and all of them are kept for as long as the first is."""
+        path = self.store.folder + b"/notes/" + name
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        self.store.publish(path, (tree.hex().encode() + b"\n" for tree in trees))
+        sync(os.path.dirname(path), device=True)
+
+    def noted(self, name: bytes) -> list[bytes]:
+        trees = [bytes.fromhex(line.decode()) for line in _lists(self.store.folder + b"/notes/" + name)]
+        return trees if all(map(self.has, trees)) else []
+
+    def drop_note(self, name: bytes) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self.store.folder + b"/notes/" + name)
+
     def keep(self, tree: bytes, ignored: bytes = b"") -> None:
         """Make `tree` a snapshot that survives a power cut, and note the paths `ignored` beside it."""
         marker = self._marker(tree)

@@ -2,10 +2,11 @@
 
 import re
 import stat
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from graphx.adapters.host.workspace.disk import shown
+from graphx.adapters.host.workspace.disk import parents, shown
+from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.store import TREE, Objects
 
 # The mode of what could not be read. To git it is a submodule, so its id need not name an object.
@@ -73,6 +74,30 @@ class Trees:
             inner = as_folder(self.entries(tree).get(folder))
             tree = inner and inner.oid
         return self.entries(tree).get(name)
+
+    def files(self, tree: bytes) -> dict[bytes, Entry]:
+        return {path: new for path, (_, new) in self.compare(None, tree).files.items() if new}
+
+    def folder_modes(self, tree: bytes, paths: Iterable[bytes]) -> dict[bytes, int]:
+        """The modes of the directories that `tree` has above these paths."""
+        above = {parent for path in paths for parent in parents(path)}
+        return {path: folder.mode for path in above if (folder := as_folder(self.at(tree, path)))}
+
+    def renames(self, old: bytes, new: bytes) -> dict[bytes, bytes]:
+        """Each renamed file's new path, by its old one. Both trees must be snapshots."""
+        options = ("-r", "-z", "-M", "--name-status", "--diff-filter=R")
+        listing = fields(self.objects.git("diff-tree", *options, old.hex(), new.hex()))
+        return dict(zip(listing[1::3], listing[2::3], strict=True))
+
+    def keep(self, tree: bytes, like: bytes | None = None) -> bytes:
+        """Make an edited tree a snapshot. What was ignored beside the snapshot `like` is so beside it too."""
+        if tree != like:
+            ignored: Iterable[bytes] = sorted(self.objects.ignored_beside(like)) if like else ()
+            self.objects.keep(tree, b"".join(path + b"\0" for path in ignored))
+        return tree
+
+    def without(self, tree: bytes, paths: Collection[bytes]) -> bytes:
+        return self.edit(tree, dict.fromkeys(paths), {}) if paths else tree
 
     def compare(self, old: bytes | None, new: bytes | None) -> Difference:
         difference = Difference({}, {})

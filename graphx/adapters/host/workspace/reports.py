@@ -1,0 +1,121 @@
+"""Reports: untracked files that a verifier left, which are no part of the work.
+
+`Place.reports` names a snapshot of only those files. Each stays out of a revision until its content changes
+or git tracks it.
+"""
+
+import stat
+from collections.abc import Collection, Mapping
+from functools import cache
+
+from graphx.adapters.host.workspace.disk import parents, shown
+from graphx.adapters.host.workspace.git import fields
+from graphx.adapters.host.workspace.repository import Repository
+from graphx.adapters.host.workspace.rules import IGNORE_FILE
+from graphx.adapters.host.workspace.trees import Change, Entry, Trees, as_file
+from graphx.protocol.workspace import Place, Traces
+
+
+class Indexes:
+    """What git's indexes say about the paths of a workspace. The innermost repository answers for each."""
+
+    def __init__(self, repositories: Mapping[bytes, Repository]) -> None:
+        self._repositories = repositories
+        self._tracked = cache(lambda prefix: repositories[prefix].tracked())
+        self._modified = cache(self._list_modified)
+        self._staged = cache(self._list_staged)
+
+    def tracks(self, path: bytes) -> bool:
+        prefix, rest = self._split(path)
+        return rest in self._tracked(prefix)
+
+    def is_unmodified(self, path: bytes) -> bool:
+        """Whether the file on disk is as the index has it, after any filters."""
+        prefix, rest = self._split(path)
+        return self.tracks(path) and rest not in self._modified(prefix)
+
+    def has(self, path: bytes, entry: Entry) -> bool:
+        prefix, rest = self._split(path)
+        return self.tracks(path) and self._staged(prefix).get(rest) == entry.oid.hex().encode()
+
+    def _split(self, path: bytes) -> tuple[bytes, bytes]:
+        prefix = next((each + b"/" for each in parents(path) if each + b"/" in self._repositories), b"")
+        return prefix, path[len(prefix) :]
+
+    def _list_modified(self, prefix: bytes) -> set[bytes]:
+        return set(fields(self._repositories[prefix].git("ls-files", "-z", "--modified")))
+
+    def _list_staged(self, prefix: bytes) -> dict[bytes, bytes]:
+        listing = fields(self._repositories[prefix].git("ls-files", "-z", "--stage"))
+        return {path: about.split()[1] for about, _, path in (line.partition(b"\t") for line in listing)}
+
+
+def reports_of(trees: Trees, place: Place) -> dict[bytes, Entry]:
+    return trees.files(trees.objects.snapshot(place.reports)) if place.reports else {}
+
+
+def standing_reports(trees: Trees, place: Place, tree: bytes, indexes: Indexes) -> list[bytes]:
+    """The files of `tree` that are still as a verifier left them."""
+    return [
+        path
+        for path, report in reports_of(trees, place).items()
+        if (entry := trees.at(tree, path)) and entry.oid == report.oid and not indexes.tracks(path)
+    ]
+
+
+def comparable(trees: Trees, place: Place, old: bytes, new: bytes) -> bytes:
+    """`old` without the files that `new` lacks because they have become reports."""
+    return trees.without(old, [path for path in reports_of(trees, place) if not trees.at(new, path)])
+
+
+def sort_traces(
+    trees: Trees, place: Place, indexes: Indexes, states: tuple[bytes, bytes, bytes], known: Collection[str]
+) -> Traces:
+    """`states` has the run's first tree, and the trees before and after the verifier."""
+    base, before, after = states
+    changes = trees.compare(before, after).files
+    reports = {path for path in changes if shown(path) in known and not indexes.tracks(path)}
+    has_deletions = any(not change.new for path, change in changes.items() if path not in reports)
+    renames = trees.renames(before, after) if has_deletions else {}
+    moved = {new for old, new in renames.items() if old not in reports}
+    reports.update(
+        path
+        for path, (old, new) in changes.items()
+        if not (old or path in moved or indexes.tracks(path))
+        # To bring back a file that the run deleted is to undo its work.
+        and new != trees.at(base, path)
+    )
+    reports = {path for path in reports if path.rpartition(b"/")[2] != IGNORE_FILE}
+    left = {path: new for path in reports if (new := changes[path].new)}
+    undone = (
+        path
+        for path in changes.keys() - reports
+        if _is_undone(trees, indexes, path, as_file(trees.at(base, path)), changes[path])
+    )
+    snapshot = place.reports
+    if left:
+        earlier = trees.objects.snapshot(snapshot) if snapshot else None
+        snapshot = trees.keep(trees.edit(earlier, left, trees.folder_modes(after, left))).hex()
+    return Traces(
+        trees.keep(trees.without(before, reports), like=before).hex(),
+        trees.keep(trees.without(after, reports), like=after).hex(),
+        snapshot,
+        tuple(map(shown, sorted(left))),
+        tuple(map(shown, sorted(undone))),
+    )
+
+
+def _is_undone(trees: Trees, indexes: Indexes, path: bytes, base: Entry | None, change: Change) -> bool:
+    old, new = change
+    if not new:
+        return old is not None and not (old == base and indexes.has(path, old))
+    if old and _differ_only_in_spacing(trees, old, new):
+        return False
+    return (base is not None and new.oid == base.oid) or indexes.is_unmodified(path)
+
+
+def _differ_only_in_spacing(trees: Trees, old: Entry, new: Entry) -> bool:
+    if not (stat.S_ISREG(old.mode) and stat.S_ISREG(new.mode)) or (old.mode ^ new.mode) & stat.S_IXUSR:
+        return False
+    was, now = (b"".join(trees.objects.read(entry.oid).split()) for entry in (old, new))
+    return was == now
