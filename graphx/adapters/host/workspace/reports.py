@@ -21,13 +21,13 @@ class Indexes:
 
     def __init__(self, repositories: Mapping[bytes, Repository]) -> None:
         self._repositories = repositories
-        self._tracked = cache(lambda prefix: repositories[prefix].tracked())
+        self._tracked = {prefix: cache(each.tracked) for prefix, each in repositories.items()}
         self._modified = cache(self._list_modified)
         self._staged = cache(self._list_staged)
 
     def tracks(self, path: bytes) -> bool:
         prefix, rest = self._split(path)
-        return rest in self._tracked(prefix)
+        return rest in self._tracked[prefix]()
 
     def is_unmodified(self, path: bytes) -> bool:
         """Whether the file on disk is as the index has it, after any filters."""

@@ -15,8 +15,9 @@ from graphx.adapters.host.workspace.disk import faults, key_of, read_if_present,
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.ignored import IgnoredFiles, Watch, ignored_files, record_of, record_writes
 from graphx.adapters.host.workspace.lookahead import lookahead
+from graphx.adapters.host.workspace.reach import absence, reach
 from graphx.adapters.host.workspace.reports import Indexes, comparable, sort_traces, standing_reports
-from graphx.adapters.host.workspace.repository import Repository, git_directory, repository_at
+from graphx.adapters.host.workspace.repository import Repository, git_directory
 from graphx.adapters.host.workspace.rules import Rules
 from graphx.adapters.host.workspace.scan import Folder, Scan, in_scan_order
 from graphx.adapters.host.workspace.store import Objects, Store
@@ -158,10 +159,7 @@ class GitWorkspaces:
             yield objects
 
     def rules(self, place: Place) -> Rules:
-        root = os.fsencode(place.root)
-        repository = repository_at(root)
-        if not (os.path.isdir(root) if place.root == place.origin else _is_checkout(repository)):
-            raise _absence(place)
+        root, repository = os.fsencode(place.root), reach(place)
         # GraphX's home changes all the time, so it cannot be part of a workspace that happens to hold it.
         homes = (self._folder, os.path.dirname(self._folder))
         private = tuple(home[len(root) + 1 :] for home in homes if home.startswith(root + b"/"))
@@ -180,7 +178,7 @@ class GitWorkspaces:
                 scan = Scan(objects, confirms)
                 folder = scan.folder(rules, b"", known)
             if folder is None:
-                raise _absence(place)
+                raise absence(place)
             ignored = b"".join(scan.ignored)
             objects.keep(folder.oid, ignored)
             last.folder = folder
@@ -282,30 +280,3 @@ def _leave_out_reports(
     reports = standing_reports(trees, place, tree, Indexes(repositories))
     last.measured, last.reports_basis = None, basis
     return trees.without(tree, reports), tuple(reports)
-
-
-def _is_checkout(worktree: Repository) -> bool:
-    """Another repository may have come to the old path, and have a worktree of the same name."""
-    if not worktree.is_git or worktree.common == worktree.directory:
-        return worktree.is_git
-    listed = read_if_present(worktree.directory + b"/gitdir").rstrip(b"\n")
-    try:
-        return os.path.samefile(os.path.join(worktree.directory, listed), worktree.root + b"/.git")
-    except OSError:
-        return False
-
-
-def _absence(place: Place) -> GraphXError:
-    if not os.path.isdir(place.origin) or place.root == place.origin:
-        cause = f"the workspace {place.origin} is not there"
-    elif os.path.isfile(f"{place.root}/.git"):
-        cause = f"the repository of the worktree {place.root} is no longer at {place.origin}"
-    else:
-        return GraphXError(
-            "workspace_missing",
-            f"the worktree {place.root} has vanished; put it back or start afresh with `graphx rerun`",
-        )
-    return GraphXError(
-        "workspace_unreachable",
-        f"{cause}, as if it was renamed or unmounted; put it back, then `graphx resume`",
-    )
