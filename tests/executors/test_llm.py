@@ -1,9 +1,10 @@
-"""Only against a scripted OpenAI-compatible server on loopback."""
+"""Only against a scripted server on loopback, through the real SDKs."""
 
 import os
 import sys
 import threading
 import time
+from functools import partial
 
 import pytest
 
@@ -13,7 +14,7 @@ from graphx.protocol.execution import Limited, Lost, Returned, Stopped
 from graphx.protocol.tasks import LlmTask
 from graphx.protocol.values import Usage
 from tests.executors.jobs import collecting, make_job, opened
-from tests.support.scripted_model import Call, HttpError, ScriptedModel, rate_limit
+from tests.support.scripted_model import Call, HttpError, Raw, ScriptedModel, rate_limit
 from tests.support.waiting import wait_for
 
 KEY = "made-up-key-123"
@@ -35,6 +36,8 @@ def server(shared_server, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("OPENAI_BASE_URL", shared_server.url)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", shared_server.url.removesuffix("/v1"))
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     shared_server.requests.clear()
     return shared_server
 
@@ -107,6 +110,98 @@ def test_a_provider_error_is_kept_without_the_key_and_is_not_retried(ask, server
     assert str(error.status) in failure.message
     assert "no ***" in failure.message
     assert len(server.requests) == 1
+
+
+def chat(reason, text="half", **message):
+    choice = {"index": 0, "finish_reason": reason, "message": {"role": "assistant", "content": text, **message}}
+    usage = {"prompt_tokens": 1, "completion_tokens": 2, "total_tokens": 3}
+    whole = {"id": "1", "object": "chat.completion", "created": 1, "model": "m", "usage": usage}
+    return {"reply": Raw(whole | {"choices": [choice]})}
+
+
+def responses(status, reason=None, part=None, text="half"):
+    content = [part or {"type": "output_text", "text": text, "annotations": []}]
+    whole = {
+        "id": "1",
+        "created_at": 1,
+        "model": "m",
+        "status": status,
+        "incomplete_details": reason and {"reason": reason},
+        "output": [{"type": "message", "id": "2", "role": "assistant", "content": content}],
+        "usage": {"input_tokens": 1, "output_tokens": 2, "total_tokens": 3},
+    }
+    return {"model": "openai-responses:scripted", "reply": Raw(whole)}
+
+
+def anthropic(reason, events=6, text="half"):
+    """The first `events` of a stream, which is how pydantic-ai asks a model that may answer at length."""
+    usage = {"input_tokens": 1, "output_tokens": 2}
+    message = {"id": "1", "type": "message", "role": "assistant", "model": "m", "content": [], "usage": usage}
+    stream = [
+        {"type": "message_start", "message": message},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage},
+        {"type": "message_stop"},
+    ]
+    return {"model": "anthropic:claude-sonnet-5-5", "reply": Raw(stream[:events])}
+
+
+EARLY = "ended before the model had finished"
+UNFINISHED = {
+    "Anthropic, cut before any text": (anthropic("end_turn", events=1), EARLY),
+    "Anthropic, cut in the text": (anthropic("end_turn", events=3), EARLY),
+    "Anthropic, cut after the text": (anthropic("end_turn", events=4), EARLY),
+    "Anthropic, no reason": (anthropic(None), EARLY),
+    "Anthropic, paused": (anthropic("pause_turn"), "(pause_turn)"),
+    "Anthropic, refused": (anthropic("refusal"), "refused"),
+    "chat, no reason": (chat(None), EARLY),
+    "chat, aborted": (chat("abort"), "(abort)"),
+    "chat, filtered": (chat("content_filter"), "(content_filter)"),
+    "chat, refused": (chat("stop", None, refusal=f"Not with {KEY}."), "(Not with ***.)"),
+    "responses, no status": (responses(None), EARLY),
+    "responses, in progress": (responses("in_progress"), "(in_progress)"),
+    "responses, incomplete": (responses("incomplete"), "(incomplete)"),
+    "responses, cancelled": (responses("cancelled"), "(cancelled)"),
+    "responses, filtered": (responses("incomplete", "content_filter"), "(content_filter)"),
+    "responses, refused": (responses("completed", part={"type": "refusal", "refusal": "No."}), "(No.)"),
+}
+
+
+@pytest.mark.parametrize("schema", [None, SCHEMA], ids=["text", "output"])
+@pytest.mark.parametrize("case", UNFINISHED)
+def test_an_answer_that_is_refused_or_breaks_off_fails_with_the_reason_and_still_costs(ask, case, schema):
+    keys, said = UNFINISHED[case]
+    failure = ask(**keys, output_schema=schema).failure
+    assert failure.code == "provider"
+    assert said in failure.message
+    assert ask.execution.usage.total_tokens == 3
+
+
+@pytest.mark.parametrize("keys", [anthropic("end_turn"), chat("stop"), chat("eos"), responses("completed")])
+def test_a_finished_answer_passes_in_each_providers_words(ask, keys):
+    value = ask(**keys).value
+    assert (value["text"], value["finishReason"]) == ("half", "stop")
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        partial(anthropic, "max_tokens"),
+        partial(chat, "length"),
+        partial(responses, "incomplete", "max_output_tokens"),
+    ],
+)
+def test_the_token_limit_is_reported_for_text_and_fails_an_output_even_if_it_parses(ask, cut):
+    assert ask(**cut()).value["finishReason"] == "length"
+    failure = ask(**cut(text='{"n": 1}'), output_schema=SCHEMA).failure
+    assert (failure.code, "token limit" in failure.message) == ("invalid_output", True)
+
+
+def test_a_tool_call_that_is_cut_at_the_token_limit_is_not_reported(ask):
+    call = {"id": "1", "type": "function", "function": {"name": "count", "arguments": ""}}
+    assert "token limit" in ask(**chat("length", tool_calls=[call]), tools=(TOOL,)).failure.message
 
 
 def test_a_rate_limit_says_when_it_ends(ask, server):

@@ -1,12 +1,13 @@
 """A SCRIPTED stand-in for a language model, on loopback. It does not think: a Python function answers.
 
 It speaks /v1/responses (Codex) and /v1/chat/completions (OpenCode), and needs only the standard library.
+At /v1/messages (Anthropic) a script can answer only with Raw or HttpError.
 
     with ScriptedModel(steps("echo 1 > a.txt", "cat a.txt", answer={"done": True})) as model:
         ...  # point an agent at model.url, then look at model.requests
 
 A script is a function from a Request to a reply: text, a dict or list (said as JSON), Say, Shell, Call, Exec,
-HttpError, or a tuple of these for one response with several items. Each request has its own thread, so a
+Raw, HttpError, or a tuple of these for one response with several items. Each request has its own thread, so a
 script may block on an event. A script that raises answers 400, and the error is raised again by `close`.
 """
 
@@ -60,6 +61,13 @@ class Exec:
 
 
 @dataclass(frozen=True)
+class Raw:
+    """The whole response, as it is: a dict is sent as JSON, and a list as a stream of events."""
+
+    body: dict | list
+
+
+@dataclass(frozen=True)
 class HttpError:
     status: int
     message: str = "scripted error"
@@ -106,7 +114,7 @@ class Message:
 
 @dataclass(frozen=True)
 class Request:
-    api: str  # "responses" or "chat"
+    api: str  # "responses", "chat" or "messages"
     body: dict
     headers: dict  # with names in lower case
     messages: list[Message]
@@ -203,7 +211,7 @@ def _plain(reply, request):
     if isinstance(reply, Call) and request.code_mode and not direct:
         name = f"mcp__{reply.server}__{reply.name}" if reply.server else reply.name
         return Exec(f"text(JSON.stringify(await tools.{name}({json.dumps(reply.arguments)})));")
-    assert isinstance(reply, Say | Call | Exec | HttpError), f"a script cannot reply with {reply!r}"
+    assert isinstance(reply, Say | Call | Exec | Raw | HttpError), f"a script cannot reply with {reply!r}"
     return reply
 
 
@@ -241,6 +249,11 @@ def _read_chat(body, headers):
     return Request("chat", body, headers, messages, list(_tool_names(body.get("tools") or ())), schema)
 
 
+def _read_messages(body, headers):
+    messages = [Message(message["role"], _text(message["content"])) for message in body["messages"]]
+    return Request("messages", body, headers, messages, [tool["name"] for tool in body.get("tools", ())], None)
+
+
 def _responses_item(reply):
     number = next(_numbers)
     if isinstance(reply, Say):
@@ -263,6 +276,10 @@ def _responses_events(replies):
     }
     events = [{"type": "response.output_item.done", "item": _responses_item(reply)} for reply in replies]
     events.append({"type": "response.completed", "response": {"id": f"resp_{next(_numbers)}", "usage": usage}})
+    return _stream(events)
+
+
+def _stream(events):
     return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
 
 
@@ -318,13 +335,19 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         content = self.rfile.read(int(self.headers.get("content-length", 0)))
-        read = {"responses": _read_responses, "completions": _read_chat}.get(self.path.rsplit("/", 1)[-1])
+        readers = {"responses": _read_responses, "completions": _read_chat, "messages": _read_messages}
+        read = readers.get(self.path.partition("?")[0].rsplit("/", 1)[-1])
         if read is None:
             return self._refuse(HttpError(404, f"this scripted model has no {self.path}"))
         request = read(json.loads(content), {name.lower(): value for name, value in self.headers.items()})
         replies = self.server.model.answer(request)
         if isinstance(replies[0], HttpError):
             return self._refuse(replies[0])
+        match replies[0]:
+            case Raw(dict(whole)):
+                return self._send(200, "application/json", json.dumps(whole))
+            case Raw(events):
+                return self._send(200, "text/event-stream", _stream(events))
         if request.api == "responses":
             return self._send(200, "text/event-stream", _responses_events(replies))
         return self._send(200, *_chat_completion(replies, request.body))

@@ -116,10 +116,13 @@ def usage(response: ModelResponse) -> Usage:
 
 
 def answer(task: LlmTask, response: ModelResponse) -> Returned:
+    # Only text can be used in part. A provider may close the braces of a call that it cut short.
+    if response.finish_reason == "length" and (task.output_schema is not None or response.tool_calls):
+        raise GraphXError("invalid_output", "the model's answer was cut at its token limit; ask for less")
     if task.output_schema is not None:
         return Returned(plain(_output(response)))
     calls = [
-        {"id": call.tool_call_id, "name": call.tool_name, "arguments": _arguments(call, response)}
+        {"id": call.tool_call_id, "name": call.tool_name, "arguments": _arguments(call)}
         for call in response.tool_calls
     ]
     value = {
@@ -134,24 +137,23 @@ def answer(task: LlmTask, response: ModelResponse) -> Returned:
 def _output(response: ModelResponse) -> Json:
     for call in response.tool_calls:
         if call.tool_name == _OUTPUT_TOOL:
-            return _arguments(call, response)
+            return _arguments(call)
     if response.tool_calls:
         problem = f"the model called {response.tool_calls[0].tool_name} instead of answering"
         raise GraphXError("invalid_output", f"{problem}; a node without `output` reports tool calls")
     text = (response.text or "").strip()
     fenced = _FENCED.fullmatch(text)
-    return _object(fenced[1] if fenced else text, "the model's answer", response)
+    return _object(fenced[1] if fenced else text, "the model's answer")
 
 
-def _arguments(call: ToolCallPart, response: ModelResponse) -> JsonObject:
+def _arguments(call: ToolCallPart) -> JsonObject:
     text = call.args if call.args and isinstance(call.args, str) else call.args_as_json_str()
-    return _object(text, f"what the model passed to {call.tool_name}", response)
+    return _object(text, f"what the model passed to {call.tool_name}")
 
 
-def _object(text: str, what: str, response: ModelResponse) -> JsonObject:
+def _object(text: str, what: str) -> JsonObject:
     try:
         return msgspec.json.decode(text, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError, UnicodeError):
-        cut = response.finish_reason == "length"
-        fix = "it ran out of tokens, so ask for less" if cut else "add a `retry` or use another model"
+        fix = "add a `retry` or use another model"
         raise GraphXError("invalid_output", f"{what} is not a JSON object: {text[:200]!a}; {fix}") from None

@@ -93,7 +93,7 @@ class _Request(Execution):
             return Stopped() if self._stopped else faults.refused(self._task.model, model, error)
         response = sending.outcome.result()
         self.usage = exchange.usage(response)
-        return exchange.answer(self._task, response)
+        return faults.unfinished(self._task.model, model, response) or exchange.answer(self._task, response)
 
     def stop(self) -> bool:
         self._stopped = True

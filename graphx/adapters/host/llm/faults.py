@@ -1,10 +1,11 @@
-"""A provider's errors in its own words, without the keys that it may have echoed."""
+"""Why a request gave no answer, in the provider's own words, without the keys that it may have echoed."""
 
 import os
 import re
 import time
 
 from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError, ModelQuotaExceededError, ModelRateLimitError
+from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model
 
 from graphx.protocol.execution import Failed, Limited
@@ -15,6 +16,10 @@ _SHORTEST_KEY = 4
 _KEY_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 # OpenAI's and Anthropic's keys, even in part; an Authorization header; a password or key in a URL.
 _KEY_SHAPE = re.compile(r"\bsk-[\w*.-]{4,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=://)[^/@\s]+(?=@)|(?<=key=)[\w-]+")
+# What some OpenAI-compatible servers call a normal end. pydantic-ai does not know these.
+_NORMAL_ENDS = {"stop", "eos", "eos_token", "end_turn", "stop_sequence", "tool_use", "tool_call", "tool_calls"}
+# Cortex gives no reason for Claude. OpenRouter always gives one, but pydantic-ai may not keep it.
+_NO_REASON_KEPT = ("snowflake", "openrouter")
 
 
 def unavailable(name: str, error: Exception) -> Failed:
@@ -34,6 +39,33 @@ def refused(name: str, model: Model, error: BaseException) -> Failed | Limited:
     if too_many and isinstance(error, ModelAPIError) and not isinstance(error, ModelQuotaExceededError):
         return Limited(message, None if error.retry_after is None else time.time() + error.retry_after)
     return Failed(Failure("provider", message))
+
+
+def unfinished(name: str, model: Model, response: ModelResponse) -> Failed | None:
+    """pydantic-ai raises nothing for a refusal or for an answer that broke off. It returns what there is."""
+    details = response.provider_details or {}
+    reason = details.get("finish_reason") or details.get("block_reason")
+    said = ": ".join(str(each) for each in (reason, details.get("refusal")) if each)
+    if response.finish_reason == "content_filter":
+        problem, fix = "the model refused, or a filter stopped its answer", "change the prompt or the model"
+    elif not _has_finished(model, response, reason):
+        problem, fix = "the answer ended before the model had finished", "add a `retry`, or check the provider"
+    else:
+        return None
+    because = _without_keys(said, model) or "the provider gave no reason"
+    return Failed(Failure("provider", f"{name}: {problem} ({because}); {fix}"))
+
+
+def _has_finished(model: Model, response: ModelResponse, reason: object) -> bool:
+    if response.state != "complete" or response.finish_reason == "error":
+        return False
+    if reason:
+        return bool(response.finish_reason) or str(reason).lower() in _NORMAL_ENDS
+    if hasattr(model, "_missing_finish_reason"):
+        # A Chat Completions model makes up a "stop" when the server sent no reason.
+        return response.provider_name in _NO_REASON_KEPT
+    # A model that lives in this process, such as a test's, has no address and need give no reason.
+    return bool(response.finish_reason) or response.provider_url is None
 
 
 def _without_keys(text: str, model: Model | None = None) -> str:
