@@ -38,6 +38,11 @@ def test_a_heading_is_found_however_it_is_spelled(heading, newline):
         "- `pytest -q` must pass in `tests/`\n- `ruff check .` — no warnings (see `ruff rule`)",
         "- **Tests**: `pytest -q`\n- Run `ruff check .` last",
         "- `pytest -q` and `ruff check .` must pass",
+        "- Both `pytest -q` and `ruff check .` pass",
+        "At the end, all of `pytest -q`, `ruff check .` must be green.",
+        "- `pytest -q` passes and `ruff check .` is clean",
+        "- all tests pass\n- pytest -q\n- no new warnings\n- [-] ruff check .",
+        "- `pytest -q` → pass\n- In CI `ruff check .` exits with 0",
         "These must pass:\n\n- `$ pytest -q`\n  - Slow ones too\n- **`ruff check .`**\n- The code is tidy",
         "These must pass, as `CONTRIBUTING.md`\nsays.\n\n    pytest -q\n    ruff check .",
         "pytest -q\nruff check .\n---",
@@ -59,6 +64,8 @@ def test_gates_are_read_in_every_form(body):
         ("- ls *.py src/*_x_*.py", "ls *.py src/*_x_*.py"),
         ("- [ -f a ] && [ -f b ]", "[ -f a ] && [ -f b ]"),
         ("- make && (cd a)", "make && (cd a)"),
+        ("- pytest -k 'not slow and not the end'", "pytest -k 'not slow and not the end'"),
+        ("- test -f a", "test -f a"),
         ("- CI=1 npm test", "CI=1 npm test"),
         ("- ``test `cat n` = 1``", "test `cat n` = 1"),
         ("- `scripts/check.sh`", "scripts/check.sh"),
@@ -83,7 +90,13 @@ def test_a_command_stays_as_it_is_typed(body, command):
         "## Gates\n- lint: ruff check .",
         "## Gates\n- `make`\n\n<details>\n- pytest\n</details>",
         "## Gates\n- `make`\n- `pytest",
-        "## Gates\n- `pytest` passes and `ruff check .` is clean",
+        "## Gates\n- `make`\n- make sure the docs build",
+        "## Gates\n- `make`\n- npm test passes",
+        "## Gates\n- test coverage stays above 80%",
+        "## Gates\n- code doesn't break",
+        "## Gates\n- `README.md` is updated",
+        "## Gates\n- The tests of `login` pass",
+        "## Gates\n- The function `parse` passes its argument on",
         "## Gates\n- `./hello` prints `hello world`",
         "## Gates\nNever run `make deploy`.",
         "## Gates\n```python\nassert ready()\n```",
@@ -104,6 +117,11 @@ def test_no_section_differs_from_a_section_with_no_command():
 def test_a_checklist_gives_its_open_items_with_what_is_under_them():
     text = "- [x] a\n  - [ ] b\n* [ ] c\n  - [ ] d\n\n1. [X] e\n2. [ ] f\n- [g](link)\n```\n- [ ] h\n```"
     assert checklist(text) == ["b", "c\n  - [ ] d", "f"]
+
+
+@pytest.mark.parametrize("box", ["[ ]*", "[ ]\\*", "[-]", "[-]*", "[~]", "[/]", "[]", "[  ]"])
+def test_an_item_is_open_unless_it_is_ticked(box):
+    assert checklist(f"- {box} 1.1 a\n- [x]* b\n- [\u2713] c\n- [-](link)\n- [P] d") == ["1.1 a"]
 
 
 def test_a_gates_heading_is_never_lost_among_random_markup():

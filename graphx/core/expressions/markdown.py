@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -14,7 +15,10 @@ from markdown_it.token import Token
 from graphx.core.expressions.operations import Refusal, excerpt
 
 _SHELLS = {"", "sh", "bash", "zsh", "shell", "console", "shell-session", "terminal", "text", "txt"}
-_BOX = re.compile(r"\[([ xX]?)\]\s+")
+# Kiro marks an item in progress as `[-]`, and an optional one as `[ ]*`. Only a tick means done.
+_BOX = re.compile(
+    r"\[(?:(?P<tick> ?[xX\u2705\u2713\u2714]\ufe0f? ?)| *|[-~/>?!.*])\](?![(\[:])(?:\\?\*(?!\S))?\s*"
+)
 _WORD = re.compile(r"[^\W\d_]+")
 # What follows a title without being part of it: "Gates: all must pass", "Gates (CI)", "Gates - required".
 _REMARK = re.compile(r"[:(\[\u2013\u2014]|\s-\s")
@@ -24,12 +28,32 @@ _LEADS_TO_COMMAND = re.compile(
     re.I,
 )
 _JOINS_COMMANDS = re.compile(r"(?:[\s*_,;&+]|and|then|also|run)*", re.I)
+# What makes a command of the code before it, wherever that stands: "... and `mypy` must pass".
+_VERDICT = re.compile(
+    r"[\s*_]*+(?:(?:must|should|shall|will|ha(?:s|ve)|needs?|to|still|all|both|also|is|are|be|stays?|remains?)\s+)*+"
+    r"(?:pass(?:es|ing)?|succeeds?|green|clean|exits? (?:with )?(?:code |status )?(?:0|zero))"
+    r"(?=[\s*_]*(?:$|[\n.,;:!(\u2013\u2014]|- |(?:and|with|without|on|in|before|after|\w+ly)\b))",
+    re.I,
+)
+_PREDICATE = re.compile(r"[ *_]++(?!and\b|then\b)[a-z]")
+# In "the tests of `login` pass", it is not `login` that passes.
+_PREPOSITION = re.compile(r"\b(?:(?<!all )(?<!both )(?<!each )of|in|for|under|on|from|to|tests?)[\s*_]*$", re.I)
 _NEGATION = re.compile(r"\b(?:not|never|avoid)\b|n['\u2019]t\b", re.I)
 # A file, a flag, a number or a constant, as prose mentions them.
 _MENTION = re.compile(r"(?!\./)\S*[./=]\S*|-\S+|[^a-z]+")
 _SENTENCE = re.compile(r"(?:[^\x00-\x7f]|[\s*_(\"])*+(?:[A-Z](?!\w*=)|$)|[^\x00-\x7f]")
 # Outside quotes, neither a long dash nor a bracket after a word means anything to a shell.
 _WITH_REMARK = re.compile(r"""([^'"(;&|]*?[\w./]) (?:[\u2013\u2014] |\([^()]*\)$)""")
+# Words that commands do not have. Text that has one was not meant for a shell, even if it starts with `make`.
+_ENGLISH = re.compile(
+    r"(?<!\S)(?:the|an|is|are|be|was|were|has|have|must|should|shall|can|cannot|will|does|sure|that|no|not|and|or"
+    r"|of|to|with|without|than|above|below|under|still|stays?|remains?|pass|passes|passing|succeeds?|works?"
+    r"|fails?|green|\w+'[st]|\d+%)[.,;]?(?!\S)|^test [a-z]+ [a-z]|[a-z]\.$"
+)
+_NO_PROGRAM = re.compile(
+    r"(?:the|an?|all|no|none|nothing|every\w*|each|any|existing|new|it|there|we|you|this|these|zero|never)\s+[a-z]"
+)
+_QUOTED = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|\s#.*""")
 _HIDES_COMMAND = re.compile(r"^\W*(?:Run|Execute)\b|:[*_]*\s+[a-z.]|\s--?[a-z]|\s\./|&&|\s\w+\.\w+\s*$")
 
 
@@ -99,19 +123,38 @@ def _poses_as_heading(line: str, wanted: list[str]) -> bool:
     return not is_code and _words(re.sub(r"</?\w+>", "", line)) == wanted
 
 
+class Item(NamedTuple):
+    """An item that is not ticked, with all that is nested under it."""
+
+    text: str
+    lines: range
+    numbered: bool
+    # The line of the heading, paragraph or parent item that it stands under. Items of one list share it.
+    under: int
+
+
 def checklist(text: str) -> list[str]:
-    """The items that are not ticked, each with all that is nested under it."""
+    return [item.text for item in open_items(text)]
+
+
+def open_items(text: str) -> list[Item]:
     lines, tokens = _parse(text)
-    items: list[str] = []
-    end = 0
+    items: list[Item] = []
+    parents: list[int] = []
+    lead = -1
     for at, token in enumerate(tokens):
-        if token.type != "list_item_open" or not token.map or token.map[0] < end:
-            continue
-        first, last = token.map
-        box = tokens[at + 1].type == "paragraph_open" and _BOX.match(tokens[at + 2].content)
-        if box and not box[1].strip():
-            end = last
-            items.append("\n".join([lines[first].partition("]")[2], *lines[first + 1 : last]]).strip())
+        if token.type == "list_item_close":
+            parents.pop()
+        elif token.map and token.type in ("heading_open", "paragraph_open", "hr") and not parents:
+            lead = token.map[0]
+        elif token.map and token.type == "list_item_open":
+            first, last = token.map
+            box = tokens[at + 1].type == "paragraph_open" and _BOX.match(tokens[at + 2].content)
+            if box and not box["tick"] and not (items and first in items[-1].lines):
+                whole = "\n".join([lines[first].partition(box[0].strip())[2], *lines[first + 1 : last]])
+                under = parents[-1] if parents else lead
+                items.append(Item(whole.strip(), range(first, last), bool(token.info), under))
+            parents.append(first)
     return items
 
 
@@ -167,26 +210,35 @@ def _in_paragraph(text: str) -> Iterator[str]:
         line = line[box.end() :] if (box := _BOX.match(line)) else line
         if "`" not in line and (line.rstrip("*_").endswith(":") or line.startswith("#")):
             continue
-        if "`" in line or _SENTENCE.match(line) or re.match(r"\w+: ", line):
+        if "`" in line or _SENTENCE.match(line) or _NO_PROGRAM.match(line) or re.match(r"\w+: ", line):
             # Prose may be wrapped, so it takes the rest.
             yield from _in_prose("\n".join([line, *lines[at + 1 :]]))
             return
-        yield (plain[1] if (plain := _WITH_REMARK.match(line)) else line).removeprefix("$ ")
+        command = plain[1] if (plain := _WITH_REMARK.match(line)) else line
+        if not command.startswith("$ ") and _ENGLISH.search(_QUOTED.sub("", command)):
+            raise _unclear(line, "put a command in backticks, and begin a sentence with a capital")
+        yield command.removeprefix("$ ")
 
 
 def _in_prose(text: str) -> list[str]:
     if text.count("`") > 200:
         raise _unclear(text, "give each command a list item of its own")
     found: list[str] = []
+    spans = list(_SPAN.finditer(text))
     end, chained = 0, False
-    for span in _SPAN.finditer(text):
+    for span, judged in zip(spans, _judged(text, spans), strict=True):
         before, code = text[end : span.start()], " ".join(span[2].strip().split("\n"))
         near, mention = before.rpartition("\n")[2][-80:], _MENTION.fullmatch(code[:200])
         # After a command, the rest of its line is a remark on it.
         leads = _LEADS_TO_COMMAND.search(near) and (not end or "\n" in before)
-        if _NEGATION.search(near) and not mention:
+        negated = _NEGATION.search(near)
+        if negated and not mention:
             raise _unclear(text, "keep only commands to run here")
-        chained = (chained and _JOINS_COMMANDS.fullmatch(before)) or (leads and not _NEGATION.search(near))
+        chained = (chained and _JOINS_COMMANDS.fullmatch(before)) or (
+            (leads or (judged and not mention and not _PREPOSITION.search(near))) and not negated
+        )
+        if chained and mention and not judged and _PREDICATE.match(text, span.end()):
+            raise _unclear(text, "give a command an item of its own, and do not begin a sentence with a file")
         if chained:
             found.append(code)
         elif not mention and before.count("(") <= before.count(")"):
@@ -195,6 +247,17 @@ def _in_prose(text: str) -> list[str]:
     if "`" in text[end:] or (not found and _HIDES_COMMAND.search(text)):
         raise _unclear(text, "put each command in backticks at the start of a list item")
     return [command.removeprefix("$ ") for command in found]
+
+
+def _judged(text: str, spans: list[re.Match[str]]) -> list[bool]:
+    """For each span, whether the prose says that it passes, alone or as one of several."""
+    judged: list[bool] = []
+    following = len(text)
+    for span in reversed(spans):
+        joined = bool(judged and judged[-1] and _JOINS_COMMANDS.fullmatch(text, span.end(), following))
+        judged.append(joined or bool(_VERDICT.match(text, span.end(), following)))
+        following = span.start()
+    return judged[::-1]
 
 
 def _unclear(text: str, fix: str) -> Refusal:
