@@ -123,6 +123,21 @@ def digest(workflow: Workflow) -> str:
     return "sha256:" + hashlib.sha256(msgspec.json.encode(workflow, order="sorted")).hexdigest()
 
 
+def has_digest(workflow: Workflow, expected: str) -> bool:
+    """Whether a run with that digest follows this workflow. A stored run may lack `joins` and `unread`."""
+    unmarked = msgspec.structs.replace(workflow, graph=_unmarked(workflow.graph))
+    return expected in (digest(workflow), digest(unmarked))
+
+
+def _unmarked(graph: Graph) -> Graph:
+    replace = msgspec.structs.replace
+    nodes = (
+        replace(node, joins=False, unread=False, body=node.body and _unmarked(node.body))
+        for node in graph.nodes
+    )
+    return replace(graph, nodes=tuple(nodes))
+
+
 def walk(graph: Graph) -> list[Node]:
     """Every node of a graph and of the blocks in it."""
     nodes = list(graph.nodes)

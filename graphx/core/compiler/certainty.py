@@ -51,12 +51,37 @@ def _read_proves_pass(reader: Draft, other: Draft, wait: ir.Wait) -> bool:
     return has_no_value_otherwise or other.id == reader.keys.get("settles")
 
 
+def joined(node: Draft) -> dict[str, Draft]:
+    """The branches of a node that waits only with `after`. If it `joins` them, one of them must run."""
+    waits = [wait for wait in node.waits if wait.mode != "order"]
+    if len(waits) < 2 or any(wait.mode != "after" or len(wait.path) > 1 for wait in waits):
+        return {}
+    return {wait.path[0]: branch for wait in waits if (branch := node.scope.find(wait.path[0]))}
+
+
+def may_run_nothing(block: Draft) -> bool:
+    """Whether it is a loop that can have a round in which nothing runs, which does not pass."""
+    if block.kind != "loop" or block.body is None:
+        return False
+    return not any(
+        "when" not in node.keys and all(wait.mode in ("always", "order") for wait in node.waits)
+        for node in block.body.nodes.values()
+    )
+
+
+def _needs_a_branch(node: Draft) -> bool:
+    """Whether it may stay off when all that it waits for is. `joins` is not known before the type check."""
+    is_guarded = node.side_effect == "external" or node.keys.get("outcome") == "success"
+    return is_guarded or bool(node.uses and joined(node))
+
+
 def says_why(node: Draft) -> bool:
     """Whether it has an `error` whenever it does not pass, as nothing in it can merely say no."""
     if node.body is None:
         return node.kind not in CHECKS and node.kind not in BLOCKS
-    inner = node.body.nodes.values()
-    return "until" not in node.keys and not any(each.continues for each in inner) and items_say_why(node)
+    if "until" in node.keys or may_run_nothing(node):
+        return False
+    return not any(each.continues for each in node.body.nodes.values()) and items_say_why(node)
 
 
 def items_say_why(block: Draft) -> bool:
@@ -99,11 +124,8 @@ class Certainty:
         for node in scope.order:
             waits = [wait for wait in node.waits if wait.mode != "order"]
             required = all(is_on(wait) for wait in waits if wait.mode in ("needs", "read"))
-            if (
-                "when" not in node.keys
-                and required
-                and (not waits or any(w.mode == "always" or is_on(w) for w in waits))
-            ):
+            has_a_branch = not waits or any(wait.mode == "always" or is_on(wait) for wait in waits)
+            if "when" not in node.keys and required and (has_a_branch or not _needs_a_branch(node)):
                 found.add(node)
         return found
 

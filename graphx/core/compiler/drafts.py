@@ -153,6 +153,9 @@ class Draft(Struct, eq=False):
     waits: dict[ir.Wait, Place] = {}
     # The type of a map's item.
     item: Type = ANY
+    # As in the IR.
+    joins: bool = False
+    unread: bool = False
 
     def at(self, key: str) -> Place:
         return self.inherited[key][-1] if key in self.inherited else self.place / key

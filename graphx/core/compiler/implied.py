@@ -27,14 +27,6 @@ def run_by_earlier_passes(until: Expr, loop: Draft, certainty: Certainty) -> fro
     return frozenset(node for node in ran if ran[node])
 
 
-def joined(node: Draft) -> dict[str, Draft]:
-    """The branches of a node that waits only with `after`. It is skipped unless one of them ran."""
-    waits = [wait for wait in node.waits if wait.mode != "order"]
-    if len(waits) < 2 or any(wait.mode != "after" or len(wait.path) > 1 for wait in waits):
-        return {}
-    return {wait.path[0]: branch for wait in waits if (branch := node.scope.find(wait.path[0]))}
-
-
 def read_as_last_resort(expr: Expr, branches: dict[str, Draft]) -> frozenset[Draft]:
     """In `a.x | default(b.x)` and `a.x if a is defined else b.x`, b ran if only a and b are joined."""
     if not branches:

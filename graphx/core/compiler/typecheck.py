@@ -1,11 +1,11 @@
 """The last pass: every expression is checked against what its node can see."""
 
 from graphx.core import ir
+from graphx.core.compiler.certainty import NONE, joined
 from graphx.core.compiler.drafts import Draft, Scope, Stage, Use
 from graphx.core.compiler.implied import (
     conditions,
     counter_of,
-    joined,
     read_as_last_resort,
     routes_not_taken,
     run_by_earlier_passes,
@@ -13,7 +13,7 @@ from graphx.core.compiler.implied import (
 from graphx.core.compiler.problems import Problems
 from graphx.core.compiler.views import Knowledge, View, field_types
 from graphx.core.expressions import types as ty
-from graphx.core.expressions.check import check
+from graphx.core.expressions.check import Checked, check
 from graphx.core.expressions.parse import Parsed
 from graphx.core.expressions.tree import Const, Expr
 from graphx.core.expressions.types import Type
@@ -43,20 +43,16 @@ class TypeCheck:
             if use.parsed is None:
                 self._check_whole(use, node)
                 continue
+            also_ran = NONE
             if use.stage == "until":
                 also_ran = run_by_earlier_passes(use.expr, node, self._knowledge.certainty)
-            else:
-                also_ran = read_as_last_resort(use.expr, branches)
-            names = View(node, use.stage, self._knowledge, also_ran).names
-            is_condition = use.bare and use.schema is FLAG
-            expected = ty.from_schema(use.schema) if use.schema and not is_condition else None
-            assume = list(conditions(node, use.stage))
-            for route, _ in node.routes if use.stage == "route" else ():
-                assume += routes_not_taken(node, route) if route.when is use.expr else ()
-            counter = counter_of(node.scope_of(use.stage))
-            checked = check(
-                use.parsed, names, assume=assume, condition=is_condition, expected=expected, counter=counter
-            )
+            checked = self._check_use(use, use.parsed, node, also_ran)
+            if (
+                checked.faults
+                and use.stage != "until"
+                and (also_ran := read_as_last_resort(use.expr, branches))
+            ):
+                checked, node.joins = self._check_use(use, use.parsed, node, also_ran), True
             faulty |= bool(checked.faults)
             for fault in checked.faults:
                 message = fault.message.replace("this key", use.name)
@@ -65,6 +61,16 @@ class TypeCheck:
                 )
         if node.uses and not faulty:
             self._check_constants(node)
+
+    def _check_use(self, use: Use, parsed: Parsed, node: Draft, also_ran: frozenset[Draft]) -> Checked:
+        names = View(node, use.stage, self._knowledge, also_ran).names
+        is_condition = use.bare and use.schema is FLAG
+        expected = ty.from_schema(use.schema) if use.schema and not is_condition else None
+        assume = list(conditions(node, use.stage))
+        for route, _ in node.routes if use.stage == "route" else ():
+            assume += routes_not_taken(node, route) if route.when is use.expr else ()
+        counter = counter_of(node.scope_of(use.stage))
+        return check(parsed, names, assume=assume, condition=is_condition, expected=expected, counter=counter)
 
     def _check_constants(self, node: Draft) -> None:
         """A template such as `{{ 5 }}` is stored as a constant, which the engine takes on trust."""

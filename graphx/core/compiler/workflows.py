@@ -9,6 +9,7 @@ from graphx.core.compiler.machines import check_machine
 from graphx.core.compiler.outline import agent_sets, check_names, outline
 from graphx.core.compiler.params import read_params
 from graphx.core.compiler.problems import Place, Problems
+from graphx.core.compiler.reach import mark_unread
 from graphx.core.compiler.rules import check_graphs
 from graphx.core.compiler.shapes import check_shape, keys_of
 from graphx.core.compiler.source import Document, Reader, Source
@@ -80,6 +81,7 @@ class _Compilation:
         types = TypeCheck(inputs if sound or "inputs" in keys else None, problems)
         types.check(settings)
         types.check_graph(top)
+        mark_unread(top)
 
         for used in dict.fromkeys(node.used for node in nodes if node.used):
             ignore, secrets = [*ignore, *used.workflow.ignore], [*secrets, *used.workflow.secrets]
@@ -218,6 +220,8 @@ def _node(node: Draft, kind: ir.Kind, problems: Problems) -> ir.Node:
         outcome=keys.get("outcome"),
         target=keys.get("settles") or keys.get("from"),
         expires=keys.get("expires", True),
+        joins=node.joins,
+        unread=node.unread,
         continue_from=tuple(keys["continueFrom"].split(".")) if "continueFrom" in keys else (),
         body=_graph(node.body, problems, node.state, keys.get("start")) if node.body else body,
         until=node.until,
