@@ -110,6 +110,10 @@ class _Executors:
                 from graphx.adapters.host.workspace.worktrees import CheckoutExecutor
 
                 return CheckoutExecutor(self._workspaces)
+            case "stage":
+                from graphx.adapters.host.workspace.staging import StageExecutor
+
+                return StageExecutor(self._workspaces)
             case "merge":
                 from graphx.adapters.host.workspace.merges import MergeExecutor
 

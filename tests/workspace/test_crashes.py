@@ -1,21 +1,25 @@
 """Each test kills a real process just before its nth change to the disk, for every n."""
 
 import itertools
+import json
 import os
 import resource
 import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import msgspec
 import pytest
 
 from graphx.adapters.host.workspace.merges import MergeExecutor
+from graphx.adapters.host.workspace.staging import StageExecutor
 from graphx.adapters.host.workspace.worktrees import CheckoutExecutor
 from graphx.protocol.execution import Lost, Returned
 from tests.support.repository import git, write_files
 from tests.workspace.conftest import execute, on_disk
+from tests.workspace.merging import land_job, stage, stage_job
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
 
@@ -69,7 +73,7 @@ class Merging:
         shutil.rmtree(work / "swap")
         write_files(work, {"edit": "2\n", "swap": "file", "new/n": "n"})
         self.files = on_disk(work)
-        self.job = bench.merge_job(repo, work, commit="Merged")
+        self.job = land_job(bench, repo, work, stage(bench, repo, work, commit="Merged"))
         self.executor = MergeExecutor(bench.workspaces)
         self._pristine = shutil.copytree(repo, bench.folder / "pristine")
 
@@ -81,11 +85,11 @@ class Merging:
     def kill(self, nth, *counted):
         return killed(lambda: execute(self.executor, self.job), nth, *counted)
 
-    def recover_and_check(self, log="Merged\nStart\n"):
+    def recover_and_check(self):
         result = Returned({"files": ["edit", "new/n", "swap", "swap/x"], "conflicts": []})
         assert recover(self.executor, self.job) == result
         assert on_disk(self.repo) == self.files
-        assert git(self.repo, "log", "--format=%s") == log
+        assert git(self.repo, "log", "--format=%s") == "Merged\nStart\n"
         assert git(self.repo, "status", "--short") == "M  staged\n"
         assert not [*self.repo.glob(".git/**/*.lock"), *self.repo.glob(".git/graphx*")]
         assert not os.path.lexists(self.repo / ".git/index.lock")
@@ -119,11 +123,45 @@ def test_locks_of_a_killed_update_ref_are_cleared(bench):
     merging.recover_and_check()
 
 
-def test_interrupted_merge_commits_on_top_of_a_commit_made_meanwhile(bench):
+def test_interrupted_merge_is_undone_if_a_commit_was_made_meanwhile(bench):
     merging = Merging(bench)
+    files = on_disk(merging.repo)
     assert merging.kill(2, is_write_under(merging.repo))
     git(merging.repo, "commit", "--quiet", "--allow-empty", "--only", "--message=Meanwhile")
-    merging.recover_and_check("Merged\nMeanwhile\nStart\n")
+    assert recover(merging.executor, merging.job).failure.code == "workspace_changed"
+    assert on_disk(merging.repo) == files
+    assert git(merging.repo, "log", "--format=%s") == "Meanwhile\nStart\n"
+
+
+@pytest.mark.parametrize("branch_moved", [False, True])
+def test_journal_that_holds_only_a_message_is_finished_with_one_commit(bench, branch_moved):
+    merging = Merging(bench)
+    new_index = merging.repo / ".git/graphx-"
+    assert merging.kill(0, is_write_under(new_index if branch_moved else merging.repo))
+    assert ("Merged" in git(merging.repo, "log")) == branch_moved
+    journal = Path(merging.job.files + ".merge")
+    plan = json.loads(journal.read_text())
+    del plan["draft"]
+    journal.write_text(json.dumps(plan | {"commit": "Merged"}))
+    task = msgspec.structs.replace(merging.job.task, staged=None, commit="Merged")
+    merging.job = msgspec.structs.replace(merging.job, task=task)
+    merging.recover_and_check()
+
+
+def test_staging_that_was_killed_is_done_again_and_a_finished_one_is_not(bench):
+    repo = bench.repository({"a": "1\n"})
+    work = bench.checkout(repo)
+    write_files(work, {"a": "2\n"})
+    before, executor = bench.measure(repo), StageExecutor(bench.workspaces)
+    job = stage_job(bench, repo, work, commit="M", checkout=True)
+    for counted in (is_git("commit-tree"), is_git("for-each-ref"), is_write_under(job.files)):
+        assert killed(lambda: execute(executor, job), 0, counted)
+        assert executor.open(job, print).probe() == "never_started"
+    ending = recover(executor, job)
+    assert git(f"{work}.merged", "rev-parse", "HEAD").strip() == ending.value["commit"]
+    assert bench.measure(repo) == before
+    write_files(repo, {"later": "l"})
+    assert recover(executor, job) == ending
 
 
 def test_interrupted_merge_is_lost_if_someone_changed_one_of_its_files(bench):
@@ -149,7 +187,10 @@ def test_checkout_killed_at_any_step_is_redone(bench):
     executor = CheckoutExecutor(bench.workspaces)
     for nth in itertools.count():
         job = bench.checkout_job(repo)
-        counted = (is_write_under(repo, job.task.worktree.root, job.files), is_git("worktree", "update-index"))
+        counted = (
+            is_write_under(repo, job.task.worktree.root, job.files),
+            is_git("config", "for-each-ref", "update-index"),
+        )
         was_killed = killed(lambda job=job: execute(executor, job), nth, *counted)
         assert recover(executor, job) == Returned(None)
         assert on_disk(job.task.worktree.root) == on_disk(repo)

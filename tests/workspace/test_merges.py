@@ -5,10 +5,7 @@ import pytest
 
 from tests.support.repository import git, make_repository, write_files
 from tests.workspace.conftest import on_disk
-
-
-def lines(**changed):
-    return "".join(changed.get(f"l{number}", f"line {number}") + "\n" for number in range(20))
+from tests.workspace.merging import lines, merge
 
 
 def test_merge_brings_edits_additions_deletions_modes_and_swaps(bench):
@@ -67,14 +64,14 @@ def conflicting(bench):
 def test_conflict_changes_nothing(bench):
     repo, work, conflicts = conflicting(bench)
     files, revision = on_disk(repo), bench.measure(repo)
-    assert bench.merge(repo, work, commit="Merge") == {"files": [], "conflicts": conflicts}
+    assert merge(bench, repo, work, commit="Merge") == {"files": [], "conflicts": conflicts}
     assert (on_disk(repo), bench.measure(repo)) == (files, revision)
 
 
 def test_markers_keep_both_sides_and_make_no_commit(bench):
     repo, work, conflicts = conflicting(bench)
     files, head = on_disk(repo), bench.measure(repo).head
-    assert bench.merge(repo, work, markers=True, commit="M") == {
+    assert merge(bench, repo, work, markers=True, commit="M") == {
         "files": ["clean", "text"],
         "conflicts": conflicts,
     }
@@ -97,7 +94,7 @@ def test_copied_secret_that_the_worktree_stopped_ignoring_is_not_committed(bench
     write_files(repo, {".env": "secret"})
     work = bench.checkout(repo, [".env"])
     write_files(work, {".gitignore": ""})
-    assert bench.merge(repo, work, commit="M") == {"files": [".gitignore"], "conflicts": []}
+    assert merge(bench, repo, work, commit="M") == {"files": [".gitignore"], "conflicts": []}
     assert git(repo, "ls-tree", "--name-only", "HEAD") == ".gitignore\n"
 
 
@@ -123,7 +120,7 @@ def test_commit_leaves_staged_unstaged_and_untracked_work_even_in_the_same_file(
     write_files(work, {"f": lines(l1="agent", l8="staged", l16="unstaged"), "new file": "n\n"})
     (work / "gone").unlink()
 
-    assert bench.merge(repo, work, commit="--Fix $(it)")["files"] == ["f", "gone", "new file"]
+    assert merge(bench, repo, work, commit="--Fix $(it)")["files"] == ["f", "gone", "new file"]
 
     assert git(repo, "log", "-1", "--format=%an %s", "main") == "Owner --Fix $(it)\n"
     assert git(repo, "show", "--format=", "--name-status") == "M\tf\nD\tgone\nA\tnew file\n"
@@ -139,7 +136,7 @@ def test_commit_stores_files_as_git_add_would(bench):
     git(repo, "config", "filter.shout.clean", "tr a-z A-Z")
     work = bench.checkout(repo)
     write_files(work, {"a.txt": b"1\r\n2\r\n", "b.big": "quiet\n"})
-    bench.merge(repo, work, commit="M")
+    merge(bench, repo, work, commit="M")
     assert (git(repo, "cat-file", "-s", "HEAD:a.txt"), git(repo, "show", "HEAD:b.big")) == ("4\n", "QUIET\n")
     assert ((repo / "a.txt").read_bytes(), (repo / "b.big").read_text()) == (b"1\r\n2\r\n", "quiet\n")
     assert git(repo, "status", "--short") == ""
@@ -151,11 +148,11 @@ def test_commit_can_be_the_first_and_can_swap_a_file_for_a_directory(bench):
     git(root, "init", "--quiet")
     work = bench.checkout(root)
     write_files(work, {"a": "a"})
-    bench.merge(root, work, commit="First")
+    merge(bench, root, work, commit="First")
     work = bench.checkout(root)
     (work / "a").unlink()
     write_files(work, {"a/b": "b"})
-    bench.merge(root, work, commit="Second")
+    merge(bench, root, work, commit="Second")
     assert git(root, "log", "--format=%s", "--name-only", "--no-renames").split() == [
         "Second",
         "a",
@@ -181,7 +178,7 @@ def test_commit_that_cannot_be_made_alone_fails_and_changes_nothing(bench, cause
     write_files(work, {"f": "agent\n", "inner/new": "n"})
     before = bench.measure(repo)
 
-    failure = bench.merge(repo, work, commit="M").failure
+    failure = merge(bench, repo, work, commit="M").failure
 
     assert failure.code == "commit_refused"
     assert cause in failure.message
@@ -195,7 +192,7 @@ def test_merge_is_undone_if_the_branch_is_locked_by_someone_else(bench):
     work = bench.checkout(repo)
     write_files(work, {"README.md": "new\n", "a/b": "b"})
     before = bench.measure(repo)
-    assert bench.merge(repo, work, commit="M").failure.code == "git_failed"
+    assert merge(bench, repo, work, commit="M").failure.code == "git_failed"
     assert bench.measure(repo) == before
     assert [path.name for path in (repo / ".git").rglob("*.lock")] == ["main.lock"]
     assert git(repo, "status", "--short") == ""

@@ -1,17 +1,130 @@
-"""Running git without the caller's GIT_* variables and without the repository's hooks."""
+"""Running git with the user's configuration, but on a repository that GraphX names and without its hooks."""
 
 import os
 import subprocess
-from collections.abc import Collection, Mapping
+import threading
+from collections.abc import Collection, Generator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import IO
 
 from graphx.adapters.host.workspace.disk import shown
 from graphx.protocol.errors import GraphXError
 
-_INERT = ("-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
-WITHOUT_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+# Writing any split index, even a private one, may expire the shared file that the user's index needs.
+_INERT = ("core.fsmonitor=false", f"core.hooksPath={os.devnull}", "core.splitIndex=false")
+# Prefixes of the GIT_* variables that say who the user is and how git is set up. The others say where a
+# repository is or how to print, and are meant for whatever started GraphX.
+_INHERITED = (
+    "GIT_CONFIG_", "GIT_ATTR_NOSYSTEM", "GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_EXEC_PATH", "GIT_LFS_",
+    "GIT_SSH", "GIT_SSL_", "GIT_HTTP_", "GIT_PROXY_", "GIT_ASKPASS", "GIT_ALLOW_PROTOCOL", "GIT_NO_LAZY_FETCH",
+)  # fmt: skip
+WITHOUT_USER_CONFIG = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_COUNT": "0",
+    "GIT_CONFIG_PARAMETERS": "",
+    "GIT_ATTR_NOSYSTEM": "1",
+}
+# All that measuring needs. These write nothing and run no program that a repository names.
+_READERS = ("rev-parse", "symbolic-ref", "config", "ls-files")
 
 type Argument = str | bytes
+
+
+class Stopper:
+    """Lets another thread end the gits of an attempt, with the hooks, filters and signers that they run."""
+
+    def __init__(self, attempt: str) -> None:
+        self._attempt = attempt
+        self._starting = threading.Lock()
+        self.is_stopped = False
+
+    @contextmanager
+    def watching(self) -> Generator[None]:
+        """Inside, each git that this thread starts in a checkout is a process of the attempt."""
+        token = _stopper.set(self)
+        try:
+            yield
+        finally:
+            _stopper.reset(token)
+
+    @contextmanager
+    def starting(self) -> Generator[dict[str, str]]:
+        """The mark for a new process. A `stop` either finds that process or keeps it from starting."""
+        from graphx.adapters.host.processes import ATTEMPT_VARIABLE
+
+        with self._starting:
+            self.check()
+            yield {ATTEMPT_VARIABLE: self._attempt}
+
+    def check(self) -> None:
+        if self.is_stopped:
+            raise GraphXError("stopped", "the attempt was stopped")
+
+    def stop(self) -> bool:
+        with self._starting:
+            self.is_stopped = True
+        return self.end_processes()
+
+    def end_processes(self) -> bool:
+        from graphx.adapters.host.processes import stop_attempt
+
+        return stop_attempt(self._attempt)
+
+
+_stopper: ContextVar[Stopper | None] = ContextVar("stopper", default=None)
+
+
+def start_git(
+    arguments: Sequence[Argument],
+    folder: bytes | None,
+    environment: Mapping[str, str],
+    *,
+    stdin: int | IO[bytes] = subprocess.DEVNULL,
+    output: int | IO[bytes] = subprocess.PIPE,
+    lock: int | None = None,
+) -> subprocess.Popen[bytes]:
+    """Git as the user would start it in `folder`."""
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
+
+    def start(mark: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        # In its own session a signal meant for the host does not stop git while it holds a lock file.
+        return subprocess.Popen(
+            ["git", *arguments],
+            cwd=folder or "/",
+            env={**inherited, "GIT_TERMINAL_PROMPT": "0", **environment, **mark},
+            stdin=stdin,
+            stdout=output,
+            stderr=output,
+            pass_fds=() if lock is None else (lock,),
+            start_new_session=True,
+        )
+
+    try:
+        if not (folder and (stopper := _stopper.get())):
+            return start({})
+        with stopper.starting() as mark:
+            return start(mark)
+    except FileNotFoundError as error:
+        if error.filename != "git":
+            raise
+        raise GraphXError("git_missing", "git is not on PATH; install git 2.36 or newer") from None
+
+
+def require_trust(directory: bytes, root: bytes) -> None:
+    """Refuse a checkout that git refuses for `safe.directory`. Git skips that test if it is given GIT_DIR."""
+    paths = (root, root + b"/.git", directory)
+    if not all(map(os.path.exists, paths)) or all(os.lstat(path).st_uid == os.geteuid() for path in paths):
+        return
+    with start_git(["rev-parse", "--git-dir"], root, {"LC_ALL": "C"}) as process:
+        errors = process.communicate()[1]
+    if b"safe.directory" in errors:
+        raise GraphXError(
+            "unsafe_repository",
+            f"git refuses {shown(root)}, which belongs to another user; run GraphX as its owner, or if you "
+            "trust it, add it to `safe.directory` with `git config --global --add`",
+        )
 
 
 class Git:
@@ -23,33 +136,21 @@ class Git:
         work_tree: bytes | None = None,
         environment: Mapping[str, str] | None = None,
         lock: int | None = None,
+        settings: Sequence[str] = (),
     ) -> None:
         self.directory = directory
         self.work_tree = work_tree
         self.environment = environment or {}
         self.lock = lock
+        self._options = [word for setting in (*_INERT, *settings) for word in ("-c", setting)]
 
     def start(self, *arguments: Argument, stdin: int | IO[bytes] = subprocess.PIPE) -> subprocess.Popen[bytes]:
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        environment |= {"GIT_DIR": os.fsdecode(self.directory), "GIT_TERMINAL_PROMPT": "0", **self.environment}
+        environment = {"GIT_DIR": os.fsdecode(self.directory), **self.environment}
         if self.work_tree:
             environment["GIT_WORK_TREE"] = os.fsdecode(self.work_tree)
-        try:
-            # In its own session a signal meant for the host does not stop git while it holds a lock file.
-            return subprocess.Popen(
-                ["git", *_INERT, *arguments],
-                cwd=self.work_tree or "/",
-                env=environment,
-                stdin=stdin,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                pass_fds=() if self.lock is None else (self.lock,),
-                start_new_session=True,
-            )
-        except FileNotFoundError as error:
-            if error.filename != "git":
-                raise
-            raise GraphXError("git_missing", "git is not on PATH; install git 2.36 or newer") from None
+            if arguments[0] not in _READERS:
+                require_trust(self.directory, self.work_tree)
+        return start_git([*self._options, *arguments], self.work_tree, environment, stdin=stdin, lock=self.lock)
 
     def run(
         self, *arguments: Argument, stdin: bytes | IO[bytes] = b"", allow: Collection[int] = ()

@@ -1,7 +1,7 @@
-"""The `merge` node.
+"""The second half of a `merge` node: writing the merged tree to the workspace, and moving the branch.
 
-A merge is planned on snapshots and journalled before its first write. From then on it is finished, by this
-host or a later one, or undone if it meets a fault.
+A merge that was not staged is planned here. It is journalled before its first write. From then on it is
+finished, by this host or a later one, or undone if it meets a fault.
 """
 
 import os
@@ -10,14 +10,16 @@ from contextlib import suppress
 from msgspec import json, structs
 
 from graphx.adapters.host.durable import write_durably
-from graphx.adapters.host.workspace.commits import Committer, CommitTraces, Draft, refusal
-from graphx.adapters.host.workspace.disk import faults, locked, parents, shown
+from graphx.adapters.host.workspace.branches import CommitTraces, land
+from graphx.adapters.host.workspace.commits import Committer, Draft
+from graphx.adapters.host.workspace.disk import faults, locked
 from graphx.adapters.host.workspace.files import Files
-from graphx.adapters.host.workspace.repository import repository_at
-from graphx.adapters.host.workspace.rules import Ignored
-from graphx.adapters.host.workspace.snapshots import GitWorkspaces, Measured
-from graphx.adapters.host.workspace.threeway import TreeMerge, merge_trees
-from graphx.adapters.host.workspace.trees import Change, Difference, Trees, as_folder, is_unreadable
+from graphx.adapters.host.workspace.git import Stopper
+from graphx.adapters.host.workspace.hooks import Hooks, post_commit_note
+from graphx.adapters.host.workspace.plans import plan_merge, strays
+from graphx.adapters.host.workspace.repository import Head, repository_at
+from graphx.adapters.host.workspace.snapshots import GitWorkspaces
+from graphx.adapters.host.workspace.trees import Difference, Trees
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
     Ending,
@@ -30,9 +32,9 @@ from graphx.protocol.execution import (
     Returned,
     Stopped,
 )
-from graphx.protocol.tasks import Job, MergeTask
+from graphx.protocol.tasks import Job, MergeTask, Staged
 from graphx.protocol.values import Record
-from graphx.protocol.workspace import describe_paths
+from graphx.protocol.workspace import describe_paths, staging_of
 
 
 class Plan(Record, frozen=True):
@@ -42,9 +44,10 @@ class Plan(Record, frozen=True):
     after: str
     files: list[str]
     conflicts: list[str]
-    # The commit's message, if there is to be one.
+    # An earlier release journalled a commit's message, and made the commit afterwards.
     commit: str | None = None
     done: bool = False
+    draft: Draft | None = None
 
     def ends(self, trees: Trees) -> tuple[bytes, bytes]:
         return trees.objects.snapshot(self.before), trees.objects.snapshot(self.after)
@@ -72,7 +75,7 @@ class _Merge(Execution):
         self._journal = os.fsencode(job.files) + b".merge"
         # Held by whoever works on this merge, including a git that outlived its host.
         self._lock = self._journal + b".lock"
-        self._stopped = False
+        self._stopper = Stopper(job.attempt)
 
     def start(self) -> None:
         """The work is done in `collect`."""
@@ -84,30 +87,49 @@ class _Merge(Execution):
         try:
             with self._workspaces.open(self._job.place, "merge into") as objects, locked(self._lock) as lock:
                 trees = Trees(objects)
-                return self._resume(trees, lock) if self.probe() == "running" else self._begin(trees, lock)
+                ending = self._resume(trees, lock) if self.probe() == "running" else self._begin(trees, lock)
+                if self._task.staged and isinstance(ending, Returned):
+                    self._tidy_up(trees, self._task.staged)
+                return ending
         except GraphXError as error:
-            return Lost(error.message) if self.probe() == "running" else Failed(error.failure)
+            if self.probe() == "running":
+                return Lost(error.message)
+            return Stopped() if self._stopper.is_stopped else Failed(error.failure)
 
     def stop(self) -> bool:
-        self._stopped = True
+        is_quiet = self._stopper.stop()
         with suppress(OSError), locked(self._lock):
             self._traces().unlock()
-        return True
+        return is_quiet
 
     def _begin(self, trees: Trees, lock: int) -> Ending:
-        if self._stopped:
-            return Stopped()
-        plan = self._plan(trees)
-        if plan.before == plan.after:
+        self._stopper.check()
+        with self._stopper.watching():
+            plan = self._plan(trees)
+        if plan.before == plan.after and not plan.draft:
             return plan.result
-        committer = self._committer(trees, plan, lock)
-        draft = None if plan.commit is None else committer.draft(plan.commit)
-        if strays := self._strays(trees, plan):
-            raise GraphXError("workspace_changed", f"{strays} changed while the merge was planned; try again")
-        if self._stopped:
-            return Stopped()
+        if changed := strays(trees, self._root, *plan.ends(trees)):
+            raise GraphXError("workspace_changed", f"{changed} changed while the merge was planned; try again")
+        self._stopper.check()
         write_durably(self._journal, json.encode(plan))
-        return self._finish(trees, plan, committer, draft)
+        return self._finish(trees, plan, lock)
+
+    def _plan(self, trees: Trees) -> Plan:
+        place, staged = self._job.place, self._task.staged
+        if not staged:
+            ours, after, conflicts, _ = plan_merge(self._workspaces, trees, place, self._task)
+            return Plan(ours.tree.hex(), after.hex(), trees.compare(ours.tree, after).paths(), conflicts)
+        ours = self._workspaces.survey(trees.objects, place)
+        if ours.revision != staged.onto:
+            paths = trees.compare(trees.objects.snapshot(staged.onto.tree), ours.tree).paths()
+            what = describe_paths(paths) or "HEAD"
+            raise GraphXError("workspace_changed", f"{what} changed after the merge was staged; try again")
+        draft = None
+        if staged.commit:
+            repository = ours.repositories[b""]
+            draft = Draft(repository.head(), staged.commit)
+            Committer(trees, repository, draft.onto).index_updates(draft.commit)
+        return Plan(staged.onto.tree, staged.tree, list(staged.files), list(staged.conflicts), draft=draft)
 
     def _resume(self, trees: Trees, lock: int) -> Ending:
         with open(self._journal, "rb") as file:
@@ -116,23 +138,39 @@ class _Merge(Execution):
             return plan.result
         self._workspaces.rules(self._job.place)
         self._traces().unlock()
-        if strays := self._strays(trees, plan):
-            return Lost(f"the merge was interrupted, and since then someone else has changed {strays}")
-        return self._finish(trees, plan, self._committer(trees, plan, lock), None)
+        if changed := strays(trees, self._root, *plan.ends(trees)):
+            return Lost(f"the merge was interrupted, and since then someone else has changed {changed}")
+        return self._finish(trees, plan, lock)
 
-    def _finish(self, trees: Trees, plan: Plan, committer: Committer, draft: Draft | None) -> Ending:
+    def _finish(self, trees: Trees, plan: Plan, lock: int) -> Ending:
         before, after = plan.ends(trees)
+        traces = self._traces()
         try:
             with faults(f"merge into {self._job.place.root}"):
                 Files(trees.objects, self._root).apply(trees.compare(before, after))
-                if plan.commit is not None:
-                    committer.land(None if committer.has_landed() else draft or committer.draft(plan.commit))
+                if draft := plan.draft or self._draft_from_message(trees, plan):
+                    land(Committer(trees, traces.repository, draft.onto, lock), traces, draft, self._stopper)
         except GraphXError:
-            if not committer.has_landed():
+            if not traces.has_landed():
                 self._undo(trees, trees.compare(after, before))
             raise
         write_durably(self._journal, json.encode(structs.replace(plan, done=True)))
         return plan.result
+
+    def _draft_from_message(self, trees: Trees, plan: Plan) -> Draft | None:
+        if plan.commit is None:
+            return None
+        traces = self._traces()
+        repository = traces.repository
+        if traces.has_landed():
+            commit, branch = traces.noted()
+            parent = repository.git("rev-parse", "--quiet", "--verify", commit + "^", allow=[1])
+            return Draft(Head(parent.decode().strip(), branch), commit)
+        committer, ends = Committer(trees, repository, repository.head()), plan.ends(trees)
+        with self._stopper.watching():
+            tree = committer.tree_for(trees.compare(*ends).files, *ends)
+            message = plan.commit.encode(errors="replace")
+            return None if tree == committer.head_tree else committer.commit(tree, message)
 
     def _undo(self, trees: Trees, reverse: Difference) -> None:
         files = Files(trees.objects, self._root)
@@ -140,82 +178,15 @@ class _Merge(Execution):
         files.apply(Difference(written, reverse.folders))
         os.unlink(self._journal)
 
-    def _plan(self, trees: Trees) -> Plan:
-        task, objects = self._task, trees.objects
-        base, tip = objects.snapshot(task.base), objects.snapshot(task.tip)
-        ours = self._workspaces.survey(objects, self._job.place)
-        wanted, folders = trees.compare(base, tip)
-        merge = merge_trees(trees, base, ours.tree, tip, self._real_changes(trees, wanted))
-        files = Files(objects, self._root)
-        _spare_unsaved(files, merge)
-        conflicts = [shown(path) for path in sorted(merge.conflicts)]
-        if conflicts and not task.markers:
-            return Plan(ours.tree.hex(), ours.tree.hex(), [], conflicts)
-
-        modes: dict[bytes, int] = {}
-        for folder in {parent for path, (_, new) in merge.changes.items() if new for parent in parents(path)}:
-            theirs = as_folder(trees.at(tip, folder))
-            modes[folder] = files.folder_mode(folder) or (theirs.mode if theirs else 0o40755)
-        for folder, (old, new) in folders.items():
-            if old and new and files.folder_mode(folder) == old.mode:
-                modes[folder] = new.mode
-        after = trees.edit(ours.tree, {path: new for path, (_, new) in merge.changes.items()}, modes)
-        commit = None if conflicts or not merge.changes else task.commit
-        if commit is not None:
-            _check_committable(ours, merge)
-        objects.keep(after)
-        return Plan(ours.tree.hex(), after.hex(), trees.compare(ours.tree, after).paths(), conflicts, commit)
-
-    def _real_changes(self, trees: Trees, changes: dict[bytes, Change]) -> dict[bytes, Change]:
-        """Without the files that left the worktree's revision but were not deleted."""
-        ignored = Ignored(self._workspaces.rules(self._task.source))
-        source = Files(trees.objects, os.fsencode(self._task.source.root))
-        unread = {path for path, (_, new) in changes.items() if is_unreadable(new)}
-
-        def was_deleted(path: bytes, change: Change) -> bool:
-            if is_unreadable(change.old) or not unread.isdisjoint(parents(path)):
-                return False
-            return not (source.status(path) and not source.is_folder(path) and ignored(path))
-
-        return {path: change for path, change in changes.items() if change.new or was_deleted(path, change)}
-
-    def _strays(self, trees: Trees, plan: Plan) -> str:
-        """Names the files that are neither as the plan found them nor as it will leave them."""
-        changes = trees.compare(*plan.ends(trees)).files
-        files = Files(trees.objects, self._root)
-        aliases = files.aliases(changes)
-        strays = [
-            shown(path)
-            for path, change in sorted(changes.items())
-            if (path not in aliases and files.entry(path) not in change)
-            or (change.new and files.obstacle(path, changes))
-        ]
-        return describe_paths(strays)
+    def _tidy_up(self, trees: Trees, staged: Staged) -> None:
+        """The merge has landed, and nothing here can fail it."""
+        with suppress(GraphXError, OSError):
+            self._workspaces.remove_worktree_in(trees.objects, staging_of(self._task.source))
+        if staged.commit:
+            with suppress(GraphXError, OSError), self._stopper.watching():
+                os.unlink(post_commit_note(self._job.files, staged.commit))
+                environment = self._workspaces.environment(self._job.place)
+                Hooks(repository_at(self._root), environment, self._job.log).after_commit(self._stopper)
 
     def _traces(self) -> CommitTraces:
         return CommitTraces(repository_at(self._root), self._job.files)
-
-    def _committer(self, trees: Trees, plan: Plan, lock: int) -> Committer:
-        return Committer(trees, self._traces(), *plan.ends(trees), lock)
-
-
-def _spare_unsaved(files: Files, merge: TreeMerge) -> None:
-    """Turn into conflicts the writes that would replace an ignored file, or a file with a directory."""
-    leaving = {path for path, (_, new) in merge.changes.items() if not new}
-    aliases = files.aliases(merge.changes)
-    for path, (old, new) in list(merge.changes.items()):
-        if not new:
-            continue
-        ignored = None if old or path in aliases else files.entry(path)
-        if ignored or files.obstacle(path, leaving):
-            del merge.changes[path]
-            if not ignored or ignored.oid != new.oid:
-                merge.conflicts.add(path)
-
-
-def _check_committable(ours: Measured, merge: TreeMerge) -> None:
-    if not ours.repositories[b""].is_git:
-        raise refusal(f"{shown(ours.rules.root)} is not a git repository", "run `git init` there")
-    nested = tuple(prefix for prefix in ours.repositories if prefix)
-    if inside := [shown(path) for path in sorted(merge.changes) if path.startswith(nested)]:
-        raise refusal(f"a nested repository holds {describe_paths(inside)}", "commit there with a command")

@@ -107,7 +107,7 @@ def merge_trees(
         if old and own != old and not (own and new):
             by_us = None if own else renamed(ours).get(path)
             by_them = None if new else renamed(theirs).get(path)
-            if own and by_them and not mine(by_them):
+            if own and by_them and by_them in wanted and not mine(by_them):
                 results[by_them] = merge(old, own, wanted[by_them].new)
                 results[path] = Merged(None, True)
             elif new and by_us and by_us not in wanted:
