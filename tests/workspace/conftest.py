@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from graphx.adapters.host.workspace.disk import locked
 from graphx.adapters.host.workspace.merges import MergeExecutor
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
-from graphx.adapters.host.workspace.worktrees import CheckoutExecutor
+from graphx.adapters.host.workspace.worktrees import CheckoutExecutor, make_checkout
 from graphx.protocol.execution import Returned
 from graphx.protocol.tasks import CheckoutTask, Job, MergeTask
-from graphx.protocol.workspace import Place
+from graphx.protocol.workspace import Place, staging_of
 from tests.support.repository import make_repository
 from tests.support.waiting import wait_for
 
@@ -100,6 +101,16 @@ class Bench:
         assert execute(CheckoutExecutor(self.workspaces), job) == Returned(None)
         assert self.measure(job.task.worktree).tree == job.before.tree
         return Path(job.task.worktree.root)
+
+    def stage(self, root, path, **options):
+        """A checkout of a worktree's files with its ignored ones, as a staged merge makes it."""
+        source, work = self.place(root), self.worktree(path)
+        staging, tree = staging_of(work), self.measure(work).tree
+        self.bases[staging.root] = (staging, tree)
+        with self.workspaces.open(source, "stage") as objects, locked(bytes(self.home / "lock")) as lock:
+            options |= {"directory": source.root, "copy": b"", "lock": lock, "ignored_from": work}
+            make_checkout(self.workspaces, objects, source, staging, objects.snapshot(tree), **options)
+        return Path(staging.root)
 
     def worktree(self, path):
         return self.bases[str(path)][0]

@@ -3,10 +3,12 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from msgspec.structs import replace
 
 from graphx.adapters.host.workspace.worktrees import CheckoutExecutor
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Returned, Stopped
+from graphx.protocol.workspace import Revision
 from tests.support.repository import git, make_repository, write_files
 from tests.workspace.conftest import execute, on_disk
 
@@ -181,3 +183,38 @@ def test_unusual_repositories_are_checked_out_and_merged_with_a_commit(bench, se
     assert bench.merge(repo, work, commit="M")["files"] == ["in/1"]
     assert git(repo, "show", "--format=", "--name-status") == "M\tin/1\n"
     assert git(repo, "status", "--short") == ""
+
+
+def test_as_before_takes_paths_back_to_the_base_and_a_star_copies_all_ignored_files(bench):
+    repo = bench.repository({".gitignore": "*.log\n", "tests/a": "old", "tests/gone": "old", "code": "old"})
+    base = bench.measure(repo).tree
+    write_files(repo, {"tests/a": "new", "conftest.py": "new", "code": "new", "x.log": "", "docs/page": ""})
+    write_files(repo, {"node_modules/p/index.js": "", ".venv/.gitignore": "*", ".venv/lib/m.py": ""})
+    (repo / "tests/gone").unlink()
+    job = bench.checkout_job(bench.place(repo, "docs"), ["*"])
+    job = replace(job, base=base, task=replace(job.task, as_before=("tests/a", "tests/gone", "conftest.py")))
+
+    executor = CheckoutExecutor(bench.workspaces)
+    endings = [execute(executor, job), executor.open(job, print).collect()]
+
+    assert endings == [Returned({"tree": bench.measure(job.task.worktree).tree})] * 2
+    expected = {path: content for path, (_, content) in on_disk(repo).items() if path != "conftest.py"}
+    found = {path: content for path, (_, content) in on_disk(job.task.worktree.root).items()}
+    assert found == expected | {"tests/a": b"old", "tests/gone": b"old"}
+
+
+def test_staging_has_the_commit_and_the_worktrees_ignored_files_less_those_left_out(bench):
+    repo = bench.repository({".gitignore": ".env\nbuild/\n*.log\n", "a": "a\n"})
+    write_files(repo, {".env": "user", "uncopied.log": ""})
+    work = bench.checkout(repo, [".env"])
+    write_files(work, {".env": "agent", "build/made": "", "build/planted": "", "node_modules/p/i.js": ""})
+    write_files(work, {"a": "b\n", "forced.log": ""})
+    git(work, "add", "--force", "forced.log")
+    commit = git(repo, "commit-tree", "-m", "Draft", "-p", "HEAD", "HEAD^{tree}").strip()
+
+    staging = bench.stage(repo, work, commit=commit, leave_out=[b".env", b"build/planted"])
+
+    assert bench.measure(bench.worktree(staging)) == Revision(bench.measure(bench.worktree(work)).tree, commit)
+    assert on_disk(staging).keys() == on_disk(work).keys() - {"build/planted"}
+    assert (staging / ".env").read_text() == "user"
+    assert (staging / "build/made").stat().st_mtime_ns == (work / "build/made").stat().st_mtime_ns

@@ -35,8 +35,8 @@ class Extras:
         self._is_ignored = Ignored(source.rules)
         self._from, self._to = source.rules.root + b"/", worktree + b"/"
         self._leave_out = frozenset(leave_out)
-        # The files and links that were copied.
-        self.brought: list[bytes] = []
+        # The files and links that were copied, each with the full path of its original.
+        self.brought: dict[bytes, bytes] = {}
 
     def bring_ignore_files(self, folders: Iterable[bytes]) -> None:
         """A .gitignore may ignore itself, and the worktree must still ignore what the workspace does."""
@@ -94,4 +94,4 @@ class Extras:
             stat.S_ISREG(status.st_mode) and os.access(self._from + path, os.R_OK)
         ):
             shutil.copy2(self._from + path, self._to + path, follow_symlinks=False)
-            self.brought.append(path)
+            self.brought[path] = self._from + path

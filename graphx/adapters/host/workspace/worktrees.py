@@ -1,6 +1,7 @@
 """The checkout that a `worktree` node begins with."""
 
 import os
+import stat
 import threading
 from collections.abc import Collection
 
@@ -10,10 +11,13 @@ from graphx.adapters.host.workspace.disk import locked, parents, read_if_present
 from graphx.adapters.host.workspace.extras import Extras, copy_patterns
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.git import Git
+from graphx.adapters.host.workspace.redirects import check_environment
+from graphx.adapters.host.workspace.repointing import check_links, inherit_layers, repoint_copies
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces, Measured, key_of
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.trees import Difference, Trees, as_file, as_folder, is_unreadable
+from graphx.adapters.host.workspace.twins import Twins
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
     Ending,
@@ -145,6 +149,13 @@ def make_checkout(
         readable = {path: change for path, change in files.items() if not is_unreadable(change.new)}
         Files(objects, root).apply(Difference(readable, folders), fresh=True)
         brought = _bring_extras(objects, ours, other, root, [b"", *folders], copy, leave_out)
+        twins = Twins(worktree, [place.root for place in (source, ignored_from) if place])
+        # What the user asked to copy must work. What comes unasked may have nothing to do with the checks.
+        strict = not ignored_from and copy != b"*"
+        _redirect(twins, trees.compare(None, ours.tree), ignored_from or source, brought, strict)
+        if strict:
+            links = (path for path, (_, new) in readable.items() if new and stat.S_ISLNK(new.mode))
+            check_links(twins, (os.fsdecode(root + b"/" + path) for path in links))
         # The run's directory may hold nothing that a revision has.
         if (directory + "/").startswith(source.root + "/"):
             os.makedirs(root + os.fsencode(directory[len(source.root) :]), exist_ok=True)
@@ -181,20 +192,31 @@ def _bring_extras(
     folders: list[bytes],
     copy: bytes,
     leave_out: Collection[bytes],
-) -> list[bytes]:
-    """Copy the files that are no part of a revision, and return their paths. The first copy of each stays."""
-    brought: list[bytes] = []
+) -> dict[bytes, bytes]:
+    """Copy what is no part of a revision, and return each copy's original. The first copy of a file stays."""
+    brought: dict[bytes, bytes] = {}
     extras = Extras(objects, source, root, () if other else leave_out)
     if other:
         theirs = Extras(objects, other, root, leave_out)
         theirs.bring_matching(b"*")
-        brought += theirs.brought
+        brought |= theirs.brought
         extras.bring_ignored(leave_out)
     extras.bring_ignore_files(folders)
     extras.bring_tracked()
     if copy:
         extras.bring_matching(copy)
-    return brought + extras.brought
+    return brought | extras.brought
+
+
+def _redirect(
+    twins: Twins, sources: Difference, parent: Place, brought: dict[bytes, bytes], strict: bool
+) -> None:
+    modules = (path for path in sources.files if path.endswith(b".py"))
+    twins.install_hook(map(os.fsdecode, [*sources.folders, *modules]))
+    copies = {f"{twins.root}/{os.fsdecode(path)}": os.fsdecode(old) for path, old in brought.items()}
+    repoint_copies(twins, copies | inherit_layers(twins, parent.root), strict=strict)
+    if strict:
+        check_environment(twins, os.environ)
 
 
 def _reconcile(root: bytes, made: dict[bytes, Repository], surplus: set[bytes], hidden: set[bytes]) -> None:

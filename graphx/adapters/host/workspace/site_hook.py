@@ -1,0 +1,89 @@
+"""Makes a Python that starts in a worktree import the worktree's code, whatever is installed as editable.
+
+A copy of this file is the worktree's `sitecustomize`, which Python imports after it has read the `.pth` files.
+It runs in the user's interpreters, so it needs only the standard library of Python 3.7.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+# Beside this file, each record closed by a NUL: the user's checkout and the worktree; and the directories and
+# modules that the checkout's revision had.
+ROOTS, SOURCES = "roots", "sources"
+
+
+def records(path: str) -> list[str]:
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read()).split("\0")[:-1]
+    except OSError:
+        return []
+
+
+def is_within(path: str, folder: str) -> bool:
+    return (path + "/").startswith(folder.rstrip("/") + "/")
+
+
+def twin_of(path: str, origin: str, root: str, folder: str) -> str | None:
+    """A real path's twin in the worktree. One that was deleted there counts, but not one that never came."""
+    if not is_within(path, origin) or is_within(path, root):
+        return None
+    inner = path[len(origin) :]
+    if os.path.lexists(root + inner) or os.path.lexists(root + inner + ".py"):
+        return root + inner
+    return root + inner if {inner[1:], inner[1:] + ".py"} & set(records(f"{folder}/{SOURCES}")) else None
+
+
+def _repoint(holder: Any, moved: Callable[[str], str], depth: int) -> None:
+    """Change, in place, the paths in a dictionary or a list and in those that it holds."""
+    keys: Any = list(holder) if hasattr(holder, "keys") else range(len(holder))
+    for key in keys:
+        value = holder[key]
+        if type(value) is str and value.startswith("/") and key not in ("__file__", "__cached__"):
+            if moved(value) != value:
+                holder[key] = moved(value)
+        elif depth and type(holder[key]) in (dict, list) and key != "__builtins__":
+            _repoint(holder[key], moved, depth - 1)
+
+
+def _redirect(folder: str) -> None:
+    origin, root = records(f"{folder}/{ROOTS}")
+
+    def moved(path: str) -> str:
+        real = os.path.realpath(path)
+        is_python = is_within(sys.base_prefix, origin) and is_within(real, sys.base_prefix)
+        return path if is_python or "site-packages" in real else twin_of(real, origin, root, folder) or path
+
+    _repoint(sys.path, moved, 0)
+    # Setuptools, hatch and others may install a finder instead, with a table of where each package is.
+    for finder in sys.meta_path:
+        module = sys.modules.get(finder.__module__)
+        if module and "editable" in module.__name__:
+            _repoint(vars(module), moved, 2)
+            _repoint([each for each in vars(finder).values() if type(each) is dict], moved, 2)
+
+
+def _run_the_one_this_hides(folder: str) -> None:
+    sys.path[:] = [entry for entry in sys.path if entry != folder]
+    this = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, this)
+
+
+if __name__ == "sitecustomize":
+    try:
+        _run_the_one_this_hides(os.path.dirname(__file__))
+    finally:
+        _redirect(os.path.dirname(__file__))

@@ -1,0 +1,119 @@
+"""Paths into the checkouts that a worktree came from, and their twins in the worktree."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterable
+
+from graphx.adapters.host.workspace import site_hook
+from graphx.adapters.host.workspace.repository import repository_at
+from graphx.adapters.host.workspace.rules import CACHES
+from graphx.adapters.host.workspace.site_hook import ROOTS, SOURCES, is_within, records, twin_of
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.workspace import Place
+
+# A path starts a word or follows a compiler's option, and ends at what usually separates paths.
+_IN_TEXT = r"""(?:(?<![\w.~})-])|(?<=-[IL]))(%s)(?![\w.+@~-])(?=([^\s'"`:;,=)]*))"""
+# Some kernels read no more of a script's first line.
+_LONGEST_SHEBANG = 127
+
+
+def own_folder(root: str) -> str:
+    """Where a worktree keeps what redirects it: in its git directory, so that it is no part of any revision."""
+    return os.fsdecode(repository_at(os.fsencode(root)).directory) + "/graphx"
+
+
+class Twins:
+    """`siblings` are the other worktrees from which this one has files."""
+
+    def __init__(self, place: Place, siblings: Iterable[str] = ()) -> None:
+        self.root, self.origin = place.root, place.origin
+        self.folder = own_folder(place.root)
+        self.hook_folder = self.folder + "/python"
+        self._siblings = set(siblings) - {place.origin}
+        # A tool may have recorded the name by which the shell reached the checkout.
+        alias = os.environ.get("PWD", "")
+        while len(alias) > 1 and os.path.realpath(alias) != self.origin:
+            alias = os.path.dirname(alias)
+        roots = {self.root, self.origin, *self._siblings, *([alias] if len(alias) > 1 else [])}
+        self._roots = sorted(roots, key=len, reverse=True)
+        self._in_text = re.compile(_IN_TEXT % "|".join(map(re.escape, self._roots)))
+
+    def install_hook(self, sources: Iterable[str]) -> None:
+        """Record the directories and modules of the revision. If it has Python code, add the site hook."""
+        inherited = (records(f"{own_folder(root)}/python/{SOURCES}") for root in self._siblings)
+        known = set(sources).union(*inherited)
+        os.makedirs(self.hook_folder)
+        for name, values in ((ROOTS, (self.origin, self.root)), (SOURCES, known)):
+            with open(f"{self.hook_folder}/{name}", "wb") as file:
+                file.writelines(os.fsencode(value) + b"\0" for value in values)
+        if any(path.endswith(".py") for path in known):
+            shutil.copyfile(site_hook.__file__, self.hook_folder + "/sitecustomize.py")
+
+    def inner(self, path: str) -> str | None:
+        """The part of a path below the checkout that it leads into, with its slash."""
+        return next((path[len(root) :] for root in self._roots if is_within(path, root)), None)
+
+    def of(self, path: str) -> str | None:
+        """None if the path leads elsewhere, or to ignored files of the user's that the worktree lacks."""
+        inner = self.inner(path)
+        if inner is None:
+            return None
+        if any(is_within(path, root) for root in (self.root, *self._siblings)):
+            return self.root + inner
+        return twin_of(self.origin + inner, self.origin, self.root, self.hook_folder)
+
+    def is_left_behind(self, path: str) -> bool:
+        return self.inner(path) is not None and not self.of(path) and os.path.exists(path)
+
+    def is_dependency(self, path: str) -> bool:
+        """Whether a path in the checkout is among installed packages, which are not the project's own code."""
+        names = (self.inner(path) or "").split("/")
+        folders = (self.origin + "/".join(names[: end + 1]) for end in range(1, len(names)))
+        return not CACHES.isdisjoint(map(os.fsencode, names)) or any(
+            os.path.exists(f"{folder}/{mark}") for folder in folders for mark in ("pyvenv.cfg", "conda-meta")
+        )
+
+    def named_in(self, text: str) -> list[str]:
+        return [match[1] + match[2] for match in self._in_text.finditer(text)]
+
+    def repointed(self, text: str) -> str:
+        def replacement(match: re.Match[str]) -> str:
+            top = match[2].lstrip("/").partition("/")[0]
+            # With a checkout at /app, the route /app/login is no path.
+            is_path = self.of(f"{match[1]}/{top}".rstrip("/")) or os.path.lexists(f"{match[1]}/{top}")
+            return self.root if is_path and not self.is_left_behind(match[1] + match[2]) else match[1]
+
+        return self._in_text.sub(replacement, text)
+
+    def refusal(self, what: str, path: str, fix: str) -> GraphXError:
+        return GraphXError(
+            "points_outside",
+            f"{what} points to {path}, so work in a worktree would use that and not its own files; {fix}",
+        )
+
+    def copy_fix(self, path: str) -> str:
+        return f"add `.{self.inner(path)}` to the worktree's `copy`"
+
+
+def text_of(path: str) -> str:
+    """Empty if it is no text file."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return ""
+    with open(path, "rb") as file:
+        start = file.read(8000)
+        data = b"" if b"\0" in start else start + file.read()
+    return "" if b"\0" in data else os.fsdecode(data)
+
+
+def runnable(script: str, interpreters: str) -> str:
+    """A Python script that still starts if the folder of its interpreter has a space or a long name."""
+    first, _, rest = script.partition("\n")
+    if not first.startswith("#!" + interpreters) or "/python" not in first:
+        return script
+    if " " not in interpreters and len(os.fsencode(first)) <= _LONGEST_SHEBANG:
+        return script
+    name, _, options = first[2 + len(interpreters) :].partition(" ")
+    # The shell runs the second line, and to Python it begins a string.
+    return f"#!/bin/sh\n'''exec' {shlex.quote(interpreters + name)} {options} \"$0\" \"$@\"\n' '''\n{rest}"

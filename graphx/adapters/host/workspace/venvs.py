@@ -1,0 +1,105 @@
+"""A worktree's layer over a virtual environment that has the user's checkout installed as editable.
+
+The layer is a small environment of its own. It imports the packages of the original, and has its own scripts
+and editable hooks. Unlike the site hook it holds when a command sets PYTHONPATH, and what is installed in the
+worktree goes to the layer, so the user's environment never comes to point at a worktree.
+"""
+
+import os
+import shutil
+import tempfile
+from glob import glob
+
+from graphx.adapters.host.workspace.twins import Twins, runnable, text_of
+
+LAYERS = "/venvs"
+
+
+def is_venv(folder: str) -> bool:
+    return os.path.isfile(folder + "/pyvenv.cfg")
+
+
+def is_editable_hook(name: str) -> bool:
+    """For a file at the top of site-packages."""
+    return name.endswith((".pth", ".egg-link")) or (name.endswith(".py") and name.startswith("_"))
+
+
+def check_hook(twins: Twins, path: str, text: str) -> None:
+    """Refuse an editable install that is served from ignored files which the worktree lacks."""
+    for target in twins.named_in(text):
+        if twins.is_left_behind(target) and not twins.is_dependency(target):
+            fix = f"{twins.copy_fix(target)}, or install the project in the worktree"
+            raise twins.refusal(f"the editable install {path}", target, fix)
+
+
+def hooks_of(venv: str) -> dict[str, str]:
+    """Their texts, by path."""
+    paths = (f"{site}/{name}" for site in _sites(venv) for name in os.listdir(site) if is_editable_hook(name))
+    return {path: text_of(path) for path in paths}
+
+
+def layer_over(twins: Twins, venv: str) -> str | None:
+    """Made on first use. None if nothing in the environment leads into the checkout."""
+    layer = f"{twins.folder}{LAYERS}{venv}"
+    if is_venv(layer):
+        return layer
+    hooks = hooks_of(venv)
+    if not any(twins.repointed(text) != text for text in hooks.values()):
+        return None
+    os.makedirs(os.path.dirname(layer), exist_ok=True)
+    draft = tempfile.mkdtemp(dir=twins.folder)
+    try:
+        _copy_scripts(venv, layer, draft)
+        _copy_hooks(twins, venv, hooks, draft)
+        shutil.copyfile(venv + "/pyvenv.cfg", draft + "/pyvenv.cfg")
+        os.rename(draft, layer)
+    except OSError:
+        shutil.rmtree(draft)
+        # Another thread or host may have been quicker.
+        if not is_venv(layer):
+            raise
+    return layer
+
+
+def _sites(venv: str) -> list[str]:
+    return [f"{venv}/{site}" for site in glob("lib/*/site-packages", root_dir=venv)]
+
+
+def _copy_scripts(venv: str, layer: str, draft: str) -> None:
+    os.mkdir(draft + "/bin")
+    for name in os.listdir(venv + "/bin"):
+        old, new = f"{venv}/bin/{name}", f"{draft}/bin/{name}"
+        if venv in (text := text_of(old)):
+            _write(new, runnable(text.replace(venv, layer), layer))
+            shutil.copymode(old, new)
+        elif text:
+            # It may find its interpreter from its own real path.
+            shutil.copy(old, new)
+        elif name != "__pycache__":
+            os.symlink(old, new)
+    for name in set(os.listdir(venv)) & {"share", "include", "etc"}:
+        os.symlink(f"{venv}/{name}", f"{draft}/{name}")
+    os.symlink("lib", draft + "/lib64")
+
+
+def _copy_hooks(twins: Twins, venv: str, hooks: dict[str, str], draft: str) -> None:
+    for site in _sites(venv):
+        os.makedirs(draft + site[len(venv) :])
+        # Read first. Python does not read the .pth files of a directory that is added this way.
+        _write(f"{draft}{site[len(venv) :]}/!original.pth", site + "\n")
+    for path, text in hooks.items():
+        if path.endswith(".pth"):
+            lines = (_anchored(line, os.path.dirname(path)) for line in text.splitlines())
+            _write(draft + path[len(venv) :], twins.repointed("\n".join(lines) + "\n"))
+        elif twins.named_in(text):
+            _write(draft + path[len(venv) :], twins.repointed(text))
+
+
+def _anchored(line: str, site: str) -> str:
+    is_path = line.strip() and not line.startswith(("#", "import ", "import\t"))
+    return os.path.realpath(os.path.join(site, line.rstrip())) if is_path else line
+
+
+def _write(path: str, text: str) -> None:
+    with open(path, "wb") as file:
+        file.write(os.fsencode(text))
