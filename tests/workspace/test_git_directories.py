@@ -89,14 +89,14 @@ def test_worktree_of_a_partial_clone_fetches_what_it_lacks(bench):
 def test_filters_work_in_a_worktree_as_in_the_users_checkout(bench, setup, name):
     repo = bench.repository()
     git(repo, *setup.split())
-    commit(repo, {".gitattributes": f"secret filter={name} diff={name}\n", "secret": "one\n"})
+    commit(repo, {".gitattributes": f"secret filter={name} diff={name}\n", "secret": "the first of the passwords\n"})
     work = bench.checkout(repo)
     assert git(work, "status", "--short") == ""
     for root in (repo, work):
-        write_files(root, {"secret": "two\n"})
+        write_files(root, {"secret": "the second of the passwords\n"})
     assert git(work, "diff") == git(repo, "diff") != ""
     git(work, "restore", "secret")
-    assert (work / "secret").read_text() == "one\n"
+    assert (work / "secret").read_text() == "the first of the passwords\n"
 
 
 @pytest.mark.parametrize(

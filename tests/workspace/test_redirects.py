@@ -16,7 +16,7 @@ from tests.workspace.conftest import execute
 # Taken before a test moves HOME, so that installers find their configuration and caches.
 INSTALLING = dict(os.environ)
 PROJECT = {
-    ".gitignore": "*.egg-info\nbuild/\n.env\n",
+    ".gitignore": "*.egg-info\nbuild/\n.env\n.venv\n__pycache__\n",
     "src/shop/__init__.py": "",
     "src/shop/price.py": "def main():\n    print('user')\n",
     "src/shop/tax.py": "",
@@ -200,7 +200,7 @@ def test_real_editable_installs_resolve_to_the_worktree_with_and_without_a_copy(
     else:
         subprocess.run([UV, "venv", "--python", sys.executable, folder], env=INSTALLING, check=True)
         install = [UV, "pip", "install", "--python", folder]
-    subprocess.run([*install, "--editable", repo], env=INSTALLING, check=True)
+    subprocess.run([*install, "editables", "--editable", repo], env=INSTALLING, check=True)
     assert subprocess.check_output(folder / "bin/price", text=True) == "user\n"
 
     for copy in ([], [".venv"]):
