@@ -136,6 +136,9 @@ class AcpExecution(Execution):
 
     def _open_session(self) -> str | None:
         """Launch the turn's process, and wait until the agent is ready for the prompt. None if stopped."""
+        # One that a dead host launched ends every process of the attempt as it leaves, so it must go first.
+        if self._exchange.reach():
+            self._end_processes()
         with self._lock:
             if self._stopped.is_set():
                 return None
