@@ -1,4 +1,4 @@
-"""`make soak`. docs/recovery.md says what it does."""
+"""`make soak`. docs/soak.md says what it does."""
 
 import argparse
 import sys
@@ -27,6 +27,7 @@ print(f"Seed {options.seed}. Codex is the real binary, with a scripted model.", 
 with Campaign(options.workers, show) as campaign:
     if not options.no_sweep:
         campaign.sweep(options.seed, scenarios)
+        campaign.sweep_merges(options.seed, scenarios)
     campaign.scatter(options.seed, scenarios, max(options.kills - campaign.kills.total(), options.kills // 2))
 print(campaign.summary())
 sys.exit(1 if campaign.faults else 0)

@@ -1,4 +1,4 @@
-"""Many trials on several fork servers: first a sweep over every commit boundary, then random ones."""
+"""Trials on several fork servers: sweeps over every commit and each stage of a merge, then random ones."""
 
 import itertools
 import multiprocessing
@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from types import SimpleNamespace
 
 from tests.soak.killer import AFTER, BEFORE, Blow
-from tests.soak.ledger import FAULTS
+from tests.soak.ledger import BROKEN, FAULTS
 from tests.soak.scenarios import SCENARIOS, script
 from tests.soak.trial import Plan, run_trial
 from tests.support.scripted_model import ScriptedModel
@@ -46,6 +46,29 @@ class Campaign:
                 self.boundaries[scenario] += 1
 
         self._follow([boundaries(scenario, when) for scenario in scenarios for when in (BEFORE, AFTER)])
+
+    def sweep_merges(self, seed, scenarios):
+        """Likewise in each stage of a merge, once for the host alone and once for everything."""
+
+        def stage(scenario, when, everything):
+            for number in itertools.count(1):
+                name = f"{seed} {scenario} {when} {number}"
+                blow = Blow(number, when, everything)
+                outcome = yield Plan(scenario, name, _KILLS_A_TRIAL, not everything, blow)
+                if not outcome.kills:
+                    break
+            if number == 1:
+                outcome.faults.append((BROKEN, f"no kill was made {when}"))
+                self._on_outcome(outcome)
+
+        self._follow(
+            [
+                stage(scenario, when, everything)
+                for scenario in scenarios
+                for when in SCENARIOS[scenario].stages
+                for everything in (False, True)
+            ]
+        )
 
     def scatter(self, seed, scenarios, kills):
         """Take the scenarios in turn, until there have been `kills` more kills."""

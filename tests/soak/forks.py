@@ -1,8 +1,8 @@
 """A fork server: this process imports GraphX once, and each GraphX process is a fork of it. Linux only.
 
 It has one thread, and no open database when it forks. It adopts orphans, so its descendants are exactly the
-processes that a trial has started. A fork is the product with two wrappers: `Fuse` counts its commits, and the
-detached host that it asks for is one more fork instead of a new interpreter.
+processes that a trial has started. A fork is the product with two wrappers: `Fuse` counts its commits and the
+effects of its merges, and the detached host that it asks for is one more fork instead of a new interpreter.
 """
 
 import contextlib
@@ -27,11 +27,13 @@ from graphx.adapters.store import sqlite, statements
 from graphx.adapters.store.store import _Transaction
 from graphx.interfaces import detached_host
 from graphx.interfaces.cli.main import execute
+from tests.soak.merging import IN_THE_HOST, watch_effects
 from tests.support.product import is_alive
 
 _PR_SET_CHILD_SUBREAPER = 36
 _PACKAGES = ("adapters", "application", "core", "interfaces.cli", "interfaces.mcp")
 _LIBRARIES = ("jsonschema", "websockets.sync.client", "anyio._backends._asyncio", "rich.console")
+_COUNTED = ("commits", *IN_THE_HOST)
 
 
 def import_product():
@@ -48,34 +50,48 @@ def import_product():
 
 
 class Fuse:
-    """Shared by all forks. Whichever makes the Nth commit that changes a row signals itself."""
+    """Shared by all forks. Whichever makes the Nth commit that changes a row signals itself.
+
+    It can count the effects in one stage of a merge instead.
+    """
 
     def __init__(self):
-        self._cells = memoryview(mmap.mmap(-1, 12)).cast("i")
+        self._cells = memoryview(mmap.mmap(-1, 16)).cast("i")
 
-    def light(self, commits, before=0, after=0):
-        """`before` and `after` are the signals for the two sides of that commit, or 0 for none."""
-        self._cells[1], self._cells[2], self._cells[0] = before, after, commits
+    def light(self, number, before=0, after=0, counting="commits"):
+        """`before` and `after` are the signals for the two sides of that one, or 0 for none."""
+        cells = self._cells
+        cells[1], cells[2], cells[3], cells[0] = before, after, _COUNTED.index(counting), number
 
     @property
     def burnt(self):
         return self._cells[0] == 0
 
     def wrap_commits(self):
-        cells, leave, changes = self._cells, _Transaction.__exit__, {}
+        leave, changes = _Transaction.__exit__, {}
 
         def counted(transaction, kind, error, trace):
             connection, before, after = transaction._opened.connection, 0, 0
             earlier, changes[connection] = changes.get(connection, 0), connection.total_changes
             # The store's write lock is held here, so only one process counts at a time.
-            if error is None and changes[connection] != earlier and cells[0] > 0:
-                before, after = cells[1:] if cells[0] == 1 else (0, 0)
-                cells[0] -= 1
+            if error is None and changes[connection] != earlier:
+                before, after = self._burn("commits")
             signal.raise_signal(before)
             leave(transaction, kind, error, trace)
             signal.raise_signal(after)
 
         _Transaction.__exit__ = counted
+
+    def wrap_merges(self, repository):
+        watch_effects(repository, lambda stage: signal.raise_signal(self._burn(stage)[0]))
+
+    def _burn(self, what):
+        """Count one, and give the signals for its two sides."""
+        left, before, after, counting = self._cells
+        if not left or _COUNTED[counting] != what:
+            return 0, 0
+        self._cells[0] = left - 1
+        return (before, after) if left == 1 else (0, 0)
 
 
 @dataclass
@@ -161,6 +177,7 @@ class Forks:
         os.environ.update(self._product.environment)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         self.fuse.wrap_commits()
+        self.fuse.wrap_merges(self._product.repository)
         FileHosts.launch = lambda _, run, directory: self._launch(run, directory)
 
     def _launch(self, run, directory):

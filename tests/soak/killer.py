@@ -9,19 +9,24 @@ from dataclasses import dataclass
 import psutil
 
 from graphx.adapters.host.commands import pool
+from tests.soak.merging import IN_THE_HOST, PAUSES
 from tests.support.product import kill
 
 EVERYTHING = "all at once"
 BEFORE, AFTER, LATER = "just before a commit", "just after a commit", "at a random time"
 # Hosts die at commits anyway, and the others are not always there to be killed.
-_WEIGHTS = {"host": 2, "MCP server": 3, "app-server": 5, "command": 5, EVERYTHING: 2}
+_WEIGHTS = {"host": 2, "MCP server": 3, "app-server": 5, "command": 5, "ACP agent": 5, EVERYTHING: 2}
+_ACP_TURN = "graphx.adapters.host.acp.turn"
+# The nodes whose work is done inside the host, and dies with it.
+_IN_A_HOST = ("function", "llm")
 
 
 @dataclass(frozen=True)
 class Blow:
-    commits: int
+    # Of the commit or, if `when` is a stage of a merge, of the effect or pause in it.
+    number: int
     when: str
-    # Otherwise the victim is the process that makes the commit or, at a random time, any one.
+    # Otherwise the victim is the process that makes the commit or the merge or, at a random time, any one.
     everything: bool = False
     # A random time is this long after the commit, or if `midway`, after a mutation has come to its middle.
     delay: float = 0.0
@@ -31,19 +36,24 @@ class Blow:
 class Killer:
     """Strikes `count` times, unless the runs end their `work` mutations first.
 
-    A `gentle` one spares commands and app-servers.
+    A `gentle` one spares commands, agents and app-servers.
     """
 
     def __init__(self, product, forks, ledger, random, *, first, count, gentle, work):
         self._product, self._forks, self._ledger, self._random = product, forks, ledger, random
         self._count, self._gentle, self._work = count, gentle, work
-        self._hold, self._held = product.outside / "hold", product.outside / "held"
+        self._held = product.outside / "held"
         self.kills = Counter()
         self._aim(first)
 
     def tend(self):
         changed, blow = self._forks.tend(), self._blow
         if blow is None or not self._forks.fuse.burnt:
+            return
+        if blow.when in PAUSES:
+            if self._held.exists():
+                hosts = [fork.pid for fork in self._forks.live.values() if fork.role == "host"]
+                self._strike(EVERYTHING if blow.everything else "host", list(map(psutil.Process, hosts)))
             return
         if blow.when == LATER:
             if blow.midway and not self._held.exists():
@@ -61,7 +71,8 @@ class Killer:
     def rest(self):
         self._blow = None
         self._forks.fuse.light(0)
-        self._hold.unlink(missing_ok=True)
+        for hold in self._product.outside.glob("hold*"):
+            hold.unlink()
         self._held.unlink(missing_ok=True)
 
     def _aim(self, blow=None, struck=()):
@@ -70,11 +81,17 @@ class Killer:
         if self.kills.total() >= self._count:
             return
         self._blow = blow = blow or self._draw()
+        if word := PAUSES.get(blow.when):
+            (self._product.outside / f"hold-{word}-{self._ledger.count(word) + blow.number}").touch()
+            return
         if blow.midway:
-            self._hold.touch()
+            (self._product.outside / "hold").touch()
         # A fork that stops itself stays at the commit until it is killed with all the others.
         number = signal.SIGSTOP if blow.everything else signal.SIGKILL
-        self._forks.fuse.light(blow.commits, number * (blow.when == BEFORE), number * (blow.when == AFTER))
+        if blow.when in IN_THE_HOST:
+            self._forks.fuse.light(blow.number, number, counting=blow.when)
+        else:
+            self._forks.fuse.light(blow.number, number * (blow.when == BEFORE), number * (blow.when == AFTER))
 
     def _draw(self):
         random = self._random
@@ -102,25 +119,31 @@ class Killer:
                     continue
                 elif "app-server" in process.cmdline():
                     choices.append(("app-server", [process]))
-                elif pool.PROGRAM in process.cmdline() and (children := process.children()):
-                    # A command's supervisor, or the command, or both with all below them.
+                elif (name := _supervised_by(process)) and (children := process.children()):
+                    # The supervisor, or what it runs, or both with all below them.
                     whole = [process, *process.children(recursive=True)]
-                    choices.append(("command", self._random.choice(([process], children, whole))))
+                    choices.append((name, self._random.choice(([process], children, whole))))
         return choices + ([(EVERYTHING, ())] if processes and not self._gentle else [])
 
     def _strike(self, victim, processes):
         processes = self._forks.freeze() if victim == EVERYTHING else processes
         kill(*processes)
-        if victim in ("command", "app-server", EVERYTHING):
-            for attempt in self._open_attempts():
-                self._ledger.note("harmed", attempt)
         self._record(victim, {process.pid for process in processes})
 
     def _open_attempts(self):
         if not (self._product.home / "runs").exists():
             return []
-        return [each for (each,) in self._product.sql("SELECT attempt FROM v_attempts WHERE ended_at IS NULL")]
+        return self._product.sql("SELECT attempt, path, type FROM v_attempts WHERE ended_at IS NULL")
 
     def _record(self, victim, struck=()):
+        is_graphx = victim in ("host", "MCP server", "command line")
+        for attempt, path, kind in self._open_attempts():
+            if not is_graphx or (victim == "host" and kind in _IN_A_HOST):
+                self._ledger.note("harmed", attempt, path)
         self.kills[victim, self._blow.when] += 1
         self._aim(struck=struck)
+
+
+def _supervised_by(process):
+    words = process.cmdline()
+    return "command" if pool.PROGRAM in words else "ACP agent" if _ACP_TURN in words else None

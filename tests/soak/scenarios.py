@@ -1,10 +1,17 @@
 """The workflows that are killed. `tag` keeps apart the work of two runs in one workspace."""
 
+import json
+import sys
+import uuid
 from dataclasses import dataclass
+from pathlib import Path
 
+from tests.soak.ledger import Ledger
+from tests.soak.merging import CHECK, HOOK, STAGES
 from tests.support.scripted_model import Shell
 
 _HEAD = "inputs: {tag: string}\n"
+_PROJECT = Path(__file__).parents[2]
 
 
 def command(name, habit="", more=""):
@@ -17,9 +24,23 @@ def agent(name, habit="", more=""):
     return f"{{type: agent, prompt: {prompt}, output: {{token: string}}, {more}}}"
 
 
+def function(call, name, habit="", more=""):
+    given = f'{{name: "{{{{ inputs.tag }}}}-{name}", habit: "{habit}"}}'
+    keys = f'call: "tests.soak.functions:{call}", with: {given}, sideEffect: workspaceMutation'
+    return f"{{type: function, {keys}, output: {{token: string}}, {more}}}"
+
+
+def llm(path, more=""):
+    return f'{{type: llm, model: "openai-chat:scripted", prompt: "ask {path} {{{{ ledger.folder }}}}", {more}}}'
+
+
 def script(request):
-    """The scripted model runs its prompt as a command, and answers with what that printed."""
+    """The scripted model runs an agent's prompt as a command, and answers with what that printed."""
     task = request.first_prompt.splitlines()[0]
+    if task.startswith("ask "):
+        _, path, folder = task.split(" ", 2)
+        Ledger(Path(folder)).note("asked", "-", path, token := str(uuid.uuid4()))
+        return {"token": token}
     printed = [message.text for message in request.messages if message.role == "tool"]
     if not printed:
         return Shell(task)
@@ -37,10 +58,17 @@ class Scenario:
     # The commits that it adds to the user's branch.
     commits: int = 0
     codex: str | None = None  # "private" or "daemon"
+    opencode: str | None = None  # its version
     # Driven over MCP with this dispatch, instead of from the command line.
     dispatch: str | None = None
     # Cancelled once its endless work has begun.
     cancels: bool = False
+    # The paths of its `llm` nodes.
+    questions: tuple[str, ...] = ()
+    # The stages of a merge that are swept. With any, the repository has commit hooks.
+    stages: tuple[str, ...] = ()
+    # The work whose merge must fail its check, and so stay in its worktree.
+    refused: str = ""
 
     @property
     def text(self):
@@ -61,11 +89,28 @@ _APPROVED = f"""
 
 # A server that is killed twice before it has made the thread fails the attempt, which is safe to try again.
 _HOSTED = "options: {writableRoots: [../outside]}, retry: {maxAttempts: 9, on: [provider]}"
-_CODEX = """
+_AGENT = """
   turn: %s
   last: {type: verifier, run: [sleep, "0.01"], settles: turn}
 """
 _AGAIN = "patch: {count: 1}, next: [{when: state.count < 3, to: edit}, {to: end}]"
+# Like a server, an agent may be killed before it has a session.
+_RESTART = "retry: {maxAttempts: 9, on: [cannot_start]}"
+_ACP = (
+    f"provider: acp, command: {json.dumps([sys.executable, '-Sm', 'tests.soak.agent'])}, "
+    f"env: {json.dumps({'PYTHONPATH': str(_PROJECT)})}, {_RESTART}"
+)
+# The rival makes the merged tree one that no check has seen.
+_MERGE = f"""
+  work:
+    type: worktree
+    nodes:
+      one: {command("one")}
+      two: {command("two", more="needs: [one]")}
+      check: {{type: verifier, run: [check, %s, "{{{{ inputs.tag }}}}-rival.txt"], settles: two}}
+  rival: {command("rival", more="needs: [work]")}
+  last: {{type: merge, from: work, needs: [rival], commit: Land the work}}
+"""
 
 SCENARIOS = {
     "settlement": Scenario(_SETTLED, "first last"),
@@ -144,8 +189,31 @@ SCENARIOS = {
         "left right",
         commits=1,
     ),
-    "codex": Scenario(_CODEX % agent("turn", more=_HOSTED), "turn", codex="private"),
-    "daemon": Scenario(_CODEX % agent("turn", "sloppy", _HOSTED), "turn", codex="daemon"),
+    "merge": Scenario(_MERGE % "-n", "one two rival", commits=1, stages=STAGES),
+    "refused-merge": Scenario(_MERGE % '"!", -e', "one two rival", stages=(HOOK, CHECK), refused="one two"),
+    "functions": Scenario(
+        f"""
+  first: {function("mutate", "first", "untidy")}
+  check: {{type: verifier, run: [sleep, "0.01"], settles: first}}
+  last: {function("mutate_async", "last", "flaky", "needs: [check], retry: {maxAttempts: 3, restore: true}")}
+""",
+        "first last",
+    ),
+    "llm": Scenario(
+        f"""
+  ledger:
+    {{type: function, call: "tests.soak.functions:find_ledger", sideEffect: none, output: {{folder: string}}}}
+  plain: {llm("plain")}
+  edit: {command("edit", more="needs: [ledger]")}
+  last: {llm("last", "needs: [plain, edit], output: {token: string}")}
+""",
+        "edit",
+        questions=("plain", "last"),
+    ),
+    "acp": Scenario(_AGENT % agent("turn", "untidy", _ACP), "turn"),
+    "opencode": Scenario(_AGENT % agent("turn", more=f"provider: opencode, {_RESTART}"), "turn", opencode="v2"),
+    "codex": Scenario(_AGENT % agent("turn", more=_HOSTED), "turn", codex="private"),
+    "daemon": Scenario(_AGENT % agent("turn", "sloppy", _HOSTED), "turn", codex="daemon"),
     "mcp": Scenario(_APPROVED, "first last", dispatch="host"),
     "controller": Scenario(
         f"""

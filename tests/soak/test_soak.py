@@ -12,7 +12,7 @@ from tests.soak.campaign import Campaign
 from tests.soak.killer import AFTER, BEFORE, LATER, Blow
 from tests.soak.trial import Plan, run_trial
 
-SLICE = ("rivals", "codex", "mcp", "worktrees", "cancel", "controller")
+SLICE = ("rivals", "codex", "mcp", "worktrees", "cancel", "controller", "functions", "llm", "acp")
 MIDWAY = Blow(0, LATER, everything=True, midway=True)
 _COMMANDS = "graphx.adapters.host.commands"
 # A supervisor that takes the end of the command for the end of all its processes.

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import random
 import shutil
 import tempfile
@@ -16,10 +17,12 @@ from graphx.adapters.files.workflows import load_workflow
 from graphx.adapters.store.store import SqliteStore
 from tests.soak.forks import Forks, import_product
 from tests.soak.killer import Blow, Killer
-from tests.soak.ledger import BROKEN, ENDLESS, LEFTOVER, LOST, Ledger, judge
+from tests.soak.ledger import BROKEN, ENDLESS, LEFTOVER, LOST, Ledger, judge, judge_questions
+from tests.soak.merging import HOOKS, judge_repository
 from tests.soak.operators import AtTheCommandLine, Cancelling, OverMcp
 from tests.soak.scenarios import SCENARIOS
 from tests.support.codex import CodexHome
+from tests.support.opencode import opencode_environment
 from tests.support.product import Product, kill
 from tests.support.repository import git, write_files
 
@@ -92,6 +95,15 @@ class Trial:
         if self.scenario.codex:
             codex = stack.enter_context(CodexHome(product.folder / "user", model))
             product.environment = codex.environment = product.environment | codex.environment
+        if self.scenario.opencode:
+            product.environment |= opencode_environment(self.scenario.opencode, product.folder / "user", model)
+        if self.scenario.questions:
+            # Once, and not in every fork.
+            importlib.import_module("pydantic_ai.models.openai")
+            importlib.import_module("openai.resources.chat")
+            product.environment |= {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "made-up"}
+        if self.scenario.stages:
+            shutil.copytree(HOOKS / "repository", product.repository / ".git" / "hooks", dirs_exist_ok=True)
         product.environment["PATH"] += f":{Path(__file__).parent / 'bin'}"
         stack.callback(self._clear)
         if self.scenario.codex == "daemon":
@@ -115,11 +127,20 @@ class Trial:
             operator.drive(self.product.workflow(self.scenario.text), tags)
             self.wait(lambda: not self.forks.live)
             faults = [*self._leftovers(), *self._breaks(tags)]
-            values = str(self.product.sql("SELECT value FROM v_nodes"))
-            faults += judge(self.ledger.lines(), self._names, self.product.repository, values)
+            lines, values = self.ledger.lines(), str(self.product.sql("SELECT value FROM v_nodes"))
+            faults += judge(lines, {name: self._place_of(name) for name in self._names}, values)
+            faults += judge_questions(lines, scenario.questions, values)
+            faults += judge_repository(self.product, lines, scenario.commits, hooked=bool(scenario.stages))
         except AssertionError as error:
             faults = [(BROKEN, str(error))]
         return Outcome(self.plan, self._killer.kills, len(operator.answers), faults)
+
+    def _place_of(self, name):
+        if name.partition("-")[2] not in self.scenario.refused.split():
+            return self.product.repository
+        assert not (self.product.repository / f"{name}.txt").exists(), f"{name} landed, though its check failed"
+        kept = self.product.home.glob(f"worktrees/**/{name}.txt")
+        return next((file.parent for file in kept), self.product.home)
 
     def _leftovers(self):
         self._killer.rest()
@@ -139,13 +160,12 @@ class Trial:
 
     def _breaks(self, tags):
         sql, repository = self.product.sql, self.product.repository
-        ending = "cancelled" if self.scenario.cancels else "succeeded"
+        ending = ("cancelled" if self.scenario.cancels else "succeeded", None)
+        ending = ("failed", "stale_evidence") if self.scenario.refused else ending
         expected = {
-            "runs": (sql("SELECT status, error_message FROM v_runs"), [(ending, None)] * len(tags)),
+            "runs": (sql("SELECT status, error_code FROM v_runs"), [ending] * len(tags)),
             "leases": (sql("SELECT * FROM leases"), []),
             "the store": (sql("PRAGMA integrity_check"), [("ok",)]),
-            "commits": (int(git(repository, "rev-list", "--count", "HEAD")), 1 + self.scenario.commits),
-            "git's locks": (list(repository.glob(".git/**/*.lock")), []),
             "a traceback": ("Traceback" in self.forks.stderr.read_text(), False),
         }
         for what, (found, wanted) in expected.items():
