@@ -1,25 +1,39 @@
-"""`graphx gc`: forget old runs. Live, waiting, ambiguous and unmerged work is never touched."""
+"""`graphx gc`: forget old runs. Live, waiting, ambiguous and unmerged work is never touched.
+
+Each step is worked out from what is there, so a `gc` that was cut short is finished by the next one.
+"""
 
 import os
+import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import cache, partial
+
+import msgspec
 
 from graphx.application.callers import PERSON, refuse_attempts
 from graphx.application.services import Services
-from graphx.application.worktrees import holds_unmerged_work, remove_if_merged
-from graphx.core.engine.records import Run
+from graphx.application.worktrees import reason_to_keep, remove_if_merged
+from graphx.core.engine.records import Run, Site
 from graphx.core.engine.state import timestamp
+from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Record
 
 _EVERY_RUN = 2**62
+# A live host may have measured a snapshot this long ago, and not yet have committed it.
+_UNCOMMITTED_SECONDS = 3600
+_TREE = re.compile(rb'"([0-9a-f]{40})"')
 
 
 class Tidied(Record, frozen=True):
     removed: list[str]
-    # Old runs that stay, with the worktrees whose unmerged work keeps them.
+    # Old runs that stay, with the worktrees that keep them.
     kept: dict[str, list[str]]
     snapshot_bytes: int
+    # Why each of those worktrees cannot go.
+    reasons: dict[str, str]
 
 
 def tidy(services: Services, age: float, *, dry_run: bool = False) -> Tidied:
@@ -28,65 +42,100 @@ def tidy(services: Services, age: float, *, dry_run: bool = False) -> Tidied:
     with services.store.read() as reader:
         refuse_attempts(services, reader, PERSON, "remove runs")
         runs = reader.runs(None, _EVERY_RUN)
-    old = [
-        run
-        for run in runs
-        if run.ended_at and run.ended_at <= timestamp(cutoff) and not services.hosts.pid(run.id)
-    ]
-    removed: list[Run] = []
+    worktrees = _Worktrees(services, partial(reason_to_keep if dry_run else remove_if_merged, services))
+    removed: list[str] = []
     kept: dict[str, list[str]] = {}
-    for run in old:
-        if unmerged := _unmerged(services, run, dry_run):
-            kept[run.id] = unmerged
+    # Newest first, so a rerun has its say about a worktree before the run that made it.
+    for run in runs:
+        if not run.ended_at or run.ended_at > timestamp(cutoff) or services.hosts.pid(run.id):
+            worktrees.spare_for(run)
+        elif roots := worktrees.clear(run):
+            kept[run.id] = roots
+            worktrees.spare_for(run)
         else:
-            removed.append(run)
-    ids = [run.id for run in removed]
+            removed.append(run.id)
     if dry_run:
-        return Tidied(ids, kept, 0)
-    for run in removed:
+        return Tidied(removed, kept, 0, worktrees.reasons)
+    for each in removed:
         # Its files go first: if this is cut short, the next `gc` still finds the run.
-        services.hosts.forget(run.id)
+        services.hosts.forget(each)
     with services.store.write() as writer:
-        writer.delete(ids)
-    return Tidied(ids, kept, _prune(services, {run.memo.site.place.origin for run in removed}, cutoff))
+        writer.delete(removed)
+    return Tidied(removed, kept, _prune(services, cutoff), worktrees.reasons)
 
 
-def _unmerged(services: Services, run: Run, dry_run: bool) -> list[str]:
+class _Worktrees:
+    """Decides once about each worktree, though a run and its reruns may share it."""
+
+    def __init__(self, services: Services, remove: Callable[[Site], str | None]) -> None:
+        self._services, self._remove = services, remove
+        self._records = cache(partial(_records, services))
+        self._reruns: list[Run] = []
+        self._decided: set[str] = set()
+        self.reasons: dict[str, str] = {}
+
+    def spare_for(self, run: Run) -> None:
+        if run.memo.rerun_of:
+            self._reruns.append(run)
+
+    def clear(self, run: Run) -> list[str]:
+        """Remove those of a run that can go, and return the others."""
+        with self._services.store.read() as reader:
+            sites = [each.memo.site for each in reversed(reader.current_instances(run.id)) if each.memo.site]
+        for site in sites:
+            root = site.place.root
+            if root not in self._decided and (reason := self._taken_over(site) or self._remove(site)):
+                self.reasons[root] = reason
+            self._decided.add(root)
+        return [site.place.root for site in sites if site.place.root in self.reasons]
+
+    def _taken_over(self, site: Site) -> str | None:
+        root, origin = site.place.root, site.place.origin
+        for run in self._reruns if os.path.isdir(root) else ():
+            if run.memo.site.place.origin == origin and msgspec.json.encode(root) in self._records(run):
+                return f"run {run.id} has taken it over"
+        return None
+
+
+def _prune(services: Services, cutoff: float) -> int:
+    """One store that cannot be pruned, as on a full disk, does not keep the others from making room."""
+    runs_of: dict[str, list[Run]] = defaultdict(list)
     with services.store.read() as reader:
-        instances = reader.current_instances(run.id)
-    sites = [
-        site for each in reversed(instances) if (site := each.memo.site) and os.path.isdir(site.place.root)
-    ]
-    if dry_run:
-        return [site.place.root for site in sites if holds_unmerged_work(services, site)]
-    return [site.place.root for site in sites if not remove_if_merged(services, site)]
+        for run in reader.runs(None, _EVERY_RUN):
+            runs_of[run.memo.site.place.origin].append(run)
+    steps = [partial(services.workspaces.prune_others, runs_of, cutoff)]
+    steps += (partial(_prune_workspace, services, origin, runs, cutoff) for origin, runs in runs_of.items())
+    freed, errors = 0, list[GraphXError]()
+    for step in steps:
+        try:
+            freed += step()
+        except GraphXError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+    return freed
 
 
-def _prune(services: Services, origins: set[str], cutoff: float) -> int:
-    keep: dict[str, set[str]] = defaultdict(set)
-    for origin in origins:
-        with services.store.read() as reader:
-            runs = reader.runs(origin, _EVERY_RUN)
-        keep[origin].update(tree for run in runs for tree in _trees(services, run) if tree)
-        # A live host may have measured a snapshot and not yet committed it.
-        if any(not run.ended_at and services.hosts.pid(run.id) for run in runs):
-            cutoff = min(cutoff, time.time() - 3600)
-    return sum(services.workspaces.prune(origin, trees, cutoff) for origin, trees in keep.items())
+def _prune_workspace(services: Services, origin: str, runs: list[Run], cutoff: float) -> int:
+    keep = {tree.decode() for run in runs for tree in _TREE.findall(_records(services, run))}
+    return services.workspaces.prune(origin, keep, min([cutoff, *_unrecorded_since(services, runs)]))
 
 
-def _trees(services: Services, run: Run) -> Iterator[str | None]:
-    """Every snapshot that a diff, a restore, a merge or a rerun of this run could need."""
+def _unrecorded_since(services: Services, runs: list[Run]) -> Iterator[float]:
+    """The times since which these runs may have made snapshots that the store does not name."""
+    for run in runs:
+        if not run.ended_at:
+            if services.hosts.pid(run.id):
+                yield time.time() - _UNCOMMITTED_SECONDS
+            with services.store.read() as reader:
+                merges = [each for each in reader.open_attempts(run.id) if each.kind == "merge"]
+            # A merge names its trees in its journal. File times can lag the clock by two seconds.
+            yield from (datetime.fromisoformat(each.reserved_at).timestamp() - 2 for each in merges)
+
+
+def _records(services: Services, run: Run) -> bytes:
+    """All that the engine remembers of a run, as JSON. Any snapshot or worktree that it names may be needed."""
     with services.store.read() as reader:
-        memos, attempts = [each.memo for each in reader.instances(run.id)], reader.attempts(run.id)
-    for site in (run.memo.site, *(memo.site for memo in memos if memo.site)):
-        yield from (site.base, site.latest, site.merged)
-    for memo in memos:
-        yield from (memo.about or {}).values()
-        yield from (memo.edit.before, memo.edit.after) if memo.edit else ()
-    for each in attempts:
-        yield from (
-            each.before and each.before.tree,
-            each.after and each.after.tree,
-            each.memo.saved,
-            each.memo.tip,
-        )
+        instances, attempts = reader.instances(run.id), reader.attempts(run.id)
+    of_attempts = [(each.before, each.after, each.memo) for each in attempts]
+    return msgspec.json.encode((run.memo, [each.memo for each in instances], of_attempts))

@@ -1,24 +1,24 @@
-"""What becomes of worktrees when their run has ended."""
+"""What becomes of worktrees when their run has ended. In doubt, a worktree stays."""
 
 from graphx.application.services import Services
 from graphx.core.engine.records import Site
 from graphx.protocol.errors import GraphXError
 
 
-def holds_unmerged_work(services: Services, site: Site) -> bool:
-    """In doubt, it does."""
+def reason_to_keep(services: Services, site: Site) -> str | None:
     try:
-        return services.workspaces.measure(site.place).tree not in (site.base, site.merged)
+        return services.workspaces.reason_to_keep(site.place, (site.base, site.merged))
     except GraphXError as error:
-        return error.code != "workspace_missing"
+        return error.message
 
 
-def remove_if_merged(services: Services, site: Site) -> bool:
-    """Says whether the worktree is gone."""
-    if holds_unmerged_work(services, site):
-        return False
+def remove_if_merged(services: Services, site: Site) -> str | None:
+    """Says why the worktree stays, if it does. The checkout in which its merge was checked goes either way."""
     try:
+        services.workspaces.remove_staging(site.place)
+        if reason := reason_to_keep(services, site):
+            return reason
         services.workspaces.remove_worktree(site.place)
-    except GraphXError:
-        return False
-    return True
+    except GraphXError as error:
+        return error.message
+    return None

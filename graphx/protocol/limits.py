@@ -36,6 +36,7 @@ SCHEMA_STEPS = 200_000
 SCHEMA_PARTS = 10_000
 SHOWN_FAULTS = 20
 LOG_BYTES = 2048 * MB
+SAVED_IGNORED_BYTES = 256 * MB
 STOP_GRACE_SECONDS = 2.0
 CLEANUP_SECONDS = 10.0
 # For an ACP agent to start and open a session, which may include its download by `npx`; and to cancel a turn.

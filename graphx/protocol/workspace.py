@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Protocol
 
+from graphx.protocol.put_aside import Recovered
 from graphx.protocol.values import Record
 
 
@@ -54,7 +55,11 @@ class Workspaces(Protocol):
         ...
 
     def measure(self, place: Place) -> Revision:
-        """Hash the tree and keep it as a snapshot. Raises `workspace_missing` if it has vanished."""
+        """Hash the tree and keep it as a snapshot.
+
+        Raises `workspace_missing` if a worktree has vanished, and `workspace_unreachable` if the run's own
+        workspace or a worktree's repository is not where it was.
+        """
         ...
 
     def changed(self, place: Place, old: str, new: str) -> list[str]:
@@ -97,12 +102,39 @@ class Workspaces(Protocol):
         """Variables that make work in a worktree use that worktree, and not the checkout that it came from."""
         ...
 
+    def reason_to_keep(self, place: Place, settled: Collection[str | None]) -> str | None:
+        """Why a worktree must stay, if it must. Any tree but those in `settled` is unmerged work."""
+        ...
+
     def remove_worktree(self, place: Place) -> None:
-        """Save a worktree, then delete it and whatever records it. Safe to repeat."""
+        """Save a worktree, then delete it and whatever records it. Safe to repeat.
+
+        Raises, and deletes nothing, if it cannot be saved.
+        """
+        ...
+
+    def remove_staging(self, place: Place) -> None:
+        """Delete `staging_of(place)`, if there is one."""
+        ...
+
+    def saved_from(self, place: Place) -> str | None:
+        """The snapshot of the ignored files that a worktree had when it was removed."""
+        ...
+
+    def put_aside(self, place: Place, saved: str, restored: str | None) -> list[str]:
+        """The files of snapshot `saved` that the tree `restored`, which came in its place, does not have."""
+        ...
+
+    def bring_back(self, place: Place, saved: str, restored: str | None) -> Recovered:
+        """Merge those files into the workspace. One that does not merge cleanly is put beside its place."""
         ...
 
     def prune(self, origin: str, keep: Collection[str], older_than: float) -> int:
         """Drop snapshots last measured before that time, except the trees in `keep`. Returns bytes freed."""
+        ...
+
+    def prune_others(self, origins: Collection[str], older_than: float) -> int:
+        """As `prune` with nothing to keep, for every workspace but these."""
         ...
 
 

@@ -35,6 +35,7 @@ SECTIONS = {
         "approve": "Say yes to an approval.",
         "reject": "Say no to an approval.",
         "resolve": "Decide what becomes of an ambiguous or blocked node.",
+        "recover": "Bring back files that a run put aside.",
     },
     "Set up and look after": {
         "setup": "Install the MCP server and the skill for Codex.",

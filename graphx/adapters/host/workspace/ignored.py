@@ -30,7 +30,7 @@ _ENVIRONMENT = b"pyvenv.cfg"
 
 
 def ignored_files(rules: Rules, left_out: Iterable[bytes]) -> IgnoredFiles:
-    """The files and links at or below the paths that a scan left out."""
+    """The files and links at or below the paths that a scan left out, and folders that cannot be read."""
     found: IgnoredFiles = {}
     pending = [path for path in left_out if _PASSED_OVER.isdisjoint(path.split(b"/"))]
     while pending:
@@ -40,7 +40,9 @@ def ignored_files(rules: Rules, left_out: Iterable[bytes]) -> IgnoredFiles:
             if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                 found[path] = status
             elif stat.S_ISDIR(status.st_mode) and path not in rules.private:
+                found[path] = status
                 names = os.listdir(rules.root + b"/" + path)
+                del found[path]
                 if _ENVIRONMENT not in names:
                     pending += (path + b"/" + name for name in names if name not in _PASSED_OVER)
     return found
@@ -98,6 +100,11 @@ class Watch:
 
 def record_of(objects: Objects, worktree: Place) -> bytes:
     return objects.store.folder + b"/checkouts/" + key_of(worktree.root) + b".written"
+
+
+def removal_note(worktree: Place) -> bytes:
+    """Names the store's note of the ignored files that were saved when a worktree was removed."""
+    return key_of(f"removed {worktree.root}")
 
 
 def written(objects: Objects, worktree: Place) -> Mapping[bytes, bool]:

@@ -26,9 +26,10 @@ def absence(place: Place) -> GraphXError:
     elif os.path.isfile(f"{place.root}/.git") or repository_at(os.fsencode(place.root)).is_git:
         cause = f"the repository of the worktree {place.root} is no longer at {place.origin}"
     else:
+        loss = "lost its .git" if os.path.isdir(place.root) else "vanished"
         return GraphXError(
             "workspace_missing",
-            f"the worktree {place.root} has vanished; put it back or start afresh with `graphx rerun`",
+            f"the worktree {place.root} has {loss}; put it back or start afresh with `graphx rerun`",
         )
     return GraphXError(
         "workspace_unreachable",
@@ -44,9 +45,8 @@ def _is_attached(worktree: Repository) -> bool:
         return _finds_its_history(worktree)()
     # A linked worktree's repository names it in return.
     named = read_if_present(worktree.directory + b"/gitdir").rstrip(b"\n")
-    return os.path.realpath(os.path.join(worktree.directory, named)) == os.path.realpath(
-        worktree.root + b"/.git"
-    )
+    checkout = os.path.dirname(os.path.join(worktree.directory, named))
+    return os.path.realpath(checkout) == os.path.realpath(worktree.root)
 
 
 @lru_cache(maxsize=256)

@@ -19,7 +19,7 @@ class Restore:
 
     def __init__(self, trees: Trees, rules: Rules, name: bytes, to: bytes) -> None:
         self._trees, self._rules, self._name, self._to = trees, rules, name, to
-        noted = trees.objects.noted(name)
+        noted = trees.objects.store.noted(name)
         self._first_saved = noted[1] if noted else None
         self._begun = trees.compare(*noted[1:]).files if noted else {}
 
@@ -106,9 +106,10 @@ def _save_overwritten(
             )
     if not unsaved:
         return present
-    modes = {
-        parent: mode for path in unsaved for parent in parents(path) if (mode := files.folder_mode(parent))
-    }
-    saved = trees.edit(present, unsaved, modes)
-    trees.objects.keep(saved)
-    return saved
+    return trees.keep(trees.edit(present, unsaved, modes_on_disk(files, unsaved)))
+
+
+def modes_on_disk(files: Files, paths: Collection[bytes]) -> dict[bytes, int]:
+    """The modes of the directories above these paths."""
+    above = {parent for path in paths for parent in parents(path)}
+    return {path: mode for path in above if (mode := files.folder_mode(path))}

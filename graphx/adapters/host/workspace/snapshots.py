@@ -13,7 +13,14 @@ from msgspec import DecodeError, msgpack
 
 from graphx.adapters.host.workspace.disk import faults, key_of, read_if_present, shown
 from graphx.adapters.host.workspace.git import fields
-from graphx.adapters.host.workspace.ignored import IgnoredFiles, Watch, ignored_files, record_of, record_writes
+from graphx.adapters.host.workspace.ignored import (
+    IgnoredFiles,
+    Watch,
+    ignored_files,
+    record_of,
+    record_writes,
+    removal_note,
+)
 from graphx.adapters.host.workspace.lookahead import lookahead
 from graphx.adapters.host.workspace.reach import absence, reach
 from graphx.adapters.host.workspace.reports import Indexes, comparable, sort_traces, standing_reports
@@ -23,7 +30,8 @@ from graphx.adapters.host.workspace.scan import Folder, Scan, in_scan_order
 from graphx.adapters.host.workspace.store import Objects, Store
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.workspace import Place, Revision, Traces
+from graphx.protocol.put_aside import Recovered
+from graphx.protocol.workspace import Place, Revision, Traces, staging_of
 
 # A scan is saved for later processes once repeating its reading would cost this many bytes.
 _WORTH_SAVING = 256 * 1024
@@ -143,14 +151,74 @@ class GitWorkspaces:
     def environment(self, place: Place) -> dict[str, str]:
         return {}
 
+    def reason_to_keep(self, place: Place, settled: Collection[str | None]) -> str | None:
+        from graphx.adapters.host.workspace.removal import Removal
+
+        with self.open(place, "measure") as objects:
+            if _is_gone(place):
+                return None
+            measured = self.survey(objects, place)
+            if measured.revision.tree not in settled:
+                return "it holds unmerged work"
+            return Removal(objects, place, measured.ignored_files()).obstacle()
+
     def remove_worktree(self, place: Place) -> None:
+        from graphx.adapters.host.workspace.checkouts import Checkouts
+        from graphx.adapters.host.workspace.removal import Removal
+
+        # It is moved aside in one step, because a half-deleted worktree would look like unmerged work.
+        aside = Place(f"{place.root}.removed", place.origin)
         with self.open(place, "remove the worktree") as objects:
-            self.remove_worktree_in(objects, place)
+            checkouts, remains = (Checkouts(objects, each, key_of(each.root)) for each in (place, aside))
+            remains.remove()
+            if not _is_gone(place):
+                measured = self.survey(objects, place)
+                removal = Removal(objects, place, measured.ignored_files())
+                if reason := removal.obstacle():
+                    raise GraphXError("worktree_kept", f"{place.root} stays, as {reason}; delete it yourself")
+                removal.save(measured.tree)
+                os.rename(place.root, aside.root)
+            checkouts.remove()
+            self._forget(objects, place)
+            remains.remove()
+        self.remove_staging(place)
+
+    def remove_staging(self, place: Place) -> None:
+        if os.path.lexists((staging := staging_of(place)).root):
+            with self.open(staging, "remove") as objects:
+                self.remove_worktree_in(objects, staging)
+
+    def saved_from(self, place: Place) -> str | None:
+        noted = self._store(place.origin).noted(removal_note(place))
+        return noted[1].hex() if noted else None
+
+    def put_aside(self, place: Place, saved: str, restored: str | None) -> list[str]:
+        from graphx.adapters.host.workspace.recovery import put_aside
+
+        with self.open(place, "compare snapshots of") as objects:
+            instead = objects.snapshot(restored) if restored else None
+            return [shown(path) for path in put_aside(Trees(objects), objects.snapshot(saved), instead)]
+
+    def bring_back(self, place: Place, saved: str, restored: str | None) -> Recovered:
+        from graphx.adapters.host.workspace.recovery import bring_back
+
+        with self.open(place, "bring files back to") as objects:
+            root = self.survey(objects, place).rules.root
+            instead = objects.snapshot(restored) if restored else None
+            return bring_back(Trees(objects), root, objects.snapshot(saved), instead)
 
     def prune(self, origin: str, keep: Collection[str], older_than: float) -> int:
-        store = self._store(origin)
-        with faults(f"prune the snapshots of {origin}"):
-            return store.prune(set(keep), older_than) if os.path.isdir(store.folder) else 0
+        from graphx.adapters.host.workspace.pruning import prune
+
+        return prune(self._store(origin), set(keep), older_than)
+
+    def prune_others(self, origins: Collection[str], older_than: float) -> int:
+        from graphx.adapters.host.workspace.pruning import prune
+
+        with faults(f"list {shown(self._folder)}"):
+            names = set(os.listdir(self._folder) if os.path.isdir(self._folder) else ())
+        others = sorted(names.difference(map(key_of, origins)))
+        return sum(prune(Store(self._folder + b"/" + name), (), older_than) for name in others)
 
     @contextmanager
     def open(self, place: Place, doing: str) -> Generator[Objects]:
@@ -196,6 +264,7 @@ class GitWorkspaces:
             return last.measured
 
     def remove_worktree_in(self, objects: Objects, place: Place) -> None:
+        """For a checkout in which nothing has worked. Unlike `remove_worktree`, this never refuses."""
         from graphx.adapters.host.workspace.checkouts import Checkouts
 
         checkouts = Checkouts(objects, place, key_of(place.root))
@@ -203,6 +272,9 @@ class GitWorkspaces:
         with suppress(GraphXError):
             self.survey(objects, place)
         checkouts.remove()
+        self._forget(objects, place)
+
+    def _forget(self, objects: Objects, place: Place) -> None:
         for file in (self._scan_file(objects, place), record_of(objects, place)):
             with suppress(FileNotFoundError):
                 os.unlink(file)
@@ -280,3 +352,7 @@ def _leave_out_reports(
     reports = standing_reports(trees, place, tree, Indexes(repositories))
     last.measured, last.reports_basis = None, basis
     return trees.without(tree, reports), tuple(reports)
+
+
+def _is_gone(worktree: Place) -> bool:
+    return not (os.path.lexists(worktree.root) and os.listdir(worktree.root))

@@ -3,17 +3,17 @@
 It is a bare git object directory that borrows nothing from any repository. A snapshot is a tree whose
 objects are all on disk, as the file `kept/<tree>` attests. That file's time is when it was last measured,
 and its lines name blobs that list the paths which were ignored whenever it was.
+A file in `notes/` names snapshots that no run records, such as the ignored files of a removed worktree.
 Everyone who reads or writes holds the store's lock shared, and pruning holds it alone.
 """
 
 import io
 import os
 import re
-import shutil
 import struct
 import tempfile
 import zlib
-from collections.abc import Collection, Generator, Iterable
+from collections.abc import Generator, Iterable
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from hashlib import sha1
@@ -41,22 +41,28 @@ def _oid(kind: bytes, data: bytes) -> bytes:
     return sha1(_header(kind, len(data)) + data).digest()
 
 
-def _lists(marker: bytes) -> list[bytes]:
-    """A line that a crash cut short is passed over."""
+def names_in(marker: bytes) -> list[bytes]:
+    """The objects that a marker or a note names. A line that a crash cut short is passed over."""
     return [line for line in read_if_present(marker).split() if len(line) == _HEX_DIGITS]
 
 
 class Store:
     def __init__(self, folder: bytes) -> None:
         self.folder = folder
-        self._objects = folder + b"/objects"
 
     @contextmanager
     def open(self, *, shared: bool = True) -> Generator["Objects"]:
-        if not os.path.exists(self.folder + b"/HEAD"):
+        if not self.exists():
             self._create()
         with locked(self.folder + b"/lock", shared=shared) as lock, ExitStack() as cleanup:
             yield Objects(self, Git(self.folder, None, WITHOUT_USER_CONFIG, lock), cleanup)
+
+    def exists(self) -> bool:
+        return os.path.exists(self.folder + b"/HEAD")
+
+    def noted(self, name: bytes) -> list[bytes]:
+        """The snapshots of a note, if there is one."""
+        return [bytes.fromhex(line.decode()) for line in names_in(self.folder + b"/notes/" + name)]
 
     def _create(self) -> None:
         os.makedirs(os.path.dirname(self.folder), 0o700, exist_ok=True)
@@ -85,45 +91,6 @@ class Store:
             with suppress(OSError):
                 os.unlink(temporary)
             raise
-
-    def prune(self, keep: Collection[str], older_than: float) -> int:
-        with self.open(shared=False) as objects:
-            size = self._size()
-            kept = list(os.scandir(self.folder + b"/kept"))
-            stale = {e.name for e in kept if e.name.decode() not in keep and e.stat().st_mtime < older_than}
-            unfinished = self.folder + b"/pruning"
-            if stale or os.path.exists(unfinished):
-                self.publish(unfinished, [])
-                for name in stale:
-                    os.unlink(self.folder + b"/kept/" + name)
-                sync(self.folder + b"/kept", device=True)
-                self._repack(objects.git, [entry.name for entry in kept if entry.name not in stale])
-                os.unlink(unfinished)
-            shutil.rmtree(self.folder + b"/tmp")
-            os.mkdir(self.folder + b"/tmp")
-            return max(0, size - self._size())
-
-    def _repack(self, git: Git, trees: list[bytes]) -> None:
-        packs = self._objects + b"/pack"
-        names: list[bytes] = []
-        if trees:
-            lists = {oid for tree in trees for oid in _lists(self.folder + b"/kept/" + tree)}
-            wanted = b"".join(name + b"\n" for name in (*trees, *lists))
-            names = git("pack-objects", "--revs", "--quiet", packs + b"/pack", stdin=wanted).split()
-            sync(packs, device=True)
-        else:
-            for entry in os.scandir(self.folder + b"/scans"):
-                os.unlink(entry.path)
-        for entry in os.scandir(packs):
-            if not any(name in entry.name for name in names):
-                os.unlink(entry.path)
-        for entry in os.scandir(self._objects):
-            if entry.name != b"pack":
-                shutil.rmtree(entry.path)
-
-    def _size(self) -> int:
-        walk = os.walk(self.folder)
-        return sum(os.lstat(folder + b"/" + name).st_size for folder, _, names in walk for name in names)
 
 
 class Objects:
@@ -197,7 +164,7 @@ class Objects:
         return os.path.exists(self._marker(tree))
 
     def ignored_beside(self, tree: bytes) -> set[bytes]:
-        lists = (self.read(bytes.fromhex(name.decode())) for name in _lists(self._marker(tree)))
+        lists = (self.read(bytes.fromhex(name.decode())) for name in names_in(self._marker(tree)))
         return {path for each in lists for path in fields(each)}
 
     def note(self, name: bytes, trees: Iterable[bytes]) -> None:
@@ -207,10 +174,6 @@ class Objects:
         self.store.publish(path, (tree.hex().encode() + b"\n" for tree in trees))
         sync(os.path.dirname(path), device=True)
 
-    def noted(self, name: bytes) -> list[bytes]:
-        trees = [bytes.fromhex(line.decode()) for line in _lists(self.store.folder + b"/notes/" + name)]
-        return trees if all(map(self.has, trees)) else []
-
     def drop_note(self, name: bytes) -> None:
         with suppress(FileNotFoundError):
             os.unlink(self.store.folder + b"/notes/" + name)
@@ -219,7 +182,7 @@ class Objects:
         """Make `tree` a snapshot that survives a power cut, and note the paths `ignored` beside it."""
         marker = self._marker(tree)
         name = _oid(BLOB, ignored).hex().encode() if ignored else b""
-        is_noted = not name or name in _lists(marker)
+        is_noted = not name or name in names_in(marker)
         if self.has(tree) and is_noted:
             os.utime(marker)
             return

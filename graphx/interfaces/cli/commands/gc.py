@@ -14,7 +14,7 @@ from graphx.protocol.durations import parse_duration
 def command(older_than: str, dry_run: bool, as_json: bool) -> None:
     """Remove old runs, with their logs, snapshots and worktrees.
 
-    A run that has not ended stays, and so does one whose worktree holds unmerged work.
+    A run that has not ended stays, and so does one whose worktree holds unmerged work or cannot be saved.
     """
     tidied = tidy(options.open_services(), parse_duration(older_than), dry_run=dry_run)
     if as_json:
@@ -24,5 +24,5 @@ def command(older_than: str, dry_run: bool, as_json: bool) -> None:
     freed = f", and {tidied.snapshot_bytes / 2**20:.1f} MB of snapshots" if tidied.snapshot_bytes else ""
     output.say(f"Would remove {count}." if dry_run else f"Removed {count}{freed}.")
     for run, roots in tidied.kept.items():
-        output.say(f"Run {run} stays for its unmerged work. To let it go, delete:")
-        output.say("\n".join(f"  {root}" for root in roots))
+        output.say(f"Run {run} stays for its worktrees. To let it go, delete:")
+        output.say("\n".join(f"  {root}\n    Kept because {tidied.reasons[root]}" for root in roots))

@@ -1,0 +1,60 @@
+"""Bringing back files that were put aside, without overwriting anything."""
+
+from collections.abc import Mapping
+from itertools import count
+
+from graphx.adapters.host.workspace.disk import parents, shown
+from graphx.adapters.host.workspace.files import Files
+from graphx.adapters.host.workspace.threeway import FileMerger
+from graphx.adapters.host.workspace.trees import Change, Difference, Entry, Trees, is_unreadable
+from graphx.protocol.put_aside import Recovered
+
+_SUFFIX = b".recovered"
+
+
+def put_aside(trees: Trees, saved: bytes, restored: bytes | None) -> dict[bytes, Change]:
+    """The files of `saved` that `restored` does not have. Nobody needs a deletion back."""
+    changes = trees.compare(restored, saved).files
+    return {path: each for path, each in sorted(changes.items()) if each.new and not is_unreadable(each.new)}
+
+
+def bring_back(trees: Trees, root: bytes, saved: bytes, restored: bytes | None) -> Recovered:
+    files, merge = Files(trees.objects, root), FileMerger(trees.objects, trees.objects)
+    wanted = put_aside(trees, saved, restored)
+    writes: dict[bytes, Change] = {}
+    beside: dict[bytes, bytes] = {}
+    for path, (base, aside) in wanted.items():
+        now = files.entry(path)
+        entry, clean = merge(base, now, aside)
+        if _in_the_way(files, path) is None or (now and clean):
+            if entry != now:
+                writes[path] = Change(now, entry)
+        else:
+            beside[path] = _free_name(files, path, aside, wanted)
+            writes[beside[path]] = Change(None, aside)
+    modes = trees.folder_modes(saved, writes)
+    folders = {path: Change(None, Entry(mode, b"")) for path, mode in modes.items() if not files.status(path)}
+    files.apply(Difference(writes, folders))
+    return Recovered(
+        shown(root),
+        tuple(shown(path) for path in wanted if path not in beside),
+        {shown(path): shown(name) for path, name in beside.items()},
+    )
+
+
+def _in_the_way(files: Files, path: bytes) -> bytes | None:
+    """Whatever is at `path`, or else a file or link where one of its directories should be."""
+    if files.status(path):
+        return path
+    return next((each for each in parents(path) if files.status(each) and not files.is_folder(each)), None)
+
+
+def _free_name(files: Files, path: bytes, entry: Entry | None, taken: Mapping[bytes, Change]) -> bytes:
+    """A name beside what is in the way. One that has this very file already will do."""
+    stem = _in_the_way(files, path) or path
+    names = (stem + _SUFFIX + (b"-%d" % n if n > 1 else b"") + path[len(stem) :] for n in count(1))
+    return next(
+        name
+        for name in names
+        if name not in taken and (not _in_the_way(files, name) or files.entry(name) == entry)
+    )

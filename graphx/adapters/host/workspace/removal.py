@@ -1,0 +1,64 @@
+"""What must be saved before a worktree is removed, and what keeps it from being removed at all."""
+
+import filecmp
+import os
+import stat
+
+from graphx.adapters.host.workspace.checkouts import holds_git_work
+from graphx.adapters.host.workspace.disk import parents, shown
+from graphx.adapters.host.workspace.files import Files
+from graphx.adapters.host.workspace.ignored import IgnoredFiles, removal_note, written
+from graphx.adapters.host.workspace.restore import modes_on_disk
+from graphx.adapters.host.workspace.store import Objects
+from graphx.adapters.host.workspace.trees import Trees
+from graphx.protocol.limits import MB, SAVED_IGNORED_BYTES
+from graphx.protocol.workspace import Place
+
+# Cargo and others mark a folder that can be made again with this file: https://bford.info/cachedir/
+_CACHE_TAG = b"/CACHEDIR.TAG"
+
+
+class Removal:
+    """A worktree that is about to go. `ignored` has its ignored files."""
+
+    def __init__(self, objects: Objects, worktree: Place, ignored: IgnoredFiles) -> None:
+        self._objects, self._worktree = objects, worktree
+        self._root = root = os.fsencode(worktree.root) + b"/"
+        # Verifiers and people write here too, so all is saved but what is known to be a cache or a copy.
+        by_nodes = written(objects, worktree)
+        tagged = {path.removesuffix(_CACHE_TAG) for path in ignored if path.endswith(_CACHE_TAG)}
+        self._unsaved = {
+            path: status
+            for path, status in ignored.items()
+            if tagged.isdisjoint(parents(path))
+            and (path in by_nodes or not _is_copy(root + path, os.fsencode(worktree.origin) + b"/" + path))
+        }
+
+    def obstacle(self) -> str | None:
+        if sum(status.st_size for status in self._unsaved.values()) > SAVED_IGNORED_BYTES:
+            return f"its ignored files are too large to save, at over {SAVED_IGNORED_BYTES // MB} MB"
+        for path, status in self._unsaved.items():
+            if stat.S_ISDIR(status.st_mode) or not (
+                stat.S_ISLNK(status.st_mode) or os.access(self._root + path, os.R_OK)
+            ):
+                return f"{shown(path)} cannot be read, so it cannot be saved"
+        if holds_git_work(self._worktree):
+            return "it has a stash, a branch or a tag with commits that are nowhere else"
+        return None
+
+    def save(self, beside: bytes) -> None:
+        """Keep the ignored files for as long as the snapshot `beside`, which has all the others."""
+        files, trees = Files(self._objects, self._root[:-1]), Trees(self._objects)
+        if entries := {path: entry for path in self._unsaved if (entry := files.entry(path))}:
+            tree = trees.keep(trees.edit(None, entries, modes_on_disk(files, entries)))
+            self._objects.note(removal_note(self._worktree), (beside, tree))
+
+
+def _is_copy(path: bytes, original: bytes) -> bool:
+    # A copied link may have been pointed at the worktree.
+    if os.path.islink(path):
+        return os.path.islink(original)
+    try:
+        return filecmp.cmp(path, original)
+    except OSError:
+        return False
