@@ -149,7 +149,12 @@ class GitWorkspaces:
         )
 
     def environment(self, place: Place) -> dict[str, str]:
-        return {}
+        if place.root == place.origin:
+            return {}
+        from graphx.adapters.host.workspace.redirects import environment
+
+        with faults(f"point the environment at {place.root}"):
+            return environment(place, os.environ)
 
     def reason_to_keep(self, place: Place, settled: Collection[str | None]) -> str | None:
         from graphx.adapters.host.workspace.removal import Removal
