@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import msgspec
 import pytest
 
 from tests.support.repository import git, make_repository, write_files
@@ -87,6 +88,18 @@ def test_file_that_the_worktree_only_ignored_is_not_deleted(bench):
     write_files(work, {".gitignore": "notes\n"})
     assert bench.merge(repo, work)["files"] == [".gitignore"]
     assert (repo / "notes").exists()
+
+
+def test_file_that_became_a_verifiers_report_is_not_deleted(bench):
+    repo = bench.repository()
+    write_files(repo, {"junit.xml": "the user's"})
+    work = bench.checkout(repo)
+    source, base = bench.bases[str(work)]
+    write_files(work, {"junit.xml": "a report"})
+    traces = bench.workspaces.traces(source, base, base, bench.measure(source).tree, ["junit.xml"])
+    bench.bases[str(work)] = (msgspec.structs.replace(source, reports=traces.reports), base)
+    assert bench.merge(repo, work)["files"] == []
+    assert (repo / "junit.xml").read_text() == "the user's"
 
 
 def test_copied_secret_that_the_worktree_stopped_ignoring_is_not_committed(bench):

@@ -53,12 +53,14 @@ def test_conflict_is_staged_as_no_change_and_replaces_the_earlier_checkout(bench
     assert not os.path.exists(f"{work}.merged")
 
 
-@pytest.mark.parametrize("change", ["file", "commit", "branch"])
+@pytest.mark.parametrize("change", ["file", "commit", "branch", "prune"])
 def test_landing_on_a_target_that_moved_on_writes_nothing(bench, change):
     repo, work = edited(bench)
     staged = stage(bench, repo, work, commit="M")
     if change == "file":
         write_files(repo, {"other": "o"})
+    elif change == "prune":
+        git(repo, "prune", "--expire=now")
     else:
         git(repo, *(("commit", "--allow-empty", "-mx") if change == "commit" else ("switch", "-c", "release")))
     before = bench.measure(repo)
@@ -197,3 +199,20 @@ def test_fix_that_a_hook_makes_only_in_the_index_reaches_the_file(bench):
     write_script(repo / ".git/hooks/pre-commit", fix)
     merge(bench, repo, work, commit="M")
     assert (repo / "f").read_text() == git(repo, "show", "HEAD:f") == "fixed\n"
+
+
+def test_file_that_a_hook_unstages_lands_uncommitted(bench):
+    repo, work = edited(bench)
+    write_files(work, {"new": "n"})
+    write_script(repo / ".git/hooks/pre-commit", "git reset --quiet -- f")
+    merge(bench, repo, work, commit="M")
+    assert (repo / "f").read_text() == lines(l1="agent")
+    assert git(repo, "status", "--short") == " M f\n"
+
+
+def test_users_lines_stay_out_of_the_commit_if_a_hook_edits_after_it_stages(bench):
+    repo, work = edited(bench)
+    write_files(repo, {"f": lines(l15="password")})
+    write_script(repo / ".git/hooks/pre-commit", "git add f; sed -i s/agent/later/ f")
+    merge(bench, repo, work, commit="M")
+    assert git(repo, "show", "HEAD:f") == lines(l1="agent")

@@ -12,7 +12,7 @@ from contextlib import suppress
 from graphx.adapters.host.durable import sync, write_durably
 from graphx.adapters.host.workspace.commits import Committer, Draft, Updates, refusal, update_index
 from graphx.adapters.host.workspace.disk import key_of, read_if_present, shown
-from graphx.adapters.host.workspace.git import Git, Stopper, fields
+from graphx.adapters.host.workspace.git import Git, Stopper, as_fields, fields
 from graphx.adapters.host.workspace.repository import Head, Repository
 from graphx.protocol.errors import GraphXError
 
@@ -123,4 +123,4 @@ def _update_keeping_flags(git: Git, updates: Updates) -> None:
         ("--assume-unchanged", [path for path, tag in tags.items() if tag.islower()]),
     ):
         if paths:
-            git("update-index", option, "-z", "--stdin", stdin=b"".join(path + b"\0" for path in paths))
+            git("update-index", option, "-z", "--stdin", stdin=as_fields(paths))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from graphx.adapters.host.workspace.disk import parents, shown
 from graphx.adapters.host.workspace.files import Files
-from graphx.adapters.host.workspace.git import Git, fields, require_trust
+from graphx.adapters.host.workspace.git import Git, as_fields, fields, require_trust
 from graphx.adapters.host.workspace.repository import Head, Repository
 from graphx.adapters.host.workspace.threeway import FileMerger
 from graphx.adapters.host.workspace.trees import Change, Difference, Entry, Trees, as_file
@@ -60,7 +60,7 @@ def tree_listing(git: Git, tree: str) -> Listing:
 
 
 def update_index(git: Git, updates: Updates) -> None:
-    if removed := b"".join(path + b"\0" for path, entry in updates.items() if not entry):
+    if removed := as_fields(path for path, entry in updates.items() if not entry):
         git("update-index", "--force-remove", "-z", "--stdin", stdin=removed)
     added = [b"%o %s\t%s\0" % (e.mode, e.oid.hex().encode(), path) for path, e in updates.items() if e]
     git("update-index", "-z", "--index-info", stdin=b"".join(added))
@@ -158,8 +158,7 @@ class Committer:
         if not present:
             return files
         git = self._with_index_of(self.head_tree, self._work_tree(present, snapshot))
-        paths = b"".join(path + b"\0" for path in present)
-        git("update-index", "--add", "--replace", "-z", "--stdin", stdin=paths)
+        git("update-index", "--add", "--replace", "-z", "--stdin", stdin=as_fields(present))
         listing = index_listing(git)
         return {path: entry and listing.get(path) for path, entry in files.items()}
 

@@ -17,7 +17,7 @@ from graphx.adapters.host.workspace.commits import (
 )
 from graphx.adapters.host.workspace.disk import parents, shown
 from graphx.adapters.host.workspace.files import Files
-from graphx.adapters.host.workspace.git import Git
+from graphx.adapters.host.workspace.git import Git, as_fields
 from graphx.adapters.host.workspace.gitdirs import start_of
 from graphx.adapters.host.workspace.repository import Repository, left_out_by_sparse, repository_at
 from graphx.adapters.host.workspace.snapshots import Measured
@@ -135,11 +135,7 @@ def _with_files(trees: Trees, snapshot: bytes, prefix: bytes, repository: Reposi
     git = Git(repository.directory, repository.root, environment, settings=WHOLE_INDEX)
     # The rest of the index is there for its .gitattributes files.
     update_index(git, {**index_listing(repository.git), **lacking})
-    names = b"".join(path + b"\0" for path in lacking)
-    git("checkout-index", b"--prefix=%s/files/%s" % (scratch, prefix), "-z", "--stdin", stdin=names)
-    files = Files(trees.objects, scratch + b"/files")
-    entries = {prefix + path: files.entry(prefix + path) for path in lacking}
-    folders = {folder for path in entries for folder in parents(path) if not trees.at(snapshot, folder)}
-    filled = trees.edit(snapshot, entries, {folder: files.folder_mode(folder) or 0o40755 for folder in folders})
-    trees.objects.keep(filled)
-    return filled
+    git(
+        "checkout-index", b"--prefix=%s/files/%s" % (scratch, prefix), "-z", "--stdin", stdin=as_fields(lacking)
+    )
+    return Files(trees.objects, scratch + b"/files").saved_over(snapshot, [prefix + path for path in lacking])

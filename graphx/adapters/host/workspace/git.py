@@ -3,7 +3,7 @@
 import os
 import subprocess
 import threading
-from collections.abc import Collection, Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import IO
@@ -175,3 +175,8 @@ class Git:
 def fields(output: bytes) -> list[bytes]:
     """The records of a `-z` listing."""
     return output.split(b"\0")[:-1]
+
+
+def as_fields(paths: Iterable[bytes]) -> bytes:
+    """Input for `-z --stdin`."""
+    return b"".join(path + b"\0" for path in paths)

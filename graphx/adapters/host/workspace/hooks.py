@@ -75,7 +75,9 @@ class Hooks(NamedTuple):
         offset = os.path.getsize(self.log) if os.path.exists(self.log) else 0
         if code := self._start(name, *arguments).wait():
             with open(self.log, "rb") as log:
-                log.seek(max(offset, os.path.getsize(self.log) - _QUOTED_BYTES))
+                if log.seek(max(offset, os.path.getsize(self.log) - _QUOTED_BYTES)) > offset:
+                    # Part of a line may hold part of a secret, which no mask would match.
+                    log.readline()
                 words = shown(log.read()).strip()
             raise GraphXError(
                 "commit_refused",

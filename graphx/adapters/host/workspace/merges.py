@@ -128,6 +128,8 @@ class _Merge(Execution):
         if staged.commit:
             repository = ours.repositories[b""]
             draft = Draft(repository.head(), staged.commit)
+            if repository.git.run("cat-file", "-e", draft.commit, allow=[1, 128])[0]:
+                raise GraphXError("workspace_changed", "git pruned the staged commit; try again")
             Committer(trees, repository, draft.onto).index_updates(draft.commit)
         return Plan(staged.onto.tree, staged.tree, list(staged.files), list(staged.conflicts), draft=draft)
 

@@ -13,21 +13,17 @@ from msgspec import json
 from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.workspace.commits import (
     Committer,
-    RepositoryBlobs,
-    Updates,
-    builds_on_uncommitted,
-    index_listing,
     refusal,
 )
-from graphx.adapters.host.workspace.disk import locked, parents, read_if_present, shown
-from graphx.adapters.host.workspace.files import Files
+from graphx.adapters.host.workspace.disk import locked, read_if_present, shown
+from graphx.adapters.host.workspace.fixes import stage_in, with_fixes
 from graphx.adapters.host.workspace.git import Stopper
 from graphx.adapters.host.workspace.hooks import Hooks, Installed, post_commit_note
 from graphx.adapters.host.workspace.ignored import written_by_agents
 from graphx.adapters.host.workspace.plans import Planned, check_committable, plan_merge, strays
 from graphx.adapters.host.workspace.repository import Repository, repository_at
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
-from graphx.adapters.host.workspace.trees import Trees, as_file
+from graphx.adapters.host.workspace.trees import Trees
 from graphx.adapters.host.workspace.worktrees import make_checkout
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
@@ -90,7 +86,7 @@ class _Stage(Execution):
             self._workspaces.open(self._job.place, "stage a merge into") as objects,
             locked(self._result + b".lock") as lock,
         ):
-            staging = _Staging(self._workspaces, Trees(objects), self._job, self._task, lock)
+            staging = _Staging(self._workspaces, Trees(objects), self._job, self._task, lock, self._stopper)
             try:
                 with self._stopper.watching():
                     staged = staging.make()
@@ -104,12 +100,15 @@ class _Stage(Execution):
 
 
 class _Staging:
-    def __init__(self, workspaces: GitWorkspaces, trees: Trees, job: Job, task: StageTask, lock: int) -> None:
+    def __init__(
+        self, workspaces: GitWorkspaces, trees: Trees, job: Job, task: StageTask, lock: int, stopper: Stopper
+    ) -> None:
         self._workspaces = workspaces
         self._trees = trees
         self._job = job
         self._task = task
         self._lock = lock
+        self._stopper = stopper
         self._place = staging_of(task.source)
         self._left_out: list[bytes] = []
 
@@ -154,6 +153,8 @@ class _Staging:
         check_committable(planned)
         repository, merged = planned.ours.repositories[b""], planned.tree
         committer = Committer(self._trees, repository, repository.head())
+        if str(committer.head) != planned.ours.revision.head:
+            raise GraphXError("workspace_changed", "HEAD moved while the merge was staged; try again")
         tree = committer.tree_for(planned.changes, planned.ours.tree, merged)
         if tree == committer.head_tree:
             return merged, None
@@ -164,10 +165,12 @@ class _Staging:
             checkout = self._check_out(
                 merged, copy=installed.ignored_needs(os.fsencode(self._task.source.root))
             )
-            _stage_in(checkout, tree, committer.head.branch)
+            stage_in(checkout, tree, committer.head.branch)
             environment = self._workspaces.environment(self._place) | committer.identity
             message = Hooks(checkout, environment, self._job.log).before_commit(committer.cleaned(message))
-            merged, tree = _with_fixes(self._trees, committer, checkout, merged, tree)
+            # What they left running must not write to the checkout that the checks will see.
+            self._stopper.end_processes()
+            merged, tree = with_fixes(self._trees, committer, checkout, merged, tree)
             if blocked := strays(self._trees, repository.root, planned.ours.tree, merged):
                 raise refusal(f"it would replace {blocked}, which changed or is ignored", "move that away")
             if tree == committer.head_tree:
@@ -180,47 +183,3 @@ class _Staging:
             with suppress(FileNotFoundError):
                 os.unlink(note)
         return merged, commit
-
-
-def _stage_in(checkout: Repository, tree: str, branch: str) -> None:
-    """Leave a checkout as `git commit` would find it. Hooks ask for the branch, and its refs are copies."""
-    if branch:
-        checkout.git("symbolic-ref", "HEAD", branch)
-    checkout.git("read-tree", "--reset", "-i", tree)
-    checkout.git("update-index", "-q", "--ignore-submodules", "--refresh", allow=[1])
-
-
-def _with_fixes(
-    trees: Trees, committer: Committer, checkout: Repository, merged: bytes, tree: str
-) -> tuple[bytes, str]:
-    """The merged snapshot and the commit's tree, each with what the hooks staged in `checkout`."""
-    drafted, staged = committer.listing(tree), index_listing(checkout.git)
-    paths = [path for path in drafted.keys() | staged.keys() if drafted.get(path) != staged.get(path)]
-    if not paths:
-        return merged, tree
-    was = committer.stored({path: as_file(trees.at(merged, path)) for path in paths}, merged)
-    # Without uncommitted work in it, a file is to be exactly what was staged.
-    plain = {path for path in paths if was[path] == drafted.get(path)}
-    files = Files(trees.objects, checkout.root)
-    now = committer.stored({path: files.entry(path) for path in paths}, merged)
-    if lagging := [path for path in plain if path in staged and now[path] != staged[path]]:
-        checkout.git("checkout-index", "--force", "-z", "--stdin", stdin=b"".join(p + b"\0" for p in lagging))
-    files = Files(trees.objects, checkout.root)
-    on_disk = {path: files.entry(path) for path in paths}
-
-    fixes: Updates = {}
-    theirs, ours = RepositoryBlobs(checkout.git), RepositoryBlobs(committer.git)
-    for path in paths:
-        if entry := staged.get(path):
-            ours.add(theirs.read(entry.oid))
-        if path not in plain and entry == now[path]:
-            # The hook added the whole file. Its fix belongs in the commit, and the user's own lines do not.
-            entry, is_clean = committer.merge(was[path], drafted.get(path), entry)
-            if not is_clean:
-                raise builds_on_uncommitted([path])
-        fixes[path] = entry
-    folders = {folder for path in paths if on_disk[path] for folder in parents(path)}
-    modes = {folder: files.folder_mode(folder) or 0o40755 for folder in folders}
-    merged = trees.edit(merged, on_disk, modes)
-    trees.objects.keep(merged)
-    return merged, committer.tree_with(fixes, tree)
