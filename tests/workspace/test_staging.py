@@ -216,3 +216,11 @@ def test_users_lines_stay_out_of_the_commit_if_a_hook_edits_after_it_stages(benc
     write_script(repo / ".git/hooks/pre-commit", "git add f; sed -i s/agent/later/ f")
     merge(bench, repo, work, commit="M")
     assert git(repo, "show", "HEAD:f") == lines(l1="agent")
+
+
+def test_hook_finds_the_merged_code_through_a_path_into_the_users_checkout(bench, monkeypatch):
+    repo, work = edited(bench, {"src/code": "old\n"})
+    write_files(work, {"src/code": "new\n"})
+    monkeypatch.setenv("PYTHONPATH", f"{repo}/src")
+    write_script(repo / ".git/hooks/pre-commit", 'cat "$PYTHONPATH/code"; exit 1')
+    assert merge(bench, repo, work, commit="M").failure.message.endswith("\nnew")
