@@ -1,8 +1,11 @@
 """Carries out the engine's orders, and turns what happens into facts. It decides nothing."""
 
+import os
 import threading
 from collections.abc import Callable
 from functools import partial
+
+from msgspec.structs import replace
 
 from graphx.application.secrets import MASK, Secrets
 from graphx.application.services import Executors, Services
@@ -20,7 +23,7 @@ from graphx.core.engine.messages import (
 )
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Ending, Execution, Failed, NeverStarted, Stopped
-from graphx.protocol.tasks import AgentTask, Job, Task
+from graphx.protocol.tasks import AgentTask, CommandTask, Job, Task
 from graphx.protocol.values import NO_USAGE, Failure
 from graphx.protocol.workspace import Revision
 
@@ -76,9 +79,16 @@ class Attendant:
         if turn is None:
             name = executor_name(job.task)
             self.used.add(name)
-            execution = self._executors.get(name).open(job, partial(self._on_activity, job))
+            execution = self._executors.get(name).open(self._in_place(job), partial(self._on_activity, job))
             turn = self._turns[job.attempt] = _Turn(execution)
         return partial(self._actions[action], order, turn)
+
+    def _in_place(self, job: Job) -> Job:
+        """Work in a worktree uses that worktree's code, not that of the checkout which it came from."""
+        task = job.task
+        if job.place.root == job.place.origin or not isinstance(task, CommandTask | AgentTask):
+            return job
+        return replace(job, task=replace(task, env=self._services.workspaces.environment(job.place) | task.env))
 
     def discard(self, attempt: str) -> Work:
         """For an attempt that was prepared and then dropped."""
@@ -105,12 +115,14 @@ class Attendant:
     def _prepare(self, order: Attend, turn: _Turn | None) -> Fact:
         try:
             saved, before = self._restore(order), self._revision(order)
+            self._note_ignored(order)
             return Prepared(order.job.attempt, before, turn and turn.execution.bind(), saved=saved)
         except GraphXError as error:
             return Prepared(order.job.attempt, fault=self._secrets.mask(error.failure))
 
     def _start(self, order: Attend, turn: _Turn) -> Fact | None:
         try:
+            self._note_ignored(order)
             turn.execution.start()
         except GraphXError as error:
             return self._end(order, turn, Failed(error.failure))
@@ -148,17 +160,36 @@ class Attendant:
         if self._secrets.values:
             ending = self._secrets.mask(ending)
             self._services.logs.scrub(job.files, self._secrets.values, MASK)
+        ended = Ended(job.attempt, ending, quiescent, usage)
         try:
-            saved, after = (self._restore(order), self._revision(order)) if quiescent else (None, None)
-            changed: list[str] = []
-            if order.lists_changes and after and job.before and after.tree != job.before.tree:
-                changed = self._services.workspaces.changed(job.place, job.before.tree, after.tree)
+            return self._with_changes(order, ended) if quiescent and order.measured else ended
         except GraphXError as error:
-            return Ended(job.attempt, ending, quiescent, usage, fault=error.failure)
-        return Ended(job.attempt, ending, quiescent, usage, after, tuple(changed), saved=saved)
+            return replace(ended, fault=error.failure)
+
+    def _with_changes(self, order: Attend, ended: Ended) -> Ended:
+        workspaces, job = self._services.workspaces, order.job
+        place, saved, after = job.place, self._restore(order), workspaces.measure(job.place)
+        before, traces = job.before.tree if job.before else after.tree, None
+        if order.reports is not None and before != after.tree:
+            traces = workspaces.traces(place, job.base or before, before, after.tree, order.reports)
+            before, after = traces.before, Revision(traces.after, after.head)
+        changed = workspaces.changed(place, before, after.tree) if order.lists_changes else ()
+        ended = replace(ended, after=after, changed=tuple(changed), saved=saved, traces=traces)
+        if not order.watches_ignored:
+            return ended
+        ignored = workspaces.ignored_changes(place, job.files, by_agent=isinstance(job.task, AgentTask))
+        wrote = dict.fromkeys(path for path in ignored if os.path.lexists(f"{place.root}/{path}"))
+        return replace(ended, wrote=tuple(wrote), deleted=tuple(path for path in ignored if path not in wrote))
+
+    def _note_ignored(self, order: Attend) -> None:
+        if order.notes_ignored:
+            self._services.workspaces.note_ignored(order.job.place, order.job.files)
 
     def _restore(self, order: Attend) -> Revision | None:
-        return order.restore and self._services.workspaces.restore(order.job.place, order.restore)
+        workspaces, place = self._services.workspaces, order.job.place
+        if order.restore and order.restore_from:
+            return workspaces.revert(place, order.restore, order.restore_from)
+        return order.restore and workspaces.restore(place, order.restore)
 
     def _revision(self, order: Attend) -> Revision | None:
         return self._services.workspaces.measure(order.job.place) if order.measured else None

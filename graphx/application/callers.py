@@ -14,6 +14,8 @@ class Caller(Record, frozen=True):
     thread_id: str | None = None
     parent_thread_id: str | None = None
     root_thread_id: str | None = None
+    # An MCP client, which may send a call twice.
+    is_program: bool = False
 
 
 PERSON = Caller()

@@ -10,7 +10,7 @@ from graphx.application.store import Reader, Writer
 from graphx.core.engine import steps
 from graphx.core.engine.leases import Lease, LeaseTable, Standing
 from graphx.core.engine.messages import Decision, Fact
-from graphx.core.engine.records import Instance, Run
+from graphx.core.engine.records import Earlier, Run
 from graphx.core.engine.state import Changes, Hosting, RunState, Stored
 from graphx.core.ir import Workflow
 from graphx.protocol.errors import StoreError
@@ -73,20 +73,18 @@ class Committer:
         self,
         workflow: Workflow,
         run: Run,
-        kept: Sequence[Instance] = (),
+        earlier: dict[str, Earlier] | None = None,
         unless: Callable[[Writer], bool] = lambda _: False,
     ) -> None:
-        """Store a new run, which may start with results `kept` from another."""
+        """Store a new run, which may keep the `earlier` results of another."""
 
         def change(writer: Writer, leases: _Leases) -> Changes:
             if unless(writer):
                 return Changes()
-            writer.create(run, workflow)
-            self._state = steps.load(Stored(workflow, run, list(kept)), self._hosting, leases)
+            writer.create(run, workflow, earlier or {})
+            self._state = steps.load(Stored(workflow, run, earlier=earlier or {}), self._hosting, leases)
             self._state.stamp = run.created_at
             self._state.emit("run.created", detail=workflow.name)
-            for instance in kept:
-                self._state.touch(instance)
             return self._state.take_changes()
 
         self._commit(change)

@@ -3,13 +3,19 @@
 A decision is committed here and carried out by the run's host. Call `ensure_host` or `follow` next.
 """
 
+import getpass
+import os
+
+from msgspec.structs import replace
+
 from graphx.application.callers import PERSON, Caller, refuse_attempts
 from graphx.application.committer import Committer
 from graphx.application.lookup import find_instance, find_run
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
+from graphx.application.store import Reader
 from graphx.core.engine.messages import Answer, Cancel, Resolve, Resume
-from graphx.core.engine.records import Attempt, Run
+from graphx.core.engine.records import Attempt, Instance, Run
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.workspace import Place
 
@@ -21,7 +27,10 @@ def decide(
         refuse_attempts(services, reader, caller, type(decision).__name__.lower())
         run = find_run(reader, reference)
         if isinstance(decision, Answer | Resolve):
-            find_instance(reader, run.id, decision.path)
+            instance = find_instance(reader, run.id, decision.path)
+            decision = replace(decision, given_by=_who(caller))
+            if isinstance(decision, Resolve):
+                decision = _about_one_attempt(decision, instance, reader.open_attempts(run.id), caller)
         if decision == Resume() and all(each.status != "blocked" for each in reader.current_instances(run.id)):
             # There is nothing to decide, so a long run need not be loaded twice.
             return run.id
@@ -29,20 +38,48 @@ def decide(
         attempts = reader.open_attempts(run.id)
     if isinstance(decision, Resolve) and decision.action == "restore":
         for attempt in attempts:
-            if attempt.owner == decision.path and attempt.status == "ambiguous":
+            is_meant = attempt.owner == decision.path and decision.attempt in (None, attempt.id)
+            if is_meant and attempt.status == "ambiguous":
                 _refuse_moved_head(services, run, attempt)
     Committer(services, run.id).decide(secrets.mask(decision))
     return run.id
 
 
-def place_of(run: Run, root: str) -> Place:
-    origin = run.memo.site.place
-    return Place(root, origin.origin, origin.ignore)
+def _who(caller: Caller) -> str:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = f"user {os.getuid()}"
+    return f"{user}, through Codex thread {caller.thread_id}" if caller.thread_id else user
+
+
+def _about_one_attempt(
+    resolve: Resolve, instance: Instance, attempts: list[Attempt], caller: Caller
+) -> Resolve:
+    """A decision that names no attempt, and is the same as the last one, may be that one sent again.
+
+    It is taken so where a mistake costs most: from a program, which repeats calls, and for an external effect.
+    """
+    earlier = instance.memo.choice
+    if resolve.attempt or not earlier or earlier.action != resolve.action or instance.status != "ambiguous":
+        return resolve
+    is_external = any(each.owner == instance.path and each.side_effect == "external" for each in attempts)
+    return replace(resolve, attempt=earlier.attempt) if is_external or caller.is_program else resolve
+
+
+def place_of(reader: Reader, run: Run, root: str) -> Place:
+    own = run.memo.site.place
+    if root == own.root:
+        return own
+    places = (each.memo.site.place for each in reader.current_instances(run.id) if each.memo.site)
+    return next((each for each in places if each.root == root), Place(root, own.origin, own.ignore))
 
 
 def _refuse_moved_head(services: Services, run: Run, attempt: Attempt) -> None:
     """The restore would refuse it too, but only after the person has gone."""
-    head = services.workspaces.measure(place_of(run, attempt.workspace)).head
+    with services.store.read() as reader:
+        place = place_of(reader, run, attempt.workspace)
+    head = services.workspaces.measure(place).head
     if attempt.before and head != attempt.before.head:
         moved = f"HEAD has moved from {attempt.before.head} to {head} since {attempt.path} began"
         raise GraphXError(

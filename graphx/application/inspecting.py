@@ -1,18 +1,18 @@
 """One node up close: its attempts, their logs, and what they changed."""
 
 from graphx.application.deciding import place_of
-from graphx.application.lookup import find_instance, find_run
+from graphx.application.lookup import find_instance, find_run, node_at
 from graphx.application.reporting import node_report
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.core.engine.records import Attempt, Instance, Run
-from graphx.core.ir import Graph, Node
+from graphx.core.ir import Node
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import AttemptReport, NodeReport
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.values import Record
-from graphx.protocol.workspace import describe_paths
+from graphx.protocol.workspace import STAGING, describe_paths
 
 # A workspace and two of its trees. None is the tree as it is now.
 type _Change = tuple[str, str, str | None]
@@ -36,14 +36,7 @@ def definition(services: Services, reference: str, path: str) -> Node:
     with services.store.read() as reader:
         run = find_run(reader, reference)
         find_instance(reader, run.id, path)
-        graph: Graph | None = reader.workflow(run.digest).graph
-    found = None
-    for part in path.split("/"):
-        assert graph
-        found = next(each for each in graph.nodes if each.id == part.partition("[")[0])
-        graph = found.body
-    assert found
-    return found
+        return node_at(reader.workflow(run.digest), path)
 
 
 def attempts(services: Services, reference: str, path: str | None = None) -> list[AttemptReport]:
@@ -115,9 +108,10 @@ def diff(services: Services, reference: str, path: str | None = None) -> str:
             changes: list[_Change] = [(site.place.root, site.base, latest)] if site.base else []
         else:
             changes = _changes_of(reader, run, find_instance(reader, run.id, path))
+        places = {root: place_of(reader, run, root) for root, _, _ in changes}
     parts: list[str] = []
     for root, old, new in changes:
-        place = place_of(run, root)
+        place = places[root]
         new = new or services.workspaces.measure(place).tree
         if not secrets.missing:
             text = services.workspaces.diff(place, old, new)
@@ -151,6 +145,7 @@ def _changes_of(reader: Reader, run: Run, instance: Instance) -> list[_Change]:
         if (
             attempt.before
             and attempt.kind != "worktree"
+            and not (attempt.is_staging or attempt.workspace.endswith(STAGING))
             and (attempt.path == instance.path or attempt.path.startswith(inside))
         ):
             by_root.setdefault(attempt.workspace, []).append(attempt)

@@ -1,15 +1,20 @@
 """Reports on runs. Nothing here changes anything."""
 
 import os
+import re
 from shlex import quote
 
 from graphx.application.committer import standing
-from graphx.application.lookup import find_run
+from graphx.application.lookup import find_run, node_at
 from graphx.application.memory import building
 from graphx.application.services import Services
 from graphx.application.store import Reader
+from graphx.core.engine.approvals import shown_tree
 from graphx.core.engine.records import Instance, Need, Run
+from graphx.core.expressions.evaluate import as_text
+from graphx.core.ir import Field
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.evidence import Evidence
 from graphx.protocol.report import Attention, NodeReport, Report, RunSummary
 from graphx.protocol.statuses import NODE_ENDED, RUN_ENDED
 
@@ -22,6 +27,7 @@ def report(services: Services, reference: str, *, brief: bool = False, page: ran
         instances = reader.current_instances(run.id) if brief else reader.instances(run.id)
         attention = attention_of(services, reader, run, instances)
         progress = reader.progress(run.id)
+        evidence = reader.evidence(run.id) if not brief or run.status in RUN_ENDED else []
         listed = [each for each in instances if not brief or each.need or not each.ended]
         if page is not None:
             listed = reader.page_of_instances(run.id, page)
@@ -36,8 +42,25 @@ def report(services: Services, reference: str, *, brief: bool = False, page: ran
         attention=tuple(attention),
         progress=progress,
         worktrees={path: root for path, root in sites.items() if os.path.isdir(root)},
+        checks=_remarks(evidence),
         nodes={each.path: node_report(each) for each in listed},
     )
+
+
+def _remarks(evidence: list[Evidence]) -> dict[str, str]:
+    remarks: dict[str, str] = {}
+    said_no: set[str] = set()
+    for row in evidence:
+        note = None if row.type == "approval" else row.note
+        if row.verdict != "passed":
+            remarks[row.path] = ": ".join(
+                filter(None, ["said no" if row.verdict == "failed" else "switched off", note])
+            )
+            said_no.add(row.path)
+        elif note or row.path in said_no:
+            remarks[row.path] = note or "it said no at first, and passed later"
+            said_no.discard(row.path)
+    return remarks
 
 
 def recent_runs(
@@ -75,12 +98,13 @@ def _summary(services: Services, run: Run) -> RunSummary:
 
 def node_report(instance: Instance) -> NodeReport:
     asked_again = instance.need is not None and instance.status in NODE_ENDED
+    said = instance.memo.latest or instance
     return NodeReport(
         instance.kind,
         "waiting" if asked_again else instance.status,
-        instance.passed,
+        said.passed,
         instance.attempts,
-        instance.value,
+        said.value,
         instance.error,
         instance.thread_id,
         instance.reason,
@@ -92,15 +116,20 @@ def node_report(instance: Instance) -> NodeReport:
 def attention_of(services: Services, reader: Reader, run: Run, instances: list[Instance]) -> list[Attention]:
     if run.status in RUN_ENDED:
         return []
-    needs = [(each.path, each.need) for each in instances if each.need]
+    needs = [(each, each.need) for each in instances if each.need]
     current = [
-        (path, need) for path, need in needs if need.kind != "lease" or _still_stuck(services, reader, need)
+        (each, need) for each, need in needs if need.kind != "lease" or _still_stuck(services, reader, need)
     ]
     attention = [
-        Attention(need.kind, path, need.message, _commands(reader, run, path, need)) for path, need in current
+        Attention(
+            need.kind, each.path, need.message, _commands(reader, run, each, need), _tree(each), need.attempt
+        )
+        for each, need in current
     ]
     if run.need:
-        attention.append(Attention(run.need.kind, None, run.need.message, _commands(reader, run, "", run.need)))
+        attention.append(
+            Attention(run.need.kind, None, run.need.message, _commands(reader, run, None, run.need))
+        )
     could_go_on = not run.idle or len(current) < len(needs)
     if could_go_on and services.hosts.pid(run.id) is None:
         if run.memo.embedded and not run.memo.cancelling:
@@ -118,20 +147,42 @@ def _still_stuck(services: Services, reader: Reader, need: Need) -> bool:
     return holds and standing(services, reader, need.run or "") != "working"
 
 
-def _commands(reader: Reader, run: Run, path: str, need: Need) -> tuple[str, ...]:
-    node, resume = f"{run.id} {quote(path)}", f"graphx resume {run.id}"
+def _tree(instance: Instance) -> str | None:
+    return shown_tree(instance.memo) if instance.need and instance.need.kind == "approval" else None
+
+
+def _blanks(reader: Reader, run: Run, approval: Instance) -> str:
+    """The fields that a first yes must fill in, as flags to complete."""
+    if approval.value is not None or approval.memo.answer is not None:
+        return ""
+    fields = node_at(reader.workflow(run.digest), approval.path).output or ()
+    return "".join(f" -i {quote(each.name)}={_blank(each)}" for each in fields if "default" not in each.schema)
+
+
+def _blank(field: Field) -> str:
+    """Pasted as it is, this stops the shell, so that no placeholder is ever taken for an answer."""
+    choices = "|".join(map(as_text, field.schema.get("enum", ())))
+    return f"<{choices if re.fullmatch(r'[\w|.-]+', choices) else 'value'}>"
+
+
+def _commands(reader: Reader, run: Run, instance: Instance | None, need: Need) -> tuple[str, ...]:
+    node, resume = f"{run.id} {quote(instance.path if instance else '')}", f"graphx resume {run.id}"
+    attempt, cancel = f" --attempt {need.attempt}" if need.attempt else "", f"graphx cancel {run.id}"
     match need.kind:
         case "approval":
-            return f"graphx approve {node}", f"graphx reject {node}", f"graphx diff {node}"
+            assert instance
+            tree = f"--tree {shown_tree(instance.memo)[:12]}"
+            approve = f"graphx approve {node} {tree}{_blanks(reader, run, instance)}"
+            return approve, f"graphx reject {node} {tree}", f"graphx diff {node}"
         case "ambiguous":
             resolutions = (
-                f"graphx resolve {node} {action}" for action in ("restore", "retry", "accept", "fail")
+                f"graphx resolve {node} {action}{attempt}" for action in ("restore", "retry", "accept", "fail")
             )
             return f"graphx diff {node}", *resolutions
-        case "no_verdict":
-            return resume, f"graphx resolve {node} accept", f"graphx cancel {run.id}"
-        case "stale_evidence":
-            return resume, f"graphx cancel {run.id}"
+        case "no_verdict" | "branch":
+            return resume, f"graphx resolve {node} accept{attempt}", cancel
+        case "stale_evidence" | "workspace":
+            return resume, cancel
         case "budget":
             memo, tokens = run.memo, run.usage.total_tokens
             if memo.token_budget is not None and tokens >= memo.token_budget:
@@ -144,9 +195,7 @@ def _commands(reader: Reader, run: Run, path: str, need: Need) -> tuple[str, ...
             stuck = [
                 each for each in reader.current_instances(holder.id) if each.status in ("ambiguous", "blocked")
             ]
-            first = [
-                line for each in stuck if each.need for line in _commands(reader, holder, each.path, each.need)
-            ]
+            first = [line for each in stuck if each.need for line in _commands(reader, holder, each, each.need)]
             return *(first or [f"graphx resume {holder.id}"]), resume
         case "secrets" | "host":
             return (resume,)

@@ -1,15 +1,22 @@
 """A new run that keeps what is still good of an earlier one."""
 
+import sys
+from collections.abc import Iterator
+from datetime import datetime
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from graphx.application.callers import PERSON, Caller, refuse_attempts
 from graphx.application.lookup import find_instance, find_run
 from graphx.application.services import Services
-from graphx.application.starting import Start, Started, new_run, start_run
+from graphx.application.starting import Start, Started, new_run, store_run
+from graphx.application.store import Reader
 from graphx.core.engine import reuse
-from graphx.core.engine.records import Instance, Site
+from graphx.core.engine.records import Edit, Instance, Run, RunMemo, Site
+from graphx.core.engine.rehearsal import without_indices
 from graphx.core.engine.state import Hosting, Stored
-from graphx.core.ir import Workflow
+from graphx.core.ir import Graph, Workflow
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.values import JsonObject, Record
@@ -33,22 +40,76 @@ class RerunPlan(Record, frozen=True):
     external: list[str]
 
 
+class _Prepared(Record, frozen=True):
+    old: Run
+    start: Start
+    run: Run
+    plan: reuse.Plan
+
+
 def plan_rerun(services: Services, rerun: Rerun) -> RerunPlan:
-    return _plan(services, rerun)[0]
+    prepared = _prepare(services, rerun)
+    with services.store.read() as reader:
+        external = _count_externals(reader, rerun, prepared)
+    return RerunPlan(prepared.old.id, prepared.plan.kept, prepared.plan.redone, external)
 
 
 def start_rerun(services: Services, rerun: Rerun, caller: Caller = PERSON) -> Started:
     with services.store.read() as reader:
         # It would carry a person's approvals into a new run.
         refuse_attempts(services, reader, caller, "rerun")
-    plan, start, instances = _plan(services, rerun)
-    if plan.external:
-        message = f"this would repeat {', '.join(plan.external[:5])}, which had an effect outside the workspace"
-        raise GraphXError("repeats_external", f"{message}; pass --repeat-external if you mean that")
-    return start_run(services, start, caller=caller, kept=instances)
+    prepared = _prepare(services, rerun)
+
+    def refuse_repeats(reader: Reader) -> None:
+        if external := _count_externals(reader, rerun, prepared):
+            names = ", ".join(external[:5])
+            message = (
+                f"this would repeat {names}, which has had its effect, or may yet in a rerun that is still open"
+            )
+            raise GraphXError("repeats_external", f"{message}; pass --repeat-external if you mean that")
+
+    return store_run(
+        services, prepared.start, prepared.run, caller, None, prepared.plan.earlier, refuse_repeats
+    )
 
 
-def _plan(services: Services, rerun: Rerun) -> tuple[RerunPlan, Start, list[Instance]]:
+def _count_externals(reader: Reader, rerun: Rerun, prepared: _Prepared) -> list[str]:
+    """Tell the new run which external nodes any of its relatives began. Returns those that it would repeat."""
+    memo, externals = prepared.run.memo, set(_externals(prepared.start.workflow.graph, ""))
+    acted, kept = set(prepared.old.memo.acted), prepared.plan.earlier
+    open_to_others: set[str] = set()
+    for relative in _relatives(reader, prepared.old, memo) if externals else ():
+        acted.update(
+            relative.memo.acted, (each.path for each in reader.instances(relative.id) if each.memo.acted)
+        )
+        if relative.status not in RUN_ENDED:
+            open_to_others = externals - {without_indices(path) for path in kept}
+    memo.acted = tuple(sorted(acted))
+    memo.may_repeat = memo.acted if rerun.repeat_external else rerun.start_from
+    repeated = {path for path in acted if without_indices(path) in externals and path not in kept}
+    return [] if rerun.repeat_external else sorted((repeated | open_to_others) - set(rerun.start_from))
+
+
+def _relatives(reader: Reader, old: Run, new: RunMemo) -> list[Run]:
+    """The first run and all its reruns, through any chain."""
+    runs = reader.runs(old.memo.site.place.root, sys.maxsize)
+    first: dict[str, str] = {}
+    for run in reversed(runs):
+        parent = run.memo.rerun_of
+        first[run.id] = run.memo.first_run or (first.get(parent, parent) if parent else run.id)
+    new.first_run = first[old.id]
+    return [run for run in runs if first[run.id] == new.first_run]
+
+
+def _externals(graph: Graph, prefix: str) -> Iterator[str]:
+    for node in graph.nodes:
+        if node.side_effect == "external":
+            yield prefix + node.id
+        if node.body:
+            yield from _externals(node.body, f"{prefix}{node.id}/")
+
+
+def _prepare(services: Services, rerun: Rerun) -> _Prepared:
     with services.store.read() as reader:
         old = reader.stored(find_run(reader, rerun.run).id)
         for path in rerun.start_from:
@@ -69,17 +130,23 @@ def _plan(services: Services, rerun: Rerun) -> tuple[RerunPlan, Start, list[Inst
     executors = services.executors(run.id)
     hosting = Hosting(function=lambda call: executors.function(call, base))
     new = Stored(workflow, new_run(services, start))
-    plan = reuse.plan(old, new, hosting, rerun.start_from, _Workspace(services, old))
+    workspace = _Workspace(services, old)
+    plan = reuse.plan(old, new, hosting, rerun.start_from, workspace)
 
-    acted = {each.path for each in old.instances if each.memo.acted}
-    unasked = [] if rerun.repeat_external else [path for path in plan.redone if path in acted]
-    external = [path for path in unasked if path not in rerun.start_from]
-    return RerunPlan(run.id, plan.kept, plan.redone, external), start, plan.instances
+    # The new run goes on from what the old one last saw, so that a change since then is an outside change.
+    site, was = new.run.memo.site, memo.site
+    site.place = replace(site.place, reports=was.place.reports)
+    site.latest, site.outside, site.edits, site.base = was.latest, was.outside, was.edits, workspace.base()
+    if any(each.memo.site for each in plan.earlier.values()):
+        site.branch = was.branch
+    new.run.memo.refreshed, new.run.memo.first_run = tuple(plan.refreshed), memo.first_run
+    return _Prepared(run, start, new.run, plan)
 
 
 class _Workspace:
     def __init__(self, services: Services, old: Stored) -> None:
         self._workspaces, self._site = services.workspaces, old.run.memo.site
+        self._old = old
         edits = [each.memo.edit for each in old.instances if each.memo.edit]
         self._edits = sorted(
             (each for each in edits if each.root == self._site.place.root), key=lambda each: each.at
@@ -89,9 +156,25 @@ class _Workspace:
     def _present(self) -> str:
         return self._workspaces.measure(self._site.place).tree
 
+    def base(self) -> str | None:
+        """The new run's diffs, and so its approvals, cover the old run's edits that the files still have."""
+        return next(
+            (edit.before for edit in self._edits if edit.before != edit.after and self._has(edit)), None
+        )
+
+    def has_changed(self, built: list[str]) -> bool:
+        place, ended_at = self._site.place, self._old.run.ended_at
+        if self._site.latest is None or ended_at is None:
+            return False
+        since = datetime.fromisoformat(ended_at).timestamp()
+        return self._present != self._site.latest or self._workspaces.ignored_changed_since(place, since, built)
+
     def has_edit(self, result: Instance) -> bool:
-        edit, place, changed = result.memo.edit, self._site.place, self._workspaces.changed
-        if edit is None or self._workspaces.contains(place, edit.before, edit.after, self._present):
+        return result.memo.edit is None or self._has(result.memo.edit)
+
+    def _has(self, edit: Edit) -> bool:
+        place, changed = self._site.place, self._workspaces.changed
+        if self._workspaces.contains(place, edit.before, edit.after, self._present):
             return True
         # Later nodes may have built on it. It stands if the last of them left its files as they are now.
         paths = set(changed(place, edit.before, edit.after))

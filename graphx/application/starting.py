@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import msgspec
 
@@ -12,10 +12,10 @@ from graphx.application.committer import Committer
 from graphx.application.host import providers_of
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
-from graphx.application.store import Writer
+from graphx.application.store import Reader, Writer
 from graphx.core.engine import steps
 from graphx.core.engine.leases import overlap
-from graphx.core.engine.records import Instance, Run, RunMemo, Site
+from graphx.core.engine.records import Earlier, Run, RunMemo, Site
 from graphx.core.engine.state import timestamp
 from graphx.core.fields import check_fields
 from graphx.core.ir import Workflow, digest
@@ -76,27 +76,34 @@ def new_run(services: Services, start: Start) -> Run:
 
 
 def start_run(
-    services: Services,
-    start: Start,
-    *,
-    caller: Caller = PERSON,
-    request_id: str | None = None,
-    kept: Sequence[Instance] = (),
+    services: Services, start: Start, *, caller: Caller = PERSON, request_id: str | None = None
 ) -> Started:
     """Store a new run. A repeated `request_id` gives the first one's run."""
-    run = new_run(services, start)
+    return store_run(services, start, new_run(services, start), caller, request_id)
+
+
+def store_run(
+    services: Services,
+    start: Start,
+    run: Run,
+    caller: Caller,
+    request_id: str | None = None,
+    earlier_results: dict[str, Earlier] | None = None,
+    check: Callable[[Reader], None] = lambda _: None,
+) -> Started:
+    """`check` may refuse the run, in the transaction that would store it."""
     workspace, executors = run.memo.site.place.root, services.executors(run.id)
     for name in sorted(
         providers_of(start.workflow) - ({"codex"} if start.dispatch == "controller" else set[str]())
     ):
         executors.get(name).check()
-    # A rerun's diffs, and so its approvals, cover the edits that it keeps.
-    if edits := [edit for each in kept if (edit := each.memo.edit) and edit.root == workspace]:
-        run.memo.site.base = min(edits, key=lambda edit: edit.at).before
     earlier: list[str] = []
 
     def is_repeat(writer: Writer) -> bool:
         refuse_own_workspace(services, writer, caller, workspace)
+        check(writer)
+        for last in writer.runs(workspace, 1):
+            run.memo.report_names = last.memo.report_names
         if request_id is None:
             return False
         # A file is known by its path, so that editing it does not turn a repeat into a conflict.
@@ -113,5 +120,5 @@ def start_run(
         return True
 
     committer = Committer(services, run.id)
-    committer.create(start.workflow, run, kept, is_repeat)
+    committer.create(start.workflow, run, earlier_results, is_repeat)
     return Started(earlier[0], None) if earlier else Started(run.id, committer)

@@ -5,10 +5,11 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from graphx.core.engine.leases import Lease
-from graphx.core.engine.records import Attempt, Instance, Run
+from graphx.core.engine.records import Attempt, Earlier, Instance, Run
 from graphx.core.engine.state import Changes, Stored
 from graphx.core.ir import Workflow
 from graphx.protocol.events import Event
+from graphx.protocol.evidence import Evidence
 
 
 class Reader(Protocol):
@@ -25,6 +26,12 @@ class Reader(Protocol):
     def workflow(self, digest: str) -> Workflow: ...
 
     def stored(self, run: str) -> Stored: ...
+
+    def evidence(self, run: str) -> list[Evidence]: ...
+
+    def earlier(self, run: str) -> dict[str, Earlier]:
+        """The results that a rerun may keep, by path."""
+        ...
 
     def decisions(self, run: str) -> int:
         """How many decisions have been committed, which tells a host that its state is out of date."""
@@ -64,7 +71,7 @@ class Reader(Protocol):
 class Writer(Reader, Protocol):
     """One transaction. No other writer runs beside it."""
 
-    def create(self, run: Run, workflow: Workflow) -> None: ...
+    def create(self, run: Run, workflow: Workflow, earlier: dict[str, Earlier]) -> None: ...
 
     def save(self, run: str, changes: Changes) -> None: ...
 

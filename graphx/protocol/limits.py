@@ -15,6 +15,10 @@ ID_CHARACTERS = 128
 # How often an agent is asked to repair an answer, and how often a lost execution runs again.
 REPAIRS = 2
 LOSSES = 10
+# How often the files may change under one guarded step's checks before it waits for a person.
+UPSETS = 5
+# Names of verifiers' reports that a run remembers, and hands on to the next run in its workspace.
+REPORT_NAMES = 200
 PARALLEL = 1_000
 DURATION_SECONDS = 3650 * 86400
 # The most tokens that `resume` can set as a budget.

@@ -11,6 +11,9 @@ class Attention(Record, frozen=True):
     path: str | None
     message: str
     commands: tuple[str, ...]
+    # What an answer or a resolution would be about. Sent back with it, they keep it from counting for another.
+    tree: str | None = None
+    attempt: str | None = None
 
 
 class NodeReport(Record, frozen=True):
@@ -48,6 +51,8 @@ class Report(RunSummary, frozen=True):
     progress: dict[str, int]
     # Worktrees that outlived the run because they hold unmerged work, by node.
     worktrees: dict[str, str]
+    # Each check that said no, was switched off, or passed with something to remark, by path.
+    checks: dict[str, str]
     nodes: dict[str, NodeReport]
 
 

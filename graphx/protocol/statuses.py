@@ -12,8 +12,9 @@ type AttemptStatus = Literal[
     "succeeded", "failed", "lost", "cancelled", "resolved",
 ]  # fmt: skip
 type AttentionKind = Literal[
-    "approval", "ambiguous", "no_verdict", "stale_evidence", "lease", "budget", "secrets", "host"
-]
+    "approval", "ambiguous", "no_verdict", "stale_evidence", "branch", "workspace",
+    "lease", "budget", "secrets", "host",
+]  # fmt: skip
 type LeaseMode = Literal["read", "write", "agent"]
 
 RUN_ENDED = frozenset({"succeeded", "failed", "cancelled"})

@@ -17,6 +17,11 @@ class Revision(Record, frozen=True):
     tree: str
     head: str = ""
 
+    @property
+    def branch(self) -> str:
+        """Empty if HEAD is detached."""
+        return self.head.partition("refs/heads/")[2]
+
 
 class Place(Record, frozen=True):
     """A workspace: the run's own (`root == origin`), or a worktree that shares the snapshots of `origin`."""
@@ -29,9 +34,12 @@ class Place(Record, frozen=True):
     reports: str | None = None
 
 
+STAGING = ".merged"
+
+
 def staging_of(worktree: Place) -> Place:
     """Where the merge of a worktree is made and checked before it lands."""
-    return Place(f"{worktree.root}.merged", worktree.origin, worktree.ignore)
+    return Place(worktree.root + STAGING, worktree.origin, worktree.ignore)
 
 
 class Traces(Record, frozen=True):

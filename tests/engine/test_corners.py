@@ -7,7 +7,7 @@ import pytest
 from graphx.adapters.files.workflows import load_workflow
 from graphx.application import inspecting
 from graphx.application.rerunning import Rerun, start_rerun
-from graphx.core.engine import evidence, steps
+from graphx.core.engine import reliance, steps
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Answer, Cancel, Ended, Measured, Prepared, Resolve
 from graphx.core.engine.records import Run, RunMemo, Site
@@ -75,9 +75,9 @@ def test_a_malformed_protect_glob_fails_the_node_before_it_starts(local):
 
 def test_no_attempt_starts_on_a_tree_that_could_not_be_restored(local):
     write_files(local.repository, {".gitignore": "*.log\n"})
-    spoil = "[ -d README.md ] || { rm README.md; mkdir README.md; touch README.md/in-the-way.log; }"
+    spoil = "[ -d README.md ] || { rm README.md; mkdir README.md; touch README.md/in-the-way.log; exit 1; }"
     retry = "{maxAttempts: 3, restore: true}"
-    report = run_nodes(local, f"edit: {{type: command, protect: [README.md], retry: {retry}, run: '{spoil}'}}")
+    report = run_nodes(local, f"edit: {{type: command, retry: {retry}, run: '{spoil}'}}")
     assert (report["status"], report["nodes"]["edit"]["attempts"]) == ("failed", 3)
 
 
@@ -112,8 +112,8 @@ def test_stale_evidence_says_how_a_silent_check_failed(local):
 
 
 def test_refreshing_many_checks_walks_the_graph_no_more_often_than_for_few(local, monkeypatch):
-    walks, upstream = [], evidence._upstream
-    monkeypatch.setattr(evidence, "_upstream", lambda each: walks.append(each) or upstream(each))
+    walks, upstream = [], reliance.upstream
+    monkeypatch.setattr(reliance, "upstream", lambda each: walks.append(each) or upstream(each))
 
     def count(items):
         walks.clear()

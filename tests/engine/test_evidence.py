@@ -21,7 +21,7 @@ def runs(local):
 def test_an_edit_after_the_tests_makes_them_run_again_before_success(local):
     report = local.run(LATE_EDIT % ("ls", "true"))
     assert (report["outcome"], runs(local)) == ("success", 2)
-    assert "late.txt" not in report["nodes"]["tests"]["value"]["log"]
+    assert "late.txt" in report["nodes"]["tests"]["value"]["log"]
 
 
 def test_tests_that_no_longer_pass_end_in_stale_evidence(local):
@@ -34,8 +34,9 @@ def test_a_verifier_about_the_past_is_not_run_again(local):
 
 
 def test_a_tree_that_moves_during_the_second_run_blocks_until_resumed(local):
-    report = local.run(LATE_EDIT % ("[ ! -e late.txt ] || touch moved", "true"))
+    report = local.run(LATE_EDIT % ("[ ! -e late.txt ] || [ -e $OUTSIDE/calm ] || echo x >> README.md", "true"))
     assert (report["status"], report["attention"][0]["kind"]) == ("blocked", "stale_evidence")
+    (local.outside / "calm").touch()
     assert local.decide(report["run"], Resume())["outcome"] == "success"
 
 
@@ -83,7 +84,7 @@ def test_a_rejection_needs_no_fields(local):
     assert local.decide(local.run(APPROVAL)["run"], Answer("ok", False))["outcome"] == "failure"
 
 
-@pytest.mark.parametrize(("again", "outcome"), [(True, "success"), (False, None)])
+@pytest.mark.parametrize(("again", "outcome"), [(True, "success"), (False, "failure")])
 def test_an_edit_after_an_approval_asks_again_without_the_lease(local, product, again, outcome):
     run = local.run(APPROVAL)["run"]
     write_files(local.repository, {"sneaked.txt": "in"})
@@ -159,7 +160,7 @@ def one_node(local, node):
         ("{type: verifier, run: no-such-program}", "cannot_start", "no-such-program"),
         ("{type: command, sideEffect: none, run: 'echo x > a.txt'}", "undeclared_mutation", "a.txt"),
         ("{type: command, sideEffect: none, run: git switch -qc other}", "undeclared_mutation", "HEAD"),
-        ("{type: verifier, run: 'echo x >> a.txt'}", "undeclared_mutation", "a.txt"),
+        ("{type: verifier, run: 'echo x >> README.md'}", "undeclared_mutation", "README.md"),
         ("{type: command, protect: ['*.md'], run: 'rm README.md'}", "protected_path", "README.md"),
         (
             "{type: command, protect: ['*.md'], retry: {maxAttempts: 2}, run: 'rm -f README.md'}",
@@ -175,8 +176,8 @@ def test_a_node_fails_and_names_the_cause(local, node, code, mention):
     assert mention in error["message"]
 
 
-def test_a_verifier_that_writes_a_file_once_gets_one_more_try(local):
-    node = one_node(local, "{type: verifier, run: 'touch generated'}")
+def test_a_verifier_that_fixes_a_file_once_gets_one_more_try(local):
+    node = one_node(local, "{type: verifier, run: 'echo formatted > README.md'}")
     assert (node["passed"], node["attempts"]) == (True, 2)
 
 

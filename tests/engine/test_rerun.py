@@ -70,13 +70,13 @@ def test_an_edited_node_runs_again(local):
 def test_an_edit_that_the_tree_has_lost_is_done_again(local):
     run = local.run(CHAIN % "two")["run"]
     git(local.repository, "clean", "-f")
-    assert rerun(local, run)[1] == ["first", "second", "third"]
+    assert rerun(local, run)[1] == ["aside", "first", "second", "third"]
 
 
 def test_kept_evidence_still_expires(local):
     run = local.run(CHAIN % "two")["run"]
     write_files(local.repository, {"later.txt": "x"})
-    assert rerun(local, run)[1] == ["third"]
+    assert rerun(local, run)[1] == ["aside", "third"]
 
 
 def test_an_external_node_is_repeated_only_when_asked(local):

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from graphx.core.engine import admission, decisions, evidence, leases, lifecycle, verdicts
+from graphx.core.engine import admission, decisions, guards, leases, lifecycle, verdicts
 from tests.properties.simulation import Simulation
 
 SEEDS = int(os.environ.get("PROPERTY_SEEDS", "60"))
@@ -45,7 +45,7 @@ BREAKS = {
         "G5|lease",
     ),
     "replay lost mutations": (verdicts, "_doubt", lambda *arguments: None, "G6"),
-    "trust old verdicts": (evidence, "verifiers_for", lambda state, instance: [], "G8"),
+    "trust old verdicts": (guards, "_verifiers_hold", lambda *arguments: True, "G8"),
     "release before settling": (
         lifecycle,
         "_release_settled",

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from graphx.core.engine.messages import Close, Closed, Ended, Found, Measure, Measured, Prepared
 from graphx.protocol.execution import Answered, Exited, Failed, Limited, Lost, NeverStarted, Returned, Stopped
-from graphx.protocol.tasks import AgentTask, CheckoutTask, CommandTask, Job, MergeTask
+from graphx.protocol.tasks import AgentTask, CheckoutTask, CommandTask, Job, MergeTask, Staged, StageTask
 from graphx.protocol.values import Failure
-from graphx.protocol.workspace import Revision
+from graphx.protocol.workspace import Revision, staging_of
 
 
 def nested(one, other):
@@ -81,7 +81,11 @@ class World:
         elif isinstance(task, CheckoutTask):
             self.trees[task.worktree.root] = job.before.tree
             process.ending = Returned(None)
+        elif isinstance(task, StageTask):
+            self.edit(staging_of(task.source).root)
+            process.ending = Returned(Staged(job.before, self.trees[staging_of(task.source).root]).to_dict())
         elif isinstance(task, MergeTask):
+            self.trees[root] = task.staged.tree if task.staged else self.trees[root]
             process.ending, good = Returned({"files": [], "conflicts": []}), True
         else:
             process.ending = Returned(None) if good else Failed(Failure("exception", "raised"))

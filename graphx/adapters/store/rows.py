@@ -7,8 +7,9 @@ from msgspec.json import Decoder
 
 from graphx.adapters.store.sqlite import Row
 from graphx.core.engine.leases import Lease
-from graphx.core.engine.records import Attempt, AttemptMemo, Instance, InstanceMemo, Need, Run, RunMemo
+from graphx.core.engine.records import Attempt, AttemptMemo, Earlier, Instance, InstanceMemo, Need, Run, RunMemo
 from graphx.core.ir import Kind
+from graphx.protocol.evidence import Evidence, Verdict
 from graphx.protocol.statuses import AttemptStatus, LeaseMode, NodeStatus, RunStatus
 from graphx.protocol.values import NO_USAGE, Dispatch, Failure, Json, JsonObject, Outcome, SideEffect, Usage
 from graphx.protocol.workspace import Revision
@@ -139,6 +140,15 @@ def read_attempts(rows: list[Row]) -> list[Attempt]:
 
 def _revision(tree: str | None, head: str | None) -> Revision | None:
     return Revision(tree, head or "") if tree else None
+
+
+def read_evidence(rows: list[Row]) -> list[Evidence]:
+    checked = msgspec.convert(rows, list[tuple[str, str, Verdict, str, _Text, str, _Text, _Text, _Text, _Text]])
+    return [Evidence(*row) for row in checked]
+
+
+def read_earlier(text: str | None) -> dict[str, Earlier]:
+    return msgspec.json.decode(text, type=dict[str, Earlier]) if text else {}
 
 
 def read_leases(rows: list[Row]) -> list[Lease]:

@@ -12,10 +12,11 @@ from graphx.adapters.store import statements as sql
 from graphx.adapters.store.sqlite import Connection
 from graphx.adapters.store.tables import SLOTS_PER_RUN
 from graphx.core.engine.leases import Lease
-from graphx.core.engine.records import Attempt, Instance, Run
+from graphx.core.engine.records import Attempt, Earlier, Instance, Run
 from graphx.core.engine.state import Changes, Stored
 from graphx.core.ir import Workflow, digest
 from graphx.protocol.events import Event
+from graphx.protocol.evidence import Evidence
 
 _WORKFLOWS_KEPT = 8
 
@@ -62,8 +63,21 @@ class Session:
         last_attempt = (sql.last_attempt.value(self._db, *self._slots(run)) or 0) % SLOTS_PER_RUN
         workflow = self.workflow(found.digest)
         return Stored(
-            workflow, found, self.instances(run), self.open_attempts(run), last_attempt, self.last_event(run)
+            workflow,
+            found,
+            self.instances(run),
+            self.open_attempts(run),
+            last_attempt,
+            self.last_event(run),
+            self.evidence(run),
+            self.earlier(run),
         )
+
+    def evidence(self, run: str) -> list[Evidence]:
+        return rows.read_evidence(sql.all_evidence.rows(self._db, run))
+
+    def earlier(self, run: str) -> dict[str, Earlier]:
+        return rows.read_earlier(sql.earlier.value(self._db, run))
 
     def decisions(self, run: str) -> int:
         return sql.decisions.value(self._db, run)
@@ -119,10 +133,12 @@ class Session:
     def request(self, key: str) -> tuple[str, str] | None:
         return _first(sql.request.rows(self._db, key))
 
-    def create(self, run: Run, workflow: Workflow) -> None:
+    def create(self, run: Run, workflow: Workflow, earlier: dict[str, Earlier]) -> None:
         sql.put_workflow.rows(self._db, run.digest, rows.json_text(workflow))
         sql.put_run.rows(self._db, *rows.run_row(run))
         sql.put_inputs.rows(self._db, run.id, rows.json_text(run.inputs))
+        if earlier:
+            sql.put_earlier.rows(self._db, run.id, rows.json_text(earlier))
         self._keep(run.digest, workflow)
 
     def save(self, run: str, changes: Changes) -> None:
@@ -131,6 +147,8 @@ class Session:
             sql.put_run.rows(db, *rows.run_row(changes.run))
         if changes.instances:
             sql.put_node.each(db, [rows.node_row(run, each) for each in changes.instances.values()])
+        if changes.evidence:
+            sql.put_evidence.each(db, [(run, *astuple(each)) for each in changes.evidence])
         if changes.attempts or changes.events:
             first, _ = self._slots(run)
             sql.put_attempt.each(db, [rows.attempt_row(run, each, first) for each in changes.attempts.values()])

@@ -21,7 +21,9 @@ from graphx.adapters.store.sqlite import Statement, upsert
 from graphx.adapters.store.tables import (
     alembic_version,
     attempts,
+    earlier_results,
     events,
+    evidence,
     inputs,
     leases,
     nodes,
@@ -156,6 +158,13 @@ last_attempt = _last(attempts)
 put_event = Statement(lambda: insert(events).values(_values(events)))
 all_events = Statement(lambda: _history(events).order_by(events.c.slot))
 last_event = _last(events)
+
+put_evidence = Statement(lambda: insert(evidence).values(_values(evidence, -1)))
+all_evidence = Statement(
+    lambda: select(*list(evidence.c)[1:-1]).where(_is(evidence.c.run)).order_by(evidence.c.serial)
+)
+put_earlier = Statement(lambda: insert(earlier_results).values(_values(earlier_results)))
+earlier = Statement(lambda: select(earlier_results.c.value).where(_is(earlier_results.c.run)))
 
 put_lease = Statement(lambda: insert(leases).values(_values(leases)))
 drop_lease = Statement(

@@ -3,7 +3,7 @@
 from sqlalchemy import column, table
 
 # The migration that this release reads and writes.
-SCHEMA_VERSION = "0001"
+SCHEMA_VERSION = "0002"
 # The `slot` of an attempt or event is its run's serial times this, plus its own number.
 SLOTS_PER_RUN = 2**32
 
@@ -31,5 +31,9 @@ attempts = table(
 )
 leases = table("leases", *_columns("position run path workspace mode held"))
 events = table("events", *_columns("run seq at kind path attempt detail slot"))
+evidence = table(
+    "evidence", *_columns("run path type verdict place tree at attempt command given_by note serial")
+)
+earlier_results = table("earlier_results", *_columns("run value"))
 requests = table("requests", *_columns("key fingerprint run"))
 alembic_version = table("alembic_version", column("version_num"))

@@ -5,12 +5,12 @@ Only the head of each workspace's line asks for a lease, so the cost of a step d
 
 from collections import OrderedDict
 
-from graphx.core.engine import evidence
 from graphx.core.engine.attempts import uses_workspace
 from graphx.core.engine.jobs import source_of
 from graphx.core.engine.leases import AGENT_SLOT, Claim, Lease
 from graphx.core.engine.lifecycle import leave_queue
 from graphx.core.engine.records import Instance, Need
+from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.state import CLOSING, Line, RunState
 from graphx.protocol.statuses import LeaseMode
 
@@ -23,16 +23,13 @@ def claims_of(state: RunState, instance: Instance) -> list[Claim]:
     if not uses_workspace(node.kind, node.side_effect):
         return []
     modes: dict[str, LeaseMode] = {}
-    if node.kind != "terminal":
+    if node.kind not in ("terminal", "approval"):
         modes[own] = "read" if node.side_effect == "none" else "write"
     if node.kind == "merge":
         modes[source_of(instance).place.root] = "write"
-    if node.kind == "approval":
-        modes |= dict.fromkeys(evidence.subjects_of(instance), "read")
-    elif evidence.relies_on_evidence(instance):
-        for _, root in evidence.verifiers_for(state, instance) + evidence.approvals_for(instance):
-            modes.setdefault(root, "read")
-    return [*modes.items(), AGENT_SLOT] if node.kind == "agent" else [*modes.items()]
+    for root in reliance_of(state, instance).roots:
+        modes.setdefault(root, "read")
+    return [*modes.items(), AGENT_SLOT] if node.kind == "agent" or instance.needs_agent else [*modes.items()]
 
 
 def enqueue(state: RunState, instance: Instance) -> None:
@@ -61,7 +58,7 @@ def admit(state: RunState) -> None:
     while lines and not closing and len(state.executing) < state.run.memo.parallel:
         line = min(lines, key=_turn_of_head)
         instance, (_, claims) = next(iter(line.items()))
-        if spent and instance.kind not in _FREE:
+        if spent and (instance.kind not in _FREE or instance.needs_agent):
             held_back = spent
         elif not claims or _acquire(state, instance, claims):
             leave_queue(state, instance)

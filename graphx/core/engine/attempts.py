@@ -2,6 +2,7 @@
 
 import msgspec
 
+from graphx.core.engine import checks
 from graphx.core.engine.jobs import check_of, describe, job_for, task_of
 from graphx.core.engine.messages import Action, Attend
 from graphx.core.engine.params import params_of, timeout_of
@@ -10,10 +11,8 @@ from graphx.core.engine.state import RunState
 from graphx.protocol import limits
 from graphx.protocol.execution import Ending, Lost, Stopped
 from graphx.protocol.tasks import AgentTask, Task
+from graphx.protocol.values import SideEffect
 from graphx.protocol.workspace import Revision
-
-# GraphX's own short steps, which are left to finish.
-_UNINTERRUPTED = ("worktree", "merge")
 
 
 def uses_workspace(kind: str, side_effect: str) -> bool:
@@ -21,9 +20,26 @@ def uses_workspace(kind: str, side_effect: str) -> bool:
     return side_effect != "none" or kind not in ("function", "llm")
 
 
-def reserve(state: RunState, instance: Instance, owner: Instance, root: str, tip: str | None = None) -> None:
+def _is_uninterrupted(attempt: Attempt) -> bool:
+    """GraphX's own short steps are left to finish. Staging a merge is none: it runs hooks and a signer."""
+    return attempt.kind in ("worktree", "merge") and not attempt.is_staging
+
+
+def reserve(state: RunState, instance: Instance, owner: Instance, root: str) -> None:
     """Begin an attempt of `instance` in a workspace, under the lease that `owner` holds or runs under."""
-    serial, side_effect = state.last_attempt + 1, instance.node.side_effect
+    memo = AttemptMemo(tip=instance.memo.tip, staged=instance.memo.staged)
+    _reserve(state, instance, owner, root, instance.node.side_effect, memo)
+
+
+def stage(state: RunState, merge: Instance, *, checkout: bool) -> None:
+    memo = AttemptMemo(tip=merge.memo.tip, checkout=checkout)
+    _reserve(state, merge, merge, merge.scope.site.place.root, "none", memo)
+
+
+def _reserve(
+    state: RunState, instance: Instance, owner: Instance, root: str, side_effect: SideEffect, memo: AttemptMemo
+) -> None:
+    serial = state.last_attempt + 1
     attempt = Attempt(
         f"{state.run.id}-{serial}",
         serial,
@@ -33,7 +49,7 @@ def reserve(state: RunState, instance: Instance, owner: Instance, root: str, tip
         instance.kind,
         side_effect,
         root,
-        AttemptMemo(tip=tip),
+        memo,
         state.stamp,
     )
     # These may refuse the node's keys, so they come before any change.
@@ -48,7 +64,7 @@ def reserve(state: RunState, instance: Instance, owner: Instance, root: str, tip
 
     before = (owner.seen or state.fresh).get(root)
     measured = uses_workspace(instance.kind, side_effect)
-    if instance.kind == "agent" or (measured and (before is None or owner.memo.restore)):
+    if instance.kind == "agent" or (measured and (before is None or _restore(state, attempt))):
         state.emit("attempt.reserved", attempt.path, attempt.id)
         drive(state, attempt)
     else:
@@ -74,10 +90,11 @@ def _suits_controller(state: RunState, attempt: Attempt, task: Task) -> bool:
 def activate(state: RunState, attempt: Attempt, before: Revision | None, handle: str | None) -> None:
     owner = state.instances[attempt.owner]
     if before:
-        state.observe(attempt.workspace, before, explained=owner.memo.restore is not None)
+        state.observe(attempt.workspace, before, explained=False)
         attempt.before = before
-    if owner.memo.restore:
-        owner.memo.restore = None
+    attempt.memo.outside = state.site(attempt.workspace).outside
+    if owner.memo.restore and attempt.path == owner.path:
+        owner.memo.restore = owner.memo.restore_from = None
         state.touch(owner)
     if attempt.memo.ticket:
         state.move_attempt(attempt, "offered")
@@ -98,7 +115,7 @@ def bind(state: RunState, attempt: Attempt, handle: str, timeout: float | None =
 
 
 def _timeout(state: RunState, attempt: Attempt) -> float | None:
-    if attempt.kind in _UNINTERRUPTED:
+    if _is_uninterrupted(attempt):
         return None
     instance = state.instances[attempt.path]
     attempt.memo.time_left = check_of(instance).timeout if attempt.kind == "verifier" else timeout_of(instance)
@@ -139,11 +156,12 @@ def drive(state: RunState, attempt: Attempt) -> None:
         else:
             state.wake_at(attempt.owner, memo.deadline)
     if doing:
-        if underway and memo.stop and attempt.id not in hosting.stopping and attempt.kind not in _UNINTERRUPTED:
+        if underway and memo.stop and attempt.id not in hosting.stopping and not _is_uninterrupted(attempt):
             hosting.stopping.add(attempt.id)
             state.changes.orders.append(_attend(state, attempt, "stop"))
     elif attempt.status == "ambiguous":
-        if choice := state.instances[attempt.owner].memo.choice:
+        owner = state.instances[attempt.owner]
+        if (choice := owner.memo.choice) and not owner.need:
             restore = attempt.before if choice.action == "restore" else None
             order(state, attempt, "finish", Lost("resolved"), restore)
     elif attempt.status == "active" and not memo.ticket:
@@ -153,9 +171,14 @@ def drive(state: RunState, attempt: Attempt) -> None:
     elif memo.stop:
         order(state, attempt, "finish", Stopped())
     elif attempt.status == "reserved":
-        order(state, attempt, "prepare", restore=state.instances[attempt.owner].memo.restore)
+        order(state, attempt, "prepare", restore=_restore(state, attempt))
     elif attempt.status == "limited":
         _continue_after_limit(state, attempt)
+
+
+def _restore(state: RunState, attempt: Attempt) -> Revision | None:
+    """The restore that a node owes comes before its own next attempt, not before a check that it waits for."""
+    return state.instances[attempt.owner].memo.restore if attempt.path == attempt.owner else None
 
 
 def _continue_after_limit(state: RunState, attempt: Attempt) -> None:
@@ -191,8 +214,22 @@ def _attend(
     ending: Ending | None = None,
     restore: Revision | None = None,
 ) -> Attend:
-    measured = uses_workspace(attempt.kind, attempt.side_effect)
-    lists_changes = attempt.side_effect == "none" or "protect" in params_of(state.instances[attempt.path])
+    instance, memo = state.instances[attempt.path], attempt.memo
+    reads = attempt.side_effect == "none"
+    watches_ignored = not reads and attempt.kind != "merge"
+    begins = action == ("prepare" if memo.ticket else "start") and not memo.follow_up
     return Attend(
-        action, job_for(state, attempt), measured, lists_changes, not attempt.memo.ticket, restore, ending
+        action,
+        job_for(state, attempt),
+        uses_workspace(attempt.kind, attempt.side_effect),
+        reads or "protect" in params_of(instance),
+        not memo.ticket,
+        restore,
+        ending,
+        instance.memo.restore_from if action == "prepare" else None,
+        watches_ignored and begins,
+        watches_ignored and attempt.status not in ("reserved", "offered"),
+        checks.reports_of(state, instance, state.instances[attempt.owner])
+        if attempt.kind == "verifier"
+        else None,
     )

@@ -8,6 +8,7 @@ from graphx.core.engine.lifecycle import children_of, end, fail, open_scope, sch
 from graphx.core.engine.params import condition, is_list, params_of, whole_number
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import Scope, inside, values_of
+from graphx.core.engine.skipping import pass_over, unguarded_scope
 from graphx.core.engine.state import RunState
 from graphx.core.engine.waits import reason_to_skip
 from graphx.core.expressions.evaluate import MISSING
@@ -28,6 +29,45 @@ def end_block(
         fail(state, block, failure, value)
     else:
         succeed(state, block, value, passed)
+        if not passed and block.kind != "workflow":
+            scopes = children_of(block).scopes[0 if block.kind == "map" else -1 :]
+            block.reason = next((why for each in scopes if (why := _why_not(state, each))), None)
+
+
+def _why_not(state: RunState, scope: Scope) -> str | None:
+    """Why a finished scope does not pass, whatever its nodes said."""
+    if (
+        scope.block.kind == "loop"
+        and scope.block.node.until is None
+        and all(each.passed is None for each in scope.instances.values())
+    ):
+        return "nothing ran in its last round"
+    return unguarded_scope(state, scope)
+
+
+def _passes(state: RunState, scope: Scope) -> bool:
+    return scope.passed and not _why_not(state, scope)
+
+
+def variables_of(state: RunState, scope: Scope) -> JsonObject:
+    """What a round, an item or a workflow gives its body. All outer scopes must have theirs."""
+    block, index = scope.block, scope.index
+    scopes = children_of(block).scopes
+    match block.kind:
+        case "loop":
+            previous = values_of(scopes[index - 1].instances.values()) if index else MISSING
+            return {"round": index + 1, "previous": previous}
+        case "map":
+            params = params_of(block)
+            items = params["over"]
+            variables = {params.get("as", "item"): items[index], "index": index}
+            if params.get("sequential"):
+                variables["previous"] = _item(state, scopes[index - 1], items[index - 1]) if index else MISSING
+            return variables
+        case "workflow":
+            return {"inputs": _inputs(state, block)}
+        case _:
+            return {}
 
 
 def value_so_far(block: Instance) -> JsonObject:
@@ -49,25 +89,19 @@ def advance_loop(state: RunState, block: Instance) -> None:
     while True:
         if children.scopes:
             scope, rounds = children.scopes[-1], len(children.scopes)
-            _enter_round(children.scopes)
+            scope.variables = scope.variables or variables_of(state, scope)
             if scope.unfinished:
                 return None
             failure, passed = scope.failure, False
             if not failure and not state.run.memo.cancelling:
                 until = block.node.until
                 passed = scope.passed if until is None else condition(until, scope, "until")
+                passed = passed and not _why_not(state, scope)
             if not (failure or passed or rounds >= most):
                 failure = overflow(state, block, len(scope.instances))
             if failure or passed or rounds >= most or state.run.memo.cancelling:
                 return end_block(state, block, value_so_far(block), failure, passed)
         schedule(state, open_scope(state, block))
-
-
-def _enter_round(scopes: list[Scope]) -> None:
-    variables = scopes[-1].variables
-    if not variables:
-        variables["round"] = len(scopes)
-        variables["previous"] = values_of(scopes[-2].instances.values()) if len(scopes) > 1 else MISSING
 
 
 def advance_map(state: RunState, block: Instance) -> None:
@@ -77,21 +111,17 @@ def advance_map(state: RunState, block: Instance) -> None:
     if not scopes and items:
         _require_room(state, block, items)
     while True:
-        for index in range(children.folded, len(scopes)):
-            scopes[index].variables = {params.get("as", "item"): items[index], "index": index}
-            if sequential:
-                scopes[index].variables["previous"] = (
-                    _item(scopes[index - 1], items[index - 1]) if index else MISSING
-                )
+        for scope in scopes[children.folded :]:
+            scope.variables = variables_of(state, scope)
         children.folded = len(scopes)
-        halted = state.run.memo.cancelling or (sequential and scopes and not scopes[-1].passed)
+        halted = state.run.memo.cancelling or (sequential and scopes and not _passes(state, scopes[-1]))
         full = None if halted or len(scopes) == len(items) else overflow(state, block, 1)
         if halted or full or len(scopes) == len(items) or children.unfinished >= width:
             break
         schedule(state, open_scope(state, block))
     if children.unfinished:
         return
-    results = [_item(scope, item) for scope, item in zip(scopes, items, strict=False)]
+    results = [_item(state, scope, item) for scope, item in zip(scopes, items, strict=False)]
     failures = [failure for scope in scopes if (failure := scope.failure)]
     failure = failures[0] if failures else None
     if failure and len(failures) > 1:
@@ -131,10 +161,15 @@ def _width(state: RunState, asked: Json) -> int:
     return width
 
 
-def _item(scope: Scope, item: Json) -> JsonObject:
+def _item(state: RunState, scope: Scope, item: Json) -> JsonObject:
     failure = scope.failure or next((each.error for each in scope.instances.values() if each.error), None)
     error = failure and {"code": failure.code, "message": failure.message}
-    return {"item": item, "passed": scope.passed, "error": error, **values_of(scope.instances.values())}
+    return {
+        "item": item,
+        "passed": _passes(state, scope),
+        "error": error,
+        **values_of(scope.instances.values()),
+    }
 
 
 def advance_worktree(state: RunState, block: Instance) -> None:
@@ -142,7 +177,7 @@ def advance_worktree(state: RunState, block: Instance) -> None:
     scope = _only_scope(state, block)
     if not scope.unfinished:
         value = {"path": scope.site.place.root, **values_of(scope.instances.values())}
-        end_block(state, block, value, scope.failure, scope.passed)
+        end_block(state, block, value, scope.failure, _passes(state, scope))
 
 
 def _only_scope(state: RunState, block: Instance) -> Scope:
@@ -154,12 +189,7 @@ def _only_scope(state: RunState, block: Instance) -> Scope:
 
 def advance_workflow(state: RunState, block: Instance) -> None:
     """A sub-workflow, or the run's own. When nothing else can run, it picks a terminal."""
-    assert block.node.body
-    if not block.path:
-        inputs = state.run.inputs
-    elif (inputs := children_of(block).variables) == {}:
-        given = params_of(block).get("with", {})
-        inputs.update(check_fields(block.node.body.fields, given, "`with`", code="invalid_input"))
+    inputs = _inputs(state, block)
     scope = _only_scope(state, block)
     scope.variables["inputs"] = inputs
     if scope.unfinished:
@@ -186,6 +216,16 @@ def advance_workflow(state: RunState, block: Instance) -> None:
         end_block(state, block, chosen.value or {}, None, chosen.node.outcome == "success")
 
 
+def _inputs(state: RunState, block: Instance) -> JsonObject:
+    assert block.node.body
+    if not block.path:
+        return state.run.inputs
+    if (inputs := children_of(block).variables) == {}:
+        given = params_of(block).get("with", {})
+        inputs.update(check_fields(block.node.body.fields, given, "`with`", code="invalid_input"))
+    return inputs
+
+
 def _choose_terminal(state: RunState, terminals: list[Instance], failure: Failure | None) -> Instance | None:
     for terminal in terminals:
         if terminal.status == "skipped":
@@ -204,5 +244,5 @@ def _choose_terminal(state: RunState, terminals: list[Instance], failure: Failur
                 return terminal
             if verdict is None:
                 return terminal
-            skip(state, terminal, verdict.reason, switched_off=verdict.switched_off)
+            pass_over(state, terminal, verdict)
     return None

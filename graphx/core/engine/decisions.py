@@ -8,7 +8,7 @@ import hashlib
 
 import msgspec
 
-from graphx.core.engine import attempts, evidence
+from graphx.core.engine import approvals, attempts, checks
 from graphx.core.engine.lifecycle import fail, settled_by, succeed
 from graphx.core.engine.messages import (
     Answer,
@@ -58,24 +58,32 @@ def apply(state: RunState, decision: Decision) -> bool | GraphXError:
 
 def _answer(state: RunState, answer: Answer) -> bool:
     approval = state.instances[answer.path]
-    if approval.kind != "approval" or (approval.status != "waiting" and approval.value is None):
+    memo, is_asking = approval.memo, approval.need is not None and approval.need.kind == "approval"
+    earlier = approval.value if approval.ended else memo.answer
+    if approval.kind != "approval" or not (is_asking or earlier is not None):
         raise GraphXError(
             "not_waiting", f"{approval.path} is {approval.status}, not an approval that is waiting"
         )
-    if approval.ended and approval.need:
-        approval.memo.withdrawn = not answer.approve
-        state.set_need(approval, None)
+    if answer.tree is not None and not (answer.tree and approvals.shown_tree(memo).startswith(answer.tree)):
+        message = f"{approval.path} is about other files than {answer.tree[:40]}, so that answer does not count"
+        raise GraphXError(
+            "outdated", f"{message}; see `graphx status {state.run.id}` and look at the diff again"
+        )
+    value = _answered_value(approval, answer, earlier)
+    if not is_asking:
+        stands = answer.approve == (approval.passed is not False and not memo.withdrawn)
+        if stands and (value == earlier or memo.asked_again):
+            return False
+        raise GraphXError("already_decided", f"{approval.path} has been answered, and an answer is final")
+
+    approvals.record_answer(state, approval, answer.approve, answer.note, answer.given_by)
+    state.set_need(approval, None)
+    if approval.ended:
+        memo.withdrawn = not answer.approve
+    elif answer.approve and not memo.is_question:
+        # The host looks at the files first.
+        memo.answer = value
     else:
-        fields = approval.node.output or ()
-        if not answer.approve:
-            # Nobody has to fill in a form to say no.
-            fields = [each for each in fields if each.name in answer.fields or "default" in each.schema]
-        value = {"note": answer.note, **check_fields(fields, answer.fields, "the answer", code="invalid_input")}
-        if approval.ended:
-            stands = answer.approve == (approval.passed and not approval.memo.withdrawn)
-            if stands and (value == approval.value or approval.memo.asked_again):
-                return False
-            raise GraphXError("already_decided", f"{approval.path} has been answered, and an answer is final")
         succeed(state, approval, value, answer.approve)
     state.emit(
         "decision.approve" if answer.approve else "decision.reject", approval.path, None, answer.note or None
@@ -83,26 +91,44 @@ def _answer(state: RunState, answer: Answer) -> bool:
     return True
 
 
+def _answered_value(approval: Instance, answer: Answer, earlier: JsonObject | None) -> JsonObject:
+    """Nobody has to fill in a form twice, or at all to say no."""
+    fields = approval.node.output or ()
+    given = {
+        each.name: earlier[each.name] for each in fields if earlier and each.name in earlier
+    } | answer.fields
+    if not answer.approve:
+        fields = [each for each in fields if each.name in given or "default" in each.schema]
+    return {"note": answer.note, **check_fields(fields, given, "the answer", code="invalid_input")}
+
+
 def _resolve(state: RunState, resolve: Resolve) -> bool:
     instance = state.instances[resolve.path]
+    need, earlier = instance.need if instance.status in ("ambiguous", "blocked") else None, instance.memo.choice
     if resolve.output is not None and resolve.action != "accept":
         raise GraphXError("invalid_input", f"an output goes only with accept, not with {resolve.action}")
-    if not instance.need or instance.status not in ("ambiguous", "blocked"):
-        earlier = instance.memo.choice
-        if earlier is None:
-            raise GraphXError(
-                "not_ambiguous", f"{instance.path} is {instance.status}; there is nothing to resolve"
-            )
-        if earlier.action == resolve.action and earlier.output == _accepted_value(instance, resolve):
-            return False
-        raise GraphXError("already_decided", f"{instance.path} has already been resolved with {earlier.action}")
-    choice = Choice(resolve.action, _accepted_value(instance, resolve))
+    if need is None or resolve.attempt not in (None, need.attempt):
+        return _refuse_unless_repeated(state, instance, resolve, earlier)
+    choice = Choice(resolve.action, _accepted_value(instance, resolve), need.attempt, resolve.given_by)
     if instance.status == "blocked":
         _resolve_blocked(state, instance, choice)
     instance.memo.choice = choice
     state.set_need(instance, None)
-    state.emit(f"decision.{resolve.action}", instance.path)
+    state.emit(f"decision.{resolve.action}", instance.path, need.attempt, resolve.given_by)
     return True
+
+
+def _refuse_unless_repeated(
+    state: RunState, instance: Instance, resolve: Resolve, earlier: Choice | None
+) -> bool:
+    if resolve.attempt is not None and resolve.attempt != (earlier and earlier.attempt):
+        message = f"{instance.path} does not wait for a decision about attempt {resolve.attempt[:40]}"
+        raise GraphXError("outdated", f"{message}; `graphx status {state.run.id}` says what it needs now")
+    if earlier is None:
+        raise GraphXError("not_ambiguous", f"{instance.path} is {instance.status}; there is nothing to resolve")
+    if earlier.action == resolve.action and earlier.output == _accepted_value(instance, resolve):
+        return False
+    raise GraphXError("already_decided", f"{instance.path} has already been resolved with {earlier.action}")
 
 
 def _accepted_value(instance: Instance, resolve: Resolve) -> JsonObject | None:
@@ -129,19 +155,25 @@ def _resolve_blocked(state: RunState, instance: Instance, choice: Choice) -> Non
     """A person's word stands in for a verdict that cannot be had."""
     if choice.action == "restore":
         raise GraphXError("not_ambiguous", f"{instance.path} is blocked, so use accept, retry or fail")
+    memo, site, kind = instance.memo, instance.scope.site, instance.need and instance.need.kind
     if choice.action == "fail":
         fail(state, instance, Failure("resolved", f"a person resolved it as failed: {instance.reason}"))
-    elif choice.action == "accept" and settled_by(state, instance):
-        tree = instance.scope.site.latest or ""
-        instance.memo.holds = (tree,)
-        succeed(state, instance, {**(choice.output or {}), "revision": tree})
+    elif choice.action == "accept" and kind == "branch":
+        # The next measurement names the branch.
+        site.branch = None
+        state.touch_site(site.place.root)
+    elif choice.action == "accept" and kind != "workspace" and settled_by(state, instance):
+        checks.override(state, instance, site.place.root, site.latest or "", choice.given_by)
+        succeed(state, instance, {**(choice.output or {}), "revision": site.latest or ""})
     elif choice.action == "accept":
-        if instance.memo.unproven is None:
-            message = f"{instance.path} is blocked because the files keep changing; stop that, then resume"
+        if memo.unproven is None:
+            message = f"there is no verdict to give for {instance.path}: {instance.reason}"
             raise GraphXError("not_ambiguous", message)
-        path, root, tree = instance.memo.unproven
-        evidence.record_pass(state, instance, state.instances[path], root, tree)
-    instance.memo.unproven, instance.memo.disturbed, instance.memo.losses = None, False, 0
+        path, root, tree = memo.unproven
+        checks.override(state, state.instances[path], root, tree, choice.given_by)
+    memo.unproven, memo.changed, memo.losses, memo.noes, memo.upsets = None, (), 0, 0, 0
+    if not instance.ended:
+        instance.error = None
 
 
 def _resume(state: RunState, resume: Resume) -> bool:

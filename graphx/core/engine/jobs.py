@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from graphx.core.engine.params import as_list, is_list, params_of, texts, timeout_of, whole_number
 from graphx.core.engine.records import Attempt, Check, Instance, Site
-from graphx.core.engine.scope import Scope, follow, inside
+from graphx.core.engine.scope import Scope, follow, inside, outwards
 from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import object_schema
@@ -20,6 +20,7 @@ from graphx.protocol.tasks import (
     Job,
     LlmTask,
     MergeTask,
+    StageTask,
     Task,
 )
 from graphx.protocol.values import JsonObject
@@ -45,7 +46,19 @@ def job_for(state: RunState, attempt: Attempt) -> Job:
         attempt.before,
         memo.issued_at,
         memo.deadline,
+        _base(state, attempt),
     )
+
+
+def _base(state: RunState, attempt: Attempt) -> str | None:
+    site, instance = state.site(attempt.workspace), state.instances[attempt.path]
+    if attempt.kind != "verifier" and instance.scope.block.path:
+        for each in outwards(instance.scope.block):
+            if each.kind == "workflow":
+                return each.memo.base or site.latest
+            if each.kind == "worktree":
+                break
+    return site.base
 
 
 def task_of(state: RunState, attempt: Attempt) -> Task:
@@ -73,12 +86,25 @@ def _task(state: RunState, instance: Instance, attempt: Attempt) -> Task:
             return LlmTask(params["model"], tuple(messages), system, tools, _schema(instance))
         case "worktree":
             root = f"{state.hosting.worktrees}/{re.sub(r'\W+', '-', instance.path)}"
-            return CheckoutTask(replace(instance.scope.site.place, root=root), texts(params.get("copy", [])))
+            worktree = replace(instance.scope.site.place, root=root, reports=None)
+            return CheckoutTask(worktree, texts(params.get("copy", [])), texts(params.get("asBefore", [])))
         case _:
-            source = source_of(instance)
-            assert source.base and attempt.memo.tip
-            markers = params.get("onConflict") == "markers"
-            return MergeTask(source.place, source.base, attempt.memo.tip, _text(params, "commit"), markers)
+            source, memo = source_of(instance), attempt.memo
+            assert source.base and memo.tip
+            merge = (
+                source.place,
+                source.base,
+                memo.tip,
+                commit_of(instance),
+                params.get("onConflict") == "markers",
+            )
+            if attempt.is_staging:
+                return StageTask(*merge, params.get("hooks", True), memo.checkout)
+            return MergeTask(*merge, memo.staged)
+
+
+def commit_of(merge: Instance) -> str | None:
+    return _text(params_of(merge), "commit")
 
 
 def title_of(run: str, attempt: Attempt) -> str:

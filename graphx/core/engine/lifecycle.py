@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from graphx.core.engine.records import Children, Instance, InstanceMemo
+from graphx.core.engine.records import Children, Instance, InstanceMemo, Need
 from graphx.core.engine.scope import Links, Scope, is_fatal
 from graphx.core.engine.state import RunState
 from graphx.core.ir import Node
-from graphx.protocol.statuses import NodeStatus
+from graphx.protocol.statuses import AttentionKind, NodeStatus
 from graphx.protocol.values import Failure, JsonObject
 
 
@@ -28,8 +28,8 @@ def open_scope(state: RunState, block: Instance, only: str | None = None) -> Sco
     """Open a block's next scope, with its whole body or `only` one node. Stored instances are reused."""
     children, links = children_of(block), links_of(state, block)
     site = block.memo.site or (block.scope.site if block.path else state.run.memo.site)
-    scope = Scope(block, None if block.kind == "workflow" else block.scope, links, site)
-    prefix = _prefix(block, len(children.scopes))
+    scope = Scope(block, None if block.kind == "workflow" else block.scope, links, site, len(children.scopes))
+    prefix = _prefix(block, scope.index)
     children.scopes.append(scope)
     if len(children.scopes) > block.memo.scopes:
         block.memo.scopes = len(children.scopes)
@@ -102,6 +102,23 @@ def fail(state: RunState, instance: Instance, error: Failure, value: JsonObject 
 def skip(state: RunState, instance: Instance, reason: str, *, switched_off: bool = False) -> None:
     instance.memo.switched_off = switched_off
     end(state, instance, "skipped", f"{'switched off' if switched_off else 'stopped'}: {reason}")
+
+
+def hold_up(
+    state: RunState, instance: Instance, kind: AttentionKind, why: str, attempt: str | None = None
+) -> None:
+    """Leave a node to a person, who can mend the cause and resume."""
+    state.release(instance)
+    state.move(instance, "blocked", why)
+    state.set_need(instance, Need(kind, f"{instance.path} is blocked: {why}", attempt=attempt))
+
+
+def go_again(state: RunState, instance: Instance) -> None:
+    """Have a running node ask for its leases and look at the files once more."""
+    instance.seen = None
+    state.executing.discard(instance)
+    state.touch(instance)
+    state.agenda.append(instance)
 
 
 def end(state: RunState, instance: Instance, status: NodeStatus, reason: str | None = None) -> None:

@@ -14,7 +14,7 @@ from graphx.core.engine.lifecycle import children_of, open_scope, schedule
 from graphx.core.engine.params import as_list, condition, params_of, whole_number
 from graphx.core.engine.records import Children, Instance
 from graphx.core.engine.results import returns_patch
-from graphx.core.engine.scope import value_of, values_of
+from graphx.core.engine.scope import Scope, value_of, values_of
 from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import MISSING, evaluate
 from graphx.core.fields import check_fields
@@ -35,9 +35,7 @@ def advance_machine(state: RunState, block: Instance) -> None:
     children, body = children_of(block), block.node.body
     assert body and body.start
     most = max_steps(block)
-    if not children.variables:
-        first = check_fields(body.fields, params_of(block).get("with", {}), "`with`", code="invalid_input")
-        children.variables = {"state": first} | {node.id: MISSING for node in body.nodes}
+    children.variables = children.variables or _first_variables(block)
     route, failure = body.start, None
     while True:
         for scope in children.scopes[children.folded :]:
@@ -57,6 +55,56 @@ def advance_machine(state: RunState, block: Instance) -> None:
         state.release(step)
     value = {"state": children.variables["state"], "steps": children.steps, **values_of(latest)}
     end_block(state, block, value, failure, all(step.passed for step in latest))
+
+
+def _first_variables(block: Instance) -> JsonObject:
+    body = block.node.body
+    assert body
+    first = check_fields(body.fields, params_of(block).get("with", {}), "`with`", code="invalid_input")
+    return {"state": first} | {node.id: MISSING for node in body.nodes}
+
+
+def variables_before(scope: Scope) -> JsonObject:
+    """What a step saw when it began."""
+    block = scope.block
+    assert block.node.body
+    variables = _first_variables(block)
+    for earlier in children_of(block).scopes[: scope.index]:
+        (step,) = earlier.instances.values()
+        variables[step.node.id] = value_of(step)
+        variables["state"] = _reduce(block.node.body.fields, variables["state"], step.memo.patch or {})
+    return variables
+
+
+def replay(
+    state: RunState, first: Scope, value_now: Callable[[Instance], Json]
+) -> tuple[JsonObject, Instance | None]:
+    """Go through a machine's steps again from `first`, with other values.
+
+    Returns the state that they lead to, and the first step that would now decide otherwise.
+    """
+    block, variables = first.block, variables_before(first)
+    assert block.node.body
+    fields = block.node.body.fields
+    for scope in children_of(block).scopes[first.index :]:
+        (step,) = scope.instances.values()
+        if not step.memo.route:
+            break
+        own, scope.variables = scope.variables, variables
+        try:
+            if (
+                step.kind == "gate"
+                and condition(step.node.params["condition"], scope, "condition") != step.passed
+            ):
+                return variables["state"], step
+            variables[step.node.id] = value_now(step)
+            patch = _patch(state, fields, step, variables["state"]) if step.status == "succeeded" else {}
+            variables["state"] = _reduce(fields, variables["state"], patch)
+            if _route(state, step, variables["state"]) != step.memo.route:
+                return variables["state"], step
+        finally:
+            scope.variables = own
+    return variables["state"], None
 
 
 def max_steps(block: Instance) -> int:

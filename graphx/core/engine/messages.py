@@ -5,7 +5,7 @@ from typing import Literal
 from graphx.protocol.execution import Ending
 from graphx.protocol.tasks import Job
 from graphx.protocol.values import NO_USAGE, Failure, JsonObject, Record, Resolution, Usage
-from graphx.protocol.workspace import Place, Revision
+from graphx.protocol.workspace import Place, Revision, Traces
 
 type Action = Literal["prepare", "start", "recover", "collect", "finish", "stop"]
 
@@ -29,6 +29,13 @@ class Attend(Record, frozen=True):
     hosted: bool = True
     restore: Revision | None = None
     ending: Ending | None = None
+    # With `restore`: take back only the change that led to this tree.
+    restore_from: str | None = None
+    # Whether to list the ignored files before the work, and to compare them after it.
+    notes_ignored: bool = False
+    watches_ignored: bool = False
+    # For a verifier: files that are its reports even if they were there before.
+    reports: tuple[str, ...] | None = None
 
 
 class Measure(Record, frozen=True):
@@ -69,6 +76,10 @@ class Ended(Record, frozen=True):
     changed: tuple[str, ...] = ()
     fault: Failure | None = None
     saved: Revision | None = None
+    traces: Traces | None = None
+    # The ignored files that it wrote, and those that it deleted.
+    wrote: tuple[str, ...] = ()
+    deleted: tuple[str, ...] = ()
 
 
 class Measured(Record, frozen=True):
@@ -95,12 +106,18 @@ class Answer(Record, frozen=True):
     approve: bool
     note: str = ""
     fields: JsonObject = {}
+    # What the person was shown, if they say: the tree, or the start of its name.
+    tree: str | None = None
+    given_by: str | None = None
 
 
 class Resolve(Record, frozen=True):
     path: str
     action: Resolution
     output: JsonObject | None = None
+    # The attempt that the person was shown, if they say.
+    attempt: str | None = None
+    given_by: str | None = None
 
 
 class Resume(Record, frozen=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from graphx.core.engine import attempts, evidence
+from graphx.core.engine import attempts, guards, keeping
 from graphx.core.engine.admission import claims_of, enqueue
 from graphx.core.engine.blocks import (
     advance_loop,
@@ -11,16 +11,17 @@ from graphx.core.engine.blocks import (
     advance_worktree,
     value_so_far,
 )
-from graphx.core.engine.jobs import source_of
 from graphx.core.engine.lifecycle import end, fail, settled_by, skip, succeed
 from graphx.core.engine.machines import advance_machine
-from graphx.core.engine.messages import Measure
 from graphx.core.engine.params import params_of, protected, truth
-from graphx.core.engine.records import Instance, Need
+from graphx.core.engine.records import Instance
+from graphx.core.engine.reliance import is_guarded
+from graphx.core.engine.skipping import pass_over, unguarded_step
 from graphx.core.engine.state import RunState
 from graphx.core.engine.waits import reason_to_skip, runs_always
-from graphx.core.expressions.evaluate import as_text
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.evidence import Evidence
+from graphx.protocol.values import Failure
 
 _BLOCKS: dict[str, Callable[[RunState, Instance], None]] = {
     "loop": advance_loop,
@@ -68,7 +69,7 @@ def _advance(state: RunState, instance: Instance) -> None:
     elif status == "pending":
         _begin(state, instance)
     elif status == "running" and instance in state.executing:
-        _execute(state, instance)
+        guards.execute(state, instance)
     elif status == "sleeping" and (instance.memo.wake_at or 0) > state.now:
         state.wake_at(instance.path, instance.memo.wake_at or 0)
     elif not instance.need or status == "queued":
@@ -81,25 +82,37 @@ def _is_new_work(state: RunState, instance: Instance) -> bool:
 
 
 def _begin(state: RunState, instance: Instance) -> None:
+    if state.earlier:
+        keeping.inherit(state, instance)
     if verdict := reason_to_skip(instance):
-        return skip(state, instance, verdict.reason, switched_off=verdict.switched_off)
+        return pass_over(state, instance, verdict)
     params, kind = params_of(instance), instance.kind
     if "protect" in params:
         # A malformed glob fails the node now, not once its work is done.
         protected(instance, ())
     if kind == "gate":
-        succeed(state, instance, {}, truth(params["condition"], "condition"))
+        _decide_gate(state, instance, truth(params["condition"], "condition"))
     elif kind in _BLOCKS and kind != "worktree":
         state.move(instance, "running")
         _BLOCKS[kind](state, instance)
+    elif state.run.memo.rerun_of and keeping.settle(state, instance):
+        pass
+    elif is_guarded(instance) and (why := unguarded_step(state, instance)):
+        fail(state, instance, Failure("unguarded", why))
     elif kind == "terminal" and not claims_of(state, instance):
         succeed(state, instance, params.get("output", {}))
     else:
         _ask_to_run(state, instance)
 
 
+def _decide_gate(state: RunState, gate: Instance, passed: bool) -> None:
+    if not passed:
+        state.record(Evidence(gate.path, "gate", "failed", gate.scope.site.place.root, None, state.stamp))
+    succeed(state, gate, {}, passed)
+
+
 def _ask_to_run(state: RunState, instance: Instance) -> None:
-    if instance.status == "waiting" and any(each.need for each, _ in evidence.approvals_for(instance)):
+    if instance.status == "waiting" and guards.awaits_approval(state, instance):
         return
     if not settled_by(state, instance):
         enqueue(state, instance)
@@ -108,62 +121,3 @@ def _ask_to_run(state: RunState, instance: Instance) -> None:
     if instance.status != "running":
         state.move(instance, "running")
     attempts.reserve(state, instance, instance, instance.scope.site.place.root)
-
-
-def _execute(state: RunState, instance: Instance) -> None:
-    """An admitted node goes ahead, once it has seen the revisions that it needs and its evidence holds."""
-    own, tip = instance.scope.site.place.root, None
-    if instance.kind == "approval" or evidence.relies_on_evidence(instance):
-        if not _survey(state, instance):
-            return None
-        assert instance.seen is not None
-        if instance.kind == "approval":
-            return _ask(state, instance)
-        if not _evidence_holds(state, instance):
-            return None
-        if instance.kind == "terminal":
-            return succeed(state, instance, params_of(instance).get("output", {}))
-        if instance.kind == "merge":
-            tip = instance.seen[source_of(instance).place.root].tree
-    attempts.reserve(state, instance, instance, own, tip)
-
-
-def _survey(state: RunState, instance: Instance) -> bool:
-    """Whether the node has the present revision of each workspace that it holds. If not, order them."""
-    if instance.seen is None:
-        roots = [lease.workspace for lease in state.leases().of(instance.path) if lease.mode != "agent"]
-        if not all(root in state.fresh for root in roots):
-            state.hosting.busy[instance.path] = None
-            state.changes.orders.append(Measure(instance.path, tuple(state.site(root).place for root in roots)))
-            return False
-        instance.seen = {root: state.fresh[root] for root in roots}
-    return True
-
-
-def _ask(state: RunState, approval: Instance) -> None:
-    approval.memo.about = {root: revision.tree for root, revision in (approval.seen or {}).items()}
-    approval.memo.prompt = as_text(params_of(approval).get("prompt", f"Approve {approval.path}?"))
-    state.release(approval)
-    state.move(approval, "waiting", approval.memo.prompt)
-    state.set_need(approval, Need("approval", approval.memo.prompt))
-
-
-def _evidence_holds(state: RunState, instance: Instance) -> bool:
-    """Verifiers come first, so that nobody is asked to approve a tree that fails."""
-    seen = instance.seen
-    assert seen is not None
-    for verifier, root in evidence.verifiers_for(state, instance):
-        if seen[root].tree not in verifier.memo.holds:
-            attempts.reserve(state, verifier, instance, root)
-            return False
-    approvals = evidence.approvals_for(instance)
-    for approval, root in approvals:
-        if approval.memo.withdrawn and not approval.need:
-            evidence.fail_stale(state, instance, approval.path, "it was rejected when asked again")
-            return False
-        if (approval.memo.about or {}).get(root) != seen[root].tree:
-            evidence.ask_again(state, approval, root, seen[root].tree)
-    if asked := [approval.path for approval, _ in approvals if approval.need]:
-        state.release(instance)
-        state.move(instance, "waiting", f"waiting for {', '.join(asked)} to be approved again")
-    return not asked

@@ -7,6 +7,7 @@ from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import Scope
 from graphx.core.expressions.evaluate import as_text, evaluate
 from graphx.core.expressions.tree import Expr
+from graphx.core.keys import check_params
 from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Json, JsonObject
@@ -18,7 +19,9 @@ def params_of(instance: Instance) -> JsonObject:
     """Evaluated once. What they read has ended, so a later host gets the same values."""
     if instance.params is None:
         lookup = instance.scope.lookup
-        instance.params = {key: evaluate(expr, lookup) for key, expr in instance.node.params.items()}
+        params = {key: evaluate(expr, lookup) for key, expr in instance.node.params.items()}
+        check_params(instance.kind, params, instance.node)
+        instance.params = params
     return instance.params
 
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 from graphx.core.ir import Kind, Node
+from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Failed, Returned
 from graphx.protocol.statuses import NODE_ENDED, AttemptStatus, AttentionKind, NodeStatus, RunStatus
-from graphx.protocol.tasks import CommandTask, Task
+from graphx.protocol.tasks import CommandTask, Staged, Task
 from graphx.protocol.values import (
     NO_USAGE,
     Dispatch,
@@ -41,6 +42,8 @@ class Need(Record, frozen=True, omit_defaults=True):
     message: str
     run: str | None = None
     path: str | None = None
+    # The attempt that a decision would be about.
+    attempt: str | None = None
 
 
 class Site(Memo):
@@ -50,6 +53,16 @@ class Site(Memo):
     base: str | None = None
     latest: str | None = None
     merged: str | None = None
+    # How often it has changed: from outside the run, and by the run's own nodes other than merges.
+    outside: int = 0
+    edits: int = 0
+    # When an agent last changed it or a worktree of it, and whether one wrote ignored files here.
+    agent_edited_at: float = 0.0
+    agent_wrote_ignored: bool = False
+    # The branch that a commit is for. Only the run's own nodes move it.
+    branch: str | None = None
+    # A worktree: where its merge is checked.
+    staging: "Site | None" = None
 
 
 class Check(Record, frozen=True):
@@ -69,11 +82,28 @@ class Edit(Record, frozen=True):
     at: float
 
 
+class Look(Record, frozen=True):
+    """What a read-only node saw: the tree, if it was measured, and the workspace's count of outside changes."""
+
+    tree: str = ""
+    outside: int = 0
+    at: float = 0.0
+
+
+class Latest(Record, frozen=True):
+    """What a verifier or a review said when it last looked again. Its first result stays as it was."""
+
+    value: JsonObject
+    passed: bool
+
+
 class Choice(Record, frozen=True):
     """A person's decision on an ambiguous or blocked node."""
 
     action: Resolution
     output: JsonObject | None = None
+    attempt: str | None = None
+    given_by: str | None = None
 
 
 class RunMemo(Memo):
@@ -93,6 +123,15 @@ class RunMemo(Memo):
     # The names of the models that its program supplies. Empty if a function supplies them, for any name.
     own_models: tuple[str, ...] | None = None
     rerun_of: str | None = None
+    # A rerun: the nodes that look again, which does not by itself redo what depends on them.
+    refreshed: tuple[str, ...] = ()
+    # The run that all its relatives go back to, the external nodes that any of them began, and those
+    # of them that this run may begin again.
+    first_run: str | None = None
+    acted: tuple[str, ...] = ()
+    may_repeat: tuple[str, ...] = ()
+    # Files that verifiers have left in this workspace or its worktrees, in earlier runs too.
+    report_names: tuple[str, ...] = ()
     # Whether any attempt has a `saved` tree.
     put_aside: bool = False
 
@@ -125,33 +164,69 @@ class Run:
 
 class InstanceMemo(Memo):
     switched_off: bool = False
-    # Attempts that count against `retry.maxAttempts`, and free ones: lost, or disturbed by a changing tree.
+    # Switched off by another node's `when`, not by its own.
+    off_by_other: bool = False
+    # Attempts that count against `retry.maxAttempts`, and those that were lost and do not.
     spent: int = 0
     losses: int = 0
-    disturbed: bool = False
     wake_at: float | None = None
+    # Before the next attempt: the revision to go back to, from the tree that the failed attempt left.
     restore: Revision | None = None
+    restore_from: str | None = None
     choice: Choice | None = None
-    # For a rerun: what it changed, whether it began an external effect, and the run that it was kept from.
+    # What it changed, a few of the ignored files that it wrote, and whether it began an external effect.
     edit: Edit | None = None
+    wrote: tuple[str, ...] = ()
     acted: bool = False
+    # In a rerun: the run that it was kept from; whether it, or anything in or before it, was done afresh; and
+    # for a block, whether anything before it was.
     kept_from: str | None = None
-    # A block: how many scopes it has opened. A worktree: its checkout.
+    redone: bool = False
+    follows_redone: bool = False
+    # A block: how many scopes it has opened. A worktree: its checkout. A sub-workflow: its first tree.
     scopes: int = 0
     site: Site | None = None
+    base: str | None = None
     # A machine's step: what it gave the reducers, and where it led.
     patch: JsonObject | None = None
     route: str | None = None
-    # A verifier: the trees on which it has passed.
+    # A verifier, or another node that only reads.
     check: Check | None = None
-    holds: tuple[str, ...] = ()
-    # An approval: its question, the tree of each workspace that it is about, and whether it was taken back.
+    look: Look | None = None
+    latest: Latest | None = None
+    # An approval: its question, and for each workspace that it is about, the tree and the outside changes.
     prompt: str = ""
+    is_question: bool = False
     about: dict[str, str] | None = None
+    outside: dict[str, int] | None = None
+    # Its last yes, which counts once the files have been looked at, and whether it was taken back since.
+    answer: JsonObject | None = None
     asked_again: bool = False
     withdrawn: bool = False
-    # A node that relies on evidence: the verifier without a verdict, and the workspace and tree it was for.
+    # For each workspace that its worktree was merged into, all changes but merges that it had had by then.
+    landed: dict[str, int] | None = None
+    # A merge: what is ready to land, and the worktree's tree that it was made from.
+    staged: Staged | None = None
+    tip: str | None = None
+    # A node that waits for a check: what changed under the last try, how often it said no, how often the files
+    # changed, and the check without a verdict, with the workspace and tree that it was for.
+    changed: tuple[str, ...] = ()
+    noes: int = 0
+    upsets: int = 0
     unproven: tuple[str, str, str] | None = None
+
+
+class Earlier(Record, frozen=True):
+    """A result of the run before, which a rerun keeps if the node comes up with the same `keys`."""
+
+    keys: str
+    status: NodeStatus
+    passed: bool | None
+    value: JsonObject | None
+    error: Failure | None
+    thread_id: str | None
+    memo: InstanceMemo
+    evidence: tuple[Evidence, ...] = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -179,11 +254,17 @@ class Instance:
     params: JsonObject | None = field(init=False, default=None)
     # The revisions measured under the lease that it now holds.
     seen: dict[str, Revision] | None = field(init=False, default=None)
+    # It waits for a place among the agents, so that a review can look again.
+    needs_agent: bool = field(init=False, default=False)
     children: "Children | None" = field(init=False, default=None, repr=False)
 
     @property
     def ended(self) -> bool:
         return self.status in NODE_ENDED
+
+    @property
+    def has_edited(self) -> bool:
+        return self.memo.edit is not None and self.memo.edit.before != self.memo.edit.after
 
 
 class Children(Struct):
@@ -213,8 +294,14 @@ class AttemptMemo(Memo):
     limits: int = 0
     wake_at: float | None = None
     time_left: float | None = None
-    # A merge: the worktree's tree that was checked.
+    # A merge: the worktree's tree that was checked, and what was made of it.
     tip: str | None = None
+    staged: Staged | None = None
+    # The workspace's count of outside changes when it began.
+    outside: int = 0
+    # A merge that is being staged: whether it needs a checkout. A verifier: the reports that it left.
+    checkout: bool = False
+    left: str | None = None
     # The tree that a restore or a verifier did away with, and the tree that came in its place.
     saved: str | None = None
     restored: str | None = None
@@ -252,3 +339,8 @@ class Attempt:
     ended_at: str | None = None
 
     task: Task | None = field(init=False, default=None, repr=False)
+
+    @property
+    def is_staging(self) -> bool:
+        """A merge's first attempt makes it off to the side, and a later one lands it."""
+        return self.kind == "merge" and self.side_effect == "none"

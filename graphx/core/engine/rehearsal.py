@@ -27,6 +27,7 @@ from graphx.core.ir import Field, Node, Workflow
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Ending, Exited, Failed, Returned, Stopped
+from graphx.protocol.tasks import Job, Staged, StageTask
 from graphx.protocol.values import Failure, JsonObject
 from graphx.protocol.workspace import Place, Revision
 
@@ -116,7 +117,7 @@ class Rehearsal:
             case Attend("prepare", job):
                 return Prepared(job.attempt, _TREE)
             case Attend(_, job):
-                return Ended(job.attempt, self._ending(self.state.instances[job.path]), after=_TREE)
+                return Ended(job.attempt, self._ending(job), after=_TREE)
 
     def _result(self, instance: Instance) -> JsonObject:
         key = instance.path if instance.path in self._results else without_indices(instance.path)
@@ -128,7 +129,13 @@ class Rehearsal:
         self._used[key] += 1
         return checked_result(instance.node, given, key)
 
-    def _ending(self, instance: Instance) -> Ending:
+    def _ending(self, job: Job) -> Ending:
+        instance = self.state.instances[job.path]
+        if isinstance(job.task, StageTask):
+            return Returned(Staged(_TREE, _TREE.tree).to_dict())
+        if self.state.attempts[job.attempt].owner != job.path:
+            # No file changes here, so a check that looks again says what it said.
+            return Exited(check_of(instance).pass_codes[0])
         if instance.kind == "worktree":
             return Returned(None)
         result = self._result(instance)

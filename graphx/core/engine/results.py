@@ -23,20 +23,35 @@ class Result(Record, frozen=True):
 
 
 def trespass(instance: Instance, attempt: Attempt, ended: Ended) -> Failure | None:
-    """A change to the workspace that the node had no right to make."""
+    """A change to the workspace that the node had no right to make, or that came while it was reading."""
     before, after, ending = attempt.before, ended.after, ended.ending
-    if before is None or after is None or before == after or attempt.kind == "worktree":
+    if before is None or after is None or attempt.kind in ("worktree", "merge"):
         return None
-    if attempt.side_effect == "none":
-        if isinstance(ending, Answered) and ending.sandboxed:
-            return None
-        changes = [describe_paths(ended.changed)] if ended.changed else []
-        changes += [f"HEAD (from {before.head} to {after.head})"] if before.head != after.head else []
-        fix = "list such files in `workspace.ignore` or .gitignore, or do this in a node that may change them"
-        return Failure("undeclared_mutation", f"it is read-only, but {' and '.join(changes)} changed; {fix}")
-    if touched := protected(instance, ended.changed):
-        return Failure("protected_path", f"it changed {describe_paths(touched)}, which `protect` forbids")
-    return None
+    if attempt.side_effect != "none":
+        if touched := protected(instance, (*ended.changed, *ended.wrote, *ended.deleted)):
+            return Failure("protected_path", f"it changed {describe_paths(touched)}, which `protect` forbids")
+        return None
+    if before == after or (isinstance(ending, Answered) and ending.sandboxed):
+        return None
+    moved = f"HEAD (from {before.head} to {after.head})" if before.head != after.head else ""
+    if has_undone(attempt, ended):
+        undone = ended.traces.undone if ended.traces else ()
+        deeds = [moved and f"moved {moved}", undone and f"undid the work in {describe_paths(undone)}"]
+        what = " and ".join(each for each in deeds if isinstance(each, str) and each)
+        message = f"it {what}, so its verdict is not about the work; check the files as they are"
+        return Failure("undeclared_mutation", message)
+    changes = " and ".join(filter(None, [describe_paths(ended.changed), moved]))
+    fix = "stop what writes there, or have git ignore files that the node itself writes"
+    return Failure(
+        "undeclared_mutation", f"{changes} changed while {instance.path}, which only reads, ran; {fix}"
+    )
+
+
+def has_undone(attempt: Attempt, ended: Ended) -> bool:
+    """Whether a verifier moved HEAD or took back uncommitted work."""
+    if attempt.kind != "verifier" or attempt.before is None or ended.after is None:
+        return False
+    return attempt.before.head != ended.after.head or bool(ended.traces and ended.traces.undone)
 
 
 def result_of(instance: Instance, attempt: Attempt, ending: Ending, log_path: str) -> Result:
@@ -46,6 +61,11 @@ def result_of(instance: Instance, attempt: Attempt, ending: Ending, log_path: st
         if instance.kind == "verifier":
             return _verdict(instance, attempt, ending, log_path)
         match ending:
+            case Returned(value) if attempt.is_staging:
+                failure = _merged(instance, value).failure
+                return Result(
+                    {"files": [], "conflicts": list(value["conflicts"])} if failure else value, True, failure
+                )
             case Returned(value) if instance.kind == "merge":
                 return _merged(instance, value)
             case Returned(value):
@@ -54,6 +74,8 @@ def result_of(instance: Instance, attempt: Attempt, ending: Ending, log_path: st
                 return Result(_read(instance, text, "text"))
             case Exited(0, str(stdout)):
                 return Result(_read(instance, stdout, "stdout"))
+            case Exited(0, Failure()) if instance.node.unread:
+                return Result({"stdout": ""})
             case Exited(0, Failure() as failure):
                 return Result(failure=failure)
             case Exited(code, _, log):

@@ -7,7 +7,7 @@ from graphx.core.engine.params import params_of, texts, whole_number
 from graphx.core.engine.records import Attempt, Instance
 from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.values import Failure, Record
+from graphx.protocol.values import Failure, JsonObject, Record
 from graphx.protocol.workspace import Revision
 
 _HOPELESS = ("workspace_missing", "head_moved", "merge_conflict")
@@ -21,9 +21,19 @@ class Retry(Record, frozen=True):
     restore: Revision | None
 
 
+def is_named_for_retry(instance: Instance, failure: Failure, tries: int) -> bool:
+    """A verifier's no, or a change under a reader, is tried again only if `retry.on` names it."""
+    policy = params_of(instance).get("retry")
+    return bool(policy) and failure.code in texts(policy.get("on", [])) and tries < _most_attempts(policy)
+
+
+def _most_attempts(policy: JsonObject) -> int:
+    return whole_number(policy.get("maxAttempts", 1), "retry.maxAttempts", 1)
+
+
 def retry_after(instance: Instance, attempt: Attempt, failure: Failure) -> Retry | None:
     policy = params_of(instance).get("retry")
-    if not policy or instance.memo.spent >= whole_number(policy.get("maxAttempts", 1), "retry.maxAttempts", 1):
+    if not policy or instance.memo.spent >= _most_attempts(policy):
         return None
     # A restore that failed is still owed.
     snapshot = instance.memo.restore or attempt.before

@@ -2,8 +2,10 @@
 
 The plan comes from running the new workflow on the engine with nothing executed. A node that becomes ready
 takes its old result if that is still good. Otherwise it stays put, and nothing that depends on it is reached.
+A node that must read the files again is taken to say the same; `keeping` sees whether it does.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from copy import deepcopy
 from dataclasses import replace
@@ -11,17 +13,14 @@ from typing import Protocol
 
 from msgspec import structs
 
-from graphx.core.engine import nodes, steps
-from graphx.core.engine.jobs import source_of
+from graphx.core.engine import keeping, nodes, reviews, steps
 from graphx.core.engine.leases import LeaseTable
-from graphx.core.engine.lifecycle import end, leave_queue
-from graphx.core.engine.params import params_of
-from graphx.core.engine.records import Instance, Site
+from graphx.core.engine.records import Earlier, Instance, Look, Site
+from graphx.core.engine.reliance import is_guarded
+from graphx.core.engine.scope import inside, within
 from graphx.core.engine.state import Hosting, RunState, Stored
+from graphx.protocol.evidence import Evidence
 from graphx.protocol.values import Record
-
-# These say how hard to try, not what to do.
-_INCIDENTAL = ("timeout", "retry")
 
 
 class Workspace(Protocol):
@@ -31,11 +30,16 @@ class Workspace(Protocol):
 
     def has_checkout(self, site: Site) -> bool: ...
 
+    def has_changed(self, built: list[str]) -> bool:
+        """Whether a file has changed since the earlier run last looked, or an ignored file of `built` is gone."""
+        ...
+
 
 class Plan(Record, frozen=True):
-    # All that the new run starts with, gates and blocks included.
-    instances: list[Instance]
+    earlier: dict[str, Earlier]
     kept: list[str]
+    # The nodes that read the files again. What depends on them is kept if its keys stay the same.
+    refreshed: list[str]
     # The nodes that run again, and why.
     redone: dict[str, str]
 
@@ -43,11 +47,11 @@ class Plan(Record, frozen=True):
 def plan(old: Stored, new: Stored, hosting: Hosting, start_from: Collection[str], workspace: Workspace) -> Plan:
     results = {each.path: each for each in old.instances if each.passed is not None}
     # Replaying the old run shows what each of its nodes was given.
-    replayed = _simulate(old, hosting, (), lambda each: results.get(each.path)).instances
+    replayed = _simulate(old, hosting, (), lambda each: results.get(each.path))[0]
     forced, reasons = dict.fromkeys(start_from, "you asked for it"), dict[str, str]()
 
     def recall(instance: Instance) -> Instance | None:
-        result, before = results.get(instance.path), replayed.get(instance.path)
+        result, before = results.get(instance.path), replayed.instances.get(instance.path)
         if instance.kind == "terminal":
             # A sub-workflow's outcome is free to work out again. Its evidence is checked by what follows.
             return result if instance.scope.block.path and result and result.passed else None
@@ -59,28 +63,59 @@ def plan(old: Stored, new: Stored, hosting: Hosting, start_from: Collection[str]
             reasons[instance.path] = "it was asked again and not approved"
         elif difference := _difference(before, instance):
             reasons[instance.path] = difference
-        elif instance.scope.site.place == new.run.memo.site.place and not workspace.has_edit(result):
+        elif instance.scope.site.place.root == new.run.memo.site.place.root and not workspace.has_edit(result):
             reasons[instance.path] = "the files no longer have its edit"
         else:
             return result
         return None
 
     while True:
-        state = _simulate(new, hosting, forced, recall)
+        state, earlier = _simulate(new, hosting, forced, recall)
         broken = [each.path for each in state.worktrees.values() if not _is_whole(each, workspace)]
         if not broken:
             break
         forced |= dict.fromkeys(broken, "its checkout cannot be used again")
         reasons.clear()
 
-    ended = [each for each in state.instances.values() if each.ended]
-    # Copies have only the stored fields. The new run builds its own scopes, as it does after a reload.
-    instances = [replace(each) for each in ended if each.kind != "terminal" or each.scope.block.path]
+    stale = [each for each in _old_readings(replayed, workspace) if each.path in earlier]
+    refreshed = [each.path for each in stale]
+    # What was built may differ though the tree does not, so a verdict on the old build is no evidence.
+    rebuilds = any(each.memo.wrote for each in stale)
+    evidence: dict[str, list[Evidence]] = defaultdict(list)
+    for row in old.evidence:
+        if not (rebuilds and row.type == "verifier"):
+            evidence[row.path].append(row)
+    for path in refreshed:
+        del earlier[path]
+    earlier = {path: structs.replace(each, evidence=tuple(evidence[path])) for path, each in earlier.items()}
+
     ran = [each.path for each in old.instances if _did_work(each)]
-    paths = {each.path for each in instances}
-    redone = {path: "it depends on a node that runs again" for path in ran if path not in paths}
-    redone |= reasons | forced
-    return Plan(instances, [path for path in ran if path in paths], redone)
+    redone = {path: "it depends on a node that runs again" for path in ran if path not in earlier}
+    redone |= dict.fromkeys(refreshed, "the files have changed since it ran") | reasons | forced
+    return Plan(earlier, [path for path in ran if path in earlier], refreshed, redone)
+
+
+def _old_readings(old: RunState, workspace: Workspace) -> list[Instance]:
+    """Nodes whose results came from files that have since changed from outside. Earlier rounds are history."""
+    site = old.run.memo.site
+    current = [each for each in within(inside(old.root)) if each.scope.site is site]
+    conditions = [
+        *reviews.conditions_among(current),
+        *reviews.whens_of(filter(is_guarded, current), was=True),
+    ]
+    readings = {review for each in conditions for review in each.reviews}
+    readings.update(
+        each
+        for each in current
+        if each.kind in ("command", "function")
+        and (each.node.side_effect == "none" or (each.memo.wrote and each.node.side_effect != "external"))
+    )
+    changed = bool(readings) and workspace.has_changed([path for each in readings for path in each.memo.wrote])
+    return [
+        each
+        for each in current
+        if each in readings and (changed or (each.memo.look or Look()).outside != site.outside)
+    ]
 
 
 def _did_work(instance: Instance) -> bool:
@@ -94,10 +129,7 @@ def _difference(before: Instance, now: Instance) -> str | None:
     keys = ("kind", "side_effect", "output", "outcome", "target", "expires", "continue_from")
     if any(getattr(one, key) != getattr(other, key) for key in keys):
         return "its definition has changed"
-    given = [
-        {key: value for key, value in params_of(each).items() if key not in _INCIDENTAL}
-        for each in (before, now)
-    ]
+    given = [keeping.keys_of(each) for each in (before, now)]
     changed = sorted(key for key in given[0].keys() | given[1].keys() if given[0].get(key) != given[1].get(key))
     return f"its `{changed[0]}` has changed" if changed else None
 
@@ -118,9 +150,10 @@ def _is_whole(worktree: Instance, workspace: Workspace) -> bool:
 
 def _simulate(
     stored: Stored, hosting: Hosting, stalled: Collection[str], recall: Callable[[Instance], Instance | None]
-) -> RunState:
+) -> tuple[RunState, dict[str, Earlier]]:
     run = replace(stored.run, memo=deepcopy(stored.run.memo))
-    run.memo.cancelling = False
+    run.memo.cancelling, run.memo.acted = False, ()
+    earlier: dict[str, Earlier] = {}
     table = LeaseTable(run.id, (), lambda _: "working", 0)
     state = steps.load(Stored(stored.workflow, run), hosting, lambda: table)
     state.begin_step(0.0, lambda: table)
@@ -130,27 +163,16 @@ def _simulate(
         if instance.path not in stalled:
             nodes.advance(state, instance)
         if instance in state.queued and (result := recall(instance)):
-            _adopt(state, instance, result)
-    return state
+            earlier[instance.path] = _earlier(instance, result)
+            keeping.adopt(state, instance, earlier[instance.path])
+    return state, earlier
 
 
-def _adopt(state: RunState, instance: Instance, result: Instance) -> None:
-    leave_queue(state, instance)
-    state.move(instance, "running")
-    # A machine works its patches and routes out afresh, since they may have been edited.
-    memo = instance.memo = structs.replace(deepcopy(result.memo), scopes=0, patch=None, route=None, choice=None)
-    memo.kept_from = memo.kept_from or state.run.memo.rerun_of
-    if memo.site:
-        memo.site.merged = None
-        state.worktrees[memo.site.place.root] = instance
-        state.agenda.append(instance)
-        return
-    if instance.kind == "merge" and result.passed:
-        source = source_of(instance)
-        source.merged = source.latest
-    instance.value, instance.passed, instance.error = result.value, result.passed, result.error
-    instance.thread_id = result.thread_id
-    if instance.kind == "terminal":
-        instance.value = params_of(instance).get("output", {})
-    end(state, instance, result.status)
-    instance.reason = f"kept from run {memo.kept_from}"
+def _earlier(instance: Instance, result: Instance) -> Earlier:
+    memo = result.memo
+    if memo.latest and not memo.latest.passed:
+        memo = structs.replace(memo, latest=None)
+    # A review's last answer is the one that is about the files.
+    value = memo.latest.value if memo.latest and instance.kind == "agent" else result.value
+    keys = keeping.digest_of_keys(instance)
+    return Earlier(keys, result.status, result.passed, value, result.error, result.thread_id, memo)

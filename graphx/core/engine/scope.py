@@ -1,7 +1,7 @@
 """A scope: one fresh copy of a graph, for a workflow, a round, an item, a worktree or a machine's step."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from graphx.core.engine.records import Instance, Site
 from graphx.core.expressions.evaluate import MISSING
@@ -26,10 +26,12 @@ class Links:
 
 
 class Scope:
-    __slots__ = ("block", "failed", "instances", "links", "outer", "site", "unfinished", "variables")
+    __slots__ = ("block", "failed", "index", "instances", "links", "outer", "site", "unfinished", "variables")
 
-    def __init__(self, block: Instance, outer: "Scope | None", links: Links, site: Site) -> None:
+    def __init__(self, block: Instance, outer: "Scope | None", links: Links, site: Site, index: int) -> None:
         self.block = block
+        # Its place among the block's scopes, from 0.
+        self.index = index
         # None for a workflow, which sees only its inputs.
         self.outer = outer
         self.links = links
@@ -106,3 +108,26 @@ def follow(scope: Scope, path: tuple[str, ...]) -> tuple[Instance | None, tuple[
             return instance, path[depth:]
         instance = inner
     return instance, ()
+
+
+def within(instances: Iterable[Instance]) -> Iterator[Instance]:
+    """These instances, and at any depth those that make up their values."""
+    for each in instances:
+        yield each
+        if each.children:
+            yield from within(inside(each))
+
+
+def history(instances: Iterable[Instance]) -> Iterator[Instance]:
+    """As `within`, with earlier rounds and steps too."""
+    for each in instances:
+        yield each
+        for scope in each.children.scopes if each.children else ():
+            yield from history(scope.instances.values())
+
+
+def outwards(instance: Instance) -> Iterator[Instance]:
+    """An instance and the blocks around it, short of the run's own workflow."""
+    while instance.path:
+        yield instance
+        instance = instance.scope.block

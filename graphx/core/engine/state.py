@@ -7,19 +7,24 @@ import heapq
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from graphx.core.engine import transitions
 from graphx.core.engine.leases import Claim, Lease, LeaseTable
 from graphx.core.engine.messages import Action, Order
-from graphx.core.engine.records import Attempt, Instance, InstanceMemo, Need, Run, Site
+from graphx.core.engine.records import Attempt, Earlier, Instance, InstanceMemo, Need, Run, Site
 from graphx.core.engine.scope import Links
 from graphx.core.ir import Node, Workflow, walk
 from graphx.protocol.events import Event
+from graphx.protocol.evidence import Evidence
 from graphx.protocol.statuses import ATTEMPT_ENDED, RUN_ENDED, AttemptStatus, LeaseMode, NodeStatus, RunStatus
 from graphx.protocol.values import Json, Record
-from graphx.protocol.workspace import Revision
+from graphx.protocol.workspace import STAGING, Revision
+
+if TYPE_CHECKING:
+    from graphx.core.engine.reliance import Reliance
 
 type Line = OrderedDict[Instance, tuple[int, list[Claim]]]
 
@@ -36,6 +41,8 @@ class Stored(Record, frozen=True):
     attempts: list[Attempt] = []
     last_attempt: int = 0
     last_event: int = 0
+    evidence: list[Evidence] = []
+    earlier: dict[str, Earlier] = {}
 
 
 class Changes(Struct):
@@ -45,6 +52,7 @@ class Changes(Struct):
     instances: dict[str, Instance] = {}
     attempts: dict[str, Attempt] = {}
     events: list[Event] = []
+    evidence: list[Evidence] = []
     orders: list[Order] = []
 
 
@@ -84,7 +92,16 @@ class RunState:
         self.attempts = {attempt.id: attempt for attempt in stored.attempts}
         self.last_attempt = stored.last_attempt
         self.last_event = stored.last_event
-        self.has_evidence = any(node.kind in ("verifier", "approval") for node in walk(self.workflow.graph))
+        self.earlier = stored.earlier
+        # Which kinds of check the workflow has at all, so that others cost nothing.
+        kinds = {(node.kind, node.side_effect) for node in walk(self.workflow.graph)}
+        self.has_approvals = ("approval", "none") in kinds
+        self.has_reviews = ("agent", "none") in kinds
+        self.has_evidence = self.has_approvals or self.has_reviews or ("verifier", "none") in kinds
+        # The places in which a check has passed, by its path and the tree.
+        self.passes: dict[tuple[str, str | None], set[str]] = {}
+        for row in stored.evidence:
+            self._index(row)
 
         # The workflow itself is a block like any other, with no row.
         self.root = Instance("", "workflow", InstanceMemo(), "running")
@@ -105,8 +122,8 @@ class RunState:
         self.unbounded = False
         self.executing: set[Instance] = set()
         self.leased: set[str] = set()
-        # The verifiers that unfinished nodes rely on, each with the workspace in which it must hold.
-        self.reliances: dict[Instance, list[tuple[Instance, str]]] = {}
+        # The checks that unfinished nodes rely on.
+        self.reliances: dict[Instance, Reliance] = {}
         # Attempts whose read lease another run took while this one had no host.
         self.forfeited: list[Attempt] = []
         self.needy = {instance for instance in stored.instances if instance.need}
@@ -136,6 +153,17 @@ class RunState:
         self.last_event += 1
         self.changes.events.append(Event(self.run.id, self.last_event, self.stamp, kind, path, attempt, detail))
 
+    def record(self, row: Evidence) -> None:
+        self.changes.evidence.append(row)
+        self._index(row)
+
+    def _index(self, row: Evidence) -> None:
+        if row.verdict == "passed":
+            self.passes.setdefault((row.path, row.tree), set()).add(row.place)
+
+    def has_passed(self, check: Instance, root: str, tree: str) -> bool:
+        return root in self.passes.get((check.path, tree), ())
+
     def touch(self, instance: Instance) -> None:
         if instance.path:
             self.changes.instances[instance.path] = instance
@@ -155,6 +183,9 @@ class RunState:
         if status != "running":
             self.executing.discard(instance)
             instance.seen = None
+            if status != "queued":
+                # What a merge has staged holds only under its lease.
+                instance.memo.staged = instance.memo.tip = None
             if self.reliances:
                 self.reliances.pop(instance, None)
         elif instance.started_at is None:
@@ -227,18 +258,30 @@ class RunState:
                 self.emit("lease.released", instance.path, None, lease.workspace)
 
     def site(self, root: str) -> Site:
-        worktree = self.worktrees.get(root)
-        return (worktree and worktree.memo.site) or self.run.memo.site
+        site = self.run.memo.site
+        if root != site.place.root and (worktree := self._worktree_of(root)) and worktree.memo.site:
+            site = worktree.memo.site
+        return site.staging if site.staging and site.staging.place.root == root else site
 
-    def observe(self, root: str, revision: Revision, *, explained: bool) -> None:
-        """Note a workspace's tree. A change that no attempt explains is drift."""
-        site = self.site(root)
-        if site.latest == revision.tree:
-            return
-        if site.latest and not explained:
-            self.emit("workspace.drift", detail=f"{root}: {site.latest} -> {revision.tree}")
-        site.base, site.latest = site.base or revision.tree, revision.tree
-        if worktree := self.worktrees.get(root):
+    def touch_site(self, root: str) -> None:
+        if worktree := self._worktree_of(root):
             self.touch(worktree)
         else:
             self.touch_run()
+
+    def _worktree_of(self, root: str) -> Instance | None:
+        """The worktree that is at `root`, or whose merge is staged there."""
+        return self.worktrees.get(root.removesuffix(STAGING))
+
+    def observe(self, root: str, revision: Revision, *, explained: bool) -> None:
+        """Note a workspace's tree. A change that no mutating node explains is an outside change."""
+        site = self.site(root)
+        if site.latest == revision.tree and site.base and site.branch is not None:
+            return
+        if site.latest not in (None, revision.tree) and not explained:
+            site.outside += 1
+            self.emit("workspace.drift", detail=f"{root}: {site.latest} -> {revision.tree}")
+        site.base, site.latest = site.base or revision.tree, revision.tree
+        if site.branch is None:
+            site.branch = revision.branch
+        self.touch_site(root)

@@ -7,10 +7,10 @@ recovery, and acting on another process's decision, are the ordinary path.
 
 from collections.abc import Callable, Sequence
 
-from graphx.core.engine import attempts, decisions, nodes, verdicts
+from graphx.core.engine import attempts, decisions, nodes, present, verdicts
 from graphx.core.engine.admission import admit, claims_of
 from graphx.core.engine.leases import LeaseTable
-from graphx.core.engine.lifecycle import fail, open_scope, schedule, settled_by
+from graphx.core.engine.lifecycle import fail, hold_up, open_scope, schedule, settled_by
 from graphx.core.engine.messages import Close, Closed, Decision, Ended, Fact, Found, Measured, Prepared, Slept
 from graphx.core.engine.params import whole_number
 from graphx.core.engine.records import Attempt, Need, Run
@@ -19,6 +19,7 @@ from graphx.core.engine.scope import inside
 from graphx.core.engine.state import CLOSING, Changes, Hosting, RunState, Stored
 from graphx.core.expressions.evaluate import MISSING, evaluate
 from graphx.core.ir import Workflow
+from graphx.core.keys import check_params
 from graphx.protocol import limits
 from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
@@ -35,6 +36,7 @@ def configure(workflow: Workflow, run: Run) -> None:
         return run.inputs if name == "inputs" else MISSING
 
     params = {key: evaluate(expr, lookup) for key, expr in workflow.params.items()}
+    check_params("workflow", params, workflow)
     if "maxParallel" in params:
         run.memo.parallel = whole_number(params["maxParallel"], "maxParallel", 1, limits.PARALLEL)
     budget = params.get("budget", {})
@@ -53,6 +55,8 @@ def load(stored: Stored, hosting: Hosting, leases: Leases) -> RunState:
     schedule(state, open_scope(state, state.root))
     for attempt in stored.attempts:
         owner = state.instances[attempt.owner]
+        if attempt.path != owner.path:
+            present.revive(state, state.instances[attempt.path].scope)
         if owner.status == "running" and not settled_by(state, owner):
             state.executing.add(owner)
             held = {lease.workspace for lease in leases().of(owner.path) if lease.held}
@@ -160,7 +164,9 @@ def _take(state: RunState, fact: Fact) -> None:
             instance = state.instances[path]
             for root, revision in revisions.items():
                 state.observe(root, revision, explained=False)
-            if fault:
+            if fault and fault.code == "workspace_unreachable":
+                hold_up(state, instance, "workspace", fault.message)
+            elif fault:
                 fail(state, instance, fault)
             elif instance.status == "running":
                 instance.seen = revisions
@@ -179,7 +185,11 @@ def _take(state: RunState, fact: Fact) -> None:
 
 def _take_for_attempt(state: RunState, attempt: Attempt, fact: Ended | Prepared | Found) -> None:
     if not isinstance(fact, Found) and fact.saved:
-        attempt.memo.saved = fact.saved.tree
+        verdicts.put_aside(state, attempt, fact.saved, fact.after if isinstance(fact, Ended) else fact.before)
+        if isinstance(fact, Prepared):
+            state.observe(attempt.workspace, fact.saved, explained=False)
+            if fact.before:
+                state.observe(attempt.workspace, fact.before, explained=True)
         state.emit(
             "workspace.restored", attempt.path, attempt.id, f"the tree before was saved as {fact.saved.tree}"
         )

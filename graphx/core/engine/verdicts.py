@@ -1,23 +1,30 @@
 """What follows when a turn has ended: a result, another turn, another attempt, or a call for a person."""
 
-from graphx.core.engine import attempts, evidence
+import msgspec
+
+from graphx.core.engine import approvals, attempts, checks
+from graphx.core.engine.edits import note_edit
 from graphx.core.engine.jobs import source_of, task_of
-from graphx.core.engine.lifecycle import end, fail, settled_by, succeed
+from graphx.core.engine.lifecycle import end, fail, go_again, hold_up, settled_by, succeed
 from graphx.core.engine.messages import Ended
+from graphx.core.engine.params import protected
 from graphx.core.engine.records import Attempt, Edit, Instance, Need, Site
-from graphx.core.engine.results import Result, result_of, trespass, with_cleanup
-from graphx.core.engine.retries import retry_after
+from graphx.core.engine.reliance import is_guarded, reliance_of
+from graphx.core.engine.results import Result, has_undone, result_of, trespass, with_cleanup
+from graphx.core.engine.retries import is_named_for_retry, retry_after
 from graphx.core.engine.state import RunState, timestamp
 from graphx.protocol import limits
 from graphx.protocol.execution import Answered, Ending, Limited, Lost, NeverStarted, Stopped
 from graphx.protocol.limits import LOSSES, REPAIRS
-from graphx.protocol.statuses import AttemptStatus, AttentionKind
-from graphx.protocol.tasks import CheckoutTask
-from graphx.protocol.values import NO_USAGE, Failure, JsonObject
-from graphx.protocol.workspace import Revision
+from graphx.protocol.statuses import AttemptStatus
+from graphx.protocol.tasks import CheckoutTask, Staged
+from graphx.protocol.values import NO_USAGE, Failure
+from graphx.protocol.workspace import Revision, staging_of
 
 # The first and the longest wait for a limit that names no reset.
 _LIMIT_WAITS = (15.0, 900.0)
+# Enough of the ignored files that a node wrote for a rerun to see that they are gone.
+_IGNORED_NAMES = 3
 
 
 def conclude(state: RunState, attempt: Attempt, ended: Ended) -> None:
@@ -48,7 +55,11 @@ def conclude(state: RunState, attempt: Attempt, ended: Ended) -> None:
         return _wait_for_limit(state, attempt, ending)
     log_path = f"{state.hosting.files}/{attempt.serial}.log"
     result = Result(failure=failure) if failure else result_of(instance, attempt, ending, log_path)
-    if result.failure is None:
+    if failure and not ended.fault:
+        _trespassed(state, attempt, ended, failure)
+    elif result.failure is None and not result.passed and _tries_again(state, attempt, result):
+        pass
+    elif result.failure is None:
         state.move_attempt(attempt, "succeeded")
         _accept(state, instance, owner, attempt, result)
     elif isinstance(ending, Answered) and not failure and not stop and attempt.memo.repairs < REPAIRS:
@@ -58,23 +69,45 @@ def conclude(state: RunState, attempt: Attempt, ended: Ended) -> None:
 
 
 def _account(state: RunState, attempt: Attempt, ended: Ended) -> None:
+    if ended.traces and ended.traces.left:
+        checks.set_reports_aside(state, attempt, ended.traces)
     if ended.after:
+        # What changes while an ambiguous node waits is not that node's doing.
+        is_own = attempt.side_effect != "none" and not (
+            attempt.status == "ambiguous" and attempt.after and not ended.saved
+        )
+        state.observe(attempt.workspace, ended.after, explained=is_own)
         attempt.after = ended.after
-        state.observe(attempt.workspace, ended.after, explained=attempt.side_effect != "none")
-        instance, before = state.instances[attempt.path], attempt.before
-        if (
-            attempt.side_effect == "workspaceMutation"
-            and before
-            and (instance.memo.edit or before != ended.after)
-        ):
-            first = instance.memo.edit.before if instance.memo.edit else before.tree
-            instance.memo.edit = Edit(attempt.workspace, first, ended.after.tree, state.now)
-            state.touch(instance)
+        if attempt.side_effect != "none":
+            _note_changes(state, attempt, ended)
     if ended.usage != NO_USAGE:
         attempt.usage += ended.usage
         state.run.usage += ended.usage
         state.touch_run()
     state.touch_attempt(attempt)
+
+
+def _note_changes(state: RunState, attempt: Attempt, ended: Ended) -> None:
+    instance, site = state.instances[attempt.path], state.site(attempt.workspace)
+    before, after, earlier = attempt.before, attempt.after, instance.memo.edit
+    if before is None or after is None:
+        return
+    if attempt.side_effect == "workspaceMutation" and (earlier or before != after):
+        first = earlier.before if earlier else before.tree
+        note_edit(state, instance, Edit(attempt.workspace, first, after.tree, state.now))
+    if before != after or ended.wrote:
+        site.edits += before.tree != after.tree and attempt.kind != "merge"
+        site.branch = site.branch if before.branch == after.branch else after.branch
+        site.agent_wrote_ignored |= bool(ended.wrote) and attempt.kind == "agent"
+        instance.memo.wrote = ended.wrote[:_IGNORED_NAMES] or instance.memo.wrote
+        state.touch(instance)
+        state.touch_site(attempt.workspace)
+
+
+def put_aside(state: RunState, attempt: Attempt, saved: Revision, in_its_place: Revision | None) -> None:
+    attempt.memo.saved, attempt.memo.restored = saved.tree, in_its_place and in_its_place.tree
+    state.run.memo.put_aside = True
+    state.touch_run()
 
 
 def _is_unused(attempt: Attempt) -> bool:
@@ -105,11 +138,10 @@ def _hold(state: RunState, attempt: Attempt, doubt: str) -> None:
     state.move_attempt(attempt, "ambiguous", doubt)
     state.move(owner, "ambiguous", doubt)
     state.release(owner, "agent")
-    owner.memo.choice = None
     message = (
         f"{attempt.path} is ambiguous: {doubt}. It keeps its lease and will not run again unless you say so."
     )
-    state.set_need(owner, Need("ambiguous", message))
+    state.set_need(owner, Need("ambiguous", message, attempt=attempt.id))
 
 
 def _apply_choice(state: RunState, attempt: Attempt, ended: Ended) -> None:
@@ -122,11 +154,12 @@ def _apply_choice(state: RunState, attempt: Attempt, ended: Ended) -> None:
         refusal = ended.fault.message
     if refusal:
         owner.memo.choice = None
-        return state.set_need(owner, Need("ambiguous", f"{attempt.path} is still ambiguous: {refusal}"))
+        message = f"{attempt.path} is still ambiguous: {refusal}"
+        return state.set_need(owner, Need("ambiguous", message, attempt=attempt.id))
     state.move_attempt(attempt, "resolved", choice.action)
     if choice.action == "fail":
         fail(state, owner, Failure("resolved", "a person resolved it as failed"))
-    elif choice.action == "accept" and attempt.path == attempt.owner:
+    elif choice.action == "accept" and attempt.path == attempt.owner and not attempt.is_staging:
         _accept(state, owner, owner, attempt, Result(choice.output or {}))
     else:
         # It keeps its lease, so that nothing comes between the half-done work and the next attempt.
@@ -154,20 +187,13 @@ def _lose(state: RunState, attempt: Attempt, reason: str) -> None:
     if owner.memo.losses > LOSSES:
         return reject(state, attempt, Result(failure=Failure("lost", f"it was lost again and again: {reason}")))
     _close(state, attempt, "lost", Failure("lost", reason))
-    _go_again(state, owner)
-
-
-def _go_again(state: RunState, owner: Instance) -> None:
-    owner.seen = None
-    state.executing.discard(owner)
-    state.touch(owner)
-    state.agenda.append(owner)
+    go_again(state, owner)
 
 
 def _start_again(state: RunState, attempt: Attempt) -> None:
     if not _is_unused(attempt):
         return attempts.next_turn(state, attempt, "the last turn never started")
-    if evidence.relies_on_evidence(state.instances[attempt.owner]):
+    if is_guarded(state.instances[attempt.owner]):
         return look_again(state, attempt, "it never started")
     attempt.memo.turn += 1
     state.move_attempt(attempt, "reserved", "it never started")
@@ -177,9 +203,9 @@ def _start_again(state: RunState, attempt: Attempt) -> None:
 def outdated(state: RunState, attempt: Attempt, before: Revision | None) -> bool:
     """Whether an attempt that relies on evidence is about to start on a tree that was not checked for it."""
     owner = state.instances[attempt.owner]
-    if before is None or not evidence.relies_on_evidence(owner):
+    if before is None or attempt.path != owner.path or not is_guarded(owner):
         return False
-    if not evidence.verifiers_for(state, owner) and not evidence.approvals_for(owner):
+    if not reliance_of(state, owner).roots:
         return False
     return owner.seen is None or owner.seen[attempt.workspace].tree != before.tree
 
@@ -187,8 +213,9 @@ def outdated(state: RunState, attempt: Attempt, before: Revision | None) -> bool
 def look_again(state: RunState, attempt: Attempt, why: str) -> None:
     """Drop an attempt that did nothing, so that its node looks at its evidence afresh."""
     owner = _close(state, attempt, "lost", Failure("lost", why))
-    owner.memo.restore = None
-    _go_again(state, owner)
+    if attempt.memo.saved:
+        owner.memo.restore = owner.memo.restore_from = None
+    go_again(state, owner)
 
 
 def _wait_for_limit(state: RunState, attempt: Attempt, limited: Limited) -> None:
@@ -223,37 +250,72 @@ def _accept(state: RunState, instance: Instance, owner: Instance, attempt: Attem
     assert result.value is not None
     before, after = attempt.before, attempt.after
     if owner is not instance:
-        assert before
-        if not result.passed:
-            return evidence.fail_stale(state, owner, instance.path, _no_longer_passes(result.value))
-        evidence.record_pass(state, owner, instance, attempt.workspace, before.tree)
-        owner.seen = None
-        state.agenda.append(owner)
-        return None
+        return checks.looked_again(state, attempt, result.passed, result.value)
     if instance.kind == "worktree":
         task = task_of(state, attempt)
         assert before and isinstance(task, CheckoutTask)
-        instance.memo.site = Site(task.worktree, before.tree, before.tree)
+        tree = result.value.get("tree", before.tree)
+        instance.memo.site = Site(task.worktree, tree, tree)
         state.worktrees[task.worktree.root] = instance
         state.release(instance)
-        return _go_again(state, instance)
-    if instance.kind == "verifier" and result.passed and before:
-        instance.memo.holds = (before.tree,)
+        return go_again(state, instance)
+    if attempt.is_staging:
+        staged, source = msgspec.convert(result.value, Staged), source_of(instance)
+        instance.memo.staged = staged
+        source.staging = Site(staging_of(source.place), staged.onto.tree, staged.tree)
+        state.touch_site(source.place.root)
+        return go_again(state, instance)
+    if instance.kind == "verifier":
+        checks.record_verdict(state, attempt, result.passed, result.value)
     elif instance.kind == "merge" and before and after:
         source = source_of(instance)
-        source.merged = attempt.memo.tip
-        state.touch(state.worktrees[source.place.root])
-        evidence.carry_approvals(state, instance, before.tree, after.tree)
-    elif instance.kind == "agent":
+        source.merged, source.staging = attempt.memo.tip, None
+        state.touch_site(source.place.root)
+        approvals.extend(state, instance, before.tree, after.tree)
+    elif attempt.side_effect == "none" or instance.memo.wrote:
+        checks.note_look(state, attempt)
+    if instance.kind == "agent":
         state.release(instance, "agent")
     instance.memo.spent += 1
     return succeed(state, instance, result.value, result.passed)
 
 
-def _no_longer_passes(verdict: JsonObject) -> str:
-    how = "timed out" if verdict["timedOut"] else f"exit code {verdict['exitCode']}"
-    log = verdict["log"][-500:].strip()
-    return f"it no longer does ({how})" + (f":\n{log}" if log else "")
+def _tries_again(state: RunState, attempt: Attempt, result: Result) -> bool:
+    """Give a verifier that said no another try, if its `retry` asks for that."""
+    verifier, owner = state.instances[attempt.path], state.instances[attempt.owner]
+    assert result.value
+    failure = Failure(
+        "timeout" if result.value["timedOut"] else "exit_code", checks.how_it_failed(result.value)
+    )
+    tries = 1 + (verifier.memo.spent if owner is verifier else owner.memo.noes)
+    if not is_named_for_retry(verifier, failure, tries):
+        return False
+    checks.record_verdict(state, attempt, False, result.value)
+    owner.memo.noes += 1
+    if owner is verifier:
+        reject(state, attempt, Result(failure=failure))
+    else:
+        go_again(state, _close(state, attempt, "failed", failure))
+    return True
+
+
+def _trespassed(state: RunState, attempt: Attempt, ended: Ended, failure: Failure) -> None:
+    instance = state.instances[attempt.path]
+    ignored = ended.wrote + ended.deleted
+    # No snapshot has an ignored file, so a second attempt would start from the forbidden change.
+    is_final = has_undone(attempt, ended) or bool(ignored and protected(instance, ignored))
+    if state.run.memo.cancelling or (attempt.side_effect != "none" and not is_final):
+        return reject(state, attempt, Result(failure=failure))
+    if is_final:
+        if attempt.kind == "verifier" and attempt.before and attempt.before != attempt.after:
+            put_aside(state, attempt, attempt.before, attempt.after)
+        owner = _close(state, attempt, "failed", failure)
+        place = "" if owner is instance else f"{instance.path}: "
+        return fail(state, owner, Failure(failure.code, place + failure.message))
+    if attempt.owner == attempt.path and is_named_for_retry(instance, failure, instance.memo.spent + 1):
+        return reject(state, attempt, Result(failure=failure))
+    _close(state, attempt, "failed", failure)
+    return checks.disturbed(state, attempt, ended.changed, failure)
 
 
 def reject(state: RunState, attempt: Attempt, result: Result) -> None:
@@ -263,21 +325,31 @@ def reject(state: RunState, attempt: Attempt, result: Result) -> None:
     instance, owner = state.instances[attempt.path], _close(state, attempt, "failed", failure)
     if state.run.memo.cancelling:
         return end(state, owner, "cancelled")
-    disturbed = instance.kind == "verifier" and failure.code == "undeclared_mutation"
+    if failure.code == "workspace_unreachable":
+        return hold_up(state, owner, "workspace", failure.message)
     if owner is not instance:
-        if disturbed:
-            return block(state, owner, "stale_evidence", f"the files changed while {instance.path} ran again")
-        owner.memo.unproven = (instance.path, attempt.workspace, attempt.before.tree if attempt.before else "")
-        return block(state, owner, "no_verdict", f"{instance.path} gave no verdict: {failure.message}")
-    if disturbed and not instance.memo.disturbed:
-        instance.memo.disturbed = True
-        return _go_again(state, instance)
+        staged = owner.memo.staged if checks.is_in_staging(state, attempt) else None
+        tree = staged.tree if staged else attempt.before.tree if attempt.before else ""
+        if staged and failure.code == "cannot_start" and staged.left_out:
+            return checks.refuse_merge(state, owner, f"{instance.path} cannot run on them: {failure.message}")
+        owner.memo.unproven = (instance.path, attempt.workspace, tree)
+        why = f"{instance.path} gave no verdict: {failure.message}"
+        return hold_up(state, owner, "no_verdict", why, attempt.id)
+    if instance.kind == "merge" and failure.code == "workspace_changed":
+        instance.memo.staged = None
+        if checks.may_go_on_after_upset(state, instance, failure.message):
+            go_again(state, instance)
+        return None
 
     instance.memo.spent += 1
     if retry := retry_after(instance, attempt, failure):
         instance.error, instance.memo.wake_at = failure, state.now + retry.delay
-        # Between a failure and its restore, nobody else may change the tree.
-        instance.memo.restore = retry.restore
+        if retry.restore is not instance.memo.restore:
+            instance.memo.restore, instance.memo.restore_from = (
+                retry.restore,
+                attempt.after and attempt.after.tree,
+            )
+        # Between a failure and its restore, no other run may change the tree.
         if not retry.restore:
             state.release(instance)
         state.move(
@@ -285,17 +357,8 @@ def reject(state: RunState, attempt: Attempt, result: Result) -> None:
         )
         state.agenda.append(instance)
     elif (target := settled_by(state, instance)) and failure.code != "workspace_missing":
-        block(
-            state,
-            instance,
-            "no_verdict",
-            f"it gave no verdict, so {target.path} keeps its lease: {failure.message}",
-        )
+        why = f"it gave no verdict, so {target.path} keeps its lease: {failure.message}"
+        hold_up(state, instance, "no_verdict", why, attempt.id)
     else:
         fail(state, instance, failure, result.value)
-
-
-def block(state: RunState, instance: Instance, kind: AttentionKind, why: str) -> None:
-    state.release(instance)
-    state.move(instance, "blocked", why)
-    state.set_need(instance, Need(kind, f"{instance.path} is blocked: {why}"))
+    return None

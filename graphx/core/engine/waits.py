@@ -32,6 +32,7 @@ TABLE: dict[WaitMode, dict[Ending, Effect]] = {
 class Skip(Record, frozen=True):
     reason: str
     switched_off: bool = False
+    by_other: bool = False
 
 
 def runs_always(instance: Instance) -> bool:
@@ -58,11 +59,13 @@ def reason_to_skip(instance: Instance) -> Skip | None:
         if effect == "stopped":
             return Skip(f"{'.'.join(wait.path)} {ending}")
         if effect == "off":
-            off = off or Skip(f"{'.'.join(wait.path)} {ending}", switched_off=True)
+            off = off or Skip(f"{'.'.join(wait.path)} {ending}", switched_off=True, by_other=True)
     if off:
         return off
-    if not any_ran and any(wait.mode != "order" for wait in node.waits):
-        return Skip("all that it waits for was switched off", switched_off=True)
+    # With nothing before it, there is nothing to ship, to call a success, or to read.
+    needs_something = node.outcome == "success" or node.side_effect == "external" or node.joins
+    if needs_something and not any_ran and any(wait.mode != "order" for wait in node.waits):
+        return Skip("all that it waits for was switched off", switched_off=True, by_other=True)
     if node.when is not None and not condition(node.when, instance.scope, "when"):
         return Skip("its `when` is false", switched_off=True)
     return None

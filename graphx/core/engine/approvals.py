@@ -1,0 +1,93 @@
+"""Asking a person, and knowing when what they approved is no longer what is there."""
+
+import hashlib
+
+from graphx.core.engine import present
+from graphx.core.engine.jobs import source_of
+from graphx.core.engine.records import Instance, InstanceMemo, Need, Site
+from graphx.core.engine.reliance import reliance_of
+from graphx.core.engine.state import RunState
+from graphx.core.engine.upstream import upstream
+from graphx.core.expressions.evaluate import as_text, evaluate
+from graphx.protocol.evidence import Evidence
+
+_CHANGED = "The files changed after this was approved."
+
+
+def shown_tree(memo: InstanceMemo) -> str:
+    """Names what an approval is about: the tree, or a digest of several."""
+    trees = [tree for _, tree in sorted((memo.about or {}).items())]
+    return trees[0] if len(trees) == 1 else hashlib.sha1(" ".join(trees).encode()).hexdigest()
+
+
+def ask(state: RunState, approval: Instance) -> None:
+    memo, reliance, prompt = approval.memo, reliance_of(state, approval), approval.node.params.get("prompt")
+    assert approval.seen is not None
+    memo.is_question, memo.about, memo.outside = not reliance.guards, None, None
+    for root in reliance.subjects:
+        _show(state, approval, root, approval.seen[root].tree)
+    text = f"Approve {approval.path}?"
+    memo.prompt = (
+        text if prompt is None else as_text(evaluate(prompt, present.lookup_now(state, approval.scope)))
+    )
+    message = memo.prompt if memo.answer is None else f"{_CHANGED} {memo.prompt}"
+    state.release(approval)
+    state.move(approval, "waiting", message)
+    state.set_need(approval, Need("approval", message))
+
+
+def ask_again(state: RunState, approval: Instance, root: str, tree: str) -> None:
+    """For an approval that has ended. It counts for nothing until it is given again."""
+    _show(state, approval, root, tree)
+    approval.memo.asked_again = approval.memo.withdrawn = True
+    message = f"{_CHANGED} {approval.memo.prompt}"
+    state.set_need(approval, Need("approval", message))
+    state.emit("node.waiting", approval.path, None, message)
+
+
+def _show(state: RunState, approval: Instance, root: str, tree: str) -> None:
+    memo = approval.memo
+    memo.about = {**(memo.about or {}), root: tree}
+    memo.outside = {**(memo.outside or {}), root: state.site(root).outside}
+    state.touch(approval)
+
+
+def has_expired(state: RunState, approval: Instance, root: str, tree: str, *, named: bool = False) -> bool:
+    """An outside change expires an approval. For a step that names it, so do the run's own edits."""
+    memo, site = approval.memo, state.site(root)
+    shown = (memo.about or {}).get(root)
+    if shown is None:
+        return (memo.landed or {}).get(root) != _changes_but_merges(site)
+    return shown != tree and (named or site.outside != (memo.outside or {}).get(root, 0))
+
+
+def _changes_but_merges(site: Site) -> int:
+    return site.outside + site.edits
+
+
+def record_answer(state: RunState, approval: Instance, approve: bool, note: str, given_by: str | None) -> None:
+    verdict = "passed" if approve else "failed"
+    for root, tree in (approval.memo.about or {}).items():
+        state.record(
+            Evidence(
+                approval.path, "approval", verdict, root, tree, state.stamp, None, None, given_by, note or None
+            )
+        )
+
+
+def extend(state: RunState, merge: Instance, before: str, after: str) -> None:
+    """Whoever approved a merge, or its worktree, also approved the result."""
+    if not state.has_approvals:
+        return
+    source, target = source_of(merge).place.root, merge.scope.site
+    root, named = target.place.root, [each for each, _ in reliance_of(state, merge).named]
+    for approval in upstream([merge]):
+        memo = approval.memo
+        if not (approval.passed and memo.about):
+            continue
+        if source in memo.about or source in (memo.landed or ()):
+            memo.landed = {**(memo.landed or {}), root: _changes_but_merges(target)}
+            state.touch(approval)
+        if approval in named and memo.about.get(root) == before:
+            memo.about[root] = after
+            state.touch(approval)

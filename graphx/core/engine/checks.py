@@ -1,0 +1,216 @@
+"""What a check's verdict means: for the check, and for the node that had it look again."""
+
+import re
+
+from msgspec.structs import replace
+
+from graphx.core.engine.jobs import check_of, describe, source_of
+from graphx.core.engine.lifecycle import fail, go_again, hold_up
+from graphx.core.engine.records import Attempt, Instance, Latest, Look
+from graphx.core.engine.reliance import reliance_of
+from graphx.core.engine.reviews import look_of
+from graphx.core.engine.state import RunState
+from graphx.protocol import limits
+from graphx.protocol.evidence import Evidence
+from graphx.protocol.values import Failure, JsonObject
+from graphx.protocol.workspace import Revision, Traces, describe_paths
+
+_LIKE_A_REPORT = re.compile(r"report|result|junit|cov|\.(xml|log|html|tap|trx|sarif|out)$", re.IGNORECASE)
+
+
+def reports_of(state: RunState, verifier: Instance, owner: Instance) -> tuple[str, ...]:
+    """Files that are a verifier's reports if it writes them, though they were there before.
+
+    A report of an earlier run is known by name. Any other must change on both tries, and be named in the
+    command or like a report.
+    """
+    task = check_of(verifier).task
+    words = " ".join([describe(task) or "", *task.env.values()])
+    suspects = [
+        path for path in owner.memo.changed if _LIKE_A_REPORT.search(path) or path.rpartition("/")[2] in words
+    ]
+    return (*state.run.memo.report_names, *suspects)
+
+
+def set_reports_aside(state: RunState, attempt: Attempt, traces: Traces) -> None:
+    """From now on they are no part of the workspace's revisions, nor were they of the one that it checked."""
+    site, memo = state.site(attempt.workspace), state.run.memo
+    assert attempt.before
+    if site.latest == attempt.before.tree:
+        site.latest = traces.before
+    site.place = replace(site.place, reports=traces.reports)
+    attempt.before = Revision(traces.before, attempt.before.head)
+    attempt.memo.left = describe_paths(traces.left)
+    memo.report_names = tuple(dict.fromkeys((*traces.left, *memo.report_names)))[: limits.REPORT_NAMES]
+    state.touch_site(attempt.workspace)
+    state.touch_run()
+
+
+def record_verdict(state: RunState, attempt: Attempt, passed: bool, value: JsonObject) -> None:
+    """Put a verifier's verdict on record. One serves all that run the same command there, such as a map's."""
+    verifier, owner, root = state.instances[attempt.path], state.instances[attempt.owner], attempt.workspace
+    memo, tree = owner.memo, _tree_of(state, attempt)
+    notes = [
+        passed and memo.noes and f"flaky: it passed on try {memo.noes + 1}",
+        passed
+        and memo.changed
+        and f"it passed on its second try, after {describe_paths(memo.changed)} changed",
+        attempt.memo.left and f"it left {attempt.memo.left}, which is no part of the work",
+        not passed and how_it_failed(value),
+    ]
+    note = "; ".join(each for each in notes if isinstance(each, str) and each) or None
+    given_by = memo.choice.given_by if memo.choice and attempt.status == "resolved" else None
+    memo.changed, memo.noes = (), 0 if passed else memo.noes
+    for each in _alike(state, owner, verifier, root) if passed else [verifier]:
+        verdict = "passed" if passed else "failed"
+        state.record(
+            Evidence(
+                each.path,
+                "verifier",
+                verdict,
+                root,
+                tree,
+                state.stamp,
+                attempt.id,
+                attempt.input,
+                given_by,
+                note,
+            )
+        )
+        if owner is not verifier:
+            each.memo.latest = Latest(value, passed)
+            state.touch(each)
+
+
+def _tree_of(state: RunState, attempt: Attempt) -> str:
+    """A verdict in a merge's staging place is about the merged tree, whatever reports lie there."""
+    staged = state.instances[attempt.owner].memo.staged
+    assert attempt.before
+    return staged.tree if staged and is_in_staging(state, attempt) else attempt.before.tree
+
+
+def is_in_staging(state: RunState, attempt: Attempt) -> bool:
+    owner = state.instances[attempt.owner]
+    return owner.kind == "merge" and state.site(attempt.workspace) is source_of(owner).staging
+
+
+def _alike(state: RunState, owner: Instance, verifier: Instance, root: str) -> list[Instance]:
+    if owner is verifier:
+        return [verifier]
+    reliance, check = reliance_of(state, owner), check_of(verifier)
+    here = [each for each, place in reliance.verifiers if place == root or owner.kind == "merge"]
+    return list(dict.fromkeys([verifier, *(each for each in here + reliance.due if check_of(each) == check)]))
+
+
+def how_it_failed(verdict: JsonObject) -> str:
+    return "timed out" if verdict["timedOut"] else f"exit code {verdict['exitCode']}"
+
+
+def note_look(state: RunState, attempt: Attempt) -> None:
+    """Remember what a reader or a build saw. For most steps there is nothing to remember."""
+    if attempt.kind == "agent" or attempt.memo.outside:
+        tree = attempt.before.tree if attempt.before else ""
+        state.instances[attempt.path].memo.look = Look(tree, attempt.memo.outside, state.now)
+
+
+def record_review(state: RunState, review: Instance, overturned: str | None = None) -> None:
+    """A review goes on record when a guarded step relies on it."""
+    root, tree = review.scope.site.place.root, look_of(review).tree
+    if overturned or not state.has_passed(review, root, tree):
+        verdict = "failed" if overturned else "passed"
+        state.record(Evidence(review.path, "review", verdict, root, tree, state.stamp, note=overturned))
+
+
+def override(state: RunState, check: Instance, root: str, tree: str, given_by: str | None) -> None:
+    """A person's word stands in for a verdict."""
+    kind, note = "verifier" if check.kind == "verifier" else "review", "a person accepted it without a verdict"
+    command = describe(check_of(check).task) if check.kind == "verifier" else None
+    state.record(Evidence(check.path, kind, "passed", root, tree, state.stamp, None, command, given_by, note))
+    if check.kind == "agent":
+        check.memo.look = Look(tree, state.site(root).outside, state.now)
+        state.touch(check)
+
+
+def looked_again(state: RunState, attempt: Attempt, passed: bool, value: JsonObject) -> None:
+    """A check has given its verdict, or a review its answer, for the node that relies on it."""
+    check, owner = state.instances[attempt.path], state.instances[attempt.owner]
+    if check.kind == "agent":
+        check.memo.latest = Latest(value, True)
+        note_look(state, attempt)
+        state.touch(check)
+    elif is_in_staging(state, attempt) and state.site(attempt.workspace).outside:
+        return refuse_merge(state, owner, f"they changed while {check.path} checked them")
+    else:
+        record_verdict(state, attempt, passed, value)
+    if not passed:
+        return _no_longer_passes(state, attempt, value)
+    owner.seen = None
+    state.touch(owner)
+    return state.agenda.append(owner)
+
+
+def _no_longer_passes(state: RunState, attempt: Attempt, verdict: JsonObject) -> None:
+    owner, root, tree = state.instances[attempt.owner], attempt.workspace, _tree_of(state, attempt)
+    log = verdict["log"][-500:].strip()
+    how = f"({how_it_failed(verdict)})" + (f":\n{log}" if log else "")
+    if is_in_staging(state, attempt):
+        refuse_merge(state, owner, f"{attempt.path} does not pass on them {how}")
+    elif state.passes.get((attempt.path, tree)):
+        owner.memo.unproven = (attempt.path, root, tree)
+        why = (
+            f"the checkout differs from the worktree. {attempt.path} passed there on the same files, but fails "
+            f"in {root}, so look at what git ignores, such as dependencies or build output, and resume {how}"
+        )
+        hold_up(state, owner, "stale_evidence", why, attempt.id)
+    else:
+        message = f"the files changed after {attempt.path} passed, and it no longer does {how}"
+        fail(state, owner, Failure("stale_evidence", message))
+
+
+def refuse_merge(state: RunState, merge: Instance, why: str) -> None:
+    staged, source = merge.memo.staged, source_of(merge)
+    message = f"nothing was merged, and the worktree is kept in {source.place.root}. "
+    if staged and staged.left_out:
+        message += (
+            f"An agent wrote {describe_paths(staged.left_out)}, which git ignores, so no merge has that. "
+        )
+    message += f"The merged files were checked first, and {why}"
+    fail(state, merge, Failure("stale_evidence", message), {"files": [], "conflicts": []})
+
+
+def disturbed(state: RunState, attempt: Attempt, changed: tuple[str, ...], failure: Failure) -> None:
+    """The files changed under a node that only reads. Nobody can tell whether that was the node or a person."""
+    instance, owner = state.instances[attempt.path], state.instances[attempt.owner]
+    if is_in_staging(state, attempt) and owner.memo.changed:
+        return refuse_merge(state, owner, f"{instance.path} changed {describe_paths(changed)}")
+    if instance.kind == "verifier":
+        # A formatter passes on its second try.
+        is_excused, owner.memo.changed = not owner.memo.changed, changed
+        if is_in_staging(state, attempt):
+            # So may a verifier whose report the merged files already had. That try starts from them afresh.
+            owner.memo.staged = None
+    else:
+        is_excused = bool(changed) and _ran_beside_verifier(state, attempt, changed)
+    if not is_excused:
+        owner.error = failure
+        hold_up(state, owner, "stale_evidence", f"{failure.message}, and then resume", attempt.id)
+    elif may_go_on_after_upset(state, owner, failure.message):
+        go_again(state, owner)
+    return None
+
+
+def _ran_beside_verifier(state: RunState, attempt: Attempt, changed: tuple[str, ...]) -> bool:
+    """Then what changed may be that verifier's report."""
+    running = any(
+        each.kind == "verifier" and each.workspace == attempt.workspace for each in state.attempts.values()
+    )
+    return running or set(changed) <= set(state.run.memo.report_names)
+
+
+def may_go_on_after_upset(state: RunState, instance: Instance, why: str) -> bool:
+    """Count one more change under a node's checks. After too many, the node waits for a person."""
+    instance.memo.upsets += 1
+    state.touch(instance)
+    if instance.memo.upsets > limits.UPSETS:
+        hold_up(state, instance, "stale_evidence", f"{why}; resume when they are at rest")
+    return instance.memo.upsets <= limits.UPSETS

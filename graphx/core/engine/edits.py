@@ -1,0 +1,19 @@
+"""Keeping track of what the run's own nodes changed."""
+
+from graphx.core.engine.records import Edit, Instance
+from graphx.core.engine.scope import outwards
+from graphx.core.engine.state import RunState
+
+
+def note_edit(state: RunState, instance: Instance, edit: Edit) -> None:
+    """Tell the sub-workflows and the workspaces around a node of its edit."""
+    instance.memo.edit = edit
+    state.touch(instance)
+    for each in outwards(instance):
+        site = each.scope.site
+        if each.kind == "workflow" and site.place.root == edit.root and not each.memo.base:
+            each.memo.base = edit.before
+            state.touch(each)
+        if instance.kind == "agent" and instance.has_edited and site.agent_edited_at < edit.at:
+            site.agent_edited_at = edit.at
+            state.touch_site(site.place.root)

@@ -1,0 +1,194 @@
+"""What a node must see to before it goes ahead, under the leases that it holds.
+
+A merge, an external node and a success terminal are guarded steps. At one, its checks have passed on exactly
+those files, and whoever approved saw everything but the run's own later edits. Each function here either finds
+that so, or starts one thing that may make it so and returns False; the node comes back when that has ended.
+
+Machines go before people, so that nobody is asked to approve files that fail.
+"""
+
+from graphx.core.engine import approvals, attempts, checks, present, reviews
+from graphx.core.engine.admission import enqueue
+from graphx.core.engine.jobs import commit_of, source_of
+from graphx.core.engine.lifecycle import fail, hold_up, succeed
+from graphx.core.engine.messages import Measure
+from graphx.core.engine.records import Instance
+from graphx.core.engine.reliance import Held, is_guarded, reliance_of
+from graphx.core.engine.state import RunState
+from graphx.protocol.values import Failure
+from graphx.protocol.workspace import Revision
+
+type Seen = dict[str, Revision]
+
+
+def execute(state: RunState, instance: Instance) -> None:
+    """Take an admitted node as far as its checks allow."""
+    guarded, own = is_guarded(instance), instance.scope.site.place.root
+    if not guarded and not (state.has_approvals and (instance.kind == "approval" or _writes(instance))):
+        return attempts.reserve(state, instance, instance, own)
+    seen = _survey(state, instance)
+    if seen is None:
+        return None
+    if instance.kind == "approval":
+        return _ask_or_pass(state, instance, seen)
+    if not (_guarded_step_may_go if guarded else _writer_may_go)(state, instance, seen):
+        return None
+    if instance.kind == "terminal":
+        return succeed(state, instance, present.output_now(state, instance))
+    if instance.kind == "merge":
+        return _merge(state, instance, seen)
+    return attempts.reserve(state, instance, instance, own)
+
+
+def awaits_approval(state: RunState, instance: Instance) -> bool:
+    reliance = reliance_of(state, instance)
+    return any(approval.need for approval, _ in reliance.named + reliance.approvals)
+
+
+def _writes(instance: Instance) -> bool:
+    return instance.node.side_effect != "none"
+
+
+def _survey(state: RunState, instance: Instance) -> Seen | None:
+    """The present revision of each workspace that the node holds. Without them, order a measurement."""
+    if instance.seen is None:
+        held = [lease.workspace for lease in state.leases().of(instance.path) if lease.mode != "agent"]
+        roots = list(dict.fromkeys([*held, *reliance_of(state, instance).roots]))
+        if not all(root in state.fresh for root in roots):
+            state.hosting.busy[instance.path] = None
+            state.changes.orders.append(Measure(instance.path, tuple(state.site(root).place for root in roots)))
+            return None
+        instance.seen = {root: state.fresh[root] for root in roots}
+    return instance.seen
+
+
+def _ask_or_pass(state: RunState, approval: Instance, seen: Seen) -> None:
+    """An approval comes here to be asked, and again with a yes, which holds only for what was shown."""
+    memo, reliance = approval.memo, reliance_of(state, approval)
+    if memo.answer is not None and not any(
+        approvals.has_expired(state, approval, root, seen[root].tree) for root in reliance.subjects
+    ):
+        value, memo.answer = memo.answer, None
+        succeed(state, approval, value)
+    elif _verifiers_hold(state, approval, reliance.verifiers, seen):
+        approvals.ask(state, approval)
+
+
+def _writer_may_go(state: RunState, writer: Instance, seen: Seen) -> bool:
+    # Clearing up after a failure waits for nobody.
+    if writer.scope.failed:
+        return True
+    if _expired(state, writer, seen) and not _verifiers_hold(
+        state, writer, reliance_of(state, writer).verifiers, seen
+    ):
+        return False
+    return _approvals_hold(state, writer, seen)
+
+
+def _guarded_step_may_go(state: RunState, step: Instance, seen: Seen) -> bool:
+    return (
+        (step.kind != "merge" or _is_on_its_branch(state, step, seen))
+        and _verifiers_hold(state, step, reliance_of(state, step).verifiers, seen)
+        and _reviews_hold(state, step, seen)
+        and _approvals_hold(state, step, seen)
+    )
+
+
+def _verifiers_hold(state: RunState, step: Instance, verifiers: list[Held], seen: Seen) -> bool:
+    for verifier, root in verifiers:
+        if not state.has_passed(verifier, root, seen[root].tree):
+            _look_again(state, verifier, step, root)
+            return False
+    return True
+
+
+def _look_again(state: RunState, check: Instance, step: Instance, root: str) -> None:
+    present.revive(state, check.scope)
+    attempts.reserve(state, check, step, root)
+
+
+def _reviews_hold(state: RunState, step: Instance, seen: Seen) -> bool:
+    reliance = reliance_of(state, step)
+    for review, root in reliance.reviews:
+        if reviews.is_stale(review, seen[root].tree):
+            if any(lease.mode == "agent" for lease in state.leases().of(step.path)):
+                _look_again(state, review, step, root)
+            else:
+                # A request for leases is granted whole, so it asks for all of them anew.
+                step.needs_agent = True
+                state.release(step)
+                enqueue(state, step)
+            return False
+    if step.needs_agent and step.kind != "agent":
+        step.needs_agent = False
+        state.release(step, "agent")
+    for condition in reliance.conditions:
+        if how := reviews.overturned(state, condition):
+            for review in condition.reviews:
+                checks.record_review(state, review, how)
+            fail(state, step, Failure("stale_evidence", how))
+            return False
+    for review, _ in reliance.reviews:
+        checks.record_review(state, review)
+    return True
+
+
+def _expired(state: RunState, step: Instance, seen: Seen) -> list[Held]:
+    reliance = reliance_of(state, step)
+    return [
+        (approval, root)
+        for held, named in ((reliance.named, True), (reliance.approvals, False))
+        for approval, root in held
+        if approvals.has_expired(state, approval, root, seen[root].tree, named=named)
+    ]
+
+
+def _approvals_hold(state: RunState, step: Instance, seen: Seen) -> bool:
+    reliance = reliance_of(state, step)
+    relied = list(dict.fromkeys(approval for approval, _ in reliance.named + reliance.approvals))
+    for approval in relied:
+        if approval.memo.withdrawn and not approval.need:
+            message = f"the files changed after {approval.path} passed, and it was rejected when asked again"
+            fail(state, step, Failure("stale_evidence", message))
+            return False
+    for approval, root in dict.fromkeys(_expired(state, step, seen)):
+        approvals.ask_again(state, approval, root, seen[root].tree)
+    if asked := [approval.path for approval in relied if approval.need]:
+        state.release(step)
+        state.move(step, "waiting", f"waiting for {', '.join(asked)} to be approved again")
+    return not asked
+
+
+def _is_on_its_branch(state: RunState, merge: Instance, seen: Seen) -> bool:
+    site = merge.scope.site
+    now = seen[site.place.root].branch
+    if commit_of(merge) is None or now == site.branch:
+        return True
+    began, here = (f"branch {name}" if name else "a detached HEAD" for name in (site.branch, now))
+    why = f"the work began on {began}, and {site.place.root} is now on {here}; switch back and resume"
+    hold_up(state, merge, "branch", f"{why}, or accept to commit on {here}")
+    return False
+
+
+def _merge(state: RunState, merge: Instance, seen: Seen) -> None:
+    """Make the merged tree off to the side, have the verifiers pass on exactly that, and only then land it."""
+    memo, source, own = merge.memo, source_of(merge), merge.scope.site.place.root
+    onto, tip, reliance = seen[own], seen[source.place.root].tree, reliance_of(state, merge)
+    if memo.staged and (memo.staged.onto, memo.tip) != (onto, tip):
+        memo.staged = None
+        if not checks.may_go_on_after_upset(state, merge, f"the files in {own} keep changing"):
+            return None
+    memo.tip = tip
+    verifiers = [verifier for verifier, _ in reliance.verifiers] + reliance.due
+    if memo.staged is None:
+        # Merged into the tree that it came from, the worktree is itself the merged tree.
+        is_as_checked = onto.tree == source.base and not source.agent_wrote_ignored and not reliance.due
+        if commit_of(merge) is not None or (verifiers and not is_as_checked):
+            return attempts.stage(state, merge, checkout=bool(verifiers))
+    elif not memo.staged.conflicts:
+        assert source.staging
+        root = source.staging.place.root
+        for verifier in verifiers:
+            if not state.has_passed(verifier, root, memo.staged.tree):
+                return _look_again(state, verifier, merge, root)
+    return attempts.reserve(state, merge, merge, own)

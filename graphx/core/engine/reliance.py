@@ -1,0 +1,198 @@
+"""Which checks a node relies on, and in which workspace each must hold.
+
+All that is upstream of a node has ended, so this is worked out once, however many checks must look again.
+"""
+
+from msgspec import Struct
+
+from graphx.core.engine import reviews
+from graphx.core.engine.jobs import source_of
+from graphx.core.engine.records import Instance
+from graphx.core.engine.scope import follow, history, outwards
+from graphx.core.engine.state import RunState
+from graphx.core.engine.upstream import upstream, waited_for
+
+# A check, and the root of the workspace in which it must hold.
+type Held = tuple[Instance, str]
+
+
+class Reliance(Struct):
+    verifiers: list[Held] = []
+    # A merge: verifiers of earlier merges that left markers, which must hold on what this one makes.
+    due: list[Instance] = []
+    # Approvals that the node names itself, and the latest on each path that leads to it.
+    named: list[Held] = []
+    approvals: list[Held] = []
+    reviews: list[Held] = []
+    conditions: "list[reviews.Condition]" = []
+    # An approval: the workspaces that it is about.
+    subjects: list[str] = []
+    # Whether it is about edits. Any other is only a question.
+    guards: bool = False
+
+    @property
+    def roots(self) -> list[str]:
+        held = (*self.verifiers, *self.named, *self.approvals, *self.reviews)
+        return list(dict.fromkeys([*self.subjects, *(root for _, root in held)]))
+
+
+_NOTHING = Reliance()
+
+
+def is_guarded(instance: Instance) -> bool:
+    node = instance.node
+    return node.kind == "merge" or node.outcome == "success" or node.side_effect == "external"
+
+
+def reliance_of(state: RunState, instance: Instance) -> Reliance:
+    if not state.has_evidence:
+        return _NOTHING
+    if instance not in state.reliances:
+        if instance.kind == "approval":
+            state.reliances[instance] = _of_approval(instance)
+        elif is_guarded(instance):
+            state.reliances[instance] = _of_guarded_step(state, instance)
+        elif _may_follow_expired_approval(state, instance):
+            state.reliances[instance] = _of_writer(instance)
+        else:
+            return _NOTHING
+    return state.reliances[instance]
+
+
+def _before(approval: Instance) -> list[Instance]:
+    """What is upstream, and what earlier rounds and steps around it did."""
+    earlier = [
+        each
+        for inner in outwards(approval)
+        if (block := inner.scope.block).kind in ("loop", "machine") and block.children
+        for scope in block.children.scopes[: inner.scope.index]
+        for each in scope.instances.values()
+    ]
+    return upstream([approval]) + earlier
+
+
+def _has_changed_files(instance: Instance) -> bool:
+    return instance.has_edited or bool(instance.memo.wrote)
+
+
+def _root(instance: Instance) -> str:
+    return instance.scope.site.place.root
+
+
+def _merges(before: list[Instance]) -> dict[str, Instance]:
+    """By the root of their worktree."""
+    return {source_of(each).place.root: each for each in before if each.kind == "merge" and each.passed}
+
+
+def _unmerged(before: list[Instance]) -> list[str]:
+    merges = _merges(before)
+    roots = [each.memo.site.place.root for each in before if each.memo.site and each.passed]
+    return [root for root in roots if root not in merges]
+
+
+def _verifiers(before: list[Instance], source: str | None = None) -> list[tuple[Instance, str, bool]]:
+    """Each passed verifier, where merges short of `source` have taken it, and whether one left markers."""
+    merges = _merges(before)
+    found: list[tuple[Instance, str, bool]] = []
+    for verifier in before:
+        if verifier.kind == "verifier" and verifier.passed and verifier.node.expires:
+            root, markers = _root(verifier), False
+            while root != source and (merge := merges.get(root)):
+                root, markers = _root(merge), markers or bool((merge.value or {}).get("conflicts"))
+            found.append((verifier, root, markers))
+    return found
+
+
+def _of_approval(approval: Instance) -> Reliance:
+    """An approval of worktrees is about them alone, unless its own workspace has been edited as well."""
+    before, own = upstream([approval]), _root(approval)
+    edited = {_root(each) for each in history(_before(approval)) if _has_changed_files(each)}
+    subjects = [root for root in _unmerged(before) if root in edited]
+    if own in edited or not subjects:
+        subjects = [own, *(subjects or _unmerged(before))]
+    guards = bool(edited) and approval.node.expires
+    if not guards:
+        # A question may come while the work is half done. Only the verdicts that it cites must be true.
+        cited = set(history(waited_for(approval)))
+        before = [each for each in before if each.kind != "verifier" or each in cited]
+    verifiers = [(each, root) for each, root, _ in _verifiers(before) if root in subjects]
+    return Reliance(verifiers, subjects=subjects, guards=guards)
+
+
+def _may_follow_expired_approval(state: RunState, instance: Instance) -> bool:
+    return state.has_approvals and instance.node.side_effect != "none" and instance.scope.site.outside > 0
+
+
+def _of_writer(writer: Instance) -> Reliance:
+    own = _root(writer)
+    approvals = _latest_approvals(upstream([writer]), [own])
+    verifiers = _verifiers(upstream(each for each, _ in approvals))
+    return Reliance([(each, root) for each, root, _ in verifiers if root == own], approvals=approvals)
+
+
+def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
+    # Failure terminals are decided first, so what they read guards a success too.
+    rivals = [each for each in step.scope.instances.values() if each.node.outcome == "failure"]
+    rivals = rivals if step.kind == "terminal" else []
+    before, own = upstream([step, *rivals]), _root(step)
+    source = source_of(step).place.root if step.kind == "merge" else None
+    roots = [source, own] if source else [own, *_unmerged(before)]
+    reliance = Reliance(named=_named_approvals(step, roots), approvals=_latest_approvals(before, roots))
+    if source:
+        reliance.approvals = [
+            (each, root) for each, root in reliance.approvals if root == source or source not in _about(each)
+        ]
+
+    for verifier, root, markers in _verifiers(before, source):
+        worktree = state.worktrees.get(root)
+        abandoned = root != own and worktree is not None and worktree.passed is False
+        if root == source if source else not abandoned:
+            reliance.verifiers.append((verifier, root))
+        elif source and root == own and markers:
+            reliance.due.append(verifier)
+
+    if state.has_reviews:
+        around = [step] if step.kind == "terminal" else list(outwards(step))
+        declined = [each for each in rivals if each.memo.switched_off and not each.memo.off_by_other]
+        reliance.conditions = [
+            *reviews.conditions_among([*before, *around[1:]]),
+            *reviews.whens_of(around, was=True),
+            *reviews.whens_of(declined, was=False),
+        ]
+        read = dict.fromkeys(review for each in reliance.conditions for review in each.reviews)
+        reliance.reviews = [(review, _root(review)) for review in read if _root(review) in roots]
+    return reliance
+
+
+def _about(approval: Instance) -> dict[str, str]:
+    return approval.memo.about or {}
+
+
+def _named_approvals(step: Instance, roots: list[str]) -> list[Held]:
+    """Each with the first of the workspaces at hand that it is about, or that its worktree was merged into."""
+    held: list[Held] = []
+    for each in dict.fromkeys(follow(step.scope, wait.path)[0] for wait in step.node.waits):
+        if each and each.kind == "approval" and each.passed and each.node.expires:
+            known = [root for root in roots if root in _about(each) or root in (each.memo.landed or ())]
+            held += [(each, root) for root in (known[:1] if step.kind == "merge" else known)]
+    return held
+
+
+def _latest_approvals(before: list[Instance], roots: list[str]) -> list[Held]:
+    """Whoever was asked later saw all that came before, as did whoever answered for a map's last item."""
+    given: dict[str, dict[int, Instance]] = {root: {} for root in roots}
+    for approval in before:
+        if approval.kind == "approval" and approval.passed and not approval.memo.is_question:
+            for root in given.keys() & _about(approval).keys():
+                twin = given[root].get(id(approval.node))
+                if twin is None or _outside(approval, root) >= _outside(twin, root):
+                    given[root][id(approval.node)] = approval
+    held: list[Held] = []
+    for root, approvals in given.items():
+        earlier = set(upstream(approvals.values())) if len(approvals) > 1 else set[Instance]()
+        held += [(each, root) for each in approvals.values() if each not in earlier]
+    return held
+
+
+def _outside(approval: Instance, root: str) -> int:
+    return (approval.memo.outside or {}).get(root, 0)

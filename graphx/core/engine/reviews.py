@@ -1,0 +1,127 @@
+"""A review is a read-only agent whose answer a condition reads. It is about the files that it saw."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from graphx.core.engine import present
+from graphx.core.engine.params import truth
+from graphx.core.engine.records import Instance, Look
+from graphx.core.engine.scope import Scope, follow, inside, within
+from graphx.core.engine.state import RunState
+from graphx.core.expressions.evaluate import evaluate
+from graphx.core.expressions.spell import spell
+from graphx.core.expressions.tree import Expr, references
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.values import Record
+
+
+class Condition(Record, frozen=True):
+    """A test that reads reviews, and how it came out. A machine's routes are one condition, with no `test`."""
+
+    owner: Instance
+    key: str
+    reviews: list[Instance]
+    test: Expr | None = None
+    scope: Scope | None = None
+    was: bool = True
+
+
+def conditions_among(instances: Iterable[Instance]) -> Iterator[Condition]:
+    """The gates, `until`s and routes of these instances that read a review."""
+    for each in instances:
+        decided = each.status == "succeeded"
+        if each.kind == "gate" and decided and each.scope.block.kind != "machine":
+            yield from _condition(
+                each, "condition", each.node.params["condition"], each.scope, bool(each.passed)
+            )
+        elif each.node.until is not None and decided and each.children:
+            yield from _condition(each, "until", each.node.until, each.children.scopes[-1], bool(each.passed))
+        elif each.kind == "machine" and (reviews := list(dict.fromkeys(_routed_by(each)))):
+            yield Condition(each, "next", reviews)
+
+
+def whens_of(instances: Iterable[Instance], *, was: bool) -> Iterator[Condition]:
+    for each in instances:
+        if each.node.when is not None:
+            yield from _condition(each, "when", each.node.when, each.scope, was)
+
+
+def _condition(owner: Instance, key: str, test: Expr, scope: Scope, was: bool) -> Iterator[Condition]:
+    if reviews := list(dict.fromkeys(_read_by(test, scope))):
+        yield Condition(owner, key, reviews, test, scope, was)
+
+
+def _can_review(instance: Instance) -> bool:
+    return instance.kind == "agent" and instance.node.side_effect == "none" and bool(instance.passed)
+
+
+def _read_by(expr: Expr, scope: Scope) -> Iterator[Instance]:
+    for path in references(expr):
+        target, rest = follow(scope, tuple(map(str, path)))
+        if path[0] == "state" and scope.block.kind == "machine":
+            target, rest = scope.block, tuple(map(str, path))
+        if target is None or rest[:1] in (("passed",), ("error",)):
+            continue
+        if _can_review(target):
+            yield target
+        elif target.kind == "workflow":
+            terminal = present.chosen_terminal(target)
+            if terminal and "output" in terminal.node.params:
+                yield from _read_by(terminal.node.params["output"], terminal.scope)
+        elif target.kind == "machine" and rest[:1] == ("state",):
+            yield from _patching(target, rest[1:2])
+        elif target.children:
+            # A filter names what it reads of a map's items in text, as in `selectattr("review.vote")`.
+            words = set(re.findall(r"\w+", spell(expr)))
+            yield from (each for each in within(inside(target)) if each.node.id in words and _can_review(each))
+
+
+def _patching(machine: Instance, fields: tuple[str, ...]) -> Iterator[Instance]:
+    """The reviews that are read into these fields of a machine's state, or into any."""
+    for step in inside(machine):
+        for name, expr in step.node.patch.items():
+            if (name in fields or not fields) and all(path[0] != "state" for path in references(expr)):
+                yield from _read_by(expr, step.scope)
+            elif (name in fields or not fields) and _can_review(step):
+                yield step
+
+
+def _routed_by(machine: Instance) -> Iterator[Instance]:
+    for step in inside(machine):
+        tests = [route.when for route in step.node.routes if route.when is not None]
+        if step.kind == "gate":
+            tests.append(step.node.params["condition"])
+        for test in tests:
+            yield from _read_by(test, step.scope)
+        if step.node.router:
+            yield from _patching(machine, ())
+
+
+def look_of(reader: Instance) -> Look:
+    return reader.memo.look or Look(at=datetime.fromisoformat(reader.ended_at or "").timestamp())
+
+
+def is_stale(review: Instance, tree: str) -> bool:
+    """Once an agent has edited, the review was a step on the way, and no longer a verdict on the files."""
+    look, site = look_of(review), review.scope.site
+    return look.outside != site.outside and look.tree != tree and site.agent_edited_at <= look.at
+
+
+def overturned(state: RunState, condition: Condition) -> str | None:
+    """How a condition comes out otherwise, now that its reviews have looked again."""
+    again = [each.path for each in condition.reviews if each.memo.latest]
+    if not again:
+        return None
+    owner, cause = condition.owner, f"the files changed, {', '.join(again[:3])} looked again, and"
+    try:
+        if condition.test is None or condition.scope is None:
+            step = present.replay(state, owner)[1]
+            return step and f"{cause} {step.path} would now lead elsewhere"
+        present.revive(state, condition.scope)
+        now = truth(evaluate(condition.test, present.lookup_now(state, condition.scope)), condition.key)
+    except GraphXError as error:
+        return f"{cause} the `{condition.key}` of {owner.path} can no longer be decided: {error.message}"
+    if now == condition.was:
+        return None
+    return f"{cause} the `{condition.key}` of {owner.path} is now {str(now).lower()}"

@@ -1,0 +1,117 @@
+"""Another node's `when` never removes a guard unnoticed.
+
+A check that is switched off by its own `when` was left out on purpose. One that is switched off because of what
+it needs may not have been, so work that it was there to guard does not pass.
+"""
+
+from collections.abc import Collection, Iterable
+
+from graphx.core.engine.lifecycle import skip
+from graphx.core.engine.records import Instance
+from graphx.core.engine.scope import Scope, history, outwards, within
+from graphx.core.engine.state import RunState
+from graphx.core.engine.upstream import upstream
+from graphx.core.engine.waits import Skip
+from graphx.core.ir import Kind, Node, walk
+from graphx.protocol.evidence import Evidence
+
+_FIX = "name what it waits for in `after`, or give it a `when` of its own"
+
+
+def pass_over(state: RunState, instance: Instance, verdict: Skip) -> None:
+    """Skip a node. A check that is switched off, or a block with one in it, goes on record."""
+    instance.memo.off_by_other = verdict.by_other
+    if verdict.switched_off and _holds(instance.node, ("verifier", "approval", "gate")):
+        root = instance.scope.site.place.root
+        state.record(
+            Evidence(instance.path, instance.kind, "off", root, None, state.stamp, note=verdict.reason)
+        )
+    skip(state, instance, verdict.reason, switched_off=verdict.switched_off)
+
+
+def unguarded_scope(state: RunState, scope: Scope) -> str | None:
+    """Why a finished round, item or worktree does not pass, though nothing in it said no."""
+    if not state.has_evidence:
+        return None
+    instances = list(within(scope.instances.values()))
+    if not any(each.memo.off_by_other for each in instances):
+        return None
+    if why := _unchecked(instances) or _unchecked_in_earlier_rounds(scope, instances):
+        return why
+    return _unapproved([*instances, *upstream([scope.block])], instances) if _has_acted(instances) else None
+
+
+def unguarded_step(state: RunState, step: Instance) -> str | None:
+    """Why a merge, an external node or a success terminal must not go ahead."""
+    if not state.has_evidence:
+        return None
+    before = upstream([step])
+    if step.kind != "terminal":
+        return _unchecked(before) or _unapproved(before, before)
+    # An outcome speaks for its whole workflow. Where that did nothing, there was nothing to approve.
+    everything = list(within(step.scope.instances.values()))
+    return _unchecked(everything) or (_unapproved(before, before) if _has_acted(everything) else None)
+
+
+def _holds(node: Node, kinds: Collection[Kind]) -> bool:
+    return node.kind in kinds or (node.body is not None and any(each.kind in kinds for each in walk(node.body)))
+
+
+def _lost(instances: Iterable[Instance], kind: Kind) -> list[Instance]:
+    return [
+        each
+        for each in instances
+        if each.memo.off_by_other and _holds(each.node, (kind,)) and not _is_abandoned(each)
+    ]
+
+
+def _is_abandoned(instance: Instance) -> bool:
+    """In a worktree that did not pass, which nothing can merge."""
+    return any(each.kind == "worktree" and each.passed is False for each in outwards(instance))
+
+
+def _verdicts(instances: Iterable[Instance]) -> list[Instance]:
+    return [each for each in instances if each.kind == "verifier" and each.passed is not None]
+
+
+def _has_edited(instance: Instance) -> bool:
+    return instance.kind != "merge" and instance.has_edited and not _is_abandoned(instance)
+
+
+def _has_acted(instances: Iterable[Instance]) -> bool:
+    return any(each.node.side_effect != "none" and each.passed is not None for each in instances)
+
+
+def _unchecked(instances: list[Instance]) -> str | None:
+    lost = _lost(instances, "verifier")
+    if not lost:
+        return None
+    exposed = set(upstream(lost)).difference(upstream(_verdicts(instances)))
+    editor = next((each for each in instances if each in exposed and _has_edited(each)), None)
+    return editor and _explain(editor, next(each for each in lost if editor in upstream([each])))
+
+
+def _unchecked_in_earlier_rounds(scope: Scope, instances: list[Instance]) -> str | None:
+    """A round with no verifier does not clear the edits that the rounds before it left unchecked or failing."""
+    lost = _lost(instances, "verifier")
+    if scope.block.kind != "loop" or not lost or _verdicts(instances):
+        return None
+    assert scope.block.children
+    for earlier in reversed(scope.block.children.scopes[: scope.index]):
+        verdicts = _verdicts(within(earlier.instances.values()))
+        if verdicts and all(each.passed for each in verdicts):
+            return None
+        if editor := next(filter(_has_edited, history(earlier.instances.values())), None):
+            return _explain(editor, lost[0])
+    return None
+
+
+def _explain(editor: Instance, lost: Instance) -> str:
+    return f"{editor.path} changed files, and nothing checked them, as {lost.path} was {lost.reason}; {_FIX}"
+
+
+def _unapproved(given_among: list[Instance], lost_among: list[Instance]) -> str | None:
+    lost = _lost(lost_among, "approval")
+    if not lost or any(each.kind == "approval" and each.passed for each in given_among):
+        return None
+    return f"nobody approved this, as {lost[0].path} was {lost[0].reason}; {_FIX}"

@@ -1,0 +1,40 @@
+"""What comes before an instance, through any chain of waits."""
+
+from collections.abc import Iterable
+
+from graphx.core.engine.records import Instance
+from graphx.core.engine.scope import inside, outwards
+
+
+def waited_for(instance: Instance) -> list[Instance]:
+    """A wait for a node inside a block is a wait for the whole block."""
+    return [target for wait in instance.node.waits if (target := instance.scope.find(wait.path[0]))]
+
+
+def upstream(instances: Iterable[Instance]) -> list[Instance]:
+    """All that has ended and that these depend on, with the parts of those that are blocks, oldest first."""
+    pending: list[Instance] = []
+    entered: set[Instance] = set()
+    for instance in instances:
+        for current in outwards(instance):
+            if current in entered:
+                break
+            entered.add(current)
+            block = current.scope.block
+            pending += waited_for(current)
+            if block.kind == "machine":
+                pending += [each for each in inside(block) if _is_earlier_step(each, current)]
+            # A sub-workflow's outcome vouches for its own checks only.
+            if instance.kind == "terminal":
+                break
+    found: dict[Instance, None] = {}
+    while pending:
+        each = pending.pop()
+        if each not in found and each.ended:
+            found[each] = None
+            pending += waited_for(each) + inside(each)
+    return sorted(found, key=lambda each: (each.ended_at or "", each.path))
+
+
+def _is_earlier_step(step: Instance, current: Instance) -> bool:
+    return step.scope.index < current.scope.index

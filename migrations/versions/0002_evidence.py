@@ -1,0 +1,75 @@
+"""Evidence as rows that are only ever added, and the results that a rerun may keep."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def _run_column() -> sa.Column[str]:
+    reference = sa.ForeignKey("runs.id", ondelete="CASCADE", deferrable=True, initially="DEFERRED")
+    return sa.Column("run", sa.Text, reference, nullable=False)
+
+
+def upgrade() -> None:
+    op.create_table(
+        "evidence",
+        sa.Column("serial", sa.Integer, primary_key=True),
+        _run_column(),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("path", "type", "verdict", "place", "at")),
+        *(sa.Column(name, sa.Text) for name in ("tree", "attempt", "command", "given_by", "note")),
+        sa.CheckConstraint(
+            "verdict = 'passed' OR verdict = 'failed' OR verdict = 'off'", name="evidence_verdict_is_known"
+        ),
+        sa.CheckConstraint("verdict <> 'passed' OR tree IS NOT NULL", name="a_pass_is_about_a_tree"),
+    )
+    op.create_index("evidence_by_run", "evidence", ["run"])
+    op.create_table(
+        "earlier_results",
+        _run_column(),
+        sa.Column("value", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("run"),
+    )
+    for statement in (*_TRIGGERS, *_VIEWS, *_OLD_EVIDENCE):
+        op.execute(statement)
+
+
+_TRIGGERS = (
+    """CREATE TRIGGER evidence_never_changes BEFORE UPDATE ON evidence
+       BEGIN SELECT RAISE(ABORT, 'evidence_never_changes'); END""",
+    """CREATE TRIGGER evidence_stays_with_its_run BEFORE DELETE ON evidence
+       WHEN EXISTS (SELECT 1 FROM runs WHERE id = OLD.run)
+       BEGIN SELECT RAISE(ABORT, 'evidence_stays_with_its_run'); END""",
+)
+
+_VIEWS = (
+    """CREATE VIEW v_evidence AS
+       SELECT run, serial AS seq, path, type, verdict, place, tree, at, attempt, command, given_by, note
+       FROM evidence""",
+    # A check that has looked again shows what it said last.
+    "DROP VIEW v_nodes",
+    """CREATE VIEW v_nodes AS
+       SELECT run, path, type, status, coalesce(json_extract(memo, '$.latest.passed'), passed) AS passed,
+              attempts, thread_id, coalesce(json_extract(memo, '$.latest.value'), value) AS value,
+              error_code, error_message, reason, started_at, ended_at
+       FROM nodes""",
+)
+
+# Schema 0001 kept the trees on which a verifier had passed, and those that an approval was about, in its memo.
+_OLD_EVIDENCE = (
+    """INSERT INTO evidence (run, path, type, verdict, place, tree, at, attempt, command)
+       SELECT a.run, a.path, 'verifier',
+              CASE WHEN a.tree_before IN (SELECT value FROM json_each(n.memo, '$.holds'))
+                   THEN 'passed' ELSE 'failed' END,
+              a.workspace, a.tree_before, a.ended_at, a.run || '-' || a.serial, a.input
+       FROM attempts a JOIN nodes n USING (run, path)
+       WHERE a.type = 'verifier' AND a.status = 'succeeded' AND a.tree_before IS NOT NULL
+       ORDER BY a.slot""",
+    """INSERT INTO evidence (run, path, type, verdict, place, tree, at)
+       SELECT n.run, n.path, 'approval', CASE WHEN n.passed THEN 'passed' ELSE 'failed' END,
+              about.key, about.value, n.ended_at
+       FROM nodes n, json_each(n.memo, '$.about') about
+       WHERE n.type = 'approval' AND n.status = 'succeeded' AND json_extract(n.memo, '$.withdrawn') IS NULL
+       ORDER BY n.serial""",
+)
