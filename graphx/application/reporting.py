@@ -7,6 +7,7 @@ from shlex import quote
 from graphx.application.committer import standing
 from graphx.application.lookup import find_run, node_at
 from graphx.application.memory import building
+from graphx.application.recovering import put_aside
 from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.core.engine.approvals import shown_tree
@@ -28,6 +29,7 @@ def report(services: Services, reference: str, *, brief: bool = False, page: ran
         attention = attention_of(services, reader, run, instances)
         progress = reader.progress(run.id)
         evidence = reader.evidence(run.id) if not brief or run.status in RUN_ENDED else []
+        aside = put_aside(services, reader, run)
         listed = [each for each in instances if not brief or each.need or not each.ended]
         if page is not None:
             listed = reader.page_of_instances(run.id, page)
@@ -42,6 +44,7 @@ def report(services: Services, reference: str, *, brief: bool = False, page: ran
         attention=tuple(attention),
         progress=progress,
         worktrees={path: root for path, root in sites.items() if os.path.isdir(root)},
+        put_aside=tuple(aside),
         checks=_remarks(evidence),
         nodes={each.path: node_report(each) for each in listed},
     )

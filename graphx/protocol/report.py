@@ -1,5 +1,6 @@
 """What GraphX says about runs, through every interface."""
 
+from graphx.protocol.put_aside import PutAside
 from graphx.protocol.statuses import AttemptStatus, AttentionKind, NodeStatus, RunStatus
 from graphx.protocol.values import Failure, Json, JsonObject, Outcome, Record, Usage
 
@@ -51,6 +52,8 @@ class Report(RunSummary, frozen=True):
     progress: dict[str, int]
     # Worktrees that outlived the run because they hold unmerged work, by node.
     worktrees: dict[str, str]
+    # Files that a restore replaced or that went with a worktree, each with the command that brings them back.
+    put_aside: tuple[PutAside, ...]
     # Each check that said no, was switched off, or passed with something to remark, by path.
     checks: dict[str, str]
     nodes: dict[str, NodeReport]

@@ -23,7 +23,7 @@ def shown_tree(memo: InstanceMemo) -> str:
 def ask(state: RunState, approval: Instance) -> None:
     memo, reliance, prompt = approval.memo, reliance_of(state, approval), approval.node.params.get("prompt")
     assert approval.seen is not None
-    memo.is_question, memo.about, memo.outside = not reliance.guards, None, None
+    memo.about = memo.outside = None
     for root in reliance.subjects:
         _show(state, approval, root, approval.seen[root].tree)
     text = f"Approve {approval.path}?"

@@ -22,6 +22,7 @@ from graphx.core.engine.messages import (
     TasksEnded,
 )
 from graphx.core.engine.records import Attempt, Choice, Instance
+from graphx.core.engine.reliance import guards_edits
 from graphx.core.engine.results import checked_value, verifier_value
 from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import as_text
@@ -80,7 +81,7 @@ def _answer(state: RunState, answer: Answer) -> bool:
     state.set_need(approval, None)
     if approval.ended:
         memo.withdrawn = not answer.approve
-    elif answer.approve and not memo.is_question:
+    elif answer.approve and guards_edits(approval):
         # The host looks at the files first.
         memo.answer = value
     else:

@@ -196,7 +196,7 @@ class InstanceMemo(Memo):
     latest: Latest | None = None
     # An approval: its question, and for each workspace that it is about, the tree and the outside changes.
     prompt: str = ""
-    is_question: bool = False
+    guards: bool | None = None
     about: dict[str, str] | None = None
     outside: dict[str, int] | None = None
     # Its last yes, which counts once the files have been looked at, and whether it was taken back since.

@@ -27,8 +27,6 @@ class Reliance(Struct):
     conditions: "list[reviews.Condition]" = []
     # An approval: the workspaces that it is about.
     subjects: list[str] = []
-    # Whether it is about edits. Any other is only a question.
-    guards: bool = False
 
     @property
     def roots(self) -> list[str]:
@@ -57,6 +55,15 @@ def reliance_of(state: RunState, instance: Instance) -> Reliance:
         else:
             return _NOTHING
     return state.reliances[instance]
+
+
+def guards_edits(approval: Instance) -> bool:
+    """Any other approval is only a question."""
+    if approval.memo.guards is None:
+        approval.memo.guards = approval.node.expires and any(
+            map(_has_changed_files, history(_before(approval)))
+        )
+    return approval.memo.guards
 
 
 def _before(approval: Instance) -> list[Instance]:
@@ -110,13 +117,12 @@ def _of_approval(approval: Instance) -> Reliance:
     subjects = [root for root in _unmerged(before) if root in edited]
     if own in edited or not subjects:
         subjects = [own, *(subjects or _unmerged(before))]
-    guards = bool(edited) and approval.node.expires
-    if not guards:
+    if not guards_edits(approval):
         # A question may come while the work is half done. Only the verdicts that it cites must be true.
         cited = set(history(waited_for(approval)))
         before = [each for each in before if each.kind != "verifier" or each in cited]
     verifiers = [(each, root) for each, root, _ in _verifiers(before) if root in subjects]
-    return Reliance(verifiers, subjects=subjects, guards=guards)
+    return Reliance(verifiers, subjects=subjects)
 
 
 def _may_follow_expired_approval(state: RunState, instance: Instance) -> bool:
@@ -182,7 +188,7 @@ def _latest_approvals(before: list[Instance], roots: list[str]) -> list[Held]:
     """Whoever was asked later saw all that came before, as did whoever answered for a map's last item."""
     given: dict[str, dict[int, Instance]] = {root: {} for root in roots}
     for approval in before:
-        if approval.kind == "approval" and approval.passed and not approval.memo.is_question:
+        if approval.kind == "approval" and approval.passed and guards_edits(approval):
             for root in given.keys() & _about(approval).keys():
                 twin = given[root].get(id(approval.node))
                 if twin is None or _outside(approval, root) >= _outside(twin, root):
