@@ -77,6 +77,26 @@ def test_worktree_has_the_users_refs_remotes_hooks_and_settings(bench):
     assert ((work / "pushed.log").exists(), git(work, "status", "--short")) == (True, "")
 
 
+def test_linked_hooks_run_in_a_worktree_whether_or_not_their_scripts_are_tracked(bench):
+    repo = bench.repository({".gitignore": "/local\n*.log\n", "tracked": ""})
+    write_files(repo, {name: f"#!/bin/sh\ntouch {name}.log\n" for name in ("tracked", "local")})
+    for name, hook in (("tracked", "pre-commit"), ("local", "commit-msg")):
+        (repo / name).chmod(0o755)
+        (repo / ".git/hooks" / hook).symlink_to(f"../../{name}")
+    work = bench.checkout(repo)
+    commit(work, {"tracked": "#!/bin/sh\ntouch edited.log\n"})
+    assert {path.name for path in work.glob("*.log")} == {"edited.log", "local.log"}
+
+
+def test_worktree_is_merged_after_the_user_has_pruned_the_commit_that_it_began_on(bench):
+    repo = bench.repository()
+    work = bench.checkout(repo)
+    write_files(work, {"new": "n\n"})
+    for command in ("commit --amend -m Reworded", "reflog expire --expire=now --all", "gc --prune=now"):
+        git(repo, *command.split())
+    assert bench.merge(repo, work, commit="Merge")["files"] == ["new"]
+
+
 def test_worktree_of_a_partial_clone_fetches_what_it_lacks(bench):
     upstream = bench.repository({"a": "old\n"}, "upstream")
     commit(upstream, {"a": "new\n"})
@@ -89,7 +109,10 @@ def test_worktree_of_a_partial_clone_fetches_what_it_lacks(bench):
 def test_filters_work_in_a_worktree_as_in_the_users_checkout(bench, setup, name):
     repo = bench.repository()
     git(repo, *setup.split())
-    commit(repo, {".gitattributes": f"secret filter={name} diff={name}\n", "secret": "the first of the passwords\n"})
+    commit(
+        repo,
+        {".gitattributes": f"secret filter={name} diff={name}\n", "secret": "the first of the passwords\n"},
+    )
     work = bench.checkout(repo)
     assert git(work, "status", "--short") == ""
     for root in (repo, work):

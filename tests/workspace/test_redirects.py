@@ -60,7 +60,9 @@ def refusal(bench, repo, copy=()):
     return failure.message
 
 
-@pytest.mark.parametrize(("where", "copy"), [("repo/.venv", []), ("repo/.venv", [".venv"]), ("outside", [])])
+@pytest.mark.parametrize(
+    ("where", "copy"), [("repo/.venv", []), ("repo/.venv", [".venv"]), ("repo/env", []), ("outside", [])]
+)
 def test_editable_install_resolves_to_each_worktree_and_to_staging(bench, where, copy):
     repo = bench.repository(PROJECT)
     folder = editable_venv(bench.folder / where, repo)
@@ -99,6 +101,8 @@ def test_user_site_install_resolves_to_the_worktree_and_its_sitecustomize_still_
     edit(work)
     command = PRICE.replace("python", python)
     assert shell(bench, work, command, PYTHONPATH=bench.folder / "own") == "own\nagent"
+    for place in (work, bench.stage(repo, work)):
+        assert shell(bench, place, f"PYTHONPATH=tests {command}", PATH=os.path.dirname(python)) == "agent"
 
     shutil.rmtree(work / "src")
     assert "No module named 'shop'" in shell(bench, work, command)
@@ -118,11 +122,13 @@ def test_variables_that_lead_into_the_checkout_lead_into_the_worktree(bench):
         "CFLAGS": f"-O2 -I{repo}/lib",
         "KUBECONFIG": f"{repo}/local/config",
         "PWD": str(repo),
+        "GIT_INDEX_FILE": f"{repo}/.git/index.lock",
     }
     assert environment(bench.worktree(work), inherited) == {
         "PATH": f"{work}/bin:{work}/node_modules/.bin:{repo}/node_modules/.bin:{repo}-other/bin:.",
         "NODE_PATH": f"{work}/lib",
         "CFLAGS": f"-O2 -I{work}/lib",
+        "GIT_INDEX_FILE": f"{work}/.git/index",
     }
     assert environment(bench.place(repo), inherited) == {}
 

@@ -29,7 +29,7 @@ _UNSHARED_KEYS = re.compile(
     rb"core\.(bare|worktree|repositoryformatversion)|include(if)?\..*"
     rb"|extensions\.(refstorage|worktreeconfig|relativeworktrees)"
 )
-_URL_KEYS = re.compile(rb"remote\..*\.(push)?url")
+_PATH_KEYS = re.compile(rb"core\.(excludesfile|hookspath)|remote\..*\.(push)?url")
 
 
 class Start(Record, frozen=True):
@@ -96,7 +96,7 @@ def _settings(source: Repository, root: bytes) -> list[_Setting]:
         missed = {key: values for key, values in outer.items() if values != here.get(key)}
         local = [(key, value) for key, values in missed.items() for value in values] + local
     return [
-        (key, value and _relocated(key, value, source, root))
+        (key, _relocated(key, value, source, root) if value and _PATH_KEYS.fullmatch(key) else value)
         for key, value in local
         if not _UNSHARED_KEYS.fullmatch(key)
     ]
@@ -118,18 +118,12 @@ def _listed(git: Git) -> tuple[list[_Setting], dict[bytes, list[bytes | None]]]:
 
 def _relocated(key: bytes, value: bytes, source: Repository, root: bytes) -> bytes:
     """A value that means in the checkout at `root` what it meant in `source`."""
-    path = os.path.normpath(os.path.join(source.root, value))
+    path = os.path.normpath(os.path.join(source.root, os.path.expanduser(value)))
     if key == b"core.hookspath":
-        return _twin(path, source, root) or (value if value.startswith(b"~") else path)
-    is_path = key == b"core.excludesfile" or _URL_KEYS.fullmatch(key)
-    return path if is_path and os.path.exists(path) else value
-
-
-def _twin(path: bytes, source: Repository, root: bytes) -> bytes | None:
-    for old, new in ((source.common, root + b"/.git"), (source.root, root)):
-        if (path + b"/").startswith(old + b"/"):
-            return new + path[len(old) :]
-    return None
+        for old, new in ((source.common, root + b"/.git"), (source.root, root)):
+            if (path + b"/").startswith(old + b"/"):
+                return new + path[len(old) :]
+    return path if os.path.exists(path) else value
 
 
 def _as_config(settings: list[_Setting]) -> bytes:
@@ -176,8 +170,9 @@ def _copy_hooks(source: Repository, root: bytes) -> None:
     hooks = source.common + b"/hooks/"
     for name in os.listdir(hooks) if os.path.isdir(hooks) else ():
         copy = root + b"/.git/hooks/" + name
-        if os.path.islink(hooks + name) and (twin := _twin(os.path.realpath(hooks + name), source, root)):
-            os.symlink(twin, copy)
+        script = os.path.realpath(hooks + name).removeprefix(source.root + b"/")
+        if os.path.islink(hooks + name) and script in source.tracked():
+            os.symlink(b"../../" + script, copy)
         elif not name.endswith(b".sample"):
             _copy(hooks + name, copy)
 

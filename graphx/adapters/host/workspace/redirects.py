@@ -15,7 +15,7 @@ from graphx.adapters.host.workspace.repository import git_directory
 from graphx.adapters.host.workspace.site_hook import is_within
 from graphx.adapters.host.workspace.stamps import stamp_of
 from graphx.adapters.host.workspace.twins import Twins
-from graphx.adapters.host.workspace.venvs import check_hook, hooks_of, is_venv, layer_over
+from graphx.adapters.host.workspace.venvs import check_hook, hooks_of, is_venv, layer_over, user_layer
 from graphx.protocol.workspace import Place
 
 # Lists of the places where programs, libraries and modules are looked for.
@@ -24,6 +24,13 @@ _SEARCH_PATH = re.compile(
     r"|PERL5LIB|RUBYLIB"
 )
 _VENVS = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
+# Git sets these for a hook, which may start a run. Each with its value below the top of a checkout.
+_GIT_PATHS = {
+    "GIT_WORK_TREE": "",
+    "GIT_DIR": "/.git",
+    "GIT_COMMON_DIR": "/.git",
+    "GIT_INDEX_FILE": "/.git/index",
+}
 # These say where the user, the shell and the agents keep their own state.
 _UNTOUCHED = frozenset(["HOME", "PWD", "OLDPWD", "_", "TMPDIR", "CODEX_HOME"])
 _UNTOUCHED_PREFIXES = ("GRAPHX_", "XDG_", "DIRENV_")
@@ -40,8 +47,13 @@ def environment(place: Place, inherited: Mapping[str, str]) -> dict[str, str]:
             for name, value in inherited.items()
             if name not in _UNTOUCHED and not name.startswith(_UNTOUCHED_PREFIXES)
         }
-    if os.path.exists(twins.hook_folder + "/sitecustomize.py"):
-        wanted["PYTHONPATH"] = os.pathsep.join(filter(None, [twins.hook_folder, wanted.get("PYTHONPATH")]))
+        if os.path.exists(twins.hook_folder + "/sitecustomize.py"):
+            wanted["PYTHONPATH"] = os.pathsep.join(filter(None, [twins.hook_folder, wanted.get("PYTHONPATH")]))
+            if base := user_layer(twins, inherited):
+                wanted |= {
+                    "PYTHONUSERBASE": base,
+                    "PATH": f"{base}/bin{os.pathsep}{wanted.get('PATH', os.defpath)}",
+                }
     return {name: value for name, value in wanted.items() if value != inherited.get(name)}
 
 
@@ -58,6 +70,8 @@ def check_environment(twins: Twins, inherited: Mapping[str, str]) -> None:
 
 
 def _repointed(twins: Twins, name: str, value: str) -> str:
+    if name in _GIT_PATHS:
+        return twins.root + _GIT_PATHS[name]
     if name in _VENVS and os.path.isabs(value):
         return _venv(twins, os.path.realpath(value)) or value
     if _SEARCH_PATH.fullmatch(name):
@@ -83,7 +97,8 @@ def _searched(twins: Twins, name: str, entry: str) -> list[str]:
 
 def _venv(twins: Twins, venv: str) -> str | None:
     twin = twins.of(venv)
-    if twin and is_venv(twin):
+    # A venv that no rule ignores is part of the revision, so its twin was not repointed.
+    if twin and is_venv(twin) and not any(map(twins.leads_out, hooks_of(twin).values())):
         return twin
     return layer_over(twins, venv) if is_venv(venv) else None
 

@@ -11,6 +11,9 @@ from graphx.adapters.host.workspace.disk import read_if_present
 from graphx.adapters.host.workspace.git import Git, fields
 from graphx.adapters.host.workspace.stamps import UNSURE, stamp_of
 
+# These say where git reads its configuration.
+_SETUP_VARIABLES = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+
 
 class Answer[T]:
     """Remembers what `ask` gave, until one of the files that it named changes."""
@@ -105,6 +108,7 @@ class Repository:
         xdg = (os.environb.get(b"XDG_CONFIG_HOME") or home + b"/.config") + b"/git"
         sources = {home + b"/.gitconfig", xdg + b"/config", self.common + b"/config"}
         sources.add(self.directory + b"/config.worktree")
+        sources.update(filter(None, map(os.environb.get, (b"GIT_CONFIG_GLOBAL", b"GIT_CONFIG_SYSTEM"))))
         values = {b"core.excludesfile": xdg + b"/ignore", b"core.ignorecase": b"false"}
         listing = fields(self.git("config", "--list", "--show-origin", "-z"))
         for origin, setting in zip(listing[::2], listing[1::2], strict=True):
@@ -147,9 +151,9 @@ def git_directory(root: bytes) -> bytes | None:
 
 
 @lru_cache(maxsize=256)
-def _repository(root: bytes, directory: bytes | None, _home: tuple[str | None, ...]) -> Repository:
+def _repository(root: bytes, directory: bytes | None, _setup: tuple[str | None, ...]) -> Repository:
     return Repository(root, directory)
 
 
 def repository_at(root: bytes) -> Repository:
-    return _repository(root, git_directory(root), (os.getenv("HOME"), os.getenv("XDG_CONFIG_HOME")))
+    return _repository(root, git_directory(root), tuple(map(os.getenv, _SETUP_VARIABLES)))

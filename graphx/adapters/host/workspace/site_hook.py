@@ -82,7 +82,7 @@ def _run_the_one_this_hides(folder: str) -> None:
         sys.modules.setdefault(__name__, this)
 
 
-if __name__ == "sitecustomize":
+if __name__ in ("sitecustomize", "usercustomize"):
     try:
         _run_the_one_this_hides(os.path.dirname(__file__))
     finally:

@@ -49,7 +49,9 @@ class Twins:
             with open(f"{self.hook_folder}/{name}", "wb") as file:
                 file.writelines(os.fsencode(value) + b"\0" for value in values)
         if any(path.endswith(".py") for path in known):
-            shutil.copyfile(site_hook.__file__, self.hook_folder + "/sitecustomize.py")
+            # The second is for a Python whose own `sitecustomize` comes first.
+            for name in ("sitecustomize.py", "usercustomize.py"):
+                shutil.copyfile(site_hook.__file__, f"{self.hook_folder}/{name}")
 
     def inner(self, path: str) -> str | None:
         """The part of a path below the checkout that it leads into, with its slash."""
@@ -65,7 +67,7 @@ class Twins:
         return twin_of(self.origin + inner, self.origin, self.root, self.hook_folder)
 
     def is_left_behind(self, path: str) -> bool:
-        return self.inner(path) is not None and not self.of(path) and os.path.exists(path)
+        return self.inner(path) is not None and os.path.exists(path) and not self.of(path)
 
     def is_dependency(self, path: str) -> bool:
         """Whether a path in the checkout is among installed packages, which are not the project's own code."""
@@ -74,6 +76,9 @@ class Twins:
         return not CACHES.isdisjoint(map(os.fsencode, names)) or any(
             os.path.exists(f"{folder}/{mark}") for folder in folders for mark in ("pyvenv.cfg", "conda-meta")
         )
+
+    def leads_out(self, text: str) -> bool:
+        return self.repointed(text) != text
 
     def named_in(self, text: str) -> list[str]:
         return [match[1] + match[2] for match in self._in_text.finditer(text)]
@@ -85,7 +90,7 @@ class Twins:
             is_path = self.of(f"{match[1]}/{top}".rstrip("/")) or os.path.lexists(f"{match[1]}/{top}")
             return self.root if is_path and not self.is_left_behind(match[1] + match[2]) else match[1]
 
-        return self._in_text.sub(replacement, text)
+        return self._in_text.sub(replacement, text) if any(root in text for root in self._roots) else text
 
     def refusal(self, what: str, path: str, fix: str) -> GraphXError:
         return GraphXError(

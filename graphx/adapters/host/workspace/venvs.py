@@ -7,12 +7,23 @@ worktree goes to the layer, so the user's environment never comes to point at a 
 
 import os
 import shutil
+import subprocess
 import tempfile
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from glob import glob
 
 from graphx.adapters.host.workspace.twins import Twins, runnable, text_of
 
 LAYERS = "/venvs"
+_QUESTION = """
+import site, sys
+finders = [vars(each) for name, each in list(sys.modules.items()) if "editable" in name]
+finders += [getattr(each, "__dict__", "") for each in sys.meta_path]
+if site.ENABLE_USER_SITE:
+    print("", site.getuserbase(), site.getusersitepackages(), [sys.path, finders], sep="\\0")
+"""
 
 
 def is_venv(folder: str) -> bool:
@@ -44,21 +55,68 @@ def layer_over(twins: Twins, venv: str) -> str | None:
     if is_venv(layer):
         return layer
     hooks = hooks_of(venv)
-    if not any(twins.repointed(text) != text for text in hooks.values()):
+    if not any(map(twins.leads_out, hooks.values())):
         return None
-    os.makedirs(os.path.dirname(layer), exist_ok=True)
-    draft = tempfile.mkdtemp(dir=twins.folder)
-    try:
+    with _drafted(layer) as draft:
         _copy_scripts(venv, layer, draft)
         _copy_hooks(twins, venv, hooks, draft)
         shutil.copyfile(venv + "/pyvenv.cfg", draft + "/pyvenv.cfg")
+    return layer
+
+
+def user_layer(twins: Twins, inherited: Mapping[str, str]) -> str | None:
+    """The like for a Python outside any virtual environment: a user base that loads the site hook."""
+    layer = f"{twins.folder}{LAYERS}/user-base"
+    if os.path.isdir(layer):
+        return layer
+    python = shutil.which("python3", path=inherited.get("PATH", ""))
+    if not python or is_venv(os.path.dirname(os.path.dirname(python))):
+        return None
+    variables = tuple(item for item in inherited.items() if item[0] != "PYTHONPATH")
+    base, site, imports = _ask(python, variables, twins.origin, twins.root)
+    if not twins.leads_out(imports):
+        return None
+    with _drafted(layer) as draft:
+        os.makedirs(draft + site[len(base) :])
+        lines = f"import site; site.addsitedir({site!r})\n{twins.hook_folder}\n"
+        _write(f"{draft}{site[len(base) :]}/original.pth", lines)
+        for version in glob("lib/*", root_dir=base):
+            if not os.path.exists(f"{draft}/{version}"):
+                os.symlink(f"{base}/{version}", f"{draft}/{version}")
+    return layer
+
+
+@lru_cache(maxsize=256)
+def _ask(python: str, variables: tuple[tuple[str, str], ...], origin: str, _once_for: str) -> list[str]:
+    """A Python's user base, its user site, and a text with every path that it imports from."""
+    with suppress(OSError, subprocess.SubprocessError):
+        # In the user's checkout, since pyenv and its like choose a Python by the directory.
+        done = subprocess.run(
+            [python, "-c", _QUESTION],
+            cwd=origin,
+            env=dict(variables),
+            input=b"",
+            capture_output=True,
+            timeout=30,
+        )
+        if len(answer := os.fsdecode(done.stdout).split("\0")[1:]) == 3:
+            return answer
+    return ["", "", ""]
+
+
+@contextmanager
+def _drafted(layer: str) -> Generator[str]:
+    """A folder to fill, which then becomes `layer` all at once."""
+    os.makedirs(os.path.dirname(layer), exist_ok=True)
+    draft = tempfile.mkdtemp(dir=os.path.dirname(layer))
+    try:
+        yield draft
         os.rename(draft, layer)
     except OSError:
         shutil.rmtree(draft)
         # Another thread or host may have been quicker.
-        if not is_venv(layer):
+        if not os.path.isdir(layer):
             raise
-    return layer
 
 
 def _sites(venv: str) -> list[str]:

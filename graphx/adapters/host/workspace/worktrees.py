@@ -153,9 +153,8 @@ def make_checkout(
         # What the user asked to copy must work. What comes unasked may have nothing to do with the checks.
         strict = not ignored_from and copy != b"*"
         _redirect(twins, trees.compare(None, ours.tree), ignored_from or source, brought, strict)
-        if strict:
-            links = (path for path, (_, new) in readable.items() if new and stat.S_ISLNK(new.mode))
-            check_links(twins, (os.fsdecode(root + b"/" + path) for path in links))
+        links = (path for path, (_, new) in readable.items() if new and stat.S_ISLNK(new.mode))
+        check_links(twins, (os.fsdecode(root + b"/" + path) for path in links))
         # The run's directory may hold nothing that a revision has.
         if (directory + "/").startswith(source.root + "/"):
             os.makedirs(root + os.fsencode(directory[len(source.root) :]), exist_ok=True)
