@@ -8,6 +8,7 @@ from graphx.adapters.host.workspace.snapshots import key_of
 from graphx.protocol.workspace import Place
 from tests.support.repository import git, write_files
 from tests.workspace.conftest import on_disk
+from tests.workspace.merging import merge
 
 FROM_FILES = ("-c", "protocol.file.allow=always")
 
@@ -94,7 +95,7 @@ def test_worktree_is_merged_after_the_user_has_pruned_the_commit_that_it_began_o
     write_files(work, {"new": "n\n"})
     for command in ("commit --amend -m Reworded", "reflog expire --expire=now --all", "gc --prune=now"):
         git(repo, *command.split())
-    assert bench.merge(repo, work, commit="Merge")["files"] == ["new"]
+    assert merge(bench, repo, work, commit="Merge")["files"] == ["new"]
 
 
 def test_worktree_of_a_partial_clone_fetches_what_it_lacks(bench):
@@ -181,7 +182,7 @@ def test_linked_worktree_of_an_earlier_release_is_merged_and_removed(bench):
     write_files(work, {"new": "n\n"})
     git(work, "branch", "shared")
 
-    assert bench.merge(repo, work, commit="Merge")["files"] == ["new"]
+    assert merge(bench, repo, work, commit="Merge")["files"] == ["new"]
     assert not holds_git_work(place)
     bench.workspaces.remove_worktree(place)
     assert (work.exists(), (repo / ".git/worktrees").exists()) == (False, False)

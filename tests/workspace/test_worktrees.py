@@ -11,6 +11,7 @@ from graphx.protocol.execution import Returned, Stopped
 from graphx.protocol.workspace import Revision
 from tests.support.repository import git, make_repository, write_files
 from tests.workspace.conftest import execute, on_disk
+from tests.workspace.merging import merge
 
 
 def test_checkout_has_the_head_and_all_uncommitted_work(bench):
@@ -47,8 +48,8 @@ def test_checkout_without_a_commit_is_its_own_repository_and_merges_back(bench, 
     git(inner, "commit", "--quiet", "--message=Agent")
 
     assert git(work, "rev-parse", "--show-toplevel").strip() == str(work)
-    assert bench.merge(bench.worktree(work), inner) == {"files": ["b"], "conflicts": []}
-    assert bench.merge(root, work) == {"files": ["b"], "conflicts": []}
+    assert merge(bench, bench.worktree(work), inner) == {"files": ["b"], "conflicts": []}
+    assert merge(bench, root, work) == {"files": ["b"], "conflicts": []}
     assert (root / ".git").exists() == (kind == "no commit")
 
 
@@ -180,7 +181,7 @@ def test_unusual_repositories_are_checked_out_and_merged_with_a_commit(bench, se
     work = bench.checkout(repo)
     assert (on_disk(work), git(work, "status", "--short")) == (on_disk(repo), "")
     write_files(work, {"in/1": "edited"})
-    assert bench.merge(repo, work, commit="M")["files"] == ["in/1"]
+    assert merge(bench, repo, work, commit="M")["files"] == ["in/1"]
     assert git(repo, "show", "--format=", "--name-status") == "M\tin/1\n"
     assert git(repo, "status", "--short") == ""
 
