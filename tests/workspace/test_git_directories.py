@@ -91,6 +91,7 @@ def test_linked_hooks_run_in_a_worktree_whether_or_not_their_scripts_are_tracked
 
 def test_worktree_is_merged_after_the_user_has_pruned_the_commit_that_it_began_on(bench):
     repo = bench.repository()
+    commit(repo, {"second": ""})
     work = bench.checkout(repo)
     write_files(work, {"new": "n\n"})
     for command in ("commit --amend -m Reworded", "reflog expire --expire=now --all", "gc --prune=now"):

@@ -37,7 +37,7 @@ class Start(Record, frozen=True):
 
     # Its branch, if it had no commit to be detached at.
     branch: bytes = b""
-    # What its refs named.
+    # What its refs named, and the parents of that, which outlast an amended commit.
     tips: tuple[bytes, ...] = ()
     # For the outermost only: the prefixes of the repositories within, and each submodule's commit.
     nested: tuple[bytes, ...] = ()
@@ -143,17 +143,21 @@ def _as_config(settings: list[_Setting]) -> bytes:
 
 
 def _copy_refs(source: Repository, directory: bytes) -> tuple[bytes, ...]:
-    """All in one file, however many they are. Returns what they name."""
+    """All in one file, however many they are. Returns what they name, and the parents of that."""
     packed: dict[bytes, bytes] = {}
-    for line in source.git("for-each-ref", "--format=%(objectname) %(refname) %(symref)").splitlines():
-        tip, name, target = line.split(b" ")
+    parents: set[bytes] = set()
+    for line in source.git(
+        "for-each-ref", "--format=%(objectname) %(refname) %(symref) %(parent)"
+    ).splitlines():
+        tip, name, target, before = line.split(b" ", 3)
+        parents.update(before.split())
         if target:
             os.makedirs(os.path.dirname(directory + b"/" + name), exist_ok=True)
             _write(directory + b"/" + name, b"ref: %s\n" % target)
         elif not name.startswith(_UNSHARED_REFS):
             packed[name] = tip
     _write(directory + b"/packed-refs", b"".join(b"%s %s\n" % (tip, name) for name, tip in packed.items()))
-    return tuple(set(packed.values()))
+    return tuple(parents.union(packed.values()))
 
 
 def _borrow_objects(source: Repository, directory: bytes) -> None:
