@@ -9,12 +9,14 @@ from pathlib import Path
 import pytest
 
 from graphx.adapters.host.workspace import removal
+from graphx.application.following import is_at_rest
 from graphx.application.recovering import put_aside, recover
 from graphx.application.rerunning import Rerun, start_rerun
 from graphx.application.tidying import tidy
 from graphx.core.engine.messages import Resolve
 from graphx.protocol.errors import GraphXError
 from tests.support.repository import git, make_repository, write_files
+from tests.support.waiting import wait_for
 
 END = "\n  done: {type: terminal, outcome: success, needs: [it]}"
 
@@ -134,3 +136,19 @@ def test_gc_prunes_the_snapshots_of_runs_that_an_interrupted_gc_deleted(local, p
 
     assert tidy(local.services, 0).snapshot_bytes > 0
     assert [*product.home.glob("snapshots/*/kept/*"), *product.home.glob("snapshots/*/objects/*/*")] == []
+
+
+def test_commands_work_from_elsewhere_and_keep_the_work_while_the_repository_is_away(local, product):
+    text = """nodes:
+  work: {type: worktree, nodes: {edit: {type: command, run: 'echo work > new'}}}
+  ask: {type: approval, needs: [work], prompt: Merge}
+  it: {type: merge, from: work, needs: [ask]}"""
+    run = local.run(text + END)["run"]
+    local.repository.rename(local.repository.with_name("away"))
+
+    product.cli("approve", run, "ask", cwd=product.outside, code=None)
+    wait_for(lambda: is_at_rest(local.services, run))
+
+    assert "is not there" in product.cli("status", run, cwd=product.outside, code=None).stdout
+    assert product.json("gc", "--older-than", "0", cwd=product.outside)["removed"] == []
+    assert (product.home / "worktrees" / run / "work/new").read_text() == "work\n"

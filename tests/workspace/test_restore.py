@@ -48,7 +48,10 @@ def test_restore_keeps_the_index_and_stash_and_returns_what_it_replaced(bench):
     saved = bench.restore(repo, revision)
 
     assert (on_disk(repo), on_disk(repo / ".git")) == (mine, inside)
-    assert bench.restore(repo, revision) == revision
+    assert bench.restore(repo, revision) == saved
+    write_files(repo, {"c": "later"})
+    later = bench.measure(repo)
+    assert bench.restore(repo, revision) == later
     bench.restore(repo, saved)
     assert on_disk(repo) == agents
 

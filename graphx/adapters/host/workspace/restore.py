@@ -21,10 +21,25 @@ class Restore:
         self._trees, self._rules, self._name, self._to = trees, rules, name, to
         noted = trees.objects.store.noted(name)
         self._first_saved = noted[1] if noted else None
-        self._begun = trees.compare(*noted[1:]).files if noted else {}
+        self._begun = trees.compare(noted[1], noted[2]).files if noted else {}
 
-    def undoing(self, present: bytes, after: bytes) -> bytes:
-        """`present` without the change from `to` to `after`. A file whose later edits clash goes back whole."""
+    def whole(self, present: bytes, spared: Collection[bytes]) -> bytes:
+        """Bring back all of `to` but the paths `spared`. Returns a snapshot of all that there was."""
+        objects, finished = self._trees.objects, self._name + b".finished"
+        if not self._first_saved and present == self._to and (noted := objects.store.noted(finished)):
+            return noted[1]
+        saved = self._go(present, self._to, spared)
+        # From here on, a tree that differs from `to` holds new work, and calls for a restore of its own.
+        objects.note(finished, (self._to, saved))
+        objects.drop_note(self._name)
+        return saved
+
+    def one_change(self, present: bytes, after: bytes, spared: Collection[bytes]) -> bytes:
+        """As `whole`, but take back only the change from `to` to `after`."""
+        return self._go(present, self._undoing(present, after), spared)
+
+    def _undoing(self, present: bytes, after: bytes) -> bytes:
+        """A file whose later edits clash with the change goes back whole."""
         trees = self._trees
         files, folders = trees.compare(after, self._to)
         done = {path for path, change in self._begun.items() if as_file(trees.at(present, path)) == change.new}
@@ -38,8 +53,7 @@ class Restore:
                 modes[path] = new.mode
         return trees.keep(trees.edit(present, edits, modes))
 
-    def go(self, present: bytes, target: bytes, spared: Collection[bytes]) -> bytes:
-        """Go from snapshot `present` to `target`, except at `spared`. Returns a snapshot of all there was."""
+    def _go(self, present: bytes, target: bytes, spared: Collection[bytes]) -> bytes:
         trees = self._trees
         files = Files(trees.objects, self._rules.root)
         changes, folders = trees.compare(present, trees.without(target, spared))

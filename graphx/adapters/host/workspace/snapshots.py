@@ -310,11 +310,9 @@ class GitWorkspaces:
             name = key_of(f"restore {place.root} {to.tree} {after}")
             restore = Restore(Trees(objects), present.rules, name, target)
             if after:
-                target = restore.undoing(present.tree, objects.snapshot(after))
-            saved = restore.go(present.tree, target, present.reports)
-            if not after:
-                # Nothing would tell a repeat of this restore from a later one to the same tree.
-                objects.drop_note(name)
+                saved = restore.one_change(present.tree, objects.snapshot(after), present.reports)
+            else:
+                saved = restore.whole(present.tree, present.reports)
             return Revision(saved.hex(), to.head)
 
     def _store(self, origin: str) -> Store:
