@@ -136,6 +136,6 @@ def _unrecorded_since(services: Services, runs: list[Run]) -> Iterator[float]:
 def _records(services: Services, run: Run) -> bytes:
     """All that the engine remembers of a run, as JSON. Any snapshot or worktree that it names may be needed."""
     with services.store.read() as reader:
-        instances, attempts = reader.instances(run.id), reader.attempts(run.id)
-    of_attempts = [(each.before, each.after, each.memo) for each in attempts]
-    return msgspec.json.encode((run.memo, [each.memo for each in instances], of_attempts))
+        memos = [each.memo for each in (run, *reader.instances(run.id), *reader.earlier(run.id).values())]
+        attempts = [(each.before, each.after, each.memo) for each in reader.attempts(run.id)]
+        return msgspec.json.encode((memos, attempts, reader.evidence(run.id)))

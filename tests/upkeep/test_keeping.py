@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from graphx.adapters.host.workspace import removal
-from graphx.application.following import is_at_rest
+from graphx.application.following import follow, is_at_rest
 from graphx.application.recovering import put_aside, recover
 from graphx.application.rerunning import Rerun, start_rerun
 from graphx.application.tidying import tidy
-from graphx.core.engine.messages import Resolve
+from graphx.core.engine.messages import Resolve, Resume
 from graphx.protocol.errors import GraphXError
 from tests.support.repository import git, make_repository, write_files
 from tests.support.waiting import wait_for
@@ -138,17 +138,36 @@ def test_gc_prunes_the_snapshots_of_runs_that_an_interrupted_gc_deleted(local, p
     assert [*product.home.glob("snapshots/*/kept/*"), *product.home.glob("snapshots/*/objects/*/*")] == []
 
 
-def test_commands_work_from_elsewhere_and_keep_the_work_while_the_repository_is_away(local, product):
+def test_run_waits_with_its_work_while_the_repository_is_away_and_goes_on_once_it_is_back(local, product):
     text = """nodes:
   work: {type: worktree, nodes: {edit: {type: command, run: 'echo work > new'}}}
   ask: {type: approval, needs: [work], prompt: Merge}
   it: {type: merge, from: work, needs: [ask]}"""
     run = local.run(text + END)["run"]
-    local.repository.rename(local.repository.with_name("away"))
+    away = local.repository.rename(local.repository.with_name("away"))
 
-    product.cli("approve", run, "ask", cwd=product.outside, code=None)
+    product.cli("approve", run, "ask", cwd=product.outside)
     wait_for(lambda: is_at_rest(local.services, run))
 
     assert "is not there" in product.cli("status", run, cwd=product.outside, code=None).stdout
     assert product.json("gc", "--older-than", "0", cwd=product.outside)["removed"] == []
-    assert (product.home / "worktrees" / run / "work/new").read_text() == "work\n"
+    away.rename(local.repository)
+    assert local.decide(run, Resume())["outcome"] == "success"
+    assert (local.repository / "new").read_text() == "work\n"
+
+
+def test_retry_keeps_edits_made_during_its_delay_and_status_names_the_rest(local):
+    script = "[ -e $OUTSIDE/tried ] || { touch $OUTSIDE/tried; echo half > half; exit 1; }"
+    retry = "{maxAttempts: 2, restore: true, delay: 0.1s, on: [exit_code]}"
+    run = local.start(f"nodes:\n  it: {{type: command, run: '{script}', retry: {retry}}}{END}")
+
+    def edit_meanwhile(event):
+        if event.kind == "attempt.failed":
+            write_files(local.repository, {"notes": "mine"})
+
+    follow(local.services, run, edit_meanwhile)
+
+    assert (local.repository / "notes").exists() and not (local.repository / "half").exists()
+    assert [each["files"] for each in local.report(run)["putAside"]] == [("half",)]
+    recover(local.services, run, "it")
+    assert (local.repository / "half").read_text() == "half\n"
