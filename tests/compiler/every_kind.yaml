@@ -65,6 +65,7 @@ nodes:
       enough: {type: gate, condition: step.n > 0, next: end}
   summary:
     type: llm
+    needs: [count]
     model: openai:small
     system: Be brief.
     messages: [{role: user, content: "{{ count.state.seen }}"}]

@@ -27,7 +27,7 @@ def test_digests_match_their_golden_vectors():
     assert ir.digest(smallest) == "sha256:fedb42496cd7ce5d13265f538982773dcd129aa8235dee7ef5032e61b954e156"
     every_kind = load_workflow("every_kind.yaml", str(HERE)).workflow
     assert {node.kind for node in ir.walk(every_kind.graph)} == set(KINDS)
-    assert ir.has_digest(every_kind, "sha256:0fe3f795a3e13ec038f9ed1cd00ed49d657d259346d0012fbd0879992a496580")
+    assert ir.has_digest(every_kind, "sha256:f7e432757c2523da8a64b065def94277a015a7c094a3afcc31d9268074765ffd")
 
 
 def test_json_and_data_with_keys_in_another_order_give_the_digest_of_yaml():

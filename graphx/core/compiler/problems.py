@@ -24,6 +24,10 @@ class Problems:
     def __init__(self) -> None:
         self._found: dict[Problem, None] = {}
 
+    @property
+    def any(self) -> bool:
+        return bool(self._found)
+
     def add(
         self, place: Place, code: str, message: str, fix: str, *, key: bool = False, before: str | None = None
     ) -> None:

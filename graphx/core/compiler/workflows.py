@@ -15,6 +15,7 @@ from graphx.core.compiler.shapes import check_shape, keys_of
 from graphx.core.compiler.source import Document, Reader, Source
 from graphx.core.compiler.typecheck import TypeCheck
 from graphx.core.compiler.values import Values, as_typed
+from graphx.core.compiler.verdicts import check_verdicts
 from graphx.core.compiler.waits import link
 from graphx.core.wording import as_mapping, shown
 from graphx.protocol import limits
@@ -82,6 +83,9 @@ class _Compilation:
         types.check(settings)
         types.check_graph(top)
         mark_unread(top)
+        # Another problem may have hidden the wait or the read that handles a no.
+        if not problems.any:
+            check_verdicts(top, problems)
 
         for used in dict.fromkeys(node.used for node in nodes if node.used):
             ignore, secrets = [*ignore, *used.workflow.ignore], [*secrets, *used.workflow.secrets]
