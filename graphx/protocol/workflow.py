@@ -51,7 +51,8 @@ Text = Annotated[Any, Value(TEXT)]
 Condition = Annotated[Any, Written(_EXPRESSION)]
 Label = Annotated[Any, Written({"type": ["string", "number"]})]
 Run = Annotated[Any, Written({"anyOf": [{"type": ["string", "boolean"]}, _or_template(ARGV)["anyOf"][0]]})]
-Fields = Annotated[dict[str, Any], Written({**OBJECT, "additionalProperties": _FIELD})]
+_WHOLE: JsonObject = {"required": ["properties"], "description": "One JSON Schema for all the fields."}
+Fields = Annotated[dict[str, Any], Written({**OBJECT, "anyOf": [{"additionalProperties": _FIELD}, _WHOLE]})]
 
 
 def _key(name: str) -> str:

@@ -9,7 +9,11 @@ from graphx.core.compiler.values import ANYTHING, Values, mapping_of
 from graphx.core.expressions.tree import Expr
 from graphx.core.expressions.types import describe, from_schema
 from graphx.core.fields import object_schema, schema_problems
-from graphx.core.wording import as_mapping, shown
+from graphx.core.schemas.plain import CLASSES
+from graphx.core.schemas.shorthand import ABOUT_FIELDS, expanded, fields_in, is_object_schema, is_value_schema
+from graphx.core.schemas.structure import places
+from graphx.core.schemas.values import shape_fault
+from graphx.core.wording import as_list, as_mapping, shown
 from graphx.protocol.values import Json, JsonObject
 
 REGISTERED = "<registered>"
@@ -22,6 +26,7 @@ def declared_fields(
 ) -> tuple[ir.Field, ...]:
     """`folder` is given for a machine's state, which may name reducers. A faulty field takes anything."""
     fields: list[ir.Field] = []
+    data, place = _by_name(data, place, problems)
     for name, written in data.items():
         if name in reserved or not name:
             message = f'"{name}" is a built-in field of this node' if name else "a field has no name"
@@ -31,13 +36,9 @@ def declared_fields(
         reduce = "replace"
         if schema is not None and folder is not None and "reduce" in schema:
             reduce, schema = schema["reduce"], {key: schema[key] for key in schema if key != "reduce"}
-        if schema is None:
-            example = "{enum: [a, b]} or {type: array, items: {type: string}}"
-            faults = [
-                f"{shown(written)} is not a schema; write a type such as string, or a schema such as {example}"
-            ]
-        else:
-            faults = schema_problems(schema)
+        if schema is not None and not shape_fault(schema):
+            schema = expanded(schema)
+        faults = [_not_a_schema(written)] if schema is None else schema_problems(schema)
         for fault in faults:
             cause, _, fix = fault.partition("; ")
             problems.add(place / name, "invalid_schema", f'the field "{name:.60}": {cause}', fix)
@@ -48,6 +49,42 @@ def declared_fields(
                 ir.Field(name, schema, _reducer(reduce, schema, place / name / "reduce", folder, problems))
             )
     return tuple(fields)
+
+
+def _by_name(data: JsonObject, place: Place, problems: Problems) -> tuple[JsonObject, Place]:
+    """The fields and their place, also where one JSON Schema was written for them all."""
+    if is_object_schema(data) and not shape_fault(data):
+        for key in (key for key in data if key not in ABOUT_FIELDS):
+            message = f"{shown(key)} cannot apply to all the fields together"
+            problems.add(
+                place / key, "invalid_schema", message, "move it under properties, or into a field", key=True
+            )
+        for name in as_list(data.get("required")) or ():
+            if not isinstance(name, str) or name not in data["properties"]:
+                fix = suggest(str(name), data["properties"])
+                problems.add(place / "required", "invalid_schema", f"{shown(name)} is not a property", fix)
+        if any(part.get("$ref") == "#" for part in map(as_mapping, places(data).values()) if part):
+            fix = "put what repeats under $defs, and refer to #/$defs/NAME"
+            problems.add(place, "invalid_schema", "a $ref cannot name all the fields together", fix, key=True)
+        return fields_in(data), place / "properties"
+    if is_value_schema(data):
+        fix = f"give the value a name, as in result: {{type: {data['type']}, ...}}"
+        problems.add(
+            place, "invalid_schema", "this is the schema of one value, but fields are wanted", fix, key=True
+        )
+        return {"result": {"default": None}}, place
+    return data, place
+
+
+def _not_a_schema(written: Json) -> str:
+    match written:
+        case [str(item)] if item in CLASSES:
+            fix = f"write {{type: array, items: {item}}}"
+        case [str(), str(), *_]:
+            fix = "write {enum: [...]} for a choice of values, or {type: [...]} for a choice of types"
+        case _:
+            fix = "write a type such as string, or a schema such as {type: array, items: string}"
+    return f"{shown(written)} is not a schema; {fix}"
 
 
 def _reducer(reduce: Json, schema: JsonObject, place: Place, folder: str | None, problems: Problems) -> str:

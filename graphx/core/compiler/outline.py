@@ -76,7 +76,7 @@ def check_names(top: Scope, problems: Problems) -> None:
 def _check_name(name: str, place: Place, reserved: tuple[str, ...], problems: Problems, *, key: bool) -> bool:
     if not name.isidentifier() or len(name) > ID_CHARACTERS:
         better = re.sub(r"^(?=\d|$)", "n", re.sub(r"\W+", "_", name[:40]))
-        fix = f'use letters, digits and underscores, as in "{better}"'
+        fix = f'use letters, digits and underscores, as in "{better}", here and wherever it is named'
         problems.add(place, "invalid_id", f"{shown(name)} is not an identifier", fix, key=key)
         return False
     if name in reserved:

@@ -16,6 +16,24 @@ _EXPECTED = {
     "dict_type": "a mapping",
     "bool_type": "true or false",
 }
+# Keys of GitHub Actions for which the nearest of ours would be the wrong advice.
+_NODE_HABITS = {
+    "name": "write description; a node's name is its id",
+    "id": "remove it; a node's id is the key that it stands under",
+    "shell": "remove it; for another shell, write run as a list, such as [bash, -c, SCRIPT]",
+    "runs-on": "remove it; every node runs on this machine",
+    "strategy": "put the node in a map, with the values under over",
+    "timeout-minutes": "write timeout with a unit, as in timeout: 5m",
+    "continue-on-error": "write onFailure: continue",
+}
+_FILE_HABITS = {
+    "on": "remove it; a run starts with graphx run",
+    "env": "give each node its env, or agents theirs under agents.default",
+    "output": "put the values under the output of a terminal",
+    "outputs": "put the values under the output of a terminal",
+    "permissions": "remove it; each node has its sideEffect",
+    "defaults": "remove it; agents share keys under agents.default",
+}
 # An empty condition is a mistake that would otherwise let the node run.
 _NEVER_EMPTY = ("when", "until")
 
@@ -70,6 +88,8 @@ def _addition(key: str) -> str:
 
 def _instead(key: str, model: type[Shape]) -> str:
     known = list(keys_of(model))
+    if habit := (_NODE_HABITS if "type" in known else _FILE_HABITS if "version" in known else {}).get(key):
+        return habit
     kinds = [kind for kind, other in KINDS.items() if key in keys_of(other)]
     if kinds and "type" in known and meant(key, known) in (None, "output", "nodes", "next", "max"):
         return f"remove it; it is a key of {', '.join(kinds)}"
@@ -90,6 +110,8 @@ def _wrong_value(fault: ErrorDetails, place: Place, problems: Problems) -> None:
         fix = f"write {expected}"
         if fault["type"] == "list_type" and isinstance(value, str):
             fix = f"write {key}: [{value:.60}]"
+        elif key in ("inputs", "output", "state"):
+            fix = f"name each field and its type, as in {key}: {{summary: string}}"
         elif key == "nodes":
             fix = "write each node under its id, as in build: {type: command, run: make}"
     if isinstance(value, str) and "{{" in value:

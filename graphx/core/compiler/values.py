@@ -8,6 +8,8 @@ from graphx.core.expressions import parse
 from graphx.core.expressions.tree import Const, Expr, ListOf, MappingOf, Text
 from graphx.core.fields import schema_problems
 from graphx.core.keys import entry_misfit, misfit
+from graphx.core.schemas.shorthand import expanded
+from graphx.core.schemas.values import shape_fault
 from graphx.core.wording import as_list, as_mapping, shown
 from graphx.protocol.keys import FLAG, SCHEMA, TEXT
 from graphx.protocol.values import Json, JsonObject
@@ -62,8 +64,7 @@ class Values:
         if not self._fits(value, place, name, schema):
             self._node.sound = False
         elif schema is SCHEMA:
-            for problem in schema_problems(value):
-                self._problems.add(place, "invalid_schema", *problem.rpartition("; ")[::2])
+            return self._schema(value, place)
         elif (items := as_list(value)) is not None:
             return self._list(items, place, name, schema)
         elif (mapping := as_mapping(value)) is not None:
@@ -85,6 +86,12 @@ class Values:
         self._node.uses.append(Use(parsed.expr, parsed, place, name, schema, self._stage, bare))
         self._node.sound &= not parsed.faults
         return None if parsed.faults else parsed.expr
+
+    def _schema(self, written: Json, place: Place) -> Expr:
+        schema = written if shape_fault(written) else expanded(written)
+        for problem in schema_problems(schema):
+            self._problems.add(place, "invalid_schema", *problem.rpartition("; ")[::2])
+        return Const(schema)
 
     def _list(self, items: list[Json], place: Place, name: str, schema: JsonObject) -> Expr:
         each = schema.get("items", ANYTHING)

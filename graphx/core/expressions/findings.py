@@ -6,6 +6,7 @@ from collections.abc import Collection
 from graphx.core.expressions import tree as t
 from graphx.core.expressions import types as ty
 from graphx.core.expressions.faults import Fault, fault_at
+from graphx.core.expressions.habits import AS_TEXT, CONTEXTS
 from graphx.core.expressions.operations import excerpt
 from graphx.core.expressions.parse import Parsed
 from graphx.core.expressions.spell import brief, spell
@@ -14,7 +15,7 @@ from graphx.core.suggest import closest, suggest
 
 _MOST_FAULTS = 200
 _HYPHENATED = re.compile(r"[^\W\d]\w*(?:-\w+)+")
-_PREFIXES = ("nodes", "steps", "needs", "jobs", "tasks")
+_DOLLAR = re.compile(r"\$\{\{[\s(]*$")
 
 
 class Findings:
@@ -44,12 +45,10 @@ class Findings:
     def unknown_name(self, expr: t.Name, names: Collection[str], bound: Collection[str]) -> None:
         if len(self._faults) >= _MOST_FAULTS or self._hyphen(expr, "unknown_name", names):
             return
-        if guess := closest(expr.name, bound):
+        if expr.name in CONTEXTS:
+            fix = CONTEXTS[expr.name] + f"; {AS_TEXT}" * (self._dollar_before(expr) is not None)
+        elif guess := closest(expr.name, bound):
             fix = suggest(expr.name, [guess], "")
-        elif expr.name in _PREFIXES:
-            fix = "name the node directly, as in `build.passed`"
-        elif expr.name in ("env", "secrets"):
-            fix = "expressions cannot read the environment; use an input, or `$NAME` in a shell script"
         else:
             fix = suggest(expr.name, names, "remove it")
             if not fix.startswith("did you mean"):
@@ -83,7 +82,9 @@ class Findings:
         for word in _HYPHENATED.finditer(text, max(offset - 80, 0), offset + 80):
             if word.start() <= offset < word.end():
                 fix = f"write `{word[0].replace('-', '_')}`, or put spaces around the `-` to subtract"
-                if word[0] in names:
+                if word[0] in names and isinstance(expr, t.Name):
+                    fix = f"rename it to `{word[0].replace('-', '_')}`, and write that here"
+                elif word[0] in names:
                     fix = f'write `["{word[0]}"]` in place of `.{word[0]}`'
                 if not any(at == word.start() for at, _ in self._faults):
                     self.add(word.start(), code, f"`{word[0]}` reads as a subtraction, not as a name", fix)
@@ -165,9 +166,18 @@ class Findings:
 
     def dollar(self, before: t.Expr, expr: t.Expr, type_: Type) -> None:
         """`${{ x }}` is a price if x is a number, and otherwise the habit of another tool."""
-        is_after_dollar = isinstance(before, t.Const) and str(before.value).endswith("$")
-        if is_after_dollar and not isinstance(expr, t.Const) and not type_.kinds <= ty.NUMERIC:
-            start = self.start(expr)
-            if found := re.search(r"\$\{\{[\s(]*$", self._parsed.text[max(start - 40, 0) : start]):
-                fix = 'remove the `$`; for a real one, write `{{ "$" }}{{ ... }}`'
-                self.add(start - len(found[0]), "expression_syntax", "`${{ }}` is not a template here", fix)
+        if not (isinstance(before, t.Const) and str(before.value).endswith("$")) or isinstance(expr, t.Const):
+            return
+        at = self._dollar_before(expr)
+        is_whole = at == 0 and self._parsed.text.endswith("}}") and self._parsed.text.count("{{") == 1
+        # Without its `$`, an unknown name such as `secrets` would be as wrong, and has its own fix.
+        is_foreign = (self.start(expr), "unknown_name") in self._faults
+        if at is not None and not is_foreign and (is_whole or not type_.kinds <= ty.NUMERIC):
+            fix = 'remove the `$`; for a real one, write `{{ "$" }}{{ ... }}`'
+            self.add(at, "expression_syntax", "`${{ }}` is not a template here", fix)
+
+    def _dollar_before(self, expr: t.Expr) -> int | None:
+        """Where the `${{` stands that the expression follows."""
+        start = self.start(expr)
+        found = _DOLLAR.search(self._parsed.text, max(start - 40, 0), start)
+        return found and found.start()

@@ -8,6 +8,7 @@ from jinja2.lexer import Token, TokenStream
 from jinja2.parser import Parser
 
 from graphx.core.expressions.faults import Unreadable, too_large
+from graphx.core.expressions.habits import AS_TEXT
 from graphx.protocol import limits
 
 # The lexer would drop carriage returns, so it is shown another space in their place. As it then never sees
@@ -16,7 +17,6 @@ _ENVIRONMENT = Environment(keep_trailing_newline=True, comment_start_string="\r"
 _TAGS = ("if", "elif", "else", "endif", "for", "endfor")
 _ESCAPE = re.compile(r"""(\\[\n\\'"abfnrtvxuUN0-3])|\\""")
 
-_AS_TEXT = "to keep it as text, put it between `{% raw %}` and `{% endraw %}`"
 _NEAR_MISSES = [
     (re.compile(pattern), fix)
     for pattern, fix in [
@@ -48,9 +48,8 @@ _OTHER_TAGS = {
 def read(text: str, *, bare: bool) -> nodes.Expr | list[nodes.Node]:
     """Jinja's tree. Each `lineno` in it is an offset in `text`."""
     if bare and (braces := re.match(r"\s*(\$?\{\{|\{%)", text)):
-        raise Unreadable(
-            braces.start(1), "this is a bare expression, not a template", "remove the `{{ }}` around it"
-        )
+        fix = f"remove the `{'$' * braces[1].startswith('$')}{{{{ }}}}` around it"
+        raise Unreadable(braces.start(1), "this is a bare expression, not a template", fix)
     parser = Parser(_ENVIRONMENT, "")
     try:
         parser.stream = TokenStream(list(_tokens(text, bare)), None, None)
@@ -80,7 +79,7 @@ def _explained(text: str, offset: int, message: str, bare: bool) -> Unreadable:
     if bare:
         message = message.replace("end of template", "end of the expression")
         return Unreadable(offset, message[:200], "write one complete expression, with its text in quotes")
-    return Unreadable(offset, message[:200], f"correct the expression or, {_AS_TEXT}")
+    return Unreadable(offset, message[:200], f"correct the expression or, {AS_TEXT}")
 
 
 def _tokens(text: str, bare: bool) -> Iterator[Token]:
@@ -97,7 +96,7 @@ def _tokens(text: str, bare: bool) -> Iterator[Token]:
         if depth > limits.NESTING // 2:
             raise too_large(offset, f"brackets are nested more than {limits.NESTING // 2} deep")
         if previous == "block_begin" and kind == "name" and value not in _TAGS:
-            fix = _OTHER_TAGS.get(value, f"use `if` or `for` or, {_AS_TEXT}")
+            fix = _OTHER_TAGS.get(value, f"use `if` or `for` or, {AS_TEXT}")
             raise Unreadable(offset, f"`{{% {value[:40]} %}}` is not allowed", fix)
         if previous == kind == "lbrace":
             fix = "remove the inner `{{ }}`: names are written bare there"

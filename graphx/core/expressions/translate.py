@@ -9,6 +9,7 @@ from jinja2 import nodes as j
 from graphx.core.expressions import tree as t
 from graphx.core.expressions.faults import Unreadable, too_large
 from graphx.core.expressions.filters import FILTERS, REQUIRED
+from graphx.core.expressions.habits import FUNCTIONS
 from graphx.core.expressions.operations import KIND_TESTS, OTHER_TESTS
 from graphx.core.suggest import closest
 from graphx.protocol import limits
@@ -65,8 +66,6 @@ class Translator:
         match body:
             case [j.Output(nodes=[only])]:
                 return self._expr(only)
-            case [j.Output(nodes=[j.TemplateData(data="$"), _])]:
-                raise Unreadable(0, "`${{ }}` is not a template here", "remove the `$`")
             case _:
                 return self._body(body)
 
@@ -299,7 +298,7 @@ def _call(node: j.Call) -> Unreadable:
         takes_more = len(node.args) > isinstance(node.node, j.Name)
         fix = f"use the filter: `value | {known}{'(...)' * takes_more}`"
     else:
-        fix = _IDIOMS.get(name, "use a filter, or do the work in a command or a function")
+        fix = (_IDIOMS | FUNCTIONS).get(name, "use a filter, or do the work in a command or a function")
     return Unreadable(node.node.lineno, f"`{name}(...)` is a call, and calls are not allowed", fix)
 
 

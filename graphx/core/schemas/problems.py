@@ -1,22 +1,16 @@
 """What makes a schema unusable, found before a run starts."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from graphx.core.expressions.operations import excerpt
 from graphx.core.schemas.plain import CLASSES, is_plain, plainly_fits
-from graphx.core.schemas.structure import IN_PLACE, LISTED, NAMED, ONE, parts, places, resolver
+from graphx.core.schemas.structure import IN_PLACE, KEYWORDS, parts, places, resolver
 from graphx.core.schemas.values import shape_fault
 from graphx.core.suggest import closest, suggest
 from graphx.protocol import limits
 from graphx.protocol.values import Json
 
-_KEYWORDS = ONE | LISTED | NAMED | {
-    "type", "enum", "const", "required", "dependentRequired", "pattern", "format", "uniqueItems", "multipleOf",
-    "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "minItems",
-    "maxItems", "minContains", "maxContains", "minProperties", "maxProperties", "title", "description",
-    "default", "examples", "deprecated", "readOnly", "writeOnly", "contentEncoding", "contentMediaType",
-    "discriminator", "$ref", "$schema", "$id", "$anchor", "$comment",
-}  # fmt: skip
 _TYPE_NAMES = {
     "str": "string", "text": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array",
     "dict": "object", "map": "object",
@@ -24,6 +18,8 @@ _TYPE_NAMES = {
 _OTHER_KEYWORDS = {
     "nullable": 'add "null" to its `type`, as in `type: [string, "null"]`',
     "optional": "give it a `default`",
+    "options": "list the values under `enum`",
+    "choices": "list the values under `enum`",
     "dependencies": "use `dependentRequired` or `dependentSchemas`",
     "additionalItems": "use `prefixItems` with `items`",
 }
@@ -75,8 +71,8 @@ def _slips(part: Json) -> Iterator[str]:
     if part.__class__ is not dict:
         return
     for keyword in part:
-        if keyword not in _KEYWORDS and not keyword.startswith("x-"):
-            guess = closest(keyword, _KEYWORDS)
+        if keyword not in KEYWORDS and not keyword.startswith("x-"):
+            guess = closest(keyword, KEYWORDS)
             fix = (
                 f"did you mean `{guess}`?"
                 if guess
@@ -88,11 +84,24 @@ def _slips(part: Json) -> Iterator[str]:
         if name is None:
             yield 'a `type` is empty; write "null" in quotes for the type of null'
         elif isinstance(name, str) and name not in CLASSES:
-            yield f"{excerpt(name)} is not a type; {suggest(_TYPE_NAMES.get(name, name), CLASSES, '')}"
-    if isinstance(part.get("required"), bool):
+            yield f"{excerpt(name)} is not a type; {_type_fix(name)}"
+    if part.get("required") is True:
         yield "`required` lists properties; remove it: a field is required unless it has a `default`"
+    if part.get("required") is False:
+        yield "`required` lists properties; remove it, and give the field a `default` to make it optional"
     if part.get("enum") == []:
         yield "`enum` is empty, so no value fits; list the values"
+
+
+def _type_fix(name: str) -> str:
+    if listed := re.fullmatch(r"(\w{1,9})\[\]|(?:[lL]ist|[aA]rray)[\[<](\w{1,9})[\]>]", name):
+        item = listed[1] or listed[2]
+        return f"write `{{type: array, items: {_TYPE_NAMES.get(item, item)}}}`"
+    if optional := re.fullmatch(r"(\w{1,9})(?:\?| ?\| ?(?:null|None))", name):
+        return f'write `{{type: [{_TYPE_NAMES.get(optional[1], optional[1])}, "null"], default: null}}`'
+    if name in ("choice", "enum"):
+        return "write `{enum: [a, b]}` in place of the `type`"
+    return suggest(_TYPE_NAMES.get(name, name), CLASSES, "")
 
 
 def _unsupported(part: Json, is_root: bool, resolve: Callable[[str], Json]) -> Iterator[str]:

@@ -16,6 +16,13 @@ LISTED: Final = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 NAMED: Final = frozenset({"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"})
 # Those that apply to the same value as their own schema, not to a part of it.
 IN_PLACE: Final = frozenset({"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"})
+KEYWORDS: Final = ONE | LISTED | NAMED | {
+    "type", "enum", "const", "required", "dependentRequired", "pattern", "format", "uniqueItems", "multipleOf",
+    "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "minItems",
+    "maxItems", "minContains", "maxContains", "minProperties", "maxProperties", "title", "description",
+    "default", "examples", "deprecated", "readOnly", "writeOnly", "contentEncoding", "contentMediaType",
+    "discriminator", "$ref", "$schema", "$id", "$anchor", "$comment",
+}  # fmt: skip
 
 _ADDRESSING = frozenset({"$schema", "$id", "$anchor", "$defs", "definitions"})
 

@@ -9,6 +9,7 @@ from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, NoDefault
 from pydantic_core import core_schema
 
+from graphx.core.schemas.shorthand import is_object_schema
 from graphx.core.schemas.structure import LISTED, NAMED, ONE, hoist
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Json, JsonObject
@@ -34,6 +35,8 @@ def is_model(kind: object) -> bool:
 def fields_of(declared: Fields, mode: JsonSchemaMode = "validation") -> JsonObject:
     """The fields as a file has them, except that a `reduce` may be a callable."""
     if isinstance(declared, Mapping):
+        if is_object_schema(written := dict(declared)):
+            return written
         return {name: _field(each, mode) for name, each in declared.items()}
     if not is_model(declared):
         raise GraphXError("invalid_schema", f"{declared!r} has no fields; give a model or a mapping")
