@@ -91,7 +91,8 @@ class _Executors:
     def _function_executor(self) -> "FunctionExecutor":
         from graphx.adapters.host.functions import FunctionExecutor
 
-        self._functions = self._functions or FunctionExecutor(self._embedding.callables, self._embedding.portal)
+        lent = self._embedding
+        self._functions = self._functions or FunctionExecutor(lent.callables, lent.portal, self._workspaces)
         return self._functions
 
     def _make(self, name: str) -> Executor:

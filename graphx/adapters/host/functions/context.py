@@ -6,13 +6,17 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import wait
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from graphx.adapters.host.functions.concurrency import EventLoop, Lane, in_thread
 from graphx.adapters.host.functions.resources import AsyncResource, Resources, Runner, SyncResource
 from graphx.adapters.host.processes import ATTEMPT_VARIABLE
 from graphx.protocol.clock import awake
 from graphx.protocol.tasks import Job
+
+if TYPE_CHECKING:
+    from graphx.adapters.host.functions.changes import Changes
+    from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 
 type Scope = Literal["node", "run"]
 
@@ -44,8 +48,8 @@ class Backing:
 class Context:
     """A function gets one in any parameter annotated `Context`."""
 
-    def __init__(self, job: Job, backing: Backing) -> None:
-        self._job, self._backing = job, backing
+    def __init__(self, job: Job, backing: Backing, workspaces: "GitWorkspaces | None") -> None:
+        self._job, self._backing, self._workspaces = job, backing, workspaces
         self.run: str = job.run
         """The run's id."""
         self.path: str = job.path
@@ -83,6 +87,13 @@ class Context:
         """The environment for a subprocess that GraphX is to stop when the node ends."""
         self._backing.may_have_processes = True
         return {**os.environ, ATTEMPT_VARIABLE: self.attempt_id}
+
+    def changes(self) -> "Changes":
+        """The files that differ from when the nearest enclosing worktree or workflow began its work."""
+        from graphx.adapters.host.functions.changes import changes_of
+
+        assert self._workspaces, "only a node of a run has a workspace"
+        return changes_of(self._workspaces, self._job)
 
     def resource[T](
         self, factory: Callable[[], AbstractContextManager[T]], *, scope: Scope = "node", key: Hashable = None

@@ -36,6 +36,8 @@ from graphx.protocol.values import Failure, Json
 if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
 
+    from graphx.adapters.host.workspace.snapshots import GitWorkspaces
+
 REGISTERED = "<registered>:"
 
 
@@ -46,12 +48,14 @@ class FunctionExecutor(Executor):
         self,
         callables: Mapping[str, Callable[..., Any]] = {},
         portal: "BlockingPortal | None" = None,
+        workspaces: "GitWorkspaces | None" = None,
         *,
         grace: float = STOP_GRACE_SECONDS,
         cleanup: float = CLEANUP_SECONDS,
     ) -> None:
         self._callables = callables
         self._prepared: dict[tuple[str, str], tuple[Callable[..., Any], Parameters]] = {}
+        self.workspaces = workspaces
         self.grace = grace
         self.cleanup = cleanup
         self.loop = EventLoop(portal)
@@ -176,7 +180,7 @@ class _Call(Execution):
             backing = Backing(executor.loop, Resources(executor.cleanup), executor.run_resources)
             self._backing, abandoned = backing, Future[None]()
             self._abandoned = abandoned
-        arguments |= dict.fromkeys(parameters.contexts, Context(self._job, backing))
+        arguments |= dict.fromkeys(parameters.contexts, Context(self._job, backing, executor.workspaces))
 
         def work() -> Json:
             with self._working:

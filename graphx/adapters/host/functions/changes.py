@@ -1,0 +1,57 @@
+"""What has changed since a function's worktree or workflow began its work."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from graphx.adapters.host.workspace.disk import shown
+from graphx.adapters.host.workspace.snapshots import GitWorkspaces
+from graphx.adapters.host.workspace.trees import Trees, is_unreadable
+from graphx.protocol.tasks import Job
+from graphx.protocol.workspace import Place
+
+
+class Changes(NamedTuple):
+    """Paths are sorted, and start at the top of the workspace. Ignored files and reports are left out."""
+
+    added: list[str]
+    modified: list[str]
+    deleted: list[str]
+    earlier: Mapping[str, bytes]
+    """Every file that there was, with its content. That of a link is its target."""
+
+
+def changes_of(workspaces: GitWorkspaces, job: Job) -> Changes:
+    present = workspaces.measure(job.place).tree
+    # With no base, nothing has been at work here yet.
+    base = job.base or present
+    with workspaces.open(job.place, "compare snapshots of") as objects:
+        trees, old = Trees(objects), objects.snapshot(base)
+        changed = sorted(trees.compare(old, objects.snapshot(present)).files.items())
+        files = trees.compare(None, old).files
+    blobs = {shown(path): new.oid for path, (_, new) in files.items() if new and not is_unreadable(new)}
+    return Changes(
+        added=[shown(path) for path, change in changed if not change.old],
+        modified=[shown(path) for path, change in changed if change.old and change.new],
+        deleted=[shown(path) for path, change in changed if not change.new],
+        earlier=_Snapshot(workspaces, job.place, blobs),
+    )
+
+
+class _Snapshot(Mapping[str, bytes]):
+    """Reads a file only when it is asked for."""
+
+    def __init__(self, workspaces: GitWorkspaces, place: Place, blobs: dict[str, bytes]) -> None:
+        self._workspaces, self._place, self._blobs = workspaces, place, blobs
+
+    def __getitem__(self, path: str) -> bytes:
+        with self._workspaces.open(self._place, "read a snapshot of") as objects:
+            return objects.read(self._blobs[path])
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._blobs
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._blobs)
+
+    def __len__(self) -> int:
+        return len(self._blobs)
