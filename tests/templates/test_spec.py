@@ -33,7 +33,8 @@ def test_failures_go_back_to_the_agent_in_its_worktree_and_then_it_merges(spec, 
 
     model.script = script
     report = spec(SPEC.replace("\n", "\r\n").encode("utf-16"), name="my $(first) spec")
-    assert report["output"] == {"files": ["hello"], "rounds": 2, "gates": ["cat hello"], "checked": True}
+    expected = {"files": ["hello"], "rounds": 2, "gates": ["cat hello"], "test_changes": [], "checked": True}
+    assert report["output"] == expected
     assert ((product.repository / "hello").read_text(), report["worktrees"]) == ("hi\n", {})
     assert len(model.requests[-1].prompts) == 2
 
@@ -56,6 +57,7 @@ def test_a_spec_with_no_gates_merges_unchecked_unless_it_is_rejected(spec, model
     report = local.decide(parked["run"], Answer("ask", approved))
     assert report["outcome"] == ("success" if approved else "failure")
     assert (local.repository / "hello").exists() == approved != bool(report["worktrees"])
+    assert not report["output"].get("checked")
 
 
 @pytest.mark.parametrize(
@@ -65,12 +67,23 @@ def test_a_spec_with_no_gates_merges_unchecked_unless_it_is_rejected(spec, model
         ("Task\n\n**Gates**\n- `make`\n", "line 3"),
         (SPEC.encode("latin-1"), "as UTF-8"),
         (" \n", "is empty"),
+        ("## Gates\n- `true`\n- make sure that it works\n", "begin a sentence with a capital"),
+        ("## Gates\n- `true`\n- `cd . && not-installed -q`\n", "not-installed, which is not installed"),
     ],
 )
 def test_a_spec_that_cannot_be_read_starts_no_agent(spec, model, text, said):
     report = spec(text)
     assert said in (report["error"]["message"] if report["error"] else report["output"]["reason"])
-    assert report["outcome"] != "success" and not model.requests
+    assert report["outcome"] != "success" and not model.requests and not report["worktrees"]
+
+
+@pytest.mark.slow
+def test_a_gate_that_runs_an_ignored_program_needs_it_copied(spec, model, product):
+    write_files(product.repository, {".gitignore": "bin/", "bin/tool": "#!/bin/sh\ntest -f hello"})
+    (product.repository / "bin/tool").chmod(0o755)
+    assert "input `copy`" in spec("## Gates\n- `bin/tool`")["error"]["message"] and not model.requests
+    model.script = steps("touch hello")
+    assert spec("## Gates\n- `bin/tool`", copy=["bin"])["output"]["files"] == ["hello"]
 
 
 def test_an_unknown_name_lists_the_specs_and_cannot_leave_their_folder(template, model, product):
@@ -83,6 +96,10 @@ def test_an_unknown_name_lists_the_specs_and_cannot_leave_their_folder(template,
     assert not model.requests
 
 
+def share_of(request):
+    return request.prompt.partition("<your_share>")[2].partition("</")[0].replace("-", "").split()
+
+
 @pytest.mark.parametrize("clash", [False, True])
 def test_two_agents_share_the_open_items_and_a_third_resolves_their_conflict(spec, model, product, clash):
     together, shares = threading.Barrier(2, timeout=60), []
@@ -93,7 +110,7 @@ def test_two_agents_share_the_open_items_and_a_third_resolves_their_conflict(spe
         if "<your_share>" not in request.prompt:
             # It takes two tries, and the gates alone would let the markers through.
             return Shell("echo both > README.md") if "markers are left" in request.prompt else "Done."
-        share = request.prompt.partition("<your_share>")[2].partition("</")[0].replace("-", "").split()
+        share = share_of(request)
         shares.append(share)
         together.wait()
         return Shell(f"touch {' '.join(share)}" + f"; echo {share[0]} > README.md" * clash)
@@ -104,6 +121,47 @@ def test_two_agents_share_the_open_items_and_a_third_resolves_their_conflict(spe
     assert (report["output"]["rounds"], report["worktrees"]) == (1 + clash, {})
     assert report["nodes"]["work/build[1]/implement"]["attempts"] == clash
     assert (product.repository / "README.md").read_text() == ("both\n" if clash else "scratch\n")
+
+
+def test_gates_that_fail_after_a_clean_split_merge_nothing(spec, model, product):
+    model.script = lambda request: "Done." if request.step else Shell(f"touch {share_of(request)[0]}")
+    report = spec("- [ ] a\n- [ ] b\n## Gates\n- `false`\n", parallel=True, rounds=1)
+    assert (report["outcome"], report["output"]["failed"]) == ("failure", ["false"])
+    assert git(product.repository, "status", "--short") == "?? specs/\n"
+
+
+@pytest.mark.slow
+def test_a_phase_starts_from_the_reconciled_work_before_it_and_a_dropped_item_is_taken_up(spec, model, product):
+    commands = {
+        "a": "echo a > base",
+        "b": "echo b > base",
+        "c": "cp base c",
+        "d": "true",
+        "conflicts in": "echo ab > base",
+        "changed nothing:\n- d": "touch d",
+    }
+
+    def script(request):
+        asked = share_of(request) or [key for key in commands if " " in key and key in request.prompt]
+        return "Done." if request.step else Shell(commands[asked[0]])
+
+    model.script = script
+    report = spec("## One\n- [-] a\n- [ ] b\n## Two\n- [ ] c\n- [ ]* d\n## Gates\n- true", parallel=True)
+    assert report["output"]["files"] == ["base", "c", "d"]
+    assert (product.repository / "c").read_text() == "ab\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first_gate", ["true", "false"])
+def test_a_rerun_builds_the_spec_as_it_is_now(product, codex, model, first_gate):
+    model.script = lambda request: (
+        "Done." if request.step else Shell(f"touch {'new' if 'NEW' in request.prompt else 'old'}")
+    )
+    write_files(product.repository, {"specs/greet/PROMPT.md": f"OLD\n## Gates\n- `{first_gate}`"})
+    first = product.json("run", "spec", "-i", "name=greet", "-i", "rounds=1", code=None)
+    write_files(product.repository, {"specs/greet/PROMPT.md": "NEW\n## Gates\n- `ls new`"})
+    output = product.json("rerun", first["run"])["output"]
+    assert (output["gates"], output["files"]) == (["ls new"], ["new"])
 
 
 def test_an_interrupted_run_resumes_where_it_was(product, codex, model):

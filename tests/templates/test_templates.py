@@ -6,7 +6,7 @@ import pytest
 
 from graphx.adapters.files.workflows import list_workflows, load_workflow
 from graphx.protocol.errors import GraphXError
-from tests.support.scripted_model import HttpError, Shell
+from tests.support.scripted_model import HttpError, Shell, steps
 
 
 def test_every_template_describes_itself_and_its_inputs(tmp_path):
@@ -71,14 +71,49 @@ def test_review_feeds_back_failed_tests_and_then_findings_until_approved(templat
     model.script = script
     tests = ["sh", "-c", "test -e code || { echo no code | tr a-z A-Z; exit 1; }"]
     report = template("review", task="Add it", test_command=tests)
-    assert report["output"] == {"rounds": 3, "review": "Looked."}
+    work = {"files": ["a", "code", "docs"], "test_changes": [], "checked": True}
+    assert report["output"] == {"rounds": 3, "review": "Looked.", **work}
     assert report["nodes"]["work[1]/review"]["status"] == "skipped"
 
 
 def test_review_without_tests_fails_with_the_findings_when_out_of_rounds(template, model):
-    model.script = lambda request: verdict("Wrong") if request.schema else "Done."
+    model.script = lambda request: verdict("Wrong") if request.schema else steps("touch a")(request)
     report = template("review", task="Add it", rounds=2)
-    assert (report["outcome"], report["output"]["findings"], len(model.requests)) == ("failure", ["Wrong"], 4)
+    assert (report["outcome"], report["output"]["findings"], len(model.requests)) == ("failure", ["Wrong"], 6)
+
+
+@pytest.mark.slow
+def test_a_rerun_of_review_keeps_its_rounds_and_reviews_a_file_added_since(product, codex, model):
+    def script(request):
+        if not request.schema:
+            return steps("echo line >> a")(request)
+        if "- stray" in request.prompt:
+            return verdict("Remove stray")
+        return verdict() if "Write more" in request.prompt else verdict("Write more")
+
+    model.script = script
+    first = product.json("run", "review", "-i", "task=Add it", "-i", "rounds=2")
+    assert (first["output"]["rounds"], first["output"]["checked"]) == (2, False)
+    (product.repository / "stray").touch()
+    asked = len(model.requests)
+    assert product.json("rerun", first["run"], code=1)["output"]["findings"] == ["Remove stray"]
+    assert (len(model.requests), (product.repository / "a").read_text()) == (asked + 1, "line\nline\n")
+
+
+@pytest.mark.slow
+def test_a_file_that_changes_under_the_reviewer_is_reviewed_before_success(template, model, product):
+    stray = product.repository / "stray"
+
+    def script(request):
+        if not request.schema:
+            return steps("touch a")(request)
+        answer = verdict("Remove stray") if stray.exists() else verdict()
+        stray.touch()
+        return answer
+
+    model.script = script
+    report = template("review", task="Add it", rounds=1)
+    assert report["outcome"] != "success" and sum(bool(request.schema) for request in model.requests) == 2
 
 
 def test_review_fails_unreviewed_if_the_tests_never_pass(template, model):

@@ -1,0 +1,186 @@
+"""The files that a command runs, followed through make, npm and just targets and through shell scripts."""
+
+import json
+import posixpath
+import re
+from collections.abc import Callable, Collection, Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from graphx.templates.shell import Command, simple_commands
+
+_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", ".", "source"}
+_INTERPRETER = re.compile(
+    r"(?:python|pypy)[\d.]*|node|tsx|ts-node|deno|ruby|perl|php|lua|awk|Rscript|pwsh|tclsh"
+)
+# These run the rest of their line.
+_WRAPPERS = {
+    "env", "exec", "command", "timeout", "nice", "nohup", "sudo", "xvfb-run", "cross-env", "npx", "bunx", "uv",
+    "uvx", "poetry", "pipenv", "pdm", "hatch", "bundle", "nyc", "c8", "run",
+}  # fmt: skip
+_PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all"}
+_RULE_FILES = {
+    "make": ("GNUmakefile", "makefile", "Makefile"),
+    "gmake": ("GNUmakefile", "makefile", "Makefile"),
+    "just": ("justfile", "Justfile", ".justfile"),
+}
+_CONFIG_OPTIONS = ("-c", "-f", "--file", "--justfile", "--config", "--config-file", "--rcfile", "--require")
+_RUNNERS = {"pytest", "unittest", "nose2", "tox", "nox", "mypy", "ruff", "flake8", "pylint", "coverage"}
+_LOOKS_LIKE_TOOL = re.compile(
+    r"test|check|lint|verif|valid|assert|gate|(?:^|/)\.?(?:ci|scripts?|tools|hack)[/.]"
+)
+_VARIABLE = re.compile(r"^(?:export +)?(\w+) *(?::{0,2}|[?+])= *(.*)", re.MULTILINE)
+_REFERENCE = re.compile(r"(?<!\$)\$[({](\w+)[)}]|\{\{ *(\w+) *\}\}")
+_RULE = re.compile(r"^@?([^\s#:=][^:=\n]*)::?(?!=)([^;\n]*);?(.*(?:\n(?:[ \t#].*|(?=\n)))*)", re.MULTILINE)
+_INCLUDE = re.compile(r"^(?:-?include|import\??) +(.+)", re.MULTILINE)
+_LEADING_VARIABLE = re.compile(r"^\$(?:\{\w+\}|\w+|\(.*\))/")
+_NESTING = 32
+
+
+class Scripts:
+    """Follows commands through `files`, whose text `read` gives. Paths are from the top of the workspace."""
+
+    def __init__(self, files: Collection[str], read: Callable[[str], str]) -> None:
+        self._files, self._read = files, read
+        self._followed: set[tuple[str, str]] = set()
+        self._depth = 0
+        self.found: set[str] = set()
+        # Files that would take the place of a script or a test runner if they were added.
+        self.shadows: set[str] = set()
+        self.programs: set[str] = set()
+
+    def follow(self, script: str, folder: str, *, direct: bool = True) -> None:
+        """What a gate or a target runs is `direct`. What a shell script runs may be the program under test."""
+        if (script, folder) in self._followed or self._depth > _NESTING:
+            return
+        self._followed.add((script, folder))
+        self._depth += 1
+        for command in simple_commands(script):
+            if command.words[:1] == ["cd"]:
+                inner = _path(folder, command.words[-1])
+                folder = folder if "$" in inner else inner
+            else:
+                self._command(command, folder, direct and not command.is_judged)
+        self._depth -= 1
+
+    def _command(self, command: Command, folder: str, direct: bool) -> None:
+        words = command.words
+        while words and (words[0] in _WRAPPERS or re.match(r"-|\d+\w?$|\w+=", words[0])):
+            words = words[1:]
+        if not words:
+            return
+        program, arguments = posixpath.basename(words[0]), words[1:]
+        self.programs.add(program)
+        operands = [word for word in arguments if not word.startswith("-")]
+        if program in _RULE_FILES:
+            self._rules(program, arguments, folder)
+        elif program in _PACKAGE_MANAGERS:
+            self._package(arguments, folder, direct)
+        elif program in _SHELLS and any(re.fullmatch(r"-[a-z]*c", word) for word in arguments):
+            for operand in operands:
+                self.follow(operand, folder, direct=direct)
+        elif _INTERPRETER.fullmatch(program) and (module := _value(arguments, "-m")):
+            self._module(module, folder)
+        elif program in _SHELLS or _INTERPRETER.fullmatch(program):
+            named = [word for word in operands if _path(folder, word) in self._files or "$" in word]
+            # With these, the file is only parsed.
+            if named and {"-n", "--check"}.isdisjoint(arguments[: arguments.index(named[0])]):
+                self._script(named[0], folder, direct, is_shell=program in _SHELLS)
+        elif "/" in words[0]:
+            self._script(words[0], folder, direct)
+        if program not in _SHELLS | {"test", "[", "grep", "wc", "rm", "cc", "gcc", "clang", "g++"}:
+            self.found.update(_path(folder, name) for name in _values(arguments, *_CONFIG_OPTIONS))
+
+    def _script(self, name: str, folder: str, direct: bool, *, is_shell: bool = False) -> None:
+        paths = [_path(folder, name)]
+        if "$" in name:
+            # As in "$ROOT/scripts/check.sh". The folder is unknown, so any file that ends so will do.
+            ending = "/" + _LEADING_VARIABLE.sub("", name).lstrip("./")
+            paths = [path for path in self._files if f"/{path}".endswith(ending)]
+        for path in paths:
+            if path in self._files and (direct or _LOOKS_LIKE_TOOL.search(path.removeprefix(folder))):
+                self.found.add(path)
+                text = self._read(path)
+                if is_shell or path.endswith(".sh") or re.match(r"#!.*\b(?:ba|da|z|k)?sh\b", text):
+                    self.follow(text, folder, direct=False)
+
+    def _module(self, module: str, folder: str) -> None:
+        stem = module.replace(".", "/")
+        names = [f"{stem}.py", f"{stem}/__main__.py", f"{stem}/__init__.py"]
+        self.programs.add(module)
+        if module in _RUNNERS:
+            self.shadows.update(_path(folder, name) for name in names)
+        for name in names:
+            self._script(name, folder, direct=False)
+
+    def _package(self, arguments: list[str], folder: str, direct: bool) -> None:
+        folder = _path(
+            folder, _value(arguments, "--prefix", "--cwd", "--dir", "-C", "--workspace", "-w") or "."
+        )
+        while (manifest := _path(folder, "package.json")) not in self._files and folder.strip("./"):
+            folder = posixpath.dirname(folder)
+        try:
+            package: Any = json.loads(self._read(manifest)) if manifest in self._files else {}
+            scripts = {str(name): str(script) for name, script in package["scripts"].items()}
+        except (ValueError, LookupError, TypeError, AttributeError):
+            scripts = {}
+        wanted = ["test" if word == "t" else word for word in arguments]
+        for name, script in scripts.items():
+            if any(fnmatchcase(name, hook + word) for word in wanted for hook in ("", "pre", "post")):
+                self.follow(script, folder)
+        # As in `npm exec` and `bun check.ts`.
+        for word in arguments:
+            self._script(word, folder, direct)
+
+    def _rules(self, program: str, arguments: list[str], folder: str) -> None:
+        folder = _path(folder, _value(arguments, "-C", "--directory") or ".")
+        named = _value(arguments, "-f", "--file", "--justfile")
+        candidates = [_path(folder, name) for name in ([named] if named else _RULE_FILES[program])]
+        path = next((each for each in candidates if each in self._files), None)
+        if path is None:
+            return
+        self.shadows.update(candidates)
+        text = _expanded("\n".join(self._with_includes(path, folder, set())))
+        rules = [(found[1].split(), found[2].split(), found[3]) for found in _RULE.finditer(text)]
+        names = [name for targets, _, _ in rules for name in targets if not name.startswith(".")]
+        wanted = [word for word in arguments if word in names] or names[:1]
+        for target in wanted:
+            for targets, prerequisites, recipe in rules:
+                if any(fnmatchcase(target, each.replace("%", "*")) for each in targets):
+                    wanted += [each for each in prerequisites if each not in wanted]
+                    first = prerequisites[0] if prerequisites else ""
+                    for line in recipe.replace("$<", first).replace("$$", "$").split("\n"):
+                        self.follow(line.strip().lstrip("@+-"), folder)
+
+    def _with_includes(self, path: str, folder: str, seen: set[str]) -> Iterator[str]:
+        if path in self._files and path not in seen:
+            seen.add(path)
+            self.found.add(path)
+            yield (text := re.sub(r"\\\n\s*", " ", self._read(path)))
+            for name in " ".join(_INCLUDE.findall(text)).split():
+                yield from self._with_includes(_path(folder, name.strip("'\"")), folder, seen)
+
+
+def _expanded(text: str) -> str:
+    """A Makefile or a justfile with its plain variables written out, three levels deep."""
+    values = {"MAKE": "make", "CURDIR": ".", "SHELL": "sh", "PYTHON": "python"}
+    values |= {name: value.strip("'\" ")[:500] for name, value in _VARIABLE.findall(text)}
+    for _ in range(3):
+        text = _REFERENCE.sub(lambda found: values.get(found[1] or found[2], "$_"), text)
+    return text
+
+
+def _values(arguments: list[str], *options: str) -> Iterator[str]:
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        option, equals, value = word.partition("=")
+        if option in options:
+            yield value if equals else following
+
+
+def _value(arguments: list[str], *options: str) -> str | None:
+    return next(_values(arguments, *options), None)
+
+
+def _path(folder: str, name: str) -> str:
+    path = posixpath.normpath(posixpath.join(folder, name))
+    return "" if path == "." else path
