@@ -123,6 +123,10 @@ CASES = {
         "done: {DONE, output: {n: '{{ l.rounds }}'}}",
         "done l",
     ),
+    "a round that was not empty": (
+        "l: {type: loop, max: 2, nodes: {c: {CHECK, when: inputs.flag}}}\ndone: {DONE, needs: [l.c]}",
+        "",
+    ),
     "counting items": (EACH + "done: {DONE, output: {n: '{{ m.items | length }}'}}", "done m"),
     "selecting items": (EACH + "done: {DONE, when: m.items | selectattr('passed') | length > 0}", ""),
     "an item's check": (

@@ -60,13 +60,17 @@ def joined(node: Draft) -> dict[str, Draft]:
 
 
 def may_run_nothing(block: Draft) -> bool:
-    """Whether it is a loop that can have a round in which nothing runs, which does not pass."""
-    if block.kind != "loop" or block.body is None:
+    """Whether it is a loop that can have a round in which nothing runs, which then does not pass."""
+    if block.kind != "loop" or block.body is None or "until" in block.keys:
         return False
-    return not any(
-        "when" not in node.keys and all(wait.mode in ("always", "order") for wait in node.waits)
-        for node in block.body.nodes.values()
-    )
+    nodes = block.body.nodes
+
+    def starts(node: Draft) -> bool:
+        is_first = not any(wait.path[0] in nodes for wait in node.waits)
+        runs_anyway = all(wait.mode in ("always", "order") for wait in node.waits)
+        return "when" not in node.keys and (runs_anyway or (is_first and not _needs_a_branch(node)))
+
+    return not any(map(starts, nodes.values()))
 
 
 def _needs_a_branch(node: Draft) -> bool:

@@ -130,6 +130,9 @@ class _Verdicts:
                 way.join(self._ways[last])
                 way.is_optional |= wait.mode != "after" and any(self._ways[each].is_optional for each in chain)
                 way.stops |= self._noes[last].covered if _stops_at_no(wait, last) else 0
+                # A round in which this node ran was not empty.
+                loops = (each for each in chain[:-1] if each.until is None and not each.continues)
+                way.stops |= _union(self._bits.get(each, 0) for each in loops) if wait.mode != "after" else 0
             met |= _union(map(self._given_by, chain))
         # A machine's step reads nodes that have not been visited yet, which `_routes` sees to.
         uses = [use for use in node.uses if use.stage != "until"]
