@@ -170,3 +170,76 @@ def test_an_approval_shows_the_edits_that_were_kept(local):
     again = rerun(local, run)[0]["run"]
     assert "+new" in local.diff(again, "ok")
     assert "+new" in local.diff(again, "edit")
+
+
+SHIP = "echo ship >> $OUTSIDE/ledger"
+BUILT = """
+nodes:
+  build: {type: command, run: 'echo build >> $OUTSIDE/ledger; mkdir -p dist; cp README.md dist/app'}
+  note: {type: command, needs: [build], run: 'echo note >> $OUTSIDE/ledger; touch note'}
+  tests: {type: verifier, needs: [note], run: 'grep -q fixed README.md'}
+  deploy: {type: command, sideEffect: external, needs: [tests], run: 'cat dist/app >> $OUTSIDE/ledger'}
+  done: {type: terminal, outcome: success, needs: [deploy]}
+"""
+
+
+def test_a_build_into_ignored_files_is_redone_after_the_source_is_fixed(local):
+    write_files(local.repository, {".gitignore": "dist/\n"})
+    run = local.run(BUILT)["run"]
+    assert rerun(local, run)[1] == []
+    write_files(local.repository, {"README.md": "fixed\n"})
+    report, ran = rerun(local, run)
+    assert (report["outcome"], ran) == ("success", ["build", "fixed"])
+
+
+READ = """
+nodes:
+  read: {type: command, sideEffect: none, run: 'echo read >> $OUTSIDE/ledger; cat spec'}
+  work:
+    type: worktree
+    nodes:
+      edit: {type: command, env: {S: "{{ read.stdout }}"}, run: 'echo edit >> $OUTSIDE/ledger; echo $S > made'}
+  land: {type: merge, from: work}
+  after_it: {type: command, needs: [land], sideEffect: %s, run: 'echo after >> $OUTSIDE/ledger'}
+  done: {type: terminal, outcome: success, needs: [after_it]}
+"""
+
+
+@pytest.mark.parametrize(
+    ("ignored", "change", "ran", "made"),
+    [
+        ("", {"other": ""}, ["read"], "one"),
+        ("", {"spec": "two"}, ["after", "edit", "read"], "two"),
+        ("spec", {"spec": "two"}, ["after", "edit", "read"], "two"),
+    ],
+)
+def test_a_reading_is_redone_and_what_follows_it_only_if_it_reads_otherwise(local, ignored, change, ran, made):
+    write_files(local.repository, {"spec": "one", ".gitignore": ignored})
+    run = local.run(READ % "workspaceMutation")["run"]
+    write_files(local.repository, change)
+    report, ledger = rerun(local, run)
+    assert (report["outcome"], ledger, (local.repository / "made").read_text()) == ("success", ran, f"{made}\n")
+
+
+def test_an_external_node_is_not_repeated_because_a_reading_came_out_otherwise(local):
+    write_files(local.repository, {"spec": "one"})
+    run = local.run(READ % "external")["run"]
+    write_files(local.repository, {"spec": "two"})
+    report, ran = rerun(local, run)
+    assert (report["error"]["code"], ran) == ("repeats_external", ["edit", "read"])
+
+
+@pytest.mark.parametrize("asks", ["false", "true"], ids=["it has shipped", "it may yet"])
+def test_external_nodes_are_counted_across_all_reruns_of_a_run(local, asks):
+    run = local.run(f"""
+    nodes:
+      tests: {{type: verifier, run: '[ -e $OUTSIDE/mended ]'}}
+      ok: {{type: approval, needs: [tests], when: {asks}}}
+      ship: {{type: command, sideEffect: external, needs: [tests], after: [ok], run: '{SHIP}'}}
+      done: {{type: terminal, outcome: success, needs: [ship]}}
+    """)["run"]
+    (local.outside / "mended").touch()
+    rerun(local, run)
+    with pytest.raises(GraphXError, match="repeat ship"):
+        rerun(local, run)
+    assert rerun(local, run, repeat_external=True)[1] == (["ship"] if asks == "false" else [])

@@ -9,7 +9,7 @@ import os
 import subprocess
 import sys
 
-SESSION = "scripted-session"
+SESSION = os.environ.get("SCRIPTED_SESSION", "scripted-session")
 DEFAULTS = {
     "initialize": [{"result": {"protocolVersion": 1, "agentCapabilities": {"loadSession": True}}}],
     "session/new": [{"result": {"sessionId": SESSION}}],
@@ -53,6 +53,11 @@ def take(step, request):
             receive()
         case {"shell": script}:
             subprocess.run(script, shell=True, stdin=subprocess.DEVNULL)
+        case {"answer": script}:
+            printed = subprocess.run(
+                script, shell=True, stdin=subprocess.DEVNULL, capture_output=True, text=True
+            )
+            take(say(printed.stdout), request)
         case {"await": method}:
             assert receive()["method"] == method
         case {"exit": code}:

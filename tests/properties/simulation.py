@@ -221,7 +221,7 @@ class Simulation:
                 "G5: a mutation has no lease"
             )
 
-        nodes = self.sql("SELECT path, status, passed, value, type, ended_at FROM v_nodes WHERE run = ?", run)
+        nodes = self.sql("SELECT path, status, passed, value, type, ended_at FROM nodes WHERE run = ?", run)
         status_of = {path: status for path, status, *_ in nodes}
         self.unsettled = {key: root for key, root in self.unsettled.items() if key[0] != run}
         for path, status, passed, value, _, ended_at in nodes:

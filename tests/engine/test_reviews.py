@@ -1,0 +1,89 @@
+"""A review is evidence: after an outside change it looks again."""
+
+import pytest
+
+from graphx.application.rerunning import Rerun, start_rerun
+from graphx.core.engine.messages import Answer
+from tests.support.repository import write_files
+
+LOOKS = """echo look >> $OUTSIDE/ledger; [ -e bad ] && echo '{"ok": false}' || echo '{"ok": true}'"""
+# A question lets the test change the files, and has a new host load the run.
+ENDING = """
+  pause: {type: approval, needs: [%s], expires: false}
+  done: {type: terminal, outcome: success, needs: [pause]%s}
+"""
+SHAPES = {
+    "gate": "  review: {%s}\n  it: {type: gate, condition: review.ok}" + ENDING % ("it", ""),
+    "until": "  it: {type: loop, max: 2, until: review.ok and round > 0, nodes: {review: {%s}}}"
+    + ENDING % ("it", ""),
+    "when": "  review: {%s}" + ENDING % ("review", ", when: review.ok"),
+    "failure terminal": "  review: {%s}\n  no: {type: terminal, outcome: failure, when: not review.ok}"
+    + ENDING % ("review", ""),
+    "map": "  panel: {type: map, over: [1], nodes: {review: {%s}}}\n"
+    """  it: {type: gate, condition: 'panel.items | selectattr("review.ok") | length == 1'}"""
+    + ENDING
+    % ("it", ""),
+    "route": """
+  it:
+    type: machine
+    start: review
+    maxSteps: 3
+    state: {ok: {type: boolean, default: false}}
+    nodes:
+      review: {%s, patch: {ok: "{{ review.ok }}"}, next: [{when: state.ok, to: end}, {to: review}]}
+"""
+    + ENDING % ("it", ""),
+}
+
+
+@pytest.fixture
+def reviewer(agent):
+    return agent(LOOKS) + ", sideEffect: none, output: {ok: boolean}"
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_review_that_comes_out_otherwise_after_an_outside_change_fails_the_step(
+    local, ledger, reviewer, shape
+):
+    run = local.run("nodes:\n" + SHAPES[shape] % reviewer)["run"]
+    write_files(local.repository, {"bad": ""})
+    report = local.decide(run, Answer("pause", True))
+    assert (report["error"]["code"], ledger()) == ("stale_evidence", ["look", "look"])
+
+
+@pytest.mark.parametrize(("files", "looks"), [({}, 1), ({"fine": ""}, 2)])
+def test_a_review_that_stands_is_on_record_for_the_last_tree(local, product, ledger, reviewer, files, looks):
+    run = local.run("nodes:\n" + SHAPES["route"] % reviewer)["run"]
+    write_files(local.repository, files)
+    assert (local.decide(run, Answer("pause", True))["outcome"], len(ledger())) == ("success", looks)
+    seen = product.sql("SELECT revision_before FROM v_attempts WHERE number = ?", looks)
+    assert product.sql("SELECT tree FROM v_evidence WHERE type = 'review' AND verdict = 'passed'") == seen
+
+
+def test_a_review_that_an_agent_has_built_on_does_not_look_again(local, ledger, reviewer, agent):
+    fix = f"  fix: {{{agent('touch fixed; echo done')}, needs: [it]}}"
+    text = f"nodes:\n  review: {{{reviewer}}}\n  it: {{type: gate, condition: review.ok}}\n{fix}" + ENDING % (
+        "fix",
+        "",
+    )
+    run = local.run(text)["run"]
+    write_files(local.repository, {"bad": ""})
+    assert (local.decide(run, Answer("pause", True))["outcome"], ledger()) == ("success", ["look"])
+
+
+def test_a_rerun_reviews_the_last_round_again_and_keeps_the_rounds(local, ledger, reviewer):
+    first = local.run(f"""
+    nodes:
+      work:
+        type: loop
+        max: 3
+        nodes:
+          edit: {{type: command, run: 'echo edit >> $OUTSIDE/ledger; rm bad || touch bad; echo >> n'}}
+          review: {{{reviewer}, needs: [edit]}}
+          approved: {{type: gate, condition: review.ok}}
+      done: {{type: terminal, outcome: success, needs: [work]}}
+    """)
+    assert ledger() == ["edit", "look", "edit", "look"]
+    write_files(local.repository, {"added": ""})
+    report = local.follow(start_rerun(local.services, Rerun(first["run"])).run)
+    assert (report["outcome"], ledger()[4:]) == ("success", ["look"])
