@@ -31,7 +31,7 @@ def upgrade() -> None:
         sa.Column("value", sa.Text, nullable=False),
         sa.PrimaryKeyConstraint("run"),
     )
-    for statement in (*_TRIGGERS, *_VIEWS, *_OLD_EVIDENCE):
+    for statement in (*_TRIGGERS, *_VIEWS, *_OLD_EVIDENCE, _OLD_RESTORES):
         op.execute(statement)
 
 
@@ -73,3 +73,8 @@ _OLD_EVIDENCE = (
        WHERE n.type = 'approval' AND n.status = 'succeeded' AND json_extract(n.memo, '$.withdrawn') IS NULL
        ORDER BY n.serial""",
 )
+
+# A report looks for what restores put aside only in a run that says it has any.
+_OLD_RESTORES = """
+    UPDATE runs SET memo = json_set(memo, '$.putAside', json('true'))
+    WHERE id IN (SELECT run FROM attempts WHERE json_extract(memo, '$.saved') IS NOT NULL)"""

@@ -35,7 +35,9 @@ def _graph(random, numbers, depth):
         if kind == "settled":
             nodes[f"{name}_check"] = {"type": "verifier", "run": [f"{name}_check"], "settles": name}
         elif kind == "worktree" and random.random() < 0.8:
-            nodes[f"{name}_merge"] = {"type": "merge", "from": name}
+            nodes[f"{name}_merge"] = {"type": "merge", "from": name, "commit": random.choice([None, name])}
+        elif kind == "agent" and random.random() < 0.7:
+            nodes[f"{name}_gate"] = {"type": "gate", "condition": f"{name}.ok"}
     return nodes
 
 

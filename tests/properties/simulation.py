@@ -177,7 +177,7 @@ class Simulation:
         if needy := self.pick(self.sql("SELECT run, path, status, type FROM nodes WHERE need IS NOT NULL")):
             run, path, status, kind = needy
             action = self.random.choice(["accept", "retry", "restore", "fail"])
-            if kind == "approval":
+            if kind == "approval" and status != "blocked":
                 self.decide(run, Answer(path, self.random.random() < 0.9))
             elif status == "blocked" and action == "restore":
                 self.decide(run, Resume())

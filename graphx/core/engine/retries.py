@@ -10,7 +10,10 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Failure, JsonObject, Record
 from graphx.protocol.workspace import Revision
 
-_HOPELESS = ("workspace_missing", "head_moved", "merge_conflict")
+_HOPELESS = (
+    "workspace_missing", "head_moved", "merge_conflict", "submodule_changed", "unsafe_repository",
+    "points_outside",
+)  # fmt: skip
 # A second attempt would start from the forbidden change, and so get away with it.
 _NEED_RESTORE = ("protected_path", "undeclared_mutation")
 _LONGEST_DELAY = 86400.0

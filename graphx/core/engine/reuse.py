@@ -31,7 +31,7 @@ class Workspace(Protocol):
     def has_checkout(self, site: Site) -> bool: ...
 
     def has_changed(self, built: list[str]) -> bool:
-        """Whether a file has changed since the earlier run last looked, or an ignored file of `built` is gone."""
+        """Whether a file has changed since the earlier run last looked, or one of `built` is gone."""
         ...
 
 
