@@ -155,7 +155,8 @@ def test_a_relative_workflow_is_found_from_the_shell_or_from_the_directory(produ
 def test_the_command_that_status_offers_lets_the_run_go_on(product, local, graphx):
     run = local.run(APPROVAL)["run"]
     approve = next(line for line in graphx("status").out.splitlines() if "graphx approve" in line)
-    arguments = shlex.split(approve)[1:]
+    *arguments, flag, blank = shlex.split(approve)[1:]
+    assert (flag, blank) == ("-i", "count=<value>")
     assert "`count` is missing; add -i count=VALUE" in graphx(*arguments, code=2).err
     assert graphx(*arguments, "-i", "count=2", "--json")["nodes"]["ship"]["passed"]
     product.wait_for_run(run, "succeeded")

@@ -3,6 +3,7 @@
 import re
 import signal
 
+from graphx.core.engine.messages import Answer
 from tests.cli.workflows import APPROVAL, HELD, ambiguous_run, release, starts, wait_for_start
 from tests.support.hosting import host_on_a_thread
 
@@ -33,6 +34,22 @@ def test_a_question_can_be_left_for_later_or_refused(local, terminal):
     screen.answer("(optional):", "too soon\n")
     assert screen.exit_code() == 1
     assert local.report(run)["output"] == {"note": "too soon"}
+
+
+def test_an_answer_in_place_counts_only_for_the_files_that_were_shown(local, terminal):
+    run = local.run(APPROVAL)["run"]
+    screen = terminal("resume", run)
+    screen.answer("[yes/no/later]", "y\n")
+    (local.repository / "new.txt").write_text("other\n")
+    local.decide(run, Answer("ship", True, fields={"count": 4}))
+    screen.answer("count (integer):", "1\n")
+
+    screen.expect("that answer does not count")
+    screen.expect("+other")
+    screen.answer("[yes/no/later]", "y\n")
+    screen.answer("count (integer) [4]:", "\n")
+    assert screen.exit_code() == 0
+    assert local.report(run)["output"] == {"count": 4}
 
 
 def test_an_ambiguous_node_is_resolved_in_place(product, local, terminal):

@@ -23,6 +23,25 @@ nodes:
   done: {type: terminal, outcome: success, needs: [work]}
 """
 
+# Each try has its effect and then dies with its supervisor, so that nobody knows how it ended.
+EXTERNAL = """
+nodes:
+  deploy: {type: command, sideEffect: external, run: "echo started >> $OUTSIDE/ledger; kill -9 $PPID"}
+  done: {type: terminal, outcome: success, needs: [deploy]}
+"""
+
+# The tests say no until round twelve, and nothing is linted.
+LONG_LOOP = """
+nodes:
+  fix:
+    type: loop
+    max: 12
+    nodes:
+      tests: {type: gate, condition: round == 12}
+  lint: {type: verifier, run: "true", needs: [fix], when: 1 > 2}
+  done: {type: terminal, outcome: success, needs: [fix], after: [lint]}
+"""
+
 
 def wait_for_start(product):
     wait_for((product.outside / "ledger").exists, "the command to start")

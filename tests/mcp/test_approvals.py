@@ -1,7 +1,12 @@
 """An approval goes to the person in a form, on the old protocol and the new."""
 
+from contextlib import closing
+
 import pytest
 
+from graphx.application.deciding import decide
+from graphx.core.engine.messages import Answer
+from graphx.wiring import open_services
 from tests.mcp.client import NEW, OLD, Client
 
 SHIP = r"""
@@ -101,3 +106,30 @@ def test_without_forms_the_call_carries_the_decision_and_an_answer_is_final(clie
     assert client.call("next", run=waiting["run"])["output"] == {"answer": ["beta", 10, False, "ok"]}
     assert client.call("answer", **answer)["status"] == "succeeded"
     assert client.refusal("answer", **answer | {"approve": False})["code"] == "already_decided"
+
+
+def test_a_form_that_is_asked_again_shows_the_new_diff_and_the_earlier_fields(with_forms, waiting, workspace):
+    (workspace / "notes.txt").write_text("other\n")
+    with_forms.on_form = fill(decision="approve", channel="stable", share="25")
+    assert "asked again" in with_forms.call("answer", **waiting)["next"]
+
+    forms, person = [], fill(decision="approve", share="30")
+    with_forms.on_form = lambda form: forms.append(form) or person(form)
+    assert with_forms.call("answer", **waiting)["approved"] is True
+
+    assert "+other" in forms[0]["message"]
+    assert forms[0]["requestedSchema"]["properties"]["share"]["default"] == "25"
+    assert with_forms.call("next", run=waiting["run"])["output"] == {"answer": ["stable", 30, False, ""]}
+
+
+def test_a_call_repeated_before_the_host_has_looked_is_no_error(with_forms, client, start):
+    for each in (with_forms, client):
+        run = start(SHIP)
+        client.call("next", run=run)
+        services = open_services()
+        with closing(services.store):
+            # No host is started for it.
+            decide(services, run, Answer("ship", True, fields={"channel": "beta"}))
+
+        assert each.call("answer", run=run, path="ship", approve=True)["approved"] is True
+        assert client.call("next", run=run)["outcome"] == "success"

@@ -43,7 +43,8 @@ def test_a_wide_run_has_a_short_progress_view_and_a_report_that_pages_every_node
     paths = [path for page in pages(client, run=run) for path in page["nodes"]]
 
     assert size(view) < 2000
-    assert view["attention"][0]["commands"][0] == f"graphx approve {run} 'each[0]/ask'"
+    first = view["attention"][0]
+    assert first["commands"][0] == f"graphx approve {run} 'each[0]/ask' --tree {first['tree'][:12]}"
     assert len(view["attention"]) + view["more"]["attention"] == 300
     assert len(paths) == len(set(paths)) == 602
     assert text_of(client, run=run, path="each[7]/ask", part="message") == question

@@ -1,11 +1,14 @@
 """The page in real Chromium, against real runs."""
 
 import re
+import subprocess
 
 from playwright.sync_api import expect
 
 from graphx.application.following import ensure_host
+from graphx.core.engine.messages import Answer
 from graphx.protocol import limits
+from tests.cli.workflows import APPROVAL
 from tests.support.product import kill
 from tests.support.waiting import wait_for
 
@@ -64,11 +67,11 @@ def test_a_live_run_is_followed_and_then_approved_by_keyboard(page, site, runs):
     card = page.get_by_role("region", name="Approval: ship")
     expect(card.locator(".line.added")).to_have_text("+built")
 
-    card.get_by_label("copies").fill("many")
-    card.get_by_label("channel").select_option("stable")
+    card.locator("form").get_by_label("copies").fill("many")
+    card.locator("form").get_by_label("channel").select_option("stable")
     press(page, "Approve")
     expect(card.get_by_role("alert")).to_contain_text("`copies` must be")
-    card.get_by_label("copies").fill("3")
+    card.locator("form").get_by_label("copies").fill("3")
     for _ in ("channel", "loud", "note"):
         page.keyboard.press("Tab")
     page.keyboard.type("Looks right")
@@ -79,6 +82,46 @@ def test_a_live_run_is_followed_and_then_approved_by_keyboard(page, site, runs):
     assert runs.report(run)["nodes"]["ship"]["value"] == answer
     open_tab(page, "Timeline")
     expect(page.locator(".timeline a.row .name")).to_have_text(["build"])
+
+
+def test_a_card_that_is_out_of_date_is_refused_and_the_new_one_keeps_the_fields(page, site, runs):
+    run = runs.run(APPROVAL)["run"]
+    page.goto(site.link(run))
+    expect(page.locator(".need .line.added")).to_have_text("+new")
+    # The page gets no news until it has sent its answer.
+    page.route("**/pulse?*", lambda route: route.abort())
+    (runs.repository / "new.txt").write_text("other\n")
+    runs.decide(run, Answer("ship", True, fields={"count": 4}))
+
+    count = page.locator(".need form").get_by_label("count")
+    count.fill("1")
+    page.route("**/answer", lambda route: (page.unroute("**/pulse?*"), route.continue_()))
+    press(page, "Approve")
+
+    expect(page.locator(".need .line.added")).to_have_text("+other")
+    expect(page.locator(".attention .fault")).to_contain_text("outdated")
+    expect(count).to_have_value("4")
+    press(page, "Approve")
+    expect(status(page)).to_have_text("Succeeded")
+    assert runs.report(run)["output"] == {"count": 4}
+
+
+def test_a_merge_on_another_branch_is_accepted_and_the_checks_are_shown(page, site, runs):
+    run = runs.run(f"""
+        nodes:
+          work: {{type: worktree, nodes: {{edit: {{type: command, run: "echo new > new.txt"}}}}}}
+          lint: {{type: verifier, run: "true", needs: [work], when: 1 > 2}}
+          wait: {{type: approval, after: [lint], needs: [work], expires: false}}
+          land: {{type: merge, from: work, commit: Add it, needs: [wait]}}
+          {DONE % "land"}
+    """)["run"]
+    subprocess.run(["git", "switch", "-qc", "other"], cwd=runs.repository, check=True)
+    runs.decide(run, Answer("wait", True))
+    page.goto(site.link(run))
+    page.get_by_role("region", name="On another branch: land").get_by_role("radio", name="accept").check()
+    press(page, "Resolve")
+    expect(status(page)).to_have_text("Succeeded")
+    expect(page.locator(".ending")).to_contain_text("switched off")
 
 
 def test_an_ambiguous_node_is_shown_with_its_damage_and_restored(page, site, runs):

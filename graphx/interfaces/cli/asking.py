@@ -8,6 +8,7 @@ from shlex import quote
 
 from graphx.application import inspecting
 from graphx.application.deciding import decide
+from graphx.application.questions import fields_to_ask
 from graphx.application.reporting import report
 from graphx.application.services import Services
 from graphx.core.engine.messages import Answer, Resolve
@@ -51,7 +52,7 @@ def ask(services: Services, run: str) -> bool:
             continue
         _present(services, run, need, need.path)
         try:
-            decision = (_answer if need.kind == "approval" else _resolution)(services, run, need.path)
+            decision = (_answer if need.kind == "approval" else _resolution)(services, run, need, need.path)
             if decision is None:
                 continue
             decide(services, run, decision)
@@ -82,24 +83,21 @@ def _present(services: Services, run: str, need: Attention, path: str) -> None:
     termios.tcflush(0, termios.TCIFLUSH)
 
 
-def _answer(services: Services, run: str, path: str) -> Answer | None:
+def _answer(services: Services, run: str, need: Attention, path: str) -> Answer | None:
     choice = _choose("Approve?", {"yes": "", "no": "", "later": ""})
     if choice == "no":
-        return Answer(path, False, _read("A note (optional):"))
+        return Answer(path, False, _read("A note (optional):"), tree=need.tree)
     if choice == "later":
         return None
-    # One that is asked again, because the files changed, keeps its first values.
-    is_first = inspecting.node(services, run, path).value is None
-    return Answer(path, True, "", _fill_in(services, run, path) if is_first else {})
+    return Answer(path, True, "", _fill_in(services, run, path), need.tree)
 
 
-def _resolution(services: Services, run: str, path: str) -> Resolve | None:
+def _resolution(services: Services, run: str, need: Attention, path: str) -> Resolve | None:
     choice = _choose("What now?", {**_RESOLUTIONS, "later": "leave it, with its lease"})
     for action in _RESOLUTIONS:
         if action == choice:
-            return Resolve(
-                path, action, (_fill_in(services, run, path) or None) if action == "accept" else None
-            )
+            fields = _fill_in(services, run, path) if action == "accept" else None
+            return Resolve(path, action, fields or None, need.attempt)
     return None
 
 
@@ -115,7 +113,7 @@ def _choose(question: str, choices: Mapping[str, str]) -> str:
 
 def _fill_in(services: Services, run: str, path: str) -> JsonObject:
     values: JsonObject = {}
-    for field in inspecting.definition(services, run, path).output or ():
+    for field in fields_to_ask(services, run, path):
         while field.name not in values:
             text = _read(_label(field))
             try:

@@ -10,6 +10,7 @@ from graphx.core.expressions.evaluate import as_text
 from graphx.interfaces.cli import output, tree
 from graphx.interfaces.cli.output import Line
 from graphx.interfaces.showing import words
+from graphx.interfaces.showing.checks import folded_checks
 from graphx.interfaces.showing.snapshot import latest_action, take_snapshot
 from graphx.interfaces.showing.text import one_line, readable
 from graphx.protocol.report import Attention, NodeReport, Report
@@ -17,6 +18,7 @@ from graphx.protocol.statuses import NODE_ENDED, RUN_ENDED
 
 _TREE_LINES = 24
 _ENTRIES = 4
+_CHECKS = 8
 _QUOTED_LINES = 8
 _QUOTED_CHARACTERS = 2000
 _BLOCKS = ("loop", "map", "worktree", "machine", "workflow")
@@ -37,7 +39,15 @@ def print_report(services: Services, run: str, as_json: bool, *, everything: boo
     output.show([headline(found, now), []])
     output.show(tree.draw(rows, now, actions), crop=not everything)
     page = _Page(found, everything)
-    sections = (page.output(), page.failures(), page.worktrees(), page.needs(), page.next_step(services))
+    sections = (
+        page.output(),
+        page.checks(),
+        page.failures(),
+        page.worktrees(),
+        page.put_aside(),
+        page.needs(),
+        page.next_step(services),
+    )
     output.show(_spaced([section for section in sections if section]))
     return found
 
@@ -83,9 +93,18 @@ class _Page:
     def _some(self, entries: list[list[Line]]) -> list[Line]:
         shown = entries if self._everything else entries[:_ENTRIES]
         if len(shown) < len(entries):
-            more = f"… and {len(entries) - len(shown)} more: graphx status {self._run.run} --all"
-            shown.append([[(more, "dim")]])
+            shown.append([self._more(len(entries) - len(shown))])
         return _spaced(shown)[1:]
+
+    def _more(self, count: int) -> Line:
+        return [(f"… and {count} more: graphx status {self._run.run} --all", "dim")]
+
+    def checks(self) -> list[Line]:
+        checks = self._run.checks if self._everything else folded_checks(self._run.checks)
+        lines: list[Line] = [[(f"  {path}: ", "dim"), one_line(remark)] for path, remark in checks.items()]
+        if len(lines) > _CHECKS and not self._everything:
+            lines = [*lines[:_CHECKS], ["  ", *self._more(len(lines) - _CHECKS)]]
+        return [[("Checks:", "bold")], *lines] if lines else []
 
     def needs(self) -> list[Line]:
         return self._some(
@@ -106,7 +125,15 @@ class _Page:
             entries.append([title, *quoted(run.error.message, whole=self._everything)])
         if run.status == "failed" and not failed:
             entries = self._last_verdict() + entries
-        return self._some(entries)
+        return self._some(entries + self._unpassed_blocks())
+
+    def _unpassed_blocks(self) -> list[list[Line]]:
+        """Blocks that have no error, and a reason why they did not pass all the same."""
+        return [
+            [[("Did not pass: ", "bold yellow"), (path, "bold")], *quoted(node.reason, whole=self._everything)]
+            for path, node in self._run.nodes.items()
+            if node.type in _BLOCKS and node.status == "succeeded" and not node.passed and node.reason
+        ]
 
     def _failure(self, path: str, node: NodeReport) -> list[Line]:
         assert node.error
@@ -146,6 +173,18 @@ class _Page:
             [
                 [[("Kept, with unmerged work: ", "bold"), path], _command(f"cd {quote(root)}")]
                 for path, root in self._run.worktrees.items()
+            ]
+        )
+
+    def put_aside(self) -> list[Line]:
+        return self._some(
+            [
+                [
+                    [("Put aside: ", "bold"), each.path],
+                    *quoted(f"{each.why}: {', '.join(each.files)}", whole=self._everything),
+                    _command(each.command),
+                ]
+                for each in self._run.put_aside
             ]
         )
 

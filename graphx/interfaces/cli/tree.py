@@ -155,6 +155,8 @@ def _remark(branch: Branch, is_open: bool) -> Line:
     if node is None or report is None:
         culprits = [each.label for each in branch.children if each.state in ("failed", "unpassed")]
         return [(f"{', '.join(culprits)} did not pass", "dim")] if culprits and not is_open else []
+    if branch.state == "unpassed" and node.body and report.reason:
+        return [(one_line(report.reason), style)]
     if branch.children and node.kind == "map":
         return _progress(branch)
     if branch.children and node.kind in ("loop", "machine"):
@@ -162,7 +164,9 @@ def _remark(branch: Branch, is_open: bool) -> Line:
         if branch.state in _ENDED:
             return [(words.counted(done, noun), "dim")]
         return [(f"{noun} {done}{f' of {branch.total}' if branch.total else ''}", "dim")]
-    attempt: Line = [(f"attempt {report.attempts}  ", "dim")] if report.attempts > 1 else []
+    # A merge takes one attempt to stage and another to land.
+    is_again = report.attempts > 1 and node.kind != "merge"
+    attempt: Line = [(f"attempt {report.attempts}  ", "dim")] if is_again else []
     if report.error and not (branch.children and is_open):
         return [*attempt, (one_line(report.error.message), style)]
     if branch.state == "unpassed":

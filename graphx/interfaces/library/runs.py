@@ -11,6 +11,7 @@ from graphx.application.deciding import decide
 from graphx.application.following import can_detach
 from graphx.application.host import providers_of
 from graphx.application.lookup import find_run
+from graphx.application.questions import resolve_once
 from graphx.application.services import Services
 from graphx.application.starting import Start, start_run
 from graphx.core.engine.messages import Answer, Cancel, Resolve, Resume
@@ -96,12 +97,16 @@ def approve(
     *,
     note: str = "",
     fields: Values | None = None,
+    tree: str | None = None,
     workflow: Workflow | None = None,
     wait: bool = True,
     **options: Unpack[Options],
 ) -> Report:
-    """Answer an approval with yes. Then go on as `resume` does, unless `wait` is false."""
-    return _deciding(run, workflow, _answer(path, True, note, fields), options, wait=wait).block()
+    """Answer an approval with yes. Then go on as `resume` does, unless `wait` is false.
+
+    With the `tree` of the attention that was shown, the answer is refused for any other files.
+    """
+    return _deciding(run, workflow, _answer(path, True, note, fields, tree), options, wait=wait).block()
 
 
 def reject(
@@ -110,12 +115,13 @@ def reject(
     *,
     note: str = "",
     fields: Values | None = None,
+    tree: str | None = None,
     workflow: Workflow | None = None,
     wait: bool = True,
     **options: Unpack[Options],
 ) -> Report:
     """Answer an approval with no. Then go on as `resume` does, unless `wait` is false."""
-    return _deciding(run, workflow, _answer(path, False, note, fields), options, wait=wait).block()
+    return _deciding(run, workflow, _answer(path, False, note, fields, tree), options, wait=wait).block()
 
 
 def resolve(
@@ -124,14 +130,20 @@ def resolve(
     action: Resolution,
     *,
     output: Values | None = None,
+    attempt: str | None = None,
     workflow: Workflow | None = None,
     wait: bool = True,
     **options: Unpack[Options],
 ) -> Report:
-    """Decide on an ambiguous or blocked node. Then go on as `resume` does, unless `wait` is false."""
+    """Decide on an ambiguous or blocked node. Then go on as `resume` does, unless `wait` is false.
+
+    With the `attempt` of the attention that was shown, the decision is refused for any other.
+    """
     if action not in _RESOLUTIONS:
         raise GraphXError("invalid_input", f"{action!r} is no action; use one of {', '.join(_RESOLUTIONS)}")
-    decision = Resolve(path, action, None if output is None else _object(output, "output"))
+    decision = Resolve(
+        path, action, None if output is None else _object(output, "output"), _name(attempt, "attempt")
+    )
     return _deciding(run, workflow, decision, options, wait=wait).block()
 
 
@@ -199,10 +211,21 @@ def _deciding(
         lack = None if isinstance(decision, Cancel) else _lack(run, workflow, options)
         if lack and isinstance(decision, Resume):
             raise lack
-        decide(services, run.id, decision)
+        if isinstance(decision, Resolve):
+            _resolve(services, run.id, decision)
+        else:
+            decide(services, run.id, decision)
         return Arrival(run.id, seen if after is None else max(0, after), follows=wait and not lack)
 
     return Stay(_opener(workflow, options), arrive, options.get("on_event"))
+
+
+def _resolve(services: Services, run: str, decision: Resolve) -> None:
+    _, undecided = resolve_once(services, run, decision)
+    if undecided:
+        import logging
+
+        logging.getLogger("graphx").warning(undecided.explain(f'pass attempt="{undecided.attempt}"'))
 
 
 def _lack(run: Run, workflow: Workflow | None, options: Options) -> GraphXError | None:
@@ -258,7 +281,14 @@ def _object(values: Values | None, name: str) -> JsonObject:
     return copy  # pyright: ignore[reportUnknownVariableType]
 
 
-def _answer(path: str, yes: bool, note: object, fields: Values | None) -> Answer:
+def _answer(path: str, yes: bool, note: object, fields: Values | None, tree: object) -> Answer:
     if not isinstance(note, str):
         raise GraphXError("invalid_input", f"note is of type {type(note).__name__}; pass text")
-    return Answer(path, yes, note, _object(fields, "fields"))
+    return Answer(path, yes, note, _object(fields, "fields"), _name(tree, "tree"))
+
+
+def _name(given: object, name: str) -> str | None:
+    if not isinstance(given, str | None):
+        fix = f"pass the `{name}` of an entry of report.attention"
+        raise GraphXError("invalid_input", f"{name} is of type {type(given).__name__}; {fix}")
+    return given

@@ -9,13 +9,14 @@ from msgspec import UNSET
 
 from graphx.application import following, inspecting, reporting
 from graphx.application.callers import refuse_attempts
+from graphx.application.questions import fields_to_ask, last_answer, read_instance
 from graphx.core.engine import messages
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import coerce_text
 from graphx.core.ir import Field
+from graphx.interfaces.mcp import decisions
 from graphx.interfaces.mcp.catalogue import Answer
-from graphx.interfaces.mcp.progress import progress
-from graphx.interfaces.mcp.tools import Call, decide
+from graphx.interfaces.mcp.tools import Call
 from graphx.interfaces.showing.text import harmless
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import JsonObject, Record
@@ -29,6 +30,7 @@ class Form(Record, frozen=True):
     # By their keys in the form.
     fields: dict[str, Field]
     commands: tuple[str, ...]
+    tree: str | None
     # Of the question and the whole diff. An answer holds only for what was shown.
     digest: str
 
@@ -49,18 +51,17 @@ def form_for(call: Call, answer: Answer) -> Form | None:
     changes = _first_lines(diff, lines - asked.count("\n") - 1, asking[0].commands[-1])
     message = f"GraphX · {report.run} · {answer.path}\n{asked}\n\n{changes or 'No files have changed.'}"
 
-    declared = inspecting.definition(services, report.run, answer.path).output or ()
-    # When it is asked again, its fields keep their first values.
-    first = inspecting.node(services, report.run, answer.path).value is None
-    fields = {"field:decision" if each.name == "decision" else each.name: each for each in declared if first}
+    declared = fields_to_ask(services, report.run, answer.path)
+    fields = {"field:decision" if each.name == "decision" else each.name: each for each in declared}
     properties: JsonObject = {
         "decision": {"type": "string", "title": "Decision", "enum": ["approve", "reject"]},
         **{key: _property(field, answer.fields) for key, field in fields.items()},
         "note": {"type": "string", "title": "Note"} | ({"default": answer.note} if answer.note else {}),
     }
     schema = {"type": "object", "properties": properties, "required": ["decision"]}
-    digest = hashlib.sha256(msgspec.json.encode((report.run, answer.path, first, question, diff))).hexdigest()
-    return Form(harmless(message), schema, fields, asking[0].commands, digest)
+    tree = asking[0].tree
+    digest = hashlib.sha256(msgspec.json.encode((report.run, answer.path, tree, question, diff))).hexdigest()
+    return Form(harmless(message), schema, fields, asking[0].commands, tree, digest)
 
 
 def _first_lines(text: str, most: int, command: str) -> str:
@@ -109,17 +110,19 @@ def take_form(call: Call, answer: Answer, form: Form, filled: JsonObject) -> Jso
         if value is not None:
             values[field.name] = coerce_text(field, value) if isinstance(value, str) else value
     note = filled.get("note")
-    approve = decision == "approve"
-    given = messages.Answer(answer.path, approve, answer.note if note is None else as_text(note), values)
-    return decide(call, answer.run, given) | {"approved": approve}
+    note = answer.note if note is None else as_text(note)
+    given = messages.Answer(answer.path, decision == "approve", note, values, form.tree)
+    return decisions.answer(call.services, call.caller, answer.run, given)
 
 
 def earlier_answer(call: Call, answer: Answer) -> JsonObject:
     """A repeated call asks nobody again, and commits nothing."""
-    node = inspecting.node(call.services, answer.run, answer.path)
-    if node.type != "approval" or node.value is None:
+    run = following.read_run(call.services, answer.run).id
+    node = read_instance(call.services, run, answer.path)
+    approved = last_answer(node)
+    if approved is None:
         raise GraphXError("not_waiting", f"{answer.path} is {node.status}, not an approval that is waiting")
-    if answer.approve not in (UNSET, node.passed):
-        verdict = "approved" if node.passed else "rejected"
+    if answer.approve not in (UNSET, approved):
+        verdict = "approved" if approved else "rejected"
         raise GraphXError("already_decided", f"the person has {verdict} {answer.path}, and an answer is final")
-    return progress(call.services, following.read_run(call.services, answer.run).id) | {"approved": node.passed}
+    return decisions.after_answer(call.services, run, answer.path)

@@ -55,7 +55,7 @@ def _caller(meta: JsonObject) -> Caller:
     turn = meta.get("x-codex-turn-metadata")
     parent = _text_at(turn, "parent_thread_id")
     # Sub-agents at any depth share a session, which has the id of the task that they descend from.
-    return Caller(_text_at(meta, "threadId"), parent, parent and _text_at(turn, "session_id"))
+    return Caller(_text_at(meta, "threadId"), parent, parent and _text_at(turn, "session_id"), is_program=True)
 
 
 def _text_at(mapping: Json, key: str) -> str | None:

@@ -93,6 +93,7 @@ class Answer(Arguments, frozen=True):
     approve: bool | UnsetType = UNSET
     note: str = ""
     fields: Object = {}
+    tree: Annotated[Name, Meta(description="From attention")] | UnsetType = UNSET
 
 
 class Resolve(Arguments, frozen=True):
@@ -102,6 +103,7 @@ class Resolve(Arguments, frozen=True):
     path: Name
     action: Resolution
     output: Object | UnsetType = UNSET
+    attempt: Annotated[Name, Meta(description="From attention")] | UnsetType = UNSET
 
 
 class Resume(Arguments, frozen=True):

@@ -6,10 +6,11 @@ from msgspec import UNSET
 from graphx.application import following, inspecting, reporting
 from graphx.application.services import Services
 from graphx.interfaces.mcp.catalogue import Status
-from graphx.interfaces.mcp.progress import advice, brief_attention
-from graphx.interfaces.mcp.sizes import brief_failure, clip, fill, head, leading, size
+from graphx.interfaces.mcp.progress import add_checks, advice, brief_attention
+from graphx.interfaces.mcp.sizes import brief_failure, clip, fill, fill_mapping, head, leading, size
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import MCP_PAGE_BYTES
+from graphx.protocol.put_aside import PutAside
 from graphx.protocol.report import Attention, NodeReport
 from graphx.protocol.values import Json, JsonObject
 
@@ -32,20 +33,25 @@ def status(services: Services, arguments: Status) -> JsonObject:
 def _report(services: Services, run: str, offset: int) -> JsonObject:
     report = reporting.report(services, run, brief=True, page=range(offset, offset + _NODES))
     page: JsonObject = msgspec.to_builtins(
-        msgspec.structs.replace(report, nodes={}, attention=(), worktrees={})
+        msgspec.structs.replace(report, nodes={}, attention=(), worktrees={}, checks={}, put_aside=())
     )
     page |= {"workflow": clip(report.workflow, 200), "error": brief_failure(report.error, _VALUE_IN_LIST)}
     if size(report.output) > _SHARE:
         page |= {"output": None, "omitted": ["output"]}
     fill(page, "attention", [brief_attention(each, _SHARE - 1) for each in report.attention], _SHARE)
-    fill(page, "worktrees", list(report.worktrees.items()), _VALUE_IN_LIST)
-    page["worktrees"] = dict(page["worktrees"])
+    fill_mapping(page, "worktrees", report.worktrees, _VALUE_IN_LIST)
+    add_checks(page, report, _VALUE_IN_LIST)
+    fill(page, "putAside", [_brief_put_aside(each) for each in report.put_aside], _VALUE_IN_LIST)
 
     entries = [(path, _entry(node, _VALUE_IN_LIST)) for path, node in report.nodes.items()]
     # A first entry that is too large all the same, by its path alone, must not stop the paging.
     page["nodes"] = dict(leading(entries, _PAGE - size(page)) or entries[:1])
     end = offset + len(page["nodes"])
     return page | _go_on(end if end < sum(report.progress.values()) else None, advice(report))
+
+
+def _brief_put_aside(aside: PutAside) -> PutAside:
+    return msgspec.structs.replace(aside, files=tuple(leading(aside.files, 300)))
 
 
 def _go_on(offset: int | None, otherwise: str) -> JsonObject:

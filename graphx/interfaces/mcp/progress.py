@@ -1,9 +1,12 @@
 """The short view of a run that a controller gets on every turn, and the advice that goes with it."""
 
+from msgspec.structs import replace
+
 from graphx.application import reporting
 from graphx.application.controlling import ControllerWork
 from graphx.application.services import Services
-from graphx.interfaces.mcp.sizes import brief_failure, clip, fill, size
+from graphx.interfaces.mcp.sizes import brief_failure, clip, fill, fill_mapping, size
+from graphx.interfaces.showing.checks import folded_checks
 from graphx.protocol.limits import MCP_PROGRESS_BYTES
 from graphx.protocol.report import Attention, Report
 from graphx.protocol.statuses import RUN_ENDED, AttentionKind
@@ -11,19 +14,22 @@ from graphx.protocol.values import Json, JsonObject
 
 _RESUME = "Tell the person. When the cause is mended, call graphx_resume."
 _ADVICE: dict[AttentionKind, str] = {
-    "approval": "Show the diff (graphx_status with path), then call graphx_answer. The person decides.",
-    "ambiguous": "Show the person its diff (graphx_status with path); pass their choice to graphx_resolve.",
+    "approval": "Show the diff (graphx_status with path); pass `tree` to graphx_answer. The person decides.",
+    "ambiguous": "Show the person the diff (graphx_status); pass their choice and `attempt` to graphx_resolve.",
     "no_verdict": _RESUME,
     "stale_evidence": _RESUME,
+    "branch": "Ask the person to switch back (then graphx_resume) or to accept this branch (graphx_resolve).",
+    "workspace": _RESUME,
     "lease": "Another run holds the workspace and needs a person. Tell them.",
     "budget": "Ask the person for a larger budget, and pass it to graphx_resume.",
     "secrets": "Tell the person to resume from a shell, or to run `graphx setup --env NAME` and restart Codex.",
     "host": "graphx_next starts a host. If this came from it, none stays up: show the person hostLog.",
 }
 # What the keys of the lists and the counts under `more` can take.
-_RESERVE = 130
+_RESERVE = 190
 _ACTIVE_BYTES = 200
 _LOG_END = 600
+_REMARK_BYTES = 200
 
 
 def advice(report: Report) -> str:
@@ -32,8 +38,10 @@ def advice(report: Report) -> str:
     return _ADVICE[report.attention[0].kind] if report.attention else "Call graphx_next."
 
 
-def progress(services: Services, run: str, work: ControllerWork | None = None) -> JsonObject:
-    """Filled in order of importance until the room is used up."""
+def progress(
+    services: Services, run: str, work: ControllerWork | None = None, lead: JsonObject | None = None
+) -> JsonObject:
+    """Filled in order of importance until the room is used up. `lead` is what the call itself has to say."""
     report = reporting.report(services, run, brief=True)
     view: JsonObject = {
         "run": report.run,
@@ -44,6 +52,7 @@ def progress(services: Services, run: str, work: ControllerWork | None = None) -
         "attention": [],
         "tasks": [],
         "next": advice(report),
+        **(lead or {}),
     }
     if work and (work.tickets or work.threads):
         view["next"] = _controller_advice(report, work)
@@ -71,12 +80,21 @@ def progress(services: Services, run: str, work: ControllerWork | None = None) -
         view["error"] = brief_failure(report.error, room() // 2)
     if report.worktrees:
         fill(view, "worktrees", list(report.worktrees.values()), room() // 2)
+    if report.checks:
+        add_checks(view, report, room() // 2)
+    if report.put_aside:
+        fill(view, "putAside", [each.command for each in report.put_aside], room() // 2)
     if report.output is not None:
         view |= {"output": report.output} if size(report.output) <= room() else {"omitted": ["output"]}
     active = [path for path, node in report.nodes.items() if node.status == "running" and node.attempts]
     if active:
         fill(view, "active", list(active), min(room(), _ACTIVE_BYTES))
     return view
+
+
+def add_checks(result: JsonObject, report: Report, room: int) -> None:
+    remarks = {path: clip(remark, _REMARK_BYTES) for path, remark in folded_checks(report.checks).items()}
+    fill_mapping(result, "checks", remarks, room)
 
 
 def _controller_advice(report: Report, work: ControllerWork) -> str:
@@ -92,8 +110,8 @@ def _controller_advice(report: Report, work: ControllerWork) -> str:
 
 def brief_attention(attention: Attention, room: int) -> Attention:
     """The path and the commands are never cut, because they would no longer work."""
-    bare = Attention(attention.kind, attention.path, "", attention.commands)
+    bare = replace(attention, message="")
     if size(bare) > room - 80:
-        bare = Attention(attention.kind, attention.path, "", ())
+        bare = replace(bare, commands=())
     message = clip(attention.message, max(10, min(room // 3, room - size(bare) - 2)))
-    return Attention(bare.kind, bare.path, message, bare.commands)
+    return replace(bare, message=message)

@@ -1,6 +1,6 @@
 """Fitting results into a number of bytes of JSON. Whatever is left out is marked or counted."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
@@ -40,6 +40,11 @@ def fill(result: JsonObject, key: str, items: list[Json], room: int) -> None:
     result[key] = leading(items, room)
     if left := len(items) - len(result[key]):
         result.setdefault("more", {})[key] = left
+
+
+def fill_mapping(result: JsonObject, key: str, entries: Mapping[str, Json], room: int) -> None:
+    fill(result, key, list(entries.items()), room)
+    result[key] = dict(result[key])
 
 
 def brief_failure(failure: Failure | None, room: int) -> Failure | None:

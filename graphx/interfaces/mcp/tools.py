@@ -9,14 +9,14 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from graphx.adapters.files.workflows import Listed, Loaded, list_workflows, load_text, load_workflow
-from graphx.application import controlling, deciding, following, reporting, starting
+from graphx.application import controlling, following, reporting, starting
 from graphx.application.callers import Caller
 from graphx.application.describing import describe
 from graphx.application.services import Services
 from graphx.core.engine import messages
 from graphx.core.ir import Workflow
 from graphx.interfaces.arguments import is_workflow_text, resumption
-from graphx.interfaces.mcp import catalogue, pages
+from graphx.interfaces.mcp import catalogue, decisions, pages
 from graphx.interfaces.mcp.progress import progress
 from graphx.interfaces.mcp.sizes import clip, fill, leading, size
 from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
@@ -25,7 +25,6 @@ from graphx.protocol.values import JsonObject
 
 # Many clients other than Codex give up on a call after a minute.
 _SHORT_WAIT = 50.0
-_REST_WAIT = 30.0
 _RECENT_RUNS = 10
 _LONG_TEXT = 4000
 
@@ -52,17 +51,19 @@ def perform(call: Call, arguments: catalogue.Arguments) -> JsonObject:
             return _submit(call, arguments)
         case catalogue.Status():
             return pages.status(call.services, arguments)
-        case catalogue.Answer(run, path, approve, note, fields):
+        case catalogue.Answer(run, path, approve, note, fields, tree):
             if approve is UNSET:
                 raise GraphXError("invalid_arguments", "this client has no forms; ask, and pass `approve`")
-            return decide(call, run, messages.Answer(path, approve, note, fields))
-        case catalogue.Resolve(run, path, action, output):
-            return decide(call, run, messages.Resolve(path, action, _given(output)))
+            answer = messages.Answer(path, approve, note, fields, _given(tree))
+            return decisions.answer(call.services, call.caller, run, answer)
+        case catalogue.Resolve(run, path, action, output, attempt):
+            resolve = messages.Resolve(path, action, _given(output), _given(attempt))
+            return decisions.resolve(call.services, call.caller, run, resolve)
         case catalogue.Resume(run, tokens, time):
-            return decide(call, run, resumption(_given(tokens), _given(time)))
+            return decisions.steer(call.services, call.caller, run, resumption(_given(tokens), _given(time)))
         case _:
             assert isinstance(arguments, catalogue.Cancel)
-            return decide(call, arguments.run, messages.Cancel())
+            return decisions.steer(call.services, call.caller, arguments.run, messages.Cancel())
 
 
 def _given[T](value: T | UnsetType) -> T | None:
@@ -181,21 +182,3 @@ def _submit(call: Call, arguments: catalogue.Submit) -> JsonObject:
         call.services, arguments.ticket, caller, _given(arguments.output), _given(arguments.error)
     )
     return {"accepted": True, "next": "Change nothing more, and end your turn."}
-
-
-def decide(
-    call: Call, reference: str, decision: messages.Answer | messages.Resolve | messages.Resume | messages.Cancel
-) -> JsonObject:
-    """Commit a decision, and report once the host has taken it up: for a cancel, once work has stopped."""
-    services = call.services
-    run = deciding.decide(services, reference, decision, call.caller)
-    following.ensure_host(services, run)
-
-    def is_taken_up() -> bool:
-        check_cancelled()
-        if following.is_at_rest(services, run):
-            return True
-        return not isinstance(decision, messages.Cancel) and not following.read_run(services, run).idle
-
-    following.wait_until(is_taken_up, _REST_WAIT)
-    return progress(services, run)

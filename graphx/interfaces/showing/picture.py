@@ -93,8 +93,8 @@ def remark_on(branch: Branch) -> str:
     report = branch.report
     if report is None or branch.state == "waiting":
         return ""
-    if branch.state == "unpassed":
-        return why_unpassed(report.type, report.value or {}) if report.type in ("verifier", "approval") else ""
+    if branch.state == "unpassed" and report.type in ("verifier", "approval"):
+        return why_unpassed(report.type, report.value or {})
     return one_line(report.error.message if report.error else report.reason or "", 160)
 
 

@@ -19,12 +19,14 @@ class AnswerForm(Form, frozen=True):
     approve: bool
     note: str = ""
     fields: dict[str, str] = {}
+    tree: str | None = None
 
 
 class ResolveForm(Form, frozen=True):
     path: str
     action: Resolution
     fields: dict[str, str] | None = None
+    attempt: str | None = None
 
 
 class ResumeForm(Form, frozen=True):
@@ -34,12 +36,12 @@ class ResumeForm(Form, frozen=True):
 
 def answer(services: Services, run: str, form: AnswerForm) -> JsonObject:
     fields = _values(services, run, form.path, form.fields)
-    return _carry_out(services, run, Answer(form.path, form.approve, form.note, fields))
+    return _carry_out(services, run, Answer(form.path, form.approve, form.note, fields, form.tree))
 
 
 def resolve(services: Services, run: str, form: ResolveForm) -> JsonObject:
     output = None if form.fields is None else _values(services, run, form.path, form.fields)
-    return _carry_out(services, run, Resolve(form.path, form.action, output))
+    return _carry_out(services, run, Resolve(form.path, form.action, output, form.attempt))
 
 
 def resume(services: Services, run: str, form: ResumeForm) -> JsonObject:

@@ -11,13 +11,15 @@ import msgspec
 from graphx.application import inspecting
 from graphx.application.following import can_detach, read_run
 from graphx.application.lookup import find_instance, find_run
-from graphx.application.reporting import recent_runs
+from graphx.application.questions import fields_to_ask
+from graphx.application.reporting import node_report, recent_runs
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.core.engine.records import Run
 from graphx.core.expressions.tree import Const
 from graphx.core.ir import Field, Node
 from graphx.interfaces.showing import words
+from graphx.interfaces.showing.checks import folded_checks
 from graphx.interfaces.showing.picture import focus_of, remark_on, run_picture
 from graphx.interfaces.showing.snapshot import Branch, latest_action, take_snapshot
 from graphx.interfaces.showing.text import readable
@@ -66,9 +68,13 @@ def overview(services: Services, reference: str, query: Query) -> JsonObject:
         workflow = reader.workflow(run.digest)
     focus, memo = focus_of(snapshot.branches), run.memo
     return {
-        **msgspec.to_builtins(msgspec.structs.replace(report, nodes={}, attention=(), output=None)),
+        **msgspec.to_builtins(
+            msgspec.structs.replace(report, nodes={}, attention=(), output=None, checks={}, put_aside=())
+        ),
         "description": workflow.description,
         "output": _entries(report.output),
+        "checks": list(folded_checks(report.checks).items())[: limits.PAGE_ROWS],
+        "putAside": report.put_aside[: limits.PAGE_ROWS],
         "progress": Counter(each.state for each, _ in _flattened(snapshot.branches)),
         "cancelling": memo.cancelling,
         "budget": {"tokens": memo.token_budget, "time": memo.time_budget, "timeSpent": memo.time_spent},
@@ -100,7 +106,7 @@ def attempts(services: Services, reference: str, query: Query) -> JsonObject:
         # A check that says no has succeeded, so its verdict goes with its last attempt.
         msgspec.structs.replace(each, input=None).to_dict()
         | {
-            "passed": instance.passed
+            "passed": node_report(instance).passed
             if each.status == "succeeded" and each.number == instance.attempts
             else None
         }
@@ -155,15 +161,11 @@ def _need(services: Services, run: Run, attention: Attention) -> JsonObject:
         return need
     with services.store.read() as reader:
         instance = find_instance(reader, run.id, attention.path)
-    # An approval that is asked again keeps its first answer's fields.
-    asks = attention.kind in ("approval", "ambiguous") and not instance.ended
-    fields = inspecting.definition(services, run.id, attention.path).output if asks else None
+    asks = attention.kind in ("approval", "ambiguous")
     return need | {
-        "fields": list(map(_field, fields or ())),
+        "fields": list(map(_field, fields_to_ask(services, run.id, attention.path) if asks else ())),
         "again": instance.ended,
         "holder": instance.need and instance.need.run,
-        # With these, a question that is put anew is not taken for the one on the screen.
-        "about": [instance.memo.about, instance.attempts],
     }
 
 

@@ -25,7 +25,7 @@ from graphx.interfaces.cli.following import detach_run, follow_run
 )
 @click.option("--workflow", metavar="FILE", help="Use this workflow, not the run's frozen copy.")
 @options.input_option
-@click.option("--repeat-external", is_flag=True, help="Allow `external` nodes to run a second time.")
+@click.option("--repeat-external", is_flag=True, help="Repeat `external` nodes that RUN or its reruns began.")
 @click.option("--dry-run", is_flag=True, help="Only show what would be kept and what would run.")
 @options.detach_option
 @options.json_option
@@ -41,8 +41,11 @@ def command(
 ) -> None:
     """Start a new run from RUN, which has ended, and keep each result that still holds.
 
-    A result holds if its node passed, its definition and inputs are unchanged, nothing that it depends on runs
-    again, and the files still have its edit.
+    A result holds if its node passed, its definition and inputs are unchanged, nothing that it depends on is
+    redone, and the files still have its edit.
+
+    If the files have changed from outside the run, reviews, read-only commands and commands that wrote ignored
+    files read them again. A node that follows one of those is kept only if what it is given stays the same.
 
     The exit codes are those of `graphx run`.
     """
@@ -74,6 +77,8 @@ def _lines(plan: RerunPlan) -> list[output.Line]:
         [],
         [f"{len(plan.kept)} kept, {len(plan.redone)} redone. Nodes that were not reached run if they apply."],
     ]
+    if plan.kept and plan.redone:
+        lines.append(["A kept node that follows one which reads the files again runs too if its keys change."])
     if plan.external:
         lines.append([(f"Repeating {', '.join(plan.external)} needs --repeat-external.", "bold yellow")])
     return lines

@@ -10,7 +10,9 @@ const TITLES = {
   approval: "Approval",
   ambiguous: "Ambiguous",
   no_verdict: "No verdict",
-  stale_evidence: "The files keep changing",
+  stale_evidence: "Its checks do not hold",
+  branch: "On another branch",
+  workspace: "The workspace cannot be read",
   lease: "Waiting for another run",
   budget: "The budget is spent",
   secrets: "A secret is missing",
@@ -26,12 +28,13 @@ const RESOLUTIONS = {
 export class Needs {
   element = h("div.attention");
   #cards = new Map();
+  #refusal = h("div", { role: "alert" });
   #rest = h("div");
 
   constructor(run, decided) {
     this.run = run;
     this.decided = decided;
-    this.element.append(this.#rest);
+    this.element.append(this.#refusal, this.#rest);
   }
 
   update({ needs, needCount, budget, usage }) {
@@ -59,7 +62,9 @@ export class Needs {
       if (isSending) return;
       isSending = true;
       fill(problem);
-      await post([this.run, action], body).catch((error) => fill(problem, fault(error)));
+      fill(this.#refusal);
+      // An outdated card is about to be replaced, so its refusal is shown above the cards.
+      await post([this.run, action], body).catch((error) => fill(error.code === "outdated" ? this.#refusal : problem, fault(error)));
       isSending = false;
       this.decided();
     };
@@ -93,7 +98,14 @@ const FORMS = {
       accept: "Count the check as passed, on your word.",
       fail: RESOLUTIONS.fail,
     }),
+  branch: (need, form, send) =>
+    resolutionForm(need, form, send, {
+      retry: "Go on, now that you have switched back.",
+      accept: "Commit on the branch that is checked out now.",
+      fail: RESOLUTIONS.fail,
+    }),
   stale_evidence: resumeForm,
+  workspace: resumeForm,
   host: resumeForm,
   secrets: resumeForm,
   lease: (need, form, send) => [
@@ -103,12 +115,12 @@ const FORMS = {
   budget: budgetForm,
 };
 
-function approvalForm({ path, fields }, form, send) {
+function approvalForm({ path, fields, tree }, form, send) {
   const note = h("input", { autocomplete: "off" });
   const inputs = fields.map(input);
   const answer = (approve) => () => {
     if (approve && !form.reportValidity()) return;
-    send("answer", { path, approve, note: note.value, fields: typed(fields, inputs, approve) });
+    send("answer", { path, tree, approve, note: note.value, fields: typed(fields, inputs, approve) });
   };
   return [
     h("div.fields", {}, labelled(fields, inputs), h("label", {}, h("span", {}, "Note", h("small", {}, "optional")), note)),
@@ -116,7 +128,7 @@ function approvalForm({ path, fields }, form, send) {
   ];
 }
 
-function resolutionForm({ path, fields }, form, send, choices) {
+function resolutionForm({ path, fields, attempt }, form, send, choices) {
   const inputs = fields.map(input);
   const output = h("fieldset.fields", { disabled: true, hidden: true }, labelled(fields, inputs));
   const action = () => new FormData(form).get("action");
@@ -124,7 +136,7 @@ function resolutionForm({ path, fields }, form, send, choices) {
   const choice = ([value, meaning]) =>
     h("label", {}, h("input", { type: "radio", name: "action", value, required: true, onchange }), h("strong", {}, value), " ", meaning);
   const resolve = () =>
-    form.reportValidity() && send("resolve", { path, action: action(), fields: output.disabled ? null : typed(fields, inputs, true) });
+    form.reportValidity() && send("resolve", { path, attempt, action: action(), fields: output.disabled ? null : typed(fields, inputs, true) });
   return [
     h("div.options", { role: "radiogroup", "aria-label": "Resolution" }, Object.entries(choices).map(choice)),
     output,

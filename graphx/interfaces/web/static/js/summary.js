@@ -33,7 +33,7 @@ export class Summary {
     redraw(this.#figures, [run.endedAt, run.usage, run.progress, run.budget], () => figures(run));
     const canCancel = !run.endedAt && !run.cancelling;
     redraw(this.#actions, canCancel, () => canCancel && button("Cancel run", () => this.dialog.showModal()));
-    redraw(this.#ending, run.endedAt, () => ending(run));
+    redraw(this.#ending, [run.endedAt, run.checks, run.putAside], () => ending(run));
   }
 }
 
@@ -64,10 +64,12 @@ function figures({ createdAt, endedAt, usage, progress, budget }) {
   ];
 }
 
-function ending({ endedAt, status, error, output, worktrees }) {
+function ending({ status, error, output, worktrees, checks, putAside }) {
   const kept = Object.entries(worktrees).map(([path, root]) => [`unmerged work of ${path}`, root]);
-  if (!endedAt || !(error || output.length || kept.length)) return null;
-  const values = [...output, ...kept];
+  const remarks = checks.map(([path, remark]) => [`check ${path}`, remark]);
+  const aside = putAside.map(({ path, why, files, command }) => [`put aside at ${path}`, `${why}: ${files.join(", ")}\n${command}`]);
+  const values = [...output, ...remarks, ...kept, ...aside];
+  if (!error && !values.length) return null;
   return h("section.ending", { "data-state": status, "aria-label": "Result", tabindex: 0 }, error && fault(error), values.length > 0 && entries(values));
 }
 
