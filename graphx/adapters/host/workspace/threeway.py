@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from functools import cache, cached_property
 from typing import NamedTuple, Protocol
 
-from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.trees import Change, Entry, Trees, as_file, is_unreadable
 
@@ -82,12 +81,6 @@ class TreeMerge(NamedTuple):
     conflicts: set[bytes]
 
 
-def _renames(objects: Objects, old: bytes, new: bytes) -> dict[bytes, bytes]:
-    options = ("-r", "-z", "-M", "--name-status", "--diff-filter=R")
-    listing = fields(objects.git("diff-tree", *options, old.hex(), new.hex()))
-    return dict(zip(listing[1::3], listing[2::3], strict=True))
-
-
 def merge_trees(
     trees: Trees, base: bytes, ours: bytes, theirs: bytes, wanted: Mapping[bytes, Change]
 ) -> TreeMerge:
@@ -96,7 +89,7 @@ def merge_trees(
 
     @cache
     def renamed(side: bytes) -> dict[bytes, bytes]:
-        return _renames(trees.objects, base, side)
+        return trees.renames(base, side)
 
     def mine(path: bytes) -> Entry | None:
         return as_file(trees.at(ours, path))
