@@ -92,8 +92,10 @@ def test_a_formatter_that_fixes_files_after_the_approval_is_an_outside_change(lo
 def test_a_map_of_worktrees_asks_once_an_item_whatever_lands_meanwhile(local, ledger):
     report = local.run("""
     nodes:
+      prepare: {type: command, run: 'touch prepared'}
       each:
         type: map
+        needs: [prepare]
         over: "['a', 'b', 'c']"
         nodes:
           work: {type: worktree, nodes: {edit: {type: command, run: [touch, "{{ item }}"]}}}

@@ -75,7 +75,7 @@ def test_nothing_reads_an_earlier_round_of_a_loop_that_failed(local):
         nodes:
           make: {type: command, env: {R: "{{ round }}"}, run: '[ $R = 1 ] && echo made'}
       use: {type: command, run: [echo, "{{ work.make.stdout }}"]}
-      done: {type: terminal, outcome: success, needs: [use]}
+      done: {type: terminal, outcome: success, needs: [use, work]}
     """)
     assert (report["nodes"]["work"]["status"], report["nodes"]["use"]["status"]) == ("failed", "skipped")
     assert report["outcome"] is None

@@ -27,7 +27,7 @@ def run_nodes(local, *lines, top=""):
     return local.run(top + "nodes:\n" + "".join(f"  {line}\n" for line in lines) + DONE % last)
 
 
-@pytest.mark.parametrize("wait", ["needs: [ok]", "after: [ok]", "env: {NOTE: '{{ ok.note }}'}"])
+@pytest.mark.parametrize("wait", ["needs: [ok]", "after: [ok]", "env: {NOTE: '{{ ok.passed }}'}"])
 def test_an_approval_named_from_inside_a_block_expires(local, wait):
     ship = f"{{type: command, sideEffect: external, {wait}, run: 'touch $OUTSIDE/shipped'}}"
     parked = run_nodes(

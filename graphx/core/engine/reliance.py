@@ -47,7 +47,7 @@ def reliance_of(state: RunState, instance: Instance) -> Reliance:
         return _NOTHING
     if instance not in state.reliances:
         if instance.kind == "approval":
-            state.reliances[instance] = _of_approval(instance)
+            state.reliances[instance] = _of_approval(state, instance)
         elif is_guarded(instance):
             state.reliances[instance] = _of_guarded_step(state, instance)
         elif _may_follow_expired_approval(state, instance):
@@ -110,13 +110,18 @@ def _verifiers(before: list[Instance], source: str | None = None) -> list[tuple[
     return found
 
 
-def _of_approval(approval: Instance) -> Reliance:
-    """An approval of worktrees is about them alone, unless its own workspace has been edited as well."""
+def _of_approval(state: RunState, approval: Instance) -> Reliance:
+    """An approval of worktrees is about them alone, unless its own workspace was edited beside them."""
     before, own = upstream([approval]), _root(approval)
-    edited = {_root(each) for each in history(_before(approval)) if _has_changed_files(each)}
-    subjects = [root for root in _unmerged(before) if root in edited]
-    if own in edited or not subjects:
-        subjects = [own, *(subjects or _unmerged(before))]
+    unmerged = _unmerged(before)
+    edits = [each for each in history(before) if _has_changed_files(each)]
+    edited = {_root(each) for each in edits}
+    if subjects := [root for root in unmerged if root in edited]:
+        checked_out = set(history(upstream(state.worktrees[root] for root in subjects)))
+        if any(_root(each) == own and each not in checked_out for each in edits):
+            subjects.insert(0, own)
+    else:
+        subjects = [own, *unmerged]
     if not guards_edits(approval):
         # A question may come while the work is half done. Only the verdicts that it cites must be true.
         cited = set(history(waited_for(approval)))
