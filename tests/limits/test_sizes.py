@@ -72,7 +72,7 @@ RUNS = {
     "width": (map_over("a", GATE), limits.MAP_ITEMS + 1, "limit", "100000"),
     "maps": (map_over("a", map_over("b", map_over("c", GATE))), 100, "limit", "500,000 node instances"),
     "depth": (
-        f"{{type: loop, max: 5000, until: false, nodes: {{m: {map_over('g', GATE, '[previous | d(0)]')}}}}}",
+        f"{{type: loop, max: 5000, until: not m.passed, nodes: {{m: {map_over('g', GATE, '[previous | d(0)]')}}}}}",
         0, "limit", "64 deep",
     ),
     "stdout": ("{type: command, run: head -c 9000000 /dev/zero}", 0, "invalid_output", "8 MB"),
@@ -90,7 +90,7 @@ def test_a_node_past_a_limit_fails(product, capped, name):
 
 
 ENDLESS = [
-    f"{{type: loop, max: 1000000000, until: false, nodes: {{g: {GATE}}}}}",
+    f"{{type: loop, max: 1000000000, until: not g.passed, nodes: {{g: {GATE}}}}}",
     "{type: machine, start: g, maxSteps: 1000000000, nodes: {g: {type: gate, condition: true, next: g}}}",
     f"{{type: map, over: inputs.list, as: row, nodes: {{m: {{type: map, over: row, nodes: {{g: {GATE}}}}}}}}}",
 ]

@@ -46,8 +46,8 @@ def test_the_tools_have_the_documented_arguments_and_only_deciding_ones_make_cod
         "graphx_bind": "ticket threadId",
         "graphx_submit": "ticket threadId output error",
         "graphx_status": "run path part offset",
-        "graphx_answer": "run path approve note fields",
-        "graphx_resolve": "run path action output",
+        "graphx_answer": "run path approve note fields tree",
+        "graphx_resolve": "run path action output attempt",
         "graphx_resume": "run tokens time",
         "graphx_cancel": "run",
     }

@@ -12,7 +12,7 @@ const TITLES = {
   no_verdict: "No verdict",
   stale_evidence: "Its checks do not hold",
   branch: "On another branch",
-  workspace: "The workspace cannot be read",
+  workspace: "The workspace is away",
   lease: "Waiting for another run",
   budget: "The budget is spent",
   secrets: "A secret is missing",
