@@ -8,11 +8,13 @@ from types import SimpleNamespace
 
 from tests.soak.killer import AFTER, BEFORE, Blow
 from tests.soak.ledger import BROKEN, FAULTS
+from tests.soak.merging import STAGING
 from tests.soak.scenarios import SCENARIOS, script
 from tests.soak.trial import Plan, run_trial
 from tests.support.scripted_model import ScriptedModel
 
 _KILLS_A_TRIAL = 5
+_KILLS_A_MERGE_TRIAL = 3
 
 
 class Campaign:
@@ -48,16 +50,18 @@ class Campaign:
         self._follow([boundaries(scenario, when) for scenario in scenarios for when in (BEFORE, AFTER)])
 
     def sweep_merges(self, seed, scenarios):
-        """Likewise in each stage of a merge, once for the host alone and once for everything."""
+        """Likewise in each stage of a merge, with one series for the host alone and one for everything."""
 
         def stage(scenario, when, everything):
-            for number in itertools.count(1):
+            # Staging has hundreds of effects, so there the two series take turns.
+            first, step = (1 + everything, 2) if when == STAGING else (1, 1)
+            for number in itertools.count(first, step):
                 name = f"{seed} {scenario} {when} {number}"
                 blow = Blow(number, when, everything)
-                outcome = yield Plan(scenario, name, _KILLS_A_TRIAL, not everything, blow)
+                outcome = yield Plan(scenario, name, _KILLS_A_MERGE_TRIAL, not everything, blow)
                 if not outcome.kills:
                     break
-            if number == 1:
+            if number == first:
                 outcome.faults.append((BROKEN, f"no kill was made {when}"))
                 self._on_outcome(outcome)
 

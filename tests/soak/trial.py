@@ -82,6 +82,7 @@ class Trial:
         self.plan, self.scenario, self.random = plan, SCENARIOS[plan.scenario], random.Random(plan.seed)
         self._tags = "ab"[: self.scenario.runs]
         self._names = [f"{tag}-{name}" for tag in self._tags for name in self.scenario.names.split()]
+        self._refused = [f"{tag}-{name}" for tag in self._tags for name in self.scenario.refused.split()]
         self.product = product = Product(folder)
         product.home.mkdir(mode=0o700)
         # Some trials are killed while they make the store.
@@ -136,11 +137,8 @@ class Trial:
         return Outcome(self.plan, self._killer.kills, len(operator.answers), faults)
 
     def _place_of(self, name):
-        if name.partition("-")[2] not in self.scenario.refused.split():
-            return self.product.repository
-        assert not (self.product.repository / f"{name}.txt").exists(), f"{name} landed, though its check failed"
-        kept = self.product.home.glob(f"worktrees/**/{name}.txt")
-        return next((file.parent for file in kept), self.product.home)
+        kept = self.product.home.glob(f"worktrees/**/{name}.txt") if name in self._refused else ()
+        return next((file.parent for file in kept), self.product.repository)
 
     def _leftovers(self):
         self._killer.rest()
@@ -164,6 +162,7 @@ class Trial:
         ending = ("failed", "stale_evidence") if self.scenario.refused else ending
         expected = {
             "runs": (sql("SELECT status, error_code FROM v_runs"), [ending] * len(tags)),
+            "refused work": ([name for name in self._refused if (repository / f"{name}.txt").exists()], []),
             "leases": (sql("SELECT * FROM leases"), []),
             "the store": (sql("PRAGMA integrity_check"), [("ok",)]),
             "a traceback": ("Traceback" in self.forks.stderr.read_text(), False),
