@@ -26,7 +26,8 @@ def test_every_query_answers(product, local):
         nodes:
           edit: {type: agent, prompt: Edit}
           tests: {type: verifier, run: 'echo no; exit 1', settles: edit}
-          flaky: {type: command, always: [tests], run: 'exit 1', onFailure: continue}
+          lint: {type: verifier, always: [tests], run: 'true'}
+          flaky: {type: command, needs: [lint], run: 'exit 1', onFailure: continue}
           lost: {type: command, always: [flaky], run: 'kill -9 $$'}
           done: {type: terminal, outcome: success, needs: [lost]}
         """)

@@ -72,10 +72,13 @@ RUNS = {
     "width": (map_over("a", GATE), limits.MAP_ITEMS + 1, "limit", "100000"),
     "maps": (map_over("a", map_over("b", map_over("c", GATE))), 100, "limit", "500,000 node instances"),
     "depth": (
-        f"{{type: loop, max: 5000, until: not m.passed, nodes: {{m: {map_over('g', GATE, '[previous | d(0)]')}}}}}",
+        f"{{type: loop, max: 5000, until: not m.passed, "
+        f"nodes: {{m: {map_over('g', GATE, '[previous | d(0)]')}}}}}",
         0, "limit", "64 deep",
     ),
-    "stdout": ("{type: command, run: head -c 9000000 /dev/zero}", 0, "invalid_output", "8 MB"),
+    "stdout": (
+        "{type: command, run: head -c 9000000 /dev/zero, output: {a: string}}", 0, "invalid_output", "8 MB",
+    ),
 }  # fmt: skip
 
 
