@@ -28,7 +28,7 @@ def report(services: Services, reference: str, *, brief: bool = False, page: ran
         instances = reader.current_instances(run.id) if brief else reader.instances(run.id)
         attention = attention_of(services, reader, run, instances)
         progress = reader.progress(run.id)
-        evidence = reader.evidence(run.id) if not brief or run.status in RUN_ENDED else []
+        evidence = reader.evidence(run.id) if not brief or page is not None or run.status in RUN_ENDED else []
         aside = put_aside(services, reader, run)
         listed = [each for each in instances if not brief or each.need or not each.ended]
         if page is not None:

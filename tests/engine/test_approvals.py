@@ -134,3 +134,23 @@ def test_nobody_is_told_that_tests_pass_which_a_later_edit_broke(local, keys):
       done: {{type: terminal, outcome: success, needs: [ok]}}
     """)
     assert (report["attention"], report["nodes"]["ok"]["error"]["code"]) == ((), "stale_evidence")
+
+
+def test_an_answer_that_is_sent_again_after_its_merge_has_landed_changes_nothing(local):
+    parked = local.run("""
+    nodes:
+      ok: {type: approval}
+      work: {type: worktree, needs: [ok], nodes: {edit: {type: command, run: 'touch new'}}}
+      land: {type: merge, from: work, needs: [ok]}
+      done: {type: terminal, outcome: success, needs: [land, ok]}
+    """)
+    answer = Answer("ok", True, tree=parked["attention"][0]["tree"])
+    assert [local.decide(parked["run"], answer)["outcome"] for _ in range(2)] == ["success", "success"]
+
+
+def test_fields_that_later_nodes_have_read_cannot_change_when_it_is_asked_again(local):
+    run = local.run(SHIPPING % ("output: {v: string}", "type: verifier, run: 'echo tidy > new.txt'"))["run"]
+    assert asking(local.decide(run, Answer("ok", True, fields={"v": "1"}))) == ["ok"]
+    with pytest.raises(GraphXError, match="cannot change"):
+        local.decide(run, Answer("ok", True, fields={"v": "2"}))
+    assert local.decide(run, Answer("ok", True))["outcome"] == "success"

@@ -48,6 +48,7 @@ def ask_again(state: RunState, approval: Instance, root: str, tree: str) -> None
 def _show(state: RunState, approval: Instance, root: str, tree: str) -> None:
     memo = approval.memo
     memo.about = {**(memo.about or {}), root: tree}
+    memo.extends_to = None
     memo.outside = {**(memo.outside or {}), root: state.site(root).outside}
     state.touch(approval)
 
@@ -55,10 +56,14 @@ def _show(state: RunState, approval: Instance, root: str, tree: str) -> None:
 def has_expired(state: RunState, approval: Instance, root: str, tree: str, *, named: bool = False) -> bool:
     """An outside change expires an approval. For a step that names it, so do the run's own edits."""
     memo, site = approval.memo, state.site(root)
-    shown = (memo.about or {}).get(root)
+    shown = _covered(memo, root)
     if shown is None:
         return (memo.landed or {}).get(root) != _changes_but_merges(site)
     return shown != tree and (named or site.outside != (memo.outside or {}).get(root, 0))
+
+
+def _covered(memo: InstanceMemo, root: str) -> str | None:
+    return (memo.extends_to or {}).get(root) or (memo.about or {}).get(root)
 
 
 def _changes_but_merges(site: Site) -> int:
@@ -88,6 +93,6 @@ def extend(state: RunState, merge: Instance, before: str, after: str) -> None:
         if source in memo.about or source in (memo.landed or ()):
             memo.landed = {**(memo.landed or {}), root: _changes_but_merges(target)}
             state.touch(approval)
-        if approval in named and memo.about.get(root) == before:
-            memo.about[root] = after
+        if approval in named and _covered(memo, root) == before:
+            memo.extends_to = {**(memo.extends_to or {}), root: after}
             state.touch(approval)

@@ -77,6 +77,9 @@ def _answer(state: RunState, answer: Answer) -> bool:
             return False
         raise GraphXError("already_decided", f"{approval.path} has been answered, and an answer is final")
 
+    if approval.ended and answer.approve and value | {"note": ""} != (earlier or {}) | {"note": ""}:
+        message = f"later nodes have read the fields of {approval.path}, so they cannot change"
+        raise GraphXError("already_decided", f"{message}; approve without them, or reject")
     approvals.record_answer(state, approval, answer.approve, answer.note, answer.given_by)
     state.set_need(approval, None)
     if approval.ended:

@@ -203,6 +203,8 @@ class InstanceMemo(Memo):
     answer: JsonObject | None = None
     asked_again: bool = False
     withdrawn: bool = False
+    # The trees that merges which name it have made of those that were shown.
+    extends_to: dict[str, str] | None = None
     # For each workspace that its worktree was merged into, all changes but merges that it had had by then.
     landed: dict[str, int] | None = None
     # A merge: what is ready to land, and the worktree's tree that it was made from.
