@@ -86,7 +86,11 @@ class Context:
     def env(self) -> dict[str, str]:
         """The environment for a subprocess that GraphX is to stop when the node ends."""
         self._backing.may_have_processes = True
-        return {**os.environ, ATTEMPT_VARIABLE: self.attempt_id}
+        place = self._job.place
+        in_worktree = (
+            self._workspaces.environment(place) if self._workspaces and place.root != place.origin else {}
+        )
+        return {**os.environ, **in_worktree, ATTEMPT_VARIABLE: self.attempt_id}
 
     def changes(self) -> "Changes":
         """The files that differ from when the nearest enclosing worktree or workflow began its work."""
