@@ -80,7 +80,9 @@ def build() -> graphx.Workflow:
         work.agent("review", prompt=REVIEW, side_effect="none", output=Review, next="record")
         answer = {"verdict": "{{ review.verdict }}", "comment": "{{ review.comment }}"}
         work.step("record", record, with_=answer, side_effect="none", next=route)
-    flow.terminal("approved", "success", needs=work, output="{{ work.state }}")
+    # Reading the review here makes it evidence: if the files change after it, the reviewer looks again.
+    approves = 'work.review.verdict == "approve"'
+    flow.terminal("approved", "success", needs=work, when=approves, output="{{ work.state }}")
     flow.terminal("gave_up", "failure", when="not work.passed", output={"reason": "{{ work.error }}"})
     return flow.build()
 
