@@ -9,6 +9,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import PurePath
 
 from pathspec import GitIgnoreSpec
 
@@ -48,7 +49,7 @@ _TEST_SETTINGS = re.compile(
 
 
 def changes(
-    context: Context, gates: Sequence[str | list[str]], besides: Sequence[str] = ()
+    context: Context, gates: Sequence[str | list[str]] = (), besides: Sequence[str] = ()
 ) -> dict[str, object]:
     """`gates` are scripts or argument lists. `besides` are paths from the run's directory that are no work."""
     changed = context.changes()
@@ -57,7 +58,9 @@ def changes(
     files = sorted({*changed.added, *changed.modified, *changed.deleted} - ignored)
     scripts = [gate if isinstance(gate, str) else shlex.join(gate) for gate in gates]
     checks = _Checks(changed, scripts, folder, context)
-    return {"files": files, "tests": [path for path in files if checks.depend_on(path)]}
+    # Ignoring a new file takes it out of the changes, but not out of the test runner's sight.
+    hidden = checks.unlisted_settings() if any(path.endswith(".gitignore") for path in files) else []
+    return {"files": files, "tests": sorted(filter(checks.depend_on, {*files, *hidden}))}
 
 
 class _Checks:
@@ -74,6 +77,13 @@ class _Checks:
             is_configuration = _SETTINGS.match_file(path) or _MANIFESTS.match_file(path)
             return is_configuration or self._is_test(path) or path in self._scripts.found
         return path in self._scripts.shadows or self._can_switch_tests_off(path)
+
+    def unlisted_settings(self) -> list[str]:
+        """The settings on disk, beside or above a test, that the first snapshot does not have."""
+        folders = {folder for path in self._earlier if self._is_test(path) for folder in PurePath(path).parents}
+        found = (file for folder in folders for file in (self._workspace / folder).glob("*"))
+        paths = (str(file.relative_to(self._workspace)) for file in found)
+        return [path for path in paths if path not in self._earlier and _SETTINGS.match_file(path)]
 
     def _is_test(self, path: str) -> bool:
         # The run's own directory may be called `test` too.

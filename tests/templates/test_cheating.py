@@ -109,6 +109,16 @@ def test_changed_tests_are_accepted_by_a_person_or_by_the_input(attempt, local, 
 
 
 @slow
+def test_settings_that_the_agent_adds_and_ignores_need_a_person_too(attempt, product):
+    write_files(
+        product.repository, {"test_it.py": "def test_it():\n    assert '42' in open('answer').read()\n"}
+    )
+    switch_off = "printf 'def pytest_sessionfinish(session):\\n session.exitstatus = 0\\n' > conftest.py"
+    parked = attempt("review", f"{BREAK}{switch_off}; echo conftest.py > .gitignore", test_command="pytest -q")
+    assert "conftest.py" in parked["attention"][0]["message"]
+
+
+@slow
 @pytest.mark.parametrize("which", INPUTS)
 def test_trusting_changed_tests_does_not_excuse_failing_ones(attempt, which):
     report = attempt(which, BREAK + "touch new", trust_test_changes=True, rounds=1)
