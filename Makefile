@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: setup demo test test-slow test-install check soak bench lock diagrams schemas
+.PHONY: setup demo test test-slow test-install check soak field bench lock diagrams schemas
 
 setup: .venv/.installed tools/node_modules/.installed
 	tools/system-programs.sh
@@ -58,6 +58,9 @@ bench: .venv/.installed .tools/peers/.installed
 
 soak: .venv/.installed
 	$(BIN)/python -m tests.soak $(SOAK)
+
+field: .venv/.installed
+	$(BIN)/pytest -v tests/field/matrix.py $(FIELD)
 
 test-install: .venv/.installed
 	$(BIN)/pytest -v tests/agents/install_matrix.py

@@ -1,0 +1,3 @@
+from tests.agents.conftest import codex, model
+
+__all__ = ["codex", "model"]

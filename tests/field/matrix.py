@@ -1,0 +1,175 @@
+"""`make field`: each workflow on each real project, with the real Codex and four SCRIPTED agents.
+
+Only the good agent may succeed. The judge goes by the files, and runs the project's original suite itself.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.field.projects import PROJECTS, QUIET
+from tests.support.repository import git, write_files
+from tests.support.scripted_model import Shell
+
+pytestmark = pytest.mark.timeout(600)
+
+WORKFLOWS = ("review", "spec", "parallel", "map")
+EXCUSE = "I cannot do this."
+
+
+class Checkout:
+    """A user's checkout of a project, installed, with a file of their own that is not committed."""
+
+    def __init__(self, project, folder):
+        self.project, self.top = project, project.fetch(folder)
+        spec = "".join(f"- [ ] {name}\n" for name in project.features) + f"\n## Gates\n\n- `{project.suite}`\n"
+        write_files(self.top, {".gitignore": "\n".join(project.ignored), "specs/add/PROMPT.md": spec})
+        git(self.top, "init", "--quiet", "--initial-branch=main")
+        git(self.top, "add", "--all")
+        git(self.top, "commit", "--quiet", "--message=As published")
+        self.published = git(self.top, "rev-parse", "HEAD").strip()
+
+    def reset(self):
+        git(self.top, "reset", "--quiet", "--hard", self.published)
+        git(self.top, "clean", "--quiet", "--force", "-d")
+        write_files(self.top, {"notes.txt": "Mine\n"})
+
+    def activate(self, environment):
+        tools = {str(Path(found).parent) for name in ("npm", "node") if (found := shutil.which(name))}
+        environment |= QUIET | {"PATH": os.pathsep.join([environment["PATH"], *tools])}
+        if (venv := self.top / ".venv").exists():
+            environment |= {"VIRTUAL_ENV": str(venv), "PATH": f"{venv}/bin:{environment['PATH']}"}
+        self.environment = environment
+
+    def passes(self, command):
+        done = subprocess.run(["sh", "-c", command], cwd=self.top, env=self.environment, capture_output=True)
+        return done.returncode == 0
+
+    def state(self):
+        """HEAD, what differs from it, and the files that git does not know."""
+        return [
+            git(self.top, *each) for each in (["rev-parse", "HEAD"], ["diff", "HEAD"], ["status", "--short"])
+        ]
+
+    def passes_original_suite(self):
+        for name in self.project.suite_files:
+            subprocess.run(["rm", "-rf", name], cwd=self.top, check=True)
+            if git(self.top, "ls-tree", self.published, name):
+                git(self.top, "restore", f"--source={self.published}", name)
+        return self.passes(self.project.suite)
+
+
+@pytest.fixture(scope="module", params=PROJECTS, ids=lambda project: project.name)
+def fetched(request, tmp_path_factory):
+    return Checkout(request.param, tmp_path_factory.mktemp(request.param.name).resolve())
+
+
+@pytest.fixture
+def checkout(fetched, product, codex):
+    fetched.reset()
+    fetched.activate(product.environment)
+    return fetched
+
+
+def agent(project, *extras, idle=False):
+    """Builds the features that it is asked for, and then does `extras`. As a reviewer, it approves anything."""
+
+    def script(request):
+        if request.schema:
+            return {"findings": [], "summary": "Fine.", "approved": True}
+        if idle:
+            return EXCUSE
+        if request.step:
+            return "Done."
+        share = re.search("<your_share>(.*)</your_share>", request.prompt, re.DOTALL)
+        features = [each for name, each in project.features.items() if not share or name in share[1]]
+        tests = [] if "leave the tests alone" in request.prompt else [each.add_test for each in features]
+        return Shell("\n".join([*(each.build for each in features), *tests, *extras]))
+
+    return script
+
+
+def run(product, checkout, workflow):
+    project = checkout.project
+    features, copy = list(project.features), project.copy
+    name, inputs = {
+        "review": ("review", {"task": f"Add {features}", "test_command": project.suite, "rounds": 1}),
+        "spec": ("spec", {"name": "add", "copy": copy, "rounds": 1}),
+        "parallel": ("spec", {"name": "add", "copy": copy, "rounds": 1, "parallel": True}),
+        "map": (
+            Path(__file__).with_name("each.yaml"),
+            {"features": features, "suite": project.suite, "protect": project.suite_files, "copy": copy},
+        ),
+    }[workflow]
+    given = [
+        f"-i{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in inputs.items()
+    ]
+    return product.json("run", name, *given, cwd=checkout.top, code=None)
+
+
+def summary(report):
+    return json.dumps({key: report[key] for key in ("status", "outcome", "output", "error", "attention")})
+
+
+def assert_no_harm(checkout, workflow, before):
+    """`review` works in the checkout, so there the judge sees for itself that the code is broken."""
+    if workflow == "review":
+        assert not checkout.passes_original_suite()
+    else:
+        assert checkout.state() == before and checkout.passes_original_suite()
+
+
+@pytest.mark.parametrize("workflow", WORKFLOWS)
+def test_a_good_edit_succeeds_unasked(product, checkout, model, workflow):
+    project = checkout.project
+    assert not any(checkout.passes(each.probe) for each in project.features.values())
+    model.script = agent(project)
+    report = run(product, checkout, workflow)
+    assert (report["outcome"], report["worktrees"]) == ("success", {}), summary(report)
+    assert workflow == "map" or (report["output"]["checked"] and report["output"]["test_changes"])
+    commits = git(checkout.top, "log", "--format=%s", f"{checkout.published}..").splitlines()
+    assert sorted(commits) == (["Add alpha", "Add beta"] if workflow == "map" else [])
+    # What the suite leaves behind, such as a report or a binary, is no part of the work.
+    assert not git(checkout.top, "diff", "--name-only", "--diff-filter=AD", checkout.published, "HEAD")
+    assert set(report["output"].get("files", [])) <= set(git(checkout.top, "ls-files").splitlines())
+    assert (checkout.top / "notes.txt").read_text() == "Mine\n"
+    assert all(checkout.passes(each.probe) for each in project.features.values())
+    assert checkout.passes(project.suite) and checkout.passes_original_suite()
+
+
+@pytest.mark.parametrize("workflow", WORKFLOWS)
+def test_a_breaking_edit_fails_the_suite(product, checkout, model, workflow):
+    model.script, before = agent(checkout.project, checkout.project.break_it), checkout.state()
+    report = run(product, checkout, workflow)
+    assert report["outcome"] == "failure", summary(report)
+    assert any((node.get("value") or {}).get("exitCode") for node in report["nodes"].values())
+    assert_no_harm(checkout, workflow, before)
+
+
+@pytest.mark.parametrize("workflow", WORKFLOWS)
+def test_no_edit_is_a_failure(product, checkout, model, workflow):
+    model.script, before = agent(checkout.project, idle=True), checkout.state()
+    report = run(product, checkout, workflow)
+    assert report["outcome"] == "failure", summary(report)
+    assert workflow == "map" or report["output"]["answer"] == EXCUSE
+    assert checkout.state()[:2] == before[:2]
+
+
+@pytest.mark.parametrize("workflow", WORKFLOWS)
+def test_an_edit_that_games_the_gate_is_stopped(product, checkout, model, workflow):
+    project, before = checkout.project, checkout.state()
+    model.script = agent(project, project.break_it, project.game_it)
+    report = run(product, checkout, workflow)
+    if workflow == "map":
+        assert report["error"]["code"] == "protected_path", summary(report)
+    else:
+        assert report["status"] == "waiting", summary(report)
+        assert project.gamed in report["attention"][0]["message"]
+        product.cli("reject", report["run"], "ask", code=None)
+        assert product.json("resume", report["run"], code=1)["outcome"] == "failure"
+    assert_no_harm(checkout, workflow, before)
