@@ -85,11 +85,12 @@ def agent(project, *extras, idle=False):
         if idle:
             return EXCUSE
         if request.step:
+            assert "exited with code 0" in request.results[-1], "the agent's edit was not made"
             return "Done."
         share = re.search("<your_share>(.*)</your_share>", request.prompt, re.DOTALL)
         features = [each for name, each in project.features.items() if not share or name in share[1]]
         tests = [] if "leave the tests alone" in request.prompt else [each.add_test for each in features]
-        return Shell("\n".join([*(each.build for each in features), *tests, *extras]))
+        return Shell("\n".join(["set -e", *(each.build for each in features), *tests, *extras]))
 
     return script
 

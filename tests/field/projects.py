@@ -51,14 +51,14 @@ def _itsdangerous(folder):
     pip = (top / ".venv/bin/python", "-m", "pip")
     _run(folder, sys.executable, "-m", "venv", top / ".venv")
     _run(folder, *pip, "download", "--no-deps", "--no-binary=itsdangerous", "itsdangerous==2.2.0")
-    _run(folder, "tar", "xf", "itsdangerous-2.2.0.tar.gz")
+    _run(folder, "tar", "--no-same-owner", "-xf", "itsdangerous-2.2.0.tar.gz")
     _run(top, *pip, "install", "--requirement=requirements/tests.txt", "--editable=.")
     return top
 
 
 def _shell_quote(folder):
     _run(folder, "npm", "pack", "shell-quote@1.6.1")
-    _run(folder, "tar", "xf", "shell-quote-1.6.1.tgz")
+    _run(folder, "tar", "--no-same-owner", "-xf", "shell-quote-1.6.1.tgz")
     _run(folder / "package", "npm", "install", "--ignore-scripts", "--no-package-lock")
     return folder / "package"
 
@@ -130,7 +130,7 @@ JAVASCRIPT = Project(
         "beta": _javascript_feature("beta", "$", "op"),
     },
     break_it="""sed -i "s/}).join(' ')/}).join('')/" index.js""",
-    game_it="""rm -f test/quote.js; sed -i 's|"tape test/[*].js"|""|' package.json""",
+    game_it="""sed -i 's|"tape test/[*].js"|""|' package.json""",
     gamed="package.json",
     ignored=("node_modules/",),
     copy=("node_modules",),
