@@ -7,7 +7,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from graphx.application.secrets import MASK, Secrets
+from graphx.application import scrubbing
+from graphx.application.secrets import Secrets
 from graphx.application.services import Executors, Services
 from graphx.core.engine.messages import (
     Attend,
@@ -102,7 +103,7 @@ class Attendant:
 
     def close(self) -> Failure | None:
         failures = [failure for name in sorted(self.used) if (failure := self._executors.get(name).close())]
-        return self._secrets.mask(failures[0]) if failures else None
+        return failures[0] if failures else None
 
     def _measure(self, order: Measure) -> Fact:
         try:
@@ -118,7 +119,7 @@ class Attendant:
             self._note_ignored(order)
             return Prepared(order.job.attempt, before, turn and turn.execution.bind(), saved=saved)
         except GraphXError as error:
-            return Prepared(order.job.attempt, fault=self._secrets.mask(error.failure))
+            return Prepared(order.job.attempt, fault=error.failure)
 
     def _start(self, order: Attend, turn: _Turn) -> Fact | None:
         try:
@@ -139,7 +140,10 @@ class Attendant:
         )
 
     def _collect(self, order: Attend, turn: _Turn) -> Fact | None:
-        return self._end(order, turn, turn.execution.collect())
+        ending = turn.execution.collect()
+        if self._secrets.names and (kept := scrubbing.kept(self._services.logs, self._secrets, order.job)):
+            ending, turn.execution.usage = kept
+        return self._end(order, turn, ending)
 
     def _finish(self, order: Attend, turn: _Turn | None) -> Fact | None:
         assert order.ending
@@ -157,9 +161,8 @@ class Attendant:
                 return None
             quiescent, usage = not stuck and turn.execution.stop(), turn.execution.usage
             del self._turns[job.attempt]
-        if self._secrets.values:
-            ending = self._secrets.mask(ending)
-            self._services.logs.scrub(job.files, self._secrets.values, MASK)
+        if self._secrets.mask:
+            ending = scrubbing.scrub(self._services.logs, self._secrets, job, ending, usage)
         ended = Ended(job.attempt, ending, quiescent, usage)
         try:
             return self._with_changes(order, ended) if quiescent and order.measured else ended

@@ -3,17 +3,23 @@
 import time
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from graphx.application.lookup import find_run
 from graphx.application.memory import building
+from graphx.application.sealing import Sealer
+from graphx.application.secrets import Secrets, texts_in
 from graphx.application.services import Services
 from graphx.application.store import Reader, Writer
 from graphx.core.engine import steps
 from graphx.core.engine.leases import Lease, LeaseTable, Standing
-from graphx.core.engine.messages import Decision, Fact
+from graphx.core.engine.messages import Answer, Decision, Fact, Resolve, Submit
 from graphx.core.engine.records import Earlier, Run
 from graphx.core.engine.state import Changes, Hosting, RunState, Stored
 from graphx.core.ir import Workflow
-from graphx.protocol.errors import StoreError
+from graphx.core.wording import changed_secrets
+from graphx.protocol.errors import GraphXError, StoreError
+from graphx.protocol.references import shown
 
 
 def standing(services: Services, reader: Reader, run: str) -> Standing:
@@ -55,13 +61,21 @@ class _Leases:
 
 
 class Committer:
-    """Holds one run's state between transactions, and loads it afresh after someone else's decision."""
+    """Holds one run's state between transactions, and loads it afresh after someone else's decision.
+
+    With secrets, the state holds true text, and is sealed on its way to the store. A process that lacks one
+    keeps the state as it is stored, and so writes every reference back unharmed.
+    """
 
     def __init__(self, services: Services, run: str, hosting: Hosting | None = None) -> None:
         self._services, self._run = services, run
         self._hosting = hosting or Hosting()
         self._state: RunState | None = None
         self.decisions = 0
+        self._secrets = Secrets((), {})
+        self._sealer: Sealer | None = None
+        # The secrets whose present values are not those that the run's data was sealed with.
+        self._changed: tuple[str, ...] = ()
 
     @property
     def state(self) -> RunState:
@@ -81,7 +95,9 @@ class Committer:
         def change(writer: Writer, leases: _Leases) -> Changes:
             if unless(writer):
                 return Changes()
-            writer.create(run, workflow, earlier or {})
+            self._take_secrets(workflow, run)
+            row, kept = self._sealer.new_run(run, earlier or {}) if self._sealer else (run, earlier or {})
+            writer.create(row, workflow, kept)
             self._state = steps.load(Stored(workflow, run, earlier=earlier or {}), self._hosting, leases)
             self._state.stamp = run.created_at
             self._state.emit("run.created", detail=workflow.name)
@@ -91,9 +107,14 @@ class Committer:
 
     def step(self, facts: Sequence[Fact]) -> Changes:
         """For the run's host only."""
-        return self._commit(
-            lambda writer, leases: steps.step(self._load(writer, leases), facts, time.time(), leases)
-        )
+
+        def change(writer: Writer, leases: _Leases) -> Changes:
+            state = self._load(writer, leases)
+            state.hosting.missing_secrets = self._secrets.missing or self._changed
+            state.hosting.secrets_changed = bool(self._changed)
+            return steps.step(state, facts, time.time(), leases)
+
+        return self._commit(change)
 
     def decide(self, decision: Decision, check: Callable[[Reader], None] = lambda _: None) -> bool:
         """Commit a decision, if `check` does not raise, and say whether it changed anything."""
@@ -101,7 +122,10 @@ class Committer:
 
         def change(writer: Writer, leases: _Leases) -> Changes:
             check(writer)
-            changes, refusal = steps.decide(self._load(writer, leases), decision, time.time(), leases)
+            state = self._load(writer, leases)
+            self._require_secrets(decision)
+            with self._secrets.masking_errors():
+                changes, refusal = steps.decide(state, decision, time.time(), leases)
             refusals.extend([refusal] if refusal else [])
             if changes.events:
                 writer.count_decision(self._run)
@@ -111,17 +135,35 @@ class Committer:
         if changed:
             self._services.hosts.wake(self._run)
         if refusals:
-            raise refusals[0]
+            with self._secrets.masking_errors():
+                raise refusals[0]
         return changed
 
+    def _require_secrets(self, decision: Decision) -> None:
+        match decision:
+            case Answer():
+                typed = [decision.note, decision.fields]
+            case Resolve():
+                typed = [decision.output]
+            case Submit():
+                typed = [decision.output, decision.error]
+            case _:
+                return
+        self._secrets.require_for(typed, "this text")
+        if self._changed and any(texts_in(typed)):
+            raise GraphXError("secrets", changed_secrets(self._changed))
+
+    @property
+    def has_true_text(self) -> bool:
+        return not self._secrets.names or self._sealer is not None
+
     @building()
-    def definition(self) -> tuple[Workflow, str]:
-        """The run's workflow, and the folder that its `call`s are relative to."""
+    def definition(self) -> tuple[Workflow, Run]:
         if self._state:
-            return self._state.workflow, self._state.run.memo.base
+            return self._state.workflow, self._state.run
         with self._services.store.read() as reader:
             run = find_run(reader, self._run)
-            return reader.workflow(run.digest), run.memo.base
+            return reader.workflow(run.digest), run
 
     def host_with(self, hosting: Hosting) -> None:
         self._hosting = hosting
@@ -133,7 +175,7 @@ class Committer:
         if self._state is None or decisions != self.decisions:
             try:
                 with building():
-                    self._state = steps.load(writer.stored(self._run), self._hosting, leases)
+                    self._state = steps.load(self._open(writer.stored(self._run)), self._hosting, leases)
             except (LookupError, AttributeError, AssertionError) as error:
                 message = (
                     f"the stored nodes of run {self._run} do not fit its workflow ({error!r}); restore a backup"
@@ -142,12 +184,28 @@ class Committer:
             self.decisions = decisions
         return self._state
 
+    def _take_secrets(self, workflow: Workflow, run: Run) -> None:
+        if workflow.secrets:
+            self._secrets = Secrets.of(self._services, workflow, run)
+            self._sealer, self._changed = Sealer(self._secrets, workflow), ()
+
+    def _open(self, stored: Stored) -> Stored:
+        self._take_secrets(stored.workflow, stored.run)
+        if self._sealer and not self._secrets.missing:
+            opened, lost = self._sealer.open(stored)
+            if not lost:
+                return opened
+            self._changed = tuple(sorted(set[str]().union(*lost.values())))
+        self._sealer = None
+        return stored
+
     def _commit(self, change: Callable[[Writer, _Leases], Changes]) -> Changes:
         try:
             with self._services.store.write() as writer:
                 leases = _Leases(self._services, writer, self._run)
                 changes = change(writer, leases)
-                writer.save(self._run, changes)
+                rows = self._sealer.changes(changes) if self._sealer else changes
+                writer.save(self._run, rows)
                 waiters = leases.save()
         except BaseException:
             # The state in memory is ahead of the store.
@@ -155,4 +213,6 @@ class Committer:
             raise
         for run in waiters:
             self._services.hosts.wake(run)
+        if self._secrets.names:
+            changes.events = [replace(each, detail=each.detail and shown(each.detail)) for each in rows.events]
         return changes

@@ -8,12 +8,14 @@ import msgspec
 
 from graphx.application.callers import Caller, attempt_behind, refuse_attempts, run_of
 from graphx.application.committer import Committer
+from graphx.application.disclosing import mask_for
 from graphx.application.following import can_detach, ensure_host, is_at_rest, wait_until
 from graphx.application.lookup import find_run
 from graphx.application.reporting import attention_of
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.application.store import Reader
+from graphx.core.engine import present
 from graphx.core.engine.decisions import STOP_NOW, require_repeat
 from graphx.core.engine.jobs import title_of
 from graphx.core.engine.messages import Bind, Offer, Submit, TasksEnded
@@ -187,7 +189,12 @@ def bind(services: Services, ticket: str, caller: Caller) -> tuple[str, Contract
     fields = state.instances[attempt.path].node.output
     directory = state.run.memo.directory(attempt.workspace)
     schema = None if fields is None else object_schema(fields)
-    return attempt.id, Contract(attempt.input or "", schema, attempt.workspace, directory, attempt.side_effect)
+    prompt = attempt.input or ""
+    if state.workflow.secrets and committer.has_true_text:
+        present.revive(state, state.instances[attempt.path].scope)
+        mask = mask_for(state, attempt.path, Secrets.of(services, state.workflow, state.run))
+        prompt = mask(state.attempts[ticket].input or "")
+    return attempt.id, Contract(prompt, schema, attempt.workspace, directory, attempt.side_effect)
 
 
 def submit(
@@ -198,12 +205,7 @@ def submit(
         raise GraphXError("invalid_input", "pass either `output` or `error`")
     attempt, thread_id = _claimant(services, ticket, caller)
     committer = Committer(services, run_of(ticket))
-    secrets = Secrets(committer.definition()[0].secrets, services.environment)
-    if secrets.missing:
-        names = ", ".join(secrets.missing)
-        message = f"this MCP server lacks {names}, so it cannot mask the result"
-        raise GraphXError("secrets", f"{message}; the user must list that in the server's env_vars")
-    submission = secrets.mask(Submit(ticket, thread_id, output, error))
+    submission = Submit(ticket, thread_id, output, error)
     if attempt.memo.submitted and attempt.handle == thread_id:
         require_repeat(attempt, submission)
     else:

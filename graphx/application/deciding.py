@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from graphx.application.callers import PERSON, Caller, refuse_attempts
 from graphx.application.committer import Committer
 from graphx.application.lookup import find_instance, find_run
-from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.core.engine.messages import Answer, Cancel, Resolve, Resume
@@ -34,14 +33,13 @@ def decide(
         if decision == Resume() and all(each.status != "blocked" for each in reader.current_instances(run.id)):
             # There is nothing to decide, so a long run need not be loaded twice.
             return run.id
-        secrets = Secrets(reader.workflow(run.digest).secrets, services.environment)
         attempts = reader.open_attempts(run.id)
     if isinstance(decision, Resolve) and decision.action == "restore":
         for attempt in attempts:
             is_meant = attempt.owner == decision.path and decision.attempt in (None, attempt.id)
             if is_meant and attempt.status == "ambiguous":
                 _refuse_moved_head(services, run, attempt)
-    Committer(services, run.id).decide(secrets.mask(decision))
+    Committer(services, run.id).decide(decision)
     return run.id
 
 

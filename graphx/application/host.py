@@ -11,17 +11,19 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import nullcontext
 from queue import SimpleQueue
 
 from graphx.application.attendant import Attendant, Work
 from graphx.application.committer import Committer
+from graphx.application.disclosing import disclose
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services, Tenure
 from graphx.application.worktrees import remove_if_merged
 from graphx.core.engine.messages import Fact, Prepared, Slept
 from graphx.core.engine.state import Hosting, timestamp
 from graphx.core.expressions.tree import Const
-from graphx.core.ir import Workflow, walk
+from graphx.core.ir import Graph, Workflow, walk
 from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.events import Event
@@ -46,6 +48,16 @@ def providers_of(workflow: Workflow) -> set[str]:
         elif node.kind == "llm":
             names.add("llm")
     return names
+
+
+def _calls_python(graph: Graph) -> bool:
+    """Functions, routers and reducers run in the host, and print to its own output."""
+    return any(
+        node.kind == "function"
+        or node.router
+        or (node.body and any(":" in each.reduce for each in node.body.fields))
+        for node in walk(graph)
+    )
 
 
 def host(
@@ -78,14 +90,15 @@ def host(
 class _Host:
     def __init__(self, services: Services, run: str, committer: Committer, on_event: OnEvent | None) -> None:
         self._services, self._run, self._committer, self._on_event = services, run, committer, on_event
-        workflow, base = committer.definition()
-        self._secrets = Secrets(workflow.secrets, services.environment)
+        workflow, row = committer.definition()
+        self._secrets, base = Secrets.of(services, workflow, row), row.memo.base
+        self._masks_output = bool(self._secrets.mask) and _calls_python(workflow.graph)
         executors = services.executors(run)
         self._attendant = Attendant(services, executors, self._secrets, self._activity)
         # An earlier host may have left a server running, which this one has to stop.
         self._attendant.used |= providers_of(workflow) - {"llm"}
         files, worktrees = services.hosts.files(run), services.hosts.worktrees(run)
-        hosting = Hosting(files, worktrees, self._secrets.missing, lambda call: executors.function(call, base))
+        hosting = Hosting(files, worktrees, function=lambda call: executors.function(call, base))
         hosting.has_resources = bool(self._attendant.used)
         committer.host_with(hosting)
         self._tracer = services.tracer()
@@ -104,6 +117,10 @@ class _Host:
         self._fault: BaseException | None = None
 
     def serve(self, tenure: Tenure, patient: bool) -> None:
+        with self._services.logs.masking_output(self._secrets.mask) if self._masks_output else nullcontext():
+            self._serve(tenure, patient)
+
+    def _serve(self, tenure: Tenure, patient: bool) -> None:
         awake.watch(self._wake)
         try:
             while True:
@@ -146,7 +163,10 @@ class _Host:
             self._slept = slept
         decisions = self._committer.decisions
         changes = self._committer.step(facts)
-        work = [attendant.work_for(order) for order in changes.orders]
+        orders = changes.orders
+        if self._secrets.names:
+            orders = [disclose(self._committer.state, order, self._secrets) for order in orders]
+        work = [attendant.work_for(order) for order in orders]
         for fact in facts:
             if isinstance(fact, Prepared) and fact.attempt not in self._committer.state.attempts:
                 work.append(attendant.discard(fact.attempt))
@@ -221,7 +241,7 @@ class _Host:
     def _activity(self, job: Job, text: str) -> None:
         if self._on_event:
             event = Event(
-                job.run, 0, timestamp(time.time()), "activity", job.path, job.attempt, self._secrets.text(text)
+                job.run, 0, timestamp(time.time()), "activity", job.path, job.attempt, self._secrets.mask(text)
             )
             with self._lock:
                 if not self._over:

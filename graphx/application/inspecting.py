@@ -1,18 +1,24 @@
 """One node up close: its attempts, their logs, and what they changed."""
 
+import re
+
 from graphx.application.deciding import place_of
 from graphx.application.lookup import find_instance, find_run, node_at
 from graphx.application.reporting import node_report
 from graphx.application.secrets import Secrets
-from graphx.application.services import Services
+from graphx.application.services import Logs, Services
 from graphx.application.store import Reader
 from graphx.core.engine.records import Attempt, Instance, Run
 from graphx.core.ir import Node
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.masks import MASK, Mask
 from graphx.protocol.report import AttemptReport, NodeReport
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.values import Record
 from graphx.protocol.workspace import STAGING, describe_paths
+
+# Git repeats the start of an earlier line after a hunk's numbers, and may cut a secret there.
+_HUNK_HEADING = re.compile(r"^(@@ [-+,\d ]+ @@) .*", re.MULTILINE)
 
 # A workspace and two of its trees. None is the tree as it is now.
 type _Change = tuple[str, str, str | None]
@@ -80,22 +86,23 @@ def log(
     if secrets.missing and (live or run.memo.cancelling):
         names = ", ".join(secrets.missing)
         raise GraphXError("secrets", f"this log may not have been masked yet; to read it, set {names}")
-    # Reading a little further shows whether the page would end inside a secret.
-    margin = max((len(value.encode()) for value in secrets.values), default=0)
     files = f"{services.hosts.files(run.id)}/{attempt.serial}"
-    text, end = services.logs.read(files, offset, limit + margin)
-    if live and margin:
-        text, end = _stop_short_of_secret(secrets, text, end)
-    return LogPage(secrets.tail(text) if offset < 0 else secrets.text(text), end, attempt.number, live)
+    text, end = _masked_page(services.logs, files, offset, limit, secrets.mask, live)
+    return LogPage(text, end, attempt.number, live)
 
 
-def _stop_short_of_secret(secrets: Secrets, text: str, end: int) -> tuple[str, int]:
-    if not text.endswith(tuple(secrets.values)):
-        for value in secrets.values:
-            for size in range(len(value) - 1, 0, -1):
-                if text.endswith(value[:size]):
-                    return text[:-size], end - len(value[:size].encode())
-    return text, end
+def _masked_page(logs: Logs, files: str, offset: int, limit: int, mask: Mask, live: bool) -> tuple[str, int]:
+    """A page stops short of what may be a secret, or grows to hold all of it."""
+    text, end = logs.read(files, offset, limit)
+    has_more = bool(mask and logs.read(files, end, 1)[0])
+    if live or has_more:
+        settled = mask.settled(text)
+        if has_more and not settled:
+            return _masked_page(logs, files, offset, 2 * limit + 1, mask, live)
+        text, end = text[:settled], end - len(text[settled:].encode())
+    if offset < 0 and end > len(text.encode()) and (rest := mask.rest_at(text, 0)):
+        text = MASK + text[rest.end :]
+    return mask(text), end
 
 
 def diff(services: Services, reference: str, path: str | None = None) -> str:
@@ -121,7 +128,8 @@ def diff(services: Services, reference: str, path: str | None = None) -> str:
         else:
             text = ""
         parts.append(f"# in {root}\n{text}" if text and len(changes) > 1 else text)
-    return secrets.text("".join(parts))
+    text = "".join(parts)
+    return secrets.mask(_HUNK_HEADING.sub(r"\1", text)) if secrets.names else text
 
 
 def _changes_of(reader: Reader, run: Run, instance: Instance) -> list[_Change]:
@@ -159,4 +167,4 @@ def _changes_of(reader: Reader, run: Run, instance: Instance) -> list[_Change]:
 
 
 def _secrets(services: Services, reader: Reader, run: Run) -> Secrets:
-    return Secrets(reader.workflow(run.digest).secrets, services.environment)
+    return Secrets.of(services, reader.workflow(run.digest), run)

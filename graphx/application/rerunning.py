@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from graphx.application.callers import PERSON, Caller, refuse_attempts
 from graphx.application.lookup import find_instance, find_run
+from graphx.application.sealing import Sealer
+from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.application.starting import Start, Started, new_run, store_run
 from graphx.application.store import Reader
@@ -114,6 +116,7 @@ def _prepare(services: Services, rerun: Rerun) -> _Prepared:
         old = reader.stored(find_run(reader, rerun.run).id)
         for path in rerun.start_from:
             find_instance(reader, old.run.id, path)
+    old = _with_true_text(services, old, rerun)
     run, memo = old.run, old.run.memo
     if run.status not in RUN_ENDED:
         raise GraphXError("not_ended", f"run {run.id} is {run.status}; resume it, or cancel it first")
@@ -123,6 +126,7 @@ def _prepare(services: Services, rerun: Rerun) -> _Prepared:
         )
 
     workflow, base, source = rerun.workflow or (old.workflow, memo.base, run.source)
+    Secrets(workflow.secrets, services.environment).require_for(rerun.inputs, "the inputs")
     declared = {field.name for field in workflow.graph.fields}
     inputs = {name: value for name, value in run.inputs.items() if name in declared} | rerun.inputs
     directory = memo.directory()
@@ -141,6 +145,28 @@ def _prepare(services: Services, rerun: Rerun) -> _Prepared:
         site.branch = was.branch
     new.run.memo.refreshed, new.run.memo.first_run = tuple(plan.refreshed), memo.first_run
     return _Prepared(run, start, new.run, plan)
+
+
+def _with_true_text(services: Services, old: Stored, rerun: Rerun) -> Stored:
+    """A result that holds an earlier value of a secret is no result, so its node runs again."""
+    if not old.workflow.secrets or old.run.status not in RUN_ENDED:
+        return old
+    secrets = Secrets.of(services, old.workflow, old.run)
+    workflow = rerun.workflow[0] if rerun.workflow else old.workflow
+    opened, lost = Sealer(secrets, old.workflow).open(old, every_value=True)
+    for field in old.workflow.graph.fields:
+        if field.name in rerun.inputs or all(each.name != field.name for each in workflow.graph.fields):
+            lost.pop(f"inputs.{field.name}", None)
+    for part, names in lost.items():
+        if unset := ", ".join(sorted(names.intersection(secrets.missing))):
+            raise GraphXError("secrets", f"{part} of run {old.run.id} holds {unset}, which is not set; set it")
+        if part.startswith("inputs."):
+            message = f"{part} of run {old.run.id} holds an earlier value of {', '.join(sorted(names))}"
+            raise GraphXError("secrets", f"{message}; give that input again with -i")
+    for each in opened.instances:
+        if each.path in lost:
+            each.passed = None
+    return opened
 
 
 class _Workspace:

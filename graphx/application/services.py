@@ -1,6 +1,7 @@
 """The outside world as the use cases see it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,6 +9,8 @@ from graphx.application.store import Store
 from graphx.core.engine.records import Run
 from graphx.core.engine.state import Changes
 from graphx.protocol.execution import Executor
+from graphx.protocol.masks import Mask
+from graphx.protocol.tasks import Job
 from graphx.protocol.values import Json
 from graphx.protocol.workspace import Workspaces
 
@@ -63,7 +66,21 @@ class Logs(Protocol):
         """Up to `limit` bytes as text, from the end if `offset` is negative, and the offset after them."""
         ...
 
-    def scrub(self, files: str, secrets: Iterable[str], mask: str) -> None: ...
+    def holds(self, files: str, mask: Mask) -> bool:
+        """Whether a secret is in the log, or in what a turn has left for a later host."""
+        ...
+
+    def scrub(self, files: str, mask: Mask) -> None: ...
+
+    def keep_ending(self, job: Job, sealed: bytes) -> None:
+        """Durably, as a later host can no longer collect it from files that have been scrubbed."""
+        ...
+
+    def kept_ending(self, job: Job) -> bytes | None: ...
+
+    def masking_output(self, mask: Mask) -> AbstractContextManager[None]:
+        """Meanwhile, mask all that this process and its children write to stdout and stderr."""
+        ...
 
 
 class Tracer(Protocol):

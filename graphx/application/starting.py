@@ -10,6 +10,7 @@ import msgspec
 from graphx.application.callers import PERSON, Caller, refuse_own_workspace
 from graphx.application.committer import Committer
 from graphx.application.host import providers_of
+from graphx.application.sealing import Sealer
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.application.store import Reader, Writer
@@ -48,7 +49,8 @@ class Started(Record, frozen=True):
 def new_run(services: Services, start: Start) -> Run:
     """A run that has been checked and not stored."""
     workflow, directory = start.workflow, os.path.realpath(start.directory)
-    inputs = check_fields(workflow.graph.fields, start.inputs, "the inputs", code="invalid_input")
+    with Secrets(workflow.secrets, services.environment).masking_errors():
+        inputs = check_fields(workflow.graph.fields, start.inputs, "the inputs", code="invalid_input")
     root = services.workspaces.locate(directory)
     if overlap(root, services.home) and len(root) <= len(services.home):
         message = (
@@ -59,7 +61,6 @@ def new_run(services: Services, start: Start) -> Run:
     site = Site(Place(root, root, workflow.ignore))
     memo = RunMemo(site, subdirectory, start.base, embedded=start.embedded, rerun_of=start.rerun_of)
     memo.own_models = start.own_models
-    inputs = Secrets(workflow.secrets, services.environment).mask(inputs)
     created_at = timestamp(time.time())
     run = Run(
         os.urandom(6).hex(),
@@ -79,6 +80,7 @@ def start_run(
     services: Services, start: Start, *, caller: Caller = PERSON, request_id: str | None = None
 ) -> Started:
     """Store a new run. A repeated `request_id` gives the first one's run."""
+    Secrets(start.workflow.secrets, services.environment).require_for(start.inputs, "the inputs")
     return store_run(services, start, new_run(services, start), caller, request_id)
 
 
@@ -106,8 +108,11 @@ def store_run(
             run.memo.report_names = last.memo.report_names
         if request_id is None:
             return False
+        inputs = run.inputs
+        if start.workflow.secrets:
+            inputs = Sealer(Secrets.of(services, start.workflow, run), start.workflow).json(inputs)
         # A file is known by its path, so that editing it does not turn a repeat into a conflict.
-        payload = (run.source or run.digest, run.inputs, workspace, run.memo.subdirectory, run.dispatch)
+        payload = (run.source or run.digest, inputs, workspace, run.memo.subdirectory, run.dispatch)
         fingerprint = hashlib.sha256(msgspec.json.encode(payload, order="sorted")).hexdigest()
         first = writer.request(request_id)
         if first is None:

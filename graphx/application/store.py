@@ -13,7 +13,7 @@ from graphx.protocol.evidence import Evidence
 
 
 class Reader(Protocol):
-    """One consistent view of the store."""
+    """One consistent view of the store. Secrets are masked, but `stored` and `earlier` stay sealed."""
 
     def run(self, run: str, *, inputs: bool = False) -> Run | None: ...
 

@@ -66,3 +66,10 @@ def meant(word: str, known: list[str]) -> str | None:
 
 def correction(word: str, known: list[str]) -> str:
     return suggest(_our_name(word, known) or word, known, "remove it", quote='"')
+
+
+def changed_secrets(names: tuple[str, ...]) -> str:
+    return (
+        f"{', '.join(names)} has changed, and this run's data holds the earlier value; set that value again "
+        "and resume, or cancel the run and rerun it"
+    )

@@ -33,6 +33,8 @@ class AgentTask(Record, frozen=True, tag="agent"):
     options: JsonObject = {}
     # The handle of an earlier task of the same provider, whose conversation this one starts from.
     fork_of: str | None = None
+    # Variables that its commands must not inherit. The provider's own program may still need one as its key.
+    withheld: tuple[str, ...] = ()
 
 
 class FunctionTask(Record, frozen=True, tag="function"):

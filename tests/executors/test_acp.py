@@ -15,6 +15,7 @@ from graphx.adapters.host.processes.stopping import system
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Failed, Lost, Stopped
+from graphx.protocol.masks import Mask
 from graphx.protocol.values import Usage
 from tests.executors import acp_agent
 from tests.executors.acp_agent import SESSION, ask, end, say
@@ -257,7 +258,7 @@ def test_a_secret_in_an_answer_is_masked_in_every_file_that_the_turn_left(acp):
     job = scripted(acp, say("it is hunter2"), end())
     acp.run(job)
 
-    FileLogs().scrub(job.files, ["hunter2"], "***")
+    FileLogs().scrub(job.files, Mask.of({"TOKEN": "hunter2"}))
 
     left = [path for path in acp.folder.glob(f"{job.attempt}.*") if path.is_file()]
     assert [path.suffix for path in left if b"hunter2" in path.read_bytes()] == []

@@ -2,8 +2,14 @@
 
 import codecs
 import os
-from collections.abc import Iterable
-from itertools import count, takewhile
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from itertools import chain, count, pairwise, takewhile
+
+from graphx.adapters.host.durable import write_durably
+from graphx.protocol.masks import Mask, MaskedStream
+from graphx.protocol.tasks import Job
 
 _CHUNK = 1 << 20
 
@@ -21,24 +27,51 @@ class FileLogs:
         text = decoder.decode(data, final=len(data) < limit)
         return text, start + len(data) - len(decoder.getstate()[0])
 
-    def scrub(self, files: str, secrets: Iterable[str], mask: str) -> None:
-        """The log, and what turns have left for a later host: a command's stdout or an ACP agent's answer."""
-        values = [os.fsencode(value) for value in secrets]
-        turns = takewhile(lambda turn: os.path.lexists(f"{files}.{turn}.claim"), count(1))
-        results = (f"{files}.{turn}.{kind}" for turn in turns for kind in ("value", "result"))
-        for path in (f"{files}.log", *results):
-            if os.path.exists(path):
-                _replace(path, values, mask.encode())
+    def holds(self, files: str, mask: Mask) -> bool:
+        return any(_holds(path, mask) for path in _written(files))
+
+    def scrub(self, files: str, mask: Mask) -> None:
+        for path in _written(files):
+            stream = MaskedStream(mask)
+            with open(f"{path}.masked", "wb") as masked:
+                masked.writelines(os.fsencode(stream.feed(chunk)) for chunk in _chunks(path))
+                masked.write(os.fsencode(stream.end()))
+            os.replace(f"{path}.masked", path)
+
+    def keep_ending(self, job: Job, sealed: bytes) -> None:
+        write_durably(os.fsencode(_ending(job)), sealed)
+
+    def kept_ending(self, job: Job) -> bytes | None:
+        try:
+            with open(_ending(job), "rb") as file:
+                return file.read()
+        except FileNotFoundError:
+            return None
+
+    def masking_output(self, mask: Mask) -> AbstractContextManager[None]:
+        from graphx.adapters.host.output import masking
+
+        return masking(mask)
 
 
-def _replace(path: str, values: list[bytes], mask: bytes) -> None:
-    overlap, pending = max(map(len, values)), b""
-    with open(path, "rb") as source, open(f"{path}.masked", "wb") as masked:
-        while chunk := source.read(_CHUNK):
-            pending += chunk
-            for value in values:
-                pending = pending.replace(value, mask)
-            masked.write(pending[:-overlap])
-            pending = pending[-overlap:]
-        masked.write(pending)
-    os.replace(f"{path}.masked", path)
+def _ending(job: Job) -> str:
+    return f"{job.files}.{job.turn}.ending"
+
+
+def _written(files: str) -> Iterator[str]:
+    """The log, and what turns have left for a later host: a command's stdout or an ACP agent's answer."""
+    turns = takewhile(lambda turn: os.path.lexists(f"{files}.{turn}.claim"), count(1))
+    results = (f"{files}.{turn}.{kind}" for turn in turns for kind in ("value", "result"))
+    return filter(os.path.exists, (f"{files}.log", *results))
+
+
+def _chunks(path: str) -> Iterator[str]:
+    """Decoded as the environment is, so that any bytes come back as they were."""
+    with open(path, encoding=sys.getfilesystemencoding(), errors="surrogateescape", newline="") as file:
+        while chunk := file.read(_CHUNK):
+            yield chunk
+
+
+def _holds(path: str, mask: Mask) -> bool:
+    pairs = pairwise(chain([""], _chunks(path)))
+    return any(mask.find(before[-mask.longest :] + chunk) for before, chunk in pairs)

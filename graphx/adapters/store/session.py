@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from graphx.adapters.store import rows
 from graphx.adapters.store import statements as sql
-from graphx.adapters.store.sqlite import Connection
+from graphx.adapters.store.sqlite import Connection, Row
 from graphx.adapters.store.tables import SLOTS_PER_RUN
 from graphx.core.engine.leases import Lease
 from graphx.core.engine.records import Attempt, Earlier, Instance, Run
@@ -17,6 +17,8 @@ from graphx.core.engine.state import Changes, Stored
 from graphx.core.ir import Workflow, digest
 from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence
+from graphx.protocol.references import shown
+from graphx.protocol.values import JsonObject
 
 _WORKFLOWS_KEPT = 8
 
@@ -25,16 +27,38 @@ def _first[T](found: list[T]) -> T | None:
     return found[0] if found else None
 
 
+def _inputs(found: list[Row]) -> JsonObject:
+    return rows.read_object(found[0][0] if found else "")
+
+
 class Session:
     def __init__(self, connection: Connection) -> None:
         self._db = connection
         # They never change, and are the costliest thing to read.
         self._workflows: dict[str, Workflow] = {}
+        self._has_secrets: dict[str, bool] = {}
+
+    def _shown(self, run: str, found: list[Row]) -> list[Row]:
+        """The rows of one run with the mask for each reference. Without secrets, a run has no references."""
+        if not found:
+            return found
+        digest = sql.run_digest.value(self._db, run)
+        if digest not in self._has_secrets:
+            self._has_secrets[digest] = bool(sql.secrets.value(self._db, digest))
+        if not self._has_secrets[digest]:
+            return found
+        return [tuple(shown(cell) if isinstance(cell, str) else cell for cell in row) for row in found]
+
+    def _runs(self, found: list[Row]) -> list[Run]:
+        return rows.read_runs([self._shown(row[0], [row])[0] for row in found])
+
+    def _attempts(self, found: list[Row]) -> list[Attempt]:
+        return rows.read_attempts(found and self._shown(found[0][0], found))
 
     def run(self, run: str, *, inputs: bool = False) -> Run | None:
-        found = _first(rows.read_runs(sql.run.rows(self._db, run)))
+        found = _first(self._runs(sql.run.rows(self._db, run)))
         if found and inputs:
-            found.inputs = rows.read_object(sql.run_inputs.value(self._db, run) or "")
+            found.inputs = _inputs(self._shown(run, sql.run_inputs.rows(self._db, run)))
         return found
 
     def run_ids(self, prefix: str, limit: int) -> list[str]:
@@ -43,8 +67,8 @@ class Session:
     def runs(self, workspace: str | None, limit: int, before: str | None = None) -> list[Run]:
         serial = (before and sql.run_serial.value(self._db, before)) or sys.maxsize
         if workspace is None:
-            return rows.read_runs(sql.newest_runs.rows(self._db, serial, limit))
-        return rows.read_runs(sql.newest_runs_in.rows(self._db, serial, workspace, limit))
+            return self._runs(sql.newest_runs.rows(self._db, serial, limit))
+        return self._runs(sql.newest_runs_in.rows(self._db, serial, workspace, limit))
 
     def workflow(self, digest: str) -> Workflow:
         if digest not in self._workflows:
@@ -57,24 +81,25 @@ class Session:
         self._workflows[digest] = workflow
 
     def stored(self, run: str) -> Stored:
-        found = self.run(run, inputs=True)
+        found = _first(rows.read_runs(sql.run.rows(self._db, run)))
         if found is None:
             raise msgspec.ValidationError(f"run {run} has vanished")
+        found.inputs = _inputs(sql.run_inputs.rows(self._db, run))
         last_attempt = (sql.last_attempt.value(self._db, *self._slots(run)) or 0) % SLOTS_PER_RUN
         workflow = self.workflow(found.digest)
         return Stored(
             workflow,
             found,
-            self.instances(run),
-            self.open_attempts(run),
+            rows.read_nodes(sql.all_nodes.rows(self._db, run)),
+            rows.read_attempts(sql.open_attempts.rows(self._db, *self._slots(run))),
             last_attempt,
             self.last_event(run),
-            self.evidence(run),
+            rows.read_evidence(sql.all_evidence.rows(self._db, run)),
             self.earlier(run),
         )
 
     def evidence(self, run: str) -> list[Evidence]:
-        return rows.read_evidence(sql.all_evidence.rows(self._db, run))
+        return rows.read_evidence(self._shown(run, sql.all_evidence.rows(self._db, run)))
 
     def earlier(self, run: str) -> dict[str, Earlier]:
         return rows.read_earlier(sql.earlier.value(self._db, run))
@@ -83,16 +108,16 @@ class Session:
         return sql.decisions.value(self._db, run)
 
     def instance(self, run: str, path: str) -> Instance | None:
-        return _first(rows.read_nodes(sql.node.rows(self._db, run, path)))
+        return _first(rows.read_nodes(self._shown(run, sql.node.rows(self._db, run, path))))
 
     def instances(self, run: str) -> list[Instance]:
-        return rows.read_nodes(sql.all_nodes.rows(self._db, run))
+        return rows.read_nodes(self._shown(run, sql.all_nodes.rows(self._db, run)))
 
     def page_of_instances(self, run: str, page: range) -> list[Instance]:
-        return rows.read_nodes(sql.page_of_nodes.rows(self._db, run, len(page), page.start))
+        return rows.read_nodes(self._shown(run, sql.page_of_nodes.rows(self._db, run, len(page), page.start)))
 
     def current_instances(self, run: str) -> list[Instance]:
-        return rows.read_nodes(sql.current_nodes.rows(self._db, run))
+        return rows.read_nodes(self._shown(run, sql.current_nodes.rows(self._db, run)))
 
     def progress(self, run: str) -> dict[str, int]:
         return {row[0]: row[1] for row in sql.progress.rows(self._db, run)}
@@ -104,25 +129,28 @@ class Session:
 
     def attempts(self, run: str, path: str | None = None) -> list[Attempt]:
         if path is None:
-            return rows.read_attempts(sql.all_attempts.rows(self._db, *self._slots(run)))
-        return rows.read_attempts(sql.attempts_of_node.rows(self._db, *self._slots(run), path))
+            return self._attempts(sql.all_attempts.rows(self._db, *self._slots(run)))
+        return self._attempts(sql.attempts_of_node.rows(self._db, *self._slots(run), path))
 
     def open_attempts(self, run: str) -> list[Attempt]:
-        return rows.read_attempts(sql.open_attempts.rows(self._db, *self._slots(run)))
+        return self._attempts(sql.open_attempts.rows(self._db, *self._slots(run)))
 
     def attempt(self, attempt: str) -> Attempt | None:
         named = re.fullmatch(r"(\w+)-([1-9][0-9]{0,8})", attempt)
         if named is None:
             return None
         slot = self._slots(named[1])[0] + int(named[2])
-        return _first(rows.read_attempts(sql.all_attempts.rows(self._db, slot - 1, slot + 1)))
+        return _first(self._attempts(sql.all_attempts.rows(self._db, slot - 1, slot + 1)))
 
     def attempt_of_thread(self, thread_id: str) -> Attempt | None:
-        return _first(rows.read_attempts(sql.attempt_of_thread.rows(self._db, thread_id)))
+        return _first(self._attempts(sql.attempt_of_thread.rows(self._db, thread_id)))
 
     def events(self, run: str, after: int = 0) -> list[Event]:
         first, last = self._slots(run)
-        return [Event(*row) for row in sql.all_events.rows(self._db, min(first + after, last), last)]
+        return [
+            Event(*row)
+            for row in self._shown(run, sql.all_events.rows(self._db, min(first + after, last), last))
+        ]
 
     def last_event(self, run: str) -> int:
         return (sql.last_event.value(self._db, *self._slots(run)) or 0) % SLOTS_PER_RUN

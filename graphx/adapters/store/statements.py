@@ -81,10 +81,15 @@ schema_version = Statement(lambda: select(alembic_version))
 put_workflow = Statement(lambda: upsert(workflows, _values(workflows), ["digest"], []))
 workflow = Statement(lambda: select(workflows.c.ir).where(_is(workflows.c.digest)))
 
+secrets = Statement(
+    lambda: select(func.json_extract(workflows.c.ir, _constant("$.secrets"))).where(_is(workflows.c.digest))
+)
+
 put_run = _put(runs, 17, "id", "workflow digest source dispatch created_at workspace")
 put_inputs = Statement(lambda: insert(inputs).values(_values(inputs)))
 run = Statement(lambda: _runs().where(_is(runs.c.id)))
 run_inputs = Statement(lambda: select(inputs.c.value).where(_is(inputs.c.run)))
+run_digest = Statement(lambda: select(runs.c.digest).where(_is(runs.c.id)))
 run_serial = Statement(lambda: select(runs.c.serial).where(_is(runs.c.id)))
 run_ids = Statement(
     lambda: (

@@ -12,6 +12,7 @@ from graphx.core.engine.reviews import look_of
 from graphx.core.engine.state import RunState
 from graphx.protocol import limits
 from graphx.protocol.evidence import Evidence
+from graphx.protocol.masks import last
 from graphx.protocol.values import Failure, JsonObject
 from graphx.protocol.workspace import Revision, Traces, describe_paths
 
@@ -151,7 +152,7 @@ def looked_again(state: RunState, attempt: Attempt, passed: bool, value: JsonObj
 
 def _no_longer_passes(state: RunState, attempt: Attempt, verdict: JsonObject) -> None:
     owner, root, tree = state.instances[attempt.owner], attempt.workspace, _tree_of(state, attempt)
-    log = verdict["log"][-500:].strip()
+    log = last(verdict["log"], 500).strip()
     how = f"({how_it_failed(verdict)})" + (f":\n{log}" if log else "")
     if is_in_staging(state, attempt):
         refuse_merge(state, owner, f"{attempt.path} does not pass on them {how}")

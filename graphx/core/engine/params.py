@@ -10,6 +10,7 @@ from graphx.core.expressions.tree import Expr
 from graphx.core.keys import check_params
 from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.masks import first
 from graphx.protocol.values import Json, JsonObject
 
 DEFAULT_TIMEOUT = 3600.0
@@ -78,4 +79,4 @@ def as_list(value: Json) -> list[Json]:
 
 
 def _wrong(key: str, value: Json, wanted: str) -> GraphXError:
-    return GraphXError("expression", f"`{key}` must be {wanted}, but it is {as_text(value)[:80]}")
+    return GraphXError("expression", f"`{key}` must be {wanted}, but it is {first(as_text(value), 80)}")

@@ -9,6 +9,7 @@ from graphx.core.ir import Field
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Ending, Exited, Failed, Returned, Stopped
+from graphx.protocol.masks import last
 from graphx.protocol.values import Failure, Json, JsonObject, Record
 from graphx.protocol.workspace import describe_paths
 
@@ -122,7 +123,7 @@ def _read(instance: Instance, text: str, plain_field: str) -> JsonObject:
 
 
 def _exit_failure(code: int, log: str) -> Failure:
-    last_lines = "\n".join(log.strip().splitlines()[-5:])[-500:]
+    last_lines = last("\n".join(log.strip().splitlines()[-5:]), 500)
     said = f": {last_lines}" if last_lines else ""
     if code in _SHELL_CANNOT_START:
         return Failure("cannot_start", f"a program is missing or cannot be run (exit code {code}){said}")

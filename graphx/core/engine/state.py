@@ -62,7 +62,9 @@ class Hosting(Struct):
     # The folders for attempts' files and for worktrees.
     files: str = ""
     worktrees: str = ""
+    # The secrets that it cannot go on without. They are unset, or else have changed.
     missing_secrets: tuple[str, ...] = ()
+    secrets_changed: bool = False
     # Finds the pure Python functions that a machine uses as reducers and routers.
     function: Callable[[str], Callable[..., Json]] | None = None
     # Orders not yet answered: by attempt id, by instance path for a measurement, and CLOSING.

@@ -20,6 +20,7 @@ from graphx.core.engine.state import CLOSING, Changes, Hosting, RunState, Stored
 from graphx.core.expressions.evaluate import MISSING, evaluate
 from graphx.core.ir import Workflow
 from graphx.core.keys import check_params
+from graphx.core.wording import changed_secrets
 from graphx.protocol import limits
 from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
@@ -91,9 +92,9 @@ def step(state: RunState, facts: Sequence[Fact], now: float, leases: Leases) -> 
         return state.take_changes()
     if hosting.missing_secrets and not run.memo.cancelling:
         names = ", ".join(hosting.missing_secrets)
-        state.set_run_need(
-            Need("secrets", f"Set the environment variable {names}, and resume from that shell.")
-        )
+        unset = f"Set the environment variable {names}, and resume from that shell."
+        message = changed_secrets(hosting.missing_secrets) if hosting.secrets_changed else unset
+        state.set_run_need(Need("secrets", message))
         state.move_run("blocked", idle=True)
         return state.take_changes()
 

@@ -10,6 +10,7 @@ from typing import IO
 from graphx.adapters.host.acp import opencode
 from graphx.adapters.host.acp.exchange import agent_environment
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.masks import last
 from graphx.protocol.tasks import AgentTask, Job
 
 _LAST_WORDS = 10
@@ -75,7 +76,7 @@ class AgentProcess:
             cause = "closed its output"
         else:
             cause = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-        words = "\n".join(self._last_words)[-2000:]
+        words = last("\n".join(self._last_words), 2000)
         return f"{self.name} {cause}" + (f", saying: {words}" if words else "")
 
     async def close(self) -> None:

@@ -8,6 +8,7 @@ from acp import RequestError
 
 from graphx.adapters.host.acp.exchange import TurnEnding
 from graphx.protocol.execution import Answered, Failed, Limited, Lost, Stopped
+from graphx.protocol.masks import first
 from graphx.protocol.values import Failure, Json, JsonObject
 
 _AUTH_REQUIRED = -32000
@@ -29,7 +30,7 @@ def is_limit(text: str) -> bool:
 
 
 def describe(error: RequestError) -> str:
-    details = f" {json.dumps(error.data, ensure_ascii=False)[:1000]}" if error.data else ""
+    details = f" {first(json.dumps(error.data, ensure_ascii=False), 1000)}" if error.data else ""
     fix = "; log in with the agent's own command line first" if error.code == _AUTH_REQUIRED else ""
     return f"{error}{details}{fix}"
 

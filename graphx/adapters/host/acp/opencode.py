@@ -2,9 +2,12 @@
 
 import json
 import secrets
+import shlex
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from pathlib import Path
 
 from graphx.adapters.host.acp import permissions
 from graphx.protocol.errors import GraphXError
@@ -14,6 +17,7 @@ from graphx.protocol.values import JsonObject
 USERNAME, PASSWORD = "OPENCODE_SERVER_USERNAME", "OPENCODE_SERVER_PASSWORD"
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _ENDING_SECONDS = 30
+_SHELLS = ("bash", "zsh", "dash", "ksh", "sh")
 
 # A tool's name, then a path or command, then the effect. Both are patterns.
 type Rules = dict[str, dict[str, str]]
@@ -58,8 +62,23 @@ def environment(job: Job, task: AgentTask, inherited: Mapping[str, str]) -> dict
             f"{job.path}: GraphX cannot add its permission rules to {_CONFIG} ({error}); "
             "make it a valid OpenCode configuration in plain JSON, without comments",
         ) from None
+    if task.withheld:
+        config["shell"] = _shell_without(task.withheld, job, inherited)
     # Without a password, v1 lets any local user drive it over HTTP.
     return {_CONFIG: json.dumps(config), USERNAME: "graphx", PASSWORD: secrets.token_urlsafe()}
+
+
+def _shell_without(names: tuple[str, ...], job: Job, inherited: Mapping[str, str]) -> str:
+    """A shell that drops these variables. OpenCode itself keeps them, as one may be its provider's key."""
+    usual = inherited.get("SHELL", "")
+    if Path(usual).name not in _SHELLS or not shutil.which(usual):
+        usual = shutil.which("bash", path=inherited.get("PATH")) or "/bin/sh"
+    # OpenCode goes by a shell's name.
+    script = Path(f"{job.files}.shell", Path(usual).name).absolute()
+    script.parent.mkdir(0o700, exist_ok=True)
+    script.write_text(f'#!/bin/sh\nunset {shlex.join(names)}\nexec {shlex.quote(usual)} "$@"\n')
+    script.chmod(0o700)
+    return str(script)
 
 
 def end_interrupted_session(session: str, inherited: Mapping[str, str]) -> None:

@@ -5,6 +5,8 @@ from typing import TextIO
 
 from acp import schema
 
+from graphx.protocol.masks import first, last
+
 _ACTIVITY_CHARACTERS = 160
 _TOOL_OUTPUT_CHARACTERS = 4000
 # OpenCode v2 sends its sub-agents' messages as the session's own, with this mark.
@@ -95,7 +97,7 @@ class Transcript:
             self.end_line()
             self._speaker = speaker
             self._write(f"[{speaker}] ")
-        self._opening = (self._opening + text)[:_ACTIVITY_CHARACTERS]
+        self._opening = first(self._opening + text, _ACTIVITY_CHARACTERS)
         self._write(text)
 
     def _use_tool(self, report: ToolReport) -> None:
@@ -113,7 +115,7 @@ class Transcript:
         self._log.flush()
 
     def _show(self, text: str) -> None:
-        if words := "".join(c if c.isprintable() else " " for c in text[:_ACTIVITY_CHARACTERS]).split():
+        if words := "".join(c if c.isprintable() else " " for c in first(text, _ACTIVITY_CHARACTERS)).split():
             self._on_activity(" ".join(words))
 
 
@@ -129,4 +131,4 @@ def _output(call: schema.ToolCallUpdate) -> str:
                 pass
     text = "\n".join(parts)
     left_out = len(text) - _TOOL_OUTPUT_CHARACTERS
-    return text if left_out <= 0 else f"({left_out} characters left out) {text[left_out:]}"
+    return text if left_out <= 0 else f"({left_out} characters left out) {last(text, _TOOL_OUTPUT_CHARACTERS)}"

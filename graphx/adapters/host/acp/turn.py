@@ -23,6 +23,7 @@ from graphx.adapters.host.processes.stopping import stop_attempt, system
 from graphx.adapters.host.processes.table import Session
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Lost, Stopped
+from graphx.protocol.masks import first
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import Failure
 
@@ -48,7 +49,7 @@ class Turn:
         try:
             await self._serve()
         except GraphXError as error:
-            self._tell(Refused(Failure(error.code, error.message[:_MESSAGE_CHARACTERS])))
+            self._tell(Refused(Failure(error.code, first(error.message, _MESSAGE_CHARACTERS))))
         finally:
             stop_attempt(self._job.attempt, origin)
 

@@ -21,6 +21,7 @@ from graphx.adapters.host.processes.stopping import system
 from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import STOP_GRACE_SECONDS
+from graphx.protocol.masks import last
 
 if TYPE_CHECKING:
     from psutil import Process
@@ -125,7 +126,7 @@ class Servers:
             if self._child.returncode == -signal.SIGKILL:
                 raise Unreachable("it was killed as it started")
             if over:
-                said = self._log.read_text(errors="replace").strip()[-600:] or "it printed nothing"
+                said = last(self._log.read_text(errors="replace").strip(), 600) or "it printed nothing"
                 fix = f"mend what it names, or {HOW_TO_INSTALL}"
                 raise GraphXError("cannot_start", f"Codex's app-server did not start: {said}; {fix}")
             time.sleep(_PAUSE)

@@ -12,6 +12,7 @@ from graphx.adapters.host.codex.strict_schema import make_strict
 from graphx.adapters.host.processes import ATTEMPT_VARIABLE
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import CODEX_INLINE_BYTES, CODEX_PROMPT_CHARACTERS
+from graphx.protocol.masks import Mask
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import Json, JsonObject, Record
 
@@ -20,6 +21,8 @@ _DEFAULT_CONFIG = {
     # Otherwise Codex waits for an unreachable provider for ever.
     "features.unbounded_connection_retries": False,
 }
+# A shell snapshot and a login shell's profile would each bring back a variable that the policy leaves out.
+_WITHHOLDING_CONFIG = {"features.shell_snapshot": False, "allow_login_shell": False}
 _FORCED_CONFIG = {
     # A goal makes Codex start turns of its own, after the attempt has ended.
     "features.goals": False,
@@ -58,7 +61,8 @@ class Settings:
     def thread(self, user_config: JsonObject) -> JsonObject:
         """For thread/start, fork and resume. Always read-only: else Codex marks the folder trusted for good."""
         config: JsonObject = {}
-        for layer in (_DEFAULT_CONFIG, self._options.config, _FORCED_CONFIG):
+        withholding = _WITHHOLDING_CONFIG if self._task.withheld else {}
+        for layer in (_DEFAULT_CONFIG, withholding, self._options.config, _FORCED_CONFIG):
             for key, value in layer.items():
                 _merge(config, _nest(key.split("."), value))
         _merge(config, _without_graphx(user_config))
@@ -86,6 +90,7 @@ class Settings:
         parts = [self._task.prompt]
         images: list[JsonObject] = []
         room = CODEX_INLINE_BYTES
+        mask = Mask.of({name: value for name in self._task.withheld if (value := os.environ.get(name))})
         for name in self._task.files:
             path = Path(self._job.directory, name)
             if not os.path.exists(path):
@@ -98,7 +103,7 @@ class Settings:
                 parts.append(f"Read this as part of the task: {path}")
             else:
                 room -= len(text.encode())
-                parts.append(f"<file path={json.dumps(str(path), ensure_ascii=False)}>\n{text}\n</file>")
+                parts.append(f"<file path={json.dumps(str(path), ensure_ascii=False)}>\n{mask(text)}\n</file>")
         if self._strict and not self._strict.complete:
             schema = json.dumps(self._task.output_schema, ensure_ascii=False)
             parts.append(
@@ -146,12 +151,21 @@ class Settings:
     def _environment(self, config: JsonObject, user_config: JsonObject) -> JsonObject:
         variables = {**self._task.env, ATTEMPT_VARIABLE: self._job.attempt}
         policy = _table(user_config, "shell_environment_policy") | _table(config, "shell_environment_policy")
-        # Codex applies a list of allowed names last, to the variables that are set here too.
+        withheld, filters = self._task.withheld, _table(policy, "filters")
+        # What the user's own policy sets comes after what is excluded.
+        added: JsonObject = {
+            "set": {name: "" for name in withheld if name in _table(policy, "set")} | variables
+        }
+        # Codex applies a list of allowed names last, to the variables that are set here too. It takes either
+        # `filters` or the two lists.
+        if filters:
+            included = dict.fromkeys(variables if "include" in filters.values() else (), "include")
+            return added | {"filters": included | dict.fromkeys(withheld, "exclude")}
         if allowed := policy.get("include_only"):
-            return {"set": variables, "include_only": [*allowed, *variables]}
-        if "include" in _table(policy, "filters").values():
-            return {"set": variables, "filters": dict.fromkeys(variables, "include")}
-        return {"set": variables}
+            added["include_only"] = [*allowed, *variables]
+        if withheld:
+            added["exclude"] = [*policy.get("exclude", ()), *withheld]
+        return added
 
 
 def message_id(job: Job) -> str:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from graphx.adapters.host.codex.journal import Journal, append
 from graphx.adapters.host.codex.thread import Turn
 from graphx.protocol.execution import OnActivity
+from graphx.protocol.masks import first
 from graphx.protocol.values import JsonObject
 
 _ACTIVITY_CHARACTERS = 160
@@ -46,7 +47,7 @@ class Transcript:
 
     def _show(self, label: str, text: str) -> None:
         line = text if label == "agent" else f"{label}: {text}"
-        start = line.strip()[:_ACTIVITY_CHARACTERS]
+        start = first(line.strip(), _ACTIVITY_CHARACTERS)
         self._on_activity(" ".join("".join(one if one.isprintable() else " " for one in start).split()))
 
 

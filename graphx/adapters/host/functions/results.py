@@ -12,6 +12,7 @@ import msgspec
 
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import INTEGER_BITS, MB, NESTING, VALUE_BYTES
+from graphx.protocol.masks import first
 from graphx.protocol.values import Json
 
 _MESSAGE_CHARACTERS = 2000
@@ -31,7 +32,7 @@ def describe(error: BaseException) -> str:
     """Such as `ValueError: no digits`."""
     summary = traceback.TracebackException(type(error), error, None, compact=True)
     text = "".join(summary.format_exception_only()).strip()
-    return text[:_MESSAGE_CHARACTERS].encode(errors="backslashreplace").decode()
+    return first(text, _MESSAGE_CHARACTERS).encode(errors="backslashreplace").decode()
 
 
 def plain(value: object) -> Json:

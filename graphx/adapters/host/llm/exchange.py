@@ -23,6 +23,7 @@ from pydantic_ai.tools import ToolDefinition
 from graphx.adapters.host.functions.results import plain
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Returned
+from graphx.protocol.masks import first
 from graphx.protocol.tasks import LlmTask
 from graphx.protocol.values import Json, JsonObject, Usage
 
@@ -156,4 +157,6 @@ def _object(text: str, what: str) -> JsonObject:
         return msgspec.json.decode(text, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError, UnicodeError):
         fix = "add a `retry` or use another model"
-        raise GraphXError("invalid_output", f"{what} is not a JSON object: {text[:200]!a}; {fix}") from None
+        raise GraphXError(
+            "invalid_output", f"{what} is not a JSON object: {first(text, 200)!r}; {fix}"
+        ) from None

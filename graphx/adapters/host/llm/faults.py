@@ -9,6 +9,7 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model
 
 from graphx.protocol.execution import Failed, Limited
+from graphx.protocol.masks import first
 from graphx.protocol.values import Failure
 
 _MESSAGE_CHARACTERS = 4000
@@ -75,4 +76,4 @@ def _without_keys(text: str, model: Model | None = None) -> str:
     for key in sorted((key for key in keys if isinstance(key, str)), key=len, reverse=True):
         if len(key) >= _SHORTEST_KEY:
             text = text.replace(key, "***")
-    return _KEY_SHAPE.sub("***", text)[:_MESSAGE_CHARACTERS].encode(errors="backslashreplace").decode()
+    return first(_KEY_SHAPE.sub("***", text), _MESSAGE_CHARACTERS).encode(errors="backslashreplace").decode()

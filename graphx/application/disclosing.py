@@ -1,0 +1,94 @@
+"""What an agent or a model gets of a run's secrets: the mask, unless the user has handed it the value."""
+
+from collections.abc import Iterator
+from typing import cast
+
+from msgspec.structs import replace
+
+from graphx.application.secrets import Secrets, texts_in
+from graphx.core.engine.messages import Attend, Order
+from graphx.core.engine.params import params_of
+from graphx.core.engine.records import Instance
+from graphx.core.engine.state import RunState
+from graphx.core.expressions.tree import Const, Expr, MappingOf, children, references
+from graphx.core.wording import as_mapping
+from graphx.protocol.masks import Form, Mask
+from graphx.protocol.tasks import AgentTask, LlmTask
+from graphx.protocol.values import Json, JsonObject
+
+_SAID = ("prompt", "system", "messages")
+# The parts of a message that a provider goes by.
+_STRUCTURE = ("role", "id", "name", "toolCallId")
+
+
+def disclose(state: RunState, order: Order, secrets: Secrets) -> Order:
+    if not isinstance(order, Attend) or not isinstance(task := order.job.task, AgentTask | LlmTask):
+        return order
+    mask = mask_for(state, order.job.path, secrets)
+    if isinstance(task, AgentTask):
+        env = task.env | _passed_on(state.instances[order.job.path], secrets)
+        withheld = tuple(name for name in secrets.names if name not in env)
+        task = replace(task, prompt=mask(task.prompt), env=env, withheld=withheld)
+    else:
+        messages = tuple(_masked(each, mask, _STRUCTURE) for each in task.messages)
+        task = replace(task, messages=messages, system=task.system and mask(task.system))
+    return replace(order, job=replace(order.job, task=task))
+
+
+def mask_for(state: RunState, path: str, secrets: Secrets) -> Mask:
+    """For one node's prompts. It lets through what the node's `env` or the user's own words give it."""
+    node, mask = state.instances[path], secrets.mask
+
+    def forms_in(value: Json) -> set[Form]:
+        found = {each.form for text in texts_in(value) for each in mask.find(text)}
+        whole = {form.name for form in found if not form.label.startswith("line")}
+        return found | {form for form in mask.forms.values() if form.name in whole}
+
+    said = [expr for key, expr in node.node.params.items() if key in _SAID]
+    env = params_of(node).get("env", {}) | _passed_on(node, secrets)
+    handed = forms_in([env, [each for expr in said for each in _constants(expr)]])
+    handed |= forms_in(state.run.inputs) & forms_in([each for expr in said for each in _variables(node, expr)])
+    return Mask((form for form in mask.forms.values() if form not in handed), mask.public) if handed else mask
+
+
+def _passed_on(node: Instance, secrets: Secrets) -> dict[str, str]:
+    """The entries of `env` that are written as `$NAME`. Data that only looks like that stays text."""
+    env = node.node.params.get("env")
+    if isinstance(env, MappingOf):
+        written = {key: each.value for key, each in env.entries.items() if isinstance(each, Const)}
+    else:
+        written: JsonObject = env.value if isinstance(env, Const) else {}
+    return {
+        key: value
+        for key, text in written.items()
+        for name, value in secrets.values.items()
+        if text in (f"${name}", f"${{{name}}}")
+    }
+
+
+def _constants(expr: Expr) -> Iterator[Json]:
+    if isinstance(expr, Const):
+        yield expr.value
+    for child in children(expr):
+        yield from _constants(child)
+
+
+def _variables(node: Instance, expr: Expr) -> Iterator[Json]:
+    """What an expression reads through which an input can come: inputs, a map's item or a machine's state."""
+    for name, *keys in references(expr):
+        if name != "previous" and node.scope.find(str(name)) is None:
+            value = node.scope.lookup(str(name))
+            for key in keys:
+                value = (as_mapping(value) or {}).get(str(key), value)
+            yield value
+
+
+def _masked(value: Json, mask: Mask, spared: tuple[str, ...] = ()) -> Json:
+    if isinstance(value, dict):
+        return {
+            key: item if key in spared else _masked(item, mask, spared if key == "toolCalls" else ())
+            for key, item in cast("JsonObject", value).items()
+        }
+    if isinstance(value, list | tuple):
+        return [_masked(item, mask, spared) for item in cast("list[Json]", value)]
+    return mask(value) if isinstance(value, str) else value

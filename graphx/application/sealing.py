@@ -1,0 +1,212 @@
+"""Which parts of a run's records may hold a secret, and their way into the store and back.
+
+`_Rewrite` lists them once for both ways. All else, such as paths, ids, trees and codes, is GraphX's own and is
+never touched. Sealing makes copies, because the engine goes on with the originals.
+"""
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from functools import cached_property
+from typing import cast
+
+import msgspec
+from msgspec.structs import replace
+
+from graphx.application.lookup import node_at
+from graphx.application.secrets import Secrets
+from graphx.core.engine.records import Attempt, Earlier, Instance, InstanceMemo, Need, Run
+from graphx.core.engine.state import Changes, Stored
+from graphx.core.ir import Workflow
+from graphx.protocol.events import Event
+from graphx.protocol.evidence import Evidence
+from graphx.protocol.execution import Failed, Returned
+from graphx.protocol.references import escape
+from graphx.protocol.values import Failure, Json, JsonObject
+
+# The keys of values that GraphX makes. Like those that a workflow spells out, they tell nothing.
+_OWN_KEYS = """
+    arguments code conflicts content error exitCode files id index item items log logPath message name note
+    passed path revision role rounds state stdout steps text timedOut toolCalls
+"""
+_OWN_FIELDS = {"verifier": ("logPath", "revision"), "merge": ("files", "conflicts"), "worktree": ("path",)}
+_OWN_DETAILS = ("lease.", "workspace.", "run.created")
+
+
+class _Rewrite:
+    """`data` is for what later nodes work on, and `prose` for what is written for people."""
+
+    def __init__(
+        self,
+        data: Callable[[str], Json],
+        prose: Callable[[str], str],
+        key: Callable[[str], str],
+        number: Callable[[float], Json] = lambda number: number,
+    ) -> None:
+        self._data, self._prose, self._key, self._number = data, prose, key, number
+
+    def json(self, value: Json) -> Json:
+        if isinstance(value, str):
+            return self._data(value)
+        if isinstance(value, dict):
+            return {self._key(key): self.json(item) for key, item in cast("JsonObject", value).items()}
+        if isinstance(value, list | tuple):
+            return [self.json(item) for item in cast("list[Json]", value)]
+        return self._number(value) if isinstance(value, int | float) else value
+
+    def value(self, kind: str, value: JsonObject | None) -> JsonObject | None:
+        def field(key: str, item: Json) -> Json:
+            if key in _OWN_FIELDS.get(kind, ()):
+                return item
+            return self._prose(item) if (kind, key) == ("verifier", "log") else self.json(item)
+
+        return value and {self._key(key): field(key, item) for key, item in value.items()}
+
+    def text(self, text: str | None) -> str | None:
+        return text and self._prose(text)
+
+    def told[T: Failure | Need](self, record: T | None) -> T | None:
+        return record and replace(record, message=self._prose(record.message))
+
+    def run(self, run: Run) -> Run:
+        run = copy(run)
+        run.output, run.error, run.need = self.json(run.output), self.told(run.error), self.told(run.need)
+        run.memo = replace(run.memo, cleanup=self.told(run.memo.cleanup))
+        return run
+
+    def instance(self, instance: Instance, value: JsonObject | None) -> Instance:
+        each = copy(instance)
+        each.value, each.memo = value, self._memo(each.kind, each.memo)
+        each.error, each.need, each.reason = self.told(each.error), self.told(each.need), self.text(each.reason)
+        return each
+
+    def _memo(self, kind: str, memo: InstanceMemo) -> InstanceMemo:
+        choice, check, latest = memo.choice, memo.check, memo.latest
+        if check:
+            task = check.task
+            run = self._data(task.run) if isinstance(task.run, str) else tuple(self.json(task.run))
+            task = replace(task, run=run, env=self.json(task.env), stdin=self.json(task.stdin))
+            check = replace(check, task=replace(task, cwd=self.json(task.cwd)))
+        return replace(
+            memo,
+            choice=choice and replace(choice, output=self.value(kind, choice.output)),
+            patch=self.json(memo.patch),
+            check=check,
+            latest=latest and replace(latest, value=self.value(kind, latest.value)),
+            prompt=self._prose(memo.prompt),
+            answer=self.json(memo.answer),
+        )
+
+    def attempt(self, attempt: Attempt) -> Attempt:
+        each, submission = copy(attempt), attempt.memo.submission
+        if isinstance(submission, Returned):
+            submission = Returned(self.json(submission.value))
+        elif submission:
+            submission = Failed(self.told(submission.failure) or submission.failure)
+        each.memo = replace(each.memo, follow_up=self.text(each.memo.follow_up), submission=submission)
+        each.input, each.error = self.text(each.input), self.told(each.error)
+        return each
+
+    def event(self, event: Event) -> Event:
+        if event.detail and event.kind.startswith(_OWN_DETAILS):
+            return replace(event, detail=escape(event.detail))
+        return replace(event, detail=self.text(event.detail))
+
+    def evidence(self, row: Evidence) -> Evidence:
+        return replace(row, command=self.text(row.command), note=self.text(row.note))
+
+    def earlier(self, kind: str, result: Earlier) -> Earlier:
+        return replace(
+            result,
+            value=self.value(kind, result.value),
+            error=self.told(result.error),
+            memo=self._memo(kind, result.memo),
+            evidence=tuple(map(self.evidence, result.evidence)),
+        )
+
+
+class Sealer:
+    """For one run whose workflow has secrets."""
+
+    def __init__(self, secrets: Secrets, workflow: Workflow) -> None:
+        self._secrets, self._workflow = secrets, workflow
+        self._seal = _Rewrite(secrets.seal, secrets.seal, self._seal_key, secrets.seal_number)
+        # A result is final, so it is written back as it was read, whoever sealed it and however.
+        self._final: dict[str, tuple[JsonObject | None, JsonObject | None]] = {}
+
+    def json(self, value: Json) -> Json:
+        return self._seal.json(value)
+
+    def new_run(self, run: Run, earlier: dict[str, Earlier]) -> tuple[Run, dict[str, Earlier]]:
+        sealed = self._seal.run(run)
+        sealed.inputs = self.json(run.inputs)
+        return sealed, {path: self._seal.earlier(self._kind(path), each) for path, each in earlier.items()}
+
+    def changes(self, changes: Changes) -> Changes:
+        seal = self._seal
+        return Changes(
+            changes.run and seal.run(changes.run),
+            {path: seal.instance(each, self._value(each)) for path, each in changes.instances.items()},
+            {key: seal.attempt(each) for key, each in changes.attempts.items()},
+            list(map(seal.event, changes.events)),
+            list(map(seal.evidence, changes.evidence)),
+        )
+
+    def _value(self, instance: Instance) -> JsonObject | None:
+        true, sealed = self._final.get(instance.path, (None, None))
+        return sealed if instance.value is true else self._seal.value(instance.kind, instance.value)
+
+    def _seal_key(self, key: str) -> str:
+        return escape(key) if key in self._known_keys else self._secrets.seal(key)
+
+    @cached_property
+    def _known_keys(self) -> set[str]:
+        return {*_OWN_KEYS.split(), *_words(msgspec.to_builtins(self._workflow))}
+
+    def _kind(self, path: str) -> str:
+        return node_at(self._workflow, path).kind
+
+    def open(self, stored: Stored, *, every_value: bool = False) -> tuple[Stored, dict[str, set[str]]]:
+        """The run with its true text, and for each part whose data cannot be had, the secrets that it takes.
+
+        A part is a node's path, or `inputs.NAME`. A secret that is lost from prose only leaves the mask there,
+        as it does in the stdout of a command that nothing reads, unless `every_value` is wanted.
+        """
+        lost: dict[str, set[str]] = {}
+
+        def part(name: str) -> _Rewrite:
+            return self._opener(lost.setdefault(name, set()))
+
+        lenient = self._opener(set())
+        run, instances = lenient.run(stored.run), list[Instance]()
+        run.inputs = {name: part(f"inputs.{name}").json(value) for name, value in run.inputs.items()}
+        for each in stored.instances:
+            rewrite = lenient if not every_value and self._is_only_a_log(each) else part(each.path)
+            instances.append(rewrite.instance(each, value := rewrite.value(each.kind, each.value)))
+            if each.ended:
+                self._final[each.path] = value, each.value
+        opened = replace(
+            stored,
+            run=run,
+            instances=instances,
+            attempts=[part(each.path).attempt(each) for each in stored.attempts],
+            evidence=list(map(lenient.evidence, stored.evidence)),
+            earlier={path: part(path).earlier(self._kind(path), each) for path, each in stored.earlier.items()},
+        )
+        return opened, {name: secrets for name, secrets in lost.items() if secrets}
+
+    def _is_only_a_log(self, instance: Instance) -> bool:
+        return instance.kind == "command" and node_at(self._workflow, instance.path).unread
+
+    def _opener(self, lost: set[str]) -> _Rewrite:
+        def data(text: str) -> Json:
+            return self._secrets.unseal(text, lost)
+
+        return _Rewrite(data, lambda text: self._secrets.unseal(text, set()), data)
+
+
+def _words(value: Json) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in cast("list[Json]", [*value.items()] if isinstance(value, dict) else value):
+            yield from _words(item)

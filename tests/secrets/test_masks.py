@@ -1,0 +1,74 @@
+"""Finding secrets in text, and sealing it."""
+
+import json
+import random
+import shlex
+from urllib.parse import quote
+
+import pytest
+
+from graphx.application.secrets import Secrets
+from graphx.protocol.masks import Mask, MaskedStream, first, last
+from graphx.protocol.references import shown
+from tests.secrets.conftest import KEY, KEY_LINES, TOKEN
+
+ODD = "pä'ss \"w/rd\\9"
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda text: " ".join(text.split()),
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: "".join(f"{number}:+{line}\n" for number, line in enumerate(text.splitlines())),
+        lambda text: json.dumps(json.dumps(text)),
+        lambda text: quote(text, safe=""),
+        lambda text: first(text, 60),
+        lambda text: last(text, 60),
+        json.dumps,
+        repr,
+        shlex.quote,
+    ],
+)
+def test_no_spelling_of_a_secret_shows_a_line_of_it_and_each_comes_back_exactly(spell):
+    secrets = Secrets(["KEY", "ODD"], {"KEY": KEY, "ODD": ODD})
+    text = f"{spell(KEY)} and {spell(ODD)}"
+    sealed = secrets.seal(text)
+    assert [part for part in ("rd", *(line[8:16] or line for line in KEY_LINES)) if part in shown(sealed)] == []
+    assert shown(sealed) == secrets.mask(text)
+    assert secrets.unseal(sealed, set()) == text
+
+
+def test_a_line_of_punctuation_is_no_secret_and_a_short_one_is_only_as_a_word():
+    mask = Mask.of({"FILE": '{\n  "key": "abcdef"\n}\n-----\nQw', "PIN": "1"})
+    ordinary = "if (x) {\n}\n----- Qwerty fix[1]/a v1.2 a1b /tmp/1/x"
+    assert mask(ordinary) == ordinary
+    assert mask('2:"key": "abcdef"\n-Qw\npin=1.') == "2:***\n-***\npin=***."
+
+
+def test_random_text_comes_back_exactly_and_is_masked_alike_in_any_pieces():
+    secrets = Secrets(["TOKEN", "OTHER"], {"TOKEN": TOKEN, "OTHER": "5b4a-more"})
+    parts = [
+        TOKEN,
+        TOKEN[:7],
+        TOKEN[7:],
+        "-more",
+        "*",
+        "***",
+        "{$",
+        "}",
+        "***{$}",
+        secrets.seal(TOKEN),
+        " ",
+        "\n",
+    ]
+    for seed in range(300):
+        chance = random.Random(seed)
+        text = "".join(chance.choices([*parts, "…"], k=12))
+        sealed = secrets.seal(text)
+        assert TOKEN not in sealed
+        assert (secrets.unseal(sealed, set()), shown(sealed)) == (text, secrets.mask(text))
+
+        text, stream, size = text.replace("…", ""), MaskedStream(secrets.mask), chance.randint(1, 9)
+        pieces = [stream.feed(text[start : start + size]) for start in range(0, len(text), size)]
+        assert "".join(pieces) + stream.end() == secrets.mask(text)
