@@ -21,29 +21,22 @@ class Operator:
         self.trial, self.product, self.forks = trial, trial.product, trial.forks
         self.answers = {}
 
-    def answer(self, run, path):
+    def answer(self, attempt):
         """Accept work that the ledger shows to be finished, and have any other done again."""
-        query = "SELECT attempt FROM v_attempts WHERE run = ? AND path = ? AND status = 'ambiguous'"
-        for (attempt,) in self.product.sql(query, run, path):
-            if attempt not in self.answers:
-                tokens = {
-                    line.word: line.token for line in self.trial.ledger.lines() if line.attempt == attempt
-                }
-                again = "restore" if "fail" in tokens else self.trial.random.choice(("retry", "restore"))
-                self.answers[attempt] = (
-                    ("accept", {"token": tokens["end"]}) if "end" in tokens else (again, None)
-                )
-                self.trial.ledger.note(self.answers[attempt][0], attempt)
-            return self.answers[attempt]
-        return None
+        if attempt not in self.answers:
+            tokens = {line.word: line.token for line in self.trial.ledger.lines() if line.attempt == attempt}
+            again = "restore" if "fail" in tokens else self.trial.random.choice(("retry", "restore"))
+            self.answers[attempt] = ("accept", {"token": tokens["end"]}) if "end" in tokens else (again, None)
+            self.trial.ledger.note(self.answers[attempt][0], attempt)
+        return self.answers[attempt]
 
     def attend(self, run, attention):
         for need in attention:
             assert need["kind"] in ("approval", "ambiguous", "lease", "host"), need
             if need["kind"] == "approval":
-                self.approve(run, need["path"])
-            elif need["kind"] == "ambiguous" and (answer := self.answer(run, need["path"])):
-                self.resolve(run, need["path"], *answer)
+                self.approve(run, need["path"], need.get("tree"))
+            elif need["kind"] == "ambiguous":
+                self.resolve(run, need["path"], need["attempt"], *self.answer(need["attempt"]))
 
 
 class AtTheCommandLine(Operator):
@@ -52,12 +45,12 @@ class AtTheCommandLine(Operator):
             for report in self._call("host", *commands):
                 self.attend(report["run"], report["attention"])
 
-    def approve(self, run, path):
-        self._call("command line", ["approve", run, path])
+    def approve(self, run, path, tree):
+        self._call("command line", ["approve", run, path, *(["--tree", tree] if tree else [])])
 
-    def resolve(self, run, path, action, output):
+    def resolve(self, run, path, attempt, action, output):
         given = ["--output", json.dumps(output)] if output else []
-        self._call("command line", ["resolve", run, path, action, *given])
+        self._call("command line", ["resolve", run, path, action, "--attempt", attempt, *given])
 
     def _next_commands(self, workflow, tags):
         rows = []
@@ -111,13 +104,12 @@ class OverMcp(Operator):
             self.attend(run, news.get("attention", ()))
         self._link.close()
 
-    def approve(self, run, path):
-        self._call("answer", run=run, path=path, approve=True)
+    def approve(self, run, path, tree):
+        self._call("answer", once=True, run=run, path=path, approve=True, **({"tree": tree} if tree else {}))
 
-    def resolve(self, run, path, action, output):
-        # If the call has to be repeated, it may meet the node's next ambiguity, which needs its own answer.
+    def resolve(self, run, path, attempt, action, output):
         given = {"output": output} if output else {}
-        self._call("resolve", once=True, run=run, path=path, action=action, **given)
+        self._call("resolve", once=True, run=run, path=path, action=action, attempt=attempt, **given)
 
     def _be_task(self, ticket):
         who = {"ticket": ticket, "threadId": f"thread-of-{ticket}"}
@@ -131,6 +123,7 @@ class OverMcp(Operator):
         return who["threadId"]
 
     def _call(self, tool, once=False, **arguments):
+        """A decision is sent `once`: by a second try, the node may be asking about something else."""
         while True:
             try:
                 if self._link is None:
