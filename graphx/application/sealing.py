@@ -51,7 +51,7 @@ class _Rewrite:
             return {self._key(key): self.json(item) for key, item in cast("JsonObject", value).items()}
         if isinstance(value, list | tuple):
             return [self.json(item) for item in cast("list[Json]", value)]
-        return self._number(value) if isinstance(value, int | float) else value
+        return self._number(value) if type(value) in (int, float) else value
 
     def value(self, kind: str, value: JsonObject | None) -> JsonObject | None:
         def field(key: str, item: Json) -> Json:

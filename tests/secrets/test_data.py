@@ -149,7 +149,7 @@ def test_expressions_schemas_and_stored_checks_work_on_the_true_text_after_a_rel
     assert "482913" not in left_behind(local.product)
 
 
-@pytest.mark.parametrize("value", ["1", "log", "repository"])
+@pytest.mark.parametrize("value", ["1", "log", "True", "repository"])
 def test_a_short_secret_garbles_no_path_tree_or_key(local, value):
     os.environ["TOKEN"] = value
     report = local.run(f"""
@@ -164,6 +164,7 @@ def test_a_short_secret_garbles_no_path_tree_or_key(local, value):
     verdict = report["nodes"]["each[1]/check"]["value"]
     assert report["nodes"]["each"]["value"]["items"][1]["check"].items() >= verdict.items()
     assert verdict["log"] == f"{local.repository}\n" and os.path.exists(verdict["logPath"])
+    assert verdict["timedOut"] is False and report["nodes"]["each"]["value"]["items"][1]["passed"] is True
     assert "***" not in verdict["revision"] + report["workspace"]
 
 

@@ -109,8 +109,7 @@ class _Relay:
     def __init__(self, descriptors: list[int]) -> None:
         self._descriptors, self._target = descriptors, os.dup(descriptors[0])
         self._source, self._sink = _channel(self._target)
-        # Says that all before it has been passed on. A child may hold the channel open for longer.
-        self._sentinel, self._drained = os.urandom(16).hex(), threading.Event()
+        self._closing, self._drained = False, threading.Event()
         self._filter = _Filter()
         for descriptor in descriptors:
             os.dup2(self._sink, descriptor)
@@ -118,7 +117,9 @@ class _Relay:
 
     def close(self) -> None:
         original = os.dup(self._target)
-        os.write(self._sink, self._sentinel.encode())
+        # A child may hold the channel open, so a NUL marks the end of what is waited for.
+        self._closing = True
+        os.write(self._sink, b"\0")
         self._drained.wait(_DRAIN_SECONDS)
         for descriptor in self._descriptors:
             os.dup2(original, descriptor)
@@ -128,9 +129,9 @@ class _Relay:
     def _pump(self) -> None:
         decode = codecs.getincrementaldecoder(sys.getfilesystemencoding())("surrogateescape").decode
         while data := self._read():
-            text, sentinel, later = decode(data).partition(self._sentinel)
-            self._pass_on(self._filter(text + later, end=bool(sentinel)))
-            if sentinel:
+            before, mark, after = data.rpartition(b"\0") if self._closing else (data, b"", b"")
+            self._pass_on(self._filter(decode(before + after), end=bool(mark)))
+            if mark:
                 self._drained.set()
         self._pass_on(self._filter("", end=True))
         os.close(self._source)
