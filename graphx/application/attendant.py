@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -69,7 +70,7 @@ class Attendant:
         if isinstance(order, Measure):
             return partial(self._measure, order)
         if isinstance(order, Close):
-            return lambda: Closed(self.close())
+            return partial(self._close, order)
         job, action = order.job, order.action
         if action == "stop":
             return partial(self._stop, order, self._turns.get(job.attempt))
@@ -104,6 +105,13 @@ class Attendant:
     def close(self) -> Failure | None:
         failures = [failure for name in sorted(self.used) if (failure := self._executors.get(name).close())]
         return failures[0] if failures else None
+
+    def _close(self, order: Close) -> Fact:
+        for worktree in order.worktrees:
+            # `gc` tries again.
+            with suppress(GraphXError):
+                self._services.workspaces.remove_staging(worktree)
+        return Closed(self.close())
 
     def _measure(self, order: Measure) -> Fact:
         try:

@@ -13,7 +13,7 @@ from graphx.application.services import Services
 from graphx.application.store import Reader, Writer
 from graphx.core.engine import steps
 from graphx.core.engine.leases import Lease, LeaseTable, Standing
-from graphx.core.engine.messages import Answer, Decision, Fact, Resolve, Submit
+from graphx.core.engine.messages import Answer, Decision, Fact, Resolve, Slept, Submit
 from graphx.core.engine.records import Earlier, Run
 from graphx.core.engine.state import Changes, Hosting, RunState, Stored
 from graphx.core.ir import Workflow
@@ -105,14 +105,16 @@ class Committer:
 
         self._commit(change)
 
-    def step(self, facts: Sequence[Fact]) -> Changes:
+    def step(self, facts: Sequence[Fact], sleeps: Callable[[], Sequence[Slept]] = tuple) -> Changes:
         """For the run's host only."""
 
         def change(writer: Writer, leases: _Leases) -> Changes:
             state = self._load(writer, leases)
             state.hosting.missing_secrets = self._secrets.missing or self._changed
             state.hosting.secrets_changed = bool(self._changed)
-            return steps.step(state, facts, time.time(), leases)
+            now = time.time()
+            # Asked after the clock is read, so that `now` never holds a sleep that the engine is not told of.
+            return steps.step(state, [*sleeps(), *facts], now, leases)
 
         return self._commit(change)
 

@@ -150,6 +150,10 @@ class _Host:
     def _wake(self) -> None:
         self._services.hosts.wake(self._run)
 
+    def _new_sleep(self) -> list[Slept]:
+        told, self._slept = self._slept, awake.slept()
+        return [Slept(self._slept - told)] if self._slept > told else []
+
     def _next_look(self) -> float:
         state = self._committer.state
         latest = time.time() + (_LOOK_FOR_DEAD_HOLDERS if state.obstacles else _LONGEST_SLEEP)
@@ -158,11 +162,8 @@ class _Host:
     def _commit(self) -> list[Work]:
         inbox, attendant = self._inbox, self._attendant
         facts = [inbox.popleft() for _ in range(len(inbox))]
-        if (slept := awake.slept()) > self._slept:
-            facts.append(Slept(slept - self._slept))
-            self._slept = slept
         decisions = self._committer.decisions
-        changes = self._committer.step(facts)
+        changes = self._committer.step(facts, self._new_sleep)
         orders = changes.orders
         if self._secrets.names:
             orders = [disclose(self._committer.state, order, self._secrets) for order in orders]

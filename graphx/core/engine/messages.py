@@ -46,6 +46,10 @@ class Measure(Record, frozen=True):
 class Close(Record, frozen=True):
     """Close the run's resources."""
 
+    # The worktrees of a run that is about to end. Their staging checkouts go now, since an ended run gets no
+    # host to finish what a killed one left.
+    worktrees: tuple[Place, ...] = ()
+
 
 type Order = Attend | Measure | Close
 

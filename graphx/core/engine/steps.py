@@ -26,6 +26,7 @@ from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.statuses import RUN_ENDED, RunStatus
 from graphx.protocol.values import Json
+from graphx.protocol.workspace import Place
 
 type Leases = Callable[[], LeaseTable]
 
@@ -54,6 +55,7 @@ def load(stored: Stored, hosting: Hosting, leases: Leases) -> RunState:
     state.leased = {lease.path for lease in leases().rows if lease.run == stored.run.id}
     state.agenda.append(state.root)
     schedule(state, open_scope(state, state.root))
+    hosting.has_resources |= any(state.site(root).staging for root in state.worktrees)
     for attempt in stored.attempts:
         owner = state.instances[attempt.owner]
         if attempt.path != owner.path:
@@ -129,7 +131,7 @@ def _work(state: RunState) -> None:
         if instance is state.root and _must_close(state):
             # Resources close before a terminal is chosen, since closing can fail or change files.
             if CLOSING not in hosting.busy:
-                _close(state)
+                _close(state, tuple(state.site(root).place for root in state.worktrees))
         else:
             nodes.advance(state, instance)
 
@@ -144,9 +146,9 @@ def _must_close(state: RunState) -> bool:
     return all(each.kind != "terminal" or each.status == "pending" for each in inside(state.root))
 
 
-def _close(state: RunState) -> None:
+def _close(state: RunState, worktrees: tuple[Place, ...] = ()) -> None:
     state.hosting.busy[CLOSING] = None
-    state.changes.orders.append(Close())
+    state.changes.orders.append(Close(worktrees))
 
 
 def _take(state: RunState, fact: Fact) -> None:
