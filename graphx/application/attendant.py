@@ -36,11 +36,20 @@ def executor_name(task: Task) -> str:
     return task.provider if isinstance(task, AgentTask) else str(task.__struct_config__.tag)
 
 
-class _Turn:
-    __slots__ = ("execution", "reported")
+def _changed_at(path: str) -> int:
+    """When a file last changed or, if it is gone, the nearest folder above it."""
+    while not os.path.lexists(path):
+        path = os.path.dirname(path)
+    return os.lstat(path).st_ctime_ns
 
-    def __init__(self, execution: Execution) -> None:
+
+class _Turn:
+    __slots__ = ("execution", "fault", "reported")
+
+    def __init__(self, execution: Execution, fault: GraphXError | None) -> None:
         self.execution = execution
+        # Why it must not start. It can still be found and stopped.
+        self.fault = fault
         # Taken by whoever reports the end: the turn's own thread, or the one that could not stop it.
         self.reported = threading.Lock()
 
@@ -79,18 +88,20 @@ class Attendant:
             return partial(self._prepare if action == "prepare" else self._finish, order, None)
         turn = self._turns.get(job.attempt)
         if turn is None:
-            name = executor_name(job.task)
-            self.used.add(name)
-            execution = self._executors.get(name).open(self._in_place(job), partial(self._on_activity, job))
-            turn = self._turns[job.attempt] = _Turn(execution)
+            turn = self._turns[job.attempt] = self._open(job)
         return partial(self._actions[action], order, turn)
 
-    def _in_place(self, job: Job) -> Job:
-        """Work in a worktree uses that worktree's code, not that of the checkout which it came from."""
-        task = job.task
-        if job.place.root == job.place.origin or not isinstance(task, CommandTask | AgentTask):
-            return job
-        return replace(job, task=replace(task, env=self._services.workspaces.environment(job.place) | task.env))
+    def _open(self, job: Job) -> _Turn:
+        name, task, fault = executor_name(job.task), job.task, None
+        self.used.add(name)
+        if job.place.root != job.place.origin and isinstance(task, CommandTask | AgentTask):
+            try:
+                job = replace(
+                    job, task=replace(task, env=self._services.workspaces.environment(job.place, task.env))
+                )
+            except GraphXError as error:
+                fault = error
+        return _Turn(self._executors.get(name).open(job, partial(self._on_activity, job)), fault)
 
     def discard(self, attempt: str) -> Work:
         """For an attempt that was prepared and then dropped."""
@@ -131,6 +142,8 @@ class Attendant:
 
     def _start(self, order: Attend, turn: _Turn) -> Fact | None:
         try:
+            if turn.fault:
+                raise turn.fault
             self._note_ignored(order)
             turn.execution.start()
         except GraphXError as error:
@@ -138,16 +151,26 @@ class Attendant:
         return self._collect(order, turn)
 
     def _recover(self, order: Attend, turn: _Turn) -> Fact | None:
+        last_at_work = self._services.logs.last_written(order.job.files)
         presence = turn.execution.probe()
         if presence == "running":
             return Found(order.job.attempt)
-        return (
-            self._end(order, turn, NeverStarted())
-            if presence == "never_started"
-            else self._collect(order, turn)
-        )
+        if presence == "never_started":
+            return self._with_later_changes(order, self._end(order, turn, NeverStarted()), 0)
+        return self._with_later_changes(order, self._collect(order, turn), last_at_work)
 
-    def _collect(self, order: Attend, turn: _Turn) -> Fact | None:
+    def _with_later_changes(self, order: Attend, ended: Ended | None, since: int) -> Ended | None:
+        """Whoever edits while a finished turn waits for a host makes an outside change."""
+        place, before, after = order.job.place, order.job.before, ended and ended.after
+        if not (ended and before and after):
+            return ended
+        try:
+            paths = self._services.workspaces.changed(place, before.tree, after.tree)
+        except GraphXError as error:
+            return replace(ended, fault=error.failure)
+        return replace(ended, changed_later=any(_changed_at(f"{place.root}/{path}") > since for path in paths))
+
+    def _collect(self, order: Attend, turn: _Turn) -> Ended | None:
         ending = turn.execution.collect()
         if self._secrets.names and (kept := scrubbing.kept(self._services.logs, self._secrets, order.job)):
             ending, turn.execution.usage = kept
@@ -162,7 +185,7 @@ class Attendant:
             return None
         return self._end(order, turn, Stopped(), stuck=True)
 
-    def _end(self, order: Attend, turn: _Turn | None, ending: Ending, *, stuck: bool = False) -> Fact | None:
+    def _end(self, order: Attend, turn: _Turn | None, ending: Ending, *, stuck: bool = False) -> Ended | None:
         job, quiescent, usage = order.job, True, NO_USAGE
         if turn:
             if not turn.reported.acquire(blocking=False):

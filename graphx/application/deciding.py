@@ -59,7 +59,9 @@ def _about_one_attempt(
     It is taken so where a mistake costs most: from a program, which repeats calls, and for an external effect.
     """
     earlier = instance.memo.choice
-    if resolve.attempt or not earlier or earlier.action != resolve.action or instance.status != "ambiguous":
+    # Trying a blocked check once more costs nothing.
+    is_costly = instance.status == "ambiguous" or (instance.status == "blocked" and resolve.action == "accept")
+    if resolve.attempt or not earlier or earlier.action != resolve.action or not is_costly:
         return resolve
     is_external = any(each.owner == instance.path and each.side_effect == "external" for each in attempts)
     return replace(resolve, attempt=earlier.attempt) if is_external or caller.is_program else resolve

@@ -40,6 +40,8 @@ class RerunPlan(Record, frozen=True):
     redone: dict[str, str]
     # Nodes with an external effect that would run a second time, and that nobody asked for.
     external: list[str]
+    # Those of `redone` that read the files again. What follows them is kept only if its keys stay the same.
+    refreshed: list[str]
 
 
 class _Prepared(Record, frozen=True):
@@ -53,7 +55,8 @@ def plan_rerun(services: Services, rerun: Rerun) -> RerunPlan:
     prepared = _prepare(services, rerun)
     with services.store.read() as reader:
         external = _count_externals(reader, rerun, prepared)
-    return RerunPlan(prepared.old.id, prepared.plan.kept, prepared.plan.redone, external)
+    plan = prepared.plan
+    return RerunPlan(prepared.old.id, plan.kept, plan.redone, external, plan.refreshed)
 
 
 def start_rerun(services: Services, rerun: Rerun, caller: Caller = PERSON) -> Started:
@@ -200,10 +203,12 @@ class _Workspace:
 
     def _has(self, edit: Edit) -> bool:
         place, changed = self._site.place, self._workspaces.changed
+        paths = set(changed(place, edit.before, edit.after))
+        if paths.isdisjoint(changed(place, edit.after, self._present)):
+            return True
         if self._workspaces.contains(place, edit.before, edit.after, self._present):
             return True
         # Later nodes may have built on it. It stands if the last of them left its files as they are now.
-        paths = set(changed(place, edit.before, edit.after))
         later = (each for each in reversed(self._edits) if each.at >= edit.at and each != edit)
         last = next(
             (each for each in later if not paths.isdisjoint(changed(place, each.before, each.after))), None

@@ -66,6 +66,10 @@ class Logs(Protocol):
         """Up to `limit` bytes as text, from the end if `offset` is negative, and the offset after them."""
         ...
 
+    def last_written(self, files: str) -> int:
+        """When the attempt last wrote to any of its files, in nanoseconds since the epoch."""
+        ...
+
     def holds(self, files: str, mask: Mask) -> bool:
         """Whether a secret is in the log, or in what a turn has left for a later host."""
         ...

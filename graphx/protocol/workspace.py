@@ -1,6 +1,6 @@
 """The workspace port: revisions, snapshots, diffs and restores."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 from graphx.protocol.put_aside import Recovered
@@ -106,8 +106,8 @@ class Workspaces(Protocol):
         """Whether an ignored file, caches aside, was written after that time, or one of `expected` is gone."""
         ...
 
-    def environment(self, place: Place) -> dict[str, str]:
-        """Variables that make work in a worktree use that worktree, and not the checkout that it came from."""
+    def environment(self, place: Place, own: Mapping[str, str] | None = None) -> dict[str, str]:
+        """A node's `own` variables, and those that make work in a worktree use that worktree's code."""
         ...
 
     def reason_to_keep(self, place: Place, settled: Collection[str | None]) -> str | None:

@@ -84,6 +84,6 @@ def test_a_rerun_reviews_the_last_round_again_and_keeps_the_rounds(local, ledger
       done: {{type: terminal, outcome: success, needs: [work]}}
     """)
     assert ledger() == ["edit", "look", "edit", "look"]
-    write_files(local.repository, {"added": "by hand"})
+    write_files(local.repository, {"added": ""})
     report = local.follow(start_rerun(local.services, Rerun(first["run"])).run)
     assert (report["outcome"], ledger()[4:]) == ("success", ["look"])

@@ -89,3 +89,25 @@ def test_a_vanished_worktree_is_a_clear_stop(local):
     report = local.decide(parked["run"], Answer("work/ok", True))
     assert (report["status"], report["error"]["code"]) == ("failed", "workspace_missing")
     assert not (local.repository / "new.txt").exists()
+
+
+def test_a_search_path_of_the_node_that_names_the_checkout_leads_to_the_worktree(local):
+    write_files(local.repository, {"src/app.py": "OK = True\n"})
+    report = local.run(f"""
+    nodes:
+      work:
+        type: worktree
+        nodes:
+          edit: {{type: command, run: 'echo "OK = False" > src/app.py'}}
+          tests:
+            type: verifier
+            needs: [edit]
+            env: {{PYTHONPATH: {local.repository}/src}}
+            run: [python, -c, "import app; assert app.OK"]
+      land: {{type: merge, from: work}}
+      done: {{type: terminal, outcome: success, needs: [land]}}
+    """)
+    assert (report["outcome"], report["nodes"]["work/tests"]["value"]["log"].split()[-1]) == (
+        None,
+        "AssertionError",
+    )

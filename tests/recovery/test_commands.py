@@ -45,6 +45,7 @@ def test_a_gigabyte_and_bytes_that_are_not_text_need_no_memory_and_are_never_cut
       flood: {{type: command, onFailure: continue, run: [head, -c, "{GIGABYTE}", /dev/zero]}}
       binary: {{type: command, onFailure: continue, run: [printf, 'a\\377b']}}
       check: {{type: verifier, run: [printf, 'a\\377b'], always: [flood, binary]}}
+      read: {{type: command, run: [echo, "{{{{ flood.stdout }}}}", "{{{{ binary.stdout }}}}"]}}
       done: {{type: terminal, outcome: success, needs: [check]}}
     """
     cap = (GIGABYTE // 4,) * 2

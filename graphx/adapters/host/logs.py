@@ -1,6 +1,7 @@
 """Reading attempts' logs, and masking secrets in them."""
 
 import codecs
+import glob
 import os
 import sys
 from collections.abc import Iterator
@@ -26,6 +27,9 @@ class FileLogs:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         text = decoder.decode(data, final=len(data) < limit)
         return text, start + len(data) - len(decoder.getstate()[0])
+
+    def last_written(self, files: str) -> int:
+        return max((os.lstat(path).st_mtime_ns for path in glob.glob(f"{glob.escape(files)}.*")), default=0)
 
     def holds(self, files: str, mask: Mask) -> bool:
         return any(_holds(path, mask) for path in _written(files))

@@ -84,6 +84,8 @@ class Ended(Record, frozen=True):
     # The ignored files that it wrote, and those that it deleted.
     wrote: tuple[str, ...] = ()
     deleted: tuple[str, ...] = ()
+    # The turn ended with no host, and files have changed since it was last known to be at work.
+    changed_later: bool = False
 
 
 class Measured(Record, frozen=True):

@@ -54,7 +54,10 @@ def load(stored: Stored, hosting: Hosting, leases: Leases) -> RunState:
     state.leases = leases
     state.leased = {lease.path for lease in leases().rows if lease.run == stored.run.id}
     state.agenda.append(state.root)
-    schedule(state, open_scope(state, state.root))
+    scope = open_scope(state, state.root)
+    # The root itself takes no step while resources are closing, but its nodes may.
+    scope.variables["inputs"] = stored.run.inputs
+    schedule(state, scope)
     hosting.has_resources |= any(state.site(root).staging for root in state.worktrees)
     for attempt in stored.attempts:
         owner = state.instances[attempt.owner]

@@ -76,7 +76,7 @@ def _account(state: RunState, attempt: Attempt, ended: Ended) -> None:
         is_own = attempt.side_effect != "none" and not (
             attempt.status == "ambiguous" and attempt.after and not ended.saved
         )
-        state.observe(attempt.workspace, ended.after, explained=is_own)
+        state.observe(attempt.workspace, ended.after, explained=is_own and not ended.changed_later)
         attempt.after = ended.after
         if attempt.side_effect != "none":
             _note_changes(state, attempt, ended)

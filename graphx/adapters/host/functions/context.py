@@ -87,9 +87,7 @@ class Context:
         """The environment for a subprocess that GraphX is to stop when the node ends."""
         self._backing.may_have_processes = True
         place = self._job.place
-        in_worktree = (
-            self._workspaces.environment(place) if self._workspaces and place.root != place.origin else {}
-        )
+        in_worktree = self._workspaces.environment(place) if self._workspaces else {}
         return {**os.environ, **in_worktree, ATTEMPT_VARIABLE: self.attempt_id}
 
     def changes(self) -> "Changes":

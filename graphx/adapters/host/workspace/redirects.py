@@ -57,6 +57,13 @@ def environment(place: Place, inherited: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in wanted.items() if value != inherited.get(name)}
 
 
+def environment_of_node(place: Place, inherited: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
+    """A node's own variables win. Its search paths are redirected too, or they would hide the redirection."""
+    paths = {name: value for name, value in own.items() if _SEARCH_PATH.fullmatch(name)}
+    redirected = environment(place, {**inherited, **paths})
+    return {**redirected, **own, **{name: redirected[name] for name in paths.keys() & redirected.keys()}}
+
+
 def check_environment(twins: Twins, inherited: Mapping[str, str]) -> None:
     """Refuse what leads to ignored files that the worktree lacks, such as the user's own build."""
     for name in filter(_SEARCH_PATH.fullmatch, inherited):

@@ -5,7 +5,7 @@ import threading
 import time
 import zlib
 from collections import OrderedDict
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Mapping
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -148,13 +148,13 @@ class GitWorkspaces:
             os.path.lexists(f"{place.root}/{path}") for path in unlisted
         )
 
-    def environment(self, place: Place) -> dict[str, str]:
+    def environment(self, place: Place, own: Mapping[str, str] | None = None) -> dict[str, str]:
         if place.root == place.origin:
-            return {}
-        from graphx.adapters.host.workspace.redirects import environment
+            return dict(own or {})
+        from graphx.adapters.host.workspace.redirects import environment_of_node
 
         with faults(f"point the environment at {place.root}"):
-            return environment(place, os.environ)
+            return environment_of_node(place, os.environ, own or {})
 
     def reason_to_keep(self, place: Place, settled: Collection[str | None]) -> str | None:
         from graphx.adapters.host.workspace.removal import Removal

@@ -77,7 +77,7 @@ def _lines(plan: RerunPlan) -> list[output.Line]:
         [],
         [f"{len(plan.kept)} kept, {len(plan.redone)} redone. Nodes that were not reached run if they apply."],
     ]
-    if plan.kept and plan.redone:
+    if plan.kept and plan.refreshed:
         lines.append(["A kept node that follows one which reads the files again runs too if its keys change."])
     if plan.external:
         lines.append([(f"Repeating {', '.join(plan.external)} needs --repeat-external.", "bold yellow")])
