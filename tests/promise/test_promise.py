@@ -9,8 +9,12 @@ import pytest
 from tests.promise.trials import PRESENT, play
 
 SEEDS = int(os.environ.get("PROMISE_SEEDS", "20"))
-# In these the user creates a file while a check runs. They fail without the judge's exemption for reports.
-KNOWN_SEEDS = (107, 128)
+KNOWN_SEEDS = {
+    107: "the user creates a file while a check runs; fails without the judge's exemption for reports",
+    128: "the same, with a file that breaks the check",
+    480: "the user edits a worktree that was made after the approval",
+    955: "the user creates a file in a worktree while a check runs there",
+}
 RELEASED = "83ee890"
 GUARDED_STEPS = ("landing", "shipment", "success")
 OCCASIONS = ("after a check", "after an approval", "after an outside edit", "in a rerun")
