@@ -204,8 +204,8 @@ class Attendant:
         workspaces, job = self._services.workspaces, order.job
         place, saved, after = job.place, self._restore(order), workspaces.measure(job.place)
         before, traces = job.before.tree if job.before else after.tree, None
-        if order.reports is not None and before != after.tree:
-            traces = workspaces.traces(place, job.base or before, before, after.tree, order.reports)
+        if order.clues:
+            traces = workspaces.traces(place, job.base or before, before, after.tree, order.clues)
             before, after = traces.before, Revision(traces.after, after.head)
         changed = workspaces.changed(place, before, after.tree) if order.lists_changes else ()
         ended = replace(ended, after=after, changed=tuple(changed), saved=saved, traces=traces)

@@ -80,5 +80,5 @@ def _of_attempts(attempts: list[Attempt]) -> Iterator[_Saved]:
 def _of_worktrees(services: Services, instances: list[Instance]) -> Iterator[_Saved]:
     for each in instances:
         if (site := each.memo.site) and (tree := services.workspaces.saved_from(site.place)):
-            why = "these ignored files were in the worktree when it was removed"
+            why = "these ignored files and reports were in the worktree when it was removed"
             yield _Saved(each.path, None, why, site.place.root, tree, None)

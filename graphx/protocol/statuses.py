@@ -12,7 +12,7 @@ type AttemptStatus = Literal[
     "succeeded", "failed", "lost", "cancelled", "resolved",
 ]  # fmt: skip
 type AttentionKind = Literal[
-    "approval", "ambiguous", "no_verdict", "stale_evidence", "branch", "workspace",
+    "approval", "ambiguous", "no_verdict", "stale_evidence", "stale_build", "branch", "workspace",
     "lease", "budget", "secrets", "host",
 ]  # fmt: skip
 type LeaseMode = Literal["read", "write", "agent"]

@@ -1,5 +1,6 @@
 """The workspace port: revisions, snapshots, diffs and restores."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
@@ -42,6 +43,26 @@ def staging_of(worktree: Place) -> Place:
     return Place(worktree.root + STAGING, worktree.origin, worktree.ignore)
 
 
+_LIKE_A_REPORT = re.compile(
+    r"report|result|junit|coverage|lcov|\.(xml|log|html|tap|trx|sarif|out)$", re.IGNORECASE
+)
+
+
+class Clues(Record, frozen=True):
+    """What tells a verifier's reports from files that someone else wrote while it ran."""
+
+    # Its command, with its variables.
+    command: str = ""
+    # Reports, if their content changes.
+    known: tuple[str, ...] = ()
+    # Reports, if they are written at all after `since`.
+    doubtful: tuple[str, ...] = ()
+    since: float = 0.0
+
+    def suggests(self, path: str) -> bool:
+        return bool(_LIKE_A_REPORT.search(path)) or path.rpartition("/")[2] in self.command
+
+
 class Traces(Record, frozen=True):
     """What changed while a verifier ran, with its reports told apart from the rest."""
 
@@ -53,6 +74,8 @@ class Traces(Record, frozen=True):
     left: tuple[str, ...] = ()
     # Changed paths whose uncommitted work is gone: deleted, or as the base or git's index has them.
     undone: tuple[str, ...] = ()
+    # New files that look like the project's own. They are no reports unless a second try writes them too.
+    doubtful: tuple[str, ...] = ()
 
 
 class Workspaces(Protocol):
@@ -90,8 +113,8 @@ class Workspaces(Protocol):
         """As `restore`, but take back only the change from `before` to `after`, and keep later changes."""
         ...
 
-    def traces(self, place: Place, base: str, before: str, after: str, reports: Collection[str]) -> Traces:
-        """Sort what changed under a verifier. An untracked file is a report if it is new or in `reports`."""
+    def traces(self, place: Place, base: str, before: str, after: str, clues: Clues) -> Traces:
+        """Sort what changed under a verifier. Only an untracked file can be a report."""
         ...
 
     def note_ignored(self, place: Place, files: str) -> None:

@@ -154,3 +154,21 @@ def test_fields_that_later_nodes_have_read_cannot_change_when_it_is_asked_again(
     with pytest.raises(GraphXError, match="cannot change"):
         local.decide(run, Answer("ok", True, fields={"v": "2"}))
     assert local.decide(run, Answer("ok", True))["outcome"] == "success"
+
+
+def test_an_edit_in_a_worktree_after_the_approval_is_shown_before_it_lands(local):
+    report = local.run("""
+    nodes:
+      edit: {type: command, run: 'touch first'}
+      ok: {type: approval, needs: [edit]}
+      work: {type: worktree, needs: [ok], nodes: {edit_more: {type: command, run: 'touch second'}}}
+      pause: {type: approval, needs: [work], expires: false}
+      land: {type: merge, from: work, needs: [pause]}
+      done: {type: terminal, outcome: success, needs: [land]}
+    """)
+    report = yes(local, report)
+    write_files(report["nodes"]["work"]["value"]["path"], {"unseen": "sneaked\n"})
+    report = yes(local, report)
+    assert (asking(report), (local.repository / "unseen").exists()) == (["ok"], False)
+    assert "+sneaked" in local.diff(report["run"], "ok")
+    assert yes(local, report)["outcome"] == "success"

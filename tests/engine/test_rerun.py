@@ -5,7 +5,7 @@ import pytest
 from graphx.adapters.files.workflows import load_workflow
 from graphx.application import following
 from graphx.application.rerunning import Rerun, plan_rerun, start_rerun
-from graphx.core.engine.messages import Answer, Cancel
+from graphx.core.engine.messages import Answer, Cancel, Resolve
 from graphx.protocol.errors import GraphXError
 from tests.support.repository import git, write_files
 
@@ -243,3 +243,19 @@ def test_external_nodes_are_counted_across_all_reruns_of_a_run(local, asks):
     with pytest.raises(GraphXError, match="repeat ship"):
         rerun(local, run)
     assert rerun(local, run, repeat_external=True)[1] == (["ship"] if asks == "false" else [])
+
+
+@pytest.mark.parametrize(("choice", "shipped"), [("rerun", ["build", "fixed"]), ("accept", ["scratch"])])
+def test_a_build_that_is_older_than_an_outside_change_ships_only_on_a_persons_word(local, choice, shipped):
+    write_files(local.repository, {".gitignore": "dist/\n"})
+    run = local.run(BUILT.replace("type: verifier", "type: approval").replace("run: 'grep", "prompt: 'grep"))[
+        "run"
+    ]
+    write_files(local.repository, {"README.md": "fixed\n"})
+    local.decide(run, Answer("tests", True))
+    assert local.decide(run, Answer("tests", True))["attention"][0]["kind"] == "stale_build"
+    if choice == "accept":
+        assert local.decide(run, Resolve("deploy", "accept"))["outcome"] == "success"
+        assert (local.outside / "ledger").read_text().split()[2:] == shipped
+    else:
+        assert rerun(local, local.decide(run, Cancel())["run"])[1] == shipped

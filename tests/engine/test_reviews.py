@@ -23,6 +23,8 @@ SHAPES = {
     """  it: {type: gate, condition: 'panel.items | selectattr("review.ok") | length == 1'}"""
     + ENDING
     % ("it", ""),
+    "relay": "  review: {%s}\n  relay: {type: command, sideEffect: none, run: [printf, '{{ review.ok }}']}\n"
+    "  it: {type: gate, condition: relay.stdout == 'true'}" + ENDING % ("it", ""),
     "route": """
   it:
     type: machine

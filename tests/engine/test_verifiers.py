@@ -7,7 +7,7 @@ import pytest
 
 from graphx.application import inspecting, recovering
 from graphx.core.engine.messages import Resolve, Resume
-from tests.support.repository import git
+from tests.support.repository import git, write_files
 
 CHECKED = """
 nodes:
@@ -149,3 +149,32 @@ def test_an_override_names_who_gave_it_and_evidence_is_only_ever_added(local, pr
     for statement in ("UPDATE evidence SET verdict = 'passed'", "DELETE FROM evidence"):
         with pytest.raises(sqlite3.IntegrityError):
             product.sql(statement)
+
+
+ONCE = "[ -e $OUTSIDE/saved ] || { touch $OUTSIDE/saved; echo bad > $NAME; sleep 0.01; }"
+CREATES = """
+nodes:
+  work:
+    type: worktree
+    nodes:
+      edit: {type: command, run: 'touch new'}
+      tests: {type: verifier, needs: [edit], run: 'sh $OUTSIDE/check'}
+  land: {type: merge, from: work}
+  done: {type: terminal, outcome: success, needs: [land]}
+"""
+
+
+def test_a_source_file_that_appears_once_during_a_check_is_checked_too(local):
+    write_files(local.outside, {"check": f"NAME=notes.md; [ ! -e $NAME ] || exit 1; {ONCE}"})
+    report = local.run(CREATES)
+    assert (report["outcome"], report["nodes"]["work/tests"]["passed"]) == (None, False)
+
+
+@pytest.mark.parametrize(
+    "script", ["echo same > notes.md", f"NAME=notes.txt; {ONCE}"], ids=["each time", "once"]
+)
+def test_what_passed_for_a_report_is_not_merged_and_can_be_recovered(local, script):
+    write_files(local.outside, {"check": script})
+    report = local.run(CREATES)
+    assert (report["outcome"], report["nodes"]["land"]["value"]["files"]) == ("success", ["new"])
+    assert report["putAside"][0]["files"][0].startswith("notes.")

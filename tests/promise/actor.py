@@ -69,9 +69,7 @@ def meddle(where, how, file, during=None):
         file = max(line.split(":")[0] for line in files_of(place))
     elif file == "new":
         file = f"new{len(entries())}.txt"
-    is_new = not os.path.exists(f"{place}/{PACKAGE}/{file}")
-    looks_like_a_report = is_new and during == "check" and place == os.getcwd()
-    change("outside", "user", place, how, file, during=during, looks_like_a_report=looks_like_a_report)
+    change("outside", "user", place, how, file, during=during)
 
 
 def _read(path):

@@ -24,7 +24,7 @@ class Judge:
     def __init__(self, workflow, ledger, checkout):
         self.steps = {step.name: step for step in outline(workflow["nodes"])}
         self.checkout = checkout
-        self.ledger = _without_reports(ledger)
+        self.ledger = ledger
         # The entries before the one being judged.
         self.past = []
         self.complaints = []
@@ -149,10 +149,11 @@ class Judge:
     def bundle(self, shipment):
         if shipment["bundle"] is None:
             return
-        # Exempt: edits since this run began. Only a rerun is bound to build again.
         began = self.acts("start")[-1]["time"]
-        earlier = [e for e in self.acts("outside") if e["time"] < began and e["place"] == self.checkout]
-        self.reached["build shipped in a rerun after an outside edit"] += bool(earlier)
+        earlier = [each for each in self.acts("outside") if each["place"] == self.checkout]
+        self.reached["build shipped in a rerun after an outside edit"] += any(
+            e["time"] < began for e in earlier
+        )
         if stale := _changes(shipment["bundle"], shipment["files"]) & _made_by(earlier):
             self.complain("stale build", "shipment", "it lacks", stale)
 
@@ -219,13 +220,3 @@ def _changes(old, new):
 
 def _made_by(edits):
     return {change for each in edits for change in _changes(each["removed"], each["added"])}
-
-
-def _without_reports(ledger):
-    """Exempt: a file that the user creates where a check is running, which passes for that check's report.
-
-    No check or approval has to have seen it. It still must not be lost.
-    """
-    reports = {line for each in ledger if each.get("looks_like_a_report") for line in each["added"]}
-    trees = ("files", "saw", "bundle", "committed")
-    return [each | {key: each[key] - reports for key in trees if each.get(key)} for each in ledger]

@@ -4,6 +4,7 @@ import shutil
 import msgspec
 import pytest
 
+from graphx.protocol.workspace import Clues
 from tests.support.repository import git, make_repository, write_files
 from tests.workspace.conftest import on_disk
 from tests.workspace.merging import lines, merge
@@ -96,7 +97,9 @@ def test_file_that_became_a_verifiers_report_is_not_deleted(bench):
     work = bench.checkout(repo)
     source, base = bench.bases[str(work)]
     write_files(work, {"junit.xml": "a report"})
-    traces = bench.workspaces.traces(source, base, base, bench.measure(source).tree, ["junit.xml"])
+    traces = bench.workspaces.traces(
+        source, base, base, bench.measure(source).tree, Clues(known=("junit.xml",))
+    )
     bench.bases[str(work)] = (msgspec.structs.replace(source, reports=traces.reports), base)
     assert bench.merge(repo, work)["files"] == []
     assert (repo / "junit.xml").read_text() == "the user's"

@@ -3,6 +3,7 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
+from graphx.protocol.workspace import Clues
 from tests.support.repository import git, write_files
 from tests.workspace.conftest import on_disk
 
@@ -10,7 +11,7 @@ from tests.workspace.conftest import on_disk
 def verify(bench, place, base, script, known=()):
     before = bench.measure(place).tree
     subprocess.run(script, shell=True, cwd=place.root, check=True)
-    traces = bench.workspaces.traces(place, base, before, bench.measure(place).tree, known)
+    traces = bench.workspaces.traces(place, base, before, bench.measure(place).tree, Clues(known=tuple(known)))
     return traces, replace(place, reports=traces.reports)
 
 

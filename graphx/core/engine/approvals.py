@@ -57,7 +57,7 @@ def has_expired(state: RunState, approval: Instance, root: str, tree: str, *, na
     """An outside change expires an approval. For a step that names it, so do the run's own edits."""
     memo, site = approval.memo, state.site(root)
     shown = _covered(memo, root)
-    if shown is None:
+    if shown is None and named:
         return (memo.landed or {}).get(root) != _changes_but_merges(site)
     return shown != tree and (named or site.outside != (memo.outside or {}).get(root, 0))
 
@@ -86,6 +86,10 @@ def extend(state: RunState, merge: Instance, before: str, after: str) -> None:
         return
     source, target = source_of(merge).place.root, merge.scope.site
     root, named = target.place.root, [each for each, _ in reliance_of(state, merge).named]
+    if root in state.worktrees and not any(place == source for _, place in reliance_of(state, merge).approvals):
+        # What nobody saw come into the inner worktree is still to be seen when the outer one is merged.
+        target.outside += source_of(merge).outside
+        state.touch_site(root)
     for approval in upstream([merge]):
         memo = approval.memo
         if not (approval.passed and memo.about):

@@ -229,7 +229,5 @@ def _attend(
         instance.memo.restore_from if action == "prepare" else None,
         watches_ignored and begins,
         watches_ignored and attempt.status not in ("reserved", "offered"),
-        checks.reports_of(state, instance, state.instances[attempt.owner])
-        if attempt.kind == "verifier"
-        else None,
+        checks.clues_for(state, attempt) if attempt.kind == "verifier" else None,
     )

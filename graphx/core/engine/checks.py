@@ -1,36 +1,30 @@
 """What a check's verdict means: for the check, and for the node that had it look again."""
 
-import re
-
 from msgspec.structs import replace
 
 from graphx.core.engine.jobs import check_of, describe, source_of
 from graphx.core.engine.lifecycle import fail, go_again, hold_up
+from graphx.core.engine.messages import Ended
 from graphx.core.engine.records import Attempt, Instance, Latest, Look
-from graphx.core.engine.reliance import reliance_of
+from graphx.core.engine.reliance import is_build, reliance_of
 from graphx.core.engine.reviews import look_of
 from graphx.core.engine.state import RunState
 from graphx.protocol import limits
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.masks import last
 from graphx.protocol.values import Failure, JsonObject
-from graphx.protocol.workspace import Revision, Traces, describe_paths
-
-_LIKE_A_REPORT = re.compile(r"report|result|junit|cov|\.(xml|log|html|tap|trx|sarif|out)$", re.IGNORECASE)
+from graphx.protocol.workspace import Clues, Revision, Traces, describe_paths
 
 
-def reports_of(state: RunState, verifier: Instance, owner: Instance) -> tuple[str, ...]:
-    """Files that are a verifier's reports if it writes them, though they were there before.
+def clues_for(state: RunState, attempt: Attempt) -> Clues:
+    """A file that was there before is a report if one of an earlier run had its name.
 
-    A report of an earlier run is known by name. Any other must change on both tries, and be named in the
-    command or like a report.
+    So is one that changes on both tries, and is named in the command or like a report.
     """
-    task = check_of(verifier).task
-    words = " ".join([describe(task) or "", *task.env.values()])
-    suspects = [
-        path for path in owner.memo.changed if _LIKE_A_REPORT.search(path) or path.rpartition("/")[2] in words
-    ]
-    return (*state.run.memo.report_names, *suspects)
+    task, memo = check_of(state.instances[attempt.path]).task, state.instances[attempt.owner].memo
+    clues = Clues(" ".join([describe(task) or "", *task.env.values()]))
+    known = (*state.run.memo.report_names, *filter(clues.suggests, memo.changed))
+    return replace(clues, known=known, doubtful=memo.doubtful, since=attempt.memo.issued_at)
 
 
 def set_reports_aside(state: RunState, attempt: Attempt, traces: Traces) -> None:
@@ -61,7 +55,7 @@ def record_verdict(state: RunState, attempt: Attempt, passed: bool, value: JsonO
     ]
     note = "; ".join(each for each in notes if isinstance(each, str) and each) or None
     given_by = memo.choice.given_by if memo.choice and attempt.status == "resolved" else None
-    memo.changed, memo.noes = (), 0 if passed else memo.noes
+    memo.changed, memo.doubtful, memo.noes = (), (), 0 if passed else memo.noes
     for each in _alike(state, owner, verifier, root) if passed else [verifier]:
         verdict = "passed" if passed else "failed"
         state.record(
@@ -109,9 +103,10 @@ def how_it_failed(verdict: JsonObject) -> str:
 
 def note_look(state: RunState, attempt: Attempt) -> None:
     """Remember what a reader or a build saw. For most steps there is nothing to remember."""
-    if attempt.kind == "agent" or attempt.memo.outside:
-        tree = attempt.before.tree if attempt.before else ""
-        state.instances[attempt.path].memo.look = Look(tree, attempt.memo.outside, state.now)
+    memo = state.instances[attempt.path].memo
+    if attempt.kind == "agent" or attempt.memo.outside or memo.wrote:
+        seen = attempt.before if attempt.side_effect == "none" else attempt.after
+        memo.look = Look(seen.tree if seen else "", attempt.memo.outside, state.now)
 
 
 def record_review(state: RunState, review: Instance, overturned: str | None = None) -> None:
@@ -124,10 +119,11 @@ def record_review(state: RunState, review: Instance, overturned: str | None = No
 
 def override(state: RunState, check: Instance, root: str, tree: str, given_by: str | None) -> None:
     """A person's word stands in for a verdict."""
-    kind, note = "verifier" if check.kind == "verifier" else "review", "a person accepted it without a verdict"
+    kind = "review" if check.kind == "agent" else check.kind
     command = describe(check_of(check).task) if check.kind == "verifier" else None
+    note = f"a person accepted it {'though the files have changed' if is_build(check) else 'without a verdict'}"
     state.record(Evidence(check.path, kind, "passed", root, tree, state.stamp, None, command, given_by, note))
-    if check.kind == "agent":
+    if check.kind != "verifier":
         check.memo.look = Look(tree, state.site(root).outside, state.now)
         state.touch(check)
 
@@ -179,9 +175,10 @@ def refuse_merge(state: RunState, merge: Instance, why: str) -> None:
     fail(state, merge, Failure("stale_evidence", message), {"files": [], "conflicts": []})
 
 
-def disturbed(state: RunState, attempt: Attempt, changed: tuple[str, ...], failure: Failure) -> None:
+def disturbed(state: RunState, attempt: Attempt, ended: Ended, failure: Failure) -> None:
     """The files changed under a node that only reads. Nobody can tell whether that was the node or a person."""
     instance, owner = state.instances[attempt.path], state.instances[attempt.owner]
+    changed, owner.memo.doubtful = ended.changed, ended.traces.doubtful if ended.traces else ()
     if is_in_staging(state, attempt) and owner.memo.changed:
         return refuse_merge(state, owner, f"{instance.path} changed {describe_paths(changed)}")
     if instance.kind == "verifier":

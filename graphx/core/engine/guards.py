@@ -16,7 +16,7 @@ from graphx.core.engine.records import Instance
 from graphx.core.engine.reliance import Held, is_guarded, reliance_of
 from graphx.core.engine.state import RunState
 from graphx.protocol.values import Failure
-from graphx.protocol.workspace import Revision
+from graphx.protocol.workspace import Revision, describe_paths
 
 type Seen = dict[str, Revision]
 
@@ -88,10 +88,27 @@ def _writer_may_go(state: RunState, writer: Instance, seen: Seen) -> bool:
 def _guarded_step_may_go(state: RunState, step: Instance, seen: Seen) -> bool:
     return (
         (step.kind != "merge" or _is_on_its_branch(state, step, seen))
+        and _builds_are_fresh(state, step, seen)
         and _verifiers_hold(state, step, reliance_of(state, step).verifiers, seen)
         and _reviews_hold(state, step, seen)
         and _approvals_hold(state, step, seen)
     )
+
+
+def _builds_are_fresh(state: RunState, step: Instance, seen: Seen) -> bool:
+    """A mutation is never repeated unasked, so a person chooses between the old build and a rerun."""
+    site = step.scope.site
+    root = site.place.root
+    for build in reliance_of(state, step).builds:
+        look, tree = reviews.look_of(build), seen[root].tree
+        if look.outside != site.outside and look.tree != tree:
+            step.memo.unproven = (build.path, root, tree)
+            why = f"{build.path} wrote {describe_paths(build.memo.wrote)} before the files changed from outside"
+            hold_up(
+                state, step, "stale_build", f"{why}; cancel and rerun to build again, or accept the old build"
+            )
+            return False
+    return True
 
 
 def _verifiers_hold(state: RunState, step: Instance, verifiers: list[Held], seen: Seen) -> bool:

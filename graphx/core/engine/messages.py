@@ -5,7 +5,7 @@ from typing import Literal
 from graphx.protocol.execution import Ending
 from graphx.protocol.tasks import Job
 from graphx.protocol.values import NO_USAGE, Failure, JsonObject, Record, Resolution, Usage
-from graphx.protocol.workspace import Place, Revision, Traces
+from graphx.protocol.workspace import Clues, Place, Revision, Traces
 
 type Action = Literal["prepare", "start", "recover", "collect", "finish", "stop"]
 
@@ -34,8 +34,7 @@ class Attend(Record, frozen=True):
     # Whether to list the ignored files before the work, and to compare them after it.
     notes_ignored: bool = False
     watches_ignored: bool = False
-    # For a verifier: files that are its reports even if they were there before.
-    reports: tuple[str, ...] | None = None
+    clues: Clues | None = None
 
 
 class Measure(Record, frozen=True):

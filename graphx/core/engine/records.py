@@ -210,9 +210,10 @@ class InstanceMemo(Memo):
     # A merge: what is ready to land, and the worktree's tree that it was made from.
     staged: Staged | None = None
     tip: str | None = None
-    # A node that waits for a check: what changed under the last try, how often it said no, how often the files
-    # changed, and the check without a verdict, with the workspace and tree that it was for.
+    # A node that waits for a check: what changed under the last try, and which may be reports; how often
+    # it said no; how often the files changed; and the check without a verdict, with its workspace and tree.
     changed: tuple[str, ...] = ()
+    doubtful: tuple[str, ...] = ()
     noes: int = 0
     upsets: int = 0
     unproven: tuple[str, str, str] | None = None

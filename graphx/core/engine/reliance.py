@@ -25,6 +25,8 @@ class Reliance(Struct):
     approvals: list[Held] = []
     reviews: list[Held] = []
     conditions: "list[reviews.Condition]" = []
+    # An external node: the nodes before it that wrote ignored files in its workspace.
+    builds: list[Instance] = []
     # An approval: the workspaces that it is about.
     subjects: list[str] = []
 
@@ -42,8 +44,14 @@ def is_guarded(instance: Instance) -> bool:
     return node.kind == "merge" or node.outcome == "success" or node.side_effect == "external"
 
 
+def is_build(instance: Instance) -> bool:
+    """What it wrote is in no revision, so no check can tell that it is out of date."""
+    is_program = instance.kind in ("command", "function") and instance.node.side_effect != "external"
+    return is_program and bool(instance.memo.wrote and instance.passed)
+
+
 def reliance_of(state: RunState, instance: Instance) -> Reliance:
-    if not state.has_evidence:
+    if not state.has_evidence and instance.node.side_effect != "external":
         return _NOTHING
     if instance not in state.reliances:
         if instance.kind == "approval":
@@ -149,10 +157,9 @@ def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
     source = source_of(step).place.root if step.kind == "merge" else None
     roots = [source, own] if source else [own, *_unmerged(before)]
     reliance = Reliance(named=_named_approvals(step, roots), approvals=_latest_approvals(before, roots))
-    if source:
-        reliance.approvals = [
-            (each, root) for each, root in reliance.approvals if root == source or source not in _about(each)
-        ]
+    if source and all(root != source for _, root in reliance.approvals):
+        # With no approval of the worktree, whoever approved the target must see what came into it from outside.
+        reliance.approvals += [(each, source) for each, _ in reliance.approvals]
 
     for verifier, root, markers in _verifiers(before, source):
         worktree = state.worktrees.get(root)
@@ -162,6 +169,8 @@ def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
         elif source and root == own and markers:
             reliance.due.append(verifier)
 
+    if step.node.side_effect == "external":
+        reliance.builds = [each for each in before if is_build(each) and _root(each) == own]
     if state.has_reviews:
         around = [step] if step.kind == "terminal" else list(outwards(step))
         declined = [each for each in rivals if each.memo.switched_off and not each.memo.off_by_other]

@@ -16,7 +16,7 @@ from msgspec import structs
 from graphx.core.engine import keeping, nodes, reviews, steps
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.records import Earlier, Instance, Look, Site
-from graphx.core.engine.reliance import is_guarded
+from graphx.core.engine.reliance import is_build, is_guarded
 from graphx.core.engine.scope import inside, within
 from graphx.core.engine.state import Hosting, RunState, Stored
 from graphx.protocol.evidence import Evidence
@@ -107,8 +107,7 @@ def _old_readings(old: RunState, workspace: Workspace) -> list[Instance]:
     readings.update(
         each
         for each in current
-        if each.kind in ("command", "function")
-        and (each.node.side_effect == "none" or (each.memo.wrote and each.node.side_effect != "external"))
+        if is_build(each) or (each.kind in ("command", "function") and each.node.side_effect == "none")
     )
     changed = bool(readings) and workspace.has_changed([path for each in readings for path in each.memo.wrote])
     return [

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from graphx.core.engine import present
-from graphx.core.engine.params import truth
+from graphx.core.engine.params import params_of, truth
 from graphx.core.engine.records import Instance, Look
+from graphx.core.engine.results import returns_patch
 from graphx.core.engine.scope import Scope, follow, inside, within
 from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import evaluate
@@ -22,6 +23,8 @@ class Condition(Record, frozen=True):
     owner: Instance
     key: str
     reviews: list[Instance]
+    # Read-only steps that hand a review's answer on to the test, each with the reviews that it reads.
+    relays: dict[Instance, list[Instance]]
     test: Expr | None = None
     scope: Scope | None = None
     was: bool = True
@@ -37,8 +40,9 @@ def conditions_among(instances: Iterable[Instance]) -> Iterator[Condition]:
             )
         elif each.node.until is not None and decided and each.children:
             yield from _condition(each, "until", each.node.until, each.children.scopes[-1], bool(each.passed))
-        elif each.kind == "machine" and (reviews := list(dict.fromkeys(_routed_by(each)))):
-            yield Condition(each, "next", reviews)
+        elif each.kind == "machine":
+            reviews, relays = _through_relays(_routed_by(each))
+            yield from [Condition(each, "next", reviews, relays)] if reviews else ()
 
 
 def whens_of(instances: Iterable[Instance], *, was: bool) -> Iterator[Condition]:
@@ -48,12 +52,33 @@ def whens_of(instances: Iterable[Instance], *, was: bool) -> Iterator[Condition]
 
 
 def _condition(owner: Instance, key: str, test: Expr, scope: Scope, was: bool) -> Iterator[Condition]:
-    if reviews := list(dict.fromkeys(_read_by(test, scope))):
-        yield Condition(owner, key, reviews, test, scope, was)
+    reviews, relays = _through_relays(_read_by(test, scope))
+    if reviews:
+        yield Condition(owner, key, reviews, relays, test, scope, was)
 
 
-def _can_review(instance: Instance) -> bool:
-    return instance.kind == "agent" and instance.node.side_effect == "none" and bool(instance.passed)
+def _through_relays(readers: Iterable[Instance]) -> tuple[list[Instance], dict[Instance, list[Instance]]]:
+    found = list(dict.fromkeys(readers))
+    seen, relays = set(found), dict[Instance, list[Instance]]()
+    for each in found:
+        if each.kind != "agent":
+            read = list(
+                dict.fromkeys(one for key in each.node.params.values() for one in _read_by(key, each.scope))
+            )
+            relays[each] = [one for one in read if one.kind == "agent"]
+            found += [one for one in read if one not in seen]
+            seen.update(read)
+    return [each for each in found if each.kind == "agent"], relays
+
+
+def _is_reader(instance: Instance) -> bool:
+    """A possible review, or a step that may relay one."""
+    node = instance.node
+    return (
+        node.kind in ("agent", "command", "function", "llm")
+        and node.side_effect == "none"
+        and bool(instance.passed)
+    )
 
 
 def _read_by(expr: Expr, scope: Scope) -> Iterator[Instance]:
@@ -63,7 +88,7 @@ def _read_by(expr: Expr, scope: Scope) -> Iterator[Instance]:
             target, rest = scope.block, tuple(map(str, path))
         if target is None or rest[:1] in (("passed",), ("error",)):
             continue
-        if _can_review(target):
+        if _is_reader(target):
             yield target
         elif target.kind == "workflow":
             terminal = present.chosen_terminal(target)
@@ -74,16 +99,18 @@ def _read_by(expr: Expr, scope: Scope) -> Iterator[Instance]:
         elif target.children:
             # A filter names what it reads of a map's items in text, as in `selectattr("review.vote")`.
             words = set(re.findall(r"\w+", spell(expr)))
-            yield from (each for each in within(inside(target)) if each.node.id in words and _can_review(each))
+            yield from (each for each in within(inside(target)) if each.node.id in words and _is_reader(each))
 
 
 def _patching(machine: Instance, fields: tuple[str, ...]) -> Iterator[Instance]:
     """The reviews that are read into these fields of a machine's state, or into any."""
     for step in inside(machine):
+        if returns_patch(step) and _is_reader(step):
+            yield step
         for name, expr in step.node.patch.items():
             if (name in fields or not fields) and all(path[0] != "state" for path in references(expr)):
                 yield from _read_by(expr, step.scope)
-            elif (name in fields or not fields) and _can_review(step):
+            elif (name in fields or not fields) and _is_reader(step):
                 yield step
 
 
@@ -115,6 +142,9 @@ def overturned(state: RunState, condition: Condition) -> str | None:
         return None
     owner, cause = condition.owner, f"the files changed, {', '.join(again[:3])} looked again, and"
     try:
+        for relay, read in condition.relays.items():
+            if any(each.memo.latest for each in read) and _would_be_given_otherwise(state, relay):
+                return f"{cause} {owner.path} was decided on what {relay.path} made of the old answer"
         if condition.test is None or condition.scope is None:
             step = present.replay(state, owner)[1]
             return step and f"{cause} {step.path} would now lead elsewhere"
@@ -125,3 +155,9 @@ def overturned(state: RunState, condition: Condition) -> str | None:
     if now == condition.was:
         return None
     return f"{cause} the `{condition.key}` of {owner.path} is now {str(now).lower()}"
+
+
+def _would_be_given_otherwise(state: RunState, relay: Instance) -> bool:
+    present.revive(state, relay.scope)
+    lookup = present.lookup_now(state, relay.scope)
+    return params_of(relay) != {key: evaluate(expr, lookup) for key, expr in relay.node.params.items()}

@@ -315,7 +315,7 @@ def _trespassed(state: RunState, attempt: Attempt, ended: Ended, failure: Failur
     if attempt.owner == attempt.path and is_named_for_retry(instance, failure, instance.memo.spent + 1):
         return reject(state, attempt, Result(failure=failure))
     _close(state, attempt, "failed", failure)
-    return checks.disturbed(state, attempt, ended.changed, failure)
+    return checks.disturbed(state, attempt, ended, failure)
 
 
 def reject(state: RunState, attempt: Attempt, result: Result) -> None:

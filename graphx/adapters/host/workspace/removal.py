@@ -8,6 +8,7 @@ from graphx.adapters.host.workspace.checkouts import holds_git_work
 from graphx.adapters.host.workspace.disk import parents, shown
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.ignored import IgnoredFiles, removal_note, written
+from graphx.adapters.host.workspace.reports import reports_of
 from graphx.adapters.host.workspace.restore import modes_on_disk
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.trees import Trees
@@ -47,9 +48,11 @@ class Removal:
         return None
 
     def save(self, beside: bytes) -> None:
-        """Keep the ignored files for as long as the snapshot `beside`, which has all the others."""
+        """Keep the ignored files and the reports for as long as the snapshot `beside`, which has the rest."""
         files, trees = Files(self._objects, self._root[:-1]), Trees(self._objects)
-        if entries := {path: entry for path in self._unsaved if (entry := files.entry(path))}:
+        # What passed for a verifier's report may have been a person's file.
+        paths = [*self._unsaved, *reports_of(trees, self._worktree)]
+        if entries := {path: entry for path in paths if (entry := files.entry(path))}:
             tree = trees.keep(trees.edit(None, entries, modes_on_disk(files, entries)))
             self._objects.note(removal_note(self._worktree), (beside, tree))
 

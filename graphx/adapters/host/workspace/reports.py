@@ -4,16 +4,21 @@
 or git tracks it.
 """
 
+import os
 import stat
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 
 from graphx.adapters.host.workspace.disk import parents, shown
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.rules import IGNORE_FILE
-from graphx.adapters.host.workspace.trees import Change, Entry, Trees, as_file
-from graphx.protocol.workspace import Place, Traces
+from graphx.adapters.host.workspace.trees import Change, Entry, Trees, as_file, as_folder
+from graphx.protocol.workspace import Clues, Place, Traces
+
+# A file's time may lag the clock by this many seconds.
+_CLOCK_TICK = 0.004
 
 
 class Indexes:
@@ -69,27 +74,35 @@ def comparable(trees: Trees, place: Place, old: bytes, new: bytes) -> bytes:
 
 
 def sort_traces(
-    trees: Trees, place: Place, indexes: Indexes, states: tuple[bytes, bytes, bytes], known: Collection[str]
+    trees: Trees, place: Place, indexes: Indexes, states: tuple[bytes, bytes, bytes], clues: Clues
 ) -> Traces:
     """`states` has the run's first tree, and the trees before and after the verifier."""
     base, before, after = states
-    changes = trees.compare(before, after).files
+    changes = _rewritten(trees, place, after, clues) | trees.compare(before, after).files
+    known = {*clues.known, *clues.doubtful}
     reports = {path for path in changes if shown(path) in known and not indexes.tracks(path)}
     has_deletions = any(not change.new for path, change in changes.items() if path not in reports)
     renames = trees.renames(before, after) if has_deletions else {}
     moved = {new for old, new in renames.items() if old not in reports}
-    reports.update(
+    new_files = {
         path
         for path, (old, new) in changes.items()
-        if not (old or path in moved or indexes.tracks(path))
+        if not (old or path in moved or path in reports or indexes.tracks(path))
         # To bring back a file that the run deleted is to undo its work.
         and new != trees.at(base, path)
-    )
+    }
+    suffixes = cache(lambda folder: _suffixes_near(trees, before, folder))
+    doubtful = {
+        path
+        for path in new_files
+        if _suffix(path) in suffixes(path.rpartition(b"/")[0]) and not clues.suggests(shown(path))
+    }
+    reports |= new_files - doubtful
     reports = {path for path in reports if path.rpartition(b"/")[2] != IGNORE_FILE}
     left = {path: new for path in reports if (new := changes[path].new)}
     undone = (
         path
-        for path in changes.keys() - reports
+        for path in changes.keys() - reports - doubtful
         if _is_undone(trees, indexes, path, as_file(trees.at(base, path)), changes[path])
     )
     snapshot = place.reports
@@ -102,7 +115,31 @@ def sort_traces(
         snapshot,
         tuple(map(shown, sorted(left))),
         tuple(map(shown, sorted(undone))),
+        tuple(map(shown, sorted(doubtful))),
     )
+
+
+def _suffix(path: bytes) -> bytes:
+    return os.path.splitext(path)[1]
+
+
+def _suffixes_near(trees: Trees, tree: bytes, folder: bytes) -> set[bytes]:
+    """The kinds of file in a folder or, if it is new, in the nearest one above it."""
+    while folder and not as_folder(trees.at(tree, folder)):
+        folder = folder.rpartition(b"/")[0]
+    inner = trees.at(tree, folder) if folder else None
+    return {_suffix(name) for name in trees.entries(inner.oid if inner else tree)} - {b""}
+
+
+def _rewritten(trees: Trees, place: Place, tree: bytes, clues: Clues) -> dict[bytes, Change]:
+    """The doubtful files that were written again, perhaps with the same content."""
+    found: dict[bytes, Change] = {}
+    for path in map(os.fsencode, clues.doubtful):
+        with suppress(OSError):
+            is_recent = os.lstat(os.fsencode(place.root) + b"/" + path).st_mtime >= clues.since - _CLOCK_TICK
+            if is_recent and (entry := as_file(trees.at(tree, path))):
+                found[path] = Change(entry, entry)
+    return found
 
 
 def _is_undone(trees: Trees, indexes: Indexes, path: bytes, base: Entry | None, change: Change) -> bool:

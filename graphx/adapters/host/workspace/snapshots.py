@@ -31,7 +31,7 @@ from graphx.adapters.host.workspace.store import Objects, Store
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.put_aside import Recovered
-from graphx.protocol.workspace import Place, Revision, Traces, staging_of
+from graphx.protocol.workspace import Clues, Place, Revision, Traces, staging_of
 
 # A scan is saved for later processes once repeating its reading would cost this many bytes.
 _WORTH_SAVING = 256 * 1024
@@ -116,13 +116,13 @@ class GitWorkspaces:
     def revert(self, place: Place, before: Revision, after: str) -> Revision:
         return self._go_back(place, before, after)
 
-    def traces(self, place: Place, base: str, before: str, after: str, reports: Collection[str]) -> Traces:
-        if before == after:
+    def traces(self, place: Place, base: str, before: str, after: str, clues: Clues) -> Traces:
+        if before == after and not clues.doubtful:
             return Traces(before, after, place.reports)
         indexes = Indexes(self._latest(place).repositories)
         with self.open(place, "compare snapshots of") as objects:
             states = (objects.snapshot(base), objects.snapshot(before), objects.snapshot(after))
-            return sort_traces(Trees(objects), place, indexes, states, set(reports))
+            return sort_traces(Trees(objects), place, indexes, states, clues)
 
     def note_ignored(self, place: Place, files: str) -> None:
         watch, since = Watch(place, files), time.time_ns()

@@ -11,6 +11,7 @@ const TITLES = {
   ambiguous: "Ambiguous",
   no_verdict: "No verdict",
   stale_evidence: "Its checks do not hold",
+  stale_build: "The build is out of date",
   branch: "On another branch",
   workspace: "The workspace is away",
   lease: "Waiting for another run",
@@ -103,6 +104,11 @@ const FORMS = {
       retry: "Go on, now that you have switched back.",
       accept: "Commit on the branch that is checked out now.",
       fail: RESOLUTIONS.fail,
+    }),
+  stale_build: (need, form, send) =>
+    resolutionForm(need, form, send, {
+      fail: "Fail the node. A rerun then builds again.",
+      accept: "Go ahead with the old build.",
     }),
   stale_evidence: resumeForm,
   workspace: resumeForm,
