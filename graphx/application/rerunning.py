@@ -1,5 +1,6 @@
 """A new run that keeps what is still good of an earlier one."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from datetime import datetime
@@ -22,6 +23,7 @@ from graphx.core.ir import Graph, Workflow
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.values import JsonObject, Record
+from graphx.protocol.workspace import describe_paths
 
 
 class Rerun(Record, frozen=True):
@@ -138,6 +140,8 @@ def _prepare(services: Services, rerun: Rerun) -> _Prepared:
     hosting = Hosting(function=lambda call: executors.function(call, base))
     new = Stored(workflow, new_run(services, start))
     workspace = _Workspace(services, old)
+    if rerun.workflow is None:
+        _refuse_forbidden_edits(old, rerun, workspace)
     plan = reuse.plan(old, new, hosting, rerun.start_from, workspace)
 
     # The new run goes on from what the old one last saw, so that a change since then is an outside change.
@@ -172,6 +176,16 @@ def _with_true_text(services: Services, old: Stored, rerun: Rerun) -> Stored:
     return opened
 
 
+def _refuse_forbidden_edits(old: Stored, rerun: Rerun, workspace: "_Workspace") -> None:
+    """The node would start from its forbidden change, and so get away with it."""
+    for each in old.instances:
+        is_refused = each.error and each.error.code == "protected_path" and each.path not in rerun.start_from
+        if is_refused and (paths := workspace.still_forbidden(each)):
+            message = f"{describe_paths(paths)} still has the change that {each.path} was not allowed to make"
+            fix = f"put it back, or accept it with --from {shlex.quote(each.path)}"
+            raise GraphXError("protected_path", f"{message}; {fix}")
+
+
 class _Workspace:
     def __init__(self, services: Services, old: Stored) -> None:
         self._workspaces, self._site = services.workspaces, old.run.memo.site
@@ -199,7 +213,7 @@ class _Workspace:
         return self._present != self._site.latest or self._workspaces.ignored_changed_since(place, since, built)
 
     def has_edit(self, result: Instance) -> bool:
-        return result.memo.edit is None or self._has(result.memo.edit)
+        return result.memo.edit is None or result.memo.acted or self._has(result.memo.edit)
 
     def _has(self, edit: Edit) -> bool:
         place, changed = self._site.place, self._workspaces.changed
@@ -214,6 +228,15 @@ class _Workspace:
             (each for each in later if not paths.isdisjoint(changed(place, each.before, each.after))), None
         )
         return last is not None and paths.isdisjoint(changed(place, last.after, self._present))
+
+    def still_forbidden(self, instance: Instance) -> list[str]:
+        """The protected paths that are as the node left them. A worktree starts afresh."""
+        place, edit, forbidden = self._site.place, instance.memo.edit, instance.memo.forbidden
+        if edit is None or edit.root != place.root:
+            return []
+        changed = self._workspaces.changed
+        standing = set(changed(place, edit.before, edit.after)) - set(changed(place, edit.after, self._present))
+        return [path for path in forbidden if path in standing]
 
     def has_checkout(self, site: Site) -> bool:
         try:

@@ -44,7 +44,9 @@ def staging_of(worktree: Place) -> Place:
 
 
 _LIKE_A_REPORT = re.compile(
-    r"report|result|junit|coverage|lcov|\.(xml|log|html|tap|trx|sarif|out)$", re.IGNORECASE
+    r"(report|result|junit|coverage|lcov)[^/]*\.(xml|json|html|txt|csv|info)$|\.(log|tap|trx|sarif|out)$"
+    r"|(^|/)(htmlcov|coverage|test-results|test-reports)/",
+    re.IGNORECASE,
 )
 
 
@@ -53,14 +55,19 @@ class Clues(Record, frozen=True):
 
     # Its command, with its variables.
     command: str = ""
-    # Reports, if their content changes.
-    known: tuple[str, ...] = ()
-    # Reports, if they are written at all after `since`.
-    doubtful: tuple[str, ...] = ()
+    # The names of earlier reports, and what changed under its last try.
+    remembered: frozenset[str] = frozenset()
+    changed: frozenset[str] = frozenset()
+    # New files of its last try, which are reports if they are written again after `since`.
+    doubtful: frozenset[str] = frozenset()
     since: float = 0.0
+    # It ended with no host, so anyone may have written since.
+    unwatched: bool = False
 
     def suggests(self, path: str) -> bool:
-        return bool(_LIKE_A_REPORT.search(path)) or path.rpartition("/")[2] in self.command
+        """Whether a file is named like a report, or follows `>` or an option in the command."""
+        as_output = rf"(>\s*|--[\w-]+[= ]|-o ?)\S*(?<![\w.-]){re.escape(path.rpartition('/')[2])}(?![\w.-])"
+        return bool(_LIKE_A_REPORT.search(path) or re.search(as_output, self.command))
 
 
 class Traces(Record, frozen=True):
@@ -74,6 +81,8 @@ class Traces(Record, frozen=True):
     left: tuple[str, ...] = ()
     # Changed paths whose uncommitted work is gone: deleted, or as the base or git's index has them.
     undone: tuple[str, ...] = ()
+    # Whether it deleted other files, as an editor may.
+    has_deleted: bool = False
     # New files that look like the project's own. They are no reports unless a second try writes them too.
     doubtful: tuple[str, ...] = ()
 

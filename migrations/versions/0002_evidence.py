@@ -31,7 +31,7 @@ def upgrade() -> None:
         sa.Column("value", sa.Text, nullable=False),
         sa.PrimaryKeyConstraint("run"),
     )
-    for statement in (*_TRIGGERS, *_VIEWS, *_OLD_EVIDENCE, _OLD_RESTORES):
+    for statement in (*_TRIGGERS, *_VIEWS, *_OLD_EVIDENCE, _OLD_RESTORES, _OLD_BRANCHES):
         op.execute(statement)
 
 
@@ -78,3 +78,13 @@ _OLD_EVIDENCE = (
 _OLD_RESTORES = """
     UPDATE runs SET memo = json_set(memo, '$.putAside', json('true'))
     WHERE id IN (SELECT run FROM attempts WHERE json_extract(memo, '$.saved') IS NOT NULL)"""
+
+# A commit is for the branch on which the work began.
+_OLD_BRANCHES = """
+    UPDATE runs SET memo = json_set(memo, '$.site.branch', (
+        SELECT CASE WHEN instr(head_before, 'refs/heads/')
+                    THEN substr(head_before, instr(head_before, 'refs/heads/') + 11)
+               ELSE '' END
+        FROM attempts WHERE slot BETWEEN runs.serial << 32 AND (runs.serial + 1 << 32) - 1
+                        AND workspace = runs.workspace AND tree_before IS NOT NULL
+        ORDER BY slot LIMIT 1))"""

@@ -80,7 +80,7 @@ def in_block(keys, body):
         ["type: worktree"],
         ["type: map", "over: [1]"],
         ["type: loop", "max: 2"],
-        ["type: loop", "max: 1", "until: true"],
+        ["type: loop", "max: 1", "until: tests.passed | default(true)"],
     ],
     ids=["worktree", "map", "loop", "until"],
 )

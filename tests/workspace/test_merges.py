@@ -98,7 +98,7 @@ def test_file_that_became_a_verifiers_report_is_not_deleted(bench):
     source, base = bench.bases[str(work)]
     write_files(work, {"junit.xml": "a report"})
     traces = bench.workspaces.traces(
-        source, base, base, bench.measure(source).tree, Clues(known=("junit.xml",))
+        source, base, base, bench.measure(source).tree, Clues(remembered=frozenset(["junit.xml"]))
     )
     bench.bases[str(work)] = (msgspec.structs.replace(source, reports=traces.reports), base)
     assert bench.merge(repo, work)["files"] == []

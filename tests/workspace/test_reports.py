@@ -11,7 +11,13 @@ from tests.workspace.conftest import on_disk
 def verify(bench, place, base, script, known=()):
     before = bench.measure(place).tree
     subprocess.run(script, shell=True, cwd=place.root, check=True)
-    traces = bench.workspaces.traces(place, base, before, bench.measure(place).tree, Clues(known=tuple(known)))
+    traces = bench.workspaces.traces(
+        place,
+        base,
+        before,
+        bench.measure(place).tree,
+        Clues(remembered=frozenset(known), changed=frozenset(known)),
+    )
     return traces, replace(place, reports=traces.reports)
 
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from graphx.core import ir
 from graphx.core.compiler.drafts import BLOCKS, CHECKS, Draft, Scope
-from graphx.core.compiler.ordering import depth_first
+from graphx.core.walking import depth_first
 
 NONE = frozenset[Draft]()
 
@@ -61,7 +61,7 @@ def joined(node: Draft) -> dict[str, Draft]:
 
 def may_run_nothing(block: Draft) -> bool:
     """Whether it is a loop that can have a round in which nothing runs, which then does not pass."""
-    if block.kind != "loop" or block.body is None or "until" in block.keys:
+    if block.kind != "loop" or block.body is None:
         return False
     nodes = block.body.nodes
 

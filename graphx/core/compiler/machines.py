@@ -2,8 +2,8 @@
 
 from graphx.core import ir
 from graphx.core.compiler.drafts import Draft, Scope
-from graphx.core.compiler.ordering import depth_first
 from graphx.core.compiler.problems import Problems, suggest
+from graphx.core.walking import depth_first
 
 
 def check_machine(machine: Draft, body: Scope, problems: Problems) -> None:

@@ -2,9 +2,10 @@
 
 from graphx.core.compiler.branches import check_branches
 from graphx.core.compiler.drafts import BLOCKS, CHECKS, Scope
-from graphx.core.compiler.ordering import awaited, depth_first, put_in_order
+from graphx.core.compiler.ordering import awaited, put_in_order
 from graphx.core.compiler.problems import Place, Problems
 from graphx.core.compiler.settlements import check_settlements
+from graphx.core.walking import depth_first
 
 
 def check_graphs(top: Scope, place: Place, whole: bool, problems: Problems) -> None:

@@ -12,10 +12,11 @@ from msgspec import Struct
 from graphx.core import ir
 from graphx.core.compiler.certainty import may_run_nothing
 from graphx.core.compiler.drafts import BLOCKS, CHECKS, Draft, Scope, Use
-from graphx.core.compiler.ordering import awaited, depth_first
+from graphx.core.compiler.ordering import awaited
 from graphx.core.compiler.problems import Problems
 from graphx.core.compiler.reach import reached_by
 from graphx.core.expressions.tree import And, Expr, path_of
+from graphx.core.walking import depth_first
 
 _CODE = "unhandled_no"
 _FEW = 8

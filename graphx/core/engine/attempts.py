@@ -31,6 +31,11 @@ def reserve(state: RunState, instance: Instance, owner: Instance, root: str) -> 
     _reserve(state, instance, owner, root, instance.node.side_effect, memo)
 
 
+def rebuild(state: RunState, build: Instance, merge: Instance, root: str) -> None:
+    """In a merge's staging place, which is thrown away, a build changes nothing of anybody's."""
+    _reserve(state, build, merge, root, "none", AttemptMemo())
+
+
 def stage(state: RunState, merge: Instance, *, checkout: bool) -> None:
     memo = AttemptMemo(tip=merge.memo.tip, checkout=checkout)
     _reserve(state, merge, merge, merge.scope.site.place.root, "none", memo)
@@ -229,5 +234,5 @@ def _attend(
         instance.memo.restore_from if action == "prepare" else None,
         watches_ignored and begins,
         watches_ignored and attempt.status not in ("reserved", "offered"),
-        checks.clues_for(state, attempt) if attempt.kind == "verifier" else None,
+        checks.clues_for(state, attempt, unwatched=action == "recover") if attempt.kind == "verifier" else None,
     )

@@ -36,11 +36,7 @@ def end_block(
 
 def _why_not(state: RunState, scope: Scope) -> str | None:
     """Why a finished scope does not pass, whatever its nodes said."""
-    if (
-        scope.block.kind == "loop"
-        and scope.block.node.until is None
-        and all(each.passed is None for each in scope.instances.values())
-    ):
+    if scope.block.kind == "loop" and all(each.passed is None for each in scope.instances.values()):
         return "nothing ran in its last round"
     return unguarded_scope(state, scope)
 

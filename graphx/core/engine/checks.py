@@ -16,15 +16,13 @@ from graphx.protocol.values import Failure, JsonObject
 from graphx.protocol.workspace import Clues, Revision, Traces, describe_paths
 
 
-def clues_for(state: RunState, attempt: Attempt) -> Clues:
-    """A file that was there before is a report if one of an earlier run had its name.
-
-    So is one that changes on both tries, and is named in the command or like a report.
-    """
+def clues_for(state: RunState, attempt: Attempt, *, unwatched: bool) -> Clues:
     task, memo = check_of(state.instances[attempt.path]).task, state.instances[attempt.owner].memo
-    clues = Clues(" ".join([describe(task) or "", *task.env.values()]))
-    known = (*state.run.memo.report_names, *filter(clues.suggests, memo.changed))
-    return replace(clues, known=known, doubtful=memo.doubtful, since=attempt.memo.issued_at)
+    remembered, changed, doubtful = map(
+        frozenset[str], (state.run.memo.report_names, memo.changed, memo.doubtful)
+    )
+    command = " ".join([describe(task) or "", *task.env.values()])
+    return Clues(command, remembered, changed, doubtful, attempt.memo.issued_at, unwatched)
 
 
 def set_reports_aside(state: RunState, attempt: Attempt, traces: Traces) -> None:
@@ -111,6 +109,8 @@ def note_look(state: RunState, attempt: Attempt) -> None:
 
 def record_review(state: RunState, review: Instance, overturned: str | None = None) -> None:
     """A review goes on record when a guarded step relies on it."""
+    if review.kind != "agent":
+        return
     root, tree = review.scope.site.place.root, look_of(review).tree
     if overturned or not state.has_passed(review, root, tree):
         verdict = "failed" if overturned else "passed"
@@ -131,14 +131,20 @@ def override(state: RunState, check: Instance, root: str, tree: str, given_by: s
 def looked_again(state: RunState, attempt: Attempt, passed: bool, value: JsonObject) -> None:
     """A check has given its verdict, or a review its answer, for the node that relies on it."""
     check, owner = state.instances[attempt.path], state.instances[attempt.owner]
-    if check.kind == "agent":
+    if check.kind != "verifier" and check.node.side_effect == "none":
         check.memo.latest = Latest(value, True)
         note_look(state, attempt)
         state.touch(check)
+        why = f"the files keep changing while {check.path} looks"
+        is_upset = attempt.memo.outside != state.site(attempt.workspace).outside
+        if is_upset and not may_go_on_after_upset(state, owner, why):
+            return None
     elif is_in_staging(state, attempt) and state.site(attempt.workspace).outside:
         return refuse_merge(state, owner, f"they changed while {check.path} checked them")
-    else:
+    elif check.kind == "verifier":
         record_verdict(state, attempt, passed, value)
+    else:
+        owner.memo.rebuilt += (check.path,)
     if not passed:
         return _no_longer_passes(state, attempt, value)
     owner.seen = None
@@ -179,7 +185,7 @@ def disturbed(state: RunState, attempt: Attempt, ended: Ended, failure: Failure)
     """The files changed under a node that only reads. Nobody can tell whether that was the node or a person."""
     instance, owner = state.instances[attempt.path], state.instances[attempt.owner]
     changed, owner.memo.doubtful = ended.changed, ended.traces.doubtful if ended.traces else ()
-    if is_in_staging(state, attempt) and owner.memo.changed:
+    if is_in_staging(state, attempt) and (owner.memo.changed or instance.kind != "verifier"):
         return refuse_merge(state, owner, f"{instance.path} changed {describe_paths(changed)}")
     if instance.kind == "verifier":
         # A formatter passes on its second try.

@@ -14,6 +14,8 @@ def note_edit(state: RunState, instance: Instance, edit: Edit) -> None:
         if each.kind == "workflow" and site.place.root == edit.root and not each.memo.base:
             each.memo.base = edit.before
             state.touch(each)
-        if instance.kind == "agent" and instance.has_edited and site.agent_edited_at < edit.at:
-            site.agent_edited_at = edit.at
+        if instance.has_edited:
+            site.edited_at = max(site.edited_at, edit.at)
+            if instance.kind == "agent":
+                site.agent_edited_at = max(site.agent_edited_at, edit.at)
             state.touch_site(site.place.root)

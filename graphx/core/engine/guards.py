@@ -13,7 +13,7 @@ from graphx.core.engine.jobs import commit_of, source_of
 from graphx.core.engine.lifecycle import fail, hold_up, succeed
 from graphx.core.engine.messages import Measure
 from graphx.core.engine.records import Instance
-from graphx.core.engine.reliance import Held, is_guarded, reliance_of
+from graphx.core.engine.reliance import Held, is_guarded, reliance_of, writes
 from graphx.core.engine.state import RunState
 from graphx.protocol.values import Failure
 from graphx.protocol.workspace import Revision, describe_paths
@@ -24,7 +24,7 @@ type Seen = dict[str, Revision]
 def execute(state: RunState, instance: Instance) -> None:
     """Take an admitted node as far as its checks allow."""
     guarded, own = is_guarded(instance), instance.scope.site.place.root
-    if not guarded and not (state.has_approvals and (instance.kind == "approval" or _writes(instance))):
+    if not guarded and not (state.has_approvals and (instance.kind == "approval" or writes(instance))):
         return attempts.reserve(state, instance, instance, own)
     seen = _survey(state, instance)
     if seen is None:
@@ -43,10 +43,6 @@ def execute(state: RunState, instance: Instance) -> None:
 def awaits_approval(state: RunState, instance: Instance) -> bool:
     reliance = reliance_of(state, instance)
     return any(approval.need for approval, _ in reliance.named + reliance.approvals)
-
-
-def _writes(instance: Instance) -> bool:
-    return instance.node.side_effect != "none"
 
 
 def _survey(state: RunState, instance: Instance) -> Seen | None:
@@ -99,9 +95,11 @@ def _builds_are_fresh(state: RunState, step: Instance, seen: Seen) -> bool:
     """A mutation is never repeated unasked, so a person chooses between the old build and a rerun."""
     site = step.scope.site
     root = site.place.root
-    for build in reliance_of(state, step).builds:
+    for build in reliance_of(state, step).builds if step.kind != "merge" else ():
         look, tree = reviews.look_of(build), seen[root].tree
-        if look.outside != site.outside and look.tree != tree:
+        # What the run has since built on was a set-up, and no build of these files.
+        built_on_at = site.edited_at if step.kind == "terminal" else site.agent_edited_at
+        if look.outside != site.outside and look.tree != tree and built_on_at <= look.at:
             step.memo.unproven = (build.path, root, tree)
             why = f"{build.path} wrote {describe_paths(build.memo.wrote)} before the files changed from outside"
             hold_up(
@@ -120,15 +118,15 @@ def _verifiers_hold(state: RunState, step: Instance, verifiers: list[Held], seen
 
 
 def _look_again(state: RunState, check: Instance, step: Instance, root: str) -> None:
-    present.revive(state, check.scope)
+    present.prepare_to_look_again(state, check)
     attempts.reserve(state, check, step, root)
 
 
 def _reviews_hold(state: RunState, step: Instance, seen: Seen) -> bool:
     reliance = reliance_of(state, step)
     for review, root in reliance.reviews:
-        if reviews.is_stale(review, seen[root].tree):
-            if any(lease.mode == "agent" for lease in state.leases().of(step.path)):
+        if reviews.is_stale(state, review, seen[root].tree):
+            if review.kind != "agent" or any(lease.mode == "agent" for lease in state.leases().of(step.path)):
                 _look_again(state, review, step, root)
             else:
                 # A request for leases is granted whole, so it asks for all of them anew.
@@ -141,7 +139,7 @@ def _reviews_hold(state: RunState, step: Instance, seen: Seen) -> bool:
         state.release(step, "agent")
     for condition in reliance.conditions:
         if how := reviews.overturned(state, condition):
-            for review in condition.reviews:
+            for review in condition.reads:
                 checks.record_review(state, review, how)
             fail(state, step, Failure("stale_evidence", how))
             return False
@@ -199,13 +197,23 @@ def _merge(state: RunState, merge: Instance, seen: Seen) -> None:
     verifiers = [verifier for verifier, _ in reliance.verifiers] + reliance.due
     if memo.staged is None:
         # Merged into the tree that it came from, the worktree is itself the merged tree.
-        is_as_checked = onto.tree == source.base and not source.agent_wrote_ignored and not reliance.due
-        if commit_of(merge) is not None or (verifiers and not is_as_checked):
+        differs = onto.tree != source.base or source.agent_wrote_ignored or reliance.due
+        if commit_of(merge) is not None or (verifiers and (differs or _outdated(reliance.builds, tip, tip))):
             return attempts.stage(state, merge, checkout=bool(verifiers))
     elif not memo.staged.conflicts:
         assert source.staging
-        root = source.staging.place.root
-        for verifier in verifiers:
-            if not state.has_passed(verifier, root, memo.staged.tree):
-                return _look_again(state, verifier, merge, root)
+        root, tree = source.staging.place.root, memo.staged.tree
+        if unchecked := [each for each in verifiers if not state.has_passed(each, root, tree)]:
+            if builds := [
+                each for each in _outdated(reliance.builds, tip, tree) if each.path not in memo.rebuilt
+            ]:
+                present.prepare_to_look_again(state, builds[0])
+                return attempts.rebuild(state, builds[0], merge, root)
+            return _look_again(state, unchecked[0], merge, root)
     return attempts.reserve(state, merge, merge, own)
+
+
+def _outdated(builds: list[Instance], tip: str, merged: str) -> list[Instance]:
+    """A worktree's builds, if the merged files are not those that they were made from."""
+    is_older = any(reviews.look_of(each).outside != each.scope.site.outside for each in builds)
+    return builds if is_older or merged != tip else []

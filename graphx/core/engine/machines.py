@@ -153,7 +153,7 @@ def _patch(state: RunState, fields: tuple[Field, ...], step: Instance, current: 
     """A custom reducer's result is stored, not its argument, so that loading a run calls no user code."""
     patch = {name: evaluate(expr, step.scope.lookup) for name, expr in step.node.patch.items()}
     if returns_patch(step):
-        patch = dict(step.value or {})
+        patch = dict((step.memo.latest or step).value or {})
     for field in fields:
         if field.name in patch and field.reduce not in REDUCERS:
             patch[field.name] = _call(state, field.reduce, current[field.name], patch[field.name])

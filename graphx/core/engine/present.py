@@ -23,6 +23,20 @@ def revive(state: RunState, scope: Scope) -> None:
         scope.variables = machines.variables_before(scope)
 
 
+def keys_now(state: RunState, instance: Instance) -> JsonObject:
+    """A finished node's keys, with what the nodes that it reads said last."""
+    revive(state, instance.scope)
+    lookup = lookup_now(state, instance.scope)
+    return {key: evaluate(expr, lookup) for key, expr in instance.node.params.items()}
+
+
+def prepare_to_look_again(state: RunState, check: Instance) -> None:
+    """A verifier or a build runs as it first did. A reader is given what is known now."""
+    revive(state, check.scope)
+    if check.kind != "verifier" and check.node.side_effect == "none":
+        check.params = keys_now(state, check)
+
+
 def has_looked_again(instance: Instance) -> bool:
     return any(each.memo.latest for each in within([instance]))
 

@@ -56,7 +56,8 @@ class Site(Memo):
     # How often it has changed: from outside the run, and by the run's own nodes other than merges.
     outside: int = 0
     edits: int = 0
-    # When an agent last changed it or a worktree of it, and whether one wrote ignored files here.
+    # When any node and when an agent last changed it or a worktree of it, and whether one wrote ignored files.
+    edited_at: float = 0.0
     agent_edited_at: float = 0.0
     agent_wrote_ignored: bool = False
     # The branch that a commit is for. Only the run's own nodes move it.
@@ -178,6 +179,8 @@ class InstanceMemo(Memo):
     edit: Edit | None = None
     wrote: tuple[str, ...] = ()
     acted: bool = False
+    # The `protect` paths that its last failed attempt changed.
+    forbidden: tuple[str, ...] = ()
     # In a rerun: the run that it was kept from; whether it, or anything in or before it, was done afresh; and
     # for a block, whether anything before it was.
     kept_from: str | None = None
@@ -210,6 +213,8 @@ class InstanceMemo(Memo):
     # A merge: what is ready to land, and the worktree's tree that it was made from.
     staged: Staged | None = None
     tip: str | None = None
+    # The builds that have run again on it.
+    rebuilt: tuple[str, ...] = ()
     # A node that waits for a check: what changed under the last try, and which may be reports; how often
     # it said no; how often the files changed; and the check without a verdict, with its workspace and tree.
     changed: tuple[str, ...] = ()

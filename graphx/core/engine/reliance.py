@@ -10,7 +10,7 @@ from graphx.core.engine.jobs import source_of
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import follow, history, outwards
 from graphx.core.engine.state import RunState
-from graphx.core.engine.upstream import upstream, waited_for
+from graphx.core.engine.upstream import all_before, upstream, waited_for
 
 # A check, and the root of the workspace in which it must hold.
 type Held = tuple[Instance, str]
@@ -25,7 +25,7 @@ class Reliance(Struct):
     approvals: list[Held] = []
     reviews: list[Held] = []
     conditions: "list[reviews.Condition]" = []
-    # An external node: the nodes before it that wrote ignored files in its workspace.
+    # The builds that an external node may ship, or that the verifiers of another step may have tested.
     builds: list[Instance] = []
     # An approval: the workspaces that it is about.
     subjects: list[str] = []
@@ -42,6 +42,11 @@ _NOTHING = Reliance()
 def is_guarded(instance: Instance) -> bool:
     node = instance.node
     return node.kind == "merge" or node.outcome == "success" or node.side_effect == "external"
+
+
+def writes(instance: Instance) -> bool:
+    """A checkout takes the files on to nodes that may."""
+    return instance.node.side_effect != "none" or instance.kind == "worktree"
 
 
 def is_build(instance: Instance) -> bool:
@@ -68,22 +73,9 @@ def reliance_of(state: RunState, instance: Instance) -> Reliance:
 def guards_edits(approval: Instance) -> bool:
     """Any other approval is only a question."""
     if approval.memo.guards is None:
-        approval.memo.guards = approval.node.expires and any(
-            map(_has_changed_files, history(_before(approval)))
-        )
+        changes = map(_has_changed_files, all_before(approval, upstream([approval])))
+        approval.memo.guards = approval.node.expires and any(changes)
     return approval.memo.guards
-
-
-def _before(approval: Instance) -> list[Instance]:
-    """What is upstream, and what earlier rounds and steps around it did."""
-    earlier = [
-        each
-        for inner in outwards(approval)
-        if (block := inner.scope.block).kind in ("loop", "machine") and block.children
-        for scope in block.children.scopes[: inner.scope.index]
-        for each in scope.instances.values()
-    ]
-    return upstream([approval]) + earlier
 
 
 def _has_changed_files(instance: Instance) -> bool:
@@ -122,9 +114,10 @@ def _of_approval(state: RunState, approval: Instance) -> Reliance:
     """An approval of worktrees is about them alone, unless its own workspace was edited beside them."""
     before, own = upstream([approval]), _root(approval)
     unmerged = _unmerged(before)
-    edits = [each for each in history(before) if _has_changed_files(each)]
+    edits = [each for each in history(before) if each.has_edited]
     edited = {_root(each) for each in edits}
-    if subjects := [root for root in unmerged if root in edited]:
+    to_merge = {node.target.rpartition(".")[2] for node in state.merges if node.target}
+    if subjects := [root for root in unmerged if root in edited and state.worktrees[root].node.id in to_merge]:
         checked_out = set(history(upstream(state.worktrees[root] for root in subjects)))
         if any(_root(each) == own and each not in checked_out for each in edits):
             subjects.insert(0, own)
@@ -139,12 +132,12 @@ def _of_approval(state: RunState, approval: Instance) -> Reliance:
 
 
 def _may_follow_expired_approval(state: RunState, instance: Instance) -> bool:
-    return state.has_approvals and instance.node.side_effect != "none" and instance.scope.site.outside > 0
+    return state.has_approvals and writes(instance) and instance.scope.site.outside > 0
 
 
 def _of_writer(writer: Instance) -> Reliance:
     own = _root(writer)
-    approvals = _latest_approvals(upstream([writer]), [own])
+    approvals = _latest_approvals(all_before(writer, upstream([writer])), [own])
     verifiers = _verifiers(upstream(each for each, _ in approvals))
     return Reliance([(each, root) for each, root, _ in verifiers if root == own], approvals=approvals)
 
@@ -156,10 +149,9 @@ def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
     before, own = upstream([step, *rivals]), _root(step)
     source = source_of(step).place.root if step.kind == "merge" else None
     roots = [source, own] if source else [own, *_unmerged(before)]
-    reliance = Reliance(named=_named_approvals(step, roots), approvals=_latest_approvals(before, roots))
-    if source and all(root != source for _, root in reliance.approvals):
-        # With no approval of the worktree, whoever approved the target must see what came into it from outside.
-        reliance.approvals += [(each, source) for each, _ in reliance.approvals]
+    reliance = Reliance()
+    if state.has_approvals:
+        reliance.named, reliance.approvals = _named_approvals(step, roots), _approvals_of(step, before, roots)
 
     for verifier, root, markers in _verifiers(before, source):
         worktree = state.worktrees.get(root)
@@ -171,6 +163,9 @@ def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
 
     if step.node.side_effect == "external":
         reliance.builds = [each for each in before if is_build(each) and _root(each) == own]
+    elif builds := [each for each in before if is_build(each) and _root(each) == roots[0]]:
+        tested = set(upstream(each for each, _ in reliance.verifiers))
+        reliance.builds = [each for each in builds if each in tested and (not source or _can_rebuild(each))]
     if state.has_reviews:
         around = [step] if step.kind == "terminal" else list(outwards(step))
         declined = [each for each in rivals if each.memo.switched_off and not each.memo.off_by_other]
@@ -179,9 +174,26 @@ def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
             *reviews.whens_of(around, was=True),
             *reviews.whens_of(declined, was=False),
         ]
-        read = dict.fromkeys(review for each in reliance.conditions for review in each.reviews)
+        read = reviews.readers_behind(reliance.conditions)
         reliance.reviews = [(review, _root(review)) for review in read if _root(review) in roots]
     return reliance
+
+
+def _can_rebuild(build: Instance) -> bool:
+    """Not one that also edits, nor a set-up that came before an agent's work."""
+    return not build.has_edited and build.scope.site.agent_edited_at <= reviews.look_of(build).at
+
+
+def _approvals_of(step: Instance, before: list[Instance], roots: list[str]) -> list[Held]:
+    """In a worktree with no approval of its own, whoever approved around it must see its outside changes."""
+    around = list(dict.fromkeys(_root(each) for each in outwards(step)))
+    latest = _latest_approvals(all_before(step, before), list(dict.fromkeys([*roots, *around])))
+    held = [(each, root) for each, root in latest if root in roots]
+    chain = list(dict.fromkeys([roots[0], *around]))
+    nearest = next((root for root in chain if any(place == root for _, place in latest)), None)
+    if nearest != roots[0]:
+        held += [(each, roots[0]) for each, root in latest if root == nearest]
+    return held
 
 
 def _about(approval: Instance) -> dict[str, str]:

@@ -32,7 +32,9 @@ def trespass(instance: Instance, attempt: Attempt, ended: Ended) -> Failure | No
         if touched := protected(instance, (*ended.changed, *ended.wrote, *ended.deleted)):
             return Failure("protected_path", f"it changed {describe_paths(touched)}, which `protect` forbids")
         return None
-    if before == after or (isinstance(ending, Answered) and ending.sandboxed):
+    # With no path to name, the trees differ only in another verifier's reports.
+    is_same = before.head == after.head and not ended.changed
+    if is_same or (isinstance(ending, Answered) and ending.sandboxed):
         return None
     moved = f"HEAD (from {before.head} to {after.head})" if before.head != after.head else ""
     if has_undone(attempt, ended):

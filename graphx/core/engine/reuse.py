@@ -5,6 +5,7 @@ takes its old result if that is still good. Otherwise it stays put, and nothing 
 A node that must read the files again is taken to say the same; `keeping` sees whether it does.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from copy import deepcopy
@@ -15,12 +16,19 @@ from msgspec import structs
 
 from graphx.core.engine import keeping, nodes, reviews, steps
 from graphx.core.engine.leases import LeaseTable
+from graphx.core.engine.params import params_of, texts
 from graphx.core.engine.records import Earlier, Instance, Look, Site
 from graphx.core.engine.reliance import is_build, is_guarded
 from graphx.core.engine.scope import inside, within
 from graphx.core.engine.state import Hosting, RunState, Stored
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.values import Record
+
+_BUILD_TOOL = re.compile(
+    r"(^|[;&|(])\s*(\S*/)?"
+    r"(make|ninja|cmake|meson|cargo|go|gradlew?|mvnw?|bazel|dotnet|tsc|npm run|pnpm|yarn)\b",
+    re.MULTILINE,
+)
 
 
 class Workspace(Protocol):
@@ -80,7 +88,7 @@ def plan(old: Stored, new: Stored, hosting: Hosting, start_from: Collection[str]
     stale = [each for each in _old_readings(replayed, workspace) if each.path in earlier]
     refreshed = [each.path for each in stale]
     # What was built may differ though the tree does not, so a verdict on the old build is no evidence.
-    rebuilds = any(each.memo.wrote for each in stale)
+    rebuilds = any(each.node.side_effect != "none" for each in stale)
     evidence: dict[str, list[Evidence]] = defaultdict(list)
     for row in old.evidence:
         if not (rebuilds and row.type == "verifier"):
@@ -99,15 +107,18 @@ def _old_readings(old: RunState, workspace: Workspace) -> list[Instance]:
     """Nodes whose results came from files that have since changed from outside. Earlier rounds are history."""
     site = old.run.memo.site
     current = [each for each in within(inside(old.root)) if each.scope.site is site]
+    # Not what only a failure terminal reads, such as a triage: it would find its own fix, and decline.
     conditions = [
         *reviews.conditions_among(current),
         *reviews.whens_of(filter(is_guarded, current), was=True),
     ]
-    readings = {review for each in conditions for review in each.reviews}
+    readings = {review for each in conditions for review in each.reads if review.kind == "agent"}
     readings.update(
         each
         for each in current
-        if is_build(each) or (each.kind in ("command", "function") and each.node.side_effect == "none")
+        if is_build(each)
+        or _found_nothing_to_build(each)
+        or (each.kind in ("command", "function") and each.node.side_effect == "none")
     )
     changed = bool(readings) and workspace.has_changed([path for each in readings for path in each.memo.wrote])
     return [
@@ -115,6 +126,14 @@ def _old_readings(old: RunState, workspace: Workspace) -> list[Instance]:
         for each in current
         if each in readings and (changed or (each.memo.look or Look()).outside != site.outside)
     ]
+
+
+def _found_nothing_to_build(instance: Instance) -> bool:
+    """A build tool writes nothing if all is up to date, which it no longer is."""
+    if instance.kind != "command" or instance.node.side_effect != "workspaceMutation" or instance.memo.edit:
+        return False
+    run = params_of(instance)["run"] if instance.passed else ""
+    return bool(_BUILD_TOOL.search(" ".join(texts(run))))
 
 
 def _did_work(instance: Instance) -> bool:

@@ -1,4 +1,7 @@
-"""A review is a read-only agent whose answer a condition reads. It is about the files that it saw."""
+"""A review is a read-only agent whose answer a condition reads. It is about the files that it saw.
+
+So is any other read-only step that the condition rests on, such as a scan or an agent that sums up reviews.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,8 +16,11 @@ from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import evaluate
 from graphx.core.expressions.spell import spell
 from graphx.core.expressions.tree import Expr, references
+from graphx.core.walking import depth_first
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Record
+
+_READERS = ("agent", "command", "function", "llm", "verifier")
 
 
 class Condition(Record, frozen=True):
@@ -22,9 +28,8 @@ class Condition(Record, frozen=True):
 
     owner: Instance
     key: str
-    reviews: list[Instance]
-    # Read-only steps that hand a review's answer on to the test, each with the reviews that it reads.
-    relays: dict[Instance, list[Instance]]
+    # The read-only nodes and verifiers that it reads.
+    reads: list[Instance]
     test: Expr | None = None
     scope: Scope | None = None
     was: bool = True
@@ -40,9 +45,8 @@ def conditions_among(instances: Iterable[Instance]) -> Iterator[Condition]:
             )
         elif each.node.until is not None and decided and each.children:
             yield from _condition(each, "until", each.node.until, each.children.scopes[-1], bool(each.passed))
-        elif each.kind == "machine":
-            reviews, relays = _through_relays(_routed_by(each))
-            yield from [Condition(each, "next", reviews, relays)] if reviews else ()
+        elif each.kind == "machine" and (reads := list(dict.fromkeys(_routed_by(each)))):
+            yield Condition(each, "next", reads)
 
 
 def whens_of(instances: Iterable[Instance], *, was: bool) -> Iterator[Condition]:
@@ -52,33 +56,24 @@ def whens_of(instances: Iterable[Instance], *, was: bool) -> Iterator[Condition]
 
 
 def _condition(owner: Instance, key: str, test: Expr, scope: Scope, was: bool) -> Iterator[Condition]:
-    reviews, relays = _through_relays(_read_by(test, scope))
-    if reviews:
-        yield Condition(owner, key, reviews, relays, test, scope, was)
+    if reads := list(dict.fromkeys(_read_by(test, scope))):
+        yield Condition(owner, key, reads, test, scope, was)
 
 
-def _through_relays(readers: Iterable[Instance]) -> tuple[list[Instance], dict[Instance, list[Instance]]]:
-    found = list(dict.fromkeys(readers))
-    seen, relays = set(found), dict[Instance, list[Instance]]()
-    for each in found:
-        if each.kind != "agent":
-            read = list(
-                dict.fromkeys(one for key in each.node.params.values() for one in _read_by(key, each.scope))
-            )
-            relays[each] = [one for one in read if one.kind == "agent"]
-            found += [one for one in read if one not in seen]
-            seen.update(read)
-    return [each for each in found if each.kind == "agent"], relays
+def readers_behind(conditions: list[Condition]) -> list[Instance]:
+    """The read-only nodes that the conditions rest on, each after those that it reads."""
+    readers = (each for condition in conditions for each in condition.reads if each.kind != "verifier")
+    return depth_first(readers, _readers_read_by)
+
+
+def _readers_read_by(reader: Instance) -> Iterator[Instance]:
+    for expr in reader.node.params.values():
+        yield from (each for each in _read_by(expr, reader.scope) if each.kind != "verifier")
 
 
 def _is_reader(instance: Instance) -> bool:
-    """A possible review, or a step that may relay one."""
     node = instance.node
-    return (
-        node.kind in ("agent", "command", "function", "llm")
-        and node.side_effect == "none"
-        and bool(instance.passed)
-    )
+    return node.kind in _READERS and node.side_effect == "none" and bool(instance.passed)
 
 
 def _read_by(expr: Expr, scope: Scope) -> Iterator[Instance]:
@@ -129,22 +124,25 @@ def look_of(reader: Instance) -> Look:
     return reader.memo.look or Look(at=datetime.fromisoformat(reader.ended_at or "").timestamp())
 
 
-def is_stale(review: Instance, tree: str) -> bool:
-    """Once an agent has edited, the review was a step on the way, and no longer a verdict on the files."""
-    look, site = look_of(review), review.scope.site
-    return look.outside != site.outside and look.tree != tree and site.agent_edited_at <= look.at
+def is_stale(state: RunState, reader: Instance, tree: str) -> bool:
+    """Once an agent has edited, a review was a step on the way, and no longer a verdict on the files.
+
+    For another reader, any edit of the run's own does that.
+    """
+    look, site = look_of(reader), reader.scope.site
+    if look.outside == site.outside or site.agent_edited_at > look.at:
+        return False
+    sees_files = reader.kind == "agent" or (reader.kind != "llm" and site.edited_at <= look.at)
+    return (sees_files and look.tree != tree) or present.keys_now(state, reader) != params_of(reader)
 
 
 def overturned(state: RunState, condition: Condition) -> str | None:
     """How a condition comes out otherwise, now that its reviews have looked again."""
-    again = [each.path for each in condition.reviews if each.memo.latest]
+    again = [each.path for each in condition.reads if each.memo.latest]
     if not again:
         return None
     owner, cause = condition.owner, f"the files changed, {', '.join(again[:3])} looked again, and"
     try:
-        for relay, read in condition.relays.items():
-            if any(each.memo.latest for each in read) and _would_be_given_otherwise(state, relay):
-                return f"{cause} {owner.path} was decided on what {relay.path} made of the old answer"
         if condition.test is None or condition.scope is None:
             step = present.replay(state, owner)[1]
             return step and f"{cause} {step.path} would now lead elsewhere"
@@ -155,9 +153,3 @@ def overturned(state: RunState, condition: Condition) -> str | None:
     if now == condition.was:
         return None
     return f"{cause} the `{condition.key}` of {owner.path} is now {str(now).lower()}"
-
-
-def _would_be_given_otherwise(state: RunState, relay: Instance) -> bool:
-    present.revive(state, relay.scope)
-    lookup = present.lookup_now(state, relay.scope)
-    return params_of(relay) != {key: evaluate(expr, lookup) for key, expr in relay.node.params.items()}

@@ -10,7 +10,7 @@ from graphx.core.engine.lifecycle import skip
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import Scope, history, outwards, within
 from graphx.core.engine.state import RunState
-from graphx.core.engine.upstream import upstream
+from graphx.core.engine.upstream import all_before, earlier_scopes, upstream
 from graphx.core.engine.waits import Skip
 from graphx.core.ir import Kind, Node, walk
 from graphx.protocol.evidence import Evidence
@@ -21,6 +21,7 @@ _FIX = "name what it waits for in `after`, or give it a `when` of its own"
 def pass_over(state: RunState, instance: Instance, verdict: Skip) -> None:
     """Skip a node. A check that is switched off, or a block with one in it, goes on record."""
     instance.memo.off_by_other = verdict.by_other
+    state.has_lost_checks |= verdict.by_other
     if verdict.switched_off and _holds(instance.node, ("verifier", "approval", "gate")):
         root = instance.scope.site.place.root
         state.record(
@@ -31,26 +32,29 @@ def pass_over(state: RunState, instance: Instance, verdict: Skip) -> None:
 
 def unguarded_scope(state: RunState, scope: Scope) -> str | None:
     """Why a finished round, item or worktree does not pass, though nothing in it said no."""
-    if not state.has_evidence:
+    if not (state.has_evidence and state.has_lost_checks):
         return None
     instances = list(within(scope.instances.values()))
     if not any(each.memo.off_by_other for each in instances):
         return None
     if why := _unchecked(instances) or _unchecked_in_earlier_rounds(scope, instances):
         return why
-    return _unapproved([*instances, *upstream([scope.block])], instances) if _has_acted(instances) else None
+    before = all_before(instances[0], upstream([scope.block]))
+    return _unapproved([*instances, *before], instances) if _has_acted(instances) else None
 
 
 def unguarded_step(state: RunState, step: Instance) -> str | None:
     """Why a merge, an external node or a success terminal must not go ahead."""
-    if not state.has_evidence:
+    if not (state.has_evidence and state.has_lost_checks):
         return None
     before = upstream([step])
     if step.kind != "terminal":
-        return _unchecked(before) or _unapproved(before, before)
+        return _unchecked(before) or _unapproved(all_before(step, before), before)
     # An outcome speaks for its whole workflow. Where that did nothing, there was nothing to approve.
     everything = list(within(step.scope.instances.values()))
-    return _unchecked(everything) or (_unapproved(before, before) if _has_acted(everything) else None)
+    return _unchecked(everything) or (
+        _unapproved(all_before(step, before), before) if _has_acted(everything) else None
+    )
 
 
 def _holds(node: Node, kinds: Collection[Kind]) -> bool:
@@ -87,8 +91,16 @@ def _unchecked(instances: list[Instance]) -> str | None:
     if not lost:
         return None
     exposed = set(upstream(lost)).difference(upstream(_verdicts(instances)))
-    editor = next((each for each in instances if each in exposed and _has_edited(each)), None)
-    return editor and _explain(editor, next(each for each in lost if editor in upstream([each])))
+    for each in instances:
+        if each in exposed and (editor := next(filter(_has_edited, _with_unchecked_past(each)), None)):
+            return _explain(editor, next(one for one in lost if each in upstream([one])))
+    return None
+
+
+def _with_unchecked_past(instance: Instance) -> Iterable[Instance]:
+    """A loop or a machine that ended with no verdict answers for its earlier rounds too."""
+    has_past = earlier_scopes(instance) and not _verdicts(within([instance]))
+    return history([instance]) if has_past else [instance]
 
 
 def _unchecked_in_earlier_rounds(scope: Scope, instances: list[Instance]) -> str | None:

@@ -96,9 +96,14 @@ class RunState:
         self.last_event = stored.last_event
         self.earlier = stored.earlier
         # Which kinds of check the workflow has at all, so that others cost nothing.
-        kinds = {(node.kind, node.side_effect) for node in walk(self.workflow.graph)}
+        nodes = walk(self.workflow.graph)
+        kinds = {(node.kind, node.side_effect) for node in nodes}
+        self.merges = [node for node in nodes if node.kind == "merge"]
+        self.has_lost_checks = any(instance.memo.off_by_other for instance in stored.instances)
         self.has_approvals = ("approval", "none") in kinds
-        self.has_reviews = ("agent", "none") in kinds
+        decides = any(node.kind == "gate" or node.when or node.until or node.routes for node in nodes)
+        readers = {("agent", "none"), ("command", "none"), ("verifier", "none")}
+        self.has_reviews = decides and not readers.isdisjoint(kinds)
         self.has_evidence = self.has_approvals or self.has_reviews or ("verifier", "none") in kinds
         # The places in which a check has passed, by its path and the tree.
         self.passes: dict[tuple[str, str | None], set[str]] = {}

@@ -62,7 +62,7 @@ def load(stored: Stored, hosting: Hosting, leases: Leases) -> RunState:
     for attempt in stored.attempts:
         owner = state.instances[attempt.owner]
         if attempt.path != owner.path:
-            present.revive(state, state.instances[attempt.path].scope)
+            present.prepare_to_look_again(state, state.instances[attempt.path])
         if owner.status == "running" and not settled_by(state, owner):
             state.executing.add(owner)
             held = {lease.workspace for lease in leases().of(owner.path) if lease.held}

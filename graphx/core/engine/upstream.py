@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 
 from graphx.core.engine.records import Instance
-from graphx.core.engine.scope import inside, outwards
+from graphx.core.engine.scope import Scope, history, inside, outwards
+
+_REPEATING = ("loop", "machine")
 
 
 def waited_for(instance: Instance) -> list[Instance]:
@@ -38,3 +40,17 @@ def upstream(instances: Iterable[Instance]) -> list[Instance]:
 
 def _is_earlier_step(step: Instance, current: Instance) -> bool:
     return step.scope.index < current.scope.index
+
+
+def all_before(instance: Instance, before: list[Instance]) -> list[Instance]:
+    """An instance's upstream, with the earlier rounds and steps of the blocks there and of those around it."""
+    earlier = [scope for each in before for scope in earlier_scopes(each)]
+    for inner in outwards(instance):
+        if (block := inner.scope.block).kind in _REPEATING and block.children:
+            earlier += block.children.scopes[: inner.scope.index]
+    past = history(each for scope in earlier for each in scope.instances.values())
+    return list(dict.fromkeys([*past, *before]))
+
+
+def earlier_scopes(block: Instance) -> list[Scope]:
+    return block.children.scopes[:-1] if block.kind in _REPEATING and block.children else []

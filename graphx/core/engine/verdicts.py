@@ -92,7 +92,7 @@ def _note_changes(state: RunState, attempt: Attempt, ended: Ended) -> None:
     before, after, earlier = attempt.before, attempt.after, instance.memo.edit
     if before is None or after is None:
         return
-    if attempt.side_effect == "workspaceMutation" and (earlier or before != after):
+    if earlier or before != after:
         first = earlier.before if earlier else before.tree
         note_edit(state, instance, Edit(attempt.workspace, first, after.tree, state.now))
     if before != after or ended.wrote:
@@ -261,7 +261,7 @@ def _accept(state: RunState, instance: Instance, owner: Instance, attempt: Attem
         return go_again(state, instance)
     if attempt.is_staging:
         staged, source = msgspec.convert(result.value, Staged), source_of(instance)
-        instance.memo.staged = staged
+        instance.memo.staged, instance.memo.rebuilt = staged, ()
         source.staging = Site(staging_of(source.place), staged.onto.tree, staged.tree)
         state.touch_site(source.place.root)
         return go_again(state, instance)
@@ -304,11 +304,13 @@ def _trespassed(state: RunState, attempt: Attempt, ended: Ended, failure: Failur
     ignored = ended.wrote + ended.deleted
     # No snapshot has an ignored file, so a second attempt would start from the forbidden change.
     is_final = has_undone(attempt, ended) or bool(ignored and protected(instance, ignored))
+    if attempt.side_effect != "none":
+        instance.memo.forbidden = tuple(protected(instance, ended.changed))
+    elif attempt.before and ended.traces and (ended.traces.undone or ended.traces.has_deleted or is_final):
+        put_aside(state, attempt, attempt.before, attempt.after)
     if state.run.memo.cancelling or (attempt.side_effect != "none" and not is_final):
         return reject(state, attempt, Result(failure=failure))
     if is_final:
-        if attempt.kind == "verifier" and attempt.before and attempt.before != attempt.after:
-            put_aside(state, attempt, attempt.before, attempt.after)
         owner = _close(state, attempt, "failed", failure)
         place = "" if owner is instance else f"{instance.path}: "
         return fail(state, owner, Failure(failure.code, place + failure.message))
@@ -330,8 +332,8 @@ def reject(state: RunState, attempt: Attempt, result: Result) -> None:
     if owner is not instance:
         staged = owner.memo.staged if checks.is_in_staging(state, attempt) else None
         tree = staged.tree if staged else attempt.before.tree if attempt.before else ""
-        if staged and failure.code == "cannot_start" and staged.left_out:
-            return checks.refuse_merge(state, owner, f"{instance.path} cannot run on them: {failure.message}")
+        if staged and (instance.kind != "verifier" or (failure.code == "cannot_start" and staged.left_out)):
+            return checks.refuse_merge(state, owner, f"{instance.path} fails on them: {failure.message}")
         owner.memo.unproven = (instance.path, attempt.workspace, tree)
         why = f"{instance.path} gave no verdict: {failure.message}"
         return hold_up(state, owner, "no_verdict", why, attempt.id)

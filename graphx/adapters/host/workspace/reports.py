@@ -28,7 +28,6 @@ class Indexes:
         self._repositories = repositories
         self._tracked = {prefix: cache(each.tracked) for prefix, each in repositories.items()}
         self._modified = cache(self._list_modified)
-        self._staged = cache(self._list_staged)
 
     def tracks(self, path: bytes) -> bool:
         prefix, rest = self._split(path)
@@ -39,20 +38,12 @@ class Indexes:
         prefix, rest = self._split(path)
         return self.tracks(path) and rest not in self._modified(prefix)
 
-    def has(self, path: bytes, entry: Entry) -> bool:
-        prefix, rest = self._split(path)
-        return self.tracks(path) and self._staged(prefix).get(rest) == entry.oid.hex().encode()
-
     def _split(self, path: bytes) -> tuple[bytes, bytes]:
         prefix = next((each + b"/" for each in parents(path) if each + b"/" in self._repositories), b"")
         return prefix, path[len(prefix) :]
 
     def _list_modified(self, prefix: bytes) -> set[bytes]:
         return set(fields(self._repositories[prefix].git("ls-files", "-z", "--modified")))
-
-    def _list_staged(self, prefix: bytes) -> dict[bytes, bytes]:
-        listing = fields(self._repositories[prefix].git("ls-files", "-z", "--stage"))
-        return {path: about.split()[1] for about, _, path in (line.partition(b"\t") for line in listing)}
 
 
 def reports_of(trees: Trees, place: Place) -> dict[bytes, Entry]:
@@ -79,8 +70,11 @@ def sort_traces(
     """`states` has the run's first tree, and the trees before and after the verifier."""
     base, before, after = states
     changes = _rewritten(trees, place, after, clues) | trees.compare(before, after).files
-    known = {*clues.known, *clues.doubtful}
-    reports = {path for path in changes if shown(path) in known and not indexes.tracks(path)}
+    reports = {
+        path
+        for path, (old, _) in changes.items()
+        if _is_known_report(clues, shown(path), old, as_file(trees.at(base, path))) and not indexes.tracks(path)
+    }
     has_deletions = any(not change.new for path, change in changes.items() if path not in reports)
     renames = trees.renames(before, after) if has_deletions else {}
     moved = {new for old, new in renames.items() if old not in reports}
@@ -95,7 +89,8 @@ def sort_traces(
     doubtful = {
         path
         for path in new_files
-        if _suffix(path) in suffixes(path.rpartition(b"/")[0]) and not clues.suggests(shown(path))
+        if clues.unwatched
+        or (_suffix(path) in suffixes(path.rpartition(b"/")[0]) and not clues.suggests(shown(path)))
     }
     reports |= new_files - doubtful
     reports = {path for path in reports if path.rpartition(b"/")[2] != IGNORE_FILE}
@@ -115,8 +110,19 @@ def sort_traces(
         snapshot,
         tuple(map(shown, sorted(left))),
         tuple(map(shown, sorted(undone))),
+        any(not change.new for path, change in changes.items() if path not in reports),
         tuple(map(shown, sorted(doubtful))),
     )
+
+
+def _is_known_report(clues: Clues, name: str, old: Entry | None, base: Entry | None) -> bool:
+    """A file that the run's own nodes wrote is part of the work, unless two things speak against that."""
+    if name in clues.doubtful:
+        return True
+    if name in clues.remembered:
+        is_leftover = old == base and not (clues.unwatched and old is None)
+        return is_leftover or name in clues.changed or clues.suggests(name)
+    return name in clues.changed and clues.suggests(name)
 
 
 def _suffix(path: bytes) -> bytes:
@@ -145,7 +151,7 @@ def _rewritten(trees: Trees, place: Place, tree: bytes, clues: Clues) -> dict[by
 def _is_undone(trees: Trees, indexes: Indexes, path: bytes, base: Entry | None, change: Change) -> bool:
     old, new = change
     if not new:
-        return old is not None and not (old == base and indexes.has(path, old))
+        return old != base
     if old and _differ_only_in_spacing(trees, old, new):
         return False
     return (base is not None and new.oid == base.oid) or indexes.is_unmodified(path)
