@@ -79,7 +79,7 @@ nodes:
         sideEffect: none
         call: graphx.templates.work:changes
         with: {gates: ["{{ inputs.test_command }}"]}
-        output:
+        output: &listed
           files: {type: array, items: {type: string}}
           tests: {type: array, items: {type: string}}
 
@@ -135,7 +135,15 @@ nodes:
 
       approved: {type: gate, condition: review.approved}
 
-  changed: {type: gate, needs: [work], condition: work.changes.files | length > 0}
+  made:
+    type: function
+    description: List the work once more, now that the tests have shown which files are only their reports.
+    always: [work]
+    sideEffect: none
+    call: graphx.templates.work:changes
+    output: *listed
+
+  changed: {type: gate, needs: [work], condition: made.files | length > 0}
 
   as_before:
     type: worktree
@@ -167,14 +175,14 @@ nodes:
     output:
       rounds: "{{ work.rounds }}"
       review: "{{ work.review.summary | default('') }}"
-      files: "{{ work.changes.files }}"
+      files: "{{ made.files }}"
       test_changes: "{{ work.changes.tests }}"
       checked: "{{ work.tests.passed | default(false) }}"
 
   no_change:
     type: terminal
     outcome: failure
-    when: work.changes.files | length == 0
+    when: made.files | length == 0
     output:
       reason: The agent changed nothing.{{ "" if work.review is defined else " The tests still fail." }}
       answer: "{{ work.implement.text }}"

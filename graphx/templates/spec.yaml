@@ -266,7 +266,7 @@ nodes:
             sideEffect: none
             call: graphx.templates.work:changes
             with: {gates: "{{ plan.gates }}", besides: ["specs/{{ inputs.name }}/PROMPT.md"]}
-            output:
+            output: &listed
               files: {type: array, items: {type: string}}
               tests: {type: array, items: {type: string}}
 
@@ -334,9 +334,18 @@ nodes:
                 nodes:
                   check: {<<: *check, expires: false}
 
+      made:
+        type: function
+        description: List the work once more, now that the gates have shown which files are only their reports.
+        always: [build]
+        sideEffect: none
+        call: graphx.templates.work:changes
+        with: {besides: ["specs/{{ inputs.name }}/PROMPT.md"]}
+        output: *listed
+
   origin: {type: command, description: Note where the user's own spec is., sideEffect: none, run: [pwd]}
 
-  changed: {type: gate, needs: [work], condition: work.build.changes.files | length > 0}
+  changed: {type: gate, needs: [work], condition: work.made.files | length > 0}
 
   ask:
     type: approval
@@ -391,7 +400,7 @@ nodes:
   no_change:
     type: terminal
     outcome: failure
-    when: work.build.changes.files | length == 0
+    when: work.made.files | length == 0
     output:
       reason: The agent changed nothing, so there is nothing to merge.
       answer: '{{ work.build.implement.text | default("") }}'

@@ -8,7 +8,10 @@ import sys
 
 import pytest
 
+from tests.agents.conftest import codex, model
 from tests.executors import acp_agent
+
+__all__ = ["codex", "model"]
 
 
 @pytest.fixture

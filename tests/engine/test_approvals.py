@@ -172,3 +172,38 @@ def test_an_edit_in_a_worktree_after_the_approval_is_shown_before_it_lands(local
     assert (asking(report), (local.repository / "unseen").exists()) == (["ok"], False)
     assert "+sneaked" in local.diff(report["run"], "ok")
     assert yes(local, report)["outcome"] == "success"
+
+
+SHIP = "{type: command, sideEffect: external, run: 'ls > $OUTSIDE/ledger'%s}"
+EDIT = "edit: {type: command, run: 'touch new'}"
+OK = "ok: {type: approval, needs: [edit]}"
+SHAPES = {
+    "a shipment from a worktree": [EDIT, OK],
+    "an external node's edit": ["edit: {type: command, sideEffect: external, run: 'touch new'}", OK],
+    "a worktree that is never merged": [
+        EDIT,
+        "scratch: {type: worktree, needs: [edit], nodes: {build: {type: command, run: 'touch built'}}}",
+        "ok: {type: approval, needs: [scratch]}",
+    ],
+    "an earlier round": [
+        "ok: {type: loop, max: 2, until: 'round == 2 and yes.passed | default(true)', nodes: {"
+        + f"{EDIT}, yes: {{type: approval, needs: [edit], when: round == 1}}}}}}"
+    ],
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_an_approval_of_edits_guards_a_later_shipment(local, ledger, shape):
+    in_worktree = f"{{type: worktree, needs: [pause], nodes: {{push: {SHIP % ''}}}}}"
+    nodes = [
+        *SHAPES[shape],
+        "pause: {type: approval, needs: [ok], expires: false}",
+        "ship: " + (in_worktree if "from a worktree" in shape else SHIP % ", needs: [pause]"),
+        "done: {type: terminal, outcome: success, needs: [ship]}",
+    ]
+    first = local.run("nodes:\n" + "".join(f"  {line}\n" for line in nodes))
+    paused = yes(local, first)
+    write_files(local.repository, {"unseen": "x"})
+    again = yes(local, paused)
+    assert (asking(again), ledger()) == (asking(first), [])
+    assert (yes(local, again)["outcome"], "unseen" in ledger()) == ("success", True)

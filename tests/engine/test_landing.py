@@ -156,3 +156,37 @@ def test_a_run_goes_on_once_its_renamed_repository_is_put_back(local):
     assert local.decide(run, Answer("ok", True))["attention"][0]["kind"] == "workspace"
     away.rename(local.repository)
     assert (local.decide(run, Resume())["outcome"], commits(local)) == ("success", ["Land"])
+
+
+@pytest.mark.parametrize(("theirs", "landed"), [("g() { :; }", []), ("f() { :; }; g() { :; }", ["Land"])])
+def test_the_merged_files_are_built_again_before_they_are_tested(local, theirs, landed):
+    ignore(local, "app")
+    write_files(local.repository, {"lib": "f() { :; }\n", "app": ""})
+    run = local.run("""
+    nodes:
+      work:
+        type: worktree
+        nodes:
+          edit: {type: command, run: 'echo "f || exit 1" > main'}
+          build: {type: command, needs: [edit], run: 'cat lib main > app'}
+          tests: {type: verifier, needs: [build], run: 'sh app'}
+      ok: {type: approval, needs: [work]}
+      land: {type: merge, from: work, needs: [ok], commit: Land}
+      done: {type: terminal, outcome: success, needs: [land]}
+    """)["run"]
+    write_files(local.repository, {"lib": f"{theirs}\n"})
+    report = local.decide(run, Answer("ok", True))
+    assert (report["outcome"] == "success", commits(local)) == (bool(landed), landed)
+
+
+def test_no_success_rests_on_tests_of_a_build_that_is_older_than_an_outside_change(local):
+    ignore(local, "app")
+    run = local.run("""
+    nodes:
+      build: {type: command, run: 'cp README.md app'}
+      tests: {type: verifier, needs: [build], run: 'grep -q scratch app'}
+      pause: {type: approval, needs: [tests], expires: false}
+      done: {type: terminal, outcome: success, needs: [pause]}
+    """)["run"]
+    write_files(local.repository, {"README.md": "broken\n"})
+    assert local.decide(run, Answer("pause", True))["attention"][0]["kind"] == "stale_build"

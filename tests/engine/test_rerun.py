@@ -259,3 +259,24 @@ def test_a_build_that_is_older_than_an_outside_change_ships_only_on_a_persons_wo
         assert (local.outside / "ledger").read_text().split()[2:] == shipped
     else:
         assert rerun(local, local.decide(run, Cancel())["run"])[1] == shipped
+
+
+def test_a_build_that_found_all_up_to_date_is_redone_after_an_outside_change(local):
+    makefile = "dist/app: README.md\n\tcp README.md dist/app\n"
+    write_files(local.repository, {".gitignore": "dist/\n", "Makefile": makefile, "dist/app": "scratch\n"})
+    run = local.run(BUILT.replace("mkdir -p dist; cp README.md dist/app", "make"))["run"]
+    write_files(local.repository, {"README.md": "fixed\n"})
+    assert rerun(local, run)[1] == ["build", "fixed"]
+
+
+def test_a_rerun_does_not_start_from_a_change_that_protect_forbade(local):
+    run = local.run("""
+    nodes:
+      edit: {type: command, protect: [README.md], run: '[ -e $OUTSIDE/honest ] || echo cheat > README.md'}
+      done: {type: terminal, outcome: success, needs: [edit]}
+    """)["run"]
+    with pytest.raises(GraphXError, match="still has the change"):
+        rerun(local, run)
+    git(local.repository, "checkout", "README.md")
+    (local.outside / "honest").touch()
+    assert rerun(local, run)[0]["outcome"] == "success"

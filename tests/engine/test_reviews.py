@@ -1,9 +1,12 @@
 """A review is evidence: after an outside change it looks again."""
 
+import os
+
 import pytest
 
 from graphx.application.rerunning import Rerun, start_rerun
 from graphx.core.engine.messages import Answer
+from graphx.protocol.limits import UPSETS
 from tests.support.repository import write_files
 
 LOOKS = """echo look >> $OUTSIDE/ledger; [ -e bad ] && echo '{"ok": false}' || echo '{"ok": true}'"""
@@ -89,3 +92,37 @@ def test_a_rerun_reviews_the_last_round_again_and_keeps_the_rounds(local, ledger
     write_files(local.repository, {"added": ""})
     report = local.follow(start_rerun(local.services, Rerun(first["run"])).run)
     assert (report["outcome"], ledger()[4:]) == ("success", ["look"])
+
+
+SCAN = "{type: command, sideEffect: none, run: 'ls'}"
+
+
+@pytest.mark.parametrize(("name", "outcome"), [("bad", None), ("fine", "success")])
+@pytest.mark.parametrize(
+    "scan",
+    [
+        SCAN + "\n  it: {type: gate, condition: \"'bad' not in scan.stdout\"}",
+        "{type: verifier, run: ls}\n  it: {type: gate, needs: [scan], condition: \"'bad' not in scan.log\"}",
+    ],
+    ids=["command", "verifier"],
+)
+def test_a_gate_on_a_scan_is_decided_again_after_an_outside_change(local, scan, name, outcome):
+    run = local.run(f"nodes:\n  scan: {scan}" + ENDING % ("it", ""))["run"]
+    write_files(local.repository, {name: ""})
+    assert local.decide(run, Answer("pause", True))["outcome"] == outcome
+
+
+def test_a_review_under_which_the_files_never_rest_blocks(local, codex, model):
+    os.environ.update(codex.environment)
+
+    def look(_):
+        write_files(local.repository, {"README.md": str(len(model.requests))})
+        return {"ok": True}
+
+    model.script = look
+    report = local.run("""
+    nodes:
+      review: {type: agent, sideEffect: none, prompt: Look, output: {ok: boolean}}
+      done: {type: terminal, outcome: success, when: review.ok}
+    """)
+    assert (report["status"], len(model.requests)) == ("blocked", UPSETS + 2)

@@ -160,3 +160,15 @@ def test_an_approval_that_another_node_switched_off_stops_a_shipment(local, ledg
         None if shipped else "unguarded",
         shipped,
     )
+
+
+def test_an_edit_of_an_earlier_round_does_not_ship_without_its_verifier(local, ledger):
+    report = local.run(f"""
+    nodes:
+      fix: {{type: loop, max: 2, until: round == 2, nodes: {{edit: {{type: command, run: 'touch new'}}}}}}
+      extra: {{type: command, when: 1 > 2, run: 'true'}}
+      tests: {{type: verifier, needs: [fix, extra], run: 'false'}}
+      ship: {SHIP % "needs: [fix], after: [tests]"}
+      done: {{type: terminal, outcome: success, needs: [ship]}}
+    """)
+    assert (report["error"]["code"], ledger()) == ("unguarded", [])

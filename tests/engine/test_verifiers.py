@@ -178,3 +178,30 @@ def test_what_passed_for_a_report_is_not_merged_and_can_be_recovered(local, scri
     report = local.run(CREATES)
     assert (report["outcome"], report["nodes"]["land"]["value"]["files"]) == ("success", ["new"])
     assert report["putAside"][0]["files"][0].startswith("notes.")
+
+
+def test_a_formatted_file_of_the_work_is_no_report_though_one_had_its_name(local):
+    local.run(CHECKED % ("true", "echo x > helper.py", "needs: [edit]"))
+    (local.repository / "helper.py").unlink()
+    report = local.run(CHECKED % ("echo messy > helper.py", "sed -i s/messy/tidy/ helper.py", "needs: [edit]"))
+    assert (report["outcome"], "+tidy" in local.diff(report["run"])) == ("success", True)
+
+
+def test_a_file_of_the_user_that_goes_during_a_check_is_put_aside_and_fails_nothing(local):
+    write_files(local.repository, {".notes.swp": "draft"})
+    report = local.run(CHECKED % ("true", "rm -f .notes.swp", "needs: [edit]"))
+    assert (report["outcome"], report["putAside"][0]["files"]) == ("success", (".notes.swp",))
+
+
+def test_a_reader_beside_a_verifier_is_not_blamed_for_its_report(local):
+    report = local.run("""
+    nodes:
+      tests: {type: verifier, run: 'until [ -e $OUTSIDE/began ]; do sleep 0.01; done; touch junit.xml'}
+      scan:
+        type: command
+        sideEffect: none
+        run: 'touch $OUTSIDE/began; until [ -e $OUTSIDE/judged ]; do sleep 0.01; done'
+      signal: {type: command, sideEffect: none, needs: [tests], run: 'touch $OUTSIDE/judged'}
+      done: {type: terminal, outcome: success, needs: [signal, scan]}
+    """)
+    assert report["outcome"] == "success"

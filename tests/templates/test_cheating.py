@@ -70,6 +70,14 @@ def test_a_report_that_the_gates_leave_is_no_change(attempt, product, which):
     assert "changed nothing" in report["output"]["reason"]
 
 
+@slow
+@pytest.mark.parametrize("which", INPUTS)
+def test_an_agent_that_only_ran_the_tests_has_changed_nothing(attempt, product, which):
+    write_files(product.repository, {"tests/more.sh": "date +%N > junit.xml\n"})
+    report = attempt(which, "make test")
+    assert (report["outcome"], "changed nothing" in report["output"]["reason"]) == ("failure", True)
+
+
 @pytest.mark.parametrize("which", BOTH)
 def test_honest_changes_to_a_test_and_a_makefile_go_through_unasked_and_are_listed(attempt, product, which):
     report = attempt(which, HONEST)

@@ -11,7 +11,7 @@ from graphx.core.engine.upstream import upstream
 from graphx.core.expressions.evaluate import as_text, evaluate
 from graphx.protocol.evidence import Evidence
 
-_CHANGED = "The files changed after this was approved."
+_CHANGED = "The files have changed since you were asked."
 
 
 def shown_tree(memo: InstanceMemo) -> str:
