@@ -17,7 +17,7 @@ def test_a_yes_to_files_that_have_changed_is_asked_again_and_the_old_line_is_ref
 
     again = graphx(*old)
 
-    assert "ship is asked again" in again.err and "The files changed" in again.out
+    assert "ship is asked again" in again.err and "The files have changed" in again.out
     assert graphx(*old, "--json", code=2)["error"]["code"] == "outdated"
     assert graphx("reject", *old[1:], "--json", code=2)["error"]["code"] == "outdated"
     assert graphx(*shlex.split(pasted(local.report(run)))[1:], "--json")["nodes"]["ship"]["passed"]

@@ -23,6 +23,9 @@ def test_finished_waiting_and_ambiguous_runs_open_and_resume(product, local, arc
 
     assert local.report(finished)["output"] == {"rounds": 2}
     assert "+x\n+x" in local.diff(finished)
+    verdicts = product.sql("SELECT path, verdict FROM v_evidence WHERE run = ? ORDER BY seq", finished)
+    assert verdicts == [("fix[1]/tests", "failed"), ("fix[2]/tests", "passed")]
+    assert product.sql("SELECT DISTINCT json_extract(memo, '$.site.branch') FROM runs") == [("main",)]
 
     assert product.sql("SELECT run, path FROM v_leases") == [(ambiguous, "edit")]
     (product.outside / "go").touch()
