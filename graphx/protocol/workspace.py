@@ -134,6 +134,22 @@ class Workspaces(Protocol):
         """The ignored files, caches aside, that were written or deleted since `note_ignored`."""
         ...
 
+    def back_up_ignored(self, place: Place, attempt: str, globs: Sequence[str]) -> None:
+        """Before an attempt, save the ignored files that match, caches aside, up to SAVED_IGNORED_BYTES."""
+        ...
+
+    def put_ignored_aside(self, place: Place, attempt: str, beside: str) -> None:
+        """Keep those that it overwrote or deleted, for as long as the snapshot `beside`. Safe to repeat."""
+        ...
+
+    def displaced_by(self, place: Place, attempt: str) -> tuple[str, str] | None:
+        """Snapshots of those files, or of the uncommitted ones that a merge took, and of what replaced them."""
+        ...
+
+    def forget_ignored(self, place: Place, files: str, attempt: str | None) -> None:
+        """Drop an ended attempt's list of ignored files and, if `attempt` is given, its backup of them."""
+        ...
+
     def ignored_changed_since(self, place: Place, when: float, expected: Collection[str]) -> bool:
         """Whether an ignored file, caches aside, was written after that time, or one of `expected` is gone."""
         ...
