@@ -2,13 +2,16 @@
 
 A secret is known by its forms: the value, each of its lines, and their common escaped spellings.
 The piece of a form that is left next to an ellipsis counts too, so text is cut only with `first` and `last`.
+So does a form with terminal escape sequences inside it, which reads whole on a screen.
 """
 
 import json
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import quote, quote_plus
 
@@ -21,6 +24,12 @@ _CUT = re.compile(rf"{ELLIPSIS}|\.{{3,}}")
 _WORD = r"(?<![\w/\[])(?<!\w[.-]){}(?![\w/]|[.-]\w)"
 # A piece of text that is looked at alone needs this much of its neighbours.
 _CONTEXT = 3
+# ECMA-48: a control sequence such as a colour, also as JSON or Python spells it; a command such as a link; or
+# any other escape.
+_ESCAPE = re.compile(
+    r"(?:\x1b|\\u001[bB]|\\x1b)\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b\n]*(?:\a|\x1b\\)|\x1b[ -/]*[0-~]"
+)
+_UNFINISHED_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|\][^\a\x1b\n]*\x1b?|[ -/]*)\Z")
 
 # Stored references name these, so a name never changes its meaning.
 _SPELLINGS: dict[str, Callable[[str], str]] = {
@@ -57,6 +66,38 @@ class Found(NamedTuple):
     form: Form
     # Where in the form it begins.
     offset: int = 0
+
+
+class _Visible:
+    """A text without its escape sequences, and the way back to places in the original."""
+
+    def __init__(self, original: str) -> None:
+        self._original = original
+        self.text = _ESCAPE.sub("", original) if "\x1b" in original or "\\" in original else original
+        self.differs = len(self.text) < len(original)
+
+    @cached_property
+    def _stretches(self) -> list[tuple[int, int]]:
+        """Where each stretch between escapes begins: here, and in the original."""
+        stretches = [(0, 0)]
+        for escape in _ESCAPE.finditer(self._original):
+            here, there = stretches[-1]
+            stretches.append((here + escape.start() - there, escape.end()))
+        return stretches
+
+    def _stretch_at(self, at: int) -> int:
+        return bisect_right(self._stretches, at, key=lambda each: each[0]) - 1
+
+    def place_of(self, at: int) -> int:
+        here, there = self._stretches[self._stretch_at(at)]
+        return there + at - here
+
+    def pieces_of(self, found: Found) -> Iterator[Found]:
+        """The parts of the original that make it up. The escapes between them stay as they are."""
+        inner = self._stretches[self._stretch_at(found.start) + 1 : self._stretch_at(found.end - 1) + 1]
+        for start, end in pairwise(sorted({found.start, *(here for here, _ in inner), found.end})):
+            place = self.place_of(start)
+            yield Found(place, place + end - start, found.form, found.offset + start - found.start)
 
 
 def forms_of(name: str, value: str) -> Iterator[Form]:
@@ -114,11 +155,9 @@ class Mask:
 
     def find(self, text: str) -> list[Found]:
         """In order. Where two overlap, the second is the part that the first leaves."""
-        # Most text has none, and this is far quicker than the pattern.
-        matches = re.finditer(self._pattern, text) if any(form in text for form in self.forms) else ()
-        found = [Found(*each.span(), self.forms[each[0]]) for each in matches if each[0] in self.forms]
-        for cut in _CUT.finditer(text) if ELLIPSIS in text or "..." in text else ():
-            found += filter(None, (self._before(text, cut.start()), self.rest_at(text, cut.end())))
+        found, visible = self._find(text), _Visible(text)
+        if visible.differs:
+            found += (piece for each in self._find(visible.text) for piece in visible.pieces_of(each))
         apart: list[Found] = []
         for start, end, form, offset in sorted(found, key=lambda each: (each.start, -each.end)):
             covered = max(0, apart[-1].end - start) if apart else 0
@@ -126,8 +165,22 @@ class Mask:
                 apart.append(Found(start + covered, end, form, offset + covered))
         return apart
 
+    def _find(self, text: str) -> list[Found]:
+        # Most text has none, and this is far quicker than the pattern.
+        matches = re.finditer(self._pattern, text) if any(form in text for form in self.forms) else ()
+        found = [Found(*each.span(), self.forms[each[0]]) for each in matches if each[0] in self.forms]
+        for cut in _CUT.finditer(text) if ELLIPSIS in text or "..." in text else ():
+            found += filter(None, (self._before(text, cut.start()), self._after(text, cut.end())))
+        return found
+
     def rest_at(self, text: str, start: int) -> Found | None:
-        """The end of a form whose beginning was cut off at `start`."""
+        """The end of a form whose beginning was cut off at `start`, with any escapes inside it."""
+        visible = _Visible(text[start:])
+        if rest := self._after(visible.text, 0):
+            return Found(start, start + visible.place_of(rest.end - 1) + 1, rest.form, rest.offset)
+        return self._after(text, start)
+
+    def _after(self, text: str, start: int) -> Found | None:
         found = (
             Found(start, start + len(form.text) - offset, form, offset)
             for form, offset in self._pieces.get(text[start : start + SHORTEST], ())
@@ -147,6 +200,13 @@ class Mask:
         """How much of a text that is still growing can be masked now, as no secret can run past it."""
         if not self.forms:
             return len(text)
+        unfinished = _UNFINISHED_ESCAPE.search(text)
+        visible = _Visible(text[: unfinished.start()] if unfinished else text)
+        if not (unfinished or visible.differs):
+            return self._settled(text)
+        return min(self._settled(text), visible.place_of(self._settled(visible.text)))
+
+    def _settled(self, text: str) -> int:
         begun = (len(text) - size for size in range(min(SHORTEST - 1, len(text)), 0, -1))
         short = next((at for at in begun if any(form.startswith(text[at:]) for form in self.forms)), len(text))
         long = self._before(text, len(text))

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from graphx.application.secrets import Secrets
+from graphx.interfaces.showing.text import readable
 from graphx.protocol.masks import Mask, MaskedStream, first, last
 from graphx.protocol.references import shown
 from tests.secrets.conftest import KEY, KEY_LINES, TOKEN
@@ -72,3 +73,38 @@ def test_random_text_comes_back_exactly_and_is_masked_alike_in_any_pieces():
         text, stream, size = text.replace("…", ""), MaskedStream(secrets.mask), chance.randint(1, 9)
         pieces = [stream.feed(text[start : start + size]) for start in range(0, len(text), size)]
         assert "".join(pieces) + stream.end() == secrets.mask(text)
+
+
+@pytest.mark.parametrize(
+    "escape", ["\x1b[m\x1b[K", "\x1b[01;31m", "\x1b(B", "\x1b]8;;file:///a\x1b\\", "\x1b]0;title\a"]
+)
+def test_secret_with_terminal_escapes_inside_is_masked_in_any_pieces_and_comes_back_exactly(escape):
+    secrets = Secrets(["TOKEN"], {"TOKEN": TOKEN})
+    text = f"token={escape}{TOKEN[:2]}{escape}{TOKEN[2:9]}{escape}{TOKEN[9:]}{escape}\n"
+    masked = f"token={escape}{f'***{escape}' * 3}\n"
+
+    assert secrets.mask(text) == shown(secrets.seal(text)) == masked
+    assert secrets.unseal(secrets.seal(text), set()) == text
+    for size in range(1, 9):
+        stream = MaskedStream(secrets.mask)
+        pieces = [stream.feed(text[start : start + size]) for start in range(0, len(text), size)]
+        assert "".join(pieces) + stream.end() == masked
+    tail = text[text.index(TOKEN[4:9]) :]
+    assert tail[secrets.mask.rest_at(tail, 0).end :] == f"{escape}\n"
+
+
+def test_coloured_secret_reaches_the_next_command_whole_and_no_file_or_report(local, product):
+    local.services.environment["TOKEN"] = TOKEN
+    report = local.run("""
+secrets: [TOKEN]
+nodes:
+  a: {type: command, sideEffect: none, run: 'echo "token=$TOKEN" | grep --color=always -e "^.\\{9\\}"'}
+  b: {type: command, stdin: "{{ a.stdout }}", run: cat > $OUTSIDE/got}
+  done: {type: terminal, outcome: success, needs: [b]}
+""")
+
+    assert TOKEN in readable((local.outside / "got").read_text())
+    assert readable(report["nodes"]["a"]["value"]["stdout"]).strip() == "token=******"
+    assert [
+        path for path in product.home.rglob("*") if path.is_file() and TOKEN[3:].encode() in path.read_bytes()
+    ] == []

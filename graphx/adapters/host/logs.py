@@ -78,4 +78,4 @@ def _chunks(path: str) -> Iterator[str]:
 
 def _holds(path: str, mask: Mask) -> bool:
     pairs = pairwise(chain([""], _chunks(path)))
-    return any(mask.find(before[-mask.longest :] + chunk) for before, chunk in pairs)
+    return any(mask.find(before[mask.settled(before) :] + chunk) for before, chunk in pairs)
