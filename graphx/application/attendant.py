@@ -25,7 +25,7 @@ from graphx.core.engine.messages import (
 )
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Ending, Execution, Failed, NeverStarted, Stopped
-from graphx.protocol.tasks import AgentTask, CommandTask, Job, Task
+from graphx.protocol.tasks import AgentTask, CommandTask, Job, MergeTask, Task
 from graphx.protocol.values import NO_USAGE, Failure
 from graphx.protocol.workspace import Revision
 
@@ -65,6 +65,8 @@ class Attendant:
         self._services, self._executors, self._secrets = services, executors, secrets
         self._on_activity = on_activity
         self._turns: dict[str, _Turn] = {}
+        # For each attempt whose ignored files are listed or backed up, the order that ended its last turn.
+        self._watched: dict[str, Attend] = {}
         self.used: set[str] = set()
         self._actions: dict[str, Callable[[Attend, _Turn], Fact | None]] = {
             "prepare": self._prepare,
@@ -112,6 +114,12 @@ class Attendant:
                 turn.execution.stop()
 
         return stop
+
+    def forget(self, attempt: str) -> None:
+        """For an attempt whose end has been committed."""
+        if order := self._watched.pop(attempt, None):
+            backup = attempt if order.has_backup else None
+            self._services.workspaces.forget_ignored(order.job.place, order.job.files, backup)
 
     def close(self) -> Failure | None:
         failures = [failure for name in sorted(self.used) if (failure := self._executors.get(name).close())]
@@ -196,9 +204,23 @@ class Attendant:
             ending = scrubbing.scrub(self._services.logs, self._secrets, job, ending, usage)
         ended = Ended(job.attempt, ending, quiescent, usage)
         try:
-            return self._with_changes(order, ended) if quiescent and order.measured else ended
+            ended = self._with_changes(order, ended) if quiescent and order.measured else ended
         except GraphXError as error:
-            return replace(ended, fault=error.failure)
+            ended = replace(ended, fault=error.failure)
+        return self._with_displaced(order, ended)
+
+    def _with_displaced(self, order: Attend, ended: Ended) -> Ended:
+        workspaces, job = self._services.workspaces, order.job
+        if order.has_backup and (beside := ended.after or job.before):
+            try:
+                workspaces.put_ignored_aside(job.place, job.attempt, beside.tree)
+            except GraphXError as error:
+                return replace(ended, fault=ended.fault or error.failure)
+        if order.has_backup or order.watches_ignored:
+            self._watched[job.attempt] = order
+        if order.has_backup or isinstance(job.task, MergeTask):
+            return replace(ended, displaced=workspaces.displaced_by(job.place, job.attempt) is not None)
+        return ended
 
     def _with_changes(self, order: Attend, ended: Ended) -> Ended:
         workspaces, job = self._services.workspaces, order.job
@@ -218,6 +240,8 @@ class Attendant:
     def _note_ignored(self, order: Attend) -> None:
         if order.notes_ignored:
             self._services.workspaces.note_ignored(order.job.place, order.job.files)
+        if order.backs_up:
+            self._services.workspaces.back_up_ignored(order.job.place, order.job.attempt, order.backs_up)
 
     def _restore(self, order: Attend) -> Revision | None:
         workspaces, place = self._services.workspaces, order.job.place

@@ -20,7 +20,7 @@ from graphx.application.disclosing import disclose
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services, Tenure
 from graphx.application.worktrees import remove_if_merged
-from graphx.core.engine.messages import Fact, Prepared, Slept
+from graphx.core.engine.messages import Ended, Fact, Prepared, Slept
 from graphx.core.engine.state import Hosting, timestamp
 from graphx.core.expressions.tree import Const
 from graphx.core.ir import Graph, Workflow, walk
@@ -171,6 +171,8 @@ class _Host:
         for fact in facts:
             if isinstance(fact, Prepared) and fact.attempt not in self._committer.state.attempts:
                 work.append(attendant.discard(fact.attempt))
+            elif isinstance(fact, Ended) and fact.attempt not in self._committer.state.attempts:
+                attendant.forget(fact.attempt)
         if self._tracer:
             self._tracer.record(self._committer.state.run, changes)
         if self._on_event:

@@ -32,7 +32,7 @@ def put_aside(services: Services, reader: Reader, run: Run) -> list[PutAside]:
     attempts = reader.attempts(run.id) if run.memo.put_aside else []
     worktrees = reader.current_instances(run.id) if run.status in RUN_ENDED else []
     found: list[PutAside] = []
-    for saved in (*_of_attempts(attempts), *_of_worktrees(services, worktrees)):
+    for saved in (*_of_attempts(services, run, attempts), *_of_worktrees(services, worktrees)):
         try:
             files = services.workspaces.put_aside(run.memo.site.place, saved.tree, saved.restored)
         except GraphXError:
@@ -54,12 +54,21 @@ def recover(services: Services, reference: str, path: str, attempt: int | None =
         instance, attempts = find_instance(reader, run.id, path), reader.attempts(run.id, path)
         sites = [each.memo.site for each in reader.current_instances(run.id) if each.memo.site]
     own, workspaces = run.memo.site.place, services.workspaces
-    for saved in reversed([*_of_attempts(attempts), *_of_worktrees(services, [instance])]):
-        if attempt in (None, saved.attempt) and workspaces.put_aside(own, saved.tree, saved.restored):
-            # What came from a worktree that has gone goes to the run's own workspace.
-            places = (site.place for site in sites if site.place.root == saved.root)
-            place = next((each for each in places if os.path.isdir(each.root)), own)
-            return workspaces.bring_back(place, saved.tree, saved.restored)
+    found = [
+        saved
+        for saved in (*_of_attempts(services, run, attempts), *_of_worktrees(services, [instance]))
+        if attempt in (None, saved.attempt) and workspaces.put_aside(own, saved.tree, saved.restored)
+    ]
+    if found:
+        last = found[-1]
+        # What came from a worktree that has gone goes to the run's own workspace.
+        places = (site.place for site in sites if site.place.root == last.root)
+        place = next((each for each in places if os.path.isdir(each.root)), own)
+        parts = [
+            workspaces.bring_back(place, it.tree, it.restored) for it in found if it.attempt == last.attempt
+        ]
+        beside = {path: name for part in parts for path, name in part.beside.items()}
+        return Recovered(parts[0].workspace, tuple(path for part in parts for path in part.files), beside)
     where = path if attempt is None else f"attempt {attempt} of {path}"
     raise GraphXError(
         "nothing_put_aside",
@@ -67,7 +76,7 @@ def recover(services: Services, reference: str, path: str, attempt: int | None =
     )
 
 
-def _of_attempts(attempts: list[Attempt]) -> Iterator[_Saved]:
+def _of_attempts(services: Services, run: Run, attempts: list[Attempt]) -> Iterator[_Saved]:
     for each in attempts:
         if each.memo.saved:
             restored = each.memo.restored or (each.before and each.before.tree)
@@ -75,6 +84,11 @@ def _of_attempts(attempts: list[Attempt]) -> Iterator[_Saved]:
                 "the verifier undid this work" if each.kind == "verifier" else "a restore replaced these files"
             )
             yield _Saved(each.path, each.number, why, each.workspace, each.memo.saved, restored)
+        if displaced := services.workspaces.displaced_by(run.memo.site.place, each.id):
+            why = "it overwrote or deleted these ignored files"
+            if each.kind == "merge":
+                why = "the merge took away what you had not committed in these files"
+            yield _Saved(each.path, each.number, why, each.workspace, *displaced)
 
 
 def _of_worktrees(services: Services, instances: list[Instance]) -> Iterator[_Saved]:

@@ -5,7 +5,7 @@ import msgspec
 from graphx.core.engine import checks
 from graphx.core.engine.jobs import check_of, describe, job_for, task_of
 from graphx.core.engine.messages import Action, Attend
-from graphx.core.engine.params import params_of, timeout_of
+from graphx.core.engine.params import params_of, texts, timeout_of
 from graphx.core.engine.records import Attempt, AttemptMemo, Instance, StopReason
 from graphx.core.engine.state import RunState
 from graphx.protocol import limits
@@ -223,6 +223,7 @@ def _attend(
     reads = attempt.side_effect == "none"
     watches_ignored = not reads and attempt.kind != "merge"
     begins = action == ("prepare" if memo.ticket else "start") and not memo.follow_up
+    has_begun, at_risk = attempt.status not in ("reserved", "offered"), _ignored_at_risk(state, attempt)
     return Attend(
         action,
         job_for(state, attempt),
@@ -233,6 +234,19 @@ def _attend(
         ending,
         instance.memo.restore_from if action == "prepare" else None,
         watches_ignored and begins,
-        watches_ignored and attempt.status not in ("reserved", "offered"),
+        watches_ignored and has_begun,
         checks.clues_for(state, attempt, unwatched=action == "recover") if attempt.kind == "verifier" else None,
+        at_risk if begins else (),
+        bool(at_risk) and has_begun,
     )
+
+
+def _ignored_at_risk(state: RunState, attempt: Attempt) -> tuple[str, ...]:
+    """Globs of the ignored files that an attempt could destroy though its author did not mean it to."""
+    instance = state.instances[attempt.path]
+    if attempt.side_effect != "none":
+        return texts(params_of(instance).get("protect") or [])
+    home = instance.scope.site.place
+    # It was written for a worktree, and now runs among the user's own files.
+    is_visiting = attempt.kind == "verifier" and attempt.workspace == home.origin != home.root
+    return ("*",) if is_visiting else ()

@@ -35,6 +35,9 @@ class Attend(Record, frozen=True):
     notes_ignored: bool = False
     watches_ignored: bool = False
     clues: Clues | None = None
+    # Globs of the ignored files to save before the work, and whether to put aside those that it destroyed.
+    backs_up: tuple[str, ...] = ()
+    has_backup: bool = False
 
 
 class Measure(Record, frozen=True):
@@ -85,6 +88,8 @@ class Ended(Record, frozen=True):
     deleted: tuple[str, ...] = ()
     # The turn ended with no host, and files have changed since it was last known to be at work.
     changed_later: bool = False
+    # It overwrote or deleted files that git does not have, and they were put aside.
+    displaced: bool = False
 
 
 class Measured(Record, frozen=True):

@@ -200,6 +200,9 @@ def _take_for_attempt(state: RunState, attempt: Attempt, fact: Ended | Prepared 
             "workspace.restored", attempt.path, attempt.id, f"the tree before was saved as {fact.saved.tree}"
         )
     if isinstance(fact, Ended):
+        if fact.displaced:
+            state.run.memo.put_aside = True
+            state.touch_run()
         if fact.after and fact.quiescent and attempt.memo.stop != "lease_lost":
             state.fresh[attempt.workspace] = fact.after
         verdicts.conclude(state, attempt, fact)

@@ -171,7 +171,10 @@ class _Page:
     def worktrees(self) -> list[Line]:
         return self._some(
             [
-                [[("Kept, with unmerged work: ", "bold"), path], _command(f"cd {quote(root)}")]
+                [
+                    [("Kept, as it may hold work that is nowhere else: ", "bold"), path],
+                    _command(f"cd {quote(root)}"),
+                ]
                 for path, root in self._run.worktrees.items()
             ]
         )

@@ -1,6 +1,7 @@
 """The git side of a worktree: a checkout for the workspace and for each repository nested in it."""
 
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterable
@@ -10,11 +11,14 @@ from msgspec import structs
 
 from graphx.adapters.host.workspace.disk import read_if_present
 from graphx.adapters.host.workspace.git import fields
-from graphx.adapters.host.workspace.gitdirs import Start, make_git_directory, record_start, start_of
-from graphx.adapters.host.workspace.repository import Repository, repository_at
+from graphx.adapters.host.workspace.gitdirs import HEAD_LOG, Start, make_git_directory, record_start, start_of
+from graphx.adapters.host.workspace.repository import Repository, git_directory, repository_at
 from graphx.adapters.host.workspace.store import Objects
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.workspace import Place
+
+# A line of HEAD's reflog for `git checkout` or `git switch`, with the commits before and after.
+_SWITCH = re.compile(rb"^(\w+) (\w+) [^\t\n]*\tcheckout: ", re.MULTILINE)
 
 
 class Checkouts:
@@ -75,11 +79,12 @@ def moved_submodules(place: Place) -> dict[bytes, str]:
     return removed | {path: commit for path, commit in now.items() if commit != before.get(path)}
 
 
-def holds_git_work(place: Place) -> bool:
-    """Whether removing a worktree would destroy a stash, or commits that only its branches or tags have."""
+def holds_git_work(place: Place, folders: Iterable[bytes]) -> bool:
+    """Whether removing a worktree would destroy a stash or commits, in it or in a clone at one of `folders`."""
     top = repository_at(os.fsencode(place.root))
     try:
         nested = {prefix[:-1] for prefix in (start_of(top) or Start()).nested} | _submodules(top).keys()
+        nested |= {path for path in folders if git_directory(top.root + b"/" + path)}
         return any(map(_has_own_commits, [top, *(repository_at(top.root + b"/" + path) for path in nested)]))
     except GraphXError:
         # Git cannot tell, as when the repository that lent its objects has moved.
@@ -95,7 +100,13 @@ def _has_own_commits(repository: Repository) -> bool:
     made = (b"--exclude=" + start.branch, "--glob=refs/heads", "--tags", "--glob=refs/stas[h]")
     elsewhere = ("--not", "--remotes", "--alternate-refs")
     known = b"".join(b"^%s\n" % tip for tip in start.tips)
-    return bool(repository.git("rev-list", "-1", "--ignore-missing", "--stdin", *made, *elsewhere, stdin=known))
+    search = ("rev-list", "-1", "--ignore-missing", "--stdin")
+    if repository.git(*search, *made, *elsewhere, stdin=known):
+        return True
+    # An amend, a rebase or a reset replaces commits on purpose, but a checkout only leaves them behind.
+    switches = _SWITCH.findall(read_if_present(repository.directory + HEAD_LOG))
+    left = b"".join(old + b"\n" for old, new in switches if old != new)
+    return bool(left and repository.git(*search, *elsewhere, "HEAD", stdin=known + left))
 
 
 def _submodules(repository: Repository, *, as_staged: bool = False) -> dict[bytes, str]:

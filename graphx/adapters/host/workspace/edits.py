@@ -111,8 +111,7 @@ def _with_sparse_files(
     if not we_hide and not they_hide:
         return sides
     start = start_of(theirs)
-    # Its last tip is the commit that it began on.
-    commit = start.tips[-1].decode() if start and not start.branch else ours.head().commit
+    commit = (start and start.commit) or ours.head().commit
     began, index = tree_listing(theirs.git, commit) if commit else {}, index_listing(theirs.git)
     edited = {path: index[path] for path in they_hide if index[path] != began.get(path)}
     in_question = (we_hide - they_hide) | edited.keys()

@@ -20,6 +20,7 @@ from graphx.protocol.values import Record
 # A key, and its value unless it stands alone.
 type _Setting = tuple[bytes, bytes | None]
 
+HEAD_LOG = b"/logs/HEAD"
 _START_FILE = b"/graphx-start"
 # The last two hold the keys of git-crypt and the filters of transcrypt.
 _SHARED_FILES = (b"info/exclude", b"info/attributes", b"info/grafts", b"shallow", b"git-crypt", b"crypt")
@@ -43,6 +44,11 @@ class Start(Record, frozen=True):
     nested: tuple[bytes, ...] = ()
     submodules: dict[bytes, str] = {}
 
+    @property
+    def commit(self) -> str:
+        """The commit that it began on, if there was one."""
+        return self.tips[-1].decode() if self.tips and not self.branch else ""
+
 
 def start_of(repository: Repository) -> Start | None:
     """None unless GraphX made this git directory."""
@@ -60,8 +66,10 @@ def make_git_directory(root: bytes, source: Repository, commit: str) -> None:
     directory = root + b"/.git"
     # The configuration may hold tokens.
     os.mkdir(directory, 0o700)
-    for folder in (b"objects/info", b"objects/pack", b"refs/heads", b"refs/tags", b"info", b"hooks"):
+    for folder in (b"objects/info", b"objects/pack", b"refs/heads", b"refs/tags", b"info", b"hooks", b"logs"):
         os.makedirs(directory + b"/" + folder)
+    # Git adds to a reflog that exists, whatever its settings say.
+    _write(directory + HEAD_LOG, b"")
     branch = b"" if commit else os.fsencode(source.head().branch) or b"refs/heads/main"
     _write(directory + b"/HEAD", (commit.encode() or b"ref: " + branch) + b"\n")
     settings: list[_Setting] = []

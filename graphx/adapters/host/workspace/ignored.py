@@ -14,7 +14,7 @@ from hashlib import file_digest
 from msgspec import msgpack
 
 from graphx.adapters.host.durable import write_durably
-from graphx.adapters.host.workspace.disk import ABSENT, key_of, read_if_present
+from graphx.adapters.host.workspace.disk import ABSENT, key_of, parents, read_if_present
 from graphx.adapters.host.workspace.rules import CACHES, NEVER, Rules
 from graphx.adapters.host.workspace.stamps import UNSURE, stamp, stamped
 from graphx.adapters.host.workspace.store import Objects
@@ -27,6 +27,8 @@ type _Note = dict[bytes, tuple[int, bytes]]
 _PASSED_OVER = CACHES.union(NEVER)
 # Marks a Python environment, which like `.venv` is a cache whatever its name.
 _ENVIRONMENT = b"pyvenv.cfg"
+# Cargo and others mark a folder that can be made again with this file: https://bford.info/cachedir/
+_CACHE_TAG = b"/CACHEDIR.TAG"
 
 
 def ignored_files(rules: Rules, left_out: Iterable[bytes]) -> IgnoredFiles:
@@ -48,6 +50,11 @@ def ignored_files(rules: Rules, left_out: Iterable[bytes]) -> IgnoredFiles:
     return found
 
 
+def outside_tagged_caches(ignored: IgnoredFiles) -> IgnoredFiles:
+    tagged = {path.removesuffix(_CACHE_TAG) for path in ignored if path.endswith(_CACHE_TAG)}
+    return {path: status for path, status in ignored.items() if tagged.isdisjoint(parents(path))}
+
+
 class Watch:
     """The ignored files of one attempt, whose own files begin with `files`. No note means there were none."""
 
@@ -66,6 +73,10 @@ class Watch:
             note[path] = (hash(stamped(status)), self._digest(path) if is_recent else b"")
         if note:
             self._write(note)
+
+    def end(self) -> None:
+        with suppress(OSError):
+            os.unlink(self._note)
 
     def changes(self, present: IgnoredFiles) -> list[bytes]:
         saved = read_if_present(self._note)

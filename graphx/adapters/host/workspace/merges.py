@@ -13,13 +13,15 @@ from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.workspace.branches import CommitTraces, land
 from graphx.adapters.host.workspace.commits import Committer, Draft
 from graphx.adapters.host.workspace.disk import faults, locked
+from graphx.adapters.host.workspace.displaced import displaced_note, note_displaced
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.git import Stopper
 from graphx.adapters.host.workspace.hooks import Hooks, post_commit_note
 from graphx.adapters.host.workspace.plans import plan_merge, strays
 from graphx.adapters.host.workspace.repository import Head, repository_at
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
-from graphx.adapters.host.workspace.trees import Difference, Trees
+from graphx.adapters.host.workspace.trees import Change, Difference, Trees
+from graphx.adapters.host.workspace.undoing import uncommitted_losses
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
     Ending,
@@ -108,11 +110,24 @@ class _Merge(Execution):
             plan = self._plan(trees)
         if plan.before == plan.after and not plan.draft:
             return plan.result
-        if changed := strays(trees, self._root, *plan.ends(trees)):
+        before, after = plan.ends(trees)
+        with self._stopper.watching():
+            lost = self._losses(trees, before, after)
+        if changed := strays(trees, self._root, before, after):
             raise GraphXError("workspace_changed", f"{changed} changed while the merge was planned; try again")
         self._stopper.check()
+        recorded = bytes.fromhex(self._job.before.tree) if self._job.before else before
+        note_displaced(trees, self._job.attempt, recorded, before, lost)
         write_durably(self._journal, json.encode(plan))
         return self._finish(trees, plan, lock)
+
+    def _losses(self, trees: Trees, before: bytes, after: bytes) -> dict[bytes, Change]:
+        """What a merge into a worktree takes away is still in the user's own workspace."""
+        place = self._job.place
+        if place.root != place.origin:
+            return {}
+        repositories = self._workspaces.latest(place).repositories
+        return uncommitted_losses(trees, repositories, trees.compare(before, after).files)
 
     def _plan(self, trees: Trees) -> Plan:
         place, staged = self._job.place, self._task.staged
@@ -179,6 +194,7 @@ class _Merge(Execution):
         written = {path: change for path, change in reverse.files.items() if files.entry(path) == change.old}
         files.apply(Difference(written, reverse.folders))
         os.unlink(self._journal)
+        trees.objects.store.drop_note(displaced_note(self._job.attempt))
 
     def _tidy_up(self, trees: Trees, staged: Staged) -> None:
         """The merge has landed, and nothing here can fail it."""

@@ -10,6 +10,7 @@ from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces, Measured
 from graphx.adapters.host.workspace.threeway import TreeMerge, merge_trees
 from graphx.adapters.host.workspace.trees import Change, Trees, as_file, as_folder
+from graphx.adapters.host.workspace.undoing import check_head
 from graphx.protocol.tasks import MergeTask, StageTask
 from graphx.protocol.workspace import Place, describe_paths
 
@@ -32,6 +33,7 @@ def plan_merge(workspaces: GitWorkspaces, trees: Trees, target: Place, task: Sta
     sides, wanted = real_edits(trees, sides, ours, source)
     merge = merge_trees(trees, *sides, wanted)
     changes = merge.changes.copy()
+    check_head(trees, source.repositories[b""], changes)
     for path, (_, new) in changes.items():
         merge.changes[path] = Change(as_file(trees.at(ours.tree, path)), new)
         # Only a commit can delete a file that is not checked out.

@@ -1,5 +1,6 @@
 """Bringing back files that were put aside, without overwriting anything."""
 
+import stat
 from collections.abc import Mapping
 from itertools import count
 
@@ -25,7 +26,7 @@ def bring_back(trees: Trees, root: bytes, saved: bytes, restored: bytes | None) 
     beside: dict[bytes, bytes] = {}
     for path, (base, aside) in wanted.items():
         now = files.entry(path)
-        entry, clean = merge(base, now, aside)
+        entry, clean = merge(base or _if_extended(trees, now, aside), now, aside)
         if _in_the_way(files, path) is None or (now and clean):
             if entry != now:
                 writes[path] = Change(now, entry)
@@ -40,6 +41,14 @@ def bring_back(trees: Trees, root: bytes, saved: bytes, restored: bytes | None) 
         tuple(shown(path) for path in wanted if path not in beside),
         {shown(path): shown(name) for path, name in beside.items()},
     )
+
+
+def _if_extended(trees: Trees, now: Entry | None, aside: Entry | None) -> Entry | None:
+    """A saved file that only adds lines at the end of the present one can take its place with nothing lost."""
+    if not (now and aside and stat.S_ISREG(now.mode) and now.mode == aside.mode):
+        return None
+    present = trees.objects.read(now.oid)
+    return now if present.endswith(b"\n") and trees.objects.read(aside.oid).startswith(present) else None
 
 
 def _in_the_way(files: Files, path: bytes) -> bytes | None:

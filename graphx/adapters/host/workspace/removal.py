@@ -7,16 +7,13 @@ import stat
 from graphx.adapters.host.workspace.checkouts import holds_git_work
 from graphx.adapters.host.workspace.disk import parents, shown
 from graphx.adapters.host.workspace.files import Files
-from graphx.adapters.host.workspace.ignored import IgnoredFiles, removal_note, written
+from graphx.adapters.host.workspace.ignored import IgnoredFiles, outside_tagged_caches, removal_note, written
 from graphx.adapters.host.workspace.reports import reports_of
 from graphx.adapters.host.workspace.restore import modes_on_disk
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.limits import MB, SAVED_IGNORED_BYTES
 from graphx.protocol.workspace import Place
-
-# Cargo and others mark a folder that can be made again with this file: https://bford.info/cachedir/
-_CACHE_TAG = b"/CACHEDIR.TAG"
 
 
 class Removal:
@@ -27,12 +24,12 @@ class Removal:
         self._root = root = os.fsencode(worktree.root) + b"/"
         # Verifiers and people write here too, so all is saved but what is known to be a cache or a copy.
         by_nodes = written(objects, worktree)
-        tagged = {path.removesuffix(_CACHE_TAG) for path in ignored if path.endswith(_CACHE_TAG)}
+        ignored = outside_tagged_caches(ignored)
+        self._ignored_folders = {folder for path in ignored for folder in parents(path)}
         self._unsaved = {
             path: status
             for path, status in ignored.items()
-            if tagged.isdisjoint(parents(path))
-            and (path in by_nodes or not _is_copy(root + path, os.fsencode(worktree.origin) + b"/" + path))
+            if path in by_nodes or not _is_copy(root + path, os.fsencode(worktree.origin) + b"/" + path)
         }
 
     def obstacle(self) -> str | None:
@@ -43,8 +40,8 @@ class Removal:
                 stat.S_ISLNK(status.st_mode) or os.access(self._root + path, os.R_OK)
             ):
                 return f"{shown(path)} cannot be read, so it cannot be saved"
-        if holds_git_work(self._worktree):
-            return "it has a stash, a branch or a tag with commits that are nowhere else"
+        if holds_git_work(self._worktree, self._ignored_folders):
+            return "it has a stash, or commits that are nowhere else"
         return None
 
     def save(self, beside: bytes) -> None:

@@ -31,7 +31,7 @@ class Restore:
         saved = self._go(present, self._to, spared)
         # From here on, a tree that differs from `to` holds new work, and calls for a restore of its own.
         objects.note(finished, (self._to, saved))
-        objects.drop_note(self._name)
+        objects.store.drop_note(self._name)
         return saved
 
     def one_change(self, present: bytes, after: bytes, spared: Collection[bytes]) -> bytes:

@@ -5,13 +5,14 @@ import threading
 import time
 import zlib
 from collections import OrderedDict
-from collections.abc import Collection, Generator, Mapping
+from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from msgspec import DecodeError, msgpack
 
 from graphx.adapters.host.workspace.disk import faults, key_of, read_if_present, shown
+from graphx.adapters.host.workspace.displaced import Backups, backup_note, displaced_note, note_displaced
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.ignored import (
     IgnoredFiles,
@@ -61,6 +62,7 @@ class _LastScan:
         self.measured: Measured | None = None
         # All that decided which reports that measurement left out.
         self.reports_basis: object = None
+        self.backups = Backups()
 
 
 class GitWorkspaces:
@@ -119,7 +121,7 @@ class GitWorkspaces:
     def traces(self, place: Place, base: str, before: str, after: str, clues: Clues) -> Traces:
         if before == after and not clues.doubtful:
             return Traces(before, after, place.reports)
-        indexes = Indexes(self._latest(place).repositories)
+        indexes = Indexes(self.latest(place).repositories)
         with self.open(place, "compare snapshots of") as objects:
             states = (objects.snapshot(base), objects.snapshot(before), objects.snapshot(after))
             return sort_traces(Trees(objects), place, indexes, states, clues)
@@ -128,17 +130,40 @@ class GitWorkspaces:
         watch, since = Watch(place, files), time.time_ns()
         with faults(f"list the ignored files of {place.root}"):
             if not watch.has_begun():
-                watch.begin(self._latest(place).ignored_files(), since)
+                watch.begin(self.latest(place).ignored_files(), since)
 
     def ignored_changes(self, place: Place, files: str, *, by_agent: bool) -> list[str]:
         watch = Watch(place, files)
         with faults(f"list the ignored files of {place.root}"):
-            present = self._latest(place).ignored_files()
+            present = self.latest(place).ignored_files()
             changed = watch.changes(present)
         if place.root != place.origin and watch.has_begun():
             with self.open(place, "list the ignored files of") as objects:
                 record_writes(objects, place, present, changed, by_agent)
         return [shown(path) for path in changed]
+
+    def back_up_ignored(self, place: Place, attempt: str, globs: Sequence[str]) -> None:
+        with self.open(place, "save the ignored files of") as objects:
+            now, backups = self.survey(objects, place), self._last_scan(place).backups
+            if backup := backups.save(Trees(objects), now.rules.root, now.ignored_files(), globs):
+                objects.note(backup_note(attempt), (now.tree, backup))
+
+    def put_ignored_aside(self, place: Place, attempt: str, beside: str) -> None:
+        with self.open(place, "save the ignored files of") as objects:
+            if noted := objects.store.noted(backup_note(attempt)):
+                trees, backup = Trees(objects), noted[1]
+                lost = self._last_scan(place).backups.losses(trees, os.fsencode(place.root), backup)
+                note_displaced(trees, attempt, bytes.fromhex(beside), backup, lost)
+
+    def displaced_by(self, place: Place, attempt: str) -> tuple[str, str] | None:
+        noted = self._store(place.origin).noted(displaced_note(attempt))
+        return (noted[1].hex(), noted[2].hex()) if noted else None
+
+    def forget_ignored(self, place: Place, files: str, attempt: str | None) -> None:
+        Watch(place, files).end()
+        if attempt:
+            with suppress(OSError):
+                self._store(place.origin).drop_note(backup_note(attempt))
 
     def ignored_changed_since(self, place: Place, when: float, expected: Collection[str]) -> bool:
         with self.open(place, "list the ignored files of") as objects:
@@ -286,7 +311,7 @@ class GitWorkspaces:
         with self._lock:
             self._scans.pop((place.root, place.origin), None)
 
-    def _latest(self, place: Place) -> Measured:
+    def latest(self, place: Place) -> Measured:
         """The measurement that the caller has just made."""
         if measured := self._last_scan(place).measured:
             return measured

@@ -64,6 +64,10 @@ class Store:
         """The snapshots of a note, if there is one."""
         return [bytes.fromhex(line.decode()) for line in names_in(self.folder + b"/notes/" + name)]
 
+    def drop_note(self, name: bytes) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self.folder + b"/notes/" + name)
+
     def _create(self) -> None:
         os.makedirs(os.path.dirname(self.folder), 0o700, exist_ok=True)
         os.makedirs(self.folder, 0o700, exist_ok=True)
@@ -173,10 +177,6 @@ class Objects:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         self.store.publish(path, (tree.hex().encode() + b"\n" for tree in trees))
         sync(os.path.dirname(path), device=True)
-
-    def drop_note(self, name: bytes) -> None:
-        with suppress(FileNotFoundError):
-            os.unlink(self.store.folder + b"/notes/" + name)
 
     def keep(self, tree: bytes, ignored: bytes = b"") -> None:
         """Make `tree` a snapshot that survives a power cut, and note the paths `ignored` beside it."""

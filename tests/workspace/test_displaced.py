@@ -1,0 +1,176 @@
+"""What a check, a protected node or a merge takes from the user's own files can be brought back."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from graphx.adapters.host.workspace import displaced
+from graphx.adapters.host.workspace.files import Files
+from graphx.application.recovering import recover
+from graphx.application.tidying import tidy
+from tests.support.repository import git, write_files
+from tests.workspace.conftest import let_stamps_settle
+
+GIT = "git -c user.name=a -c user.email=a@b"
+
+
+def workflow(**nodes):
+    done = {"type": "terminal", "outcome": "success", "needs": [list(nodes)[-1]]}
+    return f"nodes: {json.dumps({**nodes, 'done': done})}"
+
+
+def merged(edit, check=None, copy=(), **merge):
+    nodes = {"edit": {"type": "command", "run": edit}}
+    if check:
+        nodes["check"] = {"type": "verifier", "run": check, "needs": ["edit"]}
+    work = {"type": "worktree", "copy": list(copy), "nodes": nodes}
+    return workflow(work=work, land={"type": "merge", "from": "work", **merge})
+
+
+def commit(repository, files):
+    write_files(repository, files)
+    git(repository, "add", "--all")
+    git(repository, "commit", "--quiet", "--message", "more")
+
+
+def named(report):
+    return {each["path"]: list(each["files"]) for each in report["putAside"]}
+
+
+def texts(repository, paths):
+    return {path: (repository / path).read_text() for path in paths}
+
+
+@pytest.mark.parametrize(
+    ("check", "lost"),
+    [
+        ("cp .env.example .env", [".env"]),
+        ("git clean -fdXq", [".env", "data/dev.db"]),
+        ("touch .env; mkdir -p data; echo rows > data/dev.db; echo new > data/new.db", []),
+    ],
+)
+def test_ignored_files_that_a_merged_check_destroys_outlive_gc_and_come_back(local, product, check, lost):
+    mine = {".env": "KEY=real\n", "data/dev.db": "rows\n"}
+    commit(local.repository, {".gitignore": ".env\ndata/\n", ".env.example": "KEY=example\n"})
+    write_files(local.repository, mine)
+
+    report = local.run(merged("echo x > new", check, commit="landed"))
+    for snapshot in product.home.glob("snapshots/*/kept/*"):
+        os.utime(snapshot, (0, 0))
+    tidy(local.services, 3600)
+
+    assert (report["status"], named(report).get("work/check", [])) == ("succeeded", lost)
+    if lost:
+        assert recover(local.services, report["run"], "work/check").beside == {}
+    assert texts(local.repository, mine) == mine
+
+
+def test_overwritten_protected_file_comes_back_and_no_list_of_ignored_files_is_left(local, product):
+    write_files(local.repository, {".gitignore": ".env\n*.log\n", ".env": "real\n", "a.log": "old\n"})
+
+    report = local.run(
+        workflow(it={"type": "command", "protect": [".env"], "run": "echo junk | tee .env a.log"})
+    )
+
+    assert (report["error"]["code"], named(report)) == ("protected_path", {"it": [".env"]})
+    recover(local.services, report["run"], "it")
+    assert texts(local.repository, [".env", "a.log"]) == {".env": "real\n", "a.log": "junk\n"}
+    assert list(product.home.rglob("*.ignored")) == []
+    assert len(list(product.home.glob("snapshots/*/notes/*"))) == 1
+
+
+def test_backup_takes_the_smallest_files_reads_each_once_and_serves_another_host(bench, monkeypatch):
+    monkeypatch.setattr(displaced, "SAVED_IGNORED_BYTES", 10)
+    repo = bench.repository({".gitignore": "*.db\n"})
+    write_files(repo, {"a.db": "1234567", "b.db": "1234", "c.db": "12"})
+    place, tree = bench.place(repo), bench.measure(repo).tree
+    let_stamps_settle()
+    bench.workspaces.back_up_ignored(place, "first", ["*"])
+    with monkeypatch.context() as patch:
+        patch.setattr(Files, "entry", None)
+        bench.workspaces.back_up_ignored(place, "second", ["*"])
+    git(repo, "clean", "-fXq")
+
+    later = bench.reopen()
+    later.put_ignored_aside(place, "second", tree)
+
+    assert later.put_aside(place, *later.displaced_by(place, "second")) == ["b.db", "c.db"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "lost", "top"),
+    [
+        ("git clean -fdq", ["draft"], ""),
+        (f"{GIT} stash -uq", ["code", "draft"], ""),
+        ("git reset -q --hard; { echo top; git show HEAD:code; } > code", ["code"], "top\n"),
+        ("rm code clean", ["code"], ""),
+        ("{ echo top; cat code; } > new; mv new code; cp draft copy", [], "top\n"),
+    ],
+)
+def test_uncommitted_work_that_a_merge_takes_away_is_named_and_comes_back(local, edit, lost, top):
+    commit(local.repository, {"code": "1\n2\n3\n", "clean": "1\n"})
+    mine = {"code": "1\n2\n3\nmine\n", "draft": "precious\n"}
+    write_files(local.repository, mine)
+
+    report = local.run(merged(edit))
+
+    assert (report["status"], named(report).get("land", [])) == ("succeeded", lost)
+    if lost:
+        assert recover(local.services, report["run"], "land").beside == {}
+    assert texts(local.repository, mine) == {**mine, "code": top + mine["code"]}
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_kept"),
+    [
+        (f"echo x >> code; {GIT} commit -qam important; git checkout -q HEAD~", True),
+        (
+            f"git clone -q . vendor/lib; cd vendor/lib; git checkout -qB b; {GIT} commit -qm x --allow-empty",
+            True,
+        ),
+        (f"echo x >> code; {GIT} commit -qam a; echo y >> code; {GIT} commit -qam b --amend", False),
+        (f"echo x >> code; {GIT} commit -qam a; git checkout -q HEAD~; git checkout -q -", False),
+    ],
+)
+def test_merged_worktree_stays_only_if_it_has_commits_that_would_be_lost(local, edit, is_kept):
+    commit(local.repository, {"code": "1\n", ".gitignore": "vendor/\n"})
+    git(local.repository, "config", "core.logAllRefUpdates", "false")
+
+    report = local.run(merged(edit))
+
+    assert (report["status"], bool(report["worktrees"])) == ("succeeded", is_kept)
+
+
+@pytest.mark.parametrize("feature", [{"feature": "new\n"}, {"code": "1\n2\n3\nfeature\n"}])
+def test_merge_from_a_worktree_that_left_its_commit_is_refused_and_undoes_nothing(local, feature):
+    commit(local.repository, {"code": "1\n2\n3\n"})
+    commit(local.repository, feature)
+
+    report = local.run(
+        merged("git checkout -q HEAD~; { echo top; git show HEAD:code; } > code", commit="landed")
+    )
+
+    assert report["error"]["code"] == "head_moved"
+    assert f"undo committed work in {next(iter(feature))};" in report["error"]["message"]
+    assert texts(local.repository, feature) == feature
+    assert Path(report["worktrees"]["work"], "code").read_text().startswith("top")
+
+
+def test_worktree_that_amended_its_first_commit_is_merged(local):
+    commit(local.repository, {"code": "1\n"})
+    commit(local.repository, {"code": "1\n2\n", "feature": "1\n"})
+
+    report = local.run(merged(f"echo 3 | tee -a code feature; {GIT} commit -qam again --amend"))
+
+    assert report["status"] == "succeeded"
+    assert texts(local.repository, ["code", "feature"]) == {"code": "1\n2\n3\n", "feature": "1\n3\n"}
+
+
+def test_copied_file_that_gained_a_line_is_recovered_in_its_place(local):
+    write_files(local.repository, {".gitignore": ".env\n", ".env": "A=1\n"})
+    report = local.run(merged("echo B=2 >> .env", copy=[".env"]))
+
+    assert recover(local.services, report["run"], "work").beside == {}
+    assert (local.repository / ".env").read_text() == "A=1\nB=2\n"
