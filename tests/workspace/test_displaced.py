@@ -10,7 +10,9 @@ from graphx.adapters.host.workspace import displaced
 from graphx.adapters.host.workspace.files import Files
 from graphx.application.recovering import recover
 from graphx.application.tidying import tidy
+from tests.support.product import kill
 from tests.support.repository import git, write_files
+from tests.support.waiting import wait_for
 from tests.workspace.conftest import let_stamps_settle
 
 GIT = "git -c user.name=a -c user.email=a@b"
@@ -65,6 +67,21 @@ def test_ignored_files_that_a_merged_check_destroys_outlive_gc_and_come_back(loc
     if lost:
         assert recover(local.services, report["run"], "work/check").beside == {}
     assert texts(local.repository, mine) == mine
+
+
+@pytest.mark.slow
+def test_ignored_file_that_a_check_deleted_comes_back_though_host_and_check_were_killed(product):
+    commit(product.repository, {".gitignore": ".env\n"})
+    write_files(product.repository, {".env": "KEY=real\n"})
+    run, _ = product.detach(merged("echo x > new", "if [ -e .env ]; then rm .env; sleep 100; fi"))
+    wait_for(lambda: not (product.repository / ".env").exists())
+    kill(*product.processes())
+
+    report = product.json("resume", run)
+    product.cli("recover", run, "work/check")
+
+    assert (report["status"], named(report)) == ("succeeded", {"work/check": [".env"]})
+    assert (product.repository / ".env").read_text() == "KEY=real\n"
 
 
 def test_overwritten_protected_file_comes_back_and_no_list_of_ignored_files_is_left(local, product):

@@ -79,7 +79,7 @@ def moved_submodules(place: Place) -> dict[bytes, str]:
     return removed | {path: commit for path, commit in now.items() if commit != before.get(path)}
 
 
-def holds_git_work(place: Place, folders: Iterable[bytes]) -> bool:
+def holds_git_work(place: Place, folders: Iterable[bytes] = ()) -> bool:
     """Whether removing a worktree would destroy a stash or commits, in it or in a clone at one of `folders`."""
     top = repository_at(os.fsencode(place.root))
     try:
