@@ -50,7 +50,7 @@ class Report(RunSummary, frozen=True):
     attention: tuple[Attention, ...]
     # How many nodes have each status.
     progress: dict[str, int]
-    # Worktrees that outlived the run because they hold unmerged work, by node.
+    # Worktrees that outlived the run because they may hold work that is nowhere else, by node.
     worktrees: dict[str, str]
     # Files that a restore replaced or that went with a worktree, each with the command that brings them back.
     put_aside: tuple[PutAside, ...]

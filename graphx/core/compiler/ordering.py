@@ -1,6 +1,5 @@
 """Puts the nodes of a graph in order, and finds its cycles."""
 
-
 from graphx.core.compiler.drafts import Draft, Scope
 from graphx.core.compiler.problems import Problems
 from graphx.core.walking import depth_first

@@ -1,11 +1,13 @@
 """What a check's verdict means: for the check, and for the node that had it look again."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from graphx.core.engine.jobs import check_of, describe, source_of
 from graphx.core.engine.lifecycle import fail, go_again, hold_up
 from graphx.core.engine.messages import Ended
-from graphx.core.engine.records import Attempt, Instance, Latest, Look
+from graphx.core.engine.records import Attempt, Instance, InstanceMemo, Latest, Look
 from graphx.core.engine.reliance import is_build, reliance_of
 from graphx.core.engine.reviews import look_of
 from graphx.core.engine.state import RunState
@@ -43,36 +45,26 @@ def record_verdict(state: RunState, attempt: Attempt, passed: bool, value: JsonO
     """Put a verifier's verdict on record. One serves all that run the same command there, such as a map's."""
     verifier, owner, root = state.instances[attempt.path], state.instances[attempt.owner], attempt.workspace
     memo, tree = owner.memo, _tree_of(state, attempt)
-    notes = [
-        passed and memo.noes and f"flaky: it passed on try {memo.noes + 1}",
-        passed
-        and memo.changed
-        and f"it passed on its second try, after {describe_paths(memo.changed)} changed",
-        attempt.memo.left and f"it left {attempt.memo.left}, which is no part of the work",
-        not passed and how_it_failed(value),
-    ]
-    note = "; ".join(each for each in notes if isinstance(each, str) and each) or None
     given_by = memo.choice.given_by if memo.choice and attempt.status == "resolved" else None
+    verdict, note = "passed" if passed else "failed", "; ".join(_remarks(attempt, memo, passed, value)) or None
+    row = Evidence("", "verifier", verdict, root, tree, state.stamp, attempt.id, attempt.input, given_by, note)
     memo.changed, memo.doubtful, memo.noes = (), (), 0 if passed else memo.noes
     for each in _alike(state, owner, verifier, root) if passed else [verifier]:
-        verdict = "passed" if passed else "failed"
-        state.record(
-            Evidence(
-                each.path,
-                "verifier",
-                verdict,
-                root,
-                tree,
-                state.stamp,
-                attempt.id,
-                attempt.input,
-                given_by,
-                note,
-            )
-        )
+        state.record(replace(row, path=each.path))
         if owner is not verifier:
             each.memo.latest = Latest(value, passed)
             state.touch(each)
+
+
+def _remarks(attempt: Attempt, tries: InstanceMemo, passed: bool, verdict: JsonObject) -> Iterator[str]:
+    if not passed:
+        yield how_it_failed(verdict)
+    if passed and tries.noes:
+        yield f"flaky: it passed on try {tries.noes + 1}"
+    if passed and tries.changed:
+        yield f"it passed on its second try, after {describe_paths(tries.changed)} changed"
+    if attempt.memo.left:
+        yield f"it left {attempt.memo.left}, which is no part of the work"
 
 
 def _tree_of(state: RunState, attempt: Attempt) -> str:

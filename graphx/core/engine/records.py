@@ -133,7 +133,7 @@ class RunMemo(Memo):
     may_repeat: tuple[str, ...] = ()
     # Files that verifiers have left in this workspace or its worktrees, in earlier runs too.
     report_names: tuple[str, ...] = ()
-    # Whether any attempt has a `saved` tree.
+    # Whether any attempt put files aside.
     put_aside: bool = False
 
     def directory(self, root: str | None = None) -> str:

@@ -33,7 +33,7 @@ class Reliance(Struct):
     @property
     def roots(self) -> list[str]:
         held = (*self.verifiers, *self.named, *self.approvals, *self.reviews)
-        return list(dict.fromkeys([*self.subjects, *(root for _, root in held)]))
+        return list(dict.fromkeys([*self.subjects, *(root for _, root in held), *map(_root, self.builds)]))
 
 
 _NOTHING = Reliance()

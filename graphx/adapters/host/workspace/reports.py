@@ -8,7 +8,7 @@ import os
 import stat
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from graphx.adapters.host.workspace.disk import parents, shown
 from graphx.adapters.host.workspace.git import fields
@@ -85,7 +85,7 @@ def sort_traces(
         # To bring back a file that the run deleted is to undo its work.
         and new != trees.at(base, path)
     }
-    suffixes = cache(lambda folder: _suffixes_near(trees, before, folder))
+    suffixes = cache(partial(_suffixes_near, trees, before))
     doubtful = {
         path
         for path in new_files

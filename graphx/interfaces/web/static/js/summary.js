@@ -65,7 +65,7 @@ function figures({ createdAt, endedAt, usage, progress, budget }) {
 }
 
 function ending({ status, error, output, worktrees, checks, putAside }) {
-  const kept = Object.entries(worktrees).map(([path, root]) => [`unmerged work of ${path}`, root]);
+  const kept = Object.entries(worktrees).map(([path, root]) => [`kept worktree of ${path}`, root]);
   const remarks = checks.map(([path, remark]) => [`check ${path}`, remark]);
   const aside = putAside.map(({ path, why, files, command }) => [`put aside at ${path}`, `${why}: ${files.join(", ")}\n${command}`]);
   const values = [...output, ...remarks, ...kept, ...aside];
