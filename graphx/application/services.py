@@ -53,7 +53,7 @@ class Executors(Protocol):
     """The executors of one host, each made when it is first needed."""
 
     def get(self, name: str) -> Executor:
-        """By provider for an agent, else `command`, `function`, `llm`, `checkout` or `merge`."""
+        """By provider for an agent, else `command`, `function`, `llm`, `checkout`, `stage` or `merge`."""
         ...
 
     def function(self, call: str, base: str) -> Callable[..., Json]: ...
