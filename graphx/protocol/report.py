@@ -52,7 +52,7 @@ class Report(RunSummary, frozen=True):
     progress: dict[str, int]
     # Worktrees that outlived the run because they may hold work that is nowhere else, by node.
     worktrees: dict[str, str]
-    # Files that a restore replaced or that went with a worktree, each with the command that brings them back.
+    # Files that the run saved when it took them away, each with the command that brings them back.
     put_aside: tuple[PutAside, ...]
     # Each check that said no, was switched off, or passed with something to remark, by path.
     checks: dict[str, str]
