@@ -9,9 +9,9 @@ from graphx.application.secrets import Secrets, texts_in
 from graphx.core.engine.messages import Attend, Order
 from graphx.core.engine.params import params_of
 from graphx.core.engine.records import Instance
+from graphx.core.engine.scope import value_at
 from graphx.core.engine.state import RunState
 from graphx.core.expressions.tree import Const, Expr, MappingOf, children, references
-from graphx.core.wording import as_mapping
 from graphx.protocol.masks import Form, Mask
 from graphx.protocol.tasks import AgentTask, LlmTask
 from graphx.protocol.values import Json, JsonObject
@@ -75,12 +75,9 @@ def _constants(expr: Expr) -> Iterator[Json]:
 
 def _variables(node: Instance, expr: Expr) -> Iterator[Json]:
     """What an expression reads through which an input can come: inputs, a map's item or a machine's state."""
-    for name, *keys in references(expr):
-        if name != "previous" and node.scope.find(str(name)) is None:
-            value = node.scope.lookup(str(name))
-            for key in keys:
-                value = (as_mapping(value) or {}).get(str(key), value)
-            yield value
+    for path in references(expr):
+        if path[0] != "previous" and node.scope.find(str(path[0])) is None:
+            yield value_at(node.scope, path)
 
 
 def _masked(value: Json, mask: Mask, spared: tuple[str, ...] = ()) -> Json:

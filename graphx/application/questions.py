@@ -57,15 +57,11 @@ def fields_to_ask(services: Services, reference: str, path: str) -> tuple[Field,
     )
 
 
-def is_asked(approval: Instance) -> bool:
-    return approval.need is not None and approval.need.kind == "approval"
-
-
 def last_answer(approval: Instance) -> bool | None:
     """What the person last said, whether or not it still counts. None if they have said nothing."""
     if approval.kind != "approval" or (approval.value if approval.ended else approval.memo.answer) is None:
         return None
-    return is_asked(approval) or (approval.passed is not False and not approval.memo.withdrawn)
+    return approval.is_asked or (approval.passed is not False and not approval.memo.withdrawn)
 
 
 def resolve_once(

@@ -151,7 +151,7 @@ def _still_stuck(services: Services, reader: Reader, need: Need) -> bool:
 
 
 def _tree(instance: Instance) -> str | None:
-    return shown_tree(instance.memo) if instance.need and instance.need.kind == "approval" else None
+    return shown_tree(instance.memo) if instance.is_asked else None
 
 
 def _blanks(reader: Reader, run: Run, approval: Instance) -> str:

@@ -125,8 +125,9 @@ def digest(workflow: Workflow) -> str:
 
 def has_digest(workflow: Workflow, expected: str) -> bool:
     """Whether a run with that digest follows this workflow. A stored run may lack `joins` and `unread`."""
-    unmarked = msgspec.structs.replace(workflow, graph=_unmarked(workflow.graph))
-    return expected in (digest(workflow), digest(unmarked))
+    if digest(workflow) == expected:
+        return True
+    return digest(msgspec.structs.replace(workflow, graph=_unmarked(workflow.graph))) == expected
 
 
 def _unmarked(graph: Graph) -> Graph:

@@ -59,7 +59,7 @@ def apply(state: RunState, decision: Decision) -> bool | GraphXError:
 
 def _answer(state: RunState, answer: Answer) -> bool:
     approval = state.instances[answer.path]
-    memo, is_asking = approval.memo, approval.need is not None and approval.need.kind == "approval"
+    memo, is_asking = approval.memo, approval.is_asked
     earlier = approval.value if approval.ended else memo.answer
     if approval.kind != "approval" or not (is_asking or earlier is not None):
         raise GraphXError(

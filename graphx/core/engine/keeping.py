@@ -14,13 +14,12 @@ from graphx.core.engine.jobs import source_of
 from graphx.core.engine.lifecycle import end, fail, leave_queue
 from graphx.core.engine.params import params_of
 from graphx.core.engine.records import Earlier, Instance
-from graphx.core.engine.scope import Scope, outwards
+from graphx.core.engine.scope import Scope, outwards, value_at
 from graphx.core.engine.state import RunState
 from graphx.core.engine.upstream import waited_for
 from graphx.core.expressions.evaluate import MISSING
 from graphx.core.expressions.tree import Path, references
 from graphx.core.ir import Graph, walk
-from graphx.core.wording import as_mapping
 from graphx.protocol.values import Failure, Json, JsonObject
 
 # These say how hard to try, not what to do.
@@ -46,9 +45,7 @@ def _paths_in(body: Graph) -> Iterator[Path]:
 
 
 def _read(scope: Scope, path: Path) -> Json:
-    value: Json = scope.lookup(str(path[0]))
-    for key in path[1:]:
-        value = (as_mapping(value) or {}).get(str(key), value)
+    value = value_at(scope, path)
     return None if value is MISSING else value
 
 

@@ -271,6 +271,11 @@ class Instance:
         return self.status in NODE_ENDED
 
     @property
+    def is_asked(self) -> bool:
+        """Whether it is an approval that waits for an answer, perhaps a second one."""
+        return self.need is not None and self.need.kind == "approval"
+
+    @property
     def has_edited(self) -> bool:
         return self.memo.edit is not None and self.memo.edit.before != self.memo.edit.after
 

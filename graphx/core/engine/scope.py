@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from graphx.core.engine.records import Instance, Site
 from graphx.core.expressions.evaluate import MISSING
+from graphx.core.expressions.tree import Path
 from graphx.core.ir import Graph
+from graphx.core.wording import as_mapping
 from graphx.protocol.values import Failure, Json, JsonObject
 
 
@@ -108,6 +110,14 @@ def follow(scope: Scope, path: tuple[str, ...]) -> tuple[Instance | None, tuple[
             return instance, path[depth:]
         instance = inner
     return instance, ()
+
+
+def value_at(scope: Scope, path: Path) -> Json:
+    """What a path of an expression reads. A key that leads nowhere leaves the whole value around it."""
+    value: Json = scope.lookup(str(path[0]))
+    for key in path[1:]:
+        value = (as_mapping(value) or {}).get(str(key), value)
+    return value
 
 
 def within(instances: Iterable[Instance]) -> Iterator[Instance]:

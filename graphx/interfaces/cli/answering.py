@@ -4,7 +4,7 @@ import click
 
 from graphx.application.deciding import decide
 from graphx.application.inspecting import definition
-from graphx.application.questions import fields_to_ask, is_asked, see_carried_out
+from graphx.application.questions import fields_to_ask, see_carried_out
 from graphx.core.engine.messages import Answer
 from graphx.interfaces.cli import options, output
 from graphx.interfaces.cli.reports import print_report
@@ -35,7 +35,7 @@ def answer_command(name: str, description: str, epilog: str) -> click.Command:
         values = options.read_inputs(fields, assignments, inputs_file)
         with options.naming_the_flags(fields_to_ask(services, run, path) if approves else (), values):
             run = decide(services, run, Answer(path, approves, note, values, tree))
-        if is_asked(see_carried_out(services, run, path)):
+        if see_carried_out(services, run, path).is_asked:
             output.note(f"The files are no longer the ones that were shown, so {path} is asked again.")
         print_report(services, run, as_json)
 

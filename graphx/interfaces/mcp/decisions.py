@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from graphx.application import following
 from graphx.application.callers import Caller, refuse_attempts
 from graphx.application.deciding import decide
-from graphx.application.questions import is_asked, last_answer, read_instance, resolve_once, see_carried_out
+from graphx.application.questions import last_answer, read_instance, resolve_once, see_carried_out
 from graphx.application.services import Services
 from graphx.core.engine.approvals import shown_tree
 from graphx.core.engine.messages import Answer, Cancel, Resolve, Resume
@@ -26,7 +26,7 @@ def answer(services: Services, caller: Caller, reference: str, given: Answer) ->
     approval = read_instance(services, run, given.path)
     if given.tree is not None or not (given.approve and last_answer(approval)):
         decide(services, run, given, caller)
-    elif is_asked(approval):
+    elif approval.is_asked:
         # A second yes that names no tree is the first one again, and nobody has seen the new files.
         with services.store.read() as reader:
             refuse_attempts(services, reader, caller, "answer")
@@ -43,7 +43,7 @@ def answer(services: Services, caller: Caller, reference: str, given: Answer) ->
 def after_answer(services: Services, run: str, path: str) -> JsonObject:
     """The view once the host has looked at the files. It has no `approved` if the approval is asked again."""
     approval = see_carried_out(services, run, path, check_cancelled)
-    if is_asked(approval):
+    if approval.is_asked:
         return progress(services, run, lead={"next": _ASKED_AGAIN})
     _await_host(services, run)
     return progress(services, run, lead={"approved": last_answer(approval)})

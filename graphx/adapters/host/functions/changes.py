@@ -27,8 +27,8 @@ def changes_of(workspaces: GitWorkspaces, job: Job) -> Changes:
     with workspaces.open(job.place, "compare snapshots of") as objects:
         trees, old = Trees(objects), objects.snapshot(base)
         changed = sorted(trees.compare(old, objects.snapshot(present)).files.items())
-        files = trees.compare(None, old).files
-    blobs = {shown(path): new.oid for path, (_, new) in files.items() if new and not is_unreadable(new)}
+        files = trees.files(old)
+    blobs = {shown(path): entry.oid for path, entry in files.items() if not is_unreadable(entry)}
     return Changes(
         added=[shown(path) for path, change in changed if not change.old],
         modified=[shown(path) for path, change in changed if change.old and change.new],

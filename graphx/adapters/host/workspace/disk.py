@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from hashlib import sha1
 from typing import IO
@@ -20,6 +20,11 @@ def read_if_present(path: bytes, flags: int = 0) -> bytes:
             return file.read() or b""
     except OSError:
         return b""
+
+
+def write_file(path: str | bytes, data: bytes) -> None:
+    with open(path, "wb") as file:
+        file.write(data)
 
 
 def key_of(name: str) -> bytes:
@@ -56,6 +61,10 @@ def parents(path: bytes) -> Generator[bytes]:
     """The directories above a relative path, innermost first."""
     while path := path.rpartition(b"/")[0]:
         yield path
+
+
+def folders_above(paths: Iterable[bytes]) -> set[bytes]:
+    return {folder for path in paths for folder in parents(path)}
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from graphx.adapters.host.workspace.disk import key_of, parents
+from graphx.adapters.host.workspace.disk import folders_above, key_of
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.ignored import IgnoredFiles, outside_tagged_caches
 from graphx.adapters.host.workspace.stamps import stamp, stamped
@@ -59,8 +59,7 @@ class Backups:
                     saved[path], room = (stamp(status, since), entry), room - status.st_size
         if not saved:
             return None
-        folders = {folder for path in saved for folder in parents(path)}
-        modes = {folder: files.folder_mode(folder) or _FOLDER for folder in folders}
+        modes = {folder: files.folder_mode(folder) or _FOLDER for folder in folders_above(saved)}
         tree = trees.keep(trees.edit(None, {path: entry for path, (_, entry) in saved.items()}, modes))
         self._last = (tree, saved)
         return tree

@@ -7,7 +7,7 @@ from collections.abc import Collection, Generator, Mapping
 from contextlib import contextmanager, suppress
 
 from graphx.adapters.host.durable import PARTIAL, sync
-from graphx.adapters.host.workspace.disk import ABSENT, parents
+from graphx.adapters.host.workspace.disk import ABSENT, folders_above, parents
 from graphx.adapters.host.workspace.scan import read_entry
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.trees import Difference, Entry, Trees, as_folder
@@ -53,14 +53,16 @@ class Files:
         status = self.status(path)
         return stat.S_IFDIR | status.st_mode & 0o777 if status and stat.S_ISDIR(status.st_mode) else None
 
+    def folder_modes(self, paths: Collection[bytes]) -> dict[bytes, int]:
+        """The modes of the directories above these paths."""
+        return {path: mode for path in folders_above(paths) if (mode := self.folder_mode(path))}
+
     def saved_over(self, snapshot: bytes, paths: Collection[bytes]) -> bytes:
         """A new snapshot, which has these files as they are here and the rest as `snapshot` has them."""
         trees, entries = Trees(self._objects), {path: self.entry(path) for path in paths}
-        folders = {folder for path in paths for folder in parents(path)}
-        new = (folder for folder in folders if not as_folder(trees.at(snapshot, folder)))
-        saved = trees.edit(snapshot, entries, {path: mode for path in new if (mode := self.folder_mode(path))})
-        self._objects.keep(saved)
-        return saved
+        modes = self.folder_modes(paths)
+        new = {path: mode for path, mode in modes.items() if not as_folder(trees.at(snapshot, path))}
+        return trees.keep(trees.edit(snapshot, entries, new))
 
     def aliases(self, paths: Collection[bytes]) -> set[bytes]:
         """Those of `paths` that name the same file as another, where case or Unicode's forms are ignored."""

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from msgspec import DecodeError, msgpack
 
-from graphx.adapters.host.workspace.disk import read_if_present
+from graphx.adapters.host.workspace.disk import read_if_present, write_file
 from graphx.adapters.host.workspace.git import Git, fields
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.protocol.values import Record
@@ -58,7 +58,7 @@ def start_of(repository: Repository) -> Start | None:
 
 
 def record_start(directory: bytes, start: Start) -> None:
-    _write(directory + _START_FILE, msgpack.encode(start))
+    write_file(directory + _START_FILE, msgpack.encode(start))
 
 
 def make_git_directory(root: bytes, source: Repository, commit: str) -> None:
@@ -69,9 +69,9 @@ def make_git_directory(root: bytes, source: Repository, commit: str) -> None:
     for folder in (b"objects/info", b"objects/pack", b"refs/heads", b"refs/tags", b"info", b"hooks", b"logs"):
         os.makedirs(directory + b"/" + folder)
     # Git adds to a reflog that exists, whatever its settings say.
-    _write(directory + HEAD_LOG, b"")
+    write_file(directory + HEAD_LOG, b"")
     branch = b"" if commit else os.fsencode(source.head().branch) or b"refs/heads/main"
-    _write(directory + b"/HEAD", (commit.encode() or b"ref: " + branch) + b"\n")
+    write_file(directory + b"/HEAD", (commit.encode() or b"ref: " + branch) + b"\n")
     settings: list[_Setting] = []
     tips: tuple[bytes, ...] = ()
     if source.is_git:
@@ -87,7 +87,7 @@ def make_git_directory(root: bytes, source: Repository, commit: str) -> None:
             _copy(source.directory + b"/" + name, directory + b"/" + name)
     version = b"1" if any(key.startswith(b"extensions.") for key, _ in settings) else b"0"
     settings = [(b"core.repositoryformatversion", version), (b"core.bare", b"false"), *settings]
-    _write(directory + b"/config", _as_config(settings))
+    write_file(directory + b"/config", _as_config(settings))
     record_start(directory, Start(branch, (*tips, commit.encode()) if commit else tips))
 
 
@@ -161,10 +161,10 @@ def _copy_refs(source: Repository, directory: bytes) -> tuple[bytes, ...]:
         parents.update(before.split())
         if target:
             os.makedirs(os.path.dirname(directory + b"/" + name), exist_ok=True)
-            _write(directory + b"/" + name, b"ref: %s\n" % target)
+            write_file(directory + b"/" + name, b"ref: %s\n" % target)
         elif not name.startswith(_UNSHARED_REFS):
             packed[name] = tip
-    _write(directory + b"/packed-refs", b"".join(b"%s %s\n" % (tip, name) for name, tip in packed.items()))
+    write_file(directory + b"/packed-refs", b"".join(b"%s %s\n" % (tip, name) for name, tip in packed.items()))
     return tuple(parents.union(packed.values()))
 
 
@@ -175,7 +175,7 @@ def _borrow_objects(source: Repository, directory: bytes) -> None:
         for name in (b"/objects", b"/lfs/objects"):
             _copy(source.common + name, directory + name)
     else:
-        _write(directory + b"/objects/info/alternates", source.common + b"/objects\n")
+        write_file(directory + b"/objects/info/alternates", source.common + b"/objects\n")
 
 
 def _copy_hooks(source: Repository, root: bytes) -> None:
@@ -195,8 +195,3 @@ def _copy(old: bytes, new: bytes) -> None:
         shutil.copytree(os.fsdecode(old), os.fsdecode(new), dirs_exist_ok=True, ignore_dangling_symlinks=True)
     elif os.path.isfile(old):
         shutil.copy2(old, new)
-
-
-def _write(path: bytes, data: bytes) -> None:
-    with open(path, "wb") as file:
-        file.write(data)

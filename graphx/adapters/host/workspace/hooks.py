@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from graphx.adapters.host.workspace.disk import read_if_present, shown
+from graphx.adapters.host.workspace.disk import read_if_present, shown, write_file
 from graphx.adapters.host.workspace.git import Argument, Stopper, start_git
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.trees import Trees
@@ -57,8 +57,7 @@ class Hooks(NamedTuple):
         """Have the hooks look at the index and the message, and return the message as they leave it."""
         path = self.repository.directory + b"/COMMIT_EDITMSG"
         self._require("pre-commit")
-        with open(path, "wb") as file:
-            file.write(message)
+        write_file(path, message)
         self._require("prepare-commit-msg", path, "message")
         self._require("commit-msg", path)
         return read_if_present(path)

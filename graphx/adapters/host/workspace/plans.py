@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from graphx.adapters.host.workspace.commits import refusal
-from graphx.adapters.host.workspace.disk import parents, shown
+from graphx.adapters.host.workspace.disk import folders_above, shown
 from graphx.adapters.host.workspace.edits import Sides, check_submodules, real_edits
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces, Measured
@@ -46,7 +46,7 @@ def plan_merge(workspaces: GitWorkspaces, trees: Trees, target: Place, task: Sta
 
     written = {path: new for path, (_, new) in merge.changes.items()}
     modes: dict[bytes, int] = {}
-    for folder in {parent for path, new in written.items() if new for parent in parents(path)}:
+    for folder in folders_above(path for path, new in written.items() if new):
         theirs = as_folder(trees.at(sides.tip, folder))
         modes[folder] = files.folder_mode(folder) or (theirs.mode if theirs else 0o40755)
     for folder, (old, new) in trees.compare(sides.base, sides.tip).folders.items():

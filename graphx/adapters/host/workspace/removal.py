@@ -5,11 +5,10 @@ import os
 import stat
 
 from graphx.adapters.host.workspace.checkouts import holds_git_work
-from graphx.adapters.host.workspace.disk import parents, shown
+from graphx.adapters.host.workspace.disk import folders_above, shown
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.ignored import IgnoredFiles, outside_tagged_caches, removal_note, written
 from graphx.adapters.host.workspace.reports import reports_of
-from graphx.adapters.host.workspace.restore import modes_on_disk
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.limits import MB, SAVED_IGNORED_BYTES
@@ -25,7 +24,7 @@ class Removal:
         # Verifiers and people write here too, so all is saved but what is known to be a cache or a copy.
         by_nodes = written(objects, worktree)
         ignored = outside_tagged_caches(ignored)
-        self._ignored_folders = {folder for path in ignored for folder in parents(path)}
+        self._ignored_folders = folders_above(ignored)
         self._unsaved = {
             path: status
             for path, status in ignored.items()
@@ -50,7 +49,7 @@ class Removal:
         # What passed for a verifier's report may have been a person's file.
         paths = [*self._unsaved, *reports_of(trees, self._worktree)]
         if entries := {path: entry for path in paths if (entry := files.entry(path))}:
-            tree = trees.keep(trees.edit(None, entries, modes_on_disk(files, entries)))
+            tree = trees.keep(trees.edit(None, entries, files.folder_modes(entries)))
             self._objects.note(removal_note(self._worktree), (beside, tree))
 
 

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterable, Mapping
 from glob import escape, glob
 
-from graphx.adapters.host.workspace.disk import read_if_present
+from graphx.adapters.host.workspace.disk import read_if_present, write_file
 from graphx.adapters.host.workspace.site_hook import is_within
 from graphx.adapters.host.workspace.twins import Twins, own_folder, runnable, text_of
 from graphx.adapters.host.workspace.venvs import LAYERS, check_hook, is_editable_hook
@@ -100,8 +100,7 @@ def _rewrite(path: str, text: str) -> None:
     """Keeps the file's time, by which build tools tell what is out of date."""
     status = os.stat(path)
     os.chmod(path, stat.S_IWUSR)
-    with open(path, "wb") as file:
-        file.write(os.fsencode(text))
+    write_file(path, os.fsencode(text))
     os.chmod(path, stat.S_IMODE(status.st_mode))
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     if path.endswith(".py"):

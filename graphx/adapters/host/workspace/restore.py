@@ -120,10 +120,4 @@ def _save_overwritten(
             )
     if not unsaved:
         return present
-    return trees.keep(trees.edit(present, unsaved, modes_on_disk(files, unsaved)))
-
-
-def modes_on_disk(files: Files, paths: Collection[bytes]) -> dict[bytes, int]:
-    """The modes of the directories above these paths."""
-    above = {parent for path in paths for parent in parents(path)}
-    return {path: mode for path in above if (mode := files.folder_mode(path))}
+    return trees.keep(trees.edit(present, unsaved, files.folder_modes(unsaved)))

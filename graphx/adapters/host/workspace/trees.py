@@ -5,8 +5,8 @@ import stat
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from graphx.adapters.host.workspace.disk import parents, shown
-from graphx.adapters.host.workspace.git import fields
+from graphx.adapters.host.workspace.disk import folders_above, shown
+from graphx.adapters.host.workspace.git import as_fields, fields
 from graphx.adapters.host.workspace.store import TREE, Objects
 
 # The mode of what could not be read. To git it is a submodule, so its id need not name an object.
@@ -80,8 +80,9 @@ class Trees:
 
     def folder_modes(self, tree: bytes, paths: Iterable[bytes]) -> dict[bytes, int]:
         """The modes of the directories that `tree` has above these paths."""
-        above = {parent for path in paths for parent in parents(path)}
-        return {path: folder.mode for path in above if (folder := as_folder(self.at(tree, path)))}
+        return {
+            path: folder.mode for path in folders_above(paths) if (folder := as_folder(self.at(tree, path)))
+        }
 
     def renames(self, old: bytes, new: bytes) -> dict[bytes, bytes]:
         """Each renamed file's new path, by its old one. Both trees must be snapshots."""
@@ -93,7 +94,7 @@ class Trees:
         """Make an edited tree a snapshot. What was ignored beside the snapshot `like` is so beside it too."""
         if tree != like:
             ignored: Iterable[bytes] = sorted(self.objects.ignored_beside(like)) if like else ()
-            self.objects.keep(tree, b"".join(path + b"\0" for path in ignored))
+            self.objects.keep(tree, as_fields(ignored))
         return tree
 
     def without(self, tree: bytes, paths: Collection[bytes]) -> bytes:

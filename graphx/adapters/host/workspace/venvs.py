@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from glob import glob
 
+from graphx.adapters.host.workspace.disk import write_file
 from graphx.adapters.host.workspace.twins import Twins, runnable, text_of
 
 LAYERS = "/venvs"
@@ -159,5 +160,4 @@ def _anchored(line: str, site: str) -> str:
 
 
 def _write(path: str, text: str) -> None:
-    with open(path, "wb") as file:
-        file.write(os.fsencode(text))
+    write_file(path, os.fsencode(text))

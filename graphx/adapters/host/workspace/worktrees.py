@@ -7,16 +7,16 @@ from collections.abc import Collection
 
 from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.workspace.checkouts import Checkouts
-from graphx.adapters.host.workspace.disk import locked, parents, read_if_present, shown
+from graphx.adapters.host.workspace.disk import folders_above, key_of, locked, parents, read_if_present, shown
 from graphx.adapters.host.workspace.extras import Extras, copy_patterns
 from graphx.adapters.host.workspace.files import Files
-from graphx.adapters.host.workspace.git import Git
+from graphx.adapters.host.workspace.git import Git, as_fields
 from graphx.adapters.host.workspace.redirects import check_environment
 from graphx.adapters.host.workspace.repointing import check_links, inherit_layers, repoint_copies
 from graphx.adapters.host.workspace.repository import Repository
-from graphx.adapters.host.workspace.snapshots import GitWorkspaces, Measured, key_of
+from graphx.adapters.host.workspace.snapshots import GitWorkspaces, Measured
 from graphx.adapters.host.workspace.store import Objects
-from graphx.adapters.host.workspace.trees import Difference, Trees, as_file, as_folder, is_unreadable
+from graphx.adapters.host.workspace.trees import Difference, Trees, as_file, is_unreadable
 from graphx.adapters.host.workspace.twins import Twins
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
@@ -105,12 +105,10 @@ def _taken_back(trees: Trees, tree: bytes, base: bytes, paths: Collection[bytes]
     changes = trees.compare(tree, base).files
     chosen = {path for path in changes if not named.isdisjoint([path, *parents(path)])}
     # A file that comes back displaces a file where its directory was, and a directory where it was.
-    above = {folder for path in chosen if changes[path].new for folder in parents(path)}
-    chosen |= {path for path in above if as_file(trees.at(tree, path))}
-    modes = {path: entry.mode for path in above if (entry := as_folder(trees.at(base, path)))}
-    edited = trees.edit(tree, {path: changes[path].new for path in chosen}, modes)
-    trees.objects.keep(edited)
-    return edited
+    coming = [path for path in chosen if changes[path].new]
+    chosen |= {path for path in folders_above(coming) if as_file(trees.at(tree, path))}
+    entries = {path: changes[path].new for path in chosen}
+    return trees.keep(trees.edit(tree, entries, trees.folder_modes(base, coming)))
 
 
 def make_checkout(
@@ -225,5 +223,5 @@ def _reconcile(root: bytes, made: dict[bytes, Repository], surplus: set[bytes], 
     for prefix, repository in sorted(made.items(), reverse=True):
         if inside := {path for path in hidden if path.startswith(prefix)}:
             hidden -= inside
-            names = b"".join(path[len(prefix) :] + b"\0" for path in inside)
+            names = as_fields(path[len(prefix) :] for path in inside)
             repository.git("update-index", "--add", "--replace", "-z", "--stdin", stdin=names)
