@@ -78,8 +78,6 @@ class Node(Part, frozen=True):
     target: str | None = None
     # A verifier's or an approval's.
     expires: bool = True
-    # An expression counts on one of its `after` branches having run, so it stays off when they all are.
-    joins: bool = False
     # A command with no `output` whose stdout no expression can reach, so that is only a log.
     unread: bool = False
     # `continueFrom`, split at its dots: ("previous", "implement").
@@ -124,7 +122,7 @@ def digest(workflow: Workflow) -> str:
 
 
 def has_digest(workflow: Workflow, expected: str) -> bool:
-    """Whether a run with that digest follows this workflow. A stored run may lack `joins` and `unread`."""
+    """Whether a run with that digest follows this workflow. A stored run may lack `unread`."""
     if digest(workflow) == expected:
         return True
     return digest(msgspec.structs.replace(workflow, graph=_unmarked(workflow.graph))) == expected
@@ -132,10 +130,7 @@ def has_digest(workflow: Workflow, expected: str) -> bool:
 
 def _unmarked(graph: Graph) -> Graph:
     replace = msgspec.structs.replace
-    nodes = (
-        replace(node, joins=False, unread=False, body=node.body and _unmarked(node.body))
-        for node in graph.nodes
-    )
+    nodes = (replace(node, unread=False, body=node.body and _unmarked(node.body)) for node in graph.nodes)
     return replace(graph, nodes=tuple(nodes))
 
 

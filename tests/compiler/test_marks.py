@@ -1,4 +1,4 @@
-"""What the compiler tells the engine of a node: whether it joins branches, and whether its stdout is read."""
+"""What the compiler works out about a node: when it may not run, and whether its stdout is read."""
 
 import pytest
 
@@ -7,19 +7,6 @@ from graphx.core import ir
 from tests.compiler.writing import compiled, problems, text_of
 
 BRANCHES = "a: {CMD, when: inputs.flag}\nb: {CMD, when: inputs.count > 1}\n"
-
-
-@pytest.mark.parametrize(
-    ("read", "joins"),
-    [
-        ("a.stdout | default(b.stdout)", True),
-        ("a.stdout if a is defined else b.stdout", True),
-        ("a.stdout | default(b.stdout) | default('')", False),
-        ("inputs.word", False),
-    ],
-)
-def test_a_node_joins_only_if_it_counts_on_one_branch_having_run(read, joins):
-    assert compiled(f'{BRANCHES}c: {{CMD, after: [a, b], stdin: "{{{{ {read} }}}}"}}')["c"].joins is joins
 
 
 def test_a_node_after_one_that_is_switched_off_is_certain_to_run_unless_it_is_external():

@@ -51,6 +51,32 @@ def test_nothing_is_shipped_or_called_a_success_after_only_what_was_switched_off
     assert (report["error"]["code"], ledger()) == ("no_terminal", [])
 
 
+@pytest.mark.parametrize(
+    ("key", "ending"),
+    [
+        ("""stdin: "{{ a.stdout | default(b.stdout) }}\"""", "skipped"),
+        ("""stdin: "{{ a.stdout if a is defined else b.stdout }}\"""", "skipped"),
+        ("when: a.passed | default(b.passed)", "skipped"),
+        ("""stdin: "{{ a.stdout | default(b.stdout) | default('') }}\"""", "succeeded"),
+        ("""stdin: "{{ inputs.words[0] }}\"""", "failed"),
+    ],
+)
+def test_a_node_after_two_branches_that_are_off_stays_off_only_if_it_reads_one(local, key, ending):
+    report = local.run(f"""
+    inputs: {{words: {{type: array, items: {{type: string}}, default: []}}}}
+    nodes:
+      a: {{type: command, when: 1 > 2, run: 'true'}}
+      b: {{type: command, when: 1 > 2, run: 'true'}}
+      join:
+        type: command
+        after: [a, b]
+        run: cat
+        {key}
+      done: {{type: terminal, outcome: success, after: [join]}}
+    """)
+    assert report["nodes"]["join"]["status"] == ending
+
+
 def test_a_round_in_which_nothing_ran_does_not_pass(local):
     report = local.run("""
     nodes:

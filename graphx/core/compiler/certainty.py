@@ -52,7 +52,7 @@ def _read_proves_pass(reader: Draft, other: Draft, wait: ir.Wait) -> bool:
 
 
 def joined(node: Draft) -> dict[str, Draft]:
-    """The branches of a node that waits only with `after`. If it `joins` them, one of them must run."""
+    """The branches of a node that waits only with `after`. It may count on one of them having run."""
     waits = [wait for wait in node.waits if wait.mode != "order"]
     if len(waits) < 2 or any(wait.mode != "after" or len(wait.path) > 1 for wait in waits):
         return {}
@@ -74,7 +74,7 @@ def may_run_nothing(block: Draft) -> bool:
 
 
 def _needs_a_branch(node: Draft) -> bool:
-    """Whether it may stay off when all that it waits for is. `joins` is not known before the type check."""
+    """Whether it may stay off when all that it waits for is."""
     is_guarded = node.side_effect == "external" or node.keys.get("outcome") == "success"
     return is_guarded or bool(node.uses and joined(node))
 

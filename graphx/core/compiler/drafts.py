@@ -154,7 +154,6 @@ class Draft(Struct, eq=False):
     # The type of a map's item.
     item: Type = ANY
     # As in the IR.
-    joins: bool = False
     unread: bool = False
 
     def at(self, key: str) -> Place:

@@ -52,7 +52,7 @@ class TypeCheck:
                 and use.stage != "until"
                 and (also_ran := read_as_last_resort(use.expr, branches))
             ):
-                checked, node.joins = self._check_use(use, use.parsed, node, also_ran), True
+                checked = self._check_use(use, use.parsed, node, also_ran)
             faulty |= bool(checked.faults)
             for fault in checked.faults:
                 message = fault.message.replace("this key", use.name)

@@ -224,7 +224,6 @@ def _node(node: Draft, kind: ir.Kind, problems: Problems) -> ir.Node:
         outcome=keys.get("outcome"),
         target=keys.get("settles") or keys.get("from"),
         expires=keys.get("expires", True),
-        joins=node.joins,
         unread=node.unread,
         continue_from=tuple(keys["continueFrom"].split(".")) if "continueFrom" in keys else (),
         body=_graph(node.body, problems, node.state, keys.get("start")) if node.body else body,

@@ -19,7 +19,7 @@ from graphx.core.engine.reliance import is_guarded
 from graphx.core.engine.skipping import pass_over, unguarded_step
 from graphx.core.engine.state import RunState
 from graphx.core.engine.waits import reason_to_skip, runs_always
-from graphx.protocol.errors import GraphXError
+from graphx.protocol.errors import GraphXError, StoreError
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.values import Failure
 
@@ -43,7 +43,7 @@ def advance(state: RunState, instance: Instance) -> None:
 
 def blame(state: RunState, instance: Instance, error: GraphXError) -> None:
     """Fail a node whose keys turned out wrong. A fault of the store is no fault of the node."""
-    if type(error) is not GraphXError or instance.path in state.attempt_of:
+    if isinstance(error, StoreError) or instance.path in state.attempt_of:
         raise error
     fail(state, instance, error.failure, value_so_far(instance) or None)
 

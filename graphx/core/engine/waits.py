@@ -2,9 +2,11 @@
 
 from typing import Literal
 
-from graphx.core.engine.params import condition
+from graphx.core.engine.params import condition, params_of
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import follow
+from graphx.core.expressions.evaluate import NoValue
+from graphx.core.expressions.tree import references
 from graphx.core.ir import WaitMode
 from graphx.protocol.values import Record
 
@@ -62,13 +64,29 @@ def reason_to_skip(instance: Instance) -> Skip | None:
             off = off or Skip(f"{'.'.join(wait.path)} {ending}", switched_off=True, by_other=True)
     if off:
         return off
-    # With nothing before it, there is nothing to ship, to call a success, or to read.
-    needs_something = node.outcome == "success" or node.side_effect == "external" or node.joins
-    if needs_something and not any_ran and any(wait.mode != "order" for wait in node.waits):
+    waits = [wait for wait in node.waits if wait.mode != "order"]
+    if waits and not any_ran and _needs_one_of(instance, {wait.path[0] for wait in waits}):
         return Skip("all that it waits for was switched off", switched_off=True, by_other=True)
-    if node.when is not None and not condition(node.when, instance.scope, "when"):
+    if _is_off(instance):
         return Skip("its `when` is false", switched_off=True)
     return None
+
+
+def _is_off(instance: Instance) -> bool:
+    when = instance.node.when
+    return when is not None and not condition(when, instance.scope, "when")
+
+
+def _needs_one_of(instance: Instance, branches: set[str]) -> bool:
+    """With none of them, it would have nothing to ship, to call a success, or to read."""
+    if instance.node.outcome == "success" or instance.node.side_effect == "external":
+        return True
+    try:
+        if not _is_off(instance):
+            params_of(instance)
+    except NoValue as lack:
+        return any(path[0] in branches for path in references(lack.expr))
+    return False
 
 
 def _ending(target: Instance | None, unreached: tuple[str, ...]) -> Ending:

@@ -11,7 +11,7 @@ from graphx.core.expressions.spell import brief
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Json
 
-__all__ = ["MISSING", "as_text", "evaluate"]
+__all__ = ["MISSING", "NoValue", "as_text", "evaluate"]
 
 
 def evaluate(expr: t.Expr, lookup: Callable[[str], Json]) -> Json:
@@ -21,8 +21,14 @@ def evaluate(expr: t.Expr, lookup: Callable[[str], Json]) -> Json:
     return _Evaluation(lookup).value(expr)
 
 
-def _fault(expr: t.Expr, reason: str) -> GraphXError:
-    return GraphXError("expression", f"cannot evaluate {brief(expr)}: {reason}")
+class _Unevaluable(GraphXError):
+    def __init__(self, expr: t.Expr, reason: str) -> None:
+        super().__init__("expression", f"cannot evaluate {brief(expr)}: {reason}")
+        self.expr = expr
+
+
+class NoValue(_Unevaluable):
+    """A value is needed, and `expr` has none."""
 
 
 class _Evaluation(op.Meter):
@@ -36,7 +42,7 @@ class _Evaluation(op.Meter):
     def value(self, expr: t.Expr) -> Json:
         value = self.maybe(expr)
         if value is MISSING:
-            raise _fault(expr, f"{self._why_missing(expr)}; add `| default(...)` or test it with `is defined`")
+            raise NoValue(expr, f"{self._why_missing(expr)}; add `| default(...)` or test it with `is defined`")
         return value
 
     def maybe(self, expr: t.Expr) -> Json:
@@ -44,15 +50,15 @@ class _Evaluation(op.Meter):
             self.spend(1)
             return _RULES[expr.__class__](self, expr)
         except Refusal as refusal:
-            raise _fault(expr, str(refusal)) from None
+            raise _Unevaluable(expr, str(refusal)) from None
         except ZeroDivisionError:
-            raise _fault(expr, "it divides by zero; test the divisor first") from None
+            raise _Unevaluable(expr, "it divides by zero; test the divisor first") from None
         except OverflowError:
-            raise _fault(expr, "a number is too large") from None
+            raise _Unevaluable(expr, "a number is too large") from None
         except RecursionError:
-            raise _fault(expr, "a value is nested too deeply") from None
+            raise _Unevaluable(expr, "a value is nested too deeply") from None
         except (TypeError, ValueError) as error:
-            raise _fault(expr, f"a value does not fit ({error})") from None
+            raise _Unevaluable(expr, f"a value does not fit ({error})") from None
 
     def _why_missing(self, expr: t.Expr) -> str:
         if isinstance(expr, t.Filter):
