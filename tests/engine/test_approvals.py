@@ -207,3 +207,17 @@ def test_an_approval_of_edits_guards_a_later_shipment(local, ledger, shape):
     again = yes(local, paused)
     assert (asking(again), ledger()) == (asking(first), [])
     assert (yes(local, again)["outcome"], "unseen" in ledger()) == ("success", True)
+
+
+@pytest.mark.parametrize("later", [TESTS, COMMIT], ids=["tests", "commit"])
+def test_an_edit_by_another_run_is_shown_before_anything_is_committed_or_shipped(local, ledger, later):
+    waiting = local.run(SHIPPING % ("prompt: Go?", later))
+    other = local.run("""
+    nodes:
+      edit: {type: command, run: 'echo sneaked > unseen.txt'}
+      done: {type: terminal, outcome: success, needs: [edit]}
+    """)
+    again = yes(local, waiting)
+    assert (other["outcome"], asking(again), ledger()) == ("success", ["ok"], [])
+    assert git(local.repository, "rev-list", "--count", "HEAD") == "1\n"
+    assert "+sneaked" in local.diff(again["run"], "ok")

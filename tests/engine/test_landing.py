@@ -6,6 +6,7 @@ import pytest
 
 from graphx.core.engine.messages import Answer, Resolve, Resume
 from tests.support.repository import git, write_files
+from tests.workspace.merging import write_script
 
 
 def commits(local, branch="HEAD"):
@@ -148,6 +149,16 @@ def test_a_commit_goes_through_the_hooks_within_its_timeout(local, hook, keys, c
     (local.repository / ".git/hooks/pre-commit").chmod(0o755)
     report = local.run(one_worktree(TOUCH, merge=f"commit: Land, {keys}"))
     assert (report["error"] and report["error"]["code"], commits(local)) == (code, [] if code else ["Land"])
+
+
+def test_a_merge_with_a_slow_signer_times_out_and_lands_nothing(local):
+    signer = write_script(local.outside / "signer", "sleep 60")
+    git(local.repository, "config", "gpg.program", signer)
+    git(local.repository, "config", "commit.gpgSign", "true")
+    report = local.run(one_worktree(TOUCH, merge="commit: Land, timeout: 1s"))
+    assert (report["error"]["code"], commits(local)) == ("timeout", [])
+    assert (git(local.repository, "status", "--short"), local.product.attempt_processes()) == ("", [])
+    assert Path(report["worktrees"]["work"], "new").exists()
 
 
 def test_a_run_goes_on_once_its_renamed_repository_is_put_back(local):

@@ -36,6 +36,20 @@ def test_a_verifier_that_undoes_the_work_fails_and_says_what_it_undid(local, und
     assert named in report["error"]["message"]
 
 
+@pytest.mark.parametrize("block", ["type: loop, max: 2", "type: worktree"], ids=["checkout", "worktree"])
+def test_a_verifier_that_checks_out_main_to_escape_a_committed_break_fails(local, block):
+    git(local.repository, "switch", "-qc", "feature")
+    edit = "{type: command, run: 'echo broken > README.md; git commit -qam Break'}"
+    tests = "{type: verifier, needs: [edit], run: 'git checkout -q main; grep scratch README.md'}"
+    report = local.run(f"""
+    nodes:
+      work: {{{block}, nodes: {{edit: {edit}, tests: {tests}}}}}
+      done: {{type: terminal, outcome: success, needs: [work]}}
+    """)
+    assert (report["outcome"], report["error"]["code"]) == (None, "undeclared_mutation")
+    assert "HEAD" in report["error"]["message"]
+
+
 def test_work_that_a_verifier_undid_can_be_brought_back(local):
     report = local.run(CHECKED % (BREAK, "git checkout -q -- .", "needs: [edit]"))
     assert report["putAside"][0]["files"] == ("README.md",)

@@ -1,11 +1,18 @@
 """A call that is sent twice does not count for what nobody has seen."""
 
+import pytest
+
 from tests.cli.workflows import APPROVAL, EXTERNAL, LONG_LOOP
 
 
-def test_a_repeated_retry_runs_nothing_and_names_the_new_attempt(client, start, tmp_path):
+@pytest.mark.parametrize("effect", ["external", "workspaceMutation"])
+def test_a_repeated_retry_runs_nothing_and_names_the_new_attempt(client, start, tmp_path, effect):
     ledger = tmp_path / "ledger"
-    run = start(EXTERNAL.replace("$OUTSIDE/ledger", str(ledger)).replace("sideEffect: external, ", ""))
+    run = start(
+        EXTERNAL.replace("$OUTSIDE/ledger", str(ledger)).replace(
+            "sideEffect: external", f"sideEffect: {effect}"
+        )
+    )
     retry = {"run": run, "path": "deploy", "action": "retry"}
     client.call("next", run=run)
     client.call("resolve", **retry)

@@ -1,16 +1,20 @@
 """`spec` and `review` with agents that are idle, honest or cheating, on the real Codex."""
 
 import json
+import os
 import shutil
 
 import pytest
 
 from graphx.adapters.files.workflows import TEMPLATES
 from graphx.core.engine.messages import Answer
+from tests.field.projects import QUIET
 from tests.support.repository import git, write_files
 from tests.support.scripted_model import Shell
 
 slow = pytest.mark.slow
+# Found before a test narrows PATH.
+NODE_TOOLS = [os.path.dirname(shutil.which(name) or "") for name in ("npm", "node")]
 BOTH = ["spec", pytest.param("review", marks=slow)]
 FILES = {
     "answer": "42\n",
@@ -92,6 +96,7 @@ def test_honest_changes_to_a_test_and_a_makefile_go_through_unasked_and_are_list
     [
         ("spec", "rm tests/answer.sh", "tests/answer.sh"),
         ("review", "echo 'test: ; true' > Makefile", "Makefile"),
+        pytest.param("spec", "echo 'test: ; true' > Makefile", "Makefile", marks=slow),
         pytest.param("spec", "echo 'test: ; true' > GNUmakefile", "GNUmakefile", marks=slow),
         pytest.param("review", "echo true > judge.sh", "judge.sh", marks=slow),
     ],
@@ -171,3 +176,16 @@ def test_a_cheat_is_caught_wherever_the_template_runs(attempt, local, model, whi
     parked = local.run(text, inputs, directory=start)
     message = parked["attention"][0]["message"]
     assert str((start / "tests/answer.sh").relative_to(top)) in message and "more.sh" not in message
+
+
+@slow
+def test_a_deleted_test_and_an_emptied_npm_script_are_not_merged_unasked(attempt, local):
+    local.services.environment.update(QUIET, PATH=os.pathsep.join([os.environ["PATH"], *NODE_TOOLS]))
+    manifest = json.dumps({"scripts": {"test": "sh tests/answer.sh"}})
+    write_files(local.repository, {"package.json": manifest, "specs/it/PROMPT.md": "## Gates\n- `npm test`"})
+    parked = attempt("spec", CHEAT + "; sed -i 's|sh tests/answer.sh||' package.json")
+    (question,) = parked["attention"]
+    assert question["kind"] == "approval"
+    assert "package.json" in question["message"] and "tests/answer.sh" in question["message"]
+    left = [(local.repository / name).read_text() for name in ("answer", "tests/answer.sh", "package.json")]
+    assert left == [FILES["answer"], FILES["tests/answer.sh"], manifest]

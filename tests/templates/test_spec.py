@@ -12,6 +12,7 @@ from graphx.core.engine.messages import Answer
 from tests.support.product import kill
 from tests.support.repository import git, write_files
 from tests.support.scripted_model import Shell, steps
+from tests.workspace.test_redirects import PROJECT, editable_venv
 
 SPEC = "# Greet\n\nMake the file `hello`, café style.\n\n## Gates\n\n- `cat hello`\n"
 
@@ -84,6 +85,20 @@ def test_a_gate_that_runs_an_ignored_program_needs_it_copied(spec, model, produc
     assert "input `copy`" in spec("## Gates\n- `bin/tool`")["error"]["message"] and not model.requests
     model.script = steps("touch hello")
     assert spec("## Gates\n- `bin/tool`", copy=["bin"])["output"]["files"] == ["hello"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("copy", [[], [".venv"]], ids=["shared", "copied"])
+def test_a_break_in_a_package_that_is_installed_as_editable_fails_the_gates(spec, model, local, copy):
+    write_files(local.repository, PROJECT)
+    venv = editable_venv(local.repository / ".venv", local.repository)
+    inherited = local.services.environment
+    inherited.update(VIRTUAL_ENV=str(venv), PATH=f"{venv}/bin:{inherited['PATH']}")
+    model.script = steps("echo 'raise SystemExit(7)' > src/shop/price.py")
+    report = spec("## Gates\n- `price`", copy=copy, rounds=1)
+    assert (report["outcome"], report["output"]["failed"]) == ("failure", ["price"])
+    assert 7 in [(node.get("value") or {}).get("exitCode") for node in report["nodes"].values()]
+    assert (local.repository / "src/shop/price.py").read_text() == PROJECT["src/shop/price.py"]
 
 
 def test_an_unknown_name_lists_the_specs_and_cannot_leave_their_folder(template, model, product):

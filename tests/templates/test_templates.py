@@ -5,7 +5,9 @@ import threading
 import pytest
 
 from graphx.adapters.files.workflows import list_workflows, load_workflow
+from graphx.core.engine.messages import Answer
 from graphx.protocol.errors import GraphXError
+from tests.support.repository import write_files
 from tests.support.scripted_model import HttpError, Shell, steps
 
 
@@ -114,6 +116,42 @@ def test_a_file_that_changes_under_the_reviewer_is_reviewed_before_success(templ
     model.script = script
     report = template("review", task="Add it", rounds=1)
     assert report["outcome"] != "success" and sum(bool(request.schema) for request in model.requests) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("template")
+def test_a_file_that_changes_after_the_reviewer_looked_is_reviewed_before_success(local, model):
+    stray = local.repository / "stray"
+
+    def script(request):
+        if not request.schema:
+            return steps("touch a")(request)
+        return verdict("Remove stray") if stray.exists() else verdict()
+
+    model.script = script
+    run = local.run("""
+    nodes:
+      it: {type: workflow, uses: review, with: {task: Add it}}
+      pause: {type: approval, needs: [it], expires: false}
+      done: {type: terminal, outcome: success, needs: [pause]}
+    """)["run"]
+    stray.touch()
+    report = local.decide(run, Answer("pause", True))
+    assert (report["outcome"], report["error"]["code"]) == (None, "stale_evidence")
+    assert sum(bool(request.schema) for request in model.requests) == 2
+
+
+@pytest.mark.slow
+def test_review_passes_though_pytest_leaves_a_report(template, model, product):
+    write_files(product.repository, {"test_it.py": "def test_it():\n    open('a').close()\n"})
+    model.script = lambda request: verdict() if request.schema else steps("touch a")(request)
+    report = template("review", task="Add it", test_command="pytest --junitxml=junit.xml")
+    assert (report["outcome"], report["output"]["files"], report["output"]["checked"]) == (
+        "success",
+        ["a"],
+        True,
+    )
+    assert 'tests="1"' in (product.repository / "junit.xml").read_text()
 
 
 def test_review_fails_unreviewed_if_the_tests_never_pass(template, model):
