@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from graphx.core.engine.messages import Resolve, Resume
 from graphx.protocol.errors import GraphXError
 from tests.support.repository import git, make_repository, write_files
 from tests.support.waiting import wait_for
+from tests.workspace.merging import write_script
 
 END = "\n  done: {type: terminal, outcome: success, needs: [it]}"
 
@@ -136,6 +138,29 @@ def test_gc_prunes_the_snapshots_of_runs_that_an_interrupted_gc_deleted(local, p
 
     assert tidy(local.services, 0).snapshot_bytes > 0
     assert [*product.home.glob("snapshots/*/kept/*"), *product.home.glob("snapshots/*/objects/*/*")] == []
+
+
+@pytest.mark.slow
+def test_gc_that_is_killed_while_it_packs_is_finished_by_the_next(local, product):
+    local.run("nodes:\n  it: {type: command, run: 'head -c 900000 /dev/urandom > old'}" + END)
+    (local.repository / "old").unlink()
+    edit = "edit: {type: command, run: 'head -c 200000 /dev/urandom > big; echo work > new'}"
+    waiting = local.run(f"nodes:\n  {edit}\n  it: {{type: approval, needs: [edit]}}{END}")["run"]
+    # The limit on file sizes stops git halfway through its pack.
+    real = shutil.which("git")
+    cut_short = f'(ulimit -c 0; ulimit -f 100; exec {real} "$@"); kill -9 $PPID'
+    script = f'case "$*" in *pack-objects*) {cut_short} ;; *) exec {real} "$@" ;; esac'
+    path = f"{write_script(local.outside / 'bin/git', script).parent}:{os.environ['PATH']}"
+    gc = ("gc", "--older-than", "0")
+
+    product.cli(*gc, env={"PATH": path}, code=-signal.SIGKILL)
+    assert [*product.home.glob("snapshots/*/objects/pack/tmp_*")] != []
+    product.cli(*gc)
+
+    left = [each for each in (product.home / "snapshots").rglob("*") if each.is_file()]
+    assert [each.name for each in left if each.name.startswith(("tmp_", "pruning"))] == []
+    assert sum(each.stat().st_size for each in left) < 300_000
+    assert "+work" in local.diff(waiting)
 
 
 def test_run_waits_with_its_work_while_the_repository_is_away_and_goes_on_once_it_is_back(local, product):
