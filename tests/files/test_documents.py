@@ -117,3 +117,19 @@ def test_a_file_that_cannot_be_text_is_refused_by_name(tmp_path):
     path.write_bytes(b"x" * (FILE_BYTES + 1))
     with pytest.raises(GraphXError, match="larger than 16 MB"):
         read_text(path)
+
+
+@pytest.mark.parametrize("text", ["prompt: Fix issue #12 today", "prompt: Fix\n  issue #12", "- &a Fix #12"])
+def test_text_that_a_number_sign_would_cut_short_is_refused(text):
+    (problem,) = parse(text, "f.yaml").problems
+    assert (problem.line, '"#12"' in problem.message) == (text.count("\n") + 1, True)
+    assert "quote the text" in problem.fix
+
+
+@pytest.mark.parametrize(
+    ("value", "meant"),
+    [('"Fix #12"', "Fix #12"), ("Fix # 12\n#13", "Fix"), ("5 #3 is too few", 5), ("|\n Fix #12", "Fix #12")],
+)
+def test_a_number_sign_that_has_one_meaning_is_accepted(value, meant):
+    document = parse(f"a: {value}", "f.yaml")
+    assert (document.data, document.problems) == ({"a": meant}, ())

@@ -19,6 +19,8 @@ _NUMBER = re.compile(
     r"([-+]?[0-9]+)|(0o[0-7]+|0x[0-9a-fA-F]+)|[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 )
 _LONGEST_NUMBER = 400
+# As in "Fix issue #12", where YAML drops the number.
+_NUMBERED_COMMENT = re.compile(r"[ \t](#[0-9]{1,20})")
 
 
 def parse(text: str, file: str) -> Document:
@@ -48,6 +50,7 @@ class _Builder:
         self.problems: list[Problem] = []
         self._text = text
         self._file = file
+        self._has_numbered_comment = bool(_NUMBERED_COMMENT.search(text))
         self._events: Iterator[Event] = iter(())
         # Aliases share their anchor's value, but count as if they were written out.
         self._anchors: dict[str, tuple[Json, Spot, int, int, int]] = {}
@@ -80,7 +83,19 @@ class _Builder:
         if kind == "list":
             return self._list(index, depth + 1)
         value = _plain(text) if kind == "plain" else text
+        if self._has_numbered_comment and kind == "plain" and value is text:
+            self._refuse_cut_text(index, text)
         return value, Spot(index, None if value is text else text)
+
+    def _refuse_cut_text(self, index: int, text: str) -> None:
+        # Word by word, as the text may be folded from several lines.
+        for word in text.split():
+            index = self._text.find(word, index) + len(word)
+        if cut := _NUMBERED_COMMENT.match(self._text, index):
+            message = f'YAML takes "{cut[1]}" for the start of a comment, which cuts this text short'
+            self.report(
+                cut.start(1), "syntax", message, "quote the text, or put a space after the # of a comment"
+            )
 
     def _count(self, index: int, values: int, characters: int, depth: int) -> None:
         self._values += values
