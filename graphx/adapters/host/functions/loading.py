@@ -1,14 +1,18 @@
 """Finding the Python object that a `call` names."""
 
+import ast
 import importlib
 import importlib.util
 import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from hashlib import blake2b
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from operator import attrgetter
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -18,6 +22,8 @@ from graphx.protocol.errors import GraphXError
 _loading = threading.RLock()
 # By real path: the source that was run, and the module that it made.
 _files: dict[str, tuple[bytes, ModuleType]] = {}
+# Those from which functions were loaded. Each is on `sys.path`.
+_folders: set[str] = set()
 
 
 def load(call: str, base: str) -> Callable[..., Any]:
@@ -34,6 +40,8 @@ def load(call: str, base: str) -> Callable[..., Any]:
     except BaseException as error:
         fix = f"fix it, or install what it needs for {sys.executable}"
         raise _fault(call, f"importing {source} raised {describe(error)}", fix) from error
+    if len(_folders) > 1 and (file := getattr(module, "__file__", None)):
+        _refuse_namesakes(call, file, os.path.dirname(path) if is_file else os.path.realpath(base))
     try:
         function = attrgetter(name)(module)
     except AttributeError:
@@ -47,12 +55,56 @@ def _fault(call: str, cause: str, fix: str) -> GraphXError:
     return GraphXError("cannot_start", f"cannot call {call}: {cause}; {fix}")
 
 
+def _refuse_namesakes(call: str, path: str, folder: str) -> None:
+    """A process has one module of each name, so `import helpers` could give another workflow's."""
+    paths = [path]
+    for each in paths:
+        for name in _imported_by(each):
+            beside = PathFinder.find_spec(name, [folder])
+            if not (beside and beside.origin) or beside.origin in paths:
+                continue
+            if _imports_as(name, beside.origin):
+                paths.append(beside.origin)
+            elif other := _namesake(name, folder):
+                cause = f"`import {name}` in {each} would give {other}"
+                raise _fault(call, cause, f"rename one of the two, or write `from . import {name}`")
+
+
+def _namesake(name: str, folder: str) -> str | None:
+    """The file in another workflow's folder that this name imports."""
+    specs = (PathFinder.find_spec(name, [other]) for other in _folders - {folder})
+    return next(
+        (spec.origin for spec in specs if spec and spec.origin and _imports_as(name, spec.origin)), None
+    )
+
+
+@cache
+def _imports_in(source: bytes) -> tuple[str, ...]:
+    names: list[str] = []
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                names += (each.name for each in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names.append(node.module)
+    return tuple(name.partition(".")[0] for name in names)
+
+
+def _imported_by(path: str) -> tuple[str, ...]:
+    """The top-level names of a file's absolute imports, also of those inside its functions."""
+    try:
+        return _imports_in(Path(path).read_bytes())
+    except OSError:
+        return ()
+
+
 def _package_of(directory: str) -> str:
     """A package of the directory's own, so that files with one name in two places stay apart."""
     name = f"_graphx_{blake2b(os.fsencode(directory), digest_size=6).hexdigest()}"
     spec = ModuleSpec(name, None, is_package=True)
     spec.submodule_search_locations = [directory]
     sys.modules.setdefault(name, importlib.util.module_from_spec(spec))
+    _folders.add(directory)
     # Last, so that a file beside a workflow cannot stand in for a library.
     if directory not in sys.path:
         sys.path.append(directory)
