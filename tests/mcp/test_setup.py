@@ -4,12 +4,15 @@ import json
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 
+from graphx.adapters.files import codex_setup
 from graphx.adapters.files.codex_setup import check_setup, install
 from graphx.protocol.errors import GraphXError
 from tests.support.product import BIN
+from tests.support.repository import write_files
 
 PROGRAM = str(BIN / "graphx")
 CONFIG = """\
@@ -150,3 +153,19 @@ def test_the_check_names_another_store_a_moved_program_and_an_old_skill(config, 
     assert "cannot be run" in of_server and "/elsewhere" in of_server and "differs" in of_skill
     install(PROGRAM, "/store")
     assert faults() == []
+
+
+def test_an_edit_to_the_skill_is_saved_and_an_earlier_releases_text_is_not(config, tmp_path, monkeypatch):
+    earlier, skill = tmp_path / "earlier", tmp_path / ".agents/skills/graphx/SKILL.md"
+    write_files(earlier, {"graphx/SKILL.md": "earlier"})
+    with monkeypatch.context() as patch:
+        patch.setattr(codex_setup, "packaged_folder", lambda _: earlier)
+        install(PROGRAM, "/store")
+    assert install(PROGRAM, "/store").saved == ()
+
+    copies = []
+    for edit in ("mine", "mine too"):
+        skill.write_text(edit)
+        copies += install(PROGRAM, "/store").saved
+
+    assert ([Path(each).read_text() for each in copies], faults()) == (["mine", "mine too"], [])

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
+from hashlib import sha256
 from pathlib import Path
 
 from graphx.adapters.files.codex_config import CodexConfig
@@ -30,6 +31,8 @@ class Installed(Record, frozen=True):
     skill_changed: bool
     store: str
     env_vars: tuple[str, ...]
+    # Copies of the skill's files that may have held the user's edits.
+    saved: tuple[str, ...]
 
 
 class Finding(Record, frozen=True):
@@ -63,11 +66,28 @@ def install(program: str, home: str, names: Sequence[str] = ()) -> Installed:
     changed = config.set_server("graphx", entry)
 
     stale = _stale_skill_files()
+    saved = _install_skill(stale)
+    passed_on = tuple(map(_name, entry["env_vars"]))
+    return Installed(str(config.path), changed, str(_skill_folder()), bool(stale), home, passed_on, saved)
+
+
+def _install_skill(stale: list[tuple[Path, Path]]) -> tuple[str, ...]:
+    """A file that GraphX did not write is saved beside it before it is replaced. Returns those copies."""
+    record = _skill_folder() / ".installed"
+    installed = record.read_text(errors="replace").split() if record.is_file() else []
+    saved: list[str] = []
     for source, target in stale:
         target.parent.mkdir(parents=True, exist_ok=True)
+        if target.is_file() and (digest := _digest(target)) not in installed:
+            saved.append(shutil.copyfile(target, f"{target}.{digest[:8]}.saved"))
         shutil.copyfile(source, target)
-    passed_on = tuple(map(_name, entry["env_vars"]))
-    return Installed(str(config.path), changed, str(_skill_folder()), bool(stale), home, passed_on)
+        with record.open("a") as file:
+            print(_digest(source), file=file)
+    return tuple(saved)
+
+
+def _digest(path: Path) -> str:
+    return sha256(path.read_bytes()).hexdigest()
 
 
 def check_setup(home: str) -> list[Finding]:

@@ -31,6 +31,8 @@ def command(names: tuple[str, ...], as_json: bool) -> None:
         return output.print_json(installed)
     output.say(f"MCP server  {installed.config} ({'updated' if installed.config_changed else 'unchanged'})")
     output.say(f"Skill       {installed.skill} ({'updated' if installed.skill_changed else 'unchanged'})")
+    for copy in installed.saved:
+        output.say(f"            the file that was there is saved as {copy}")
     output.say(f"Store       {installed.store}")
     if installed.config_changed or installed.skill_changed:
         output.say("\nRestart Codex, then ask it: $graphx what can you run here?")
