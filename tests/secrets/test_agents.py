@@ -77,10 +77,11 @@ def test_opencode_has_a_secret_only_where_env_names_it_and_still_gets_its_key(lo
     check_what_each_agent_saw(local, model, "opencode")
 
 
-def acp(local, name, **keys):
+def acp(local, name, instead=None, **keys):
     """A node whose agent writes its environment to `NAME.env`, and what it is sent to `NAME`."""
     plan = {"session/prompt": [{"shell": f"env > $OUTSIDE/{name}.env"}, acp_agent.say("Done"), acp_agent.end()]}
     plan["session/new"] = [{"result": {"sessionId": name}}]
+    plan |= instead or {}
     (local.outside / f"{name}.sh").write_text(
         f"exec {sys.executable} {acp_agent.__file__} $OUTSIDE/{name} '{json.dumps(plan)}'"
     )
@@ -88,8 +89,9 @@ def acp(local, name, **keys):
     return json.dumps({"type": "agent", "provider": "acp", "command": command, "sideEffect": "none", **keys})
 
 
-def test_an_acp_agent_gets_only_its_model_key_and_what_the_users_input_hands_it(local, token):
+def test_an_acp_agent_gets_only_what_its_env_or_the_users_input_hands_it(local, token):
     os.environ["ANTHROPIC_API_KEY"] = API_KEY
+    key = {"ANTHROPIC_API_KEY": "$ANTHROPIC_API_KEY"}
     report = local.run(
         f"""
         secrets: [TOKEN, ANTHROPIC_API_KEY]
@@ -97,7 +99,7 @@ def test_an_acp_agent_gets_only_its_model_key_and_what_the_users_input_hands_it(
         nodes:
           say: {{type: command, sideEffect: none, run: 'printf %s "$TOKEN"'}}
           plain: {acp(local, "plain", prompt="See {{ say.stdout }}", env={"GIVEN": "{{ inputs.name }}"})}
-          told: {acp(local, "told", prompt="{{ inputs.task }}")}
+          told: {acp(local, "told", prompt="{{ inputs.task }}", env=key)}
           {DONE % "plain, told"}
         """,
         {"task": f"Log in with {TOKEN}", "name": "$TOKEN"},
@@ -105,8 +107,26 @@ def test_an_acp_agent_gets_only_its_model_key_and_what_the_users_input_hands_it(
     seen = {name: (local.outside / name).read_text() for name in ("plain", "plain.env", "told", "told.env")}
     assert report["outcome"] == "success"
     assert "See ***" in seen["plain"] and f"Log in with {TOKEN}" in seen["told"]
-    assert "GIVEN=$TOKEN" in seen["plain.env"] and API_KEY in seen["plain.env"]
+    assert "GIVEN=$TOKEN" in seen["plain.env"] and API_KEY not in seen["plain.env"]
+    assert f"ANTHROPIC_API_KEY={API_KEY}" in seen["told.env"]
     assert TOKEN not in seen["plain"] + seen["plain.env"] + seen["told.env"] + left_behind(local.product)
+
+
+@pytest.mark.parametrize(
+    ("method", "reply", "is_named"),
+    [
+        ("session/new", {"error": {"code": -32000, "message": "No"}}, True),
+        ("session/new", {"shell": "kill $PPID"}, True),
+        ("session/prompt", {"error": {"code": -32603, "message": "401 invalid x-api-key"}}, True),
+        ("session/prompt", {"error": {"code": -32603, "message": "Disk full"}}, False),
+    ],
+)
+def test_an_acp_agent_that_cannot_log_in_is_told_which_key_was_withheld(local, token, method, reply, is_named):
+    os.environ["ANTHROPIC_API_KEY"] = API_KEY
+    node = acp(local, "work", {method: [reply]}, prompt="Work")
+    report = local.run(f"secrets: [TOKEN, ANTHROPIC_API_KEY]\nnodes:\n  work: {node}\n  {DONE % 'work'}")
+    message = report["nodes"]["work"]["error"]["message"]
+    assert ("`env: {ANTHROPIC_API_KEY: $ANTHROPIC_API_KEY}`" in message) == is_named, message
 
 
 def test_an_llm_node_gets_the_mask_for_what_the_run_found_and_the_users_own_words_as_they_are(

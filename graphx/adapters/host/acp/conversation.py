@@ -14,7 +14,7 @@ from graphx.adapters.host.acp import endings, prompt
 from graphx.adapters.host.acp.agent import AgentProcess
 from graphx.adapters.host.acp.client import Client
 from graphx.adapters.host.acp.endings import provider_failure
-from graphx.adapters.host.acp.exchange import Exchange, Result, TurnEnding
+from graphx.adapters.host.acp.exchange import Exchange, Result, TurnEnding, withheld_from_program
 from graphx.adapters.host.acp.extras import extras_for
 from graphx.adapters.host.acp.permissions import Permissions
 from graphx.adapters.host.acp.session import Session
@@ -22,7 +22,7 @@ from graphx.adapters.host.acp.transcript import Transcript
 from graphx.adapters.host.acp.usage import Meter
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.execution import Answered, Lost
+from graphx.protocol.execution import Answered, Failed, Lost
 from graphx.protocol.tasks import AgentTask, Job
 
 # Some agents end their turn when a permission is refused. They are told to go on this many times.
@@ -37,6 +37,7 @@ class Conversation:
         self._job = job
         self._task = task
         self._agent = agent
+        self._explain = partial(endings.with_withheld_keys, withheld=withheld_from_program(task))
         self._history = Exchange(job).history
         self._transcript = Transcript(log, on_activity)
         self._client = Client(self._transcript, Permissions(job, task))
@@ -55,10 +56,11 @@ class Conversation:
         try:
             await self._while_alive(session.open(self._history))
         except ConnectionError:
-            cause = await self._agent.explain_silence()
+            cause = self._explain(await self._agent.explain_silence(), at_start=True)
             raise GraphXError("cannot_start", f"{job.path}: before it opened a session, {cause}") from None
         except (RequestError, ValidationError) as error:
             cause = endings.describe(error) if isinstance(error, RequestError) else str(error)
+            cause = self._explain(cause, at_start=True)
             raise GraphXError(
                 "provider", f"{job.path}: {self._agent.name} opened no session: {cause}"
             ) from None
@@ -82,6 +84,8 @@ class Conversation:
         await asyncio.wait([talking, self._cut], return_when=asyncio.FIRST_COMPLETED)
         self._client.working = False
         ending = (talking if talking.done() else self._cut).result()
+        if isinstance(ending, Failed) and ending.failure.code == "provider":
+            ending = provider_failure(self._explain(ending.failure.message))
         if not talking.done():
             with suppress(ConnectionError, TimeoutError):
                 async with asyncio.timeout(limits.ACP_CANCEL_SECONDS):

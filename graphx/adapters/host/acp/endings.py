@@ -17,6 +17,10 @@ _QUOTA_EXCEEDED = -32003
 _LIMIT = re.compile(
     r"(rate|usage|free|chatgpt)[ _-]?limit|usage exceeded|too[ _]many[ _]requests|resource[ _]exhausted", re.I
 )
+_LOGIN = re.compile(
+    r"auth|api[ _-]?key|credential|log(ged)?[ _-]?in|sign(ed)?[ _-]?in|forbidden|\b40[13]\b", re.I
+)
+_MODEL_KEY = re.compile(r"API_KEY$|AUTH_TOKEN$")
 
 UNFINISHED = {
     "max_tokens": "the model reached its limit of output tokens; ask for a shorter answer",
@@ -33,6 +37,20 @@ def describe(error: RequestError) -> str:
     details = f" {first(json.dumps(error.data, ensure_ascii=False), 1000)}" if error.data else ""
     fix = "; log in with the agent's own command line first" if error.code == _AUTH_REQUIRED else ""
     return f"{error}{details}{fix}"
+
+
+def with_withheld_keys(message: str, withheld: tuple[str, ...], *, at_start: bool = False) -> str:
+    """If the agent may have failed for want of a secret, add which, and how to hand it over."""
+    named = [name for name in withheld if name in message]
+    keys = [name for name in withheld if _MODEL_KEY.search(name)]
+    suspects = named or ((keys or withheld) if _LOGIN.search(message) else keys if at_start else ())
+    if not suspects:
+        return message
+    entries = ", ".join(f"{name}: ${name}" for name in suspects)
+    return (
+        f"{message}; GraphX withheld {', '.join(suspects)} as a secret, so if the agent needs that, "
+        f"give the node `env: {{{entries}}}`"
+    )
 
 
 def provider_failure(message: str) -> Failed:

@@ -6,9 +6,7 @@ the end of `events` means that it has gone, and opening `cancel` fails unless it
 
 import io
 import os
-import re
 from contextlib import suppress
-from itertools import filterfalse
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -22,12 +20,6 @@ from graphx.protocol.values import NO_USAGE, Failure, Record, Usage
 
 type Claimant = Literal["turn", "recovery"]
 type TurnEnding = Answered | Failed | Limited | Stopped | Lost
-
-# The keys of model providers, without which an agent's own program cannot work.
-_MODEL_KEY = re.compile(
-    r"(ANTHROPIC|AZURE_OPENAI|CODEX|CURSOR|DASHSCOPE|DEEPSEEK|GEMINI|GOOGLE|GOOGLE_GENERATIVE_AI|GROQ|MISTRAL"
-    r"|MOONSHOT|OPENAI|OPENROUTER|XAI)_API_KEY$|(ANTHROPIC_AUTH|CLAUDE_CODE_OAUTH)_TOKEN$"
-)
 
 
 class Opened(Record, frozen=True, tag=True):
@@ -111,9 +103,13 @@ class Exchange:
             return None
 
 
-def agent_environment(job: Job, task: AgentTask) -> dict[str, str]:
+def withheld_from_program(task: AgentTask) -> tuple[str, ...]:
     # OpenCode's configuration may name any variable as a key, so there the shell withholds them instead.
-    withheld = () if task.provider == "opencode" else set(filterfalse(_MODEL_KEY.match, task.withheld))
+    return () if task.provider == "opencode" else task.withheld
+
+
+def agent_environment(job: Job, task: AgentTask) -> dict[str, str]:
+    withheld = withheld_from_program(task)
     inherited = {name: value for name, value in os.environ.items() if name not in withheld}
     # OpenCode believes an inherited PWD over its real directory.
     return inherited | task.env | {"PWD": job.directory, ATTEMPT_VARIABLE: job.attempt}
