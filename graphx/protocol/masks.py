@@ -3,10 +3,13 @@
 A secret is known by its forms: the value, each of its lines, and their common escaped spellings.
 The piece of a form that is left next to an ellipsis counts too, so text is cut only with `first` and `last`.
 So does a form with terminal escape sequences inside it, which reads whole on a screen.
+Base64 and hex are forms too, and as tools wrap them, they are looked for with the line breaks taken out.
 """
 
 import json
+import os
 import re
+from base64 import b64encode
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -19,6 +22,10 @@ MASK = "***"
 ELLIPSIS = "…"
 # Anything shorter is common in other text. It counts only as a whole word, and never as a piece.
 SHORTEST = 4
+# In bytes. The base64 of anything shorter could turn up by chance.
+_SHORTEST_ENCODED = 8
+# Only a line that ends in this much base64 is waited on, in case it goes on in the next.
+WRAPPED_LINE = 32
 
 _CUT = re.compile(rf"{ELLIPSIS}|\.{{3,}}")
 _WORD = r"(?<![\w/\[])(?<!\w[.-]){}(?![\w/]|[.-]\w)"
@@ -30,6 +37,20 @@ _ESCAPE = re.compile(
     r"(?:\x1b|\\u001[bB]|\\x1b)\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b\n]*(?:\a|\x1b\\)|\x1b[ -/]*[0-~]"
 )
 _UNFINISHED_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|\][^\a\x1b\n]*\x1b?|[ -/]*)\Z")
+# What may come between two lines of base64, each with what it looks like while it is still being written.
+# A diff's sign is also a base64 digit, so every reading is tried.
+_BREAK, _HALF_BREAK = r"(?:\r\n|\n|\\r\\n|\\n)", r"\r|\\r\\?|\\"
+_GAPS = (
+    # A line break, also as JSON spells it, and an indent.
+    (rf"{_BREAK}[ \t]*", _HALF_BREAK),
+    (rf"{_BREAK}[-+][ \t]*", rf"{_HALF_BREAK}|{_BREAK}"),
+    # A label, as `grep -n`, `cat -n` or a logger puts before each line.
+    (r"(?:\r\n|\n).{0,100}[:\t|\]] *", r"\r?\n.{0,100}"),
+)
+_WRAPS = tuple(re.compile(gap) for gap, _ in _GAPS)
+_OPEN_WRAPS = tuple(re.compile(rf"(?<=[\w+/-]{{{WRAPPED_LINE}}})(?:{gap}|(?:{half})\Z)") for gap, half in _GAPS)
+_DIGITS_AS_X = re.sub(rb"[\w+/-]", b"x", bytes(range(256)))
+_URL_SAFE = str.maketrans("+/", "-_")
 
 # Stored references name these, so a name never changes its meaning.
 _SPELLINGS: dict[str, Callable[[str], str]] = {
@@ -58,6 +79,7 @@ class Form(NamedTuple):
     # Empty for the value as it is.
     label: str
     text: str
+    is_encoded: bool = False
 
 
 class Found(NamedTuple):
@@ -69,20 +91,21 @@ class Found(NamedTuple):
 
 
 class _Visible:
-    """A text without its escape sequences, and the way back to places in the original."""
+    """A text without its escape sequences, or other `gaps`, and the way back to places in the original."""
 
-    def __init__(self, original: str) -> None:
-        self._original = original
-        self.text = _ESCAPE.sub("", original) if "\x1b" in original or "\\" in original else original
+    def __init__(self, original: str, gaps: re.Pattern[str] = _ESCAPE) -> None:
+        self._original, self._gaps = original, gaps
+        has_none = gaps is _ESCAPE and "\x1b" not in original and "\\" not in original
+        self.text = original if has_none else gaps.sub("", original)
         self.differs = len(self.text) < len(original)
 
     @cached_property
     def _stretches(self) -> list[tuple[int, int]]:
-        """Where each stretch between escapes begins: here, and in the original."""
+        """Where each stretch between gaps begins: here, and in the original."""
         stretches = [(0, 0)]
-        for escape in _ESCAPE.finditer(self._original):
+        for gap in self._gaps.finditer(self._original):
             here, there = stretches[-1]
-            stretches.append((here + escape.start() - there, escape.end()))
+            stretches.append((here + gap.start() - there, gap.end()))
         return stretches
 
     def _stretch_at(self, at: int) -> int:
@@ -93,11 +116,40 @@ class _Visible:
         return there + at - here
 
     def pieces_of(self, found: Found) -> Iterator[Found]:
-        """The parts of the original that make it up. The escapes between them stay as they are."""
+        """The parts of the original that make it up. The gaps between them stay as they are."""
         inner = self._stretches[self._stretch_at(found.start) + 1 : self._stretch_at(found.end - 1) + 1]
         for start, end in pairwise(sorted({found.start, *(here for here, _ in inner), found.end})):
             place = self.place_of(start)
             yield Found(place, place + end - start, found.form, found.offset + start - found.start)
+
+
+def _unwrapped(text: str, wraps: tuple[re.Pattern[str], ...] = _WRAPS) -> Iterator[_Visible]:
+    return (_Visible(text, wrap) for wrap in wraps)
+
+
+def _anchors(digits: str) -> tuple[str, str]:
+    """Its first two stretches. One line break leaves one of them whole."""
+    size = min(len(digits), WRAPPED_LINE) // 2
+    return digits[:size], digits[size : 2 * size]
+
+
+def _base64(text: str) -> Iterator[tuple[int, str]]:
+    """For each place in a group of three bytes where the text may begin, the digits that depend on it alone."""
+    data = os.fsencode(text)
+    for shift in range(3):
+        digits = b64encode(bytes(shift) + data).decode()
+        yield shift, digits[(4 * shift + 2) // 3 : 4 * (shift + len(data)) // 3]
+
+
+def _encodings(text: str, *, twice: bool) -> Iterator[tuple[str, str]]:
+    """Stored references name these too. A Kubernetes secret with a Docker login holds base64 of base64."""
+    if len(data := os.fsencode(text)) < _SHORTEST_ENCODED:
+        return
+    yield from (("hex", data.hex()), ("hex-upper", data.hex().upper()))
+    for shift, digits in _base64(text):
+        yield from ((f"base64-{shift}", digits), (f"base64url-{shift}", digits.translate(_URL_SAFE)))
+        if twice:
+            yield from ((f"base64-{shift}-{outer}", again) for outer, again in _base64(digits))
 
 
 def forms_of(name: str, value: str) -> Iterator[Form]:
@@ -109,6 +161,11 @@ def forms_of(name: str, value: str) -> Iterator[Form]:
         if text:
             yield Form(name, label, text)
             yield from (Form(name, f"{label}.{how}", spell(text)) for how, spell in _SPELLINGS.items())
+    # What is encoded may be the value in a JSON file, or as `echo $KEY` prints it.
+    spelled = ((f"trimmed.{how}", _SPELLINGS[how](value.strip())) for how in ("json", "words"))
+    for label, text in (*parts, *spelled):
+        for how, digits in _encodings(text, twice=label == "trimmed"):
+            yield Form(name, f"{label}.{how}", digits, is_encoded=True)
 
 
 class Mask:
@@ -119,12 +176,17 @@ class Mask:
         for form in forms:
             self.forms.setdefault(form.text, form)
         self.public = tuple(each for each in public if each)
+        self._plain = [text for text, form in self.forms.items() if not form.is_encoded]
+        self._encoded = [form for form in self.forms.values() if form.is_encoded]
+        self._anchors = {anchor for form in self._encoded for anchor in _anchors(form.text)}
+        self._long_run = re.compile(b"x" * min(map(len, self._anchors), default=1) + b"+")
+        self._beginnings = {text[:size] for text in self.forms for size in range(1, SHORTEST)}
         patterns = {text: rf"{re.escape(text)}(?!\w)" for text in self.public}
-        for text in self.forms:
+        for text in self._plain:
             patterns[text] = re.escape(text) if len(text) >= SHORTEST else _WORD.format(re.escape(text))
         ordered = sorted(patterns, key=len, reverse=True)
         self._pattern = "|".join(patterns[text] for text in ordered)
-        self.longest = max(map(len, ordered), default=0)
+        self.longest = max(map(len, (*self.public, *self.forms)), default=0)
 
     @cached_property
     def _pieces(self) -> dict[str, list[tuple[Form, int]]]:
@@ -167,17 +229,35 @@ class Mask:
 
     def _find(self, text: str) -> list[Found]:
         # Most text has none, and this is far quicker than the pattern.
-        matches = re.finditer(self._pattern, text) if any(form in text for form in self.forms) else ()
+        matches = re.finditer(self._pattern, text) if any(form in text for form in self._plain) else ()
         found = [Found(*each.span(), self.forms[each[0]]) for each in matches if each[0] in self.forms]
-        for cut in _CUT.finditer(text) if ELLIPSIS in text or "..." in text else ():
-            found += filter(None, (self._before(text, cut.start()), self._after(text, cut.end())))
+        found += self._at_cuts(text)
+        for joined in _unwrapped(text) if self._encoded and self._may_hold_encoded(text) else ():
+            found += (piece for each in self._find_encoded(joined.text) for piece in joined.pieces_of(each))
         return found
 
+    def _may_hold_encoded(self, text: str) -> bool:
+        """Far quicker than unwrapping, as most text has few long runs of base64 digits."""
+        runs = self._long_run.finditer(text.encode("ascii", "replace").translate(_DIGITS_AS_X))
+        digits = " ".join(text[run.start() : run.end()] for run in runs)
+        return ELLIPSIS in text or (bool(digits) and any(anchor in digits for anchor in self._anchors))
+
+    def _find_encoded(self, text: str) -> Iterator[Found]:
+        for form in self._encoded:
+            end = 0
+            while (start := text.find(form.text, end)) >= 0:
+                yield Found(start, end := start + len(form.text), form)
+        yield from (each for each in self._at_cuts(text) if each.form.is_encoded)
+
+    def _at_cuts(self, text: str) -> Iterator[Found]:
+        for cut in _CUT.finditer(text) if ELLIPSIS in text or "..." in text else ():
+            yield from filter(None, (self._before(text, cut.start()), self._after(text, cut.end())))
+
     def rest_at(self, text: str, start: int) -> Found | None:
-        """The end of a form whose beginning was cut off at `start`, with any escapes inside it."""
-        visible = _Visible(text[start:])
-        if rest := self._after(visible.text, 0):
-            return Found(start, start + visible.place_of(rest.end - 1) + 1, rest.form, rest.offset)
+        """The end of a form whose beginning was cut off at `start`, with any escapes or wraps inside it."""
+        for visible in (_Visible(text[start:]), *_unwrapped(text[start:])):
+            if rest := self._after(visible.text, 0):
+                return Found(start, start + visible.place_of(rest.end - 1) + 1, rest.form, rest.offset)
         return self._after(text, start)
 
     def _after(self, text: str, start: int) -> Found | None:
@@ -196,19 +276,37 @@ class Mask:
         )
         return min(found, key=lambda each: each.start, default=None)
 
-    def settled(self, text: str) -> int:
-        """How much of a text that is still growing can be masked now, as no secret can run past it."""
+    def settled(self, text: str, earlier: str = "") -> int:
+        """How much of a text that is still growing can be masked now, as no secret can run past it.
+
+        `earlier` is the `WRAPPED_LINE` characters that came before it.
+        """
         if not self.forms:
             return len(text)
         unfinished = _UNFINISHED_ESCAPE.search(text)
         visible = _Visible(text[: unfinished.start()] if unfinished else text)
         if not (unfinished or visible.differs):
+            return self._settled_if_wrapped(text, earlier)
+        return min(self._settled(text), visible.place_of(self._settled_if_wrapped(visible.text, earlier)))
+
+    def _settled_if_wrapped(self, text: str, earlier: str) -> int:
+        # A form, with room for its gaps.
+        tail = (earlier + text)[-4 * (self.longest + WRAPPED_LINE) :]
+        joined = [each for each in _unwrapped(tail, _OPEN_WRAPS) if each.differs] if self._encoded else []
+        if not joined:
             return self._settled(text)
-        return min(self._settled(text), visible.place_of(self._settled(visible.text)))
+        end = min(self._settled(tail), *(each.place_of(self._settled(each.text)) for each in joined))
+        # One reading may end inside a form that another finds, whose pieces must stay together.
+        goes_on = False
+        for piece in reversed(self.find(tail)):
+            if piece.start < end and (goes_on or end < piece.end):
+                end = piece.start
+            goes_on = piece.start >= end and piece.offset > 0
+        return max(0, len(text) - len(tail) + end)
 
     def _settled(self, text: str) -> int:
         begun = (len(text) - size for size in range(min(SHORTEST - 1, len(text)), 0, -1))
-        short = next((at for at in begun if any(form.startswith(text[at:]) for form in self.forms)), len(text))
+        short = next((at for at in begun if text[at:] in self._beginnings), len(text))
         long = self._before(text, len(text))
         end = min(short, long.start) if long else short
         near = max(0, end - self.longest - _CONTEXT)
@@ -220,12 +318,12 @@ class MaskedStream:
     """Masks text that comes in pieces."""
 
     def __init__(self, mask: Mask) -> None:
-        self._mask, self._held = mask, ""
+        self._mask, self._given, self._held = mask, "", ""
 
     def feed(self, text: str) -> str:
         text = self._held + text
-        end = self._mask.settled(text)
-        self._held = text[end:]
+        end = self._mask.settled(text, self._given)
+        self._given, self._held = (self._given + text[:end])[-WRAPPED_LINE:], text[end:]
         return self._mask(text[:end])
 
     def end(self) -> str:
