@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from graphx.application import exposure
 from graphx.application.lookup import find_run
 from graphx.application.memory import building
 from graphx.application.sealing import Sealer
@@ -74,7 +75,7 @@ class Committer:
         self.decisions = 0
         self._secrets = Secrets((), {})
         self._sealer: Sealer | None = None
-        # The secrets whose present values are not those that the run's data was sealed with.
+        # The secrets whose present values are not those in the run's data, or in output yet to be collected.
         self._changed: tuple[str, ...] = ()
 
     @property
@@ -195,9 +196,10 @@ class Committer:
         self._take_secrets(stored.workflow, stored.run)
         if self._sealer and not self._secrets.missing:
             opened, lost = self._sealer.open(stored)
-            if not lost:
+            uncollected = exposure.unknown_in_turns(self._services, self._secrets, stored)
+            self._changed = tuple(sorted(uncollected.union(*lost.values())))
+            if not self._changed:
                 return opened
-            self._changed = tuple(sorted(set[str]().union(*lost.values())))
         self._sealer = None
         return stored
 

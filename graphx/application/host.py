@@ -17,6 +17,7 @@ from queue import SimpleQueue
 from graphx.application.attendant import Attendant, Work
 from graphx.application.committer import Committer
 from graphx.application.disclosing import disclose
+from graphx.application.exposure import Recorder
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services, Tenure
 from graphx.application.worktrees import remove_if_merged
@@ -92,6 +93,7 @@ class _Host:
         self._services, self._run, self._committer, self._on_event = services, run, committer, on_event
         workflow, row = committer.definition()
         self._secrets, base = Secrets.of(services, workflow, row), row.memo.base
+        self._recorder = Recorder(services, run, self._secrets)
         self._masks_output = bool(self._secrets.mask) and _calls_python(workflow.graph)
         executors = services.executors(run)
         self._attendant = Attendant(services, executors, self._secrets, self._activity)
@@ -167,7 +169,7 @@ class _Host:
         orders = changes.orders
         if self._secrets.names:
             orders = [disclose(self._committer.state, order, self._secrets) for order in orders]
-        work = [attendant.work_for(order) for order in orders]
+        work = [self._recorder.before(order, attendant.work_for(order)) for order in orders]
         for fact in facts:
             if isinstance(fact, Prepared) and fact.attempt not in self._committer.state.attempts:
                 work.append(attendant.discard(fact.attempt))
@@ -247,5 +249,6 @@ class _Host:
                 job.run, 0, timestamp(time.time()), "activity", job.path, job.attempt, self._secrets.mask(text)
             )
             with self._lock:
-                if not self._over:
+                # A turn that this host only stops may speak of a value that it does not know.
+                if not self._over and self._committer.has_true_text:
                     self._on_event(event)

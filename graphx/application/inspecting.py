@@ -2,6 +2,7 @@
 
 import re
 
+from graphx.application import exposure
 from graphx.application.deciding import place_of
 from graphx.application.lookup import find_instance, find_run, node_at
 from graphx.application.reporting import node_report
@@ -11,7 +12,7 @@ from graphx.application.store import Reader
 from graphx.core.engine.records import Attempt, Instance, Run
 from graphx.core.ir import Node
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.masks import MASK, Mask
+from graphx.protocol.masks import MASK, WRAPPED_LINE, Mask
 from graphx.protocol.report import AttemptReport, NodeReport
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.values import Record
@@ -87,8 +88,17 @@ def log(
         names = ", ".join(secrets.missing)
         raise GraphXError("secrets", f"this log may not have been masked yet; to read it, set {names}")
     files = f"{services.hosts.files(run.id)}/{attempt.serial}"
+    _require_values(services, secrets, files)
     text, end = _masked_page(services.logs, files, offset, limit, secrets.mask, live)
+    # A turn may have begun meanwhile.
+    _require_values(services, secrets, files)
     return LogPage(text, end, attempt.number, live)
+
+
+def _require_values(services: Services, secrets: Secrets, files: str) -> None:
+    if secrets.names and (names := ", ".join(secrets.unknown(services.logs.exposure(files)))):
+        message = f"{names} had another value when this log was written, and the log has not been masked yet"
+        raise GraphXError("secrets", f"{message}; to read it, set that value")
 
 
 def _masked_page(logs: Logs, files: str, offset: int, limit: int, mask: Mask, live: bool) -> tuple[str, int]:
@@ -96,7 +106,11 @@ def _masked_page(logs: Logs, files: str, offset: int, limit: int, mask: Mask, li
     text, end = logs.read(files, offset, limit)
     has_more = bool(mask and logs.read(files, end, 1)[0])
     if live or has_more:
-        settled = mask.settled(text)
+        start = end - len(text.encode())
+        earlier = (
+            logs.read(files, max(0, start - WRAPPED_LINE), min(start, WRAPPED_LINE))[0] if start > 0 else ""
+        )
+        settled = mask.settled(text, earlier)
         if has_more and not settled:
             return _masked_page(logs, files, offset, 2 * limit + 1, mask, live)
         text, end = text[:settled], end - len(text[settled:].encode())
@@ -120,16 +134,27 @@ def diff(services: Services, reference: str, path: str | None = None) -> str:
     for root, old, new in changes:
         place = places[root]
         new = new or services.workspaces.measure(place).tree
-        if not secrets.missing:
+        if not (why := _why_hidden(services, secrets, run)):
             text = services.workspaces.diff(place, old, new)
         elif paths := services.workspaces.changed(place, old, new):
-            names = ", ".join(secrets.missing)
-            text = f"# {describe_paths(paths)} changed. To see how, set {names}, so that it can be masked.\n"
+            text = f"# {describe_paths(paths)} changed. {why}\n"
         else:
             text = ""
         parts.append(f"# in {root}\n{text}" if text and len(changes) > 1 else text)
     text = "".join(parts)
     return secrets.mask(_HUNK_HEADING.sub(r"\1", text)) if secrets.names else text
+
+
+def _why_hidden(services: Services, secrets: Secrets, run: Run) -> str | None:
+    if secrets.missing:
+        return f"To see how, set {', '.join(secrets.missing)}, so that it can be masked."
+    used = exposure.of_workspaces(services, run.id)
+    if not (names := ", ".join(secrets.unknown(used))):
+        return None
+    # No shell has two values of one variable.
+    can_be_set = len(used) == len(dict(used))
+    fix = "set that value, or use" if can_be_set else "use"
+    return f"They may hold another value of {names}. To see how, {fix} `git diff`, which masks nothing."
 
 
 def _changes_of(reader: Reader, run: Run, instance: Instance) -> list[_Change]:

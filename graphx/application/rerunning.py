@@ -8,6 +8,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from graphx.application import exposure
 from graphx.application.callers import PERSON, Caller, refuse_attempts
 from graphx.application.lookup import find_instance, find_run
 from graphx.application.sealing import Sealer
@@ -75,9 +76,11 @@ def start_rerun(services: Services, rerun: Rerun, caller: Caller = PERSON) -> St
             )
             raise GraphXError("repeats_external", f"{message}; pass --repeat-external if you mean that")
 
-    return store_run(
-        services, prepared.start, prepared.run, caller, None, prepared.plan.earlier, refuse_repeats
-    )
+    def admit(reader: Reader) -> None:
+        refuse_repeats(reader)
+        exposure.inherit(services, prepared.old.id, prepared.run.id)
+
+    return store_run(services, prepared.start, prepared.run, caller, None, prepared.plan.earlier, admit)
 
 
 def _count_externals(reader: Reader, rerun: Rerun, prepared: _Prepared) -> list[str]:

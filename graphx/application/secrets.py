@@ -30,7 +30,7 @@ class Secrets:
         self.values = {name: value for name in self.names if (value := environment.get(name))}
         self.missing = tuple(name for name in self.names if name not in self.values)
         self.mask = Mask.of(self.values, public if self.values else ())
-        self._checks = {name: _check(name, value) for name, value in self.values.items()}
+        self.checks = {name: _check(name, value) for name, value in self.values.items()}
         self._texts = {
             (name, form.label): form.text
             for name, value in self.values.items()
@@ -47,14 +47,14 @@ class Secrets:
     def _reference(self, found: Found) -> str:
         form, size = found.form, found.end - found.start
         piece = f"{found.offset}:{found.offset + size}" if size < len(form.text) else ""
-        return OPENER + " ".join(filter(None, (form.name, self._checks[form.name], form.label, piece))) + "}"
+        return OPENER + " ".join(filter(None, (form.name, self.checks[form.name], form.label, piece))) + "}"
 
     def seal_number(self, number: float) -> Json:
         """A PIN that a command printed as JSON is still a secret."""
         form = self.mask.forms.get(text := repr(number))
         if form is None or len(text) < SHORTEST or text != self._texts[form.name, "trimmed"]:
             return number
-        return f"{OPENER}{form.name} {self._checks[form.name]} {_NUMBER}}}"
+        return f"{OPENER}{form.name} {self.checks[form.name]} {_NUMBER}}}"
 
     def unseal(self, sealed: str, lost: set[str]) -> Json:
         """The true text, or number. A secret that is unset or has changed is masked, and added to `lost`."""
@@ -66,7 +66,7 @@ class Secrets:
             if name not in self.names:
                 return match[0] if name else OPENER
             text = self._texts.get((name, "trimmed" if label == _NUMBER else label))
-            if text is None or match["check"] != self._checks[name]:
+            if text is None or match["check"] != self.checks[name]:
                 lost.add(name)
                 return MASK
             return text[int(match["start"]) : int(match["end"])] if match["start"] else text
@@ -75,6 +75,10 @@ class Secrets:
         if whole and whole["label"] == _NUMBER and text not in (MASK, sealed):
             return int(text) if text.lstrip("-").isdecimal() else float(text)
         return text
+
+    def unknown(self, used: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+        """Of these names and checks, the names whose value is unset here or is another."""
+        return tuple(sorted({name for name, check in used if self.checks.get(name) != check}))
 
     def require_for(self, typed: Json, what: str) -> None:
         """Text that may hold a secret cannot be stored by a process that does not know the secret."""

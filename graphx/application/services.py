@@ -76,6 +76,18 @@ class Logs(Protocol):
 
     def scrub(self, files: str, mask: Mask) -> None: ...
 
+    def discard(self, files: str, notice: str) -> None:
+        """Empty the files that `scrub` would mask, and leave the notice as the log."""
+        ...
+
+    def exposure(self, files: str) -> frozenset[tuple[str, str]]:
+        """The names and checks of the values that may be unmasked in what the prefix stands for."""
+        ...
+
+    def set_exposure(self, files: str, used: frozenset[tuple[str, str]]) -> None:
+        """Durably, unless it is empty."""
+        ...
+
     def keep_ending(self, job: Job, sealed: bytes) -> None:
         """Durably, as a later host can no longer collect it from files that have been scrubbed."""
         ...

@@ -70,6 +70,6 @@ def correction(word: str, known: list[str]) -> str:
 
 def changed_secrets(names: tuple[str, ...]) -> str:
     return (
-        f"{', '.join(names)} has changed, and this run's data holds the earlier value; set that value again "
-        "and resume, or cancel the run and rerun it"
+        f"{', '.join(names)} has changed, and this run's data or output may hold the earlier value; set that "
+        "value again and resume, or cancel the run and rerun it"
     )

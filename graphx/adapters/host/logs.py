@@ -5,8 +5,10 @@ import glob
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from itertools import chain, count, pairwise, takewhile
+
+import msgspec
 
 from graphx.adapters.host.durable import write_durably
 from graphx.protocol.masks import Mask, MaskedStream
@@ -41,6 +43,26 @@ class FileLogs:
                 masked.writelines(os.fsencode(stream.feed(chunk)) for chunk in _chunks(path))
                 masked.write(os.fsencode(stream.end()))
             os.replace(f"{path}.masked", path)
+
+    def discard(self, files: str, notice: str) -> None:
+        for path in _written(files):
+            write_durably(os.fsencode(path), notice.encode() if path.endswith(".log") else b"")
+
+    def exposure(self, files: str) -> frozenset[tuple[str, str]]:
+        try:
+            with open(f"{files}.exposure", "rb") as file:
+                return msgspec.json.decode(file.read(), type=frozenset[tuple[str, str]])
+        except FileNotFoundError:
+            return frozenset()
+
+    def set_exposure(self, files: str, used: frozenset[tuple[str, str]]) -> None:
+        path = f"{files}.exposure"
+        if used:
+            os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+            write_durably(os.fsencode(path), msgspec.json.encode(used))
+        else:
+            with suppress(FileNotFoundError):
+                os.unlink(path)
 
     def keep_ending(self, job: Job, sealed: bytes) -> None:
         write_durably(os.fsencode(_ending(job)), sealed)
