@@ -65,7 +65,7 @@ class Attendant:
         self._services, self._executors, self._secrets = services, executors, secrets
         self._on_activity = on_activity
         self._turns: dict[str, _Turn] = {}
-        # For each attempt whose ignored files are listed or backed up, the order that ended its last turn.
+        # For each attempt whose ignored files are listed or backed up, the last order that did either.
         self._watched: dict[str, Attend] = {}
         self.used: set[str] = set()
         self._actions: dict[str, Callable[[Attend, _Turn], Fact | None]] = {
@@ -112,13 +112,14 @@ class Attendant:
         def stop() -> None:
             if turn:
                 turn.execution.stop()
+            self.forget(attempt)
 
         return stop
 
     def forget(self, attempt: str) -> None:
         """For an attempt whose end has been committed."""
         if order := self._watched.pop(attempt, None):
-            backup = attempt if order.has_backup else None
+            backup = attempt if order.has_backup or order.backs_up else None
             self._services.workspaces.forget_ignored(order.job.place, order.job.files, backup)
 
     def close(self) -> Failure | None:
@@ -144,6 +145,7 @@ class Attendant:
         try:
             saved, before = self._restore(order), self._revision(order)
             self._note_ignored(order)
+            self._back_up(order)
             return Prepared(order.job.attempt, before, turn and turn.execution.bind(), saved=saved)
         except GraphXError as error:
             return Prepared(order.job.attempt, fault=error.failure)
@@ -215,6 +217,8 @@ class Attendant:
             try:
                 workspaces.put_ignored_aside(job.place, job.attempt, beside.tree)
             except GraphXError as error:
+                # The backup is all that is left of what was destroyed, so it stays.
+                self._watched.pop(job.attempt, None)
                 return replace(ended, fault=ended.fault or error.failure)
         if order.has_backup or order.watches_ignored:
             self._watched[job.attempt] = order
@@ -231,17 +235,27 @@ class Attendant:
             before, after = traces.before, Revision(traces.after, after.head)
         changed = workspaces.changed(place, before, after.tree) if order.lists_changes else ()
         ended = replace(ended, after=after, changed=tuple(changed), saved=saved, traces=traces)
+        if order.protects:
+            committed = workspaces.protected_changes(place, job.files, changed)
+            ended = replace(ended, committed=tuple(committed))
         if not order.watches_ignored:
             return ended
-        ignored = workspaces.ignored_changes(place, job.files, by_agent=isinstance(job.task, AgentTask))
+        by_agent = isinstance(job.task, AgentTask)
+        ignored = workspaces.ignored_changes(place, job.files, job.path, by_agent=by_agent)
         wrote = dict.fromkeys(path for path in ignored if os.path.lexists(f"{place.root}/{path}"))
         return replace(ended, wrote=tuple(wrote), deleted=tuple(path for path in ignored if path not in wrote))
 
     def _note_ignored(self, order: Attend) -> None:
         if order.notes_ignored:
             self._services.workspaces.note_ignored(order.job.place, order.job.files)
+
+    def _back_up(self, order: Attend) -> None:
+        workspaces, job = self._services.workspaces, order.job
         if order.backs_up:
-            self._services.workspaces.back_up_ignored(order.job.place, order.job.attempt, order.backs_up)
+            self._watched[job.attempt] = order
+            workspaces.back_up_ignored(job.place, job.attempt, order.backs_up)
+        if order.protects:
+            workspaces.note_protected(job.place, job.files, order.protects)
 
     def _restore(self, order: Attend) -> Revision | None:
         workspaces, place = self._services.workspaces, order.job.place

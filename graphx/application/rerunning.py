@@ -233,8 +233,12 @@ class _Workspace:
         return last is not None and paths.isdisjoint(changed(place, last.after, self._present))
 
     def still_forbidden(self, instance: Instance) -> list[str]:
-        """The protected paths that are as the node left them. A worktree starts afresh."""
+        """The protected paths that are as the node left them, on disk or in git. A worktree starts afresh."""
         place, edit, forbidden = self._site.place, instance.memo.edit, instance.memo.forbidden
+        if (in_git := instance.memo.forbidden_in_git) and in_git[0] == place.root:
+            self._workspaces.measure(place)
+            if committed := self._workspaces.protected_changes(place, in_git[1]):
+                return committed
         if edit is None or edit.root != place.root:
             return []
         changed = self._workspaces.changed

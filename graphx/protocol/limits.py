@@ -40,7 +40,13 @@ SCHEMA_STEPS = 200_000
 SCHEMA_PARTS = 10_000
 SHOWN_FAULTS = 20
 LOG_BYTES = 2048 * MB
+# Ignored files that are saved from a worktree before it is removed.
 SAVED_IGNORED_BYTES = 256 * MB
+# Ignored files that an attempt could destroy: the smallest go into a snapshot, and the rest are copied.
+HASHED_IGNORED_BYTES = 32 * MB
+COPIED_IGNORED_BYTES = 16 * 1024 * MB
+# What those copies must leave free on the disk.
+SPARE_DISK_BYTES = 256 * MB
 STOP_GRACE_SECONDS = 2.0
 CLEANUP_SECONDS = 10.0
 # For an ACP agent to start and open a session, which may include its download by `npx`; and to cancel a turn.

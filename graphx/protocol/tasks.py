@@ -93,6 +93,8 @@ class Staged(Record, frozen=True):
     commit: str | None = None
     # The first of the ignored files that agents wrote, which the merge leaves behind.
     left_out: tuple[str, ...] = ()
+    # The paths of the other nodes that wrote any of them, before or after the agent.
+    also_written_by: tuple[str, ...] = ()
 
 
 class MergeTask(Record, frozen=True, tag="merge"):

@@ -130,12 +130,20 @@ class Workspaces(Protocol):
         """List the ignored files before an attempt's first turn, under its path prefix `files`."""
         ...
 
-    def ignored_changes(self, place: Place, files: str, *, by_agent: bool) -> list[str]:
-        """The ignored files, caches aside, that were written or deleted since `note_ignored`."""
+    def ignored_changes(self, place: Place, files: str, node: str, *, by_agent: bool) -> list[str]:
+        """The ignored files, caches aside, that `node` has written or deleted since `note_ignored`."""
+        ...
+
+    def note_protected(self, place: Place, files: str, globs: Sequence[str]) -> None:
+        """Before an attempt, note what HEAD and the index hold for the paths that match."""
+        ...
+
+    def protected_changes(self, place: Place, files: str, edited: Collection[str] = ()) -> list[str]:
+        """Those for which either holds a new version. The one on disk counts only for a file in `edited`."""
         ...
 
     def back_up_ignored(self, place: Place, attempt: str, globs: Sequence[str]) -> None:
-        """Before an attempt, save the ignored files that match, caches aside, up to SAVED_IGNORED_BYTES."""
+        """Before an attempt, save the ignored files that match, caches aside. Raises `too_large_to_save`."""
         ...
 
     def put_ignored_aside(self, place: Place, attempt: str, beside: str) -> None:

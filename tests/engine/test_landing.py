@@ -201,3 +201,59 @@ def test_no_success_rests_on_tests_of_a_build_that_is_older_than_an_outside_chan
     """)["run"]
     write_files(local.repository, {"README.md": "broken\n"})
     assert local.decide(run, Answer("pause", True))["attention"][0]["kind"] == "stale_build"
+
+
+def built(edit, build, tests, name="later"):
+    return f"""
+    nodes:
+      work:
+        type: worktree
+        nodes:
+          edit: {{{edit}}}
+          {name}: {{type: command, needs: [edit], run: 'echo $PWD >> $OUTSIDE/ledger; {build}'}}
+          tests: {{type: verifier, needs: [{name}], run: '{tests}'}}
+      land: {{type: merge, from: work, commit: Land}}
+      done: {{type: terminal, outcome: success, needs: [land]}}
+    """
+
+
+@pytest.mark.parametrize("touch", ["chmod +x lib/util", "touch lib/util", "sed -i s/1/2/ main lib/* || true"])
+def test_an_ignored_file_of_an_agent_is_left_out_whoever_touched_it_later(local, agent, touch):
+    ignore(local, "lib/")
+    edit = agent("mkdir lib; echo 'f() { : 1; }' > lib/util; echo '. lib/util; f 1' > main")
+    error = local.run(built(edit, touch, "sh main"))["error"]
+    assert (error["code"], "An agent wrote lib/util" in error["message"]) == ("stale_evidence", True)
+    assert commits(local) == []
+
+
+@pytest.mark.parametrize(
+    ("by_agent", "name", "build"),
+    [
+        ("make -s app", "later", "make -s app"),
+        ("make -s app", "later", "make -s app other"),
+        ("make -s app", "later", "cp main app"),
+        ("make -s app", "build", "[ -e app ] || cp main app"),
+    ],
+    ids=["up to date", "partly up to date", "written again", "named a build"],
+)
+def test_output_that_an_agent_built_first_is_built_again_and_the_merge_lands(
+    local, agent, by_agent, name, build
+):
+    ignore(local, "app\nother")
+    write_files(local.repository, {"Makefile": "app other: main\n\tcp main $@\n"})
+    report = local.run(built(agent(f"echo true > main; {by_agent}"), build, "sh app", name))
+    assert (report["status"], commits(local)) == ("blocked", ["Land"])
+
+
+def test_a_build_does_not_run_again_for_an_agents_scratch_file_elsewhere(local, agent, ledger):
+    ignore(local, "out/\n*.log")
+    report = local.run(built(agent("touch main a.log"), "mkdir out; touch out/app", "true", "build"))
+    assert (report["outcome"], len(ledger())) == ("success", 1)
+
+
+def test_a_check_that_lacks_a_commands_output_in_the_checkout_names_the_files_and_the_command(local):
+    ignore(local, "out/")
+    report = local.run(built(TOUCH, "mkdir out; touch $(seq -f out/%02g 12)", "[ -e out/01 ]"))
+    message = report["attention"][0]["message"]
+    assert "work/later (`echo $PWD >> $OUTSIDE/ledger; mkdir out;" in message
+    assert "wrote out/01, out/02" in message and "out/10 and 2 more" in message

@@ -2,6 +2,7 @@
 
 import json
 import os
+from hashlib import sha1
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ from graphx.adapters.host.workspace import displaced
 from graphx.adapters.host.workspace.files import Files
 from graphx.application.recovering import recover
 from graphx.application.tidying import tidy
+from graphx.core.engine.messages import Resolve, Resume
+from graphx.protocol.limits import MB
 from tests.support.product import kill
 from tests.support.repository import git, write_files
 from tests.support.waiting import wait_for
@@ -98,10 +101,12 @@ def test_overwritten_protected_file_comes_back_and_no_list_of_ignored_files_is_l
     assert len(list(product.home.glob("snapshots/*/notes/*"))) == 1
 
 
-def test_backup_takes_the_smallest_files_reads_each_once_and_serves_another_host(bench, monkeypatch):
-    monkeypatch.setattr(displaced, "SAVED_IGNORED_BYTES", 10)
+def test_backup_hashes_the_smallest_files_once_copies_the_rest_and_serves_another_host(bench, monkeypatch):
+    monkeypatch.setattr(displaced, "HASHED_IGNORED_BYTES", 10)
     repo = bench.repository({".gitignore": "*.db\n"})
-    write_files(repo, {"a.db": "1234567", "b.db": "1234", "c.db": "12"})
+    mine = {"a.db": "1234567", "b.db": "1234", "c.db": "12"}
+    write_files(repo, mine)
+    (repo / "a.db").chmod(0o640)
     place, tree = bench.place(repo), bench.measure(repo).tree
     let_stamps_settle()
     bench.workspaces.back_up_ignored(place, "first", ["*"])
@@ -112,8 +117,103 @@ def test_backup_takes_the_smallest_files_reads_each_once_and_serves_another_host
 
     later = bench.reopen()
     later.put_ignored_aside(place, "second", tree)
+    for _ in range(2):
+        assert later.bring_back(place, *later.displaced_by(place, "second")).beside == {}
 
-    assert later.put_aside(place, *later.displaced_by(place, "second")) == ["b.db", "c.db"]
+    assert (texts(repo, mine), (repo / "a.db").stat().st_mode & 0o7777) == (mine, 0o640)
+
+
+LARGE = {"data/a.db": "a" * 100, "data/b.db": "b" * 200}
+
+
+@pytest.fixture
+def large_files(local, monkeypatch):
+    """Ignored files that count as too large to hash."""
+    monkeypatch.setattr(displaced, "HASHED_IGNORED_BYTES", 10)
+    commit(local.repository, {".gitignore": "data/\n"})
+    write_files(local.repository, LARGE)
+
+
+def copies(product):
+    return sorted(each.read_text() for each in product.home.glob("snapshots/*/copies/*/*"))
+
+
+@pytest.mark.parametrize(
+    ("check", "lost", "beside"),
+    [
+        ("rm -rf data", ["data/a.db", "data/b.db"], {}),
+        ("mkdir -p data; echo x > data/b.db", ["data/b.db"], {}),
+        ("mkdir -p data; echo x >> data/b.db", ["data/b.db"], {"data/b.db": "data/b.db.recovered"}),
+        ("mkdir -p data; touch data/a.db", [], {}),
+    ],
+)
+def test_large_ignored_files_are_copied_and_only_those_that_a_check_destroys_stay_until_gc(
+    local, product, large_files, check, lost, beside
+):
+    report = local.run(merged("echo x > new", check))
+    for snapshot in product.home.glob("snapshots/*/kept/*"):
+        os.utime(snapshot, (0, 0))
+    tidy(local.services, 3600)
+
+    assert (report["status"], named(report).get("work/check", [])) == ("succeeded", lost)
+    assert copies(product) == [LARGE[path] for path in lost]
+    if lost:
+        assert recover(local.services, report["run"], "work/check").beside == beside
+    assert {path: (local.repository / beside.get(path, path)).read_text() for path in LARGE} == LARGE
+    tidy(local.services, 0)
+    assert copies(product) == []
+
+
+@pytest.mark.parametrize("limit", [("COPIED_IGNORED_BYTES", 250), ("SPARE_DISK_BYTES", 2**62)])
+@pytest.mark.parametrize("way_on", ["accept", "tag"])
+def test_check_does_not_start_among_more_ignored_files_than_can_be_saved(
+    local, large_files, monkeypatch, limit, way_on
+):
+    monkeypatch.setattr(displaced, *limit)
+
+    report = local.run(merged("echo x > new", "rm -rf data"))
+
+    (need,) = report["attention"]
+    assert (report["status"], texts(local.repository, LARGE)) == ("blocked", LARGE)
+    assert "data/b.db" in need["message"] and "CACHEDIR.TAG" in need["message"]
+    if way_on == "tag":
+        write_files(local.repository, {"data/CACHEDIR.TAG": ""})
+    report = local.decide(report["run"], Resume() if way_on == "tag" else Resolve("done", "accept"))
+    assert (report["status"], (local.repository / "data").exists()) == ("succeeded", way_on == "accept")
+
+
+@pytest.mark.parametrize(("most", "code"), [(300, "protected_path"), (299, "too_large_to_save")])
+def test_large_protected_files_come_back_or_the_node_does_not_start(
+    local, large_files, monkeypatch, most, code
+):
+    monkeypatch.setattr(displaced, "COPIED_IGNORED_BYTES", most)
+
+    report = local.run(workflow(it={"type": "command", "protect": ["data/**"], "run": "rm -r data"}))
+
+    if report["putAside"]:
+        recover(local.services, report["run"], "it")
+    assert (report["error"]["code"], texts(local.repository, LARGE)) == (code, LARGE)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("when", ["copying", "deleted"])
+def test_300_megabytes_that_a_check_deletes_come_back_though_the_host_was_killed(product, when):
+    commit(product.repository, {".gitignore": "data.db\n"})
+    file, content = product.repository / "data.db", os.urandom(MB) * 300
+    file.write_bytes(content)
+    check = f"if [ -e data.db ]; then rm data.db; {'sleep 100' if when == 'deleted' else 'true'}; fi"
+    run, _ = product.detach(merged("echo x > new", check))
+    wait_for(
+        lambda: not file.exists() or (when == "copying" and any(product.home.glob("snapshots/*/copies/*/*")))
+    )
+    kill(*product.processes())
+
+    report = product.json("resume", run)
+    product.cli("recover", run, "work/check")
+
+    assert (report["status"], named(report)) == ("succeeded", {"work/check": ["data.db"]})
+    assert sha1(file.read_bytes()).digest() == sha1(content).digest()
+    assert len(list(product.home.glob("snapshots/*/copies/*/*"))) == 1
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def turn(bench, place, attempt, work, by_agent=True):
     work()
     bench.workspaces = bench.reopen()
     bench.measure(place)
-    return bench.workspaces.ignored_changes(place, files, by_agent=by_agent)
+    return bench.workspaces.ignored_changes(place, files, attempt, by_agent=by_agent)
 
 
 def test_ignored_files_that_were_written_or_deleted_are_named_and_caches_are_not(bench):
@@ -60,20 +60,21 @@ def test_watching_a_workspace_without_ignored_files_writes_nothing_and_starts_no
 
     bench.workspaces.note_ignored(place, files)
 
-    assert bench.workspaces.ignored_changes(place, files, by_agent=True) == []
+    assert bench.workspaces.ignored_changes(place, files, "a", by_agent=True) == []
     assert os.listdir(bench.home / "files") == []
 
 
-def test_ignored_file_is_an_agents_until_a_command_rewrites_it_or_it_stops_being_ignored(bench):
+def test_ignored_file_is_an_agents_whoever_rewrites_it_until_it_stops_being_ignored(bench):
     work = bench.checkout(bench.repository({".gitignore": "lib/\n*.out\n"}))
     place = bench.worktree(work)
     turn(bench, place, "a", lambda: write_files(work, {"lib/util": "", "a.out": "", "b.out": ""}))
     turn(bench, place, "b", lambda: write_files(work, {"a.out": "built", "c.out": ""}), by_agent=False)
     with bench.workspaces.open(place, "read") as objects:
-        assert written_by_agents(objects, place) == [b"b.out", b"lib/util"]
+        others = {path: each.others for path, each in written_by_agents(objects, place).items()}
+        assert others == {b"a.out": {"b"}, b"b.out": set(), b"lib/util": set()}
 
         assert turn(bench, place, "c", lambda: write_files(work, {".gitignore": "*.out\n"})) == []
-        assert written_by_agents(objects, place) == [b"b.out"]
+        assert list(written_by_agents(objects, place)) == [b"a.out", b"b.out"]
 
 
 def test_ignored_file_written_later_or_gone_counts_as_changed(bench):

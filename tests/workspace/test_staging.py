@@ -76,7 +76,7 @@ def test_ignored_files_of_agents_are_named_and_left_out_of_the_checkout(bench):
     bench.workspaces.note_ignored(source, files)
     write_files(work, {"web/lib/util.sh": "u"})
     bench.measure(source)
-    bench.workspaces.ignored_changes(source, files, by_agent=True)
+    bench.workspaces.ignored_changes(source, files, "edit", by_agent=True)
     assert stage(bench, repo, work, checkout=True).left_out == ("web/lib/util.sh",)
     assert on_disk(f"{work}.merged").keys() == {".gitignore", "built", "f"}
 

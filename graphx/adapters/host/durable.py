@@ -2,9 +2,12 @@
 
 import fcntl
 import os
+from collections.abc import Collection
 
 # The name of a file while it is being written. It is never part of a revision.
 PARTIAL = b".graphx-partial"
+# Past this many files one flush of everything is quicker than a flush of each.
+SYNC_EACH = 256
 
 
 def sync(path: bytes, *, device: bool = False) -> None:
@@ -17,6 +20,14 @@ def sync(path: bytes, *, device: bool = False) -> None:
             os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_all(paths: Collection[bytes]) -> None:
+    if len(paths) > SYNC_EACH:
+        os.sync()
+    else:
+        for path in paths:
+            sync(path)
 
 
 def write_durably(path: bytes, data: bytes) -> None:

@@ -69,7 +69,9 @@ def _reserve(
 
     before = (owner.seen or state.fresh).get(root)
     measured = uses_workspace(instance.kind, side_effect)
-    if instance.kind == "agent" or (measured and (before is None or _restore(state, attempt))):
+    # A backup may take a while, so it is made before the node's time begins to run.
+    must_prepare = before is None or _restore(state, attempt) or _ignored_at_risk(state, attempt)
+    if instance.kind == "agent" or (measured and must_prepare):
         state.emit("attempt.reserved", attempt.path, attempt.id)
         drive(state, attempt)
     else:
@@ -236,8 +238,9 @@ def _attend(
         watches_ignored and begins,
         watches_ignored and has_begun,
         checks.clues_for(state, attempt, unwatched=action == "recover") if attempt.kind == "verifier" else None,
-        at_risk if begins else (),
+        at_risk if action == "prepare" else (),
         bool(at_risk) and has_begun,
+        at_risk if not reads and (has_begun or action == "prepare") else (),
     )
 
 

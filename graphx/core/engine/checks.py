@@ -4,18 +4,22 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from graphx.core.engine.builds import command_of, describe_output, is_build, runs_build_tool
 from graphx.core.engine.jobs import check_of, describe, source_of
 from graphx.core.engine.lifecycle import fail, go_again, hold_up
 from graphx.core.engine.messages import Ended
 from graphx.core.engine.records import Attempt, Instance, InstanceMemo, Latest, Look
-from graphx.core.engine.reliance import is_build, reliance_of
+from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.reviews import look_of
 from graphx.core.engine.state import RunState
+from graphx.core.engine.upstream import upstream
 from graphx.protocol import limits
 from graphx.protocol.evidence import Evidence
-from graphx.protocol.masks import last
+from graphx.protocol.masks import first, last
 from graphx.protocol.values import Failure, JsonObject
 from graphx.protocol.workspace import Clues, Revision, Traces, describe_paths
+
+_NAMED_BUILDS = 5
 
 
 def clues_for(state: RunState, attempt: Attempt, *, unwatched: bool) -> Clues:
@@ -154,12 +158,30 @@ def _no_longer_passes(state: RunState, attempt: Attempt, verdict: JsonObject) ->
         owner.memo.unproven = (attempt.path, root, tree)
         why = (
             f"the checkout differs from the worktree. {attempt.path} passed there on the same files, but fails "
-            f"in {root}, so look at what git ignores, such as dependencies or build output, and resume {how}"
+            f"in {root}{_what_it_lacks(state.instances[attempt.path], root)}, and resume {how}"
         )
         hold_up(state, owner, "stale_evidence", why, attempt.id)
     else:
         message = f"the files changed after {attempt.path} passed, and it no longer does {how}"
         fail(state, owner, Failure("stale_evidence", message))
+
+
+def _what_it_lacks(verifier: Instance, root: str) -> str:
+    """No merge brings what the worktree's commands built, or would have built had no agent done so."""
+    home = verifier.scope.site
+    before = [each for each in upstream([verifier]) if each.scope.site is home and home.place.root != root]
+    made = [
+        f"{each.path} (`{first(command_of(each), 80)}`) "
+        + (f"wrote {describe_output(each)}" if is_build(each) else "found its output up to date")
+        for each in before
+        if is_build(each) or runs_build_tool(each)
+    ]
+    if not made:
+        return ", so look at what git ignores, such as dependencies or build output"
+    return (
+        f". In the worktree, {', and '.join(made[-_NAMED_BUILDS:])}. No merge brings what git ignores, so run "
+        "that in your checkout, or look at what else is ignored, such as dependencies"
+    )
 
 
 def refuse_merge(state: RunState, merge: Instance, why: str) -> None:

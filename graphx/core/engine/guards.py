@@ -7,16 +7,17 @@ that so, or starts one thing that may make it so and returns False; the node com
 Machines go before people, so that nobody is asked to approve files that fail.
 """
 
-from graphx.core.engine import approvals, attempts, checks, present, reviews
+from graphx.core.engine import approvals, attempts, builds, checks, present, reviews
 from graphx.core.engine.admission import enqueue
 from graphx.core.engine.jobs import commit_of, source_of
 from graphx.core.engine.lifecycle import fail, hold_up, succeed
 from graphx.core.engine.messages import Measure
 from graphx.core.engine.records import Instance
-from graphx.core.engine.reliance import Held, is_guarded, reliance_of, writes
+from graphx.core.engine.reliance import Held, Reliance, is_guarded, reliance_of, writes
 from graphx.core.engine.state import RunState
+from graphx.protocol.tasks import Staged
 from graphx.protocol.values import Failure
-from graphx.protocol.workspace import Revision, describe_paths
+from graphx.protocol.workspace import Revision
 
 type Seen = dict[str, Revision]
 
@@ -101,7 +102,7 @@ def _builds_are_fresh(state: RunState, step: Instance, seen: Seen) -> bool:
         built_on_at = site.edited_at if step.kind == "terminal" else site.agent_edited_at
         if look.outside != site.outside and look.tree != tree and built_on_at <= look.at:
             step.memo.unproven = (build.path, root, tree)
-            why = f"{build.path} wrote {describe_paths(build.memo.wrote)} before the files changed from outside"
+            why = f"{build.path} wrote {builds.describe_output(build)} before the files changed from outside"
             hold_up(
                 state, step, "stale_build", f"{why}; cancel and rerun to build again, or accept the old build"
             )
@@ -198,22 +199,22 @@ def _merge(state: RunState, merge: Instance, seen: Seen) -> None:
     if memo.staged is None:
         # Merged into the tree that it came from, the worktree is itself the merged tree.
         differs = onto.tree != source.base or source.agent_wrote_ignored or reliance.due
-        if commit_of(merge) is not None or (verifiers and (differs or _outdated(reliance.builds, tip, tip))):
+        differs = differs or builds.outdated(reliance.builds, tip, tip)
+        if commit_of(merge) is not None or (verifiers and differs):
             return attempts.stage(state, merge, checkout=bool(verifiers))
     elif not memo.staged.conflicts:
         assert source.staging
         root, tree = source.staging.place.root, memo.staged.tree
         if unchecked := [each for each in verifiers if not state.has_passed(each, root, tree)]:
-            if builds := [
-                each for each in _outdated(reliance.builds, tip, tree) if each.path not in memo.rebuilt
-            ]:
-                present.prepare_to_look_again(state, builds[0])
-                return attempts.rebuild(state, builds[0], merge, root)
+            if build := _next_build(merge, reliance, memo.staged, tip):
+                present.prepare_to_look_again(state, build)
+                return attempts.rebuild(state, build, merge, root)
             return _look_again(state, unchecked[0], merge, root)
     return attempts.reserve(state, merge, merge, own)
 
 
-def _outdated(builds: list[Instance], tip: str, merged: str) -> list[Instance]:
-    """A worktree's builds, if the merged files are not those that they were made from."""
-    is_older = any(reviews.look_of(each).outside != each.scope.site.outside for each in builds)
-    return builds if is_older or merged != tip else []
+def _next_build(merge: Instance, reliance: Reliance, staged: Staged, tip: str) -> Instance | None:
+    """The first that has yet to run again on the merged files."""
+    outdated = builds.outdated(reliance.builds, tip, staged.tree)
+    due = (each for each in reliance.programs if each in outdated or builds.lacks_output(each, staged))
+    return next((each for each in due if each.path not in merge.memo.rebuilt), None)

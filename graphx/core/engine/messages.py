@@ -38,6 +38,8 @@ class Attend(Record, frozen=True):
     # Globs of the ignored files to save before the work, and whether to put aside those that it destroyed.
     backs_up: tuple[str, ...] = ()
     has_backup: bool = False
+    # Globs of the paths to compare in HEAD and the index: as they are at `prepare`, and after the work.
+    protects: tuple[str, ...] = ()
 
 
 class Measure(Record, frozen=True):
@@ -86,6 +88,8 @@ class Ended(Record, frozen=True):
     # The ignored files that it wrote, and those that it deleted.
     wrote: tuple[str, ...] = ()
     deleted: tuple[str, ...] = ()
+    # The protected paths that it changed in HEAD or the index.
+    committed: tuple[str, ...] = ()
     # The turn ended with no host, and files have changed since it was last known to be at work.
     changed_later: bool = False
     # It overwrote or deleted files that git does not have, and they were put aside.

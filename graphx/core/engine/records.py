@@ -175,12 +175,16 @@ class InstanceMemo(Memo):
     restore: Revision | None = None
     restore_from: str | None = None
     choice: Choice | None = None
-    # What it changed, a few of the ignored files that it wrote, and whether it began an external effect.
+    # What it changed, the first ignored files that it wrote and how many, and whether it began an
+    # external effect.
     edit: Edit | None = None
     wrote: tuple[str, ...] = ()
+    wrote_count: int = 0
     acted: bool = False
     # The `protect` paths that its last failed attempt changed.
     forbidden: tuple[str, ...] = ()
+    # If it committed or staged such a change: its workspace, and the prefix of that attempt's own files.
+    forbidden_in_git: tuple[str, str] | None = None
     # In a rerun: the run that it was kept from; whether it, or anything in or before it, was done afresh; and
     # for a block, whether anything before it was.
     kept_from: str | None = None

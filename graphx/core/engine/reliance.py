@@ -6,6 +6,7 @@ All that is upstream of a node has ended, so this is worked out once, however ma
 from msgspec import Struct
 
 from graphx.core.engine import reviews
+from graphx.core.engine.builds import is_build
 from graphx.core.engine.jobs import source_of
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import follow, history, outwards
@@ -27,6 +28,8 @@ class Reliance(Struct):
     conditions: "list[reviews.Condition]" = []
     # The builds that an external node may ship, or that the verifiers of another step may have tested.
     builds: list[Instance] = []
+    # A merge: the worktree's commands and functions that those verifiers came after, oldest first.
+    programs: list[Instance] = []
     # An approval: the workspaces that it is about.
     subjects: list[str] = []
 
@@ -47,12 +50,6 @@ def is_guarded(instance: Instance) -> bool:
 def writes(instance: Instance) -> bool:
     """A checkout takes the files on to nodes that may."""
     return instance.node.side_effect != "none" or instance.kind == "worktree"
-
-
-def is_build(instance: Instance) -> bool:
-    """What it wrote is in no revision, so no check can tell that it is out of date."""
-    is_program = instance.kind in ("command", "function") and instance.node.side_effect != "external"
-    return is_program and bool(instance.memo.wrote and instance.passed)
 
 
 def reliance_of(state: RunState, instance: Instance) -> Reliance:
@@ -163,9 +160,11 @@ def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
 
     if step.node.side_effect == "external":
         reliance.builds = [each for each in before if is_build(each) and _root(each) == own]
-    elif builds := [each for each in before if is_build(each) and _root(each) == roots[0]]:
+    elif source or any(map(is_build, before)):
         tested = set(upstream(each for each, _ in reliance.verifiers))
-        reliance.builds = [each for each in builds if each in tested and (not source or _can_rebuild(each))]
+        here = [each for each in before if each in tested and _root(each) == roots[0]]
+        reliance.programs = [each for each in here if source and each.kind in ("command", "function")]
+        reliance.builds = [each for each in here if is_build(each) and (not source or _can_rebuild(each))]
     if state.has_reviews:
         around = [step] if step.kind == "terminal" else list(outwards(step))
         declined = [each for each in rivals if each.memo.switched_off and not each.memo.off_by_other]

@@ -11,7 +11,7 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Ending, Exited, Failed, Returned, Stopped
 from graphx.protocol.masks import last
 from graphx.protocol.values import Failure, Json, JsonObject, Record
-from graphx.protocol.workspace import describe_paths
+from graphx.protocol.workspace import Revision, describe_paths
 
 # What a shell answers when it cannot run the program.
 _SHELL_CANNOT_START = (126, 127)
@@ -29,9 +29,7 @@ def trespass(instance: Instance, attempt: Attempt, ended: Ended) -> Failure | No
     if before is None or after is None or attempt.kind in ("worktree", "merge"):
         return None
     if attempt.side_effect != "none":
-        if touched := protected(instance, (*ended.changed, *ended.wrote, *ended.deleted)):
-            return Failure("protected_path", f"it changed {describe_paths(touched)}, which `protect` forbids")
-        return None
+        return _forbidden_change(instance, before, ended)
     # With no path to name, the trees differ only in another verifier's reports.
     is_same = before.head == after.head and not ended.changed
     if is_same or (isinstance(ending, Answered) and ending.sandboxed):
@@ -48,6 +46,19 @@ def trespass(instance: Instance, attempt: Attempt, ended: Ended) -> Failure | No
     return Failure(
         "undeclared_mutation", f"{changes} changed while {instance.path}, which only reads, ran; {fix}"
     )
+
+
+def _forbidden_change(instance: Instance, before: Revision, ended: Ended) -> Failure | None:
+    touched = protected(instance, (*ended.changed, *ended.wrote, *ended.deleted))
+    deeds = [f"changed {describe_paths(touched)}"] if touched else []
+    if ended.committed:
+        deeds.append(f"committed or staged a change to {describe_paths(ended.committed)}")
+    if not deeds:
+        return None
+    message = f"it {' and '.join(deeds)}, which `protect` forbids"
+    if ended.committed:
+        message += f"; take that out of git's index and history (HEAD was {before.head or 'absent'})"
+    return Failure("protected_path", message)
 
 
 def has_undone(attempt: Attempt, ended: Ended) -> bool:

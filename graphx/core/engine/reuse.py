@@ -5,7 +5,6 @@ takes its old result if that is still good. Otherwise it stays put, and nothing 
 A node that must read the files again is taken to say the same; `keeping` sees whether it does.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from copy import deepcopy
@@ -15,20 +14,14 @@ from typing import Protocol
 from msgspec import structs
 
 from graphx.core.engine import keeping, nodes, reviews, steps
+from graphx.core.engine.builds import is_build, runs_build_tool
 from graphx.core.engine.leases import LeaseTable
-from graphx.core.engine.params import params_of, texts
 from graphx.core.engine.records import Earlier, Instance, Look, Site
-from graphx.core.engine.reliance import is_build, is_guarded
+from graphx.core.engine.reliance import is_guarded
 from graphx.core.engine.scope import inside, within
 from graphx.core.engine.state import Hosting, RunState, Stored
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.values import Record
-
-_BUILD_TOOL = re.compile(
-    r"(^|[;&|(])\s*(\S*/)?"
-    r"(make|ninja|cmake|meson|cargo|go|gradlew?|mvnw?|bazel|dotnet|tsc|npm run|pnpm|yarn)\b",
-    re.MULTILINE,
-)
 
 
 class Workspace(Protocol):
@@ -130,10 +123,7 @@ def _old_readings(old: RunState, workspace: Workspace) -> list[Instance]:
 
 def _found_nothing_to_build(instance: Instance) -> bool:
     """A build tool writes nothing if all is up to date, which it no longer is."""
-    if instance.kind != "command" or instance.node.side_effect != "workspaceMutation" or instance.memo.edit:
-        return False
-    run = params_of(instance)["run"] if instance.passed else ""
-    return bool(_BUILD_TOOL.search(" ".join(texts(run))))
+    return not instance.memo.edit and runs_build_tool(instance)
 
 
 def _did_work(instance: Instance) -> bool:

@@ -4,7 +4,7 @@ import msgspec
 
 from graphx.core.engine import approvals, attempts, checks
 from graphx.core.engine.edits import note_edit
-from graphx.core.engine.jobs import source_of, task_of
+from graphx.core.engine.jobs import job_for, source_of, task_of
 from graphx.core.engine.lifecycle import end, fail, go_again, hold_up, settled_by, succeed
 from graphx.core.engine.messages import Ended
 from graphx.core.engine.params import protected
@@ -23,8 +23,8 @@ from graphx.protocol.workspace import Revision, staging_of
 
 # The first and the longest wait for a limit that names no reset.
 _LIMIT_WAITS = (15.0, 900.0)
-# Enough of the ignored files that a node wrote for a rerun to see that they are gone.
-_IGNORED_NAMES = 3
+# Enough of the ignored files that a node wrote to name them, and for a rerun to see that they are gone.
+_IGNORED_NAMES = 10
 
 
 def conclude(state: RunState, attempt: Attempt, ended: Ended) -> None:
@@ -99,7 +99,8 @@ def _note_changes(state: RunState, attempt: Attempt, ended: Ended) -> None:
         site.edits += before.tree != after.tree and attempt.kind != "merge"
         site.branch = site.branch if before.branch == after.branch else after.branch
         site.agent_wrote_ignored |= bool(ended.wrote) and attempt.kind == "agent"
-        instance.memo.wrote = ended.wrote[:_IGNORED_NAMES] or instance.memo.wrote
+        if ended.wrote:
+            instance.memo.wrote, instance.memo.wrote_count = ended.wrote[:_IGNORED_NAMES], len(ended.wrote)
         state.touch(instance)
         state.touch_site(attempt.workspace)
 
@@ -302,10 +303,12 @@ def _tries_again(state: RunState, attempt: Attempt, result: Result) -> bool:
 def _trespassed(state: RunState, attempt: Attempt, ended: Ended, failure: Failure) -> None:
     instance = state.instances[attempt.path]
     ignored = ended.wrote + ended.deleted
-    # No snapshot has an ignored file, so a second attempt would start from the forbidden change.
-    is_final = has_undone(attempt, ended) or bool(ignored and protected(instance, ignored))
+    # No snapshot has an ignored file, HEAD or the index, so a retry would start from the forbidden change.
+    is_final = has_undone(attempt, ended) or bool(ended.committed or (ignored and protected(instance, ignored)))
     if attempt.side_effect != "none":
         instance.memo.forbidden = tuple(protected(instance, ended.changed))
+        if ended.committed:
+            instance.memo.forbidden_in_git = (attempt.workspace, job_for(state, attempt).files)
     elif attempt.before and ended.traces and (ended.traces.undone or ended.traces.has_deleted or is_final):
         put_aside(state, attempt, attempt.before, attempt.after)
     if state.run.memo.cancelling or (attempt.side_effect != "none" and not is_final):
@@ -331,7 +334,9 @@ def reject(state: RunState, attempt: Attempt, result: Result) -> None:
         return hold_up(state, owner, "workspace", failure.message)
     if owner is not instance:
         staged = owner.memo.staged if checks.is_in_staging(state, attempt) else None
-        tree = staged.tree if staged else attempt.before.tree if attempt.before else ""
+        # A check that could not be prepared was to run on the files as they were last measured.
+        seen = attempt.before.tree if attempt.before else state.site(attempt.workspace).latest
+        tree = staged.tree if staged else seen or ""
         if staged and (instance.kind != "verifier" or (failure.code == "cannot_start" and staged.left_out)):
             return checks.refuse_merge(state, owner, f"{instance.path} fails on them: {failure.message}")
         owner.memo.unproven = (instance.path, attempt.workspace, tree)

@@ -2,7 +2,8 @@
 
 import fcntl
 import os
-from collections.abc import Generator, Iterable
+import re
+from collections.abc import Collection, Generator, Iterable, Sequence
 from contextlib import contextmanager
 from hashlib import sha1
 from typing import IO
@@ -65,6 +66,20 @@ def parents(path: bytes) -> Generator[bytes]:
 
 def folders_above(paths: Iterable[bytes]) -> set[bytes]:
     return {folder for path in paths for folder in parents(path)}
+
+
+def matching(paths: Collection[bytes], globs: Sequence[str]) -> list[bytes]:
+    """Those of the paths that a node's `protect` covers."""
+    if not paths:
+        return []
+    from pathspec import GitIgnoreSpec
+
+    try:
+        matches = GitIgnoreSpec.from_lines(globs).match_file
+    except (ValueError, re.error):
+        # The engine reports a glob that is not valid, but only after the node has run.
+        return list(paths)
+    return [path for path in paths if matches(os.fsdecode(path))]
 
 
 @contextmanager

@@ -1,24 +1,31 @@
 """Files of the user's that an attempt overwrote or deleted, and that neither git nor a revision has.
 
 Two notes in the store belong to an attempt. Its backup has the ignored files as they were before it began, and
-goes when it has ended. The other has the files that it displaced, and what came in their place.
+goes when it has ended. The other has the files that it displaced, and what came in their place. Both hold the
+smallest files themselves, and name plain copies of the rest.
 """
 
+import math
 import os
-import re
+import shutil
 import stat
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
-from graphx.adapters.host.workspace.disk import folders_above, key_of
+from graphx.adapters.host.workspace.copies import Copies, is_copy, is_untouched
+from graphx.adapters.host.workspace.disk import folders_above, key_of, matching, shown
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.ignored import IgnoredFiles, outside_tagged_caches
 from graphx.adapters.host.workspace.stamps import stamp, stamped
+from graphx.adapters.host.workspace.store import Store
 from graphx.adapters.host.workspace.trees import Change, Entry, Trees, is_unreadable
-from graphx.protocol.limits import SAVED_IGNORED_BYTES
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.limits import COPIED_IGNORED_BYTES, HASHED_IGNORED_BYTES, MB, SPARE_DISK_BYTES
 
 _FOLDER = stat.S_IFDIR | 0o755
+_ALL = ["*"]
+_NAMED = 5
 
 
 def backup_note(attempt: str) -> bytes:
@@ -42,39 +49,68 @@ def note_displaced(
 
 
 class Backups:
-    """Backs up the ignored files of one workspace. A file that the last backup has is not read again."""
+    """Backs up the ignored files of one workspace. A file that the last backup hashed is not read again."""
 
     def __init__(self) -> None:
         self._last: tuple[bytes, dict[bytes, tuple[int, Entry]]] = (b"", {})
 
-    def save(self, trees: Trees, root: bytes, ignored: IgnoredFiles, globs: Sequence[str]) -> bytes | None:
-        """A snapshot of those that match, smallest first and as many as fit."""
-        files, known, since = Files(trees.objects, root), self._known(trees), time.time_ns()
-        saved: dict[bytes, tuple[int, Entry]] = {}
-        room = SAVED_IGNORED_BYTES
-        for path in sorted(_matching(ignored, globs), key=lambda path: ignored[path].st_size):
-            if (status := files.status(path)) and status.st_size <= room:
-                entry = _if_unchanged(known.get(path), status) or files.entry(path)
-                if entry and not is_unreadable(entry):
-                    saved[path], room = (stamp(status, since), entry), room - status.st_size
-        if not saved:
-            return None
-        modes = {folder: files.folder_mode(folder) or _FOLDER for folder in folders_above(saved)}
-        tree = trees.keep(trees.edit(None, {path: entry for path, (_, entry) in saved.items()}, modes))
-        self._last = (tree, saved)
-        return tree
+    def save(
+        self,
+        trees: Trees,
+        root: bytes,
+        ignored: IgnoredFiles,
+        globs: Sequence[str],
+        attempt: str,
+        beside: bytes,
+    ) -> None:
+        """Save every file that matches and can be read, for as long as the snapshot `beside`, or raise."""
+        objects, since = trees.objects, time.time_ns()
+        files, copies = Files(objects, root), Copies(objects.store, attempt)
+        # An attempt that never started is backed up again.
+        objects.store.drop_note(displaced_note(attempt))
+        drop_backup(trees, attempt)
+        small, large = _by_size(files, _at_risk(ignored, globs))
+        large = {path: status for path, status in large.items() if os.access(root + b"/" + path, os.R_OK)}
+        hashed = self._hash(trees, files, small, since)
+        entries = {path: entry for path, (_, entry) in hashed.items()}
+        if large:
+            _require_room(objects.store, root, large, globs)
+            copies.keep_beside(objects, beside)
+            entries |= copies.make(root, large, since)
+        if entries:
+            modes = {folder: files.folder_mode(folder) or _FOLDER for folder in folders_above(entries)}
+            tree = trees.keep(trees.edit(None, entries, modes))
+            objects.note(backup_note(attempt), (beside, tree))
+            self._last = (tree, hashed)
 
-    def losses(self, trees: Trees, root: bytes, backup: bytes) -> dict[bytes, Change]:
-        """The files of a backup that are gone, or have other content."""
-        files, known = Files(trees.objects, root), self._known(trees)
-        lost: dict[bytes, Change] = {}
-        for path, old in trees.files(backup).items():
+    def put_aside(self, trees: Trees, root: bytes, attempt: str, beside: bytes) -> None:
+        """Keep the files of an attempt's backup that are gone, or have other content."""
+        objects = trees.objects
+        if not (noted := objects.store.noted(backup_note(attempt))):
+            return
+        files, known, backup = Files(objects, root), self._known(trees), trees.files(noted[1])
+        copied = {path: old for path, old in backup.items() if is_copy(old)}
+        lost = _lost_copies(files, copied)
+        for path in backup.keys() - copied.keys():
             status, new = files.status(path), None
-            if status and status.st_size <= SAVED_IGNORED_BYTES:
+            if status and status.st_size <= HASHED_IGNORED_BYTES:
                 new = _if_unchanged(known.get(path), status) or files.entry(path)
-            if not new or new.oid != old.oid:
-                lost[path] = Change(old, None if is_unreadable(new) else new)
-        return lost
+            if not new or new.oid != backup[path].oid:
+                lost[path] = Change(backup[path], None if is_unreadable(new) else new)
+        if copied:
+            Copies(objects.store, attempt).keep_beside(objects, beside)
+        note_displaced(trees, attempt, beside, noted[1], lost)
+
+    def _hash(
+        self, trees: Trees, files: Files, small: IgnoredFiles, since: int
+    ) -> dict[bytes, tuple[int, Entry]]:
+        known = self._known(trees)
+        return {
+            path: (stamp(status, since), entry)
+            for path, status in small.items()
+            if (entry := _if_unchanged(known.get(path), status) or files.entry(path))
+            and not is_unreadable(entry)
+        }
 
     def _known(self, trees: Trees) -> Mapping[bytes, tuple[int, Entry]]:
         """Cached hashes are valid only until `gc` removes their snapshot."""
@@ -82,16 +118,77 @@ class Backups:
         return known if tree and trees.objects.has(tree) else {}
 
 
+def drop_backup(trees: Trees, attempt: str) -> None:
+    """Only the copies of what the attempt displaced stay."""
+    store = trees.objects.store
+    store.drop_note(backup_note(attempt))
+    if (copies := Copies(store, attempt)).exist():
+        displaced = store.noted(displaced_note(attempt))
+        copies.drop(sparing=trees.files(displaced[1]).values() if displaced else ())
+
+
 def _if_unchanged(known: tuple[int, Entry] | None, status: os.stat_result) -> Entry | None:
     return known[1] if known and known[0] == hash(stamped(status)) else None
 
 
-def _matching(ignored: IgnoredFiles, globs: Sequence[str]) -> list[bytes]:
-    if ignored and list(globs) != ["*"]:
-        from pathspec import GitIgnoreSpec
+def _at_risk(ignored: IgnoredFiles, globs: Sequence[str]) -> list[bytes]:
+    return list(outside_tagged_caches(ignored)) if list(globs) == _ALL else matching(ignored, globs)
 
-        # The engine reports a glob that is not valid.
-        with suppress(ValueError, re.error):
-            matches = GitIgnoreSpec.from_lines(globs).match_file
-            return [path for path in ignored if matches(os.fsdecode(path))]
-    return list(outside_tagged_caches(ignored))
+
+def _by_size(files: Files, paths: Iterable[bytes]) -> tuple[IgnoredFiles, IgnoredFiles]:
+    """The links and the smallest files, as many as are worth hashing, and the other files."""
+    present = {path: status for path in paths if (status := files.status(path))}
+    small: IgnoredFiles = {}
+    large: IgnoredFiles = {}
+    total = 0
+    for path, status in sorted(present.items(), key=lambda each: each[1].st_size):
+        total += status.st_size
+        (large if total > HASHED_IGNORED_BYTES and stat.S_ISREG(status.st_mode) else small)[path] = status
+    return small, large
+
+
+def _lost_copies(files: Files, copied: Mapping[bytes, Entry]) -> dict[bytes, Change]:
+    """What came in a copy's place is saved too if it is small. Only then can the copy replace it later."""
+    lost = [
+        path
+        for path, copy in copied.items()
+        if not ((status := files.status(path)) and is_untouched(copy, path, status))
+        and not files.equals_copy(path, copy)
+    ]
+    new = {path: entry for path in _by_size(files, lost)[0] if not is_unreadable(entry := files.entry(path))}
+    return {path: Change(copied[path], new.get(path)) for path in lost}
+
+
+def _require_room(store: Store, root: bytes, large: IgnoredFiles, globs: Sequence[str]) -> None:
+    size = sum(status.st_size for status in large.values())
+    free = shutil.disk_usage(store.folder).free
+    if size <= min(COPIED_IGNORED_BYTES, free - SPARE_DISK_BYTES):
+        return
+    tops = Counter[bytes]()
+    for path, status in large.items():
+        tops[b"".join(path.partition(b"/")[:2])] += status.st_size
+    # A folder is named with its largest file. `large` is in order of size.
+    largest = {b"".join(path.partition(b"/")[:2]): path for path in large}
+    names = ", ".join(
+        f"{shown(top)} ({_megabytes(total)}{'' if largest[top] == top else f', such as {shown(largest[top])}'})"
+        for top, total in tops.most_common(_NAMED)
+    )
+    fixes = ["move them out of the workspace"]
+    if size > COPIED_IGNORED_BYTES:
+        why = f"the limit is {_megabytes(COPIED_IGNORED_BYTES)}"
+    else:
+        why = f"{shown(store.folder)} has only {_megabytes(free)} free"
+        fixes.insert(0, "free some space")
+    if list(globs) == _ALL:
+        fixes.append("put a file named CACHEDIR.TAG in each folder that you can afford to lose")
+    else:
+        fixes.append("take them out of `protect`")
+    raise GraphXError(
+        "too_large_to_save",
+        f"it was not started, as {_megabytes(size)} of ignored files in {shown(root)} must be saved first, and "
+        f"{why}. The largest are {names}; {', or '.join(fixes)}",
+    )
+
+
+def _megabytes(size: int) -> str:
+    return f"{math.ceil(size / MB):,} MB"

@@ -1,19 +1,18 @@
 """Changing a workspace's files to match a tree. Each file is replaced whole, and no link is followed."""
 
 import os
+import shutil
 import stat
 import unicodedata
 from collections.abc import Collection, Generator, Mapping
 from contextlib import contextmanager, suppress
 
-from graphx.adapters.host.durable import PARTIAL, sync
+from graphx.adapters.host.durable import PARTIAL, SYNC_EACH, sync
+from graphx.adapters.host.workspace.copies import has_same_content, is_copy, path_of
 from graphx.adapters.host.workspace.disk import ABSENT, folders_above, parents
 from graphx.adapters.host.workspace.scan import read_entry
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.trees import Difference, Entry, Trees, as_folder
-
-# Past this many files one flush of everything is quicker than a flush of each.
-_SYNC_EACH = 256
 
 
 def _discard(path: bytes) -> None:
@@ -48,6 +47,9 @@ class Files:
     def entry(self, path: bytes) -> Entry | None:
         status = self.status(path)
         return status and read_entry(self._objects, self._root + path, status)
+
+    def equals_copy(self, path: bytes, copy: Entry) -> bool:
+        return bool(self.status(path)) and has_same_content(self._objects.store, copy, self._root + path)
 
     def folder_mode(self, path: bytes) -> int | None:
         status = self.status(path)
@@ -100,7 +102,7 @@ class Files:
         written = {path: new for path, (_, new) in sorted(files.items()) if new}
         touched = sorted({b"", *folders}.union(*map(parents, [*files, *folders])))
         modes = {path: new.mode for path, (_, new) in folders.items() if new}
-        sync_each = durable and len(written) <= _SYNC_EACH
+        sync_each = durable and len(written) <= SYNC_EACH
         with self._writable(touched, modes):
             for path in files.keys() - written.keys():
                 if self.status(path) and not self.is_folder(path):
@@ -111,7 +113,7 @@ class Files:
                     with suppress(OSError):
                         os.rmdir(self._root + path)
             self._real_folders = {b""}
-            self._objects.read_ahead(entry.oid for entry in written.values())
+            self._objects.read_ahead(entry.oid for entry in written.values() if not is_copy(entry))
             for path, entry in written.items():
                 self._make_folder(path.rpartition(b"/")[0], modes)
                 if fresh:
@@ -172,8 +174,11 @@ class Files:
             return
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         with open(descriptor, "wb", buffering=8192) as file:
-            file.writelines(self._objects.stream(entry.oid))
-            file.flush()
-            os.fchmod(descriptor, stat.S_IMODE(entry.mode))
+            if is_copy(entry):
+                shutil.copyfile(path_of(self._objects.store, entry), path)
+            else:
+                file.writelines(self._objects.stream(entry.oid))
+                file.flush()
+            os.fchmod(descriptor, entry.mode & 0o777 if is_copy(entry) else stat.S_IMODE(entry.mode))
             if durable:
                 os.fsync(descriptor)

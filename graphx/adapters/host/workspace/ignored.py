@@ -7,9 +7,10 @@ record, kept in the store, of what its nodes wrote.
 
 import os
 import stat
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from hashlib import file_digest
+from typing import NamedTuple
 
 from msgspec import msgpack
 
@@ -118,24 +119,38 @@ def removal_note(worktree: Place) -> bytes:
     return key_of(f"removed {worktree.root}")
 
 
-def written(objects: Objects, worktree: Place) -> Mapping[bytes, bool]:
-    """The ignored files that a worktree's nodes wrote, each with whether an agent was the last to."""
+class Writers(NamedTuple):
+    """Whether any agent wrote an ignored file, and the paths of the other nodes that did."""
+
+    agent: bool = False
+    others: frozenset[str] = frozenset()
+
+
+def written(objects: Objects, worktree: Place) -> dict[bytes, Writers]:
+    """The ignored files that a worktree's nodes wrote. A file that is deleted is forgotten."""
     saved = read_if_present(record_of(objects, worktree))
-    return msgpack.decode(saved, type=dict[bytes, bool]) if saved else {}
+    return msgpack.decode(saved, type=dict[bytes, Writers]) if saved else {}
 
 
-def written_by_agents(objects: Objects, place: Place) -> list[bytes]:
-    """The ignored files now in a worktree that an agent was the last node to write."""
-    root = os.fsencode(place.root) + b"/"
-    by_agents = (path for path, by_agent in written(objects, place).items() if by_agent)
-    return sorted(path for path in by_agents if os.path.lexists(root + path))
+def written_by_agents(objects: Objects, place: Place) -> dict[bytes, Writers]:
+    """The ignored files now in a worktree that an agent wrote. A later `chmod` or formatter changes nothing."""
+    root, record = os.fsencode(place.root) + b"/", sorted(written(objects, place).items())
+    return {path: writers for path, writers in record if writers.agent and os.path.lexists(root + path)}
 
 
 def record_writes(
-    objects: Objects, worktree: Place, present: Collection[bytes], changed: Iterable[bytes], by_agent: bool
+    objects: Objects,
+    worktree: Place,
+    present: Collection[bytes],
+    changed: Iterable[bytes],
+    node: str,
+    by_agent: bool,
 ) -> None:
     earlier = written(objects, worktree)
-    writers = {**earlier, **dict.fromkeys(changed, by_agent)}
-    record = {path: writer for path, writer in writers.items() if path in present}
+    record = dict(earlier)
+    for path in changed:
+        agent, others = earlier.get(path, Writers())
+        record[path] = Writers(True, others) if by_agent else Writers(agent, others | {node})
+    record = {path: writers for path, writers in record.items() if path in present}
     if record != earlier:
         write_durably(record_of(objects, worktree), msgpack.encode(record))

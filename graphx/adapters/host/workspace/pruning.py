@@ -29,6 +29,7 @@ def prune(store: Store, keep: Collection[str], older_than: float) -> int:
         markers = _entries(folder + b"/kept")
         kept = {e.name for e in markers if e.name.decode() in keep or e.stat().st_mtime >= older_than}
         stale = {entry.name for entry in markers} - kept - _follow_notes(folder, kept)
+        _remove_unnoted_copies(folder)
         unfinished = folder + b"/pruning"
         if stale or os.path.exists(unfinished):
             store.publish(unfinished, [])
@@ -54,6 +55,12 @@ def _follow_notes(folder: bytes, kept: Collection[bytes]) -> set[bytes]:
         else:
             os.unlink(note.path)
     return noted
+
+
+def _remove_unnoted_copies(folder: bytes) -> None:
+    for copies in _entries(folder + b"/copies"):
+        if not os.path.exists(folder + b"/notes/" + copies.name):
+            _remove(copies)
 
 
 def _remove_leftovers(folder: bytes) -> None:

@@ -4,10 +4,12 @@ import stat
 from collections.abc import Mapping
 from itertools import count
 
+from graphx.adapters.host.workspace.copies import is_copy
 from graphx.adapters.host.workspace.disk import parents, shown
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.threeway import FileMerger
-from graphx.adapters.host.workspace.trees import Change, Difference, Entry, Trees, is_unreadable
+from graphx.adapters.host.workspace.trees import UNREADABLE, Change, Difference, Entry, Trees, is_unreadable
+from graphx.protocol.limits import HASHED_IGNORED_BYTES
 from graphx.protocol.put_aside import Recovered
 
 _SUFFIX = b".recovered"
@@ -25,7 +27,7 @@ def bring_back(trees: Trees, root: bytes, saved: bytes, restored: bytes | None) 
     writes: dict[bytes, Change] = {}
     beside: dict[bytes, bytes] = {}
     for path, (base, aside) in wanted.items():
-        now = files.entry(path)
+        now = _present(files, path, aside)
         entry, clean = merge(base or _if_extended(trees, now, aside), now, aside)
         if _in_the_way(files, path) is None or (now and clean):
             if entry != now:
@@ -41,6 +43,17 @@ def bring_back(trees: Trees, root: bytes, saved: bytes, restored: bytes | None) 
         tuple(shown(path) for path in wanted if path not in beside),
         {shown(path): shown(name) for path, name in beside.items()},
     )
+
+
+def _present(files: Files, path: bytes, aside: Entry | None) -> Entry | None:
+    """What is at `path` now, in a form that can be compared with the file that was put aside."""
+    if aside and is_copy(aside) and (status := files.status(path)):
+        if files.equals_copy(path, aside):
+            return aside
+        if status.st_size > HASHED_IGNORED_BYTES:
+            # No snapshot has it, so it must stay whatever it holds.
+            return Entry(UNREADABLE, b"")
+    return files.entry(path)
 
 
 def _if_extended(trees: Trees, now: Entry | None, aside: Entry | None) -> Entry | None:
@@ -65,5 +78,5 @@ def _free_name(files: Files, path: bytes, entry: Entry | None, taken: Mapping[by
     return next(
         name
         for name in names
-        if name not in taken and (not _in_the_way(files, name) or files.entry(name) == entry)
+        if name not in taken and (not _in_the_way(files, name) or _present(files, name, entry) == entry)
     )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec import DecodeError, msgpack
 
 from graphx.adapters.host.workspace.disk import faults, key_of, read_if_present, shown
-from graphx.adapters.host.workspace.displaced import Backups, backup_note, displaced_note, note_displaced
+from graphx.adapters.host.workspace.displaced import Backups, displaced_note, drop_backup
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.ignored import (
     IgnoredFiles,
@@ -132,28 +132,39 @@ class GitWorkspaces:
             if not watch.has_begun():
                 watch.begin(self.latest(place).ignored_files(), since)
 
-    def ignored_changes(self, place: Place, files: str, *, by_agent: bool) -> list[str]:
+    def ignored_changes(self, place: Place, files: str, node: str, *, by_agent: bool) -> list[str]:
         watch = Watch(place, files)
         with faults(f"list the ignored files of {place.root}"):
             present = self.latest(place).ignored_files()
             changed = watch.changes(present)
         if place.root != place.origin and watch.has_begun():
             with self.open(place, "list the ignored files of") as objects:
-                record_writes(objects, place, present, changed, by_agent)
+                record_writes(objects, place, present, changed, node, by_agent)
+        return [shown(path) for path in changed]
+
+    def note_protected(self, place: Place, files: str, globs: Sequence[str]) -> None:
+        from graphx.adapters.host.workspace.protected import note_protected
+
+        with faults(f"list the protected files of {place.root}"):
+            note_protected(files, globs, self.latest(place).repositories)
+
+    def protected_changes(self, place: Place, files: str, edited: Collection[str] = ()) -> list[str]:
+        from graphx.adapters.host.workspace.protected import protected_changes
+
+        now = self.latest(place)
+        with self.open(place, "list the protected files of") as objects:
+            changed = protected_changes(files, Trees(objects), now.tree, now.repositories, set(edited))
         return [shown(path) for path in changed]
 
     def back_up_ignored(self, place: Place, attempt: str, globs: Sequence[str]) -> None:
         with self.open(place, "save the ignored files of") as objects:
             now, backups = self.survey(objects, place), self._last_scan(place).backups
-            if backup := backups.save(Trees(objects), now.rules.root, now.ignored_files(), globs):
-                objects.note(backup_note(attempt), (now.tree, backup))
+            backups.save(Trees(objects), now.rules.root, now.ignored_files(), globs, attempt, now.tree)
 
     def put_ignored_aside(self, place: Place, attempt: str, beside: str) -> None:
         with self.open(place, "save the ignored files of") as objects:
-            if noted := objects.store.noted(backup_note(attempt)):
-                trees, backup = Trees(objects), noted[1]
-                lost = self._last_scan(place).backups.losses(trees, os.fsencode(place.root), backup)
-                note_displaced(trees, attempt, bytes.fromhex(beside), backup, lost)
+            backups = self._last_scan(place).backups
+            backups.put_aside(Trees(objects), os.fsencode(place.root), attempt, bytes.fromhex(beside))
 
     def displaced_by(self, place: Place, attempt: str) -> tuple[str, str] | None:
         noted = self._store(place.origin).noted(displaced_note(attempt))
@@ -162,8 +173,9 @@ class GitWorkspaces:
     def forget_ignored(self, place: Place, files: str, attempt: str | None) -> None:
         Watch(place, files).end()
         if attempt:
-            with suppress(OSError):
-                self._store(place.origin).drop_note(backup_note(attempt))
+            # `gc` removes what is left.
+            with suppress(GraphXError), self.open(place, "drop a backup of") as objects:
+                drop_backup(Trees(objects), attempt)
 
     def ignored_changed_since(self, place: Place, when: float, expected: Collection[str]) -> bool:
         with self.open(place, "list the ignored files of") as objects:

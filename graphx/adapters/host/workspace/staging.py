@@ -19,7 +19,7 @@ from graphx.adapters.host.workspace.disk import locked, read_if_present, shown
 from graphx.adapters.host.workspace.fixes import stage_in, with_fixes
 from graphx.adapters.host.workspace.git import Stopper
 from graphx.adapters.host.workspace.hooks import Hooks, Installed, post_commit_note
-from graphx.adapters.host.workspace.ignored import written_by_agents
+from graphx.adapters.host.workspace.ignored import Writers, written_by_agents
 from graphx.adapters.host.workspace.plans import Planned, check_committable, plan_merge, strays
 from graphx.adapters.host.workspace.repository import Repository, repository_at
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
@@ -110,7 +110,7 @@ class _Staging:
         self._lock = lock
         self._stopper = stopper
         self._place = staging_of(task.source)
-        self._left_out: list[bytes] = []
+        self._left_out: dict[bytes, Writers] = {}
 
     def make(self) -> Staged:
         task = self._task
@@ -124,9 +124,16 @@ class _Staging:
         else:
             self.discard()
         files = self._trees.compare(planned.ours.tree, merged).paths()
-        left_out = tuple(map(shown, self._left_out[:_NAMED_LEFT_OUT]))
+        left_out = tuple(map(shown, list(self._left_out)[:_NAMED_LEFT_OUT]))
+        others = tuple(sorted({node for writers in self._left_out.values() for node in writers.others}))
         return Staged(
-            planned.ours.revision, merged.hex(), tuple(files), tuple(planned.conflicts), commit, left_out
+            planned.ours.revision,
+            merged.hex(),
+            tuple(files),
+            tuple(planned.conflicts),
+            commit,
+            left_out,
+            others,
         )
 
     def discard(self) -> None:
