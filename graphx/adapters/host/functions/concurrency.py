@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
+from functools import partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
@@ -89,11 +91,21 @@ class EventLoop:
             wait([serving], seconds)
 
 
+class _ContextPool(ThreadPoolExecutor):
+    """`run_in_executor`, unlike `to_thread`, would lose the variables that say whose work this is."""
+
+    def submit[**P, T](self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        return super().submit(copy_context().run, partial(fn, *args, **kwargs))
+
+
 def _serve_portal(ready: "Future[BlockingPortal]") -> None:
+    import asyncio
+
     import anyio
     from anyio.from_thread import BlockingPortal
 
     async def serve() -> None:
+        asyncio.get_running_loop().set_default_executor(_ContextPool())
         async with BlockingPortal() as portal:
             ready.set_result(portal)
             await portal.sleep_until_stopped()

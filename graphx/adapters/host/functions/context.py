@@ -61,7 +61,7 @@ class Context:
         self.workspace: Path = Path(job.place.root)
         """The top of the workspace or worktree."""
         self.directory: Path = Path(job.directory)
-        """Where a command in this node's place would run. The process's own directory is not changed."""
+        """Where a command in this node's place would run."""
 
     @property
     def deadline(self) -> float | None:

@@ -7,11 +7,12 @@ import threading
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 from graphx.adapters.host.functions.concurrency import Cancelled, EventLoop, Task
 from graphx.adapters.host.functions.context import Backing, Context
+from graphx.adapters.host.functions.directory import Directory
 from graphx.adapters.host.functions.loading import load
 from graphx.adapters.host.functions.parameters import Parameters, misfit
 from graphx.adapters.host.functions.resources import CleanupFault, Resources
@@ -112,6 +113,7 @@ class _Call(Execution):
     _task: Task[Any] | None = None
     _backing: Backing | None = None
     _abandoned: Future[None] | None = None
+    _directory: Directory | None = None
 
     def __init__(self, executor: FunctionExecutor, job: Job, task: FunctionTask) -> None:
         self._executor = executor
@@ -174,7 +176,9 @@ class _Call(Execution):
                 arguments = parameters.arguments(self._call.arguments)
             except GraphXError as error:
                 raise _Unusable(error) from error.__cause__
-            if not parameters.contexts:
+            if self._job.place.root != self._job.place.origin:
+                self._directory = Directory(self._job)
+            elif not parameters.contexts:
                 return self._invoke(function, arguments)
             executor = self._executor
             backing = Backing(executor.loop, Resources(executor.cleanup), executor.run_resources)
@@ -184,9 +188,11 @@ class _Call(Execution):
 
         def work() -> Json:
             with self._working:
+                if self._directory:
+                    self._directory.enter()
                 return self._invoke(function, arguments)
 
-        # On a thread of its own, so that its resources can be closed even if it never returns.
+        # On a thread of its own, to have its own directory, and so that its resources close even if it hangs.
         outcome = backing.lane.submit(work)
         wait((outcome, abandoned), return_when=FIRST_COMPLETED)
         return outcome.result() if outcome.done() else None
@@ -217,7 +223,8 @@ class _Call(Execution):
         task = self._task = Task(self._executor.loop, lambda: awaitable)
         if self._stopped:
             task.cancel()
-        task.start()
+        with self._directory.left() if self._directory else nullcontext():
+            task.start()
         if isinstance(task.outcome.exception(), Cancelled) and inspect.iscoroutine(awaitable):
             # If it never began, Python would warn.
             awaitable.close()
@@ -237,6 +244,8 @@ class _Call(Execution):
             self._log(fault.error, f"While closing {fault.resource}:\n")
         if stopped:
             return Stopped(_summary(faults))
+        if self._directory and self._directory.refusal:
+            error = _Unusable(self._directory.refusal)
         if error is None:
             return Failed(Failure("cleanup", _summary(faults))) if faults else Returned(value)
         name = self._call.call.removeprefix(REGISTERED)

@@ -4,6 +4,8 @@ import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, wait
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextvars import copy_context
+from functools import partial
 from typing import Any, NamedTuple
 
 from graphx.adapters.host.functions.concurrency import Cancelled, EventLoop, Task, in_thread, settle
@@ -22,6 +24,8 @@ class Resource:
     def __init__(self, name: str) -> None:
         self.name = name
         self.value = Future[Any]()
+        # Whichever thread runs its code, that code is still the function's, and is kept to its worktree.
+        self._context = copy_context()
 
     def close(self, error: BaseException | None) -> Future[Any]:
         raise NotImplementedError
@@ -50,7 +54,7 @@ class SyncResource(Resource):
             if self.value.exception() is None:
                 self._manager.__exit__(error and type(error), error, error and error.__traceback__)
 
-        return self._home(leave)
+        return self._home(partial(self._context.run, leave))
 
 
 class AsyncResource(Resource):
@@ -70,7 +74,7 @@ class AsyncResource(Resource):
         self._holder.outcome.add_done_callback(self._fail_to_open)
 
     def open(self) -> None:
-        in_thread(self._holder.start)
+        in_thread(partial(self._context.run, self._holder.start))
 
     async def _hold(self) -> None:
         async with _checked(self._factory(), AbstractAsyncContextManager, self.name) as value:

@@ -1,0 +1,144 @@
+"""Keeps the relative paths and subprocesses of a function in a worktree out of the user's checkout.
+
+A process has one working directory, but on Linux a thread can leave it, and what that thread starts follows.
+Sync code gets such a thread. The event loop is shared and cannot move, nor can any thread on macOS or in a
+container that forbids `unshare`. There, an audit hook refuses whatever would go by the process's directory.
+"""
+
+import os
+import sys
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from traceback import walk_stack
+from typing import Any, NamedTuple
+
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.tasks import Job
+
+
+class _Use(NamedTuple):
+    """Where an audit event has a path among its arguments, and the descriptor that the path may start from."""
+
+    path: int
+    descriptor: int | None = None
+    writes: bool = True
+
+
+_USES = {
+    "open": [_Use(0)],
+    "os.listdir": [_Use(0, writes=False)],
+    "os.scandir": [_Use(0, writes=False)],
+    "os.chmod": [_Use(0, 2)],
+    "os.chown": [_Use(0, 3)],
+    "os.link": [_Use(0, 2, writes=False), _Use(1, 3)],
+    "os.mkdir": [_Use(0, 2)],
+    "os.remove": [_Use(0, 1)],
+    "os.rename": [_Use(0, 2), _Use(1, 3)],
+    "os.rmdir": [_Use(0, 1)],
+    "os.symlink": [_Use(1, 2)],
+    "os.truncate": [_Use(0)],
+    "os.utime": [_Use(0, 3)],
+    "shutil.rmtree": [_Use(0, 1)],
+    "sqlite3.connect": [_Use(0)],
+    "subprocess.Popen": [_Use(2)],
+    "os.system": [],
+}
+# Imports cache their bytecode beside the source, and `Context.changes` has git look at the checkout.
+_TRUSTED = ("importlib._bootstrap", "graphx.adapters.host.workspace.")
+
+_watched = ContextVar["Directory | None"]("graphx_directory", default=None)
+
+
+class Directory:
+    """The working directory of one call of a function."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._shared = _current()
+        self._has_moved = False
+        # Kept, since the function may catch it and go on without the file.
+        self.refusal: GraphXError | None = None
+
+    def enter(self) -> None:
+        """For the rest of this thread's life, and for the tasks that it starts."""
+        _install_hook()
+        _watched.set(self)
+        if sys.platform == "linux":
+            with suppress(OSError):
+                os.unshare(os.CLONE_FS)
+                os.chdir(self._job.directory)
+                self._has_moved = True
+
+    @contextmanager
+    def left(self) -> Generator[None]:
+        """For starting a thread that other nodes share, which must neither begin here nor follow us back."""
+        if not self._has_moved:
+            yield
+            return
+        os.unshare(os.CLONE_FS)
+        os.chdir(self._shared)
+        try:
+            yield
+        finally:
+            os.unshare(os.CLONE_FS)
+            os.chdir(self._job.directory)
+
+    def check(self, event: str, arguments: tuple[Any, ...]) -> None:
+        problem = self._problem(event, arguments)
+        if not problem or _current() != self._shared or _is_trusted():
+            return
+        fix = "build paths from `context.directory`, and give it to a subprocess as `cwd`"
+        message = f"the function {problem}, as it cannot have its worktree as working directory; {fix}"
+        self.refusal = self.refusal or GraphXError("outside_worktree", message)
+        raise self.refusal
+
+    def _problem(self, event: str, arguments: tuple[Any, ...]) -> str | None:
+        if event == "os.system" or (event == "subprocess.Popen" and arguments[2] is None):
+            return f"would start a process in {self._shared}"
+        for use in _USES[event]:
+            path, writes = arguments[use.path], use.writes
+            if isinstance(path, int) or (use.descriptor and arguments[use.descriptor] not in (None, -1)):
+                continue
+            name = os.fsdecode("." if path is None else path)
+            if event == "open":
+                writes = bool(arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT))
+                # `os.open` does not tell its descriptor, and `rmtree` walks with one.
+                if arguments[1] is None and not writes:
+                    continue
+            elif event == "sqlite3.connect":
+                name = name.removeprefix("file:")
+                if name.startswith(":memory:") or "mode=memory" in name or not name:
+                    continue
+            # `Path.cwd()` and `resolve()` make an absolute path of the wrong directory.
+            if not os.path.isabs(name) or (writes and self._is_in_checkout(Path(name))):
+                return f"would use {os.path.normpath(os.path.join(self._shared, name))}"
+        return None
+
+    def _is_in_checkout(self, path: Path) -> bool:
+        place = self._job.place
+        return path.is_relative_to(place.origin) and not path.is_relative_to(place.root)
+
+
+def _current() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return "/"
+
+
+def _is_trusted() -> bool:
+    return any(frame.f_globals.get("__name__", "").startswith(_TRUSTED) for frame, _ in walk_stack(None))
+
+
+@cache
+def _install_hook() -> None:
+    """Only once it is needed, as a hook cannot be removed."""
+
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _USES and (directory := _watched.get()):
+            directory.check(event, arguments)
+
+    sys.addaudithook(hook)
