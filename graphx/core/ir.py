@@ -78,7 +78,7 @@ class Node(Part, frozen=True):
     target: str | None = None
     # A verifier's or an approval's.
     expires: bool = True
-    # A command with no `output` whose stdout no expression can reach, so that is only a log.
+    # With no `output`: no expression can reach this command's `stdout`, or this `llm` node's `finishReason`.
     unread: bool = False
     # `continueFrom`, split at its dots: ("previous", "implement").
     continue_from: tuple[str, ...] = ()

@@ -92,3 +92,24 @@ def test_without_the_extra_the_run_is_refused_before_it_starts(product, monkeypa
     with pytest.raises(graphx.GraphXError, match=r"pip install .*\[llm\]") as caught:
         graphx.run(classifier(), {"text": ""})
     assert caught.value.code == "missing_extra" and product.sql("SELECT * FROM v_runs") == []
+
+
+@pytest.mark.parametrize("field", ["text", "finishReason"])
+def test_text_that_was_cut_fails_unless_the_workflow_reads_the_finish_reason(product, field):
+    from pydantic_ai.messages import ModelResponse, TextPart
+    from pydantic_ai.models.function import FunctionModel
+
+    cut = FunctionModel(
+        lambda messages, info: ModelResponse([TextPart("The first ha")], finish_reason="length")
+    )
+    flow = graphx.Builder("summary")
+    flow.llm("say", "cut", prompt="Sum up")
+    flow.terminal("done", "success", output={"text": "{{ say.text }}", "also": f"{{{{ say.{field} }}}}"})
+
+    report = graphx.run(flow.build(), models={"cut": cut})
+
+    if field == "finishReason":
+        assert report.output == {"text": "The first ha", "also": "length"}
+    else:
+        assert report.error.code == "invalid_output"
+        assert "token limit" in report.error.message and "say.finishReason" in report.error.message

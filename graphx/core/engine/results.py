@@ -82,6 +82,9 @@ def result_of(instance: Instance, attempt: Attempt, ending: Ending, log_path: st
                 )
             case Returned(value) if instance.kind == "merge":
                 return _merged(instance, value)
+            case Returned({"finishReason": "length"}) if instance.node.unread:
+                fix = f"ask for less, or read `{instance.node.id}.finishReason` if part of the text will do"
+                raise GraphXError("invalid_output", f"the model's answer was cut at its token limit; {fix}")
             case Returned(value):
                 return Result(checked_value(instance, value))
             case Answered(text):
