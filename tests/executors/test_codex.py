@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 import time
+from unittest import mock
 
 import msgspec
 import pytest
@@ -338,6 +339,28 @@ def test_a_turn_that_is_stopped_before_or_as_it_starts_does_no_more(bench):
     late, _ = bench.begin(bench.job())
     assert late.stop()
     assert late.collect() == Stopped() and late.stop()
+
+
+def test_a_thread_that_a_person_has_loaded_gets_no_turn_until_it_has_the_tasks_settings_again(bench):
+    bench.codex.environment["TOKEN"] = "hunter2"
+    bench.codex.start_daemon()
+    bench.model.script = steps(answer=usage_limit(int(time.time()) + 3600))
+    _, _, job = bench.run(bench.job(env={"GIVEN": "given"}, withheld=("TOKEN",)))
+    # Codex would drop the idle thread after a minute.
+    bench.codex.kill_daemon()
+    bench.codex.start_daemon()
+    person = bench.codex.client()
+    person.call("thread/resume", threadId=job.handle)
+    bench.model.script = steps('echo "<$GIVEN,$TOKEN,$GRAPHX_ATTEMPT>"')
+
+    impatient = mock.patch("graphx.adapters.host.codex.execution._RELEASE_SECONDS", 0)
+    with impatient, pytest.raises(GraphXError, match="close it there"):
+        bench.run(next_turn(job))
+    assert len(bench.model.requests) == 1
+
+    person.call("thread/unsubscribe", threadId=job.handle)
+    assert bench.run(next_turn(job))[0] == Answered("done")
+    assert f"<given,,{job.attempt}>" in bench.model.requests[-1].results[0]
 
 
 def test_a_person_may_interrupt_or_archive_a_thread_in_codex(bench):

@@ -76,7 +76,8 @@ class CodexExecution(Execution):
         while not self._stopping.is_set():
             try:
                 with self._thread(None) as thread:
-                    if thread.live and not any(turn.running for turn in thread.turns.values()):
+                    is_idle = thread.live and not any(turn.running for turn in thread.turns.values())
+                    if is_idle and thread.secure_settings(self._journal.path):
                         return self._send(thread)
                     if thread.refusal and not thread.has_other_writer:
                         raise thread.refusal

@@ -23,7 +23,10 @@ _DEFAULT_CONFIG = {
 }
 # A shell snapshot and a login shell's profile would each bring back a variable that the policy leaves out.
 _WITHHOLDING_CONFIG = {"features.shell_snapshot": False, "allow_login_shell": False}
+# Codex does not tell a thread's settings, but it lists its MCP servers. So one that never starts marks ours.
+MARKER_SERVER = "graphx-attempt"
 _FORCED_CONFIG = {
+    f"mcp_servers.{MARKER_SERVER}": {"command": "true", "enabled": False},
     # A goal makes Codex start turns of its own, after the attempt has ended.
     "features.goals": False,
 }

@@ -8,7 +8,7 @@ import msgspec
 
 from graphx.adapters.host.codex.connection import Connection, Refused
 from graphx.adapters.host.codex.servers import Servers
-from graphx.adapters.host.codex.settings import Settings
+from graphx.adapters.host.codex.settings import MARKER_SERVER, Settings
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import NO_USAGE, Json, JsonObject, Usage
 
@@ -147,6 +147,14 @@ class Thread:
         roots = self._load("thread/resume", self.id, excludeTurns=True, **params)["runtimeWorkspaceRoots"]
         self.resume()
         return roots == [mark]
+
+    def secure_settings(self, mark: str) -> bool:
+        """Whether the thread has the task's `env` and `config`, if need be after a reload.
+
+        Codex does not store them. Whoever else loads the thread gives it their own, secrets and all.
+        """
+        servers = self.connection.call("mcpServerStatus/list", threadId=self.id, serverName=MARKER_SERVER)
+        return bool(servers["data"]) or self.reload(mark)
 
     def catch_up(self) -> None:
         while self.wait(0):
