@@ -45,7 +45,7 @@ def mark_unread(top: Scope) -> None:
         for node in nodes
         for use in node.uses
         for each in reached_by(use.expr, node.scope_of(use.stage))
-        if each.field in (None, _WATCHED_FIELDS.get(each.node.kind))
+        if each.field in (None, _WATCHED_FIELDS.get(each.node.kind or ""))
     }
     for node in nodes:
         if node.scope.owner in read:
