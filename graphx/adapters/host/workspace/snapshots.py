@@ -1,77 +1,24 @@
 """The workspace port, on a private store of git objects."""
 
 import os
-import threading
-import time
-import zlib
-from collections import OrderedDict
-from collections.abc import Collection, Generator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 
-from msgspec import DecodeError, msgpack
-
-from graphx.adapters.host.workspace.disk import faults, key_of, read_if_present, shown
-from graphx.adapters.host.workspace.displaced import Backups, displaced_note, drop_backup
-from graphx.adapters.host.workspace.git import fields
-from graphx.adapters.host.workspace.ignored import (
-    IgnoredFiles,
-    Watch,
-    ignored_files,
-    record_of,
-    record_writes,
-    removal_note,
-)
-from graphx.adapters.host.workspace.lookahead import lookahead
-from graphx.adapters.host.workspace.reach import absence, reach
-from graphx.adapters.host.workspace.reports import Indexes, comparable, sort_traces, standing_reports
-from graphx.adapters.host.workspace.repository import Repository, git_directory
-from graphx.adapters.host.workspace.rules import Rules
-from graphx.adapters.host.workspace.scan import Folder, Scan, in_scan_order
+from graphx.adapters.host.workspace.disk import faults, key_of, shown
+from graphx.adapters.host.workspace.ignored import record_of, removal_note
+from graphx.adapters.host.workspace.reports import Indexes, comparable, sort_traces
+from graphx.adapters.host.workspace.repository import git_directory
 from graphx.adapters.host.workspace.store import Objects, Store
+from graphx.adapters.host.workspace.surveyor import Measured as Measured
 from graphx.adapters.host.workspace.trees import Trees
+from graphx.adapters.host.workspace.watcher import Watcher
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.put_aside import Recovered
 from graphx.protocol.workspace import Clues, Place, Revision, Traces, staging_of
 
-# A scan is saved for later processes once repeating its reading would cost this many bytes.
-_WORTH_SAVING = 256 * 1024
-_SCANS_IN_MEMORY = 64
 
-
-class Measured(NamedTuple):
-    revision: Revision
-    tree: bytes
-    ignored: bytes
-    rules: Rules
-    # By path with a closing slash, outermost first. The first is the workspace, even outside git.
-    repositories: dict[bytes, Repository]
-    # The paths left out whether or not git tracks them, listed like `ignored`, and the reports left out.
-    barred: bytes = b""
-    reports: tuple[bytes, ...] = ()
-
-    def ignored_files(self) -> IgnoredFiles:
-        return ignored_files(self.rules, fields(self.ignored + self.barred))
-
-
-class _LastScan:
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.folder: Folder | None = None
-        self.unsaved_cost = 0
-        self.measured: Measured | None = None
-        # All that decided which reports that measurement left out.
-        self.reports_basis: object = None
-        self.backups = Backups()
-
-
-class GitWorkspaces:
-    """Keeps the snapshots of each workspace, and of its worktrees, in a store of its own under `folder`."""
-
-    def __init__(self, folder: str) -> None:
-        self._folder = os.fsencode(os.path.realpath(folder))
-        self._scans: OrderedDict[tuple[str, str], _LastScan] = OrderedDict()
-        self._lock = threading.Lock()
+class GitWorkspaces(Watcher):
+    """Compares, restores and prunes snapshots, and removes worktrees. Its bases measure and watch."""
 
     def locate(self, directory: str) -> str:
         start = folder = os.path.realpath(directory)
@@ -82,10 +29,6 @@ class GitWorkspaces:
                 return start
             folder = os.path.dirname(folder)
         return folder
-
-    def measure(self, place: Place) -> Revision:
-        with self.open(place, "measure") as objects:
-            return self.survey(objects, place).revision
 
     def changed(self, place: Place, old: str, new: str) -> list[str]:
         if old == new:
@@ -125,65 +68,6 @@ class GitWorkspaces:
         with self.open(place, "compare snapshots of") as objects:
             states = (objects.snapshot(base), objects.snapshot(before), objects.snapshot(after))
             return sort_traces(Trees(objects), place, indexes, states, clues)
-
-    def note_ignored(self, place: Place, files: str) -> None:
-        watch, since = Watch(place, files), time.time_ns()
-        with faults(f"list the ignored files of {place.root}"):
-            if not watch.has_begun():
-                watch.begin(self.latest(place).ignored_files(), since)
-
-    def ignored_changes(self, place: Place, files: str, node: str, *, by_agent: bool) -> list[str]:
-        watch = Watch(place, files)
-        with faults(f"list the ignored files of {place.root}"):
-            present = self.latest(place).ignored_files()
-            changed = watch.changes(present)
-        if place.root != place.origin and watch.has_begun():
-            with self.open(place, "list the ignored files of") as objects:
-                record_writes(objects, place, present, changed, node, by_agent)
-        return [shown(path) for path in changed]
-
-    def note_protected(self, place: Place, files: str, globs: Sequence[str]) -> None:
-        from graphx.adapters.host.workspace.protected import note_protected
-
-        with faults(f"list the protected files of {place.root}"):
-            note_protected(files, globs, self.latest(place).repositories)
-
-    def protected_changes(self, place: Place, files: str, edited: Collection[str] = ()) -> list[str]:
-        from graphx.adapters.host.workspace.protected import protected_changes
-
-        now = self.latest(place)
-        with self.open(place, "list the protected files of") as objects:
-            changed = protected_changes(files, Trees(objects), now.tree, now.repositories, set(edited))
-        return [shown(path) for path in changed]
-
-    def back_up_ignored(self, place: Place, attempt: str, globs: Sequence[str]) -> None:
-        with self.open(place, "save the ignored files of") as objects:
-            now, backups = self.survey(objects, place), self._last_scan(place).backups
-            backups.save(Trees(objects), now.rules.root, now.ignored_files(), globs, attempt, now.tree)
-
-    def put_ignored_aside(self, place: Place, attempt: str, beside: str) -> None:
-        with self.open(place, "save the ignored files of") as objects:
-            backups = self._last_scan(place).backups
-            backups.put_aside(Trees(objects), os.fsencode(place.root), attempt, bytes.fromhex(beside))
-
-    def displaced_by(self, place: Place, attempt: str) -> tuple[str, str] | None:
-        noted = self._store(place.origin).noted(displaced_note(attempt))
-        return (noted[1].hex(), noted[2].hex()) if noted else None
-
-    def forget_ignored(self, place: Place, files: str, attempt: str | None) -> None:
-        Watch(place, files).end()
-        if attempt:
-            # `gc` removes what is left.
-            with suppress(GraphXError), self.open(place, "drop a backup of") as objects:
-                drop_backup(Trees(objects), attempt)
-
-    def ignored_changed_since(self, place: Place, when: float, expected: Collection[str]) -> bool:
-        with self.open(place, "list the ignored files of") as objects:
-            present = self.survey(objects, place).ignored_files()
-        unlisted = set(expected).difference(map(shown, present))
-        return any(status.st_ctime > when for status in present.values()) or not all(
-            os.path.lexists(f"{place.root}/{path}") for path in unlisted
-        )
 
     def environment(self, place: Place, own: Mapping[str, str] | None = None) -> dict[str, str]:
         if place.root == place.origin:
@@ -262,49 +146,6 @@ class GitWorkspaces:
         others = sorted(names.difference(map(key_of, origins)))
         return sum(prune(Store(self._folder + b"/" + name), (), older_than) for name in others)
 
-    @contextmanager
-    def open(self, place: Place, doing: str) -> Generator[Objects]:
-        """The store of a place. Inside, a fault of the system becomes a GraphXError."""
-        with faults(f"{doing} {place.root}"), self._store(place.origin).open() as objects:
-            yield objects
-
-    def rules(self, place: Place) -> Rules:
-        root, repository = os.fsencode(place.root), reach(place)
-        # GraphX's home changes all the time, so it cannot be part of a workspace that happens to hold it.
-        homes = (self._folder, os.path.dirname(self._folder))
-        private = tuple(home[len(root) + 1 :] for home in homes if home.startswith(root + b"/"))
-        return Rules.of(repository, os.fsencode("\n".join(place.ignore)), private)
-
-    def survey(self, objects: Objects, place: Place) -> Measured:
-        """Measure within an open store."""
-        last = self._last_scan(place)
-        with last.lock:
-            rules = self.rules(place)
-            known = last.folder or self._load(objects, place)
-            # A scan vouches for its objects only while its snapshot is kept.
-            if known and not objects.has(known.oid):
-                known = None
-            with lookahead(rules.root, in_scan_order(known)) as confirms:
-                scan = Scan(objects, confirms)
-                folder = scan.folder(rules, b"", known)
-            if folder is None:
-                raise absence(place)
-            ignored = b"".join(scan.ignored)
-            objects.keep(folder.oid, ignored)
-            last.folder = folder
-            last.unsaved_cost += scan.cost
-            if last.unsaved_cost > _WORTH_SAVING:
-                data = msgpack.encode(folder)
-                objects.store.publish(self._scan_file(objects, place), [_checksum(data), data], durable=False)
-                last.unsaved_cost = 0
-            tree, reports = _leave_out_reports(objects, place, last, folder.oid, scan.repositories)
-            if reports:
-                objects.keep(tree, ignored)
-            revision = Revision(tree.hex(), str(rules.checkout.repository.head()))
-            barred = b"".join(scan.barred)
-            last.measured = Measured(revision, tree, ignored, rules, scan.repositories, barred, reports)
-            return last.measured
-
     def remove_worktree_in(self, objects: Objects, place: Place) -> None:
         """For a checkout in which nothing has worked. Unlike `remove_worktree`, this never refuses."""
         from graphx.adapters.host.workspace.checkouts import Checkouts
@@ -317,18 +158,9 @@ class GitWorkspaces:
         self._forget(objects, place)
 
     def _forget(self, objects: Objects, place: Place) -> None:
-        for file in (self._scan_file(objects, place), record_of(objects, place)):
-            with suppress(FileNotFoundError):
-                os.unlink(file)
-        with self._lock:
-            self._scans.pop((place.root, place.origin), None)
-
-    def latest(self, place: Place) -> Measured:
-        """The measurement that the caller has just made."""
-        if measured := self._last_scan(place).measured:
-            return measured
-        with self.open(place, "measure") as objects:
-            return self.survey(objects, place)
+        self._forget_scan(objects, place)
+        with suppress(FileNotFoundError):
+            os.unlink(record_of(objects, place))
 
     def _go_back(self, place: Place, to: Revision, after: str | None) -> Revision:
         from graphx.adapters.host.workspace.restore import Restore
@@ -351,47 +183,6 @@ class GitWorkspaces:
             else:
                 saved = restore.whole(present.tree, present.reports)
             return Revision(saved.hex(), to.head)
-
-    def _store(self, origin: str) -> Store:
-        return Store(self._folder + b"/" + key_of(origin))
-
-    def _last_scan(self, place: Place) -> _LastScan:
-        key = (place.root, place.origin)
-        with self._lock:
-            last = self._scans[key] = self._scans.pop(key, None) or _LastScan()
-            if len(self._scans) > _SCANS_IN_MEMORY:
-                self._scans.popitem(last=False)
-            return last
-
-    def _scan_file(self, objects: Objects, place: Place) -> bytes:
-        return objects.store.folder + b"/scans/" + key_of(place.root)
-
-    def _load(self, objects: Objects, place: Place) -> Folder | None:
-        saved = read_if_present(self._scan_file(objects, place))
-        if saved[:4] == _checksum(saved[4:]):
-            with suppress(DecodeError):
-                return msgpack.decode(saved[4:], type=Folder)
-        return None
-
-
-def _checksum(data: bytes) -> bytes:
-    return zlib.crc32(data).to_bytes(4)
-
-
-def _leave_out_reports(
-    objects: Objects, place: Place, last: _LastScan, tree: bytes, repositories: dict[bytes, Repository]
-) -> tuple[bytes, tuple[bytes, ...]]:
-    """The tree without its reports, and their paths."""
-    if not place.reports:
-        last.reports_basis = None
-        return tree, ()
-    basis = (tree, place.reports, [repository.tracked() for repository in repositories.values()])
-    if last.measured and basis == last.reports_basis and objects.has(last.measured.tree):
-        return last.measured.tree, last.measured.reports
-    trees = Trees(objects)
-    reports = standing_reports(trees, place, tree, Indexes(repositories))
-    last.measured, last.reports_basis = None, basis
-    return trees.without(tree, reports), tuple(reports)
 
 
 def _is_gone(worktree: Place) -> bool:

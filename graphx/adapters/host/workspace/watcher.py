@@ -1,0 +1,78 @@
+"""Watching, around an attempt, what no revision has: ignored files, and what git holds for protected paths."""
+
+import os
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+from graphx.adapters.host.workspace.disk import faults, shown
+from graphx.adapters.host.workspace.displaced import displaced_note, drop_backup
+from graphx.adapters.host.workspace.ignored import (
+    Watch,
+    record_writes,
+)
+from graphx.adapters.host.workspace.surveyor import Surveyor
+from graphx.adapters.host.workspace.trees import Trees
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.workspace import Place
+
+
+class Watcher(Surveyor):
+    def note_ignored(self, place: Place, files: str) -> None:
+        watch, since = Watch(place, files), time.time_ns()
+        with faults(f"list the ignored files of {place.root}"):
+            if not watch.has_begun():
+                watch.begin(self.latest(place).ignored_files(), since)
+
+    def ignored_changes(self, place: Place, files: str, node: str, *, by_agent: bool) -> list[str]:
+        watch = Watch(place, files)
+        with faults(f"list the ignored files of {place.root}"):
+            present = self.latest(place).ignored_files()
+            changed = watch.changes(present)
+        if place.root != place.origin and watch.has_begun():
+            with self.open(place, "list the ignored files of") as objects:
+                record_writes(objects, place, present, changed, node, by_agent)
+        return [shown(path) for path in changed]
+
+    def note_protected(self, place: Place, files: str, globs: Sequence[str]) -> None:
+        from graphx.adapters.host.workspace.protected import note_protected
+
+        with faults(f"list the protected files of {place.root}"):
+            note_protected(files, globs, self.latest(place).repositories)
+
+    def protected_changes(self, place: Place, files: str, edited: Collection[str] = ()) -> list[str]:
+        from graphx.adapters.host.workspace.protected import protected_changes
+
+        now = self.latest(place)
+        with self.open(place, "list the protected files of") as objects:
+            changed = protected_changes(files, Trees(objects), now.tree, now.repositories, set(edited))
+        return [shown(path) for path in changed]
+
+    def back_up_ignored(self, place: Place, attempt: str, globs: Sequence[str]) -> None:
+        with self.open(place, "save the ignored files of") as objects:
+            now, backups = self.survey(objects, place), self._last_scan(place).backups
+            backups.save(Trees(objects), now.rules.root, now.ignored_files(), globs, attempt, now.tree)
+
+    def put_ignored_aside(self, place: Place, attempt: str, beside: str) -> None:
+        with self.open(place, "save the ignored files of") as objects:
+            backups = self._last_scan(place).backups
+            backups.put_aside(Trees(objects), os.fsencode(place.root), attempt, bytes.fromhex(beside))
+
+    def displaced_by(self, place: Place, attempt: str) -> tuple[str, str] | None:
+        noted = self._store(place.origin).noted(displaced_note(attempt))
+        return (noted[1].hex(), noted[2].hex()) if noted else None
+
+    def forget_ignored(self, place: Place, files: str, attempt: str | None) -> None:
+        Watch(place, files).end()
+        if attempt:
+            # `gc` removes what is left.
+            with suppress(GraphXError), self.open(place, "drop a backup of") as objects:
+                drop_backup(Trees(objects), attempt)
+
+    def ignored_changed_since(self, place: Place, when: float, expected: Collection[str]) -> bool:
+        with self.open(place, "list the ignored files of") as objects:
+            present = self.survey(objects, place).ignored_files()
+        unlisted = set(expected).difference(map(shown, present))
+        return any(status.st_ctime > when for status in present.values()) or not all(
+            os.path.lexists(f"{place.root}/{path}") for path in unlisted
+        )
