@@ -99,8 +99,9 @@ class _Executors:
         match name:
             case "command":
                 from graphx.adapters.host.commands import CommandExecutor
+                from graphx.adapters.host.pointed import PointedExecutor
 
-                return CommandExecutor()
+                return PointedExecutor(CommandExecutor())
             case "function":
                 return self._function_executor()
             case "llm":

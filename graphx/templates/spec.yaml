@@ -96,11 +96,13 @@ nodes:
         type: command
         description: Stop before any agent starts if a gate could not run here. A missing script is for it to write.
         sideEffect: none
-        env: {ORIGIN: "{{ origin.stdout | lines | first }}"}
+        # In `env`, the path would be pointed at the worktree.
+        stdin: "{{ origin.stdout }}"
         run:
           - sh
           - -c
           - |
+            IFS= read -r ORIGIN
             shell=$(command -v bash || echo sh)
             for program; do
               "$shell" -c 'command -v -- "$0"' "$program" >/dev/null && continue

@@ -15,7 +15,7 @@ from pathspec import GitIgnoreSpec
 
 from graphx.adapters.host.functions.changes import Changes
 from graphx.adapters.host.functions.context import Context
-from graphx.templates.scripts import Scripts
+from graphx.adapters.host.scripts import Scripts
 
 
 def _globs(text: str) -> GitIgnoreSpec:

@@ -221,3 +221,20 @@ def test_a_block_of_gates_shares_a_shell_and_fails_if_any_command_does(tmp_path,
         )
         done = subprocess.run(command, cwd=tmp_path, env=environment, input=b"", capture_output=True)
         assert done.returncode == code, gate
+
+
+@pytest.mark.slow
+def test_gates_that_name_the_checkout_test_the_work_or_start_no_agent(spec, model, product):
+    repo = product.repository
+    write_files(repo, PROJECT | {"check.sh": f"cd {repo} && python3 src/shop/price.py\n"})
+    editable_venv(repo / ".venv", repo)
+    error = spec("## Gates\n- `sh check.sh`")["error"]
+    assert (error["code"], model.requests) == ("points_outside", []) and "check.sh" in error["message"]
+
+    gates = [f"{repo}/.venv/bin/python -I -c 'import shop.price'", f"cd {repo} && python3 src/shop/price.py"]
+    text = "## Gates\n" + "".join(f"- `{gate}`\n" for gate in gates)
+    model.script = steps("echo 'broken(' > src/shop/price.py")
+    assert spec(text, rounds=1)["output"]["failed"] == gates
+    assert (repo / "src/shop/price.py").read_text() == PROJECT["src/shop/price.py"]
+    model.script = steps("echo 'price = 1' > src/shop/price.py")
+    assert spec(text)["output"]["checked"] and (repo / "src/shop/price.py").read_text() == "price = 1\n"

@@ -7,8 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from graphx.adapters.host.workspace.pointing import pointed
 from graphx.adapters.host.workspace.redirects import environment
 from graphx.adapters.host.workspace.worktrees import CheckoutExecutor
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.tasks import CommandTask
 from tests.agents.installing import UV
 from tests.support.repository import git, write_files
 from tests.workspace.conftest import execute
@@ -215,6 +218,11 @@ def test_real_editable_installs_resolve_to_the_worktree_with_and_without_a_copy(
         (work / "alone.py").unlink()
         for command in ("price", PRICE, "PYTHONPATH=. price", f"{folder}/bin/price"):
             assert shell(bench, work, command, **activated(folder)) == "agent"
+        isolated = CommandTask(f"env -i {folder}/{PRICE.replace('python', 'bin/python -I')}")
+        assert shell(bench, work, pointed(bench.worktree(work), isolated, str(work), "tests").run) == "agent"
+        write_files(work, {"check.sh": isolated.run})
+        with pytest.raises(GraphXError, match="the editable install in"):
+            pointed(bench.worktree(work), CommandTask("sh check.sh"), str(work), "tests")
         for python in ("python -I", folder / "bin/python"):
             for name in ("shop.tax", "alone"):
                 found = shell(bench, work, f"{python} -c 'import {name}'", **activated(folder))

@@ -19,7 +19,7 @@ from graphx.adapters.host.workspace.venvs import check_hook, hooks_of, is_venv, 
 from graphx.protocol.workspace import Place
 
 # Lists of the places where programs, libraries and modules are looked for.
-_SEARCH_PATH = re.compile(
+SEARCH_PATH = re.compile(
     r"(|PYTHON|MYPY|NODE_|CLASS|C|(C|CPLUS)_INCLUDE_|(|LD_|DYLD_)LIBRARY_|PKG_CONFIG_|CMAKE_PREFIX_)PATH"
     r"|PERL5LIB|RUBYLIB"
 )
@@ -59,14 +59,14 @@ def environment(place: Place, inherited: Mapping[str, str]) -> dict[str, str]:
 
 def environment_of_node(place: Place, inherited: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
     """A node's own variables win. Its search paths are redirected too, or they would hide the redirection."""
-    paths = {name: value for name, value in own.items() if _SEARCH_PATH.fullmatch(name)}
+    paths = {name: value for name, value in own.items() if SEARCH_PATH.fullmatch(name)}
     redirected = environment(place, {**inherited, **paths})
     return {**redirected, **own, **{name: redirected[name] for name in paths.keys() & redirected.keys()}}
 
 
 def check_environment(twins: Twins, inherited: Mapping[str, str]) -> None:
     """Refuse what leads to ignored files that the worktree lacks, such as the user's own build."""
-    for name in filter(_SEARCH_PATH.fullmatch, inherited):
+    for name in filter(SEARCH_PATH.fullmatch, inherited):
         for entry in filter(os.path.isabs, inherited[name].split(os.pathsep)):
             path = os.path.realpath(entry)
             if twins.is_left_behind(path) and not twins.is_dependency(path):
@@ -80,12 +80,14 @@ def _repointed(twins: Twins, name: str, value: str) -> str:
     if name in _GIT_PATHS:
         return twins.root + _GIT_PATHS[name]
     if name in _VENVS and os.path.isabs(value):
-        return _venv(twins, os.path.realpath(value)) or value
-    if _SEARCH_PATH.fullmatch(name):
+        return twin_venv(twins, os.path.realpath(value)) or value
+    if SEARCH_PATH.fullmatch(name):
         entries = value.split(os.pathsep)
         return os.pathsep.join(each for entry in entries for each in _searched(twins, name, entry))
     # A file that the user's variable names, such as a log, may not exist yet. It stays where they expect it.
-    return twins.repointed(value) if all(map(twins.of, twins.named_in(value))) else value
+    paths = twins.named_in(value)
+    is_movable = all(twins.of(path) or (os.path.isfile(path) and twins.is_code(path)) for path in paths)
+    return twins.repointed(value) if is_movable else value
 
 
 def _searched(twins: Twins, name: str, entry: str) -> list[str]:
@@ -94,15 +96,18 @@ def _searched(twins: Twins, name: str, entry: str) -> list[str]:
         return [entry]
     path = os.path.realpath(entry)
     if name == "PATH" and path.endswith("/bin") and is_venv(venv := os.path.dirname(path)):
-        found = _venv(twins, venv)
+        found = twin_venv(twins, venv)
         return [found + "/bin"] if found else [entry]
     if (inner := twins.inner(path)) is not None:
         is_lent = twins.is_left_behind(path) and twins.is_dependency(path)
+        if twins.is_left_behind(path) and not is_lent:
+            twins.note_cut(path)
         return [twins.root + inner, entry] if is_lent else [twins.root + inner]
     return [*_linked_programs(twins, path), entry] if name == "PATH" else [entry]
 
 
-def _venv(twins: Twins, venv: str) -> str | None:
+def twin_venv(twins: Twins, venv: str) -> str | None:
+    """The worktree's copy of a venv, or its layer over one. None if the venv can be used as it is."""
     twin = twins.of(venv)
     # A venv that no rule ignores is part of the revision, so its twin was not repointed.
     if twin and is_venv(twin) and not any(map(twins.leads_out, hooks_of(twin).values())):

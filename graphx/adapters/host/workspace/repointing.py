@@ -18,7 +18,7 @@ _MESON_STATE = "/meson-private/coredata.dat"
 
 
 def repoint_copies(twins: Twins, copies: Mapping[str, str], *, strict: bool) -> None:
-    """`copies` has the original of each copy. Only if `strict` is what cannot be repointed an error."""
+    """`copies` has the original of each copy. What cannot be repointed is refused if `strict`, or cut."""
     for path, original in copies.items():
         if os.path.islink(path):
             _repoint_link(twins, path, original, strict)
@@ -35,6 +35,7 @@ def repoint_copies(twins: Twins, copies: Mapping[str, str], *, strict: bool) -> 
                 fix = "leave it out of `copy`, and run `meson setup` in the worktree"
                 raise twins.refusal("a copy of Meson's build directory", build, fix)
             shutil.rmtree(path.removesuffix(_MESON_STATE))
+            twins.note_cut(build)
 
 
 def inherit_layers(twins: Twins, sibling: str) -> dict[str, str]:
@@ -50,8 +51,9 @@ def inherit_layers(twins: Twins, sibling: str) -> dict[str, str]:
 def check_links(twins: Twins, links: Iterable[str]) -> None:
     """Refuse a link of the revision that leads to the user's files. To repoint it would be an edit."""
     for link in links:
-        target = _target(link)
-        if (twin := twins.of(target)) and twin != target:
+        if is_within(_target(link), twins.root):
+            continue
+        if target := next(filter(twins.is_code, (_target(link), os.path.realpath(link))), None):
             name = link[len(twins.root) + 1 :]
             raise twins.refusal(
                 f"the link {name}", target, "make it a relative link, or ignore it and `copy` it"
@@ -83,17 +85,26 @@ def _repoint_link(twins: Twins, link: str, original: str, strict: bool) -> None:
     target = _target(original)
     if twins.inner(target) is None and twins.inner(os.path.realpath(target)) is not None:
         target = os.path.realpath(target)
-    if twins.is_left_behind(target):
-        if twins.is_dependency(target):
-            return
-        if strict:
+    # A link that stands in for its target, as `ln -s CHECKOUT/data` makes, is no twin of it.
+    if twins.is_left_behind(target) or is_within(twins.of(target) or "", link):
+        is_code = twins.is_code(os.path.realpath(target)) or _links_to_code(twins, target)
+        if strict and (is_code or not twins.is_dependency(target)):
             raise twins.refusal(f"the link {original}", target, twins.copy_fix(target))
+        if not is_code:
+            return
+        twins.note_cut(target)
     if (inner := twins.inner(target)) is not None:
         target = twins.root + inner
     elif os.path.isabs(written):
         return
     os.unlink(link)
     os.symlink(target, link)
+
+
+def _links_to_code(twins: Twins, folder: str) -> bool:
+    """Whether installed packages include the project's own, as in an npm workspace."""
+    paths = (path for pattern in ("/*", "/@*/*") for path in glob(escape(folder) + pattern))
+    return any(twins.is_code(os.path.realpath(path)) for path in paths if os.path.islink(path))
 
 
 def _rewrite(path: str, text: str) -> None:

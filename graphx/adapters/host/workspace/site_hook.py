@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 # Beside this file, each record closed by a NUL: the user's checkout and the worktree; and the directories and
-# modules that the checkout's revision had.
-ROOTS, SOURCES = "roots", "sources"
+# modules that the checkout's revision had; and the user's code from which the worktree was cut off.
+ROOTS, SOURCES, CUT = "roots", "sources", "cut"
 
 
 def records(path: str) -> list[str]:
@@ -25,6 +25,26 @@ def records(path: str) -> list[str]:
             return os.fsdecode(file.read()).split("\0")[:-1]
     except OSError:
         return []
+
+
+def note_cut(folder: str, path: str) -> None:
+    if path in records(f"{folder}/{CUT}"):
+        return
+    try:
+        with open(f"{folder}/{CUT}", "ab") as file:
+            file.write(os.fsencode(path) + b"\0")
+    except OSError:
+        # An agent's sandbox may not write here.
+        return
+
+
+def is_in_environment(path: str, origin: str) -> bool:
+    """Whether a path is in a venv or a conda environment below `origin`."""
+    while path != origin and is_within(path, origin):
+        if os.path.exists(path + "/pyvenv.cfg") or os.path.exists(path + "/conda-meta"):
+            return True
+        path = os.path.dirname(path)
+    return False
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -59,7 +79,15 @@ def _redirect(folder: str) -> None:
     def moved(path: str) -> str:
         real = os.path.realpath(path)
         is_python = is_within(sys.base_prefix, origin) and is_within(real, sys.base_prefix)
-        return path if is_python or "site-packages" in real else twin_of(real, origin, root, folder) or path
+        if is_python or "site-packages" in real or not is_within(real, origin) or is_within(real, root):
+            return path
+        twin = twin_of(real, origin, root, folder)
+        if twin or is_in_environment(real, origin):
+            return twin or path
+        # An ignored build of the user's. The import must fail, rather than find that.
+        if os.path.exists(real):
+            note_cut(folder, real)
+        return root + real[len(origin) :]
 
     _repoint(sys.path, moved, 0)
     # Setuptools, hatch and others may install a finder instead, with a table of where each package is.

@@ -5,11 +5,22 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterable
+from functools import cache, cached_property
 
 from graphx.adapters.host.workspace import site_hook
+from graphx.adapters.host.workspace.builds import holds_code
 from graphx.adapters.host.workspace.repository import repository_at
-from graphx.adapters.host.workspace.rules import CACHES
-from graphx.adapters.host.workspace.site_hook import ROOTS, SOURCES, is_within, records, twin_of
+from graphx.adapters.host.workspace.rules import CACHES, Ignored, Rules
+from graphx.adapters.host.workspace.site_hook import (
+    CUT,
+    ROOTS,
+    SOURCES,
+    is_in_environment,
+    is_within,
+    note_cut,
+    records,
+    twin_of,
+)
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.workspace import Place
 
@@ -32,13 +43,15 @@ class Twins:
         self.folder = own_folder(place.root)
         self.hook_folder = self.folder + "/python"
         self._siblings = set(siblings) - {place.origin}
+        self._globs = os.fsencode("\n".join(place.ignore))
+        self._holds_code = cache(holds_code)
         # A tool may have recorded the name by which the shell reached the checkout.
-        alias = os.environ.get("PWD", "")
+        alias: str = os.environ.get("PWD", "")
         while len(alias) > 1 and os.path.realpath(alias) != self.origin:
             alias = os.path.dirname(alias)
         roots = {self.root, self.origin, *self._siblings, *([alias] if len(alias) > 1 else [])}
-        self._roots = sorted(roots, key=len, reverse=True)
-        self._in_text = re.compile(_IN_TEXT % "|".join(map(re.escape, self._roots)))
+        self.roots = sorted(roots, key=len, reverse=True)
+        self._in_text = re.compile(_IN_TEXT % "|".join(map(re.escape, self.roots)))
 
     def install_hook(self, sources: Iterable[str]) -> None:
         """Record the directories and modules of the revision. If it has Python code, add the site hook."""
@@ -55,7 +68,7 @@ class Twins:
 
     def inner(self, path: str) -> str | None:
         """The part of a path below the checkout that it leads into, with its slash."""
-        return next((path[len(root) :] for root in self._roots if is_within(path, root)), None)
+        return next((path[len(root) :] for root in self.roots if is_within(path, root)), None)
 
     def of(self, path: str) -> str | None:
         """None if the path leads elsewhere, or to ignored files of the user's that the worktree lacks."""
@@ -72,10 +85,47 @@ class Twins:
     def is_dependency(self, path: str) -> bool:
         """Whether a path in the checkout is among installed packages, which are not the project's own code."""
         names = (self.inner(path) or "").split("/")
-        folders = (self.origin + "/".join(names[: end + 1]) for end in range(1, len(names)))
-        return not CACHES.isdisjoint(map(os.fsencode, names)) or any(
-            os.path.exists(f"{folder}/{mark}") for folder in folders for mark in ("pyvenv.cfg", "conda-meta")
+        return not CACHES.isdisjoint(map(os.fsencode, names)) or is_in_environment(
+            self.origin + "/".join(names), self.origin
         )
+
+    def is_code(self, path: str) -> bool:
+        """Whether a check that used this path would be testing another checkout.
+
+        That is so for the files of a revision, and for ignored programs and builds. It is not so for ignored
+        data and installed packages.
+        """
+        inner = self.inner(path)
+        if inner is None or is_within(path, self.root) or ".git" in inner.split("/"):
+            return False
+        if not inner.strip("/"):
+            return True
+        # GraphX's home, with the run's other worktrees, may be in the checkout.
+        is_other_worktree = is_within(self.root, self.origin) and is_within(path, os.path.dirname(self.root))
+        if is_other_worktree or self.is_dependency(path):
+            return False
+        if not os.path.lexists(path):
+            return bool(self.of(path))
+        return not self.is_ignored(path) or self._holds_code(path)
+
+    def is_ignored(self, path: str) -> bool:
+        name = os.fsencode((self.inner(path) or "").strip("/"))
+        return (
+            bool(name)
+            and Ignored(self._rules)(name, os.path.isdir(path))
+            and not self._rules.checkout.tracks(name)
+        )
+
+    @cached_property
+    def _rules(self) -> Rules:
+        return Rules.of(repository_at(os.fsencode(self.origin)), self._globs, ())
+
+    def note_cut(self, path: str) -> None:
+        """Remember that what led to the user's code at `path` now leads to nothing."""
+        note_cut(self.hook_folder, self.origin + (self.inner(path) or ""))
+
+    def still_cut(self) -> list[str]:
+        return [path for path in records(f"{self.hook_folder}/{CUT}") if self.is_left_behind(path)]
 
     def leads_out(self, text: str) -> bool:
         return self.repointed(text) != text
@@ -84,13 +134,21 @@ class Twins:
         return [match[1] + match[2] for match in self._in_text.finditer(text)]
 
     def repointed(self, text: str) -> str:
+        """Paths to the user's data stay. One to code that the worktree lacks is cut: it leads to nothing."""
+
         def replacement(match: re.Match[str]) -> str:
             top = match[2].lstrip("/").partition("/")[0]
             # With a checkout at /app, the route /app/login is no path.
             is_path = self.of(f"{match[1]}/{top}".rstrip("/")) or os.path.lexists(f"{match[1]}/{top}")
-            return self.root if is_path and not self.is_left_behind(match[1] + match[2]) else match[1]
+            path = match[1] + match[2]
+            if not self.is_left_behind(path):
+                return self.root if is_path else match[1]
+            if not self.is_code(path):
+                return match[1]
+            self.note_cut(path)
+            return self.root
 
-        return self._in_text.sub(replacement, text) if any(root in text for root in self._roots) else text
+        return self._in_text.sub(replacement, text) if any(root in text for root in self.roots) else text
 
     def refusal(self, what: str, path: str, fix: str) -> GraphXError:
         return GraphXError(

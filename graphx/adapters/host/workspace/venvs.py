@@ -9,7 +9,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from glob import glob
@@ -22,8 +22,9 @@ _QUESTION = """
 import site, sys
 finders = [vars(each) for name, each in list(sys.modules.items()) if "editable" in name]
 finders += [getattr(each, "__dict__", "") for each in sys.meta_path]
-if site.ENABLE_USER_SITE:
-    print("", site.getuserbase(), site.getusersitepackages(), [sys.path, finders], sep="\\0")
+user = (site.getuserbase(), site.getusersitepackages()) if site.ENABLE_USER_SITE else ("", "")
+own = sys.base_prefix + "/lib/"
+print("", *user, [[each for each in sys.path if not each.startswith(own)], finders], sep="\\0")
 """
 
 
@@ -74,8 +75,9 @@ def user_layer(twins: Twins, inherited: Mapping[str, str]) -> str | None:
     if not python or is_venv(os.path.dirname(os.path.dirname(python))):
         return None
     variables = tuple(item for item in inherited.items() if item[0] != "PYTHONPATH")
-    base, site, imports = _ask(python, variables, twins.origin, twins.root)
-    if not twins.leads_out(imports):
+    # In the user's checkout, since pyenv and its like choose a Python by the directory.
+    base, site, imports = _ask_once((python,), variables, twins.origin, twins.root)
+    if not base or not twins.leads_out(imports):
         return None
     with _drafted(layer) as draft:
         os.makedirs(draft + site[len(base) :])
@@ -88,14 +90,17 @@ def user_layer(twins: Twins, inherited: Mapping[str, str]) -> str | None:
 
 
 @lru_cache(maxsize=256)
-def _ask(python: str, variables: tuple[tuple[str, str], ...], origin: str, _once_for: str) -> list[str]:
+def _ask_once(python: tuple[str], variables: tuple[tuple[str, str], ...], folder: str, _for: str) -> list[str]:
+    return ask(python, dict(variables), folder)
+
+
+def ask(python: Sequence[str], variables: Mapping[str, str], folder: str) -> list[str]:
     """A Python's user base, its user site, and a text with every path that it imports from."""
-    with suppress(OSError, subprocess.SubprocessError):
-        # In the user's checkout, since pyenv and its like choose a Python by the directory.
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
         done = subprocess.run(
-            [python, "-c", _QUESTION],
-            cwd=origin,
-            env=dict(variables),
+            [*python, "-B", "-c", _QUESTION],
+            cwd=folder,
+            env=variables,
             input=b"",
             capture_output=True,
             timeout=30,

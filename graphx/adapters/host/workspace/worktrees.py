@@ -3,20 +3,25 @@
 import os
 import stat
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
 
 from graphx.adapters.host.durable import write_durably
+from graphx.adapters.host.workspace.builds import holds_code
 from graphx.adapters.host.workspace.checkouts import Checkouts
 from graphx.adapters.host.workspace.disk import folders_above, key_of, locked, parents, read_if_present, shown
 from graphx.adapters.host.workspace.extras import Extras, copy_patterns
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.git import Git, as_fields
-from graphx.adapters.host.workspace.redirects import check_environment
+from graphx.adapters.host.workspace.pointing import pointed
+from graphx.adapters.host.workspace.redirects import check_environment, environment_of_node
 from graphx.adapters.host.workspace.repointing import check_links, inherit_layers, repoint_copies
 from graphx.adapters.host.workspace.repository import Repository
+from graphx.adapters.host.workspace.site_hook import is_within
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces, Measured
 from graphx.adapters.host.workspace.store import Objects
-from graphx.adapters.host.workspace.trees import Difference, Trees, as_file, is_unreadable
+from graphx.adapters.host.workspace.trees import Difference, Entry, Trees, as_file, is_unreadable
 from graphx.adapters.host.workspace.twins import Twins
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
@@ -29,7 +34,8 @@ from graphx.protocol.execution import (
     Returned,
     Stopped,
 )
-from graphx.protocol.tasks import CheckoutTask, Job
+from graphx.protocol.foresight import CheckoutAhead
+from graphx.protocol.tasks import CheckoutTask, CommandTask, Job
 from graphx.protocol.workspace import Place, describe_paths
 
 
@@ -85,6 +91,7 @@ class _Checkout(Execution):
             tree = objects.snapshot(before.tree)
             if as_before:
                 tree = _taken_back(Trees(objects), tree, objects.snapshot(job.base or before.tree), as_before)
+                tree = _with_relative_links(Trees(objects), tree, job.place.origin)
             make_checkout(
                 self._workspaces,
                 objects,
@@ -95,6 +102,7 @@ class _Checkout(Execution):
                 copy=copy,
                 lock=lock,
                 leave_out=as_before,
+                commands=task.commands if isinstance(task, CheckoutAhead) else (),
             )
             write_durably(self._finished, tree.hex().encode() if as_before else b"")
 
@@ -111,6 +119,19 @@ def _taken_back(trees: Trees, tree: bytes, base: bytes, paths: Collection[bytes]
     return trees.keep(trees.edit(tree, entries, trees.folder_modes(base, coming)))
 
 
+def _with_relative_links(trees: Trees, tree: bytes, origin: str) -> bytes:
+    """`tree` with its absolute links to the code in `origin` made relative."""
+    entries: dict[bytes, Entry | None] = {}
+    for path, entry in trees.files(tree).items():
+        if stat.S_ISLNK(entry.mode) and os.path.isabs(written := os.fsdecode(trees.objects.read(entry.oid))):
+            target, folder = os.path.realpath(written), os.path.dirname(f"{origin}/{os.fsdecode(path)}")
+            inner = os.fsencode(target[len(origin) + 1 :])
+            if is_within(target, origin) and (not inner or trees.at(tree, inner) or holds_code(target)):
+                relative = os.fsencode(os.path.relpath(target, folder))
+                entries[path] = Entry(entry.mode, trees.objects.add(relative))
+    return trees.keep(trees.edit(tree, entries, {})) if entries else tree
+
+
 def make_checkout(
     workspaces: GitWorkspaces,
     objects: Objects,
@@ -124,12 +145,14 @@ def make_checkout(
     commit: str | None = None,
     ignored_from: Place | None = None,
     leave_out: Collection[bytes] = (),
+    commands: Iterable[tuple[str, CommandTask]] = (),
 ) -> None:
     """Make `worktree` a checkout of snapshot `tree`, in place of whatever is there. A failure leaves nothing.
 
     It has the HEAD and the index of `source`, or those of `commit`. Of the ignored files it has those of
     `source` that `copy` matches, and all of `ignored_from`, less `leave_out`. With `ignored_from`, a file that
-    is left out is as `source` has it. `directory` is where work runs in `source`.
+    is left out is as `source` has it. `directory` is where work runs in `source`. `commands` are to run
+    in it, each with its node's name, and one that would test the user's checkout is refused now.
     """
     root = os.fsencode(worktree.root)
     checkouts = Checkouts(objects, worktree, key_of(worktree.root))
@@ -148,14 +171,17 @@ def make_checkout(
         Files(objects, root).apply(Difference(readable, folders), fresh=True)
         brought = _bring_extras(objects, ours, other, root, [b"", *folders], copy, leave_out)
         twins = Twins(worktree, [place.root for place in (source, ignored_from) if place])
-        # What the user asked to copy must work. What comes unasked may have nothing to do with the checks.
+        # What the user asked to copy must work. What comes unasked may be of no use, so it is only cut.
         strict = not ignored_from and copy != b"*"
         _redirect(twins, trees.compare(None, ours.tree), ignored_from or source, brought, strict)
         links = (path for path, (_, new) in readable.items() if new and stat.S_ISLNK(new.mode))
         check_links(twins, (os.fsdecode(root + b"/" + path) for path in links))
         # The run's directory may hold nothing that a revision has.
-        if (directory + "/").startswith(source.root + "/"):
-            os.makedirs(root + os.fsencode(directory[len(source.root) :]), exist_ok=True)
+        inside = worktree.root + (directory[len(source.root) :] if is_within(directory, source.root) else "")
+        os.makedirs(inside, exist_ok=True)
+        for name, command in commands:
+            variables = environment_of_node(worktree, os.environ, command.env)
+            pointed(worktree, replace(command, env=variables), inside, name)
         checkouts.record(filter(None, made))
         # Otherwise each `git status` in a sandbox, which cannot save the index, would read every file.
         if os.path.exists(made[b""].index):

@@ -1,0 +1,70 @@
+"""Runs the commands of a worktree as `workspace.pointing` has pointed them at it."""
+
+import threading
+
+from msgspec.structs import replace
+
+from graphx.protocol.execution import Ending, Execution, Executor, Exited, OnActivity, Presence
+from graphx.protocol.tasks import CommandTask, Job
+from graphx.protocol.values import Failure
+
+_NAMED_CUTS = 5
+
+
+class PointedExecutor(Executor):
+    def __init__(self, commands: Executor) -> None:
+        self._commands = commands
+
+    def open(self, job: Job, on_activity: OnActivity) -> Execution:
+        if job.place.root == job.place.origin:
+            return self._commands.open(job, on_activity)
+        return _Pointed(self._commands, job, on_activity)
+
+    def close(self) -> Failure | None:
+        return self._commands.close()
+
+
+class _Pointed(Execution):
+    """Only `start` needs the pointed command, so a later host can always find and stop it."""
+
+    def __init__(self, commands: Executor, job: Job, on_activity: OnActivity) -> None:
+        self._commands, self._job, self._on_activity = commands, job, on_activity
+        self._execution = commands.open(job, on_activity)
+        self._lock = threading.Lock()
+        self._is_stopped = False
+
+    def start(self) -> None:
+        from graphx.adapters.host.workspace.pointing import pointed
+
+        job = self._job
+        assert isinstance(job.task, CommandTask)
+        task = pointed(job.place, job.task, job.directory, job.path)
+        with self._lock:
+            if not self._is_stopped:
+                self._execution = self._commands.open(replace(job, task=task), self._on_activity)
+        self._execution.start()
+
+    def probe(self) -> Presence:
+        return self._execution.probe()
+
+    def collect(self) -> Ending:
+        ending = self._execution.collect()
+        if isinstance(ending, Exited) and ending.code:
+            return replace(ending, log=ending.log + self._cuts())
+        return ending
+
+    def stop(self) -> bool:
+        with self._lock:
+            self._is_stopped = True
+        return self._execution.stop()
+
+    def _cuts(self) -> str:
+        """What the worktree was cut off from, which may be why the command failed."""
+        from graphx.adapters.host.workspace.twins import Twins
+
+        twins = Twins(self._job.place)
+        return "".join(
+            f"\ngraphx: {path} is your checkout's own, so what led there leads to nothing here; "
+            f"if this needs it, build it in the worktree or {twins.copy_fix(path)}"
+            for path in twins.still_cut()[:_NAMED_CUTS]
+        )
