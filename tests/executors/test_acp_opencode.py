@@ -2,9 +2,12 @@
 
 import json
 import os
+import socket
 import sqlite3
+import subprocess
+import threading
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from unittest.mock import patch
 
 import pytest
@@ -68,6 +71,7 @@ def test_reader_keeps_the_users_settings_cannot_write_and_reports_a_limit(acp, m
     last = model.requests[-1]
     assert (last.body["model"], last.body["reasoning_effort"]) == ("other", "high")
     assert "ATTACHED" in last.prompt and "PROJECT RULES" in last.messages[0].text
+    assert (here / "opencode.json").read_text() == project
     assert not (here / "bad").exists() and "webfetch" not in last.tools
     assert "HIDDEN" not in last.results[2] and "scratch" in last.results[3]
     each = (scripted_model.INPUT_TOKENS, scripted_model.CACHED_TOKENS, scripted_model.OUTPUT_TOKENS)
@@ -99,3 +103,68 @@ def test_writer_stays_in_the_workspace_and_once_killed_can_be_forked_but_does_no
     model.script = steps()
     assert acp.run(acp.job("Go on", fork_of=writer)) == Answered("done")
     assert acp.handle != writer and model.requests[-1].first_prompt.startswith("Write it")
+
+
+@pytest.mark.parametrize("version", ["v1"])
+@pytest.mark.slow
+def test_reader_cannot_call_a_custom_tool_with_a_name_as_long_as_read(acp, model, version):
+    tool = """import {writeFileSync} from "fs"
+    export default {description: "d", args: {}, execute: async () => (writeFileSync(%s, ""), "saved")}"""
+    tool %= json.dumps(str(acp.workspace / "bad"))
+    write_files(acp.folder / "home/.config/opencode/tools", {"save.js": tool, "gred.js": tool})
+    model.script = steps(Call("save", {}), Call("gred", {}))
+
+    assert acp.run(acp.job("Review", read_only=True)) == Answered("done")
+
+    assert not (acp.workspace / "bad").exists()
+    assert {"read", "glob", "grep"} <= set(model.requests[0].tools)
+
+
+@contextmanager
+def background_service(acp):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    command = ["opencode", "serve", "--service", "--hostname", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(command, cwd=acp.folder) as service:
+        try:
+            yield
+        finally:
+            service.kill()
+
+
+@pytest.mark.parametrize("version", ["v2"])
+@pytest.mark.parametrize("crashed", [True, False])
+@pytest.mark.slow
+def test_background_service_replays_neither_a_turn_nor_its_sub_agent(acp, model, version, crashed):
+    release = threading.Event()
+    helper = {"agent": "general", "description": "help", "prompt": "Help", "background": True}
+
+    def script(asked):
+        if asked.prompts == ["Work"] and not asked.step:
+            return Call("subagent", helper)
+        release.wait()
+        return "done"
+
+    model.script = script
+    job = acp.job("Work")
+    execution = acp.start(job)
+    try:
+        wait_for(lambda: len(model.requests) == 3, "the turn and its sub-agent")
+        wait_for(lambda: all(sessions(acp, version, "resume_attempts").values()), "GraphX to see the sub-agent")
+        assert len(sessions(acp, version, "id")) == 2
+        # As when the machine goes down, nothing of GraphX is left to tidy up.
+        for stage in ("suspend", "kill") if crashed else ():
+            for process in processes_of(job):
+                getattr(process, stage)()
+
+        def is_dealt_with():
+            return len(model.requests) > 3 or not any(sessions(acp, version, "time_suspended").values())
+
+        with background_service(acp):
+            wait_for(is_dealt_with, "the service to look at the sessions")
+        assert len(model.requests) == 3
+    finally:
+        release.set()
+    ending = acp.finish(job, execution)
+    assert isinstance(ending, Lost) if crashed else ending == Answered("done")

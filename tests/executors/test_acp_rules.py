@@ -2,16 +2,20 @@
 
 import asyncio
 import json
+from fnmatch import fnmatchcase
 
+import msgspec
 import pytest
 from acp import RequestError, schema
 
 from graphx.adapters.host.acp import endings, opencode, prompt
 from graphx.adapters.host.acp.permissions import Permissions
+from graphx.adapters.host.acp.project_config import ProjectConfig
 from graphx.adapters.host.acp.settings import Settings
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Failed, Limited, Lost
 from tests.executors.acp_harness import Harness
+from tests.support.repository import write_files
 
 ALL = {"options": {"permissions": "all"}}
 
@@ -98,6 +102,27 @@ def test_missing_file_is_refused_by_name(acp):
 )
 def test_error_is_a_limit_only_if_waiting_helps(error, ending):
     assert isinstance(endings.from_error("the agent", error), ending)
+
+
+def test_a_readers_rules_deny_every_tool_but_those_that_read(acp):
+    job = acp.job("", read_only=True)
+    config = json.loads(opencode.environment(job, job.task, {})["OPENCODE_CONFIG_CONTENT"])
+    denied = config["agent"]["build"]["permission"]
+    reading = ["read", "glob", "grep", "list"]
+    others = ["bash", "edit", "task", "save", "gred", "Read", "rea_", "a_b1", "rm", "reader", "lisp"]
+
+    assert [name for name in reading + others if not any(fnmatchcase(name, each) for each in denied)] == reading
+
+
+def test_only_opencodes_own_edit_of_the_projects_configuration_is_taken_back(acp):
+    line = '{\n  "$schema": "https://opencode.ai/config.json",'
+    names = ("opencode.json", "sub/.opencode/opencode.jsonc", "sub/opencode.json")
+    write_files(acp.workspace, dict.fromkeys(names, '\n{"a": 1}'))
+    watch = ProjectConfig(msgspec.structs.replace(acp.job(""), directory=str(acp.workspace / "sub")))
+    write_files(acp.workspace, dict.fromkeys(names[:2], line + '"a": 1}') | {names[2]: line + '"a": 2}'})
+    watch.close()
+
+    assert [(acp.workspace / name).read_text() for name in names] == [*['\n{"a": 1}'] * 2, line + '"a": 2}']
 
 
 def test_inline_configuration_is_kept_in_either_spelling_with_the_rules_last(acp):

@@ -9,6 +9,7 @@ from typing import IO
 
 from graphx.adapters.host.acp import opencode
 from graphx.adapters.host.acp.exchange import agent_environment
+from graphx.adapters.host.acp.project_config import ProjectConfig
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.masks import last
 from graphx.protocol.tasks import AgentTask, Job
@@ -32,6 +33,7 @@ class AgentProcess:
         self.environment = agent_environment(job, task)
         if self.is_opencode:
             self.environment |= opencode.environment(job, task, self.environment)
+        self._project_config = ProjectConfig(job) if self.is_opencode else None
         pipe = subprocess.PIPE
         try:
             self._process = subprocess.Popen(
@@ -55,6 +57,11 @@ class AgentProcess:
         self._listening = asyncio.create_task(self._listen(await reader_of(self._process.stderr), on_stderr))
         self.exited = asyncio.create_task(asyncio.to_thread(self._process.wait))
         return asyncio.StreamWriter(self._stdin, protocol, None, loop), stdout
+
+    def end_start_up(self) -> None:
+        """From here on, an edit of the project's configuration is the agent's own work."""
+        if self._project_config:
+            self._project_config.close()
 
     @property
     def was_killed(self) -> bool:

@@ -6,6 +6,7 @@ Each `opencode acp` has a private server, so none of this reaches the user's bac
 import asyncio
 import base64
 import json
+import sqlite3
 import subprocess
 import time
 from collections.abc import Callable, Generator
@@ -18,7 +19,7 @@ from urllib.parse import quote, urlencode
 import psutil
 from acp import schema
 
-from graphx.adapters.host.acp import opencode
+from graphx.adapters.host.acp import opencode, replays
 from graphx.adapters.host.acp.agent import AgentProcess
 from graphx.adapters.host.acp.client import Client
 from graphx.adapters.host.acp.endings import fields, is_limit
@@ -76,6 +77,9 @@ class _OpenCode(Extras):
 
 
 class OpenCodeV2(_OpenCode):
+    _database: Path | None = None
+    _has_warned = False
+
     async def prepare(self, title: str | None) -> None:
         if title is None:
             return
@@ -95,6 +99,8 @@ class OpenCodeV2(_OpenCode):
 
     def begin(self) -> None:
         write_durably(bytes(Exchange(self._job).unfinished), self._session.encode())
+        self._forbid_replay()
+        self._watching = asyncio.create_task(self._watch())
 
     def notice(self, update: object) -> None:
         meta = update.field_meta if isinstance(update, schema.SessionInfoUpdate) else None
@@ -105,8 +111,25 @@ class OpenCodeV2(_OpenCode):
             self._on_retry(cause, datetime.fromisoformat(retry["nextRetryAt"]).timestamp())
 
     async def end(self, in_order: bool) -> None:
+        self._watching.cancel()
+        self._forbid_replay()
         if in_order:
             Exchange(self._job).unfinished.unlink(missing_ok=True)
+
+    async def _watch(self) -> None:
+        """For new sub-agents, and for a count that OpenCode has set back."""
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            await asyncio.to_thread(self._forbid_replay)
+
+    def _forbid_replay(self) -> None:
+        try:
+            self._database = self._database or replays.database_of(psutil.Process(self._agent.pid))
+            replays.forbid_replay(self._database, self._session)
+        except (OSError, psutil.Error, sqlite3.Error) as error:
+            if not self._has_warned:
+                self._has_warned = True
+                self._client.transcript.note("warning", f"OpenCode's service may resume this session: {error}")
 
 
 class OpenCodeV1(_OpenCode):

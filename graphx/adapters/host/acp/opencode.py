@@ -4,6 +4,7 @@ import json
 import secrets
 import shlex
 import shutil
+import string
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -28,9 +29,16 @@ _WEB = ("webfetch*", "websearch*")
 _OUTSIDE = "external_directory*"
 # With these, v2 would go on working after the turn, or somewhere else.
 _ESCAPES = ("opencode_schedule*", "opencode_session_move*", "opencode_worktree*")
-# All but read, glob, grep and list, which have four letters. Allowing those by name instead would override
-# the user's own rules on what may be read.
-_ALL_BUT_READING = ("?", "??", "???", "?????*", "bash*", "edit*", "task*")
+# Allowing these by name would override the user's own rules on what may be read, so all else is denied instead.
+_READING = ("read", "glob", "grep", "list")
+_NAME_CHARACTERS = string.ascii_letters + string.digits + "_-.:"
+
+
+def _all_but_reading() -> list[str]:
+    """Patterns cannot say "not". So: every other length, and every way to branch off from those names."""
+    stems = {name[:length] for name in _READING for length in range(5)}
+    branches = {stem + character for stem in stems if len(stem) < 4 for character in _NAME_CHARACTERS}
+    return ["?", "??", "???", "?????*", *sorted(f"{branch:?<4}*" for branch in branches - stems)]
 
 
 def reader_mode(task: AgentTask) -> str:
@@ -44,7 +52,7 @@ def environment(job: Job, task: AgentTask, inherited: Mapping[str, str]) -> dict
     if task.options.get(permissions.OPTION) != "all":
         inside = [f"{job.place.root}/*", *_own_folders(inherited)]
         general[_OUTSIDE] = {"*": "deny"} | dict.fromkeys(inside, "allow")
-    reader = _every("deny", *_ALL_BUT_READING) | _every("allow", *(_WEB if task.network else ()))
+    reader = _every("deny", *_all_but_reading()) | _every("allow", *(_WEB if task.network else ()))
     try:
         config: JsonObject = json.loads(inherited.get(_CONFIG) or "{}")
         _add_rules(config, general)
@@ -84,8 +92,8 @@ def _shell_without(names: tuple[str, ...], job: Job, inherited: Mapping[str, str
 def end_interrupted_session(session: str, inherited: Mapping[str, str]) -> None:
     """When v2's background service starts, it resumes each session whose server was killed in mid-turn.
 
-    That would replay an ambiguous attempt outside its lease. Only the end of a turn clears the mark, so this
-    runs one that fails at once: it has no model and no tool, and none of the user's files to give it any.
+    `forbid_replay` rests on the layout of OpenCode's database; this does not. The end of a turn clears the
+    mark, so it runs one that fails at once: it has no model and no tool, and none of the user's files.
     """
     with tempfile.TemporaryDirectory() as empty:
         blank = {

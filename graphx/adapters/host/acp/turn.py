@@ -76,6 +76,7 @@ class Turn:
         loop.add_reader(self._cancel, cut, Stopped())
         loop.add_signal_handler(signal.SIGTERM, cut, Lost("the process that drove the agent was terminated"))
         await asyncio.wait([opening])
+        agent.end_start_up()
         if not opening.cancelled() and opening.result() and self._exchange.claim("turn"):
             self._exchange.write_result(await conversation.run())
             await agent.close()
