@@ -7,6 +7,7 @@ container that forbids `unshare`. There, an audit hook refuses whatever would go
 
 import os
 import sys
+import threading
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -58,7 +59,7 @@ class Directory:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._shared = _current()
-        self._has_moved = False
+        self._moved: threading.Thread | None = None
         # Kept, since the function may catch it and go on without the file.
         self.refusal: GraphXError | None = None
 
@@ -70,12 +71,12 @@ class Directory:
             with suppress(OSError):
                 os.unshare(os.CLONE_FS)
                 os.chdir(self._job.directory)
-                self._has_moved = True
+                self._moved = threading.current_thread()
 
     @contextmanager
     def left(self) -> Generator[None]:
         """For starting a thread that other nodes share, which must neither begin here nor follow us back."""
-        if not self._has_moved:
+        if not self._moved:
             yield
             return
         os.unshare(os.CLONE_FS)
@@ -88,7 +89,7 @@ class Directory:
 
     def check(self, event: str, arguments: tuple[Any, ...]) -> None:
         problem = self._problem(event, arguments)
-        if not problem or _current() != self._shared or _is_trusted():
+        if not problem or self._is_in_place() or _is_trusted():
             return
         fix = "build paths from `context.directory`, and give it to a subprocess as `cwd`"
         message = f"the function {problem}, as it cannot have its worktree as working directory; {fix}"
@@ -97,7 +98,7 @@ class Directory:
 
     def _problem(self, event: str, arguments: tuple[Any, ...]) -> str | None:
         if event == "os.system" or (event == "subprocess.Popen" and arguments[2] is None):
-            return f"would start a process in {self._shared}"
+            return f"would start a process in {_current()}"
         for use in _USES[event]:
             path, writes = arguments[use.path], use.writes
             if isinstance(path, int) or (use.descriptor and arguments[use.descriptor] not in (None, -1)):
@@ -114,12 +115,17 @@ class Directory:
                     continue
             # `Path.cwd()` and `resolve()` make an absolute path of the wrong directory.
             if not os.path.isabs(name) or (writes and self._is_in_checkout(Path(name))):
-                return f"would use {os.path.normpath(os.path.join(self._shared, name))}"
+                return f"would use {os.path.normpath(os.path.join(_current(), name))}"
         return None
 
+    def _is_in_place(self) -> bool:
+        root = os.path.realpath(self._job.place.root)
+        return threading.current_thread() is self._moved or Path(_current()).is_relative_to(root)
+
     def _is_in_checkout(self, path: Path) -> bool:
-        place = self._job.place
-        return path.is_relative_to(place.origin) and not path.is_relative_to(place.root)
+        """GraphX's home, with the worktree and the attempt's files, may itself lie in the workspace."""
+        ours = (self._job.place.root, os.path.dirname(self._job.files))
+        return path.is_relative_to(self._job.place.origin) and not any(map(path.is_relative_to, ours))
 
 
 def _current() -> str:
