@@ -6,7 +6,6 @@ Each `opencode acp` has a private server, so none of this reaches the user's bac
 import asyncio
 import base64
 import json
-import sqlite3
 import subprocess
 import time
 from collections.abc import Callable, Generator
@@ -126,7 +125,7 @@ class OpenCodeV2(_OpenCode):
         try:
             self._database = self._database or replays.database_of(psutil.Process(self._agent.pid))
             replays.forbid_replay(self._database, self._session)
-        except (OSError, psutil.Error, sqlite3.Error) as error:
+        except replays.ERRORS as error:
             if not self._has_warned:
                 self._has_warned = True
                 self._client.transcript.note("warning", f"OpenCode's service may resume this session: {error}")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+ERRORS = (OSError, psutil.Error, sqlite3.Error)
 # OpenCode gives up after ten, and counts from zero again when a turn ends.
 _TOO_OFTEN = 1000
 _BUSY_SECONDS = 5
