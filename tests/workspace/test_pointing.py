@@ -119,6 +119,10 @@ def test_paths_into_the_checkout_lead_into_the_worktree(shop, monkeypatch):
     assert git(shop.repo, "status", "--short") == ""
 
 
+def test_command_with_very_many_paths_is_pointed(shop):
+    assert shop.run(["sh", "-c", 'cat "$1"', "sh", "REPO/tests/name", *["/a/b"] * 3000]) == "agent"
+
+
 def test_paths_with_spaces_are_pointed_however_they_are_quoted(bench):
     bench.home = bench.folder / "graphx's home"
     (bench.home / "files").mkdir(parents=True)

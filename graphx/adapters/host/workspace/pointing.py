@@ -8,7 +8,7 @@ is refused if they would still reach the user's code.
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -32,7 +32,7 @@ _PATH = (
 )
 _REDIRECTED = re.compile(r""">\s*["']?\Z""")
 _QUOTED = re.compile(r"""\\.|(?<!\S)#[^\n]*|'[^']*(?:'|(?P<single>\Z))|"(?:\\.|[^"\\])*(?:"|(?P<double>\Z))""")
-_END_OF_WORD = re.compile(r"""[\s'"`:;,=()<>|&]""")
+_REST_OF_WORD = re.compile(r"""[^\s'"`:;,=()<>|&]+""")
 _COMMENT = re.compile(r"^\s*(?:#|//).*", re.MULTILINE)
 _ENTERS = ("cd", "pushd", "-C", "-B")
 # Holds what a variable was before it was pointed at the worktree.
@@ -41,6 +41,11 @@ _AS_WRITTEN = "GRAPHX_GIVEN_"
 
 def pointed(place: Place, task: CommandTask, directory: str, node: str) -> CommandTask:
     """`task.env` has the worktree's environment already. Raises `points_outside`."""
+    try:
+        os.fsencode("".join([*task.run, *task.env.values(), task.cwd or "", task.stdin or ""]))
+    except UnicodeEncodeError:
+        # It cannot start, and its executor says why.
+        return task
     with faults(f"point {node} at {place.root}"):
         # A merge's checks are its worktree's, and may have that worktree's path in them.
         twins = Twins(place, [place.root.removesuffix(STAGING)] if place.root.endswith(STAGING) else [])
@@ -119,7 +124,7 @@ class _Pointer:
             self._originals |= calls.beside_their_twins(words, call.folder, self._twins)
             self._entered.update(word for before, word in pairwise(["cd", *words]) if before in _ENTERS)
             for before, word in pairwise(["", *call.prefix, *words]):
-                if word not in destinations and not _is_script([before], words):
+                if word not in destinations and not _is_script(before, words):
                     self._read.update(paths.within(word))
 
     def pointed(self, directory: str) -> CommandTask:
@@ -127,26 +132,26 @@ class _Pointer:
         if isinstance(task.run, str):
             run = self._text(task.run, is_script=True)
         else:
-            run = tuple(self._argument(list(task.run[:at]), word) for at, word in enumerate(task.run))
+            run = tuple(self._argument(previous, word) for previous, word in pairwise(["", *task.run]))
         env = dict(task.env)
         for name, value in task.env.items():
             if name in scripts:
                 env[name] = self._text(value, is_script=True)
             elif not SEARCH_PATH.fullmatch(name) and not name.startswith("GRAPHX_"):
-                env[name] = self._argument([], value)
+                env[name] = self._argument("", value)
         cwd = task.cwd and (self._target(os.path.join(directory, task.cwd)) or task.cwd)
         stdin = task.stdin and (
             self._text(task.stdin, is_script=True) if calls.runs_its_input(task) else task.stdin
         )
         return replace(task, run=run, env=env | self._as_written, cwd=cwd, stdin=stdin)
 
-    def _argument(self, before: list[str], word: str) -> str:
-        if _is_script(before[-1:], before):
+    def _argument(self, previous: str, word: str) -> str:
+        if _is_script(previous, self._task.run):
             return self._text(word, is_script=True)
-        if calls.is_prose("".join(before[-1:]), word):
+        if calls.is_prose(previous, word):
             return word
         if word.startswith("/") and os.path.lexists(word):
-            is_meant = word in self._originals | (self._destinations - self._read)
+            is_meant = word in self._originals or (word in self._destinations and word not in self._read)
             return word if is_meant else self._target(word) or word
         return self._text(word, is_script=False)
 
@@ -154,8 +159,11 @@ class _Pointer:
         def replacement(match: re.Match[str]) -> str:
             path = self._paths.written(match, self._variables if is_script else {})
             # With what further variables add, as in "$TOP/$NAME".
-            whole = path + calls.expanded(_END_OF_WORD.split(text[match.end() :], 1)[0], self._variables)
-            is_delivery = whole in self._destinations or _REDIRECTED.search(text, 0, match.start())
+            more = _REST_OF_WORD.match(text, match.end())
+            whole = path + calls.expanded(more[0] if more else "", self._variables)
+            is_delivery = whole in self._destinations or _REDIRECTED.search(
+                text, match.start() - 16, match.start()
+            )
             is_meant = whole in self._originals or (is_delivery and whole not in self._read)
             target = self._target(path) if path and not is_meant else None
             name = match["name"] or match["braced"]
@@ -211,7 +219,7 @@ def _check(paths: _Paths, task: CommandTask, scripts: Scripts) -> None:
         # A plain assignment counts where its variable is used.
         if words and words[0] not in ("echo", "printf"):
             for before, word in pairwise(["", *prefix, *words]):
-                if word not in meant and not calls.is_prose(before, word) and not _is_script([before], words):
+                if word not in meant and not calls.is_prose(before, word) and not _is_script(before, words):
                     _refuse_code(paths, call.source, word)
                     # From another directory, a relative path may lead into the checkout too.
                     beyond = os.path.join(call.folder, word)
@@ -261,10 +269,10 @@ def _refuse_imports(paths: _Paths, call: Call, python: list[str], variables: Map
         )
 
 
-def _is_script(previous: list[str], words: list[str]) -> bool:
+def _is_script(previous: str, words: Sequence[str]) -> bool:
     """Whether the argument after `previous` is the text of `sh -c`."""
-    is_shell = not SHELLS.isdisjoint(map(os.path.basename, words))
-    return is_shell and bool(re.fullmatch(r"-[a-z]*c", "".join(previous)))
+    follows_option = re.fullmatch(r"-[a-z]*c", previous)
+    return bool(follows_option) and not SHELLS.isdisjoint(map(os.path.basename, words))
 
 
 def _located(path: str) -> str:
@@ -275,6 +283,8 @@ def _located(path: str) -> str:
 
 def _quoted(path: str, before: str) -> str:
     """A path as a shell script must have it after the text `before`."""
+    if shlex.quote(path) == path:
+        return path
     *_, last = None, *_QUOTED.finditer(before)
     if last and last["single"] is not None:
         return path.replace("'", "'\\''")
