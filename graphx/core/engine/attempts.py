@@ -3,6 +3,7 @@
 import msgspec
 
 from graphx.core.engine import checks
+from graphx.core.engine.builds import is_build
 from graphx.core.engine.jobs import check_of, describe, job_for, task_of
 from graphx.core.engine.messages import Action, Attend
 from graphx.core.engine.params import params_of, texts, timeout_of
@@ -223,7 +224,7 @@ def _attend(
 ) -> Attend:
     instance, memo = state.instances[attempt.path], attempt.memo
     reads = attempt.side_effect == "none"
-    watches_ignored = not reads and attempt.kind != "merge"
+    watches_ignored = _may_build_again(state, attempt) if reads else attempt.kind != "merge"
     begins = action == ("prepare" if memo.ticket else "start") and not memo.follow_up
     has_begun, at_risk = attempt.status not in ("reserved", "offered"), _ignored_at_risk(state, attempt)
     return Attend(
@@ -242,6 +243,15 @@ def _attend(
         bool(at_risk) and has_begun,
         at_risk if not reads and (has_begun or action == "prepare") else (),
     )
+
+
+def _may_build_again(state: RunState, attempt: Attempt) -> bool:
+    """A verifier may bring up to date what was built before an edit."""
+    if attempt.kind != "verifier":
+        return False
+    site = state.instances[attempt.path].scope.site
+    is_edited = site.place.root == attempt.workspace and site.edited_at > 0
+    return is_edited and any(is_build(each) and each.scope.site is site for each in state.instances.values())
 
 
 def _ignored_at_risk(state: RunState, attempt: Attempt) -> tuple[str, ...]:

@@ -23,7 +23,11 @@ def is_build(instance: Instance) -> bool:
 
 def runs_build_tool(instance: Instance) -> bool:
     """Such a command writes nothing if all is up to date, so only its words show that it is a build."""
-    return _is_passed_mutation(instance) and bool(_BUILD_TOOL.search(command_of(instance)))
+    return _is_passed_mutation(instance) and is_build_tool(command_of(instance))
+
+
+def is_build_tool(command: str) -> bool:
+    return bool(_BUILD_TOOL.search(command))
 
 
 def command_of(build: Instance) -> str:

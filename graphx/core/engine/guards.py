@@ -7,7 +7,7 @@ that so, or starts one thing that may make it so and returns False; the node com
 Machines go before people, so that nobody is asked to approve files that fail.
 """
 
-from graphx.core.engine import approvals, attempts, builds, checks, present, reviews
+from graphx.core.engine import approvals, attempts, builds, checks, present, reviews, shipping
 from graphx.core.engine.admission import enqueue
 from graphx.core.engine.jobs import commit_of, source_of
 from graphx.core.engine.lifecycle import fail, hold_up, succeed
@@ -87,6 +87,7 @@ def _guarded_step_may_go(state: RunState, step: Instance, seen: Seen) -> bool:
         (step.kind != "merge" or _is_on_its_branch(state, step, seen))
         and _builds_are_fresh(state, step, seen)
         and _verifiers_hold(state, step, reliance_of(state, step).verifiers, seen)
+        and _ships_no_old_build(state, step, seen)
         and _reviews_hold(state, step, seen)
         and _approvals_hold(state, step, seen)
     )
@@ -98,7 +99,7 @@ def _builds_are_fresh(state: RunState, step: Instance, seen: Seen) -> bool:
     root = site.place.root
     for build in reliance_of(state, step).builds if step.kind != "merge" else ():
         look, tree = reviews.look_of(build), seen[root].tree
-        # What the run has since built on was a set-up, and no build of these files.
+        # What the run has since built on may be a set-up, which `shipping` tells from a build.
         built_on_at = site.edited_at if step.kind == "terminal" else site.agent_edited_at
         if look.outside != site.outside and look.tree != tree and built_on_at <= look.at:
             step.memo.unproven = (build.path, root, tree)
@@ -108,6 +109,17 @@ def _builds_are_fresh(state: RunState, step: Instance, seen: Seen) -> bool:
             )
             return False
     return True
+
+
+def _ships_no_old_build(state: RunState, step: Instance, seen: Seen) -> bool:
+    root = step.scope.site.place.root
+    if root not in seen or not (build := shipping.outdated_build(state, step, seen[root].tree)):
+        return True
+    step.memo.unproven = (build.path, root, seen[root].tree)
+    why = f"{build.path} wrote {builds.describe_output(build)} before the run edited the files"
+    fix = "add a build after the edit, or accept to ship that output as it then is"
+    hold_up(state, step, "stale_build", f"{why}, and no node has built again; {fix}")
+    return False
 
 
 def _verifiers_hold(state: RunState, step: Instance, verifiers: list[Held], seen: Seen) -> bool:

@@ -16,6 +16,8 @@ _HOPELESS = (
 )  # fmt: skip
 # A second attempt would start from the forbidden change, and so get away with it.
 _NEED_RESTORE = ("protected_path", "undeclared_mutation")
+# What a shell answers when SIGHUP, SIGKILL or SIGTERM has killed its program.
+_KILLED = (129, 137, 143)
 _LONGEST_DELAY = 86400.0
 
 
@@ -34,18 +36,30 @@ def _most_attempts(policy: JsonObject) -> int:
     return whole_number(policy.get("maxAttempts", 1), "retry.maxAttempts", 1)
 
 
+def _is_retried(policy: JsonObject, attempt: Attempt, code: str, spent: int) -> bool:
+    if spent >= _most_attempts(policy):
+        return False
+    if "on" in policy:
+        return code in texts(policy["on"])
+    return attempt.side_effect != "external" and code not in _HOPELESS
+
+
+def would_repeat_killed_work(instance: Instance, attempt: Attempt, exit_code: int) -> bool:
+    """Whether a mutation's next attempt would start from what a killed program left half done."""
+    policy = params_of(instance).get("retry")
+    if exit_code not in _KILLED or attempt.memo.stop or not policy:
+        return False
+    is_undone = policy.get("restore") and attempt.side_effect != "external"
+    return not is_undone and _is_retried(policy, attempt, "exit_code", instance.memo.spent + 1)
+
+
 def retry_after(instance: Instance, attempt: Attempt, failure: Failure) -> Retry | None:
     policy = params_of(instance).get("retry")
-    if not policy or instance.memo.spent >= _most_attempts(policy):
+    if not policy or not _is_retried(policy, attempt, failure.code, instance.memo.spent):
         return None
     # A restore that failed is still owed.
     snapshot = instance.memo.restore or attempt.before
     restore = snapshot if policy.get("restore") and attempt.side_effect != "none" else None
-    if "on" in policy:
-        if failure.code not in texts(policy["on"]):
-            return None
-    elif attempt.side_effect == "external" or failure.code in _HOPELESS:
-        return None
     if (
         failure.code in _NEED_RESTORE
         and not restore

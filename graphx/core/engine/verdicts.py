@@ -2,7 +2,7 @@
 
 import msgspec
 
-from graphx.core.engine import approvals, attempts, checks
+from graphx.core.engine import approvals, attempts, checks, shipping
 from graphx.core.engine.edits import note_edit
 from graphx.core.engine.jobs import job_for, source_of, task_of
 from graphx.core.engine.lifecycle import end, fail, go_again, hold_up, settled_by, succeed
@@ -11,10 +11,10 @@ from graphx.core.engine.params import protected
 from graphx.core.engine.records import Attempt, Edit, Instance, Need, Site
 from graphx.core.engine.reliance import is_guarded, reliance_of
 from graphx.core.engine.results import Result, has_undone, result_of, trespass, with_cleanup
-from graphx.core.engine.retries import is_named_for_retry, retry_after
+from graphx.core.engine.retries import is_named_for_retry, retry_after, would_repeat_killed_work
 from graphx.core.engine.state import RunState, timestamp
 from graphx.protocol import limits
-from graphx.protocol.execution import Answered, Ending, Limited, Lost, NeverStarted, Stopped
+from graphx.protocol.execution import Answered, Ending, Exited, Limited, Lost, NeverStarted, Stopped
 from graphx.protocol.limits import LOSSES, REPAIRS
 from graphx.protocol.statuses import AttemptStatus
 from graphx.protocol.tasks import CheckoutTask, Staged
@@ -39,7 +39,7 @@ def conclude(state: RunState, attempt: Attempt, ended: Ended) -> None:
     )
     if stop and isinstance(ending, Lost | NeverStarted | Limited):
         ending = Stopped()
-    if worked and (doubt := _doubt(attempt, ended, ending)):
+    if worked and (doubt := _doubt(instance, attempt, ended, ending)):
         return _hold(state, attempt, doubt)
     if stop == "cancel" and (not worked or isinstance(ending, Stopped) or state.hosting.missing_secrets):
         return _cancel(state, attempt, ending)
@@ -80,6 +80,8 @@ def _account(state: RunState, attempt: Attempt, ended: Ended) -> None:
         attempt.after = ended.after
         if attempt.side_effect != "none":
             _note_changes(state, attempt, ended)
+        elif attempt.kind == "verifier":
+            _note_written(state, state.instances[attempt.path], ended.wrote)
     if ended.usage != NO_USAGE:
         attempt.usage += ended.usage
         state.run.usage += ended.usage
@@ -100,9 +102,15 @@ def _note_changes(state: RunState, attempt: Attempt, ended: Ended) -> None:
         site.branch = site.branch if before.branch == after.branch else after.branch
         site.agent_wrote_ignored |= bool(ended.wrote) and attempt.kind == "agent"
         if ended.wrote:
-            instance.memo.wrote, instance.memo.wrote_count = ended.wrote[:_IGNORED_NAMES], len(ended.wrote)
+            _note_written(state, instance, ended.wrote)
         state.touch(instance)
         state.touch_site(attempt.workspace)
+
+
+def _note_written(state: RunState, instance: Instance, wrote: tuple[str, ...]) -> None:
+    if wrote or instance.memo.wrote:
+        instance.memo.wrote, instance.memo.wrote_count = shipping.sample(wrote, _IGNORED_NAMES), len(wrote)
+        state.touch(instance)
 
 
 def put_aside(state: RunState, attempt: Attempt, saved: Revision, in_its_place: Revision | None) -> None:
@@ -115,7 +123,7 @@ def _is_unused(attempt: Attempt) -> bool:
     return not attempt.memo.repairs and not attempt.memo.limits
 
 
-def _doubt(attempt: Attempt, ended: Ended, ending: Ending) -> str | None:
+def _doubt(instance: Instance, attempt: Attempt, ended: Ended, ending: Ending) -> str | None:
     """Why nobody can tell what the attempt did, or will yet do, to the world."""
     if not ended.quiescent and attempts.uses_workspace(attempt.kind, attempt.side_effect):
         return "it could not be stopped and may still be running"
@@ -125,6 +133,8 @@ def _doubt(attempt: Attempt, ended: Ended, ending: Ending) -> str | None:
         return f"its result could not be recorded: {ended.fault.message}"
     if isinstance(ending, Lost):
         return f"it was lost partway: {ending.reason}"
+    if isinstance(ending, Exited) and would_repeat_killed_work(instance, attempt, ending.code):
+        return f"exit code {ending.code} says that a program of it was killed partway"
     if isinstance(ending, Stopped) and (attempt.memo.ticket or attempt.side_effect == "external"):
         cause = "timed out" if attempt.memo.stop == "timeout" else "was cancelled"
         return f"it {cause}, and " + (
