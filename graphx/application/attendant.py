@@ -241,13 +241,15 @@ class Attendant:
         if not order.watches_ignored:
             return ended
         by_agent = isinstance(job.task, AgentTask)
-        ignored = workspaces.ignored_changes(place, job.files, job.path, by_agent=by_agent)
+        ignored = workspaces.ignored_changes(
+            place, job.files, job.path, by_agent=by_agent, protects=order.protects
+        )
         wrote = dict.fromkeys(path for path in ignored if os.path.lexists(f"{place.root}/{path}"))
         return replace(ended, wrote=tuple(wrote), deleted=tuple(path for path in ignored if path not in wrote))
 
     def _note_ignored(self, order: Attend) -> None:
         if order.notes_ignored:
-            self._services.workspaces.note_ignored(order.job.place, order.job.files)
+            self._services.workspaces.note_ignored(order.job.place, order.job.files, order.protects)
 
     def _back_up(self, order: Attend) -> None:
         workspaces, job = self._services.workspaces, order.job

@@ -121,6 +121,11 @@ def _masked_page(logs: Logs, files: str, offset: int, limit: int, mask: Mask, li
 
 def diff(services: Services, reference: str, path: str | None = None) -> str:
     """What the run, a node or a block changed. For an approval, what it is about."""
+    return exact_diff(services, reference, path).encode(errors="surrogateescape").decode(errors="replace")
+
+
+def exact_diff(services: Services, reference: str, path: str | None = None) -> str:
+    """As `diff`, with surrogate escapes for bytes that are not UTF-8, so that it can be saved as a patch."""
     with services.store.read() as reader:
         run = find_run(reader, reference)
         site, secrets = run.memo.site, _secrets(services, reader, run)

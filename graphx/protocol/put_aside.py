@@ -16,5 +16,5 @@ class Recovered(Record, frozen=True):
     workspace: str
     # The files that are back in their places, merged with any later edits.
     files: tuple[str, ...]
-    # For each file whose place is taken, the name that it got instead.
+    # For each file whose place is taken, the name that it got instead: a full path if that is elsewhere.
     beside: dict[str, str]

@@ -107,7 +107,7 @@ class Workspaces(Protocol):
         ...
 
     def diff(self, place: Place, old: str, new: str) -> str:
-        """A unified diff between two trees. Needs only the snapshots."""
+        """A unified diff of two trees, with surrogates for bytes that are not UTF-8. Needs only snapshots."""
         ...
 
     def contains(self, place: Place, before: str, after: str, present: str) -> bool:
@@ -126,12 +126,14 @@ class Workspaces(Protocol):
         """Sort what changed under a verifier. Only an untracked file can be a report."""
         ...
 
-    def note_ignored(self, place: Place, files: str) -> None:
+    def note_ignored(self, place: Place, files: str, protects: Sequence[str] = ()) -> None:
         """List the ignored files before an attempt's first turn, under its path prefix `files`."""
         ...
 
-    def ignored_changes(self, place: Place, files: str, node: str, *, by_agent: bool) -> list[str]:
-        """The ignored files, caches aside, that `node` has written or deleted since `note_ignored`."""
+    def ignored_changes(
+        self, place: Place, files: str, node: str, *, by_agent: bool, protects: Sequence[str] = ()
+    ) -> list[str]:
+        """The ignored files that `node` has written or deleted since. A cache counts if `protects` names it."""
         ...
 
     def note_protected(self, place: Place, files: str, globs: Sequence[str]) -> None:
@@ -143,7 +145,7 @@ class Workspaces(Protocol):
         ...
 
     def back_up_ignored(self, place: Place, attempt: str, globs: Sequence[str]) -> None:
-        """Before an attempt, save the ignored files that match, caches aside. Raises `too_large_to_save`."""
+        """Before an attempt, save the ignored files that match. Raises `too_large_to_save`."""
         ...
 
     def put_ignored_aside(self, place: Place, attempt: str, beside: str) -> None:

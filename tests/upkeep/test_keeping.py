@@ -86,8 +86,8 @@ def test_ignored_files_of_a_removed_worktree_outlive_gc_and_come_back_with_the_n
     said = product.cli(*shlex.split(aside.command)[1:]).stdout
 
     assert (aside.path, aside.files) == ("it", ("a.out", "lib/util"))
-    assert "a.out as a.out.recovered" in said
-    texts = [(local.repository / name).read_text() for name in ("lib/util", "a.out", "a.out.recovered")]
+    elsewhere = said.partition("a.out as ")[2].partition(", because")[0]
+    texts = [(local.repository / name).read_text() for name in ("lib/util", "a.out", elsewhere)]
     assert texts == ["1\n", "mine\n", "1\n"]
 
 

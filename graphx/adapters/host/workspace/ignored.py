@@ -25,17 +25,20 @@ type IgnoredFiles = dict[bytes, os.stat_result]
 # Each file's stamp, and a hash of its content if it could change again and keep that stamp.
 type _Note = dict[bytes, tuple[int, bytes]]
 
-_PASSED_OVER = CACHES.union(NEVER)
 # Marks a Python environment, which like `.venv` is a cache whatever its name.
 _ENVIRONMENT = b"pyvenv.cfg"
 # Cargo and others mark a folder that can be made again with this file: https://bford.info/cachedir/
 _CACHE_TAG = b"/CACHEDIR.TAG"
 
 
-def ignored_files(rules: Rules, left_out: Iterable[bytes]) -> IgnoredFiles:
-    """The files and links at or below the paths that a scan left out, and folders that cannot be read."""
+def ignored_files(rules: Rules, left_out: Iterable[bytes], named: Collection[bytes] = ()) -> IgnoredFiles:
+    """The files and links at or below the paths that a scan left out, and folders that cannot be read.
+
+    Caches are passed over, unless they are `named`.
+    """
     found: IgnoredFiles = {}
-    pending = [path for path in left_out if _PASSED_OVER.isdisjoint(path.split(b"/"))]
+    passed_over = CACHES.difference(named).union(NEVER)
+    pending = [path for path in left_out if passed_over.isdisjoint(path.split(b"/"))]
     while pending:
         path = pending.pop()
         with suppress(*ABSENT, PermissionError):
@@ -46,9 +49,13 @@ def ignored_files(rules: Rules, left_out: Iterable[bytes]) -> IgnoredFiles:
                 found[path] = status
                 names = os.listdir(rules.root + b"/" + path)
                 del found[path]
-                if _ENVIRONMENT not in names:
-                    pending += (path + b"/" + name for name in names if name not in _PASSED_OVER)
+                if _ENVIRONMENT not in names or path.rpartition(b"/")[2] in named:
+                    pending += (path + b"/" + name for name in names if name not in passed_over)
     return found
+
+
+def names_in_globs(globs: Iterable[str]) -> set[bytes]:
+    return {name for glob in globs if not glob.startswith("!") for name in os.fsencode(glob).split(b"/")}
 
 
 def outside_tagged_caches(ignored: IgnoredFiles) -> IgnoredFiles:

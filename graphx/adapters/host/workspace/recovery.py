@@ -1,5 +1,6 @@
 """Bringing back files that were put aside, without overwriting anything."""
 
+import os
 import stat
 from collections.abc import Mapping
 from itertools import count
@@ -7,6 +8,7 @@ from itertools import count
 from graphx.adapters.host.workspace.copies import is_copy
 from graphx.adapters.host.workspace.disk import parents, shown
 from graphx.adapters.host.workspace.files import Files
+from graphx.adapters.host.workspace.rules import Ignored, Rules
 from graphx.adapters.host.workspace.threeway import FileMerger
 from graphx.adapters.host.workspace.trees import UNREADABLE, Change, Difference, Entry, Trees, is_unreadable
 from graphx.protocol.limits import HASHED_IGNORED_BYTES
@@ -21,7 +23,8 @@ def put_aside(trees: Trees, saved: bytes, restored: bytes | None) -> dict[bytes,
     return {path: each for path, each in sorted(changes.items()) if each.new and not is_unreadable(each.new)}
 
 
-def bring_back(trees: Trees, root: bytes, saved: bytes, restored: bytes | None) -> Recovered:
+def bring_back(trees: Trees, rules: Rules, saved: bytes, restored: bytes | None) -> Recovered:
+    root, is_ignored = rules.root, Ignored(rules)
     files, merge = Files(trees.objects, root), FileMerger(trees.objects, trees.objects)
     wanted = put_aside(trees, saved, restored)
     writes: dict[bytes, Change] = {}
@@ -32,9 +35,10 @@ def bring_back(trees: Trees, root: bytes, saved: bytes, restored: bytes | None) 
         if _in_the_way(files, path) is None or (now and clean):
             if entry != now:
                 writes[path] = Change(now, entry)
+        elif is_ignored(name := _free_name(files, path, aside, wanted)) or not is_ignored(path):
+            beside[path], writes[name] = name, Change(None, aside)
         else:
-            beside[path] = _free_name(files, path, aside, wanted)
-            writes[beside[path]] = Change(None, aside)
+            beside[path] = _put_in_private(trees, path, aside)
     modes = trees.folder_modes(saved, writes)
     folders = {path: Change(None, Entry(mode, b"")) for path, mode in modes.items() if not files.status(path)}
     files.apply(Difference(writes, folders))
@@ -43,6 +47,17 @@ def bring_back(trees: Trees, root: bytes, saved: bytes, restored: bytes | None) 
         tuple(shown(path) for path in wanted if path not in beside),
         {shown(path): shown(name) for path, name in beside.items()},
     )
+
+
+def _put_in_private(trees: Trees, path: bytes, entry: Entry | None) -> bytes:
+    """For an ignored file, which may hold a secret that `git add` must not find. Returns its full path."""
+    folder = trees.objects.store.folder + b"/recovered"
+    os.makedirs(folder, 0o700, exist_ok=True)
+    files = Files(trees.objects, folder)
+    name = _free_name(files, path, entry, {})
+    os.makedirs(os.path.dirname(folder + b"/" + name), 0o700, exist_ok=True)
+    files.apply(Difference({name: Change(None, entry)}, {}))
+    return folder + b"/" + name
 
 
 def _present(files: Files, path: bytes, aside: Entry | None) -> Entry | None:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from graphx.adapters.host.workspace.disk import parents, shown
 from graphx.adapters.host.workspace.files import Files
+from graphx.adapters.host.workspace.repository import git_directory
 from graphx.adapters.host.workspace.rules import IGNORE_FILE, Ignored, Rules
 from graphx.adapters.host.workspace.threeway import merge_trees
 from graphx.adapters.host.workspace.trees import Change, Difference, Entry, Trees, as_file, is_unreadable
@@ -61,6 +62,7 @@ class Restore:
         ignored_now = Ignored(self._rules)
         # What the snapshot could not see may have been there all along.
         unseen = trees.objects.ignored_beside(self._to)
+        _require_repositories(trees, self._rules.root, self._to, unseen)
         unseen |= {path for path, change in changes.items() if is_unreadable(change.new)}
         leaving = {
             path: change
@@ -77,6 +79,17 @@ class Restore:
             trees.objects.note(self._name, (self._to, saved, target))
         _apply(files, self._rules, Difference(coming, folders), leaving, aliases)
         return saved
+
+
+def _require_repositories(trees: Trees, root: bytes, to: bytes, unseen: Collection[bytes]) -> None:
+    """Files without their history would pass for the repository that was there."""
+    for folder in sorted(path.removesuffix(b"/.git") for path in unseen if path.endswith(b"/.git")):
+        if trees.at(to, folder) and not git_directory(root + b"/" + folder):
+            raise GraphXError(
+                "restore_blocked",
+                f"cannot restore the repository {shown(folder)}: its .git is gone, and no snapshot has that; "
+                "nothing was changed; clone it again, or `git init` it to get only its files, and try again",
+            )
 
 
 def _apply(

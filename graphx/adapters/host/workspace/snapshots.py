@@ -42,7 +42,7 @@ class GitWorkspaces(Watcher):
             trees, was, now = Trees(objects), objects.snapshot(old), objects.snapshot(new)
             pair = (trees.keep(comparable(trees, place, was, now), like=was).hex(), new)
             settings = ("-c", "core.quotePath=false", "-c", f"core.attributesFile={os.devnull}")
-            return objects.git(*settings, "diff-tree", "--patch", "-M", *pair).decode(errors="replace")
+            return objects.git(*settings, "diff-tree", "--patch", "-M", *pair).decode(errors="surrogateescape")
 
     def contains(self, place: Place, before: str, after: str, present: str) -> bool:
         from graphx.adapters.host.workspace.threeway import has_edit
@@ -129,9 +129,9 @@ class GitWorkspaces(Watcher):
         from graphx.adapters.host.workspace.recovery import bring_back
 
         with self.open(place, "bring files back to") as objects:
-            root = self.survey(objects, place).rules.root
+            rules = self.survey(objects, place).rules
             instead = objects.snapshot(restored) if restored else None
-            return bring_back(Trees(objects), root, objects.snapshot(saved), instead)
+            return bring_back(Trees(objects), rules, objects.snapshot(saved), instead)
 
     def prune(self, origin: str, keep: Collection[str], older_than: float) -> int:
         from graphx.adapters.host.workspace.pruning import prune

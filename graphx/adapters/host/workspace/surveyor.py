@@ -4,24 +4,25 @@ import os
 import threading
 import zlib
 from collections import OrderedDict
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from msgspec import DecodeError, msgpack
 
-from graphx.adapters.host.workspace.disk import faults, key_of, read_if_present
+from graphx.adapters.host.workspace.disk import faults, key_of, matching, read_if_present
 from graphx.adapters.host.workspace.displaced import Backups
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.ignored import (
     IgnoredFiles,
     ignored_files,
+    names_in_globs,
 )
 from graphx.adapters.host.workspace.lookahead import lookahead
 from graphx.adapters.host.workspace.reach import absence, reach
 from graphx.adapters.host.workspace.reports import Indexes, standing_reports
 from graphx.adapters.host.workspace.repository import Repository
-from graphx.adapters.host.workspace.rules import Rules
+from graphx.adapters.host.workspace.rules import CACHES, Rules
 from graphx.adapters.host.workspace.scan import Folder, Scan, in_scan_order
 from graphx.adapters.host.workspace.store import Objects, Store
 from graphx.adapters.host.workspace.trees import Trees
@@ -105,7 +106,9 @@ class Surveyor:
             if folder is None:
                 raise absence(place)
             ignored = b"".join(scan.ignored)
-            objects.keep(folder.oid, ignored)
+            # A restore cannot bring back a nested `.git`, so it must know that there was one.
+            unsaved = ignored + b"".join(prefix + b".git\0" for prefix in scan.repositories if prefix)
+            objects.keep(folder.oid, unsaved)
             last.folder = folder
             last.unsaved_cost += scan.cost
             if last.unsaved_cost > _WORTH_SAVING:
@@ -114,11 +117,24 @@ class Surveyor:
                 last.unsaved_cost = 0
             tree, reports = _leave_out_reports(objects, place, last, folder.oid, scan.repositories)
             if reports:
-                objects.keep(tree, ignored)
+                objects.keep(tree, unsaved)
             revision = Revision(tree.hex(), str(rules.checkout.repository.head()))
             barred = b"".join(scan.barred)
             last.measured = Measured(revision, tree, ignored, rules, scan.repositories, barred, reports)
             return last.measured
+
+    def watched_files(self, place: Place, measured: Measured, globs: Sequence[str]) -> IgnoredFiles:
+        """The ignored files, with those that `globs` cover in a cache that they name."""
+        found, names = measured.ignored_files(), names_in_globs(globs)
+        left_out = list(fields(measured.ignored + measured.barred)) if names else []
+        if caches := names & CACHES:
+            folders = in_scan_order(self._last_scan(place).folder)
+            left_out += (prefix + name for prefix, _, _ in folders for name in caches)
+        else:
+            # Only a Python environment can have been passed over.
+            left_out = [path for path in left_out if path.rpartition(b"/")[2] in names]
+        more = ignored_files(measured.rules, left_out, names)
+        return found | {path: more[path] for path in matching(more.keys() - found.keys(), globs)}
 
     def _forget_scan(self, objects: Objects, place: Place) -> None:
         with suppress(FileNotFoundError):

@@ -18,16 +18,18 @@ from graphx.protocol.workspace import Place
 
 
 class Watcher(Surveyor):
-    def note_ignored(self, place: Place, files: str) -> None:
+    def note_ignored(self, place: Place, files: str, protects: Sequence[str] = ()) -> None:
         watch, since = Watch(place, files), time.time_ns()
         with faults(f"list the ignored files of {place.root}"):
             if not watch.has_begun():
-                watch.begin(self.latest(place).ignored_files(), since)
+                watch.begin(self.watched_files(place, self.latest(place), protects), since)
 
-    def ignored_changes(self, place: Place, files: str, node: str, *, by_agent: bool) -> list[str]:
+    def ignored_changes(
+        self, place: Place, files: str, node: str, *, by_agent: bool, protects: Sequence[str] = ()
+    ) -> list[str]:
         watch = Watch(place, files)
         with faults(f"list the ignored files of {place.root}"):
-            present = self.latest(place).ignored_files()
+            present = self.watched_files(place, self.latest(place), protects)
             changed = watch.changes(present)
         if place.root != place.origin and watch.has_begun():
             with self.open(place, "list the ignored files of") as objects:
@@ -51,7 +53,8 @@ class Watcher(Surveyor):
     def back_up_ignored(self, place: Place, attempt: str, globs: Sequence[str]) -> None:
         with self.open(place, "save the ignored files of") as objects:
             now, backups = self.survey(objects, place), self._last_scan(place).backups
-            backups.save(Trees(objects), now.rules.root, now.ignored_files(), globs, attempt, now.tree)
+            present = self.watched_files(place, now, globs)
+            backups.save(Trees(objects), now.rules.root, present, globs, attempt, now.tree)
 
     def put_ignored_aside(self, place: Place, attempt: str, beside: str) -> None:
         with self.open(place, "save the ignored files of") as objects:

@@ -1,7 +1,7 @@
 import click
 
 from graphx.application.following import read_run
-from graphx.application.inspecting import diff
+from graphx.application.inspecting import diff, exact_diff
 from graphx.interfaces.cli import completing, options, output
 from graphx.interfaces.cli.diffs import diff_lines
 
@@ -19,12 +19,11 @@ def command(run: str, path: str | None, as_json: bool) -> None:
     """
     services = options.open_services()
     run = read_run(services, run).id
-    text = diff(services, run, path)
     if as_json:
-        output.print_json({"run": run, "path": path, "diff": text})
+        output.print_json({"run": run, "path": path, "diff": diff(services, run, path)})
     elif not output.is_terminal():
-        output.write(text)
-    elif text:
+        output.write(exact_diff(services, run, path))
+    elif text := diff(services, run, path):
         output.show(diff_lines(text))
     else:
         output.note("No files changed.")
