@@ -123,7 +123,9 @@ class OpenCodeV2(_OpenCode):
 
     def _forbid_replay(self) -> None:
         try:
-            self._database = self._database or replays.database_of(psutil.Process(self._agent.pid))
+            self._database = self._database or replays.database_of(
+                psutil.Process(self._agent.pid), self._session
+            )
             replays.forbid_replay(self._database, self._session)
         except replays.ERRORS as error:
             if not self._has_warned:

@@ -3,11 +3,15 @@
 As that service starts, it resumes each session that the database marks as running, and each background
 sub-agent, without asking whose they are or whether their server lives. It has no switch for this, but it gives
 up on a session that it has resumed too often. That count is stored, so it holds after a crash of the machine.
+
+The database is the user's. Only rows of our session and its sub-agents are written, in one transaction, and
+nothing is written if the layout is not the one expected here.
 """
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import Literal
 
 import psutil
 
@@ -21,36 +25,51 @@ _FAMILY = """(
     ) SELECT id FROM family
 )"""
 _RESUMABLE = f"id IN {_FAMILY} AND resume_attempts < {_TOO_OFTEN}"
-# A running server keeps its jobs in memory. These rows are for the next one.
+# These rows only tell the next server which sub-agents to restart or report on. Their messages are elsewhere.
 _REVIVABLE = f"session_id IN {_FAMILY} AND kind = 'subagent'"
 
 
-def database_of(launched: psutil.Process) -> Path:
+def database_of(launched: psutil.Process, session: str) -> Path:
     """Its name depends on the release channel and the environment, so ask what the server has open."""
     for process in (launched, *launched.children(recursive=True)):
-        for file in process.open_files():
-            if file.path.endswith("-wal") and _has_sessions(path := Path(file.path.removesuffix("-wal"))):
-                return path
-    raise OSError("it has no database of sessions open")
+        with suppress(psutil.Error):
+            for file in process.open_files():
+                path = Path(file.path.removesuffix("-wal"))
+                if file.path.endswith("-wal") and _has_session(path, session):
+                    return path
+    raise OSError("it has no database open that holds the session")
 
 
 def forbid_replay(database: Path, session: str) -> None:
     named = {"session": session}
     due = f"SELECT 1 FROM session_v2 WHERE {_RESUMABLE} UNION ALL SELECT 1 FROM job WHERE {_REVIVABLE}"
-    with _connect(database) as connection, connection:
+    with _connect(database, "rw") as connection, connection:
         if connection.execute(due, named).fetchall():
             # Checkpoints are OpenCode's to make.
             connection.execute("PRAGMA wal_autocheckpoint = 0")
+            connection.set_authorizer(_refuse_triggers)
             connection.execute(
                 f"UPDATE session_v2 SET resume_attempts = {_TOO_OFTEN} WHERE {_RESUMABLE}", named
             )
             connection.execute(f"DELETE FROM job WHERE {_REVIVABLE}", named)
 
 
-def _has_sessions(database: Path) -> bool:
-    with _connect(database) as connection:
-        return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'session_v2'").fetchall())
+def _refuse_triggers(
+    action: int, _table: str | None, _column: str | None, _schema: str | None, trigger: str | None
+) -> int:
+    """In a later OpenCode's database, a trigger could turn these two writes into any others."""
+    writes = action in (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
+    return sqlite3.SQLITE_DENY if writes and trigger else sqlite3.SQLITE_OK
 
 
-def _connect(database: Path) -> closing[sqlite3.Connection]:
-    return closing(sqlite3.connect(f"{database.as_uri()}?mode=rw", _BUSY_SECONDS, uri=True))
+def _has_session(database: Path, session: str) -> bool:
+    """It may be any database of a plugin or an MCP server, so it is only read."""
+    try:
+        with _connect(database, "ro") as connection:
+            return bool(connection.execute("SELECT 1 FROM session_v2 WHERE id = ?", (session,)).fetchall())
+    except sqlite3.Error:
+        return False
+
+
+def _connect(database: Path, mode: Literal["ro", "rw"]) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(f"{database.as_uri()}?mode={mode}", _BUSY_SECONDS, uri=True))
