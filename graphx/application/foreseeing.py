@@ -6,7 +6,7 @@ With these its checkout can refuse, before any agent starts, one that would test
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from graphx.core.engine.messages import Attend, Order
 from graphx.core.engine.params import as_list, is_list, texts
@@ -15,7 +15,6 @@ from graphx.core.expressions.evaluate import MISSING, as_text, evaluate
 from graphx.core.expressions.tree import MappingOf
 from graphx.core.ir import Graph, Node
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.foresight import CheckoutAhead
 from graphx.protocol.tasks import CheckoutTask, CommandTask
 from graphx.protocol.values import Json, JsonObject
 
@@ -32,7 +31,7 @@ def with_commands_ahead(state: RunState, order: Order) -> Order:
     assert instance.node.body
     found = _commands(instance.node.body, instance.scope.lookup, {})
     commands = {repr(task): (f"{instance.path}/{name}", task) for name, task in found}
-    task = CheckoutAhead(**asdict(order.job.task), commands=tuple(commands.values()))
+    task = replace(order.job.task, commands=tuple(commands.values()))
     return replace(order, job=replace(order.job, task=task))
 
 

@@ -65,6 +65,8 @@ class CheckoutTask(Record, frozen=True, tag="checkout"):
     worktree: Place
     copy: tuple[str, ...] = ()
     as_before: tuple[str, ...] = ()
+    # The commands of its body that are known before it starts, each with its node's path.
+    commands: tuple[tuple[str, CommandTask], ...] = ()
 
 
 class StageTask(Record, frozen=True, tag="stage"):

@@ -20,7 +20,7 @@ from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.git import Git, as_fields
 from graphx.adapters.host.workspace.gitdirs import start_of
 from graphx.adapters.host.workspace.repository import Repository, left_out_by_sparse, repository_at
-from graphx.adapters.host.workspace.snapshots import Measured
+from graphx.adapters.host.workspace.surveyor import Measured
 from graphx.adapters.host.workspace.trees import Change, Trees, is_unreadable
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.workspace import Place, describe_paths

@@ -9,8 +9,8 @@ from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.patterns import patterns
 from graphx.adapters.host.workspace.rules import CACHES, IGNORE_FILE, Ignored
-from graphx.adapters.host.workspace.snapshots import Measured
 from graphx.adapters.host.workspace.store import Objects
+from graphx.adapters.host.workspace.surveyor import Measured
 from graphx.protocol.errors import GraphXError
 
 

@@ -9,7 +9,6 @@ from graphx.adapters.host.workspace.ignored import record_of, removal_note
 from graphx.adapters.host.workspace.reports import Indexes, comparable, sort_traces
 from graphx.adapters.host.workspace.repository import git_directory
 from graphx.adapters.host.workspace.store import Objects, Store
-from graphx.adapters.host.workspace.surveyor import Measured as Measured
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.adapters.host.workspace.watcher import Watcher
 from graphx.protocol.errors import GraphXError

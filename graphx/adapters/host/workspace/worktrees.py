@@ -19,8 +19,9 @@ from graphx.adapters.host.workspace.redirects import check_environment, environm
 from graphx.adapters.host.workspace.repointing import check_links, inherit_layers, repoint_copies
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.site_hook import is_within
-from graphx.adapters.host.workspace.snapshots import GitWorkspaces, Measured
+from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.store import Objects
+from graphx.adapters.host.workspace.surveyor import Measured
 from graphx.adapters.host.workspace.trees import Difference, Entry, Trees, as_file, is_unreadable
 from graphx.adapters.host.workspace.twins import Twins
 from graphx.protocol.errors import GraphXError
@@ -34,7 +35,6 @@ from graphx.protocol.execution import (
     Returned,
     Stopped,
 )
-from graphx.protocol.foresight import CheckoutAhead
 from graphx.protocol.tasks import CheckoutTask, CommandTask, Job
 from graphx.protocol.workspace import Place, describe_paths
 
@@ -102,7 +102,7 @@ class _Checkout(Execution):
                 copy=copy,
                 lock=lock,
                 leave_out=as_before,
-                commands=task.commands if isinstance(task, CheckoutAhead) else (),
+                commands=task.commands,
             )
             write_durably(self._finished, tree.hex().encode() if as_before else b"")
 
