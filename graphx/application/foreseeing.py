@@ -14,6 +14,7 @@ from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import MISSING, as_text, evaluate
 from graphx.core.expressions.tree import MappingOf
 from graphx.core.ir import Graph, Node
+from graphx.core.keys import key_misfit
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import CheckoutTask, CommandTask
 from graphx.protocol.values import Json, JsonObject
@@ -63,14 +64,22 @@ def _variables(block: Node, lookup: _Lookup) -> list[JsonObject]:
     with suppress(GraphXError):
         if block.kind == "map":
             name = as_text(evaluate(block.params["as"], lookup)) if "as" in block.params else "item"
-            return [{name: item} for item in as_list(evaluate(block.params["over"], lookup))[:_ITEMS]]
+            return [{name: item} for item in _items(block, lookup)]
         if block.kind == "workflow" and "with" in block.params:
             return [{"inputs": evaluate(block.params["with"], lookup)}]
     return [{}]
 
 
+def _items(block: Node, lookup: _Lookup) -> list[Json]:
+    try:
+        return as_list(evaluate(block.params["over"], lookup))[:_ITEMS]
+    except GraphXError:
+        # Its item still hides that of an outer map.
+        return [MISSING]
+
+
 def _task(node: Node, lookup: _Lookup) -> CommandTask:
-    """A variable that is not known yet is left out."""
+    """A variable that is not known yet is left out. So is a wrong `env`, which fails the node when it starts."""
     run = evaluate(node.params["run"], lookup)
     cwd = evaluate(node.params["cwd"], lookup) if "cwd" in node.params else None
     env: dict[str, str] = {}
@@ -78,7 +87,7 @@ def _task(node: Node, lookup: _Lookup) -> CommandTask:
         for name, value in written.entries.items():
             with suppress(GraphXError):
                 env[name] = as_text(evaluate(value, lookup))
-    elif written:
-        env = {name: as_text(value) for name, value in evaluate(written, lookup).items()}
+    elif written and not key_misfit(node.kind, "env", given := evaluate(written, lookup)):
+        env = {name: as_text(value) for name, value in given.items()}
     script = texts(run) if is_list(run) else as_text(run)
     return CommandTask(script, env, cwd=cwd and as_text(cwd), wants_stdout=node.kind == "command")

@@ -354,3 +354,39 @@ nodes:
 """)
     assert report["outcome"] == "success"
     assert os.readlink(local.repository / "link") == str(local.repository / "test")
+
+
+def test_env_that_is_no_mapping_fails_its_command_and_not_the_host(local):
+    flow = """
+inputs: {env: {}}
+nodes:
+  work:
+    type: worktree
+    nodes:
+      edit: {type: command, run: "true", env: "{{ inputs.env }}"}
+  done: {type: terminal, outcome: success, needs: [work]}
+"""
+    error = local.run(flow, {"env": ["A=1"]})["error"]
+    assert error["code"] == "expression" and "env" in error["message"]
+
+
+def test_inner_maps_unknown_item_is_not_taken_for_the_outer_maps(local):
+    write_files(local.repository, {"check.sh": f"cd {local.repository}\n"})
+    report = local.run("""
+nodes:
+  work:
+    type: worktree
+    nodes:
+      outer:
+        type: map
+        over: [check.sh]
+        nodes:
+          find: {type: command, sideEffect: none, run: echo /dev/null}
+          inner:
+            type: map
+            over: find.stdout | lines
+            nodes:
+              check: {type: command, sideEffect: none, run: [sh, "{{ item }}"]}
+  done: {type: terminal, outcome: success, needs: [work]}
+""")
+    assert report["outcome"] == "success"
