@@ -1,4 +1,4 @@
-"""Runs the commands of a worktree as `workspace.pointing` has pointed them at it."""
+"""Runs a worktree's commands with their paths to the user's checkout rewritten by `workspace.pointing`."""
 
 import threading
 
@@ -59,7 +59,7 @@ class _Pointed(Execution):
         return self._execution.stop()
 
     def _cuts(self) -> str:
-        """What the worktree was cut off from, which may be why the command failed."""
+        """Names the user's builds that the worktree lacks, which may be why the command failed."""
         from graphx.adapters.host.workspace.twins import Twins
 
         twins = Twins(self._job.place)

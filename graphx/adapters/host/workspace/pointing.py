@@ -64,7 +64,7 @@ class _Paths:
 
     def __init__(self, twins: Twins, node: str) -> None:
         self.twins, self.node = twins, node
-        # Only these are known to go on after a space.
+        # A space ends a path, except inside a checkout's own root.
         spelt = (each for root in twins.roots for each in (root, root.replace(" ", "\\ ")))
         self.pattern = re.compile(_PATH % "|".join(re.escape(each) + r"(?![\w.+@~-])" for each in spelt))
 
@@ -168,7 +168,7 @@ class _Pointer:
             target = self._target(path) if path and not is_meant else None
             name = match["name"] or match["braced"]
             if path and name in self._task.env and self._paths.code_at(self._task.env[name]):
-                # The variable is pointed, which serves this use of it unless that is to stay.
+                # The variable itself is rewritten. A use that must keep the old path gets a second one.
                 if target:
                     return match[0]
                 self._as_written[_AS_WRITTEN + name] = self._task.env[name]
@@ -180,7 +180,7 @@ class _Pointer:
         return self._paths.pattern.sub(replacement, text)
 
     def _target(self, path: str) -> str | None:
-        """None if it is to stay."""
+        """The path to use in the worktree, or None to leave it as written."""
         twins, ending = self._twins, "/" if path.endswith("/") else ""
         if is_within(os.path.normpath(path), twins.root):
             return None

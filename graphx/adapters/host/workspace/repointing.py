@@ -85,7 +85,7 @@ def _repoint_link(twins: Twins, link: str, original: str, strict: bool) -> None:
     target = _target(original)
     if twins.inner(target) is None and twins.inner(os.path.realpath(target)) is not None:
         target = os.path.realpath(target)
-    # A link that stands in for its target, as `ln -s CHECKOUT/data` makes, is no twin of it.
+    # After `ln -s CHECKOUT/data`, the worktree's `data` is this very link, and must not point at itself.
     if twins.is_left_behind(target) or is_within(twins.of(target) or "", link):
         is_code = twins.is_code(os.path.realpath(target)) or _links_to_code(twins, target)
         if strict and (is_code or not twins.is_dependency(target)):

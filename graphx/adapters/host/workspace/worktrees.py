@@ -171,7 +171,7 @@ def make_checkout(
         Files(objects, root).apply(Difference(readable, folders), fresh=True)
         brought = _bring_extras(objects, ours, other, root, [b"", *folders], copy, leave_out)
         twins = Twins(worktree, [place.root for place in (source, ignored_from) if place])
-        # What the user asked to copy must work. What comes unasked may be of no use, so it is only cut.
+        # What the user asked to copy must work. Other files may never be used, so a bad one is no error.
         strict = not ignored_from and copy != b"*"
         _redirect(twins, trees.compare(None, ours.tree), ignored_from or source, brought, strict)
         links = (path for path, (_, new) in readable.items() if new and stat.S_ISLNK(new.mode))
