@@ -79,7 +79,7 @@ def _items(block: Node, lookup: _Lookup) -> list[Json]:
 
 
 def _task(node: Node, lookup: _Lookup) -> CommandTask:
-    """A variable that is not known yet is left out. So is a wrong `env`, which fails the node when it starts."""
+    """A variable that is not known yet is left out. So is a wrong `env`, which fails the node later."""
     run = evaluate(node.params["run"], lookup)
     cwd = evaluate(node.params["cwd"], lookup) if "cwd" in node.params else None
     env: dict[str, str] = {}
