@@ -96,7 +96,7 @@ class Attendant:
     def _open(self, job: Job) -> _Turn:
         name, task, fault = executor_name(job.task), job.task, None
         self.used.add(name)
-        if job.place.root != job.place.origin and isinstance(task, CommandTask | AgentTask):
+        if job.place.is_worktree and isinstance(task, CommandTask | AgentTask):
             try:
                 job = replace(
                     job, task=replace(task, env=self._services.workspaces.environment(job.place, task.env))

@@ -18,7 +18,6 @@ from graphx.application.attendant import Attendant, Work
 from graphx.application.committer import Committer
 from graphx.application.disclosing import disclose
 from graphx.application.exposure import Recorder
-from graphx.application.foreseeing import with_commands_ahead
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services, Tenure
 from graphx.application.worktrees import remove_if_merged
@@ -167,7 +166,7 @@ class _Host:
         facts = [inbox.popleft() for _ in range(len(inbox))]
         decisions = self._committer.decisions
         changes = self._committer.step(facts, self._new_sleep)
-        orders = [with_commands_ahead(self._committer.state, order) for order in changes.orders]
+        orders = changes.orders
         if self._secrets.names:
             orders = [disclose(self._committer.state, order, self._secrets) for order in orders]
         work = [self._recorder.before(order, attendant.work_for(order)) for order in orders]

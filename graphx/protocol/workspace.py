@@ -34,6 +34,10 @@ class Place(Record, frozen=True):
     # is as they left it and git does not track it.
     reports: str | None = None
 
+    @property
+    def is_worktree(self) -> bool:
+        return self.root != self.origin
+
 
 STAGING = ".merged"
 

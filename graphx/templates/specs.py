@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from graphx.adapters.host.shell import Command, simple_commands
 from graphx.core.expressions.markdown import Item, open_items
+from graphx.protocol.shell import Command, simple_commands
 
 # spec-kit's mark for a task that may run beside its neighbours.
 _PARALLEL = re.compile(r"^.{0,20}\[P\]")

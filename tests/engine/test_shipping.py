@@ -31,6 +31,7 @@ def run(local, agent, first, tests, ship="true", edited="README.md"):
         ("cp README.md app", "true", "cat app"),
         ("cp README.md app", "test -s app", "echo sent"),
         ("make", "make lint", "echo sent"),
+        ("make app NAME=installer", "true", "echo sent"),
         (BUSY, "touch dist/tests.log", "echo sent"),
     ],
 )

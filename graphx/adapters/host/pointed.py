@@ -16,7 +16,7 @@ class PointedExecutor(Executor):
         self._commands = commands
 
     def open(self, job: Job, on_activity: OnActivity) -> Execution:
-        if job.place.root == job.place.origin:
+        if not job.place.is_worktree:
             return self._commands.open(job, on_activity)
         return _Pointed(self._commands, job, on_activity)
 

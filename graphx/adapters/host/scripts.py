@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from graphx.adapters.host.shell import Command, simple_commands
+from graphx.protocol.shell import Command, simple_commands
 
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", ".", "source"}
 _INTERPRETER = re.compile(

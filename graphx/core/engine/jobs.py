@@ -5,6 +5,7 @@ import shlex
 
 from msgspec.structs import replace
 
+from graphx.core.engine.foresight import commands_ahead
 from graphx.core.engine.params import as_list, is_list, params_of, texts, timeout_of, whole_number
 from graphx.core.engine.records import Attempt, Check, Instance, Site
 from graphx.core.engine.scope import Scope, follow, inside, outwards
@@ -87,7 +88,8 @@ def _task(state: RunState, instance: Instance, attempt: Attempt) -> Task:
         case "worktree":
             root = f"{state.hosting.worktrees}/{re.sub(r'\W+', '-', instance.path)}"
             worktree = replace(instance.scope.site.place, root=root, reports=None)
-            return CheckoutTask(worktree, texts(params.get("copy", [])), texts(params.get("asBefore", [])))
+            copy, as_before = texts(params.get("copy", [])), texts(params.get("asBefore", []))
+            return CheckoutTask(worktree, copy, as_before, _commands_ahead(instance))
         case _:
             source, memo = source_of(instance), attempt.memo
             assert source.base and memo.tip
@@ -149,6 +151,13 @@ def _command(params: JsonObject, *, wants_stdout: bool) -> CommandTask:
     if not run:
         raise GraphXError("cannot_start", "`run` is empty; name a program")
     return CommandTask(run, _environment(params), _text(params, "stdin"), _text(params, "cwd"), wants_stdout)
+
+
+def _commands_ahead(worktree: Instance) -> tuple[tuple[str, CommandTask], ...]:
+    """Each once. One with an empty `run` fails when its own turn comes."""
+    runnable = (each for each in commands_ahead(worktree) if any(texts(each.keys["run"])))
+    tasks = ((each.path, _command(each.keys, wants_stdout=not each.is_verifier)) for each in runnable)
+    return tuple({repr(task): (path, task) for path, task in tasks}.values())
 
 
 def _agent(instance: Instance, params: JsonObject, title: str) -> AgentTask:

@@ -13,13 +13,15 @@ from graphx.core.engine.records import Instance
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.reviews import look_of
 from graphx.core.engine.state import RunState
+from graphx.protocol.shell import simple_commands
 from graphx.protocol.workspace import Clues
 
 _OUTPUT_FOLDER = re.compile(
     r"(.*?/)??(_?build|dist|out|output|target|bin|release|public|_?site|\.next|\.nuxt|\.output)(?=/|$)"
 )
 _SET_UP_FILE = re.compile(r"(^|/)(\.env[^/]*|Makefile|config\.(status|h))$|\.egg-info/")
-_SETS_UP = re.compile(r"install|set-?up(?!\.py)|deps|configure|bootstrap|vendor|fetch|restore|\bci$|^yarn$")
+_SETS_UP = re.compile(r"\b(install|set-?up(?!\.py)|deps|configure|bootstrap|vendor|fetch|restore|ci$)\b|^yarn$")
+_HOW_FAST_OR_LOUD = re.compile(r" (-j ?\d*|-s|-q|--quiet|--silent)(?!\S)")
 _SENDS_NO_BUILD = re.compile(r"(cd|git|gh (pr|issue)) ")
 
 
@@ -93,8 +95,8 @@ def _calls(instance: Instance) -> list[str]:
     """The simple commands of a script, without the options that only say how fast or how quietly."""
     if instance.kind not in ("command", "verifier"):
         return []
-    script = re.sub(r" (-j ?\d*|-s|-q|--quiet|--silent)(?!\S)", "", " ".join(texts(params_of(instance)["run"])))
-    return [call for each in re.split(r"&&|[;|\n]", script) if (call := " ".join(each.split()))]
+    commands = simple_commands(" ".join(texts(params_of(instance)["run"])))
+    return [_HOW_FAST_OR_LOUD.sub("", " ".join(each.words)) for each in commands if each.words]
 
 
 def _main_call(build: Instance) -> str:

@@ -176,7 +176,7 @@ class _Call(Execution):
                 arguments = parameters.arguments(self._call.arguments)
             except GraphXError as error:
                 raise _Unusable(error) from error.__cause__
-            if self._job.place.root != self._job.place.origin:
+            if self._job.place.is_worktree:
                 self._directory = Directory(self._job)
             elif not parameters.contexts:
                 return self._invoke(function, arguments)

@@ -124,7 +124,7 @@ class _Merge(Execution):
     def _losses(self, trees: Trees, before: bytes, after: bytes) -> dict[bytes, Change]:
         """What a merge into a worktree takes away is still in the user's own workspace."""
         place = self._job.place
-        if place.root != place.origin:
+        if place.is_worktree:
             return {}
         repositories = self._workspaces.latest(place).repositories
         return uncommitted_losses(trees, repositories, trees.compare(before, after).files)

@@ -15,13 +15,13 @@ _SAMPLE = 32
 
 def reach(place: Place) -> Repository:
     repository = repository_at(os.fsencode(place.root))
-    if not os.path.isdir(place.origin) or (place.root != place.origin and not _is_attached(repository)):
+    if not os.path.isdir(place.origin) or (place.is_worktree and not _is_attached(repository)):
         raise absence(place)
     return repository
 
 
 def absence(place: Place) -> GraphXError:
-    if place.root == place.origin or not os.path.isdir(place.origin):
+    if not place.is_worktree or not os.path.isdir(place.origin):
         cause = f"the workspace {place.origin} is not there"
     elif os.path.isfile(f"{place.root}/.git") or repository_at(os.fsencode(place.root)).is_git:
         cause = f"the repository of the worktree {place.root} is no longer at {place.origin}"

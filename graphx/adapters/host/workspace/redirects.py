@@ -38,7 +38,7 @@ _UNTOUCHED_PREFIXES = ("GRAPHX_", "XDG_", "DIRENV_")
 
 def environment(place: Place, inherited: Mapping[str, str]) -> dict[str, str]:
     """The variables to set over `inherited`. There are none for the run's own workspace."""
-    if place.root == place.origin or not git_directory(os.fsencode(place.root)):
+    if not place.is_worktree or not git_directory(os.fsencode(place.root)):
         return {}
     with faults(f"prepare the environment of {place.root}"):
         twins = Twins(place)

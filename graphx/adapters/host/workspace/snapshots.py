@@ -69,7 +69,7 @@ class GitWorkspaces(Watcher):
             return sort_traces(Trees(objects), place, indexes, states, clues)
 
     def environment(self, place: Place, own: Mapping[str, str] | None = None) -> dict[str, str]:
-        if place.root == place.origin:
+        if not place.is_worktree:
             return dict(own or {})
         from graphx.adapters.host.workspace.redirects import environment_of_node
 

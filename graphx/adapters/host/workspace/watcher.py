@@ -31,7 +31,7 @@ class Watcher(Surveyor):
         with faults(f"list the ignored files of {place.root}"):
             present = self.watched_files(place, self.latest(place), protects)
             changed = watch.changes(present)
-        if place.root != place.origin and watch.has_begun():
+        if place.is_worktree and watch.has_begun():
             with self.open(place, "list the ignored files of") as objects:
                 record_writes(objects, place, present, changed, node, by_agent)
         return [shown(path) for path in changed]

@@ -5,18 +5,15 @@ With these its checkout can refuse, before any agent starts, one that would test
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from graphx.core.engine.messages import Attend, Order
-from graphx.core.engine.params import as_list, is_list, texts
-from graphx.core.engine.state import RunState
+from graphx.core.engine.params import as_list
+from graphx.core.engine.records import Instance
 from graphx.core.expressions.evaluate import MISSING, as_text, evaluate
 from graphx.core.expressions.tree import MappingOf
 from graphx.core.ir import Graph, Node
 from graphx.core.keys import key_misfit
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.tasks import CheckoutTask, CommandTask
 from graphx.protocol.values import Json, JsonObject
 
 type _Lookup = Callable[[str], Json]
@@ -25,18 +22,19 @@ type _Lookup = Callable[[str], Json]
 _ITEMS = 50
 
 
-def with_commands_ahead(state: RunState, order: Order) -> Order:
-    if not (isinstance(order, Attend) and isinstance(order.job.task, CheckoutTask)):
-        return order
-    instance = state.instances[order.job.path]
-    assert instance.node.body
-    found = _commands(instance.node.body, instance.scope.lookup, {})
-    commands = {repr(task): (f"{instance.path}/{name}", task) for name, task in found}
-    task = replace(order.job.task, commands=tuple(commands.values()))
-    return replace(order, job=replace(order.job, task=task))
+class Ahead(NamedTuple):
+    path: str
+    is_verifier: bool
+    # Those of its keys that say what it runs.
+    keys: JsonObject
 
 
-def _commands(graph: Graph, outer: _Lookup, given: JsonObject) -> Iterator[tuple[str, CommandTask]]:
+def commands_ahead(worktree: Instance) -> Iterator[Ahead]:
+    assert worktree.node.body
+    return _commands(worktree.node.body, worktree.path, worktree.scope.lookup, {})
+
+
+def _commands(graph: Graph, path: str, outer: _Lookup, given: JsonObject) -> Iterator[Ahead]:
     def lookup(name: str) -> Json:
         value = given[name] if name in given else outer(name)
         if value is MISSING or any(node.id == name for node in graph.nodes):
@@ -51,12 +49,10 @@ def _commands(graph: Graph, outer: _Lookup, given: JsonObject) -> Iterator[tuple
             # A sub-workflow sees only its own inputs.
             visible: _Lookup = (lambda _: MISSING) if node.kind == "workflow" else lookup
             for variables in _variables(node, lookup):
-                yield from (
-                    (f"{node.id}/{name}", task) for name, task in _commands(node.body, visible, variables)
-                )
+                yield from _commands(node.body, f"{path}/{node.id}", visible, variables)
         elif node.kind in ("command", "verifier"):
             with suppress(GraphXError):
-                yield node.id, _task(node, lookup)
+                yield Ahead(f"{path}/{node.id}", node.kind == "verifier", _keys(node, lookup))
 
 
 def _variables(block: Node, lookup: _Lookup) -> list[JsonObject]:
@@ -78,16 +74,14 @@ def _items(block: Node, lookup: _Lookup) -> list[Json]:
         return [MISSING]
 
 
-def _task(node: Node, lookup: _Lookup) -> CommandTask:
+def _keys(node: Node, lookup: _Lookup) -> JsonObject:
     """A variable that is not known yet is left out. So is a wrong `env`, which fails the node later."""
-    run = evaluate(node.params["run"], lookup)
-    cwd = evaluate(node.params["cwd"], lookup) if "cwd" in node.params else None
-    env: dict[str, str] = {}
+    keys = {key: evaluate(node.params[key], lookup) for key in ("run", "cwd") if key in node.params}
+    env: JsonObject = {}
     if isinstance(written := node.params.get("env"), MappingOf):
         for name, value in written.entries.items():
             with suppress(GraphXError):
-                env[name] = as_text(evaluate(value, lookup))
+                env[name] = evaluate(value, lookup)
     elif written and not key_misfit(node.kind, "env", given := evaluate(written, lookup)):
-        env = {name: as_text(value) for name, value in given.items()}
-    script = texts(run) if is_list(run) else as_text(run)
-    return CommandTask(script, env, cwd=cwd and as_text(cwd), wants_stdout=node.kind == "command")
+        env = given
+    return keys | {"env": env}
