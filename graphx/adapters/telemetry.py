@@ -14,8 +14,8 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
+from graphx.core.engine.recording import Changes
 from graphx.core.engine.records import Attempt, Run
-from graphx.core.engine.state import Changes
 
 type _Attributes = dict[str, str | int | None]
 

@@ -11,8 +11,10 @@ from msgspec.structs import replace
 from graphx.application import scrubbing
 from graphx.application.secrets import Secrets
 from graphx.application.services import Executors, Services
+from graphx.core.engine.calls import Functions, carry_out
 from graphx.core.engine.messages import (
     Attend,
+    Call,
     Close,
     Closed,
     Ended,
@@ -59,11 +61,13 @@ class Attendant:
         self,
         services: Services,
         executors: Executors,
+        base: str,
         secrets: Secrets,
         on_activity: Callable[[Job, str], None],
     ) -> None:
         self._services, self._executors, self._secrets = services, executors, secrets
         self._on_activity = on_activity
+        self._functions: Functions = partial(executors.function, base=base)
         self._turns: dict[str, _Turn] = {}
         # For each attempt whose ignored files are listed or backed up, the last order that did either.
         self._watched: dict[str, Attend] = {}
@@ -80,6 +84,8 @@ class Attendant:
         """Called in the order of the orders, so that a stop finds the execution that it is meant for."""
         if isinstance(order, Measure):
             return partial(self._measure, order)
+        if isinstance(order, Call):
+            return partial(carry_out, order, self._functions)
         if isinstance(order, Close):
             return partial(self._close, order)
         job, action = order.job, order.action

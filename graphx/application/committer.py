@@ -1,26 +1,34 @@
-"""The one committer. Every change to a run passes through `Committer._commit`, one transaction at a time."""
+"""The one committer. Every change to a run passes through it: a host's step, a decision, or the run's creation.
+
+A change is worked out under a lock of the run's own, so only that run waits for it. The store's one write
+transaction begins as late as it can: when the engine asks for a lease, or else when there are rows to save.
+"""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from graphx.application import exposure
 from graphx.application.lookup import find_run
-from graphx.application.memory import building
 from graphx.application.sealing import Sealer
 from graphx.application.secrets import Secrets, texts_in
 from graphx.application.services import Services
-from graphx.application.store import Reader, Writer
-from graphx.core.engine import steps
-from graphx.core.engine.leases import Lease, LeaseTable, Standing
+from graphx.application.store import Reader, RunLock, Writer
+from graphx.core.engine import decisions, steps
+from graphx.core.engine.leases import Lease, LeaseChanges, LeaseTable, Standing
 from graphx.core.engine.messages import Answer, Decision, Fact, Resolve, Slept, Submit
-from graphx.core.engine.records import Earlier, Run
-from graphx.core.engine.state import Changes, Hosting, RunState, Stored
+from graphx.core.engine.recording import Changes, Records, Stored
+from graphx.core.engine.records import Earlier, Instance, Run
+from graphx.core.engine.state import Hosting, RunState
 from graphx.core.ir import Workflow
 from graphx.core.wording import changed_secrets
 from graphx.protocol.errors import GraphXError, StoreError
+from graphx.protocol.evidence import Evidence
 from graphx.protocol.references import shown
+from graphx.protocol.values import Json
 
 
 def standing(services: Services, reader: Reader, run: str) -> Standing:
@@ -31,38 +39,53 @@ def standing(services: Services, reader: Reader, run: str) -> Standing:
     return "working" if is_running else "stuck"
 
 
-class _Leases:
-    """The lease table of one transaction, read only if the engine asks for it."""
+class _Access:
+    """The engine's way to the store during one change after another: to the leases, and to the archive."""
 
-    __slots__ = ("before", "run", "services", "table", "writer")
+    def __init__(self, services: Services, run: str) -> None:
+        self._services, self._run = services, run
+        self._writer: Writer | None = None
 
-    def __init__(self, services: Services, writer: Writer, run: str) -> None:
-        self.services, self.writer, self.run = services, writer, run
-        self.before: set[Lease] = set()
-        self.table: LeaseTable | None = None
+    def __enter__(self) -> None:
+        self._writer = None
 
-    def __call__(self) -> LeaseTable:
-        if self.table is None:
-            services, writer = self.services, self.writer
-            rows = writer.leases()
-            self.before = set(rows)
-            self.table = LeaseTable(
-                self.run, rows, lambda run: standing(services, writer, run), services.max_agents
-            )
-        return self.table
+    def __exit__(self, *error: object) -> None:
+        """Commits, or undoes, the transaction if one has begun."""
+        if self._writer:
+            self._writer = None
+            self._transaction.__exit__(*error)  # pyright: ignore[reportArgumentType]
 
-    def save(self) -> set[str]:
-        """Write what changed, and return the other runs that may now be able to go on."""
-        if self.table is None:
-            return set()
-        after = set(self.table.rows)
-        gone = self.before - after
-        self.writer.replace_leases(gone, after - self.before)
-        return {lease.run for lease in after if gone and not lease.held and lease.run != self.run}
+    def writer(self) -> Writer:
+        if self._writer is None:
+            self._transaction = self._services.store.write()
+            self._writer = self._transaction.__enter__()
+        return self._writer
+
+    @contextmanager
+    def _reader(self) -> Generator[Reader]:
+        with ExitStack() as stack:
+            yield self._writer or stack.enter_context(self._services.store.read())
+
+    def leases(self, own: Sequence[Lease] = ()) -> LeaseTable:
+        return LeaseTable(
+            self._run,
+            own,
+            lambda: self.writer().leases(),
+            lambda run: standing(self._services, self.writer(), run),
+            self._services.max_agents,
+        )
+
+    def instances(self, prefix: str, *, nested: bool) -> list[Instance]:
+        with self._reader() as reader:
+            return reader.ended_instances(self._run, prefix, nested=nested)
+
+    def evidence(self) -> list[Evidence]:
+        with self._reader() as reader:
+            return reader.evidence(self._run)
 
 
 class Committer:
-    """Holds one run's state between transactions, and loads it afresh after someone else's decision.
+    """For a host, it holds the run's state between steps, and takes up the decisions that others commit.
 
     With secrets, the state holds true text, and is sealed on its way to the store. A process that lacks one
     keeps the state as it is stored, and so writes every reference back unharmed.
@@ -71,96 +94,31 @@ class Committer:
     def __init__(self, services: Services, run: str, hosting: Hosting | None = None) -> None:
         self._services, self._run = services, run
         self._hosting = hosting or Hosting()
+        self._access = _Access(services, run)
         self._state: RunState | None = None
+        # How many decisions the state has taken up.
         self.decisions = 0
         self._secrets = Secrets((), {})
         self._sealer: Sealer | None = None
         # The secrets whose present values are not those in the run's data, or in output yet to be collected.
         self._changed: tuple[str, ...] = ()
 
+    @cached_property
+    def _lock(self) -> RunLock:
+        return self._services.store.lock_for(self._run)
+
     @property
     def state(self) -> RunState:
-        assert self._state
+        """Loaded on first use."""
+        if self._state is None:
+            with self._lock:
+                return self._load()
         return self._state
-
-    @building()
-    def create(
-        self,
-        workflow: Workflow,
-        run: Run,
-        earlier: dict[str, Earlier] | None = None,
-        unless: Callable[[Writer], bool] = lambda _: False,
-    ) -> None:
-        """Store a new run, which may keep the `earlier` results of another."""
-
-        def change(writer: Writer, leases: _Leases) -> Changes:
-            if unless(writer):
-                return Changes()
-            self._take_secrets(workflow, run)
-            row, kept = self._sealer.new_run(run, earlier or {}) if self._sealer else (run, earlier or {})
-            writer.create(row, workflow, kept)
-            self._state = steps.load(Stored(workflow, run, earlier=earlier or {}), self._hosting, leases)
-            self._state.stamp = run.created_at
-            self._state.emit("run.created", detail=workflow.name)
-            return self._state.take_changes()
-
-        self._commit(change)
-
-    def step(self, facts: Sequence[Fact], sleeps: Callable[[], Sequence[Slept]] = tuple) -> Changes:
-        """For the run's host only."""
-
-        def change(writer: Writer, leases: _Leases) -> Changes:
-            state = self._load(writer, leases)
-            state.hosting.missing_secrets = self._secrets.missing or self._changed
-            state.hosting.secrets_changed = bool(self._changed)
-            now = time.time()
-            # Asked after the clock is read, so that `now` never holds a sleep that the engine is not told of.
-            return steps.step(state, [*sleeps(), *facts], now, leases)
-
-        return self._commit(change)
-
-    def decide(self, decision: Decision, check: Callable[[Reader], None] = lambda _: None) -> bool:
-        """Commit a decision, if `check` does not raise, and say whether it changed anything."""
-        refusals: list[Exception] = []
-
-        def change(writer: Writer, leases: _Leases) -> Changes:
-            check(writer)
-            state = self._load(writer, leases)
-            self._require_secrets(decision)
-            with self._secrets.masking_errors():
-                changes, refusal = steps.decide(state, decision, time.time(), leases)
-            refusals.extend([refusal] if refusal else [])
-            if changes.events:
-                writer.count_decision(self._run)
-            return changes
-
-        changed = bool(self._commit(change).events)
-        if changed:
-            self._services.hosts.wake(self._run)
-        if refusals:
-            with self._secrets.masking_errors():
-                raise refusals[0]
-        return changed
-
-    def _require_secrets(self, decision: Decision) -> None:
-        match decision:
-            case Answer():
-                typed = [decision.note, decision.fields]
-            case Resolve():
-                typed = [decision.output]
-            case Submit():
-                typed = [decision.output, decision.error]
-            case _:
-                return
-        self._secrets.require_for(typed, "this text")
-        if self._changed and any(texts_in(typed)):
-            raise GraphXError("secrets", changed_secrets(self._changed))
 
     @property
     def has_true_text(self) -> bool:
         return not self._secrets.names or self._sealer is not None
 
-    @building()
     def definition(self) -> tuple[Workflow, Run]:
         if self._state:
             return self._state.workflow, self._state.run
@@ -173,19 +131,116 @@ class Committer:
         if self._state:
             self._state.hosting = hosting
 
-    def _load(self, writer: Writer, leases: _Leases) -> RunState:
-        decisions = writer.decisions(self._run)
-        if self._state is None or decisions != self.decisions:
-            try:
-                with building():
-                    self._state = steps.load(self._open(writer.stored(self._run)), self._hosting, leases)
-            except (LookupError, AttributeError, AssertionError) as error:
-                message = (
-                    f"the stored nodes of run {self._run} do not fit its workflow ({error!r}); restore a backup"
-                )
-                raise StoreError("store_damaged", message) from error
-            self.decisions = decisions
+    def create(
+        self,
+        workflow: Workflow,
+        run: Run,
+        earlier: dict[str, Earlier] | None = None,
+        unless: Callable[[Writer], bool] = lambda _: False,
+    ) -> None:
+        """Store a new run, which may keep the `earlier` results of another."""
+        self._take_secrets(workflow, run)
+        state = steps.load(Stored(workflow, run, earlier=earlier or {}), self._hosting, self._access.leases())
+        state.records.emit("run.created", detail=workflow.name)
+        with self._access:
+            if unless(writer := self._access.writer()):
+                return
+            row, kept = self._sealer.new_run(run, earlier or {}) if self._sealer else (run, earlier or {})
+            writer.create(row, workflow, kept)
+            self._save(state.records.take_changes())
+        self._state = state
+
+    def step(self, facts: Sequence[Fact], sleeps: Callable[[], Sequence[Slept]] = tuple) -> Changes:
+        """For the run's host only."""
+        try:
+            with self._lock as follows_another:
+                state = self._state or self._load()
+                if follows_another:
+                    self._take_up_decisions(state)
+                state.hosting.missing_secrets = self._secrets.missing or self._changed
+                state.hosting.secrets_changed = bool(self._changed)
+                with self._access:
+                    now = time.time()
+                    # Asked after the clock is read, so that the engine is told of any sleep within `now`.
+                    changes = steps.step(state, [*sleeps(), *facts], now)
+                    self._save(changes, leases := state.leases.take_changes())
+        except BaseException:
+            # The state in memory is ahead of the store.
+            self._state = None
+            raise
+        for run in leases.waiters if leases else ():
+            self._services.hosts.wake(run)
+        return changes
+
+    def decide(self, decision: Decision, check: Callable[[Reader], None] = lambda _: None) -> bool:
+        """Commit a decision, if `check` does not raise, and say whether it changed anything."""
+        with self._lock:
+            with self._services.store.read() as reader:
+                check(reader)
+                part = reader.part(self._run, decisions.rows_for(decision, find_run(reader, self._run)))
+            records = Records(self._open(part))
+            self._require_secrets(decision)
+            with self._secrets.masking_errors():
+                refusal = decisions.decide(part.workflow, records, decision, time.time())
+            if (changes := records.take_changes()).events:
+                with self._access:
+                    # It may be about other runs, which this lock does not hold still.
+                    check(writer := self._access.writer())
+                    self._save(changes)
+                    writer.count_decision(self._run)
+        if changes.events:
+            self._services.hosts.wake(self._run)
+        if refusal:
+            with self._secrets.masking_errors():
+                raise refusal
+        return bool(changes.events)
+
+    def _require_secrets(self, decision: Decision) -> None:
+        typed = _typed_in(decision)
+        self._secrets.require_for(typed, "this text")
+        if not (self._secrets.names and any(texts_in(typed))):
+            return
+        if self._changed or self._secrets.unknown(exposure.of_workspaces(self._services, self._run)):
+            # Only all of its data tells whether the run can go on with the new value.
+            with self._services.store.read() as reader:
+                whole = reader.stored(self._run)
+            if changed := self._changed or self._unsealed(whole)[1]:
+                raise GraphXError("secrets", changed_secrets(changed))
+
+    def _load(self) -> RunState:
+        store = self._services.store
+        with store.read() as reader:
+            # One lost secret anywhere in its data stops a run, so a run with secrets is read whole.
+            is_whole = bool(reader.workflow(find_run(reader, self._run).digest).secrets)
+            stored = reader.stored(self._run) if is_whole else reader.open_part(self._run)
+            self.decisions = reader.decisions(self._run)
+        # As a writer, so that whoever is taking the leases of this run for want of a host has done so.
+        with store.write() as writer:
+            leases = self._access.leases([each for each in writer.leases() if each.run == self._run])
+        try:
+            self._state = steps.load(
+                self._open(stored), self._hosting, leases, None if is_whole else self._access
+            )
+        except (LookupError, AttributeError, AssertionError) as error:
+            message = (
+                f"the stored nodes of run {self._run} do not fit its workflow ({error!r}); restore a backup"
+            )
+            raise StoreError("store_damaged", message) from error
         return self._state
+
+    def _take_up_decisions(self, state: RunState) -> None:
+        with self._services.store.read() as reader:
+            self.decisions = reader.decisions(self._run)
+            events = reader.events(self._run, state.records.last_event)
+            decided = reader.part(self._run, steps.rows_behind(state, events)) if events else None
+        if decided and self._sealer:
+            opened, lost = self._unsealed(decided)
+            if lost:
+                # It was decided under another value of a secret. The host stops, and the next one says so.
+                raise GraphXError("secrets", changed_secrets(lost))
+            decided = opened
+        if decided:
+            steps.take_up(state, decided)
 
     def _take_secrets(self, workflow: Workflow, run: Run) -> None:
         if workflow.secrets:
@@ -193,30 +248,39 @@ class Committer:
             self._sealer, self._changed = Sealer(self._secrets, workflow), ()
 
     def _open(self, stored: Stored) -> Stored:
+        """With true text, if this process has all the secrets that it takes."""
         self._take_secrets(stored.workflow, stored.run)
         if self._sealer and not self._secrets.missing:
-            opened, lost = self._sealer.open(stored)
-            uncollected = exposure.unknown_in_turns(self._services, self._secrets, stored)
-            self._changed = tuple(sorted(uncollected.union(*lost.values())))
+            opened, self._changed = self._unsealed(stored)
             if not self._changed:
                 return opened
         self._sealer = None
         return stored
 
-    def _commit(self, change: Callable[[Writer, _Leases], Changes]) -> Changes:
-        try:
-            with self._services.store.write() as writer:
-                leases = _Leases(self._services, writer, self._run)
-                changes = change(writer, leases)
-                rows = self._sealer.changes(changes) if self._sealer else changes
-                writer.save(self._run, rows)
-                waiters = leases.save()
-        except BaseException:
-            # The state in memory is ahead of the store.
-            self._state = None
-            raise
-        for run in waiters:
-            self._services.hosts.wake(run)
+    def _unsealed(self, stored: Stored) -> tuple[Stored, tuple[str, ...]]:
+        """Also the secrets whose values have changed, so that some of the text cannot be had."""
+        assert self._sealer
+        opened, lost = self._sealer.open(stored)
+        uncollected = exposure.unknown_in_turns(self._services, self._secrets, stored)
+        return opened, tuple(sorted(uncollected.union(*lost.values())))
+
+    def _save(self, changes: Changes, leases: LeaseChanges | None = None) -> None:
+        rows = self._sealer.changes(changes) if self._sealer else changes
+        if rows.events or rows.instances or rows.attempts or rows.evidence or rows.run:
+            self._access.writer().save(self._run, rows)
+        if leases:
+            self._access.writer().save_leases(leases)
         if self._secrets.names:
             changes.events = [replace(each, detail=each.detail and shown(each.detail)) for each in rows.events]
-        return changes
+
+
+def _typed_in(decision: Decision) -> list[Json]:
+    match decision:
+        case Answer():
+            return [decision.note, decision.fields]
+        case Resolve():
+            return [decision.output]
+        case Submit():
+            return [decision.output, decision.error]
+        case _:
+            return []

@@ -21,6 +21,7 @@ from graphx.core.engine.jobs import title_of
 from graphx.core.engine.messages import Bind, Offer, Submit, TasksEnded
 from graphx.core.engine.records import Attempt
 from graphx.core.fields import object_schema
+from graphx.core.ir import node_at
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import Contract, Ticket
@@ -185,15 +186,14 @@ def bind(services: Services, ticket: str, caller: Caller) -> tuple[str, Contract
     committer = Committer(services, run_of(ticket))
     committer.decide(Bind(ticket, thread_id), is_free)
     ensure_host(services, run_of(ticket))
-    state = committer.state
-    fields = state.instances[attempt.path].node.output
-    directory = state.run.memo.directory(attempt.workspace)
+    workflow, run = committer.definition()
+    fields, directory = node_at(workflow, attempt.path).output, run.memo.directory(attempt.workspace)
     schema = None if fields is None else object_schema(fields)
     prompt = attempt.input or ""
-    if state.workflow.secrets and committer.has_true_text:
-        present.revive(state, state.instances[attempt.path].scope)
-        mask = mask_for(state, attempt.path, Secrets.of(services, state.workflow, state.run))
-        prompt = mask(state.attempts[ticket].input or "")
+    if workflow.secrets and (state := committer.state) and committer.has_true_text:
+        present.revive(state, state.records.instances[attempt.path].scope)
+        mask = mask_for(state, attempt.path, Secrets.of(services, workflow, run))
+        prompt = mask(state.records.attempts[ticket].input or "")
     return attempt.id, Contract(prompt, schema, attempt.workspace, directory, attempt.side_effect)
 
 

@@ -30,9 +30,6 @@ def decide(
             decision = replace(decision, given_by=_who(caller))
             if isinstance(decision, Resolve):
                 decision = _about_one_attempt(decision, instance, reader.open_attempts(run.id), caller)
-        if decision == Resume() and all(each.status != "blocked" for each in reader.current_instances(run.id)):
-            # There is nothing to decide, so a long run need not be loaded twice.
-            return run.id
         attempts = reader.open_attempts(run.id)
     if isinstance(decision, Resolve) and decision.action == "restore":
         for attempt in attempts:

@@ -26,7 +26,7 @@ def disclose(state: RunState, order: Order, secrets: Secrets) -> Order:
         return order
     mask = mask_for(state, order.job.path, secrets)
     if isinstance(task, AgentTask):
-        env = task.env | _passed_on(state.instances[order.job.path], secrets)
+        env = task.env | _passed_on(state.records.instances[order.job.path], secrets)
         withheld = tuple(name for name in secrets.names if name not in env)
         task = replace(task, prompt=mask(task.prompt), env=env, withheld=withheld)
     else:
@@ -37,7 +37,7 @@ def disclose(state: RunState, order: Order, secrets: Secrets) -> Order:
 
 def mask_for(state: RunState, path: str, secrets: Secrets) -> Mask:
     """For one node's prompts. It lets through what the node's `env` or the user's own words give it."""
-    node, mask = state.instances[path], secrets.mask
+    node, mask = state.records.instances[path], secrets.mask
 
     def forms_in(value: Json) -> set[Form]:
         found = {each.form for text in texts_in(value) for each in mask.find(text)}

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from graphx.application.secrets import Secrets
 from graphx.application.services import Logs, Services
 from graphx.core.engine.messages import Attend, Fact, Order
-from graphx.core.engine.state import Stored
+from graphx.core.engine.recording import Stored
 
 # What outlives its host, and leaves its result in files.
 _COLLECTED = ("command", "verifier", "agent")

@@ -105,7 +105,7 @@ def follow(
             if tenure:
                 # What is in memory is only good if no other host has had the run since.
                 with services.store.read() as reader:
-                    untouched = fresh is not None and reader.last_event(run) == fresh.state.last_event
+                    untouched = fresh is not None and reader.last_event(run) == fresh.state.records.last_event
                 host(services, run, tenure, relay, committer=fresh if untouched else None)
             if relay:
                 relay.catch_up()

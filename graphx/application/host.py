@@ -22,7 +22,8 @@ from graphx.application.secrets import Secrets
 from graphx.application.services import Services, Tenure
 from graphx.application.worktrees import remove_if_merged
 from graphx.core.engine.messages import Ended, Fact, Prepared, Slept
-from graphx.core.engine.state import Hosting, timestamp
+from graphx.core.engine.recording import timestamp
+from graphx.core.engine.state import Hosting
 from graphx.core.expressions.tree import Const
 from graphx.core.ir import Graph, Workflow, walk
 from graphx.protocol.clock import awake
@@ -85,7 +86,8 @@ def host(
         with services.store.read() as reader:
             if reader.decisions(run) == committer.decisions:
                 return
-        held = services.hosts.claim(run)
+        # Another host may have had the run meanwhile.
+        held, committer = services.hosts.claim(run), Committer(services, run)
 
 
 class _Host:
@@ -96,11 +98,11 @@ class _Host:
         self._recorder = Recorder(services, run, self._secrets)
         self._masks_output = bool(self._secrets.mask) and _calls_python(workflow.graph)
         executors = services.executors(run)
-        self._attendant = Attendant(services, executors, self._secrets, self._activity)
+        self._attendant = Attendant(services, executors, base, self._secrets, self._activity)
         # An earlier host may have left a server running, which this one has to stop.
         self._attendant.used |= providers_of(workflow) - {"llm"}
         files, worktrees = services.hosts.files(run), services.hosts.worktrees(run)
-        hosting = Hosting(files, worktrees, function=lambda call: executors.function(call, base))
+        hosting = Hosting(files, worktrees)
         hosting.has_resources = bool(self._attendant.used)
         committer.host_with(hosting)
         self._tracer = services.tracer()
@@ -131,7 +133,9 @@ class _Host:
                         raise self._fault
                     self._hand_out(self._commit())
                     state = self._committer.state
-                    if state.run.status in RUN_ENDED or (state.run.idle and not (patient and state.obstacles)):
+                    if state.run.status in RUN_ENDED or (
+                        state.run.idle and not (patient and state.schedule.obstacles)
+                    ):
                         break
                     self._wake_at = self._next_look()
                 tenure.wait(max(0.0, self._wake_at - time.time()))
@@ -158,8 +162,8 @@ class _Host:
 
     def _next_look(self) -> float:
         state = self._committer.state
-        latest = time.time() + (_LOOK_FOR_DEAD_HOLDERS if state.obstacles else _LONGEST_SLEEP)
-        return min(latest, state.next_alarm() or latest)
+        latest = time.time() + (_LOOK_FOR_DEAD_HOLDERS if state.schedule.obstacles else _LONGEST_SLEEP)
+        return min(latest, state.schedule.next_alarm() or latest)
 
     def _commit(self) -> list[Work]:
         inbox, attendant = self._inbox, self._attendant
@@ -171,9 +175,9 @@ class _Host:
             orders = [disclose(self._committer.state, order, self._secrets) for order in orders]
         work = [self._recorder.before(order, attendant.work_for(order)) for order in orders]
         for fact in facts:
-            if isinstance(fact, Prepared) and fact.attempt not in self._committer.state.attempts:
+            if isinstance(fact, Prepared) and fact.attempt not in self._committer.state.records.attempts:
                 work.append(attendant.discard(fact.attempt))
-            elif isinstance(fact, Ended) and fact.attempt not in self._committer.state.attempts:
+            elif isinstance(fact, Ended) and fact.attempt not in self._committer.state.records.attempts:
                 attendant.forget(fact.attempt)
         if self._tracer:
             self._tracer.record(self._committer.state.run, changes)
@@ -182,7 +186,7 @@ class _Host:
             if not events and decisions != self._committer.decisions:
                 # A decision that led to nothing yet. Its last event tells a follower to catch up.
                 with self._services.store.read() as reader:
-                    events = reader.events(self._run, self._committer.state.last_event - 1)
+                    events = reader.events(self._run, self._committer.state.records.last_event - 1)
             for event in events:
                 self._on_event(event)
         return work

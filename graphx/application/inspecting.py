@@ -4,13 +4,13 @@ import re
 
 from graphx.application import exposure
 from graphx.application.deciding import place_of
-from graphx.application.lookup import find_instance, find_run, node_at
+from graphx.application.lookup import find_instance, find_run
 from graphx.application.reporting import node_report
 from graphx.application.secrets import Secrets
 from graphx.application.services import Logs, Services
 from graphx.application.store import Reader
 from graphx.core.engine.records import Attempt, Instance, Run
-from graphx.core.ir import Node
+from graphx.core.ir import Node, node_at
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.masks import MASK, WRAPPED_LINE, Mask
 from graphx.protocol.report import AttemptReport, NodeReport

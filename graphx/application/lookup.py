@@ -4,7 +4,6 @@ from difflib import get_close_matches
 
 from graphx.application.store import Reader
 from graphx.core.engine.records import Instance, Run
-from graphx.core.ir import Node, Workflow
 from graphx.protocol.errors import GraphXError
 
 
@@ -29,12 +28,3 @@ def find_instance(reader: Reader, run: str, path: str) -> Instance:
     close = [each for each in paths if each.endswith(f"/{path}")][-3:] or get_close_matches(path, paths[:2000])
     hint = f"did you mean {' or '.join(close)}?" if close else f"`graphx status {run}` lists them"
     raise GraphXError("unknown_node", f"run {run} has no node {path}; {hint}")
-
-
-def node_at(workflow: Workflow, path: str) -> Node:
-    """The compiled node behind an instance."""
-    node = Node("", "workflow", body=workflow.graph)
-    for part in path.split("/"):
-        assert node.body
-        node = next(each for each in node.body.nodes if each.id == part.partition("[")[0])
-    return node

@@ -88,7 +88,7 @@ def see_carried_out(
     def is_carried_out() -> bool:
         check()
         now = read_instance(services, run, path)
-        is_open = not now.ended if now.kind == "approval" else now.status == "ambiguous"
+        is_open = not now.ended if now.kind == "approval" else now.status == "ambiguous" or now.memo.is_resolved
         return not is_open or now.need is not None or is_at_rest(services, run)
 
     wait_until(is_carried_out, _PATIENCE)

@@ -5,22 +5,20 @@ import re
 from shlex import quote
 
 from graphx.application.committer import standing
-from graphx.application.lookup import find_run, node_at
-from graphx.application.memory import building
+from graphx.application.lookup import find_run
 from graphx.application.recovering import put_aside
 from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.core.engine.approvals import shown_tree
 from graphx.core.engine.records import Instance, Need, Run
 from graphx.core.expressions.evaluate import as_text
-from graphx.core.ir import Field
+from graphx.core.ir import Field, node_at
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.report import Attention, NodeReport, Report, RunSummary
 from graphx.protocol.statuses import NODE_ENDED, RUN_ENDED
 
 
-@building()
 def report(services: Services, reference: str, *, brief: bool = False, page: range | None = None) -> Report:
     """The full report. A `brief` one lists only the nodes that are under way or need a person, or a `page`."""
     with services.store.read() as reader:

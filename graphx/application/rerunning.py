@@ -17,9 +17,9 @@ from graphx.application.services import Services
 from graphx.application.starting import Start, Started, new_run, store_run
 from graphx.application.store import Reader
 from graphx.core.engine import reuse
+from graphx.core.engine.recording import Stored
 from graphx.core.engine.records import Edit, Instance, Run, RunMemo, Site
 from graphx.core.engine.rehearsal import without_indices
-from graphx.core.engine.state import Hosting, Stored
 from graphx.core.ir import Graph, Workflow
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.statuses import RUN_ENDED
@@ -140,12 +140,11 @@ def _prepare(services: Services, rerun: Rerun) -> _Prepared:
     directory = memo.directory()
     start = Start(workflow, inputs, directory, base, source, rerun_of=run.id)
     executors = services.executors(run.id)
-    hosting = Hosting(function=lambda call: executors.function(call, base))
     new = Stored(workflow, new_run(services, start))
     workspace = _Workspace(services, old)
     if rerun.workflow is None:
         _refuse_forbidden_edits(old, rerun, workspace)
-    plan = reuse.plan(old, new, hosting, rerun.start_from, workspace)
+    plan = reuse.plan(old, new, lambda call: executors.function(call, base), rerun.start_from, workspace)
 
     # The new run goes on from what the old one last saw, so that a change since then is an outside change.
     site, was = new.run.memo.site, memo.site

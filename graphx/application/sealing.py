@@ -12,11 +12,10 @@ from typing import cast
 import msgspec
 from msgspec.structs import replace
 
-from graphx.application.lookup import node_at
 from graphx.application.secrets import Secrets
+from graphx.core.engine.recording import Changes, Stored
 from graphx.core.engine.records import Attempt, Earlier, Instance, InstanceMemo, Need, Run
-from graphx.core.engine.state import Changes, Stored
-from graphx.core.ir import Workflow
+from graphx.core.ir import Workflow, node_at
 from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Failed, Returned
@@ -143,12 +142,15 @@ class Sealer:
 
     def changes(self, changes: Changes) -> Changes:
         seal = self._seal
-        return Changes(
-            changes.run and seal.run(changes.run),
-            {path: seal.instance(each, self._value(each)) for path, each in changes.instances.items()},
-            {key: seal.attempt(each) for key, each in changes.attempts.items()},
-            list(map(seal.event, changes.events)),
-            list(map(seal.evidence, changes.evidence)),
+        return replace(
+            changes,
+            run=changes.run and seal.run(changes.run),
+            instances={
+                path: seal.instance(each, self._value(each)) for path, each in changes.instances.items()
+            },
+            attempts={key: seal.attempt(each) for key, each in changes.attempts.items()},
+            events=list(map(seal.event, changes.events)),
+            evidence=list(map(seal.evidence, changes.evidence)),
         )
 
     def _value(self, instance: Instance) -> JsonObject | None:

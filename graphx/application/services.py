@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from graphx.application.store import Store
+from graphx.core.engine.recording import Changes
 from graphx.core.engine.records import Run
-from graphx.core.engine.state import Changes
 from graphx.protocol.execution import Executor
 from graphx.protocol.masks import Mask
 from graphx.protocol.tasks import Job

@@ -16,8 +16,8 @@ from graphx.application.services import Services
 from graphx.application.store import Reader, Writer
 from graphx.core.engine import steps
 from graphx.core.engine.leases import overlap
+from graphx.core.engine.recording import timestamp
 from graphx.core.engine.records import Earlier, Run, RunMemo, Site
-from graphx.core.engine.state import timestamp
 from graphx.core.fields import check_fields
 from graphx.core.ir import Workflow, digest
 from graphx.protocol.errors import GraphXError

@@ -4,16 +4,17 @@ from collections.abc import Collection
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from graphx.core.engine.leases import Lease
+from graphx.core.engine.decisions import Rows
+from graphx.core.engine.leases import Lease, LeaseChanges
+from graphx.core.engine.recording import Changes, Stored
 from graphx.core.engine.records import Attempt, Earlier, Instance, Run
-from graphx.core.engine.state import Changes, Stored
 from graphx.core.ir import Workflow
 from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence
 
 
 class Reader(Protocol):
-    """One consistent view of the store. Secrets are masked, but `stored` and `earlier` stay sealed."""
+    """One consistent view of the store. Secrets are masked, except in what only the engine reads."""
 
     def run(self, run: str, *, inputs: bool = False) -> Run | None: ...
 
@@ -25,16 +26,30 @@ class Reader(Protocol):
 
     def workflow(self, digest: str) -> Workflow: ...
 
-    def stored(self, run: str) -> Stored: ...
+    def stored(self, run: str) -> Stored:
+        """For the engine: the whole run."""
+        ...
+
+    def open_part(self, run: str) -> Stored:
+        """For the engine: without the evidence, and with only the pending and the current instances."""
+        ...
+
+    def part(self, run: str, wanted: Rows) -> Stored:
+        """For the engine: the run's own row, without its inputs, and those that are wanted and open."""
+        ...
+
+    def ended_instances(self, run: str, prefix: str, *, nested: bool) -> list[Instance]:
+        """For the engine's `Archive`."""
+        ...
 
     def evidence(self, run: str) -> list[Evidence]: ...
 
     def earlier(self, run: str) -> dict[str, Earlier]:
-        """The results that a rerun may keep, by path."""
+        """For the engine: the results that a rerun may keep, by path."""
         ...
 
     def decisions(self, run: str) -> int:
-        """How many decisions have been committed, which tells a host that its state is out of date."""
+        """How many decisions have been committed."""
         ...
 
     def instance(self, run: str, path: str) -> Instance | None: ...
@@ -75,7 +90,7 @@ class Writer(Reader, Protocol):
 
     def save(self, run: str, changes: Changes) -> None: ...
 
-    def replace_leases(self, old: Collection[Lease], new: Collection[Lease]) -> None: ...
+    def save_leases(self, changes: LeaseChanges) -> None: ...
 
     def count_decision(self, run: str) -> None: ...
 
@@ -86,6 +101,10 @@ class Writer(Reader, Protocol):
         ...
 
 
+# Held to change a run. Entering it says whether another has held it since this one last did.
+type RunLock = AbstractContextManager[bool]
+
+
 class Store(Protocol):
     """Safe to share between threads, though its contexts do not nest. Every fault is a StoreError."""
 
@@ -94,6 +113,8 @@ class Store(Protocol):
     def write(self) -> AbstractContextManager[Writer]:
         """Durable on leaving the context, and undone if it raises."""
         ...
+
+    def lock_for(self, run: str) -> RunLock: ...
 
     def problems(self) -> list[str]:
         """What a check of the whole file finds wrong."""

@@ -1,16 +1,17 @@
 """`graphx test`: whether a workflow takes the path that each case expects, and which paths no case takes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+from graphx.core.engine.calls import Functions
 from graphx.core.engine.records import Instance
 from graphx.core.engine.rehearsal import TAKES_RESULTS, Rehearsal, checked_result, without_indices
-from graphx.core.engine.state import Hosting, RunState
+from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.ir import Graph, Node, Workflow
 from graphx.core.suggest import suggest
 from graphx.protocol.cases import Case, Expectation
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.values import Json, JsonObject, Record
+from graphx.protocol.values import JsonObject, Record
 
 
 class CaseResult(Record, frozen=True):
@@ -26,18 +27,18 @@ class Tested(Record, frozen=True):
     unreached: list[str]
 
 
-def run_cases(workflow: Workflow, cases: list[Case], function: Callable[[str], Callable[..., Json]]) -> Tested:
+def run_cases(workflow: Workflow, cases: list[Case], functions: Functions) -> Tested:
     nodes = dict(_nodes(workflow.graph, ""))
     results: list[CaseResult] = []
     reached: set[str] = set()
     for case in cases:
         try:
-            rehearsal = Rehearsal(workflow, case.inputs, _results(case, nodes), Hosting(function=function))
+            rehearsal = Rehearsal(workflow, case.inputs, _results(case, nodes), functions)
             rehearsal.play()
         except GraphXError as error:
             results.append(CaseResult(case.name, False, [error.message], []))
             continue
-        instances = list(rehearsal.state.instances.values())
+        instances = list(rehearsal.state.records.instances.values())
         ran = sorted(
             (each for each in instances if each.passed is not None), key=lambda each: each.ended_at or ""
         )
@@ -75,7 +76,7 @@ def _differences(expect: Expectation, state: RunState, ran: list[Instance]) -> I
     run = state.run
     if not state.root.ended:
         yield "the run does not end: " + " ".join(
-            sorted(each.need.message for each in state.needy if each.need)
+            sorted(each.need.message for each in state.records.needy if each.need)
         )
         return
     terminal = next((each.path for each in ran if each.kind == "terminal" and "/" not in each.path), None)

@@ -16,8 +16,8 @@ import msgspec
 from graphx.application.callers import PERSON, refuse_attempts
 from graphx.application.services import Services
 from graphx.application.worktrees import reason_to_keep, remove_if_merged
+from graphx.core.engine.recording import timestamp
 from graphx.core.engine.records import Run, Site
-from graphx.core.engine.state import timestamp
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Record
 

@@ -116,16 +116,24 @@ class Workflow(Part, frozen=True):
     secrets: tuple[str, ...] = ()
 
 
+def encode(workflow: Workflow) -> bytes:
+    """As it is stored. A mapping keeps the order of its keys, which an expression can see."""
+    return msgspec.json.encode(workflow)
+
+
+def digest_of(encoded: bytes) -> str:
+    return "sha256:" + hashlib.sha256(encoded).hexdigest()
+
+
 def digest(workflow: Workflow) -> str:
-    """The same for YAML and JSON, whatever their layout, comments or order of keys."""
-    return "sha256:" + hashlib.sha256(msgspec.json.encode(workflow, order="sorted")).hexdigest()
+    """The same for YAML and JSON, whatever their layout, their comments or the order of a node's keys."""
+    return digest_of(encode(workflow))
 
 
-def has_digest(workflow: Workflow, expected: str) -> bool:
-    """Whether a run with that digest follows this workflow. A stored run may lack `unread`."""
-    if digest(workflow) == expected:
-        return True
-    return digest(msgspec.structs.replace(workflow, graph=_unmarked(workflow.graph))) == expected
+def is_same(one: Workflow, other: Workflow) -> bool:
+    """Whether they were compiled from the same text, though perhaps by a release that did not mark `unread`."""
+    unmarked = (msgspec.structs.replace(each, graph=_unmarked(each.graph)) for each in (one, other))
+    return one == other or len({msgspec.json.encode(each, order="sorted") for each in unmarked}) == 1
 
 
 def _unmarked(graph: Graph) -> Graph:
@@ -141,3 +149,12 @@ def walk(graph: Graph) -> list[Node]:
         if node.body:
             nodes.extend(node.body.nodes)
     return nodes
+
+
+def node_at(workflow: Workflow, path: str) -> Node:
+    """The compiled node behind an instance."""
+    node = Node("", "workflow", body=workflow.graph)
+    for part in path.split("/"):
+        assert node.body
+        node = next(each for each in node.body.nodes if each.id == part.partition("[")[0])
+    return node

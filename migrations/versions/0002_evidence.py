@@ -1,4 +1,4 @@
-"""Evidence as rows that are only ever added, and the results that a rerun may keep."""
+"""Evidence as rows that are only ever added, the results that a rerun may keep, and ways to what is open."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -31,9 +31,23 @@ def upgrade() -> None:
         sa.Column("value", sa.Text, nullable=False),
         sa.PrimaryKeyConstraint("run"),
     )
+    op.add_column("workflows", sa.Column("version", sa.Integer, nullable=False, server_default="1"))
+    op.create_table(
+        "progress",
+        _run_column(),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("nodes", sa.Integer, nullable=False),
+        sa.PrimaryKeyConstraint("run", "status"),
+        sqlite_with_rowid=False,
+    )
+    op.execute("INSERT INTO progress SELECT run, status, count(*) FROM nodes GROUP BY run, status")
+    op.create_index("current_nodes", "nodes", ["run"], sqlite_where=sa.text(_IS_CURRENT))
+    op.create_index("open_attempts", "attempts", ["slot"], sqlite_where=sa.text("ended_at IS NULL"))
     for statement in (*_TRIGGERS, *_VIEWS, *_OLD_EVIDENCE, _OLD_RESTORES, _OLD_BRANCHES):
         op.execute(statement)
 
+
+_IS_CURRENT = "(ended_at IS NULL AND status <> 'pending') OR need IS NOT NULL OR type = 'worktree'"
 
 _TRIGGERS = (
     """CREATE TRIGGER evidence_never_changes BEFORE UPDATE ON evidence

@@ -1,5 +1,6 @@
 """What the engine gets."""
 
+import hashlib
 import json
 from pathlib import Path
 
@@ -21,13 +22,14 @@ BLOCK = "fix: {type: loop, max: 2, nodes: {opt: {CMD, when: inputs.flag}}}\n"
 
 def test_digests_match_their_golden_vectors():
     smallest = load_text(SMALLEST, ".").workflow
-    assert msgspec.json.encode(smallest, order="sorted") == (
-        b'{"graph":{"nodes":[{"id":"done","kind":"terminal","outcome":"success"}]},"name":"x","version":1}'
-    )
-    assert ir.digest(smallest) == "sha256:fedb42496cd7ce5d13265f538982773dcd129aa8235dee7ef5032e61b954e156"
+    stored = b'{"version":1,"name":"x","graph":{"nodes":[{"id":"done","kind":"terminal","outcome":"success"}]}}'
+    assert ir.encode(smallest) == stored
+    assert ir.digest(smallest) == "sha256:" + hashlib.sha256(stored).hexdigest()
     every_kind = load_workflow("every_kind.yaml", str(HERE)).workflow
     assert {node.kind for node in ir.walk(every_kind.graph)} == set(KINDS)
-    assert ir.has_digest(every_kind, "sha256:f7e432757c2523da8a64b065def94277a015a7c094a3afcc31d9268074765ffd")
+    # What the first release compiled, which had no `unread` and digested the IR with its keys sorted.
+    released = msgspec.json.encode(every_kind, order="sorted").replace(b',"unread":true', b"")
+    assert ir.digest_of(released) == "sha256:f7e432757c2523da8a64b065def94277a015a7c094a3afcc31d9268074765ffd"
 
 
 def test_json_and_data_with_keys_in_another_order_give_the_digest_of_yaml():

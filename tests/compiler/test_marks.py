@@ -1,5 +1,6 @@
 """What the compiler works out about a node: when it may not run, and whether its stdout is read."""
 
+import msgspec
 import pytest
 
 from graphx.adapters.files.workflows import load_text
@@ -84,7 +85,7 @@ def test_stdout_is_read_through_previous_until_patches_and_routes():
 
 def test_a_run_that_was_stored_without_marks_still_follows_its_workflow():
     workflow = load_text(text_of("w: {type: worktree, nodes: {a: {CMD}}}"), ".").workflow
-    stored = "sha256:e943e3648796fc1a7fe48685c754b9de0aafbfdfc9fb76356c46f298e85073b1"
-    assert ir.digest(workflow) != stored
-    assert ir.has_digest(workflow, stored)
-    assert not ir.has_digest(load_text(text_of("w: {type: worktree, nodes: {b: {CMD}}}"), ".").workflow, stored)
+    stored = msgspec.json.decode(ir.encode(workflow).replace(b',"unread":true', b""), type=ir.Workflow)
+    assert ir.digest(workflow) != ir.digest(stored)
+    assert ir.is_same(workflow, stored)
+    assert not ir.is_same(load_text(text_of("w: {type: worktree, nodes: {b: {CMD}}}"), ".").workflow, stored)

@@ -10,8 +10,9 @@ from graphx.application.rerunning import Rerun, start_rerun
 from graphx.core.engine import reliance, steps
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Answer, Cancel, Ended, Measured, Prepared, Resolve
+from graphx.core.engine.recording import Stored
 from graphx.core.engine.records import Run, RunMemo, Site
-from graphx.core.engine.state import Hosting, Stored
+from graphx.core.engine.state import Hosting
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Limited, Stopped
 from graphx.protocol.workspace import Place, Revision
@@ -171,16 +172,15 @@ class Engine:
         text = f"nodes:\n  ask: {{type: agent, sideEffect: {side_effect}, prompt: Go}}\n" + DONE % "ask"
         workflow = load_workflow(product.workflow(text), str(product.repository)).workflow
         run = Run("run", "", "", None, {}, dispatch, RunMemo(Site(Place("/work", "/work")), "", ""), "")
-        self.leases = LeaseTable(run.id, (), lambda _: "working", 1)
-        self.state = steps.load(Stored(workflow, run), Hosting(), lambda: self.leases)
+        self.state = steps.load(Stored(workflow, run), Hosting(), LeaseTable(run.id))
         self.tell()
 
     def tell(self, *facts):
-        steps.step(self.state, facts, 1.0, lambda: self.leases)
+        steps.step(self.state, facts, 1.0)
 
     @property
     def attempt(self):
-        return self.state.attempt_of["ask"]
+        return self.state.records.attempt_of["ask"]
 
 
 def test_an_external_agent_without_evidence_starts_though_the_tree_keeps_changing(product):
@@ -199,10 +199,10 @@ def test_a_limit_with_an_absurd_reset_time_is_still_a_wait(product):
 
 def test_a_ticket_that_keeps_losing_its_read_lease_fails_in_the_end(product):
     engine = Engine(product, "none", "controller")
-    while "ask" in engine.state.attempt_of:
+    while "ask" in engine.state.records.attempt_of:
         engine.tell(Prepared(engine.attempt.id, Revision("one")))
-        engine.state.forfeited.append(engine.attempt)
-        engine.state.agenda.append(engine.state.instances["ask"])
+        engine.state.schedule.forfeited.append(engine.attempt)
+        engine.state.agenda.append(engine.state.records.instances["ask"])
         engine.tell()
         engine.tell(Ended(engine.attempt.id, Stopped()))
-    assert engine.state.instances["ask"].error.code == "lost"
+    assert engine.state.records.instances["ask"].error.code == "lost"

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 from graphx.adapters.files.documents import plain_text, read_text
-from graphx.application.memory import building
 from graphx.protocol import cases
 from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
 from graphx.protocol.limits import FILE_BYTES, MB
@@ -133,14 +132,12 @@ def _unreadable(file: str, error: GraphXError) -> InvalidWorkflow:
     return InvalidWorkflow([Problem(file, 0, 0, error.code, message, fix)])
 
 
-@building()
 def _parse(text: str, file: str) -> "Document":
     from graphx.adapters.files.syntax import parse
 
     return parse(text, file)
 
 
-@building()
 def _compile(document: "Document", directory: str, source: str | None) -> Loaded:
     from graphx.core.compiler.source import Source
     from graphx.core.compiler.workflows import compile_workflow

@@ -1,159 +1,226 @@
-"""Records to rows and back, in the order of the tables' columns. Whatever is read is validated."""
+"""Records to rows and back. Whatever is read is validated."""
 
-from typing import Literal
+from collections.abc import Sequence
 
 import msgspec
 from msgspec.json import Decoder
+from msgspec.structs import asdict
 
-from graphx.adapters.store.sqlite import Row
+from graphx.adapters.store.tables import (
+    AttemptRow,
+    EventRow,
+    EvidenceRow,
+    LeaseRow,
+    NodeRow,
+    Row,
+    RunRow,
+    WorkflowRow,
+)
+from graphx.core import ir
 from graphx.core.engine.leases import Lease
-from graphx.core.engine.records import Attempt, AttemptMemo, Earlier, Instance, InstanceMemo, Need, Run, RunMemo
-from graphx.core.ir import Kind
-from graphx.protocol.evidence import Evidence, Verdict
-from graphx.protocol.statuses import AttemptStatus, LeaseMode, NodeStatus, RunStatus
-from graphx.protocol.values import NO_USAGE, Dispatch, Failure, Json, JsonObject, Outcome, SideEffect, Usage
+from graphx.core.engine.records import Attempt, AttemptMemo, Instance, InstanceMemo, Need, Run, RunMemo
+from graphx.protocol.errors import StoreError
+from graphx.protocol.events import Event
+from graphx.protocol.evidence import Evidence
+from graphx.protocol.values import NO_USAGE, Failure, Json, JsonObject, Usage
 from graphx.protocol.workspace import Revision
 
-type _Text = str | None
-type _Flag = Literal[0, 1]
-type _RunRow = tuple[
-    str,
-    str,
-    str,
-    _Text,
-    Dispatch,
-    str,
-    str,
-    RunStatus,
-    _Flag,
-    Outcome | None,
-    _Text,
-    _Text,
-    _Text,
-    _Text,
-    _Text,
-    _Text,
-]
-type _NodeRow = tuple[
-    str, Kind, str, NodeStatus, _Flag | None, int, _Text, _Text, _Text, _Text, _Text, _Text, _Text, _Text
-]
-type _AttemptRow = tuple[
-    str, int, str, str, int, Kind, SideEffect, str, str, str, AttemptStatus, _Text, _Text,
-    _Text, _Text, _Text, _Text, _Text, _Text, _Text, _Text,
-]  # fmt: skip
+_IR_VERSION = 2
 
 _encode = msgspec.json.Encoder().encode
-_any = Decoder[Json]().decode
-_object = Decoder[JsonObject](JsonObject).decode
-_run_memo, _node_memo, _attempt_memo = (
-    Decoder(RunMemo).decode,
-    Decoder(InstanceMemo).decode,
-    Decoder(AttemptMemo).decode,
-)
-_need, _usage = Decoder(Need).decode, Decoder(Usage).decode
+_any, _object = Decoder[Json]().decode, Decoder[JsonObject](JsonObject).decode
+_run_memo, _attempt_memo = Decoder(RunMemo).decode, Decoder(AttemptMemo).decode
+_node_memo, _need, _usage = Decoder(InstanceMemo).decode, Decoder(Need).decode, Decoder(Usage).decode
 
 
-def json_text(value: object) -> str | None:
+def json_text(value: object) -> str:
+    return _encode(value).decode()
+
+
+def _optional_json(value: object) -> str | None:
     return None if value is None else _encode(value).decode()
 
 
-def read_object(text: str) -> JsonObject:
-    return _object(text)
-
-
-def _failure(code: str | None, message: str | None) -> Failure | None:
-    return Failure(code, message or "") if code else None
-
-
-def run_row(run: Run) -> Row:
-    error = run.error
-    return (
-        run.id, run.workflow, run.digest, run.source, run.dispatch, json_text(run.memo),
-        run.created_at, run.status,
-        run.idle, run.outcome, json_text(run.output), error and error.code, error and error.message,
-        json_text(run.need), json_text(run.usage), run.ended_at, run.memo.site.place.root,
-    )  # fmt: skip
-
-
-def read_runs(rows: list[Row]) -> list[Run]:
-    return [
-        Run(
-            id, name, digest, source, {}, dispatch, _run_memo(memo), created_at, status, bool(idle), outcome,
-            _any(output) if output else None, _failure(code, message), _need(need) if need else None,
-            _usage(usage) if usage else NO_USAGE, ended_at,
-        )
-        for id, name, digest, source, dispatch, memo, created_at, status, idle, outcome, output,
-        code, message, need,
-        usage, ended_at in msgspec.convert(rows, list[_RunRow])
-    ]  # fmt: skip
-
-
-def node_row(run: str, node: Instance) -> Row:
-    error = node.error
-    return (
-        run, node.path, node.kind, _encode(node.memo).decode(), node.status, node.passed, node.attempts,
-        json_text(node.value), error and error.code, error and error.message, node.reason,
-        node.need and json_text(node.need), node.thread_id, node.started_at, node.ended_at,
-    )  # fmt: skip
-
-
-def read_nodes(rows: list[Row]) -> list[Instance]:
-    return [
-        Instance(
-            path, kind, _node_memo(memo), status, None if passed is None else bool(passed), attempts,
-            _object(value) if value else None, _failure(code, message), reason, _need(need) if need else None,
-            thread_id, started_at, ended_at,
-        )
-        for path, kind, memo, status, passed, attempts, value, code, message, reason, need,
-        thread_id, started_at,
-        ended_at in msgspec.convert(rows, list[_NodeRow])
-    ]  # fmt: skip
-
-
-def attempt_row(run: str, attempt: Attempt, first_slot: int) -> Row:
-    before, after, error = attempt.before, attempt.after, attempt.error
-    return (
-        run, attempt.serial, attempt.path, attempt.owner, attempt.number, attempt.kind, attempt.side_effect,
-        attempt.workspace, _encode(attempt.memo).decode(), attempt.reserved_at, attempt.status, attempt.input,
-        attempt.handle, before and before.tree, before and before.head, after and after.tree,
-        after and after.head,
-        error and error.code, error and error.message,
-        None if attempt.usage is NO_USAGE else json_text(attempt.usage), attempt.ended_at,
-        first_slot + attempt.serial,
-    )  # fmt: skip
-
-
-def read_attempts(rows: list[Row]) -> list[Attempt]:
-    return [
-        Attempt(
-            f"{run}-{serial}", serial, path, owner, number, kind, side_effect, workspace, _attempt_memo(memo),
-            reserved_at, status, input, handle, _revision(tree_before, head_before),
-            _revision(tree_after, head_after),
-            _failure(code, message), _usage(usage) if usage else NO_USAGE, ended_at,
-        )
-        for run, serial, path, owner, number, kind, side_effect, workspace, memo, reserved_at,
-        status, input, handle,
-        tree_before, head_before, tree_after, head_after, code, message, usage, ended_at
-        in msgspec.convert(rows, list[_AttemptRow])
-    ]  # fmt: skip
+def _failure(row: RunRow | NodeRow | AttemptRow) -> Failure | None:
+    return Failure(row.error_code, row.error_message or "") if row.error_code else None
 
 
 def _revision(tree: str | None, head: str | None) -> Revision | None:
     return Revision(tree, head or "") if tree else None
 
 
-def read_evidence(rows: list[Row]) -> list[Evidence]:
-    checked = msgspec.convert(rows, list[tuple[str, str, Verdict, str, _Text, str, _Text, _Text, _Text, _Text]])
-    return [Evidence(*row) for row in checked]
+def workflow_row(digest: str, workflow: ir.Workflow) -> WorkflowRow:
+    return WorkflowRow(digest=digest, ir=ir.encode(workflow).decode(), version=_IR_VERSION)
 
 
-def read_earlier(text: str | None) -> dict[str, Earlier]:
-    return msgspec.json.decode(text, type=dict[str, Earlier]) if text else {}
+def read_workflow(row: WorkflowRow) -> ir.Workflow:
+    stored = row.ir.encode() if row.version > 1 else msgspec.json.encode(_any(row.ir), order="sorted")
+    if row.version <= _IR_VERSION and ir.digest_of(stored) != row.digest:
+        raise msgspec.ValidationError(f"workflow {row.digest} no longer has that digest")
+    try:
+        if row.version <= _IR_VERSION:
+            return msgspec.json.decode(row.ir, type=ir.Workflow)
+        cause = f"version {row.version}"
+    except msgspec.ValidationError as error:
+        # It is as it was written, so what wrote it knows more than this release.
+        cause = str(error)
+    raise StoreError("store_newer", f"a later GraphX stored workflow {row.digest} ({cause}); upgrade GraphX")
 
 
-def read_leases(rows: list[Row]) -> list[Lease]:
-    checked = msgspec.convert(rows, list[tuple[int, str, str, str, LeaseMode, _Flag]])
-    return [
-        Lease(position, run, path, workspace, mode, bool(held))
-        for position, run, path, workspace, mode, held in checked
-    ]
+def run_row(run: Run) -> RunRow:
+    return RunRow(
+        id=run.id,
+        workflow=run.workflow,
+        digest=run.digest,
+        source=run.source,
+        dispatch=run.dispatch,
+        workspace=run.memo.site.place.root,
+        created_at=run.created_at,
+        memo=json_text(run.memo),
+        status=run.status,
+        idle=1 if run.idle else 0,
+        outcome=run.outcome,
+        output=_optional_json(run.output),
+        error_code=run.error and run.error.code,
+        error_message=run.error and run.error.message,
+        need=_optional_json(run.need),
+        usage=json_text(run.usage),
+        ended_at=run.ended_at,
+    )
+
+
+def read_run(row: RunRow) -> Run:
+    """Without its inputs."""
+    return Run(
+        id=row.id,
+        workflow=row.workflow,
+        digest=row.digest,
+        source=row.source,
+        inputs={},
+        dispatch=row.dispatch,
+        memo=_run_memo(row.memo),
+        created_at=row.created_at,
+        status=row.status,
+        idle=bool(row.idle),
+        outcome=row.outcome,
+        output=_any(row.output) if row.output else None,
+        error=_failure(row),
+        need=_need(row.need) if row.need else None,
+        usage=_usage(row.usage) if row.usage else NO_USAGE,
+        ended_at=row.ended_at,
+    )
+
+
+def node_row(run: str, node: Instance) -> NodeRow:
+    return NodeRow(
+        run=run,
+        path=node.path,
+        type=node.kind,
+        memo=json_text(node.memo),
+        status=node.status,
+        passed=None if node.passed is None else 1 if node.passed else 0,
+        attempts=node.attempts,
+        value=_optional_json(node.value),
+        error_code=node.error and node.error.code,
+        error_message=node.error and node.error.message,
+        reason=node.reason,
+        need=node.need and json_text(node.need),
+        thread_id=node.thread_id,
+        started_at=node.started_at,
+        ended_at=node.ended_at,
+    )
+
+
+def read_node(row: NodeRow) -> Instance:
+    return Instance(
+        path=row.path,
+        kind=row.type,
+        memo=_node_memo(row.memo),
+        status=row.status,
+        passed=None if row.passed is None else bool(row.passed),
+        attempts=row.attempts,
+        value=_object(row.value) if row.value else None,
+        error=_failure(row),
+        reason=row.reason,
+        need=_need(row.need) if row.need else None,
+        thread_id=row.thread_id,
+        started_at=row.started_at,
+        ended_at=row.ended_at,
+    )
+
+
+def attempt_row(run: str, attempt: Attempt, first_slot: int) -> AttemptRow:
+    before, after, error = attempt.before, attempt.after, attempt.error
+    return AttemptRow(
+        slot=first_slot + attempt.serial,
+        run=run,
+        serial=attempt.serial,
+        path=attempt.path,
+        owner=attempt.owner,
+        number=attempt.number,
+        type=attempt.kind,
+        side_effect=attempt.side_effect,
+        workspace=attempt.workspace,
+        reserved_at=attempt.reserved_at,
+        input=attempt.input,
+        memo=json_text(attempt.memo),
+        status=attempt.status,
+        handle=attempt.handle,
+        tree_before=before and before.tree,
+        head_before=before and before.head,
+        tree_after=after and after.tree,
+        head_after=after and after.head,
+        error_code=error and error.code,
+        error_message=error and error.message,
+        usage=None if attempt.usage is NO_USAGE else json_text(attempt.usage),
+        ended_at=attempt.ended_at,
+    )
+
+
+def read_attempt(row: AttemptRow) -> Attempt:
+    return Attempt(
+        id=f"{row.run}-{row.serial}",
+        serial=row.serial,
+        path=row.path,
+        owner=row.owner,
+        number=row.number,
+        kind=row.type,
+        side_effect=row.side_effect,
+        workspace=row.workspace,
+        memo=_attempt_memo(row.memo),
+        reserved_at=row.reserved_at,
+        status=row.status,
+        input=row.input,
+        handle=row.handle,
+        before=_revision(row.tree_before, row.head_before),
+        after=_revision(row.tree_after, row.head_after),
+        error=_failure(row),
+        usage=_usage(row.usage) if row.usage else NO_USAGE,
+        ended_at=row.ended_at,
+    )
+
+
+def event_row(event: Event, first_slot: int) -> EventRow:
+    return EventRow(
+        slot=first_slot + event.seq,
+        run=event.run,
+        seq=event.seq,
+        at=event.at,
+        kind=event.kind,
+        path=event.path,
+        attempt=event.attempt,
+        detail=event.detail,
+    )
+
+
+def evidence_row(run: str, evidence: Evidence) -> EvidenceRow:
+    return EvidenceRow(run=run, **asdict(evidence))
+
+
+def lease_row(lease: Lease) -> LeaseRow:
+    return LeaseRow(**asdict(lease))
+
+
+def read_as[T: Event | Evidence | Lease](record: type[T], found: Sequence[Row]) -> list[T]:
+    """For records whose fields have the names of their columns."""
+    return msgspec.convert(found, list[record], strict=False, from_attributes=True)

@@ -9,70 +9,107 @@ from msgspec.structs import astuple
 
 from graphx.adapters.store import rows
 from graphx.adapters.store import statements as sql
-from graphx.adapters.store.sqlite import Connection, Row
-from graphx.adapters.store.tables import SLOTS_PER_RUN
-from graphx.core.engine.leases import Lease
+from graphx.adapters.store.sqlite import Connection
+from graphx.adapters.store.tables import (
+    SLOTS_PER_RUN,
+    AttemptRow,
+    NodeRow,
+    ProgressRow,
+    RequestRow,
+    Row,
+    RunRow,
+    ValueRow,
+)
+from graphx.core.engine.decisions import Rows
+from graphx.core.engine.leases import Lease, LeaseChanges
+from graphx.core.engine.recording import Changes, Stored
 from graphx.core.engine.records import Attempt, Earlier, Instance, Run
-from graphx.core.engine.state import Changes, Stored
-from graphx.core.ir import Workflow, digest
+from graphx.core.ir import Workflow
 from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.references import shown
 from graphx.protocol.values import JsonObject
 
 _WORKFLOWS_KEPT = 8
+# Sorts after every character of a path or an id.
+_LAST = chr(sys.maxunicode)
 
 
 def _first[T](found: list[T]) -> T | None:
     return found[0] if found else None
 
 
-def _inputs(found: list[Row]) -> JsonObject:
-    return rows.read_object(found[0][0] if found else "")
+def _only[T](found: list[T], what: str) -> T:
+    if not found:
+        raise msgspec.ValidationError(f"{what} has vanished")
+    return found[0]
+
+
+def _inputs(found: list[ValueRow]) -> JsonObject:
+    return msgspec.json.decode(_only(found, "a run's inputs").value, type=JsonObject)
 
 
 class Session:
     def __init__(self, connection: Connection) -> None:
         self._db = connection
-        # They never change, and are the costliest thing to read.
+        # These never change. A workflow is the costliest thing to read.
         self._workflows: dict[str, Workflow] = {}
         self._has_secrets: dict[str, bool] = {}
+        self._first_slots: dict[str, int] = {}
 
-    def _shown(self, run: str, found: list[Row]) -> list[Row]:
+    def _masked[R: Row](self, run: str, found: list[R]) -> list[R]:
         """The rows of one run with the mask for each reference. Without secrets, a run has no references."""
         if not found:
             return found
-        digest = sql.run_digest.value(self._db, run)
+        digest = sql.run_digest.value(self._db, id=run)
         if digest not in self._has_secrets:
-            self._has_secrets[digest] = bool(sql.secrets.value(self._db, digest))
+            self._has_secrets[digest] = bool(sql.secrets_of_workflow.value(self._db, digest=digest))
         if not self._has_secrets[digest]:
             return found
-        return [tuple(shown(cell) if isinstance(cell, str) else cell for cell in row) for row in found]
+        return [
+            type(row)(*(shown(cell) if isinstance(cell, str) else cell for cell in astuple(row)))
+            for row in found
+        ]
 
-    def _runs(self, found: list[Row]) -> list[Run]:
-        return rows.read_runs([self._shown(row[0], [row])[0] for row in found])
+    def _runs(self, found: list[RunRow]) -> list[Run]:
+        return [rows.read_run(*self._masked(row.id, [row])) for row in found]
 
-    def _attempts(self, found: list[Row]) -> list[Attempt]:
-        return rows.read_attempts(found and self._shown(found[0][0], found))
+    def _instances(self, run: str, found: list[NodeRow]) -> list[Instance]:
+        return list(map(rows.read_node, self._masked(run, found)))
+
+    def _attempts(self, found: list[AttemptRow]) -> list[Attempt]:
+        return list(map(rows.read_attempt, found and self._masked(found[0].run, found)))
+
+    def _first_slot(self, run: str) -> int:
+        if run not in self._first_slots:
+            if (serial := sql.run_serial.value(self._db, id=run)) is None:
+                return 0
+            self._first_slots[run] = serial * SLOTS_PER_RUN
+        return self._first_slots[run]
+
+    def _slots(self, run: str, after: int = 0) -> dict[str, int]:
+        """The slots just below and above those of a run's attempts and events, from that number on."""
+        first = self._first_slot(run)
+        return {"after": first + min(after, SLOTS_PER_RUN), "before": first + SLOTS_PER_RUN}
 
     def run(self, run: str, *, inputs: bool = False) -> Run | None:
-        found = _first(self._runs(sql.run.rows(self._db, run)))
+        found = _first(self._runs(sql.run.rows(self._db, id=run)))
         if found and inputs:
-            found.inputs = _inputs(self._shown(run, sql.run_inputs.rows(self._db, run)))
+            found.inputs = _inputs(self._masked(run, sql.run_inputs.rows(self._db, run=run)))
         return found
 
     def run_ids(self, prefix: str, limit: int) -> list[str]:
-        return [run for (run,) in sql.run_ids.rows(self._db, prefix, f"{prefix}~", limit)]
+        return [run for (run,) in sql.run_ids.run(self._db, low=prefix, high=prefix + _LAST, limit=limit)]
 
     def runs(self, workspace: str | None, limit: int, before: str | None = None) -> list[Run]:
-        serial = (before and sql.run_serial.value(self._db, before)) or sys.maxsize
-        if workspace is None:
-            return self._runs(sql.newest_runs.rows(self._db, serial, limit))
-        return self._runs(sql.newest_runs_in.rows(self._db, serial, workspace, limit))
+        serial = (before and sql.run_serial.value(self._db, id=before)) or sys.maxsize
+        query = sql.newest_runs if workspace is None else sql.newest_runs_in
+        return self._runs(query.rows(self._db, before=serial, workspace=workspace, limit=limit))
 
     def workflow(self, digest: str) -> Workflow:
         if digest not in self._workflows:
-            self._keep(digest, _checked_workflow(sql.workflow.value(self._db, digest) or "", digest))
+            row = _only(sql.workflow.rows(self._db, digest=digest), f"workflow {digest}")
+            self._keep(digest, rows.read_workflow(row))
         return self._workflows[digest]
 
     def _keep(self, digest: str, workflow: Workflow) -> None:
@@ -81,124 +118,142 @@ class Session:
         self._workflows[digest] = workflow
 
     def stored(self, run: str) -> Stored:
-        found = _first(rows.read_runs(sql.run.rows(self._db, run)))
-        if found is None:
-            raise msgspec.ValidationError(f"run {run} has vanished")
-        found.inputs = _inputs(sql.run_inputs.rows(self._db, run))
-        last_attempt = (sql.last_attempt.value(self._db, *self._slots(run)) or 0) % SLOTS_PER_RUN
-        workflow = self.workflow(found.digest)
-        return Stored(
-            workflow,
-            found,
-            rows.read_nodes(sql.all_nodes.rows(self._db, run)),
-            rows.read_attempts(sql.open_attempts.rows(self._db, *self._slots(run))),
-            last_attempt,
-            self.last_event(run),
-            rows.read_evidence(sql.all_evidence.rows(self._db, run)),
-            self.earlier(run),
+        evidence = rows.read_as(Evidence, sql.all_evidence.rows(self._db, run=run))
+        return msgspec.structs.replace(
+            self._with(run, sql.all_nodes.rows(self._db, run=run)), evidence=evidence
         )
 
+    def open_part(self, run: str) -> Stored:
+        nodes = sql.current_nodes.rows(self._db, run=run)
+        counts = self.progress(run)
+        if "pending" in counts:
+            nodes += (each for each in sql.pending_nodes.rows(self._db, run=run) if each.type != "worktree")
+        archived = sum(counts.values()) - len(nodes)
+        return msgspec.structs.replace(self._with(run, nodes), archived=archived)
+
+    def _with(self, run: str, nodes: list[NodeRow]) -> Stored:
+        """All that a host needs of a run, with these of its nodes."""
+        stored = self._stored(run, nodes, sql.open_attempts.rows(self._db, **self._slots(run)))
+        stored.run.inputs = _inputs(sql.run_inputs.rows(self._db, run=run))
+        last_attempt = (sql.last_attempt.value(self._db, **self._slots(run)) or 0) % SLOTS_PER_RUN
+        return msgspec.structs.replace(stored, last_attempt=last_attempt, earlier=self.earlier(run))
+
+    def part(self, run: str, wanted: Rows) -> Stored:
+        db = self._db
+        named = [row for attempt in wanted.attempts for row in self._attempt_rows(attempt)]
+        named += (row for thread in wanted.threads for row in sql.attempt_of_thread.rows(db, handle=thread))
+        attempts = {row.slot: row for row in named if row.run == run and row.ended_at is None}.values()
+        nodes = (
+            {row.path: row for row in sql.current_nodes.rows(db, run=run) if row.need} if wanted.needy else {}
+        )
+        for path in (*wanted.paths, *(row.path for row in attempts)):
+            nodes |= {row.path: row for row in sql.node.rows(db, run=run, path=path)}
+        return self._stored(run, list(nodes.values()), list(attempts))
+
+    def _stored(self, run: str, nodes: list[NodeRow], attempts: list[AttemptRow]) -> Stored:
+        found = rows.read_run(_only(sql.run.rows(self._db, id=run), f"run {run}"))
+        instances, open_attempts = list(map(rows.read_node, nodes)), list(map(rows.read_attempt, attempts))
+        return Stored(self.workflow(found.digest), found, instances, open_attempts, 0, self.last_event(run))
+
+    def ended_instances(self, run: str, prefix: str, *, nested: bool) -> list[Instance]:
+        query = sql.ended_nodes_under if nested else sql.ended_nodes_of_scope
+        found = query.rows(self._db, run=run, low=prefix, high=prefix + _LAST, name_at=len(prefix) + 1)
+        return list(map(rows.read_node, found))
+
     def evidence(self, run: str) -> list[Evidence]:
-        return rows.read_evidence(self._shown(run, sql.all_evidence.rows(self._db, run)))
+        return rows.read_as(Evidence, self._masked(run, sql.all_evidence.rows(self._db, run=run)))
 
     def earlier(self, run: str) -> dict[str, Earlier]:
-        return rows.read_earlier(sql.earlier.value(self._db, run))
+        row = _first(sql.earlier.rows(self._db, run=run))
+        return msgspec.json.decode(row.value, type=dict[str, Earlier]) if row else {}
 
     def decisions(self, run: str) -> int:
-        return sql.decisions.value(self._db, run)
+        return sql.decisions.value(self._db, id=run)
 
     def instance(self, run: str, path: str) -> Instance | None:
-        return _first(rows.read_nodes(self._shown(run, sql.node.rows(self._db, run, path))))
+        return _first(self._instances(run, sql.node.rows(self._db, run=run, path=path)))
 
     def instances(self, run: str) -> list[Instance]:
-        return rows.read_nodes(self._shown(run, sql.all_nodes.rows(self._db, run)))
+        return self._instances(run, sql.all_nodes.rows(self._db, run=run))
 
     def page_of_instances(self, run: str, page: range) -> list[Instance]:
-        return rows.read_nodes(self._shown(run, sql.page_of_nodes.rows(self._db, run, len(page), page.start)))
+        return self._instances(
+            run, sql.page_of_nodes.rows(self._db, run=run, limit=len(page), offset=page.start)
+        )
 
     def current_instances(self, run: str) -> list[Instance]:
-        return rows.read_nodes(self._shown(run, sql.current_nodes.rows(self._db, run)))
+        return self._instances(run, sql.current_nodes.rows(self._db, run=run))
 
     def progress(self, run: str) -> dict[str, int]:
-        return {row[0]: row[1] for row in sql.progress.rows(self._db, run)}
-
-    def _slots(self, run: str) -> tuple[int, int]:
-        """The slots just below and above those of a run's attempts and events."""
-        first = (sql.run_serial.value(self._db, run) or 0) * SLOTS_PER_RUN
-        return first, first + SLOTS_PER_RUN
+        return {row.status: row.nodes for row in sql.counts.rows(self._db, run=run)}
 
     def attempts(self, run: str, path: str | None = None) -> list[Attempt]:
-        if path is None:
-            return self._attempts(sql.all_attempts.rows(self._db, *self._slots(run)))
-        return self._attempts(sql.attempts_of_node.rows(self._db, *self._slots(run), path))
+        query = sql.all_attempts if path is None else sql.attempts_of_node
+        return self._attempts(query.rows(self._db, path=path, **self._slots(run)))
 
     def open_attempts(self, run: str) -> list[Attempt]:
-        return self._attempts(sql.open_attempts.rows(self._db, *self._slots(run)))
+        return self._attempts(sql.open_attempts.rows(self._db, **self._slots(run)))
 
     def attempt(self, attempt: str) -> Attempt | None:
+        return _first(self._attempts(self._attempt_rows(attempt)))
+
+    def _attempt_rows(self, attempt: str) -> list[AttemptRow]:
         named = re.fullmatch(r"(\w+)-([1-9][0-9]{0,8})", attempt)
         if named is None:
-            return None
-        slot = self._slots(named[1])[0] + int(named[2])
-        return _first(self._attempts(sql.all_attempts.rows(self._db, slot - 1, slot + 1)))
+            return []
+        slot = self._first_slot(named[1]) + int(named[2])
+        found = sql.all_attempts.rows(self._db, after=slot - 1, before=slot + 1)
+        return [row for row in found if row.run == named[1]]
 
     def attempt_of_thread(self, thread_id: str) -> Attempt | None:
-        return _first(self._attempts(sql.attempt_of_thread.rows(self._db, thread_id)))
+        return _first(self._attempts(sql.attempt_of_thread.rows(self._db, handle=thread_id)))
 
     def events(self, run: str, after: int = 0) -> list[Event]:
-        first, last = self._slots(run)
-        return [
-            Event(*row)
-            for row in self._shown(run, sql.all_events.rows(self._db, min(first + after, last), last))
-        ]
+        return rows.read_as(Event, self._masked(run, sql.all_events.rows(self._db, **self._slots(run, after))))
 
     def last_event(self, run: str) -> int:
-        return (sql.last_event.value(self._db, *self._slots(run)) or 0) % SLOTS_PER_RUN
+        return (sql.last_event.value(self._db, **self._slots(run)) or 0) % SLOTS_PER_RUN
 
     def leases(self) -> list[Lease]:
-        return rows.read_leases(sql.all_leases.rows(self._db))
+        return rows.read_as(Lease, sql.all_leases.rows(self._db))
 
     def request(self, key: str) -> tuple[str, str] | None:
-        return _first(sql.request.rows(self._db, key))
+        row = _first(sql.request.rows(self._db, key=key))
+        return row and (row.fingerprint, row.run)
 
     def create(self, run: Run, workflow: Workflow, earlier: dict[str, Earlier]) -> None:
-        sql.put_workflow.rows(self._db, run.digest, rows.json_text(workflow))
-        sql.put_run.rows(self._db, *rows.run_row(run))
-        sql.put_inputs.rows(self._db, run.id, rows.json_text(run.inputs))
+        sql.put_workflow.each(self._db, [rows.workflow_row(run.digest, workflow)])
+        sql.put_run.each(self._db, [rows.run_row(run)])
+        sql.put_inputs.each(self._db, [ValueRow(run.id, rows.json_text(run.inputs))])
         if earlier:
-            sql.put_earlier.rows(self._db, run.id, rows.json_text(earlier))
+            sql.put_earlier.each(self._db, [ValueRow(run.id, rows.json_text(earlier))])
         self._keep(run.digest, workflow)
 
     def save(self, run: str, changes: Changes) -> None:
-        db = self._db
+        db, first = self._db, self._first_slot(run)
         if changes.run:
-            sql.put_run.rows(db, *rows.run_row(changes.run))
-        if changes.instances:
-            sql.put_node.each(db, [rows.node_row(run, each) for each in changes.instances.values()])
-        if changes.evidence:
-            sql.put_evidence.each(db, [(run, *astuple(each)) for each in changes.evidence])
-        if changes.attempts or changes.events:
-            first, _ = self._slots(run)
-            sql.put_attempt.each(db, [rows.attempt_row(run, each, first) for each in changes.attempts.values()])
-            sql.put_event.each(db, [(*astuple(each), first + each.seq) for each in changes.events])
+            sql.update_run.each(db, [rows.run_row(changes.run)])
+        nodes = [rows.node_row(run, each) for each in changes.instances.values()]
+        sql.update_node.each(db, [row for row in nodes if row.path not in changes.added])
+        sql.put_node.each(db, [row for row in nodes if row.path in changes.added])
+        sql.add_to_count.each(db, [ProgressRow(run, *each) for each in changes.counts.items() if each[1]])
+        for key, attempt in changes.attempts.items():
+            write = sql.put_attempt if key in changes.added else sql.update_attempt
+            write.each(db, [rows.attempt_row(run, attempt, first)])
+        sql.put_evidence.each(db, [rows.evidence_row(run, each) for each in changes.evidence])
+        sql.put_event.each(db, [rows.event_row(each, first) for each in changes.events])
 
-    def replace_leases(self, old: Collection[Lease], new: Collection[Lease]) -> None:
-        sql.drop_lease.each(self._db, [(lease.run, lease.path, lease.workspace) for lease in old])
-        sql.put_lease.each(self._db, map(astuple, new))
+    def save_leases(self, changes: LeaseChanges) -> None:
+        sql.drop_lease.each(self._db, list(map(rows.lease_row, changes.gone)))
+        sql.put_lease.each(self._db, list(map(rows.lease_row, changes.new)))
 
     def count_decision(self, run: str) -> None:
-        sql.count_decision.rows(self._db, run)
+        sql.count_decision.run(self._db, run=run)
 
     def remember_request(self, key: str, fingerprint: str, run: str) -> None:
-        sql.put_request.rows(self._db, key, fingerprint, run)
+        sql.put_request.each(self._db, [RequestRow(key, fingerprint, run)])
 
     def delete(self, runs: Collection[str]) -> None:
-        sql.delete_ended_run.each(self._db, [(run,) for run in runs])
-        sql.delete_unused_workflows.rows(self._db)
-
-
-def _checked_workflow(text: str, expected: str) -> Workflow:
-    workflow = msgspec.json.decode(text, type=Workflow)
-    if digest(workflow) != expected:
-        raise msgspec.ValidationError(f"workflow {expected} no longer has that digest")
-    return workflow
+        for run in runs:
+            sql.delete_ended_run.run(self._db, id=run)
+        sql.delete_unused_workflows.run(self._db)

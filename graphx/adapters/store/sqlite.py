@@ -4,56 +4,79 @@ Statements are built with SQLAlchemy Core, compiled once, and run straight on th
 halves the cost of a step.
 """
 
-import fcntl
 import os
 import sqlite3
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
+import msgspec
 from sqlalchemy import ClauseElement, TableClause
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.sql.compiler import SQLCompiler
 
+from graphx.adapters.store.tables import Row
 from graphx.protocol.errors import StoreError
 
-type Row = tuple[Any, ...]
 Connection = sqlite3.Connection
 Error = sqlite3.Error
 
+# How long to wait for a program other than GraphX to end its transaction.
 _PATIENCE = 10.0
 
 
 class Statement:
-    """Its values are positional: one for each `bindparam`, in the order in which they appear."""
-
     def __init__(self, build: Callable[[], ClauseElement]) -> None:
         self._build = build
 
     @cached_property
-    def _sql(self) -> str:
-        return str(self._build().compile(dialect=sqlite.dialect()))
+    def _compiled(self) -> tuple[str, Sequence[str], dict[str, Any]]:
+        """Its text, the names of its values in order, and those values that it has by itself."""
+        compiled = self._build().compile(dialect=sqlite.dialect())
+        assert isinstance(compiled, SQLCompiler)
+        given = {name: bind.value for name, bind in compiled.binds.items() if not bind.required}
+        return compiled.string, compiled.positiontup or (), given
 
-    def rows(self, connection: Connection, *values: object) -> list[Row]:
-        return connection.execute(self._sql, values).fetchall()
+    @cached_property
+    def _values_of(self) -> Callable[[Row], tuple[Any, ...]]:
+        return attrgetter(*self._compiled[1])
 
-    def value(self, connection: Connection, *values: object) -> Any:
-        rows = self.rows(connection, *values)
-        return rows[0][0] if rows else None
+    def run(self, connection: Connection, **values: object) -> list[Any]:
+        text, names, given = self._compiled
+        return connection.execute(
+            text, [(given if name in given else values)[name] for name in names]
+        ).fetchall()
 
-    def each(self, connection: Connection, rows: Iterable[Row]) -> None:
-        connection.executemany(self._sql, rows)
+    def value(self, connection: Connection, **values: object) -> Any:
+        found = self.run(connection, **values)
+        return found[0][0] if found else None
+
+    def each(self, connection: Connection, rows: Sequence[Row]) -> None:
+        if rows:
+            connection.executemany(self._compiled[0], map(self._values_of, rows))
+
+
+class Query[R: Row](Statement):
+    """Selects whole rows, and checks them."""
+
+    def __init__(self, row: type[R], build: Callable[[], ClauseElement]) -> None:
+        super().__init__(build)
+        self._rows = list[row]
+
+    def rows(self, connection: Connection, **values: object) -> list[R]:
+        return msgspec.convert(self.run(connection, **values), self._rows)
 
 
 def upsert(
-    into: TableClause, values: dict[str, Any], key: Sequence[str], changing: Sequence[str]
+    into: TableClause, values: dict[str, Any], key: list[str], adding: Sequence[str] = ()
 ) -> ClauseElement:
+    """Insert a row. If one has that key, it stays, and only some numbers are added to its own."""
     insert = sqlite.insert(into).values(values)
-    if not changing:
+    if not adding:
         return insert.on_conflict_do_nothing(index_elements=key)
-    return insert.on_conflict_do_update(
-        index_elements=key, set_={name: insert.excluded[name] for name in changing}
-    )
+    sums = {name: into.c[name] + insert.excluded[name] for name in adding}
+    return insert.on_conflict_do_update(index_elements=key, set_=sums)
 
 
 def connect(path: str) -> Connection:
@@ -83,46 +106,11 @@ def integrity_problems(connection: Connection) -> list[str]:
     return [line for (line,) in connection.execute("PRAGMA quick_check(5)") if line != "ok"]
 
 
-class WriteLock:
-    """Held around every write, and so around every checkpoint.
-
-    SQLite before 3.51.3 can corrupt a WAL database when one connection checkpoints just as another writes.
-    """
-
-    def __init__(self, database: str) -> None:
-        self._database = database
-        self._file = os.open(f"{database}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-
-    def acquire(self) -> None:
-        # A blocking flock has no time limit, and a process that is suspended could hold it for ever.
-        waited = 0.0
-        while True:
-            try:
-                return fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if waited > 4 * _PATIENCE:
-                    raise _locked(self._database) from None
-                pause = min(0.0002 + waited / 10, 0.004)
-                time.sleep(pause)
-                waited += pause
-
-    def release(self) -> None:
-        fcntl.flock(self._file, fcntl.LOCK_UN)
-
-    def close(self) -> None:
-        os.close(self._file)
-
-
-def _locked(path: str) -> StoreError:
-    return StoreError(
-        "store_locked", f"{path} is locked by another program; close its transaction, then try again"
-    )
-
-
 def explain(path: str, error: Exception) -> StoreError:
     name = str(getattr(error, "sqlite_errorname", ""))
     if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
-        return _locked(path)
+        message = f"{path} is locked by a program other than GraphX; close its transaction, then try again"
+        return StoreError("store_locked", message)
     if isinstance(error, OSError) or name.startswith(
         ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
     ):

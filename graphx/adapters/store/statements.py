@@ -1,4 +1,4 @@
-"""Every statement that the store runs."""
+"""Every statement that the store runs. A value goes by the name of its `bindparam`, or of its column."""
 
 from typing import Any
 
@@ -12,14 +12,25 @@ from sqlalchemy import (
     func,
     insert,
     literal_column,
-    or_,
     select,
+    text,
     update,
 )
 
-from graphx.adapters.store.sqlite import Statement, upsert
+from graphx.adapters.store import tables
+from graphx.adapters.store.sqlite import Query, Statement, upsert
 from graphx.adapters.store.tables import (
-    alembic_version,
+    AttemptRow,
+    EventRow,
+    EvidenceRow,
+    LeaseRow,
+    NodeRow,
+    ProgressRow,
+    RequestRow,
+    Row,
+    RunRow,
+    ValueRow,
+    WorkflowRow,
     attempts,
     earlier_results,
     events,
@@ -27,68 +38,75 @@ from graphx.adapters.store.tables import (
     inputs,
     leases,
     nodes,
+    progress,
     requests,
     runs,
     workflows,
 )
 
+type _Select = Select[*tuple[Any, ...]]
+
+# A partial index serves only a query that repeats its condition.
+_IS_CURRENT = text("((ended_at IS NULL AND status <> 'pending') OR need IS NOT NULL OR type = 'worktree')")
+
 
 def _is(column: ColumnElement[Any]) -> ColumnElement[bool]:
-    return column == bindparam(f"is_{column.name}")
+    return column == bindparam(column.name)
 
 
-def _constant(value: str | int) -> ColumnElement[Any]:
-    return literal_column(f"'{value}'" if isinstance(value, str) else str(value))
+def _select(table: TableClause, row: type[Row]) -> _Select:
+    return select(*(table.c[name] for name in row.__struct_fields__))
 
 
-def _values(table: TableClause, count: int | None = None) -> dict[str, Any]:
-    return {name: bindparam(name) for name in table.c.keys()[:count]}
+def _values(row: type[Row]) -> dict[str, Any]:
+    return {name: bindparam(name) for name in row.__struct_fields__}
 
 
-def _put(table: TableClause, count: int, key: str, fixed: str) -> Statement:
-    """Insert a row's first `count` columns, or update those of them that can change."""
-    names = table.c.keys()[:count]
-    changing = [name for name in names if name not in f"{key} {fixed}".split()]
-    return Statement(lambda: upsert(table, _values(table, count), key.split(), changing))
+def _insert(table: TableClause, row: type[Row]) -> Statement:
+    return Statement(lambda: insert(table).values(_values(row)))
 
 
-def _runs() -> Select[*tuple[Any, ...]]:
-    return select(*list(runs.c)[:16])
+def _update(table: TableClause, row: type[Row], key: list[str], fixed: list[str]) -> Statement:
+    """Of those of a row's columns that can change."""
+    changing = {name: value for name, value in _values(row).items() if name not in (*key, *fixed)}
+    return Statement(lambda: update(table).values(changing).where(*(_is(table.c[name]) for name in key)))
 
 
-def _newest(*conditions: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
-    ordered = _runs().where(runs.c.serial < bindparam("before"), *conditions).order_by(runs.c.serial.desc())
-    return ordered.limit(bindparam("limit")).offset(_constant(0))
+def _newest(*conditions: ColumnElement[bool]) -> _Select:
+    earlier = _select(runs, RunRow).where(runs.c.serial < bindparam("before"), *conditions)
+    return earlier.order_by(runs.c.serial.desc()).limit(bindparam("limit"))
 
 
-def _nodes() -> Select[*tuple[Any, ...]]:
-    return select(*list(nodes.c)[1:15]).where(_is(nodes.c.run))
+def _nodes(*conditions: Any) -> _Select:
+    return _select(nodes, NodeRow).where(_is(nodes.c.run), *conditions).order_by(nodes.c.serial)
 
 
-def _history(table: TableClause) -> Select[*tuple[Any, ...]]:
+def _history(table: TableClause, row: type[Row], *conditions: ColumnElement[bool]) -> _Select:
     """The attempts or events between two slots: some or all of one run's."""
-    return select(*list(table.c)[:-1]).where(
-        table.c.slot > bindparam("after"), table.c.slot < bindparam("before")
-    )
+    between = (table.c.slot > bindparam("after"), table.c.slot < bindparam("before"))
+    return _select(table, row).where(*between, *conditions).order_by(table.c.slot)
 
 
-def _last(table: TableClause) -> Statement:
-    return Statement(lambda: _history(table).with_only_columns(func.max(table.c.slot)))
+def _last_slot(table: TableClause, row: type[Row]) -> Statement:
+    return Statement(lambda: _history(table, row).with_only_columns(func.max(table.c.slot)).order_by(None))
 
 
-schema_version = Statement(lambda: select(alembic_version))
+schema_version = Statement(lambda: select(tables.alembic_version))
 
-put_workflow = Statement(lambda: upsert(workflows, _values(workflows), ["digest"], []))
-workflow = Statement(lambda: select(workflows.c.ir).where(_is(workflows.c.digest)))
-
-secrets = Statement(
-    lambda: select(func.json_extract(workflows.c.ir, _constant("$.secrets"))).where(_is(workflows.c.digest))
+put_workflow = Statement(lambda: upsert(workflows, _values(WorkflowRow), ["digest"]))
+workflow = Query(WorkflowRow, lambda: _select(workflows, WorkflowRow).where(_is(workflows.c.digest)))
+secrets_of_workflow = Statement(
+    lambda: select(func.json_extract(workflows.c.ir, "$.secrets")).where(_is(workflows.c.digest))
+)
+delete_unused_workflows = Statement(
+    lambda: delete(workflows).where(~exists().where(runs.c.digest == workflows.c.digest))
 )
 
-put_run = _put(runs, 17, "id", "workflow digest source dispatch created_at workspace")
-put_inputs = Statement(lambda: insert(inputs).values(_values(inputs)))
-run = Statement(lambda: _runs().where(_is(runs.c.id)))
-run_inputs = Statement(lambda: select(inputs.c.value).where(_is(inputs.c.run)))
+put_run = _insert(runs, RunRow)
+update_run = _update(
+    runs, RunRow, ["id"], ["workflow", "digest", "source", "dispatch", "created_at", "workspace"]
+)
+run = Query(RunRow, lambda: _select(runs, RunRow).where(_is(runs.c.id)))
 run_digest = Statement(lambda: select(runs.c.digest).where(_is(runs.c.id)))
 run_serial = Statement(lambda: select(runs.c.serial).where(_is(runs.c.id)))
 run_ids = Statement(
@@ -96,86 +114,87 @@ run_ids = Statement(
         select(runs.c.id)
         .where(runs.c.id.between(bindparam("low"), bindparam("high")))
         .limit(bindparam("limit"))
-        .offset(_constant(0))
     )
 )
-newest_runs = Statement(_newest)
-newest_runs_in = Statement(lambda: _newest(_is(runs.c.workspace)))
+newest_runs = Query(RunRow, _newest)
+newest_runs_in = Query(RunRow, lambda: _newest(_is(runs.c.workspace)))
 decisions = Statement(lambda: select(runs.c.decisions).where(_is(runs.c.id)))
 count_decision = Statement(
-    lambda: update(runs).values(decisions=runs.c.decisions + _constant(1)).where(_is(runs.c.id))
+    lambda: update(runs).values(decisions=runs.c.decisions + 1).where(runs.c.id == bindparam("run"))
 )
 delete_ended_run = Statement(lambda: delete(runs).where(_is(runs.c.id), runs.c.ended_at.is_not(None)))
-delete_unused_workflows = Statement(
-    lambda: delete(workflows).where(~exists().where(runs.c.digest == workflows.c.digest))
-)
 
-put_node = _put(nodes, 15, "run path", "type")
-node = Statement(lambda: _nodes().where(_is(nodes.c.path)))
-all_nodes = Statement(lambda: _nodes().order_by(nodes.c.serial))
+put_inputs = _insert(inputs, ValueRow)
+run_inputs = Query(ValueRow, lambda: _select(inputs, ValueRow).where(_is(inputs.c.run)))
+put_earlier = _insert(earlier_results, ValueRow)
+earlier = Query(ValueRow, lambda: _select(earlier_results, ValueRow).where(_is(earlier_results.c.run)))
+
+put_node = _insert(nodes, NodeRow)
+update_node = _update(nodes, NodeRow, ["run", "path"], ["type"])
+node = Query(NodeRow, lambda: _nodes(_is(nodes.c.path)))
+all_nodes = Query(NodeRow, _nodes)
+current_nodes = Query(NodeRow, lambda: _nodes(_IS_CURRENT))
+pending_nodes = Query(NodeRow, lambda: _nodes(nodes.c.status == literal_column("'pending'")))
+_ENDED_UNDER = (nodes.c.path.between(bindparam("low"), bindparam("high")), nodes.c.ended_at.is_not(None))
+ended_nodes_under = Query(NodeRow, lambda: _nodes(*_ENDED_UNDER))
+ended_nodes_of_scope = Query(
+    NodeRow,
+    lambda: _nodes(func.instr(func.substr(nodes.c.path, bindparam("name_at")), "/") == 0, *_ENDED_UNDER),
+)
 # The inner query sorts only keys, so that no value outside the page is read.
-page_of_nodes = Statement(
+page_of_nodes = Query(
+    NodeRow,
     lambda: (
-        select(*list(nodes.c)[1:15])
+        _select(nodes, NodeRow)
         .where(
             nodes.c.serial.in_(
-                select(nodes.c.serial)
-                .where(_is(nodes.c.run))
-                .order_by(nodes.c.serial)
+                _nodes()
+                .with_only_columns(nodes.c.serial)
                 .limit(bindparam("limit"))
                 .offset(bindparam("offset"))
                 .correlate(None)
             )
         )
         .order_by(nodes.c.serial)
-    )
+    ),
 )
-current_nodes = Statement(
-    lambda: (
-        _nodes()
-        .where(
-            or_(
-                nodes.c.ended_at.is_(None) & (nodes.c.status != _constant("pending")),
-                nodes.c.need.is_not(None),
-                nodes.c.type == _constant("worktree"),
-            )
-        )
-        .order_by(nodes.c.serial)
-    )
+counts = Query(
+    ProgressRow, lambda: _select(progress, ProgressRow).where(_is(progress.c.run), progress.c.nodes > 0)
 )
-progress = Statement(
-    lambda: select(nodes.c.status, func.count()).where(_is(nodes.c.run)).group_by(nodes.c.status)
+add_to_count = Statement(lambda: upsert(progress, _values(ProgressRow), ["run", "status"], adding=["nodes"]))
+
+put_attempt = _insert(attempts, AttemptRow)
+update_attempt = _update(
+    attempts,
+    AttemptRow,
+    ["slot"],
+    ["run", "serial", "path", "owner", "number", "type", "side_effect", "workspace", "reserved_at", "input"],
+)
+all_attempts = Query(AttemptRow, lambda: _history(attempts, AttemptRow))
+attempts_of_node = Query(AttemptRow, lambda: _history(attempts, AttemptRow, _is(attempts.c.path)))
+open_attempts = Query(AttemptRow, lambda: _history(attempts, AttemptRow, attempts.c.ended_at.is_(None)))
+attempt_of_thread = Query(
+    AttemptRow,
+    lambda: _select(attempts, AttemptRow).where(
+        _is(attempts.c.handle), attempts.c.type == literal_column("'agent'")
+    ),
+)
+last_attempt = _last_slot(attempts, AttemptRow)
+
+put_event = _insert(events, EventRow)
+all_events = Query(EventRow, lambda: _history(events, EventRow))
+last_event = _last_slot(events, EventRow)
+
+put_evidence = _insert(evidence, EvidenceRow)
+all_evidence = Query(
+    EvidenceRow, lambda: _select(evidence, EvidenceRow).where(_is(evidence.c.run)).order_by(evidence.c.serial)
 )
 
-put_attempt = _put(
-    attempts, 22, "slot", "run serial path owner number type side_effect workspace reserved_at input"
-)
-all_attempts = Statement(lambda: _history(attempts).order_by(attempts.c.slot))
-attempts_of_node = Statement(lambda: _history(attempts).where(_is(attempts.c.path)).order_by(attempts.c.slot))
-open_attempts = Statement(
-    lambda: _history(attempts).where(attempts.c.ended_at.is_(None)).order_by(attempts.c.slot)
-)
-attempt_of_thread = Statement(
-    lambda: select(*list(attempts.c)[:-1]).where(_is(attempts.c.handle), attempts.c.type == _constant("agent"))
-)
-last_attempt = _last(attempts)
-
-put_event = Statement(lambda: insert(events).values(_values(events)))
-all_events = Statement(lambda: _history(events).order_by(events.c.slot))
-last_event = _last(events)
-
-put_evidence = Statement(lambda: insert(evidence).values(_values(evidence, -1)))
-all_evidence = Statement(
-    lambda: select(*list(evidence.c)[1:-1]).where(_is(evidence.c.run)).order_by(evidence.c.serial)
-)
-put_earlier = Statement(lambda: insert(earlier_results).values(_values(earlier_results)))
-earlier = Statement(lambda: select(earlier_results.c.value).where(_is(earlier_results.c.run)))
-
-put_lease = Statement(lambda: insert(leases).values(_values(leases)))
+put_lease = _insert(leases, LeaseRow)
 drop_lease = Statement(
     lambda: delete(leases).where(_is(leases.c.run), _is(leases.c.path), _is(leases.c.workspace))
 )
-all_leases = Statement(lambda: select(leases).order_by(leases.c.position))
+all_leases = Query(LeaseRow, lambda: _select(leases, LeaseRow).order_by(leases.c.position))
 
-put_request = Statement(lambda: insert(requests).values(_values(requests)))
-request = Statement(lambda: select(requests.c.fingerprint, requests.c.run).where(_is(requests.c.key)))
+put_request = _insert(requests, RequestRow)
+request = Query(RequestRow, lambda: _select(requests, RequestRow).where(_is(requests.c.key)))

@@ -7,6 +7,7 @@ from types import TracebackType
 import msgspec
 
 from graphx.adapters.store import sqlite, statements
+from graphx.adapters.store.locks import FileLock, defer_ctrl_z, restore_ctrl_z
 from graphx.adapters.store.session import Session
 from graphx.adapters.store.tables import SCHEMA_VERSION
 from graphx.protocol.errors import StoreError
@@ -16,9 +17,11 @@ _FAULTS = (sqlite.Error, msgspec.MsgspecError)
 
 class SqliteStore:
     def __init__(self, home: str) -> None:
-        self.path = f"{home}/graphx.db"
+        self._home, self.path = home, f"{home}/graphx.db"
+        # Held to open the connection, and to use it.
         self._turn = threading.Lock()
         self._opened: _Opened | None = None
+        self._defers_ctrl_z = defer_ctrl_z()
 
     def read(self) -> "_Transaction":
         return _Transaction(self, self._turn, writing=False)
@@ -26,9 +29,16 @@ class SqliteStore:
     def write(self) -> "_Transaction":
         return _Transaction(self, self._turn, writing=True)
 
+    def lock_for(self, run: str) -> FileLock:
+        try:
+            return FileLock(f"{self._home}/runs/{run}/commit.lock", f"run {run}")
+        except OSError as error:
+            raise sqlite.explain(self.path, error) from error
+
     def opened(self) -> "_Opened":
         if self._opened is None:
-            self._opened = _Opened(self.path)
+            with self._turn:
+                self._opened = self._opened or _Opened(self.path)
         return self._opened
 
     def problems(self) -> list[str]:
@@ -40,57 +50,60 @@ class SqliteStore:
         with self._turn:
             if opened := self._opened:
                 self._opened = None
-                # The last connection to close checkpoints.
-                opened.lock.acquire()
                 opened.connection.close()
-                opened.lock.close()
+        if self._defers_ctrl_z:
+            restore_ctrl_z()
 
 
 class _Opened:
     def __init__(self, path: str) -> None:
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-        self.lock = sqlite.WriteLock(path)
+        # Held around every write, and so around every checkpoint beside another connection. SQLite before
+        # 3.51.3 can corrupt a WAL database when one connection checkpoints just as another writes.
+        self.lock = FileLock(f"{path}.lock", path)
         self.connection = sqlite.connect(path)
         self.session = Session(self.connection)
-        if self._version(path) != SCHEMA_VERSION:
-            self.lock.acquire()
-            try:
-                if self._version(path) != SCHEMA_VERSION:
+        if self._is_behind():
+            with self.lock:
+                if self._is_behind():
                     from graphx.adapters.store.migrating import migrate
 
                     migrate(self.connection)
-            finally:
-                self.lock.release()
 
-    def _version(self, path: str) -> str:
-        known = sqlite.has_table(self.connection, "alembic_version")
-        version = str(statements.schema_version.value(self.connection) or "") if known else ""
-        if version > SCHEMA_VERSION:
-            message = f"{path} has schema {version}, and this GraphX knows only up to {SCHEMA_VERSION}"
-            raise StoreError("store_newer", f"{message}; upgrade GraphX")
-        return version
+    def _is_behind(self) -> bool:
+        return not sqlite.has_table(self.connection, "alembic_version") or self.version() < SCHEMA_VERSION
+
+    def version(self) -> str:
+        return str(statements.schema_version.value(self.connection) or "")
 
 
 class _Transaction:
-    __slots__ = ("_locked", "_opened", "_store", "_turn", "_writing")
+    __slots__ = ("_opened", "_store", "_turn", "_writing")
 
     def __init__(self, store: SqliteStore, turn: threading.Lock, *, writing: bool) -> None:
-        self._store, self._turn, self._writing, self._locked = store, turn, writing, False
+        self._store, self._turn, self._writing = store, turn, writing
 
     def __enter__(self) -> Session:
+        try:
+            self._opened = opened = self._store.opened()
+            # This comes first, so that a writer that waits for it keeps no thread from reading.
+            if self._writing:
+                opened.lock.__enter__()
+        except (*_FAULTS, OSError) as error:
+            raise sqlite.explain(self._store.path, error) from error
         self._turn.acquire()
         try:
-            self._opened = self._store.opened()
-            if self._writing:
-                self._opened.lock.acquire()
-                self._locked = True
-            sqlite.begin(self._opened.connection, writing=self._writing)
+            sqlite.begin(opened.connection, writing=self._writing)
+            # A later release may migrate the store while this process has it open.
+            if (version := opened.version()) > SCHEMA_VERSION:
+                known = f"this GraphX knows only up to {SCHEMA_VERSION}"
+                raise StoreError(
+                    "store_newer", f"{self._store.path} has schema {version}, and {known}; upgrade GraphX"
+                )
         except BaseException as error:
-            self._leave()
-            if isinstance(error, (*_FAULTS, OSError)):
-                raise sqlite.explain(self._store.path, error) from error
+            self.__exit__(type(error), error, None)
             raise
-        return self._opened.session
+        return opened.session
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
@@ -105,11 +118,8 @@ class _Transaction:
         except sqlite.Error as fault:
             error = error or fault
         finally:
-            self._leave()
+            self._turn.release()
+            if self._writing:
+                self._opened.lock.__exit__()
         if isinstance(error, _FAULTS):
             raise sqlite.explain(self._store.path, error) from error
-
-    def _leave(self) -> None:
-        if self._locked:
-            self._opened.lock.release()
-        self._turn.release()

@@ -14,9 +14,10 @@ from graphx.core.compiler.rules import check_graphs
 from graphx.core.compiler.shapes import check_shape, keys_of
 from graphx.core.compiler.source import Document, Reader, Source
 from graphx.core.compiler.typecheck import TypeCheck
-from graphx.core.compiler.values import Values, as_typed
+from graphx.core.compiler.values import Values, as_typed, entries_of, mapping_of
 from graphx.core.compiler.verdicts import check_verdicts
 from graphx.core.compiler.waits import link
+from graphx.core.expressions.tree import Expr
 from graphx.core.wording import as_mapping, shown
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError, InvalidWorkflow
@@ -90,7 +91,13 @@ class _Compilation:
         for used in dict.fromkeys(node.used for node in nodes if node.used):
             ignore, secrets = [*ignore, *used.workflow.ignore], [*secrets, *used.workflow.secrets]
         workflow = ir.Workflow(
-            1, name, _graph(top, problems, inputs), description, settings.params, _once(ignore), _once(secrets)
+            1,
+            name,
+            _graph(top, problems, inputs),
+            description,
+            _in_fixed_order(settings.params),
+            _once(ignore),
+            _once(secrets),
         )
         terminals = [node for node in top.nodes.values() if node.kind == "terminal"] if depth else []
         return Compiled(workflow, tuple((node, types.output_of(node)) for node in terminals), *size)
@@ -219,7 +226,7 @@ def _node(node: Draft, kind: ir.Kind, problems: Problems) -> ir.Node:
         when=node.when,
         continues_on_failure=node.continues,
         side_effect=node.side_effect,
-        params=node.params,
+        params=_in_fixed_order(node.params),
         output=node.output,
         outcome=keys.get("outcome"),
         target=keys.get("settles") or keys.get("from"),
@@ -228,7 +235,16 @@ def _node(node: Draft, kind: ir.Kind, problems: Problems) -> ir.Node:
         continue_from=tuple(keys["continueFrom"].split(".")) if "continueFrom" in keys else (),
         body=_graph(node.body, problems, node.state, keys.get("start")) if node.body else body,
         until=node.until,
-        patch=node.patch,
+        patch=dict(sorted(node.patch.items())),
         routes=tuple(route for route, _ in node.routes),
         router=node.router,
     )
+
+
+def _in_fixed_order(params: dict[str, Expr]) -> dict[str, Expr]:
+    """No expression can see the order of settings, so it must not change the digest."""
+    ordered = dict(sorted(params.items()))
+    for key in ordered.keys() & ("budget", "env", "options", "retry", "with"):
+        if entries := entries_of(ordered[key]):
+            ordered[key] = mapping_of(dict(sorted(entries.items())))
+    return ordered

@@ -4,6 +4,7 @@ import hashlib
 
 from graphx.core.engine import present
 from graphx.core.engine.jobs import source_of
+from graphx.core.engine.recording import Records
 from graphx.core.engine.records import Instance, InstanceMemo, Need, Site
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.state import RunState
@@ -33,7 +34,7 @@ def ask(state: RunState, approval: Instance) -> None:
     message = memo.prompt if memo.answer is None else f"{_CHANGED} {memo.prompt}"
     state.release(approval)
     state.move(approval, "waiting", message)
-    state.set_need(approval, Need("approval", message))
+    state.records.set_need(approval, Need("approval", message))
 
 
 def ask_again(state: RunState, approval: Instance, root: str, tree: str) -> None:
@@ -41,8 +42,8 @@ def ask_again(state: RunState, approval: Instance, root: str, tree: str) -> None
     _show(state, approval, root, tree)
     approval.memo.asked_again = approval.memo.withdrawn = True
     message = f"{_CHANGED} {approval.memo.prompt}"
-    state.set_need(approval, Need("approval", message))
-    state.emit("node.waiting", approval.path, None, message)
+    state.records.set_need(approval, Need("approval", message))
+    state.records.emit("node.waiting", approval.path, None, message)
 
 
 def _show(state: RunState, approval: Instance, root: str, tree: str) -> None:
@@ -50,7 +51,6 @@ def _show(state: RunState, approval: Instance, root: str, tree: str) -> None:
     memo.about = {**(memo.about or {}), root: tree}
     memo.extends_to = None
     memo.outside = {**(memo.outside or {}), root: state.site(root).outside}
-    state.touch(approval)
 
 
 def has_expired(state: RunState, approval: Instance, root: str, tree: str, *, named: bool = False) -> bool:
@@ -70,33 +70,39 @@ def _changes_but_merges(site: Site) -> int:
     return site.outside + site.edits
 
 
-def record_answer(state: RunState, approval: Instance, approve: bool, note: str, given_by: str | None) -> None:
+def record_answer(records: Records, approval: Instance, approve: bool, note: str, given_by: str | None) -> None:
     verdict = "passed" if approve else "failed"
     for root, tree in (approval.memo.about or {}).items():
-        state.record(
+        records.add_evidence(
             Evidence(
-                approval.path, "approval", verdict, root, tree, state.stamp, None, None, given_by, note or None
+                approval.path,
+                "approval",
+                verdict,
+                root,
+                tree,
+                records.stamp,
+                None,
+                None,
+                given_by,
+                note or None,
             )
         )
 
 
 def extend(state: RunState, merge: Instance, before: str, after: str) -> None:
     """Whoever approved a merge, or its worktree, also approved the result."""
-    if not state.has_approvals:
+    if not state.checks.approvals:
         return
     source, target = source_of(merge).place.root, merge.scope.site
     root, named = target.place.root, [each for each, _ in reliance_of(state, merge).named]
     if root in state.worktrees and not any(place == source for _, place in reliance_of(state, merge).approvals):
         # What nobody saw come into the inner worktree is still to be seen when the outer one is merged.
         target.outside += source_of(merge).outside
-        state.touch_site(root)
     for approval in upstream([merge]):
         memo = approval.memo
         if not (approval.passed and memo.about):
             continue
         if source in memo.about or source in (memo.landed or ()):
             memo.landed = {**(memo.landed or {}), root: _changes_but_merges(target)}
-            state.touch(approval)
         if approval in named and _covered(memo, root) == before:
             memo.extends_to = {**(memo.extends_to or {}), root: after}
-            state.touch(approval)

@@ -7,6 +7,7 @@ from graphx.core.engine.builds import is_build
 from graphx.core.engine.jobs import check_of, describe, job_for, task_of
 from graphx.core.engine.messages import Action, Attend
 from graphx.core.engine.params import params_of, texts, timeout_of
+from graphx.core.engine.recording import Records
 from graphx.core.engine.records import Attempt, AttemptMemo, Instance, StopReason
 from graphx.core.engine.state import RunState
 from graphx.protocol import limits
@@ -45,7 +46,7 @@ def stage(state: RunState, merge: Instance, *, checkout: bool) -> None:
 def _reserve(
     state: RunState, instance: Instance, owner: Instance, root: str, side_effect: SideEffect, memo: AttemptMemo
 ) -> None:
-    serial = state.last_attempt + 1
+    serial = state.records.last_attempt + 1
     attempt = Attempt(
         f"{state.run.id}-{serial}",
         serial,
@@ -56,24 +57,21 @@ def _reserve(
         side_effect,
         root,
         memo,
-        state.stamp,
+        state.records.stamp,
     )
     # These may refuse the node's keys, so they come before any change.
-    task, _ = task_of(state, attempt), _timeout(state, attempt)
+    task, memo.time_left = task_of(state, attempt), _timeout(instance, attempt)
     attempt.input = describe(task)
     attempt.memo.ticket = _suits_controller(state, attempt, task)
-    state.last_attempt = serial
     instance.attempts += 1
-    state.attempts[attempt.id] = state.attempt_of[owner.path] = attempt
-    state.touch(instance)
-    state.touch_attempt(attempt)
+    state.records.add_attempt(attempt)
 
-    before = (owner.seen or state.fresh).get(root)
+    before = (owner.seen or state.schedule.fresh).get(root)
     measured = uses_workspace(instance.kind, side_effect)
     # A backup may take a while, so it is made before the node's time begins to run.
     must_prepare = before is None or _restore(state, attempt) or _ignored_at_risk(state, attempt)
     if instance.kind == "agent" or (measured and must_prepare):
-        state.emit("attempt.reserved", attempt.path, attempt.id)
+        state.records.emit("attempt.reserved", attempt.path, attempt.id)
         drive(state, attempt)
     else:
         # Nothing outside is needed before it starts, so reservation and activation share a commit.
@@ -96,59 +94,52 @@ def _suits_controller(state: RunState, attempt: Attempt, task: Task) -> bool:
 
 
 def activate(state: RunState, attempt: Attempt, before: Revision | None, handle: str | None) -> None:
-    owner = state.instances[attempt.owner]
+    owner = state.records.instances[attempt.owner]
     if before:
         state.observe(attempt.workspace, before, explained=False)
         attempt.before = before
     attempt.memo.outside = state.site(attempt.workspace).outside
     if owner.memo.restore and attempt.path == owner.path:
         owner.memo.restore = owner.memo.restore_from = None
-        state.touch(owner)
     if attempt.memo.ticket:
         state.move_attempt(attempt, "offered")
         return
-    bind(state, attempt, handle or attempt.handle or attempt.id)
+    bind(state.records, attempt, handle or attempt.handle or attempt.id)
     order(state, attempt, "start")
 
 
-def bind(state: RunState, attempt: Attempt, handle: str, timeout: float | None = None) -> None:
-    attempt.handle, attempt.memo.issued_at = handle, state.now
-    timeout = timeout or _timeout(state, attempt)
-    attempt.memo.deadline = timeout and state.now + timeout
-    instance = state.instances[attempt.path]
+def bind(records: Records, attempt: Attempt, handle: str) -> None:
+    """Give an attempt its one task or process. Its time runs from now."""
+    memo, instance = attempt.memo, records.instances[attempt.path]
+    attempt.handle, memo.issued_at = handle, records.now
+    memo.deadline = memo.time_left and records.now + memo.time_left
     instance.thread_id = handle if attempt.kind == "agent" else None
     instance.memo.acted = attempt.side_effect == "external"
-    state.touch(instance)
-    state.move_attempt(attempt, "active", handle if attempt.kind == "agent" else None)
+    records.move_attempt(attempt, "active", instance.thread_id)
 
 
-def _timeout(state: RunState, attempt: Attempt) -> float | None:
+def _timeout(instance: Instance, attempt: Attempt) -> float | None:
     if _is_uninterrupted(attempt):
         return None
-    instance = state.instances[attempt.path]
-    attempt.memo.time_left = check_of(instance).timeout if attempt.kind == "verifier" else timeout_of(instance)
-    return attempt.memo.time_left
+    return check_of(instance).timeout if attempt.kind == "verifier" else timeout_of(instance)
 
 
 def postpone_deadlines(state: RunState, seconds: float) -> None:
-    for attempt in state.attempts.values():
+    for attempt in state.records.attempts.values():
         if attempt.memo.deadline is not None:
             attempt.memo.deadline += seconds
-            state.touch_attempt(attempt)
 
 
 def next_turn(state: RunState, attempt: Attempt, why: str) -> None:
     attempt.memo.turn += 1
-    attempt.memo.issued_at = state.now
-    state.touch_attempt(attempt)
-    state.emit("attempt.turn", attempt.path, attempt.id, why)
+    attempt.memo.issued_at = state.records.now
+    state.records.emit("attempt.turn", attempt.path, attempt.id, why)
     order(state, attempt, "start")
 
 
 def stop(state: RunState, attempt: Attempt, reason: StopReason) -> None:
     if attempt.memo.stop is None and attempt.status != "ambiguous":
         attempt.memo.stop = reason
-        state.touch_attempt(attempt)
 
 
 def drive(state: RunState, attempt: Attempt) -> None:
@@ -159,16 +150,16 @@ def drive(state: RunState, attempt: Attempt) -> None:
         memo.ticket and attempt.status == "active" and not memo.task_ended
     )
     if underway and memo.deadline is not None and not memo.stop:
-        if memo.deadline <= state.now:
+        if memo.deadline <= state.records.now:
             stop(state, attempt, "timeout")
         else:
-            state.wake_at(attempt.owner, memo.deadline)
+            state.schedule.wake_at(attempt.owner, memo.deadline)
     if doing:
         if underway and memo.stop and attempt.id not in hosting.stopping and not _is_uninterrupted(attempt):
             hosting.stopping.add(attempt.id)
-            state.changes.orders.append(_attend(state, attempt, "stop"))
+            state.records.order(_attend(state, attempt, "stop"))
     elif attempt.status == "ambiguous":
-        owner = state.instances[attempt.owner]
+        owner = state.records.instances[attempt.owner]
         if (choice := owner.memo.choice) and not owner.need:
             restore = attempt.before if choice.action == "restore" else None
             order(state, attempt, "finish", Lost("resolved"), restore)
@@ -186,17 +177,16 @@ def drive(state: RunState, attempt: Attempt) -> None:
 
 def _restore(state: RunState, attempt: Attempt) -> Revision | None:
     """The restore that a node owes comes before its own next attempt, not before a check that it waits for."""
-    return state.instances[attempt.owner].memo.restore if attempt.path == attempt.owner else None
+    return state.records.instances[attempt.owner].memo.restore if attempt.path == attempt.owner else None
 
 
 def _continue_after_limit(state: RunState, attempt: Attempt) -> None:
-    memo, owner = attempt.memo, state.instances[attempt.owner]
+    memo, owner = attempt.memo, state.records.instances[attempt.owner]
     assert memo.wake_at is not None and memo.time_left is not None
-    if memo.wake_at > state.now:
-        state.wake_at(attempt.owner, memo.wake_at)
+    if memo.wake_at > state.records.now:
+        state.schedule.wake_at(attempt.owner, memo.wake_at)
         return
-    memo.deadline, memo.wake_at, owner.reason = state.now + memo.time_left, None, None
-    state.touch(owner)
+    memo.deadline, memo.wake_at, owner.reason = state.records.now + memo.time_left, None, None
     state.move_attempt(attempt, "active")
     next_turn(state, attempt, "the limit has reset")
 
@@ -210,7 +200,7 @@ def order(
 ) -> None:
     state.hosting.busy[attempt.id] = action
     state.hosting.has_resources = True
-    state.changes.orders.append(_attend(state, attempt, action, ending, restore))
+    state.records.order(_attend(state, attempt, action, ending, restore))
     if action in ("start", "collect"):
         drive(state, attempt)
 
@@ -222,7 +212,7 @@ def _attend(
     ending: Ending | None = None,
     restore: Revision | None = None,
 ) -> Attend:
-    instance, memo = state.instances[attempt.path], attempt.memo
+    instance, memo = state.records.instances[attempt.path], attempt.memo
     reads = attempt.side_effect == "none"
     watches_ignored = _may_build_again(state, attempt) if reads else attempt.kind != "merge"
     begins = action == ("prepare" if memo.ticket else "start") and not memo.follow_up
@@ -249,14 +239,16 @@ def _may_build_again(state: RunState, attempt: Attempt) -> bool:
     """A verifier may bring up to date what was built before an edit."""
     if attempt.kind != "verifier":
         return False
-    site = state.instances[attempt.path].scope.site
+    site = state.records.instances[attempt.path].scope.site
     is_edited = site.place.root == attempt.workspace and site.edited_at > 0
-    return is_edited and any(is_build(each) and each.scope.site is site for each in state.instances.values())
+    return is_edited and any(
+        is_build(each) and each.scope.site is site for each in state.records.instances.values()
+    )
 
 
 def _ignored_at_risk(state: RunState, attempt: Attempt) -> tuple[str, ...]:
     """Globs of the ignored files that an attempt could destroy though its author did not mean it to."""
-    instance = state.instances[attempt.path]
+    instance = state.records.instances[attempt.path]
     if attempt.side_effect != "none":
         return texts(params_of(instance).get("protect") or [])
     home = instance.scope.site.place

@@ -4,7 +4,7 @@ Each function can be called at any time, so a state that was just loaded needs n
 """
 
 from graphx.core.engine.growth import body_size, overflow
-from graphx.core.engine.lifecycle import children_of, end, fail, open_scope, schedule, skip, succeed
+from graphx.core.engine.lifecycle import children_of, end, fail, look_at_all, open_scope, skip, succeed
 from graphx.core.engine.params import condition, is_list, params_of, whole_number
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import Scope, inside, values_of
@@ -97,7 +97,7 @@ def advance_loop(state: RunState, block: Instance) -> None:
                 failure = overflow(state, block, len(scope.instances))
             if failure or passed or rounds >= most or state.run.memo.cancelling:
                 return end_block(state, block, value_so_far(block), failure, passed)
-        schedule(state, open_scope(state, block))
+        look_at_all(state, open_scope(state, block))
 
 
 def advance_map(state: RunState, block: Instance) -> None:
@@ -108,13 +108,14 @@ def advance_map(state: RunState, block: Instance) -> None:
         _require_room(state, block, items)
     while True:
         for scope in scopes[children.folded :]:
-            scope.variables = variables_of(state, scope)
+            if not scope.read:
+                scope.variables = variables_of(state, scope)
         children.folded = len(scopes)
         halted = state.run.memo.cancelling or (sequential and scopes and not _passes(state, scopes[-1]))
         full = None if halted or len(scopes) == len(items) else overflow(state, block, 1)
         if halted or full or len(scopes) == len(items) or children.unfinished >= width:
             break
-        schedule(state, open_scope(state, block))
+        look_at_all(state, open_scope(state, block))
     if children.unfinished:
         return
     results = [_item(state, scope, item) for scope, item in zip(scopes, items, strict=False)]
@@ -146,14 +147,13 @@ def _items(over: Json) -> list[Json]:
 
 def _width(state: RunState, asked: Json) -> int:
     memo = state.run.memo
-    if state.unbounded:
+    if state.schedule.unbounded:
         return limits.MAP_ITEMS
     if asked is None:
         return memo.parallel
     width = whole_number(asked, "maxParallel", 1, limits.PARALLEL)
     if width > memo.parallel and "maxParallel" not in state.workflow.params:
         memo.parallel = width
-        state.touch_run()
     return width
 
 
@@ -179,7 +179,7 @@ def advance_worktree(state: RunState, block: Instance) -> None:
 def _only_scope(state: RunState, block: Instance) -> Scope:
     scopes = children_of(block).scopes
     if not scopes:
-        schedule(state, open_scope(state, block))
+        look_at_all(state, open_scope(state, block))
     return scopes[0]
 
 
@@ -198,7 +198,7 @@ def advance_workflow(state: RunState, block: Instance) -> None:
     chosen = _choose_terminal(state, terminals, failure)
     if chosen and not chosen.ended:
         if chosen.status == "pending":
-            state.agenda.append(chosen)
+            state.schedule.agenda.append(chosen)
         return
     for other in terminals:
         if not other.ended:

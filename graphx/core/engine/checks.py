@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from graphx.core.engine.builds import command_of, describe_output, is_build, runs_build_tool
 from graphx.core.engine.jobs import check_of, describe, source_of
-from graphx.core.engine.lifecycle import fail, go_again, hold_up
+from graphx.core.engine.lifecycle import fail, go_again, hold_up, reach, settled_by, succeed
 from graphx.core.engine.messages import Ended
 from graphx.core.engine.records import Attempt, Instance, InstanceMemo, Latest, Look
 from graphx.core.engine.reliance import reliance_of
@@ -23,7 +23,10 @@ _NAMED_BUILDS = 5
 
 
 def clues_for(state: RunState, attempt: Attempt, *, unwatched: bool) -> Clues:
-    task, memo = check_of(state.instances[attempt.path]).task, state.instances[attempt.owner].memo
+    task, memo = (
+        check_of(state.records.instances[attempt.path]).task,
+        state.records.instances[attempt.owner].memo,
+    )
     remembered, changed, doubtful = map(
         frozenset[str], (state.run.memo.report_names, memo.changed, memo.doubtful)
     )
@@ -41,23 +44,26 @@ def set_reports_aside(state: RunState, attempt: Attempt, traces: Traces) -> None
     attempt.before = Revision(traces.before, attempt.before.head)
     attempt.memo.left = describe_paths(traces.left)
     memo.report_names = tuple(dict.fromkeys((*traces.left, *memo.report_names)))[: limits.REPORT_NAMES]
-    state.touch_site(attempt.workspace)
-    state.touch_run()
 
 
 def record_verdict(state: RunState, attempt: Attempt, passed: bool, value: JsonObject) -> None:
     """Put a verifier's verdict on record. One serves all that run the same command there, such as a map's."""
-    verifier, owner, root = state.instances[attempt.path], state.instances[attempt.owner], attempt.workspace
+    verifier, owner, root = (
+        state.records.instances[attempt.path],
+        state.records.instances[attempt.owner],
+        attempt.workspace,
+    )
     memo, tree = owner.memo, _tree_of(state, attempt)
     given_by = memo.choice.given_by if memo.choice and attempt.status == "resolved" else None
     verdict, note = "passed" if passed else "failed", "; ".join(_remarks(attempt, memo, passed, value)) or None
-    row = Evidence("", "verifier", verdict, root, tree, state.stamp, attempt.id, attempt.input, given_by, note)
+    row = Evidence(
+        "", "verifier", verdict, root, tree, state.records.stamp, attempt.id, attempt.input, given_by, note
+    )
     memo.changed, memo.doubtful, memo.noes = (), (), 0 if passed else memo.noes
     for each in _alike(state, owner, verifier, root) if passed else [verifier]:
-        state.record(replace(row, path=each.path))
+        state.records.add_evidence(replace(row, path=each.path))
         if owner is not verifier:
             each.memo.latest = Latest(value, passed)
-            state.touch(each)
 
 
 def _remarks(attempt: Attempt, tries: InstanceMemo, passed: bool, verdict: JsonObject) -> Iterator[str]:
@@ -73,13 +79,13 @@ def _remarks(attempt: Attempt, tries: InstanceMemo, passed: bool, verdict: JsonO
 
 def _tree_of(state: RunState, attempt: Attempt) -> str:
     """A verdict in a merge's staging place is about the merged tree, whatever reports lie there."""
-    staged = state.instances[attempt.owner].memo.staged
+    staged = state.records.instances[attempt.owner].memo.staged
     assert attempt.before
     return staged.tree if staged and is_in_staging(state, attempt) else attempt.before.tree
 
 
 def is_in_staging(state: RunState, attempt: Attempt) -> bool:
-    owner = state.instances[attempt.owner]
+    owner = state.records.instances[attempt.owner]
     return owner.kind == "merge" and state.site(attempt.workspace) is source_of(owner).staging
 
 
@@ -97,10 +103,10 @@ def how_it_failed(verdict: JsonObject) -> str:
 
 def note_look(state: RunState, attempt: Attempt) -> None:
     """Remember what a reader or a build saw. For most steps there is nothing to remember."""
-    memo = state.instances[attempt.path].memo
+    memo = state.records.instances[attempt.path].memo
     if attempt.kind == "agent" or attempt.memo.outside or memo.wrote:
         seen = attempt.before if attempt.side_effect == "none" else attempt.after
-        memo.look = Look(seen.tree if seen else "", attempt.memo.outside, state.now)
+        memo.look = Look(seen.tree if seen else "", attempt.memo.outside, state.records.now)
 
 
 def record_review(state: RunState, review: Instance, overturned: str | None = None) -> None:
@@ -108,9 +114,11 @@ def record_review(state: RunState, review: Instance, overturned: str | None = No
     if review.kind != "agent":
         return
     root, tree = review.scope.site.place.root, look_of(review).tree
-    if overturned or not state.has_passed(review, root, tree):
+    if overturned or not state.records.has_passed(review, root, tree):
         verdict = "failed" if overturned else "passed"
-        state.record(Evidence(review.path, "review", verdict, root, tree, state.stamp, note=overturned))
+        state.records.add_evidence(
+            Evidence(review.path, "review", verdict, root, tree, state.records.stamp, note=overturned)
+        )
 
 
 def override(state: RunState, check: Instance, root: str, tree: str, given_by: str | None) -> None:
@@ -118,19 +126,44 @@ def override(state: RunState, check: Instance, root: str, tree: str, given_by: s
     kind = "review" if check.kind == "agent" else check.kind
     command = describe(check_of(check).task) if check.kind == "verifier" else None
     note = f"a person accepted it {'though the files have changed' if is_build(check) else 'without a verdict'}"
-    state.record(Evidence(check.path, kind, "passed", root, tree, state.stamp, None, command, given_by, note))
+    state.records.add_evidence(
+        Evidence(check.path, kind, "passed", root, tree, state.records.stamp, None, command, given_by, note)
+    )
     if check.kind != "verifier":
-        check.memo.look = Look(tree, state.site(root).outside, state.now)
-        state.touch(check)
+        check.memo.look = Look(tree, state.site(root).outside, state.records.now)
+
+
+def apply_resolution(state: RunState, blocked: Instance) -> None:
+    """Carry out a person's decision on a blocked node, where that reaches beyond the node's own record."""
+    memo, site, choice = blocked.memo, blocked.scope.site, blocked.memo.choice
+    assert choice
+    memo.is_resolved, unproven = False, memo.unproven
+    start_afresh(blocked)
+    if choice.action == "fail":
+        return fail(state, blocked, Failure("resolved", f"a person resolved it as failed: {blocked.reason}"))
+    if choice.about == "branch":
+        # The next measurement names the branch.
+        site.branch = None
+    elif settled_by(state, blocked):
+        override(state, blocked, site.place.root, site.latest or "", choice.given_by)
+        return succeed(state, blocked, {**(choice.output or {}), "revision": site.latest or ""})
+    elif unproven and (check := reach(state, unproven[0])):
+        override(state, check, *unproven[1:], choice.given_by)
+    return state.schedule.agenda.append(blocked)
+
+
+def start_afresh(blocked: Instance) -> None:
+    """Forget the troubles that blocked a node."""
+    memo, blocked.error = blocked.memo, None
+    memo.unproven, memo.changed, memo.losses, memo.noes, memo.upsets = None, (), 0, 0, 0
 
 
 def looked_again(state: RunState, attempt: Attempt, passed: bool, value: JsonObject) -> None:
     """A check has given its verdict, or a review its answer, for the node that relies on it."""
-    check, owner = state.instances[attempt.path], state.instances[attempt.owner]
+    check, owner = state.records.instances[attempt.path], state.records.instances[attempt.owner]
     if check.kind != "verifier" and check.node.side_effect == "none":
         check.memo.latest = Latest(value, True)
         note_look(state, attempt)
-        state.touch(check)
         why = f"the files keep changing while {check.path} looks"
         is_upset = attempt.memo.outside != state.site(attempt.workspace).outside
         if is_upset and not may_go_on_after_upset(state, owner, why):
@@ -144,21 +177,20 @@ def looked_again(state: RunState, attempt: Attempt, passed: bool, value: JsonObj
     if not passed:
         return _no_longer_passes(state, attempt, value)
     owner.seen = None
-    state.touch(owner)
-    return state.agenda.append(owner)
+    return state.schedule.agenda.append(owner)
 
 
 def _no_longer_passes(state: RunState, attempt: Attempt, verdict: JsonObject) -> None:
-    owner, root, tree = state.instances[attempt.owner], attempt.workspace, _tree_of(state, attempt)
+    owner, root, tree = state.records.instances[attempt.owner], attempt.workspace, _tree_of(state, attempt)
     log = last(verdict["log"], 500).strip()
     how = f"({how_it_failed(verdict)})" + (f":\n{log}" if log else "")
     if is_in_staging(state, attempt):
         refuse_merge(state, owner, f"{attempt.path} does not pass on them {how}")
-    elif state.passes.get((attempt.path, tree)):
+    elif state.records.places_passed(attempt.path, tree):
         owner.memo.unproven = (attempt.path, root, tree)
         why = (
             f"the checkout differs from the worktree. {attempt.path} passed there on the same files, but fails "
-            f"in {root}{_what_it_lacks(state.instances[attempt.path], root)}, and resume {how}"
+            f"in {root}{_what_it_lacks(state.records.instances[attempt.path], root)}, and resume {how}"
         )
         hold_up(state, owner, "stale_evidence", why, attempt.id)
     else:
@@ -197,7 +229,7 @@ def refuse_merge(state: RunState, merge: Instance, why: str) -> None:
 
 def disturbed(state: RunState, attempt: Attempt, ended: Ended, failure: Failure) -> None:
     """The files changed under a node that only reads. Nobody can tell whether that was the node or a person."""
-    instance, owner = state.instances[attempt.path], state.instances[attempt.owner]
+    instance, owner = state.records.instances[attempt.path], state.records.instances[attempt.owner]
     changed, owner.memo.doubtful = ended.changed, ended.traces.doubtful if ended.traces else ()
     if is_in_staging(state, attempt) and (owner.memo.changed or instance.kind != "verifier"):
         return refuse_merge(state, owner, f"{instance.path} changed {describe_paths(changed)}")
@@ -220,7 +252,8 @@ def disturbed(state: RunState, attempt: Attempt, ended: Ended, failure: Failure)
 def _ran_beside_verifier(state: RunState, attempt: Attempt, changed: tuple[str, ...]) -> bool:
     """Then what changed may be that verifier's report."""
     running = any(
-        each.kind == "verifier" and each.workspace == attempt.workspace for each in state.attempts.values()
+        each.kind == "verifier" and each.workspace == attempt.workspace
+        for each in state.records.attempts.values()
     )
     return running or set(changed) <= set(state.run.memo.report_names)
 
@@ -228,7 +261,6 @@ def _ran_beside_verifier(state: RunState, attempt: Attempt, changed: tuple[str, 
 def may_go_on_after_upset(state: RunState, instance: Instance, why: str) -> bool:
     """Count one more change under a node's checks. After too many, the node waits for a person."""
     instance.memo.upsets += 1
-    state.touch(instance)
     if instance.memo.upsets > limits.UPSETS:
         hold_up(state, instance, "stale_evidence", f"{why}; resume when they are at rest")
     return instance.memo.upsets <= limits.UPSETS

@@ -1,15 +1,15 @@
-"""What people and controllers decide. A decision only records; the run's host then acts on it.
+"""What people and controllers decide. A decision changes only its own rows, and the host does the rest.
 
 Each function says whether it changed anything. Repeating a decision changes nothing, and contradicting one is
-refused.
+refused. Every change comes with an event that names its row, which is how the host finds it.
 """
 
 import hashlib
+from collections.abc import Collection
 
 import msgspec
 
 from graphx.core.engine import approvals, attempts, checks
-from graphx.core.engine.lifecycle import fail, settled_by, succeed
 from graphx.core.engine.messages import (
     Answer,
     Bind,
@@ -21,44 +21,82 @@ from graphx.core.engine.messages import (
     Submit,
     TasksEnded,
 )
-from graphx.core.engine.records import Attempt, Choice, Instance
-from graphx.core.engine.reliance import guards_edits
+from graphx.core.engine.recording import Records
+from graphx.core.engine.records import Attempt, Choice, Instance, Run
 from graphx.core.engine.results import checked_value, verifier_value
-from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import check_fields, read_answer
+from graphx.core.ir import Workflow, node_at
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Failed, Returned
 from graphx.protocol.limits import REPAIRS
 from graphx.protocol.statuses import RUN_ENDED
-from graphx.protocol.values import Failure, JsonObject
+from graphx.protocol.values import Failure, JsonObject, Record
 
 STOP_NOW = "Stop now, do no work and change nothing."
 
 
-def apply(state: RunState, decision: Decision) -> bool | GraphXError:
-    """An error that is returned, not raised, is one whose changes must be committed."""
+class Rows(Record, frozen=True):
+    """Some rows of a run. An attempt, by its id or by its task's, brings its node."""
+
+    paths: Collection[str] = ()
+    attempts: Collection[str] = ()
+    threads: Collection[str] = ()
+    # All nodes that need a person.
+    needy: bool = False
+
+
+def rows_for(decision: Decision, run: Run) -> Rows:
+    # Whether the run stays ambiguous depends on its other nodes.
+    needy = run.status == "ambiguous"
+    match decision:
+        case Answer(path) | Resolve(path):
+            return Rows(paths=[path], needy=needy)
+        case Resume():
+            return Rows(needy=True)
+        case Cancel():
+            return Rows(needy=needy)
+        case Offer(tickets):
+            return Rows(attempts=tickets, needy=needy)
+        case Bind(ticket) | Submit(ticket):
+            return Rows(attempts=[ticket], needy=needy)
+        case TasksEnded(thread_ids):
+            return Rows(threads=thread_ids, needy=needy)
+
+
+def decide(workflow: Workflow, records: Records, decision: Decision, now: float) -> GraphXError | None:
+    """Record a decision. An error that is returned, not raised, is for its sender once that is committed."""
+    records.set_time(now)
+    for instance in records.instances.values():
+        instance.node = node_at(workflow, instance.path)
+    result = _apply(records, decision)
+    if result:
+        records.move_run(records.run_status(working=True), idle=False)
+    return result if isinstance(result, GraphXError) else None
+
+
+def _apply(records: Records, decision: Decision) -> bool | GraphXError:
     match decision:
         case Answer():
-            return _answer(state, decision)
+            return _answer(records, decision)
         case Resolve():
-            return _resolve(state, decision)
+            return _resolve(records, decision)
         case Resume():
-            return _resume(state, decision)
+            return _resume(records, decision)
         case Cancel():
-            return _cancel(state)
+            return _cancel(records)
         case Offer(tickets, controller):
-            return _offer(state, tickets, controller)
+            return _offer(records, tickets, controller)
         case Bind():
-            return _bind(state, decision)
+            return _bind(records, decision)
         case Submit():
-            return _submit(state, decision)
+            return _submit(records, decision)
         case TasksEnded(thread_ids):
-            return _tasks_ended(state, thread_ids)
+            return _tasks_ended(records, thread_ids)
 
 
-def _answer(state: RunState, answer: Answer) -> bool:
-    approval = state.instances[answer.path]
+def _answer(records: Records, answer: Answer) -> bool:
+    approval = records.instances[answer.path]
     memo, is_asking = approval.memo, approval.is_asked
     earlier = approval.value if approval.ended else memo.answer
     if approval.kind != "approval" or not (is_asking or earlier is not None):
@@ -68,7 +106,7 @@ def _answer(state: RunState, answer: Answer) -> bool:
     if answer.tree is not None and not (answer.tree and approvals.shown_tree(memo).startswith(answer.tree)):
         message = f"{approval.path} is about other files than {answer.tree[:40]}, so that answer does not count"
         raise GraphXError(
-            "outdated", f"{message}; see `graphx status {state.run.id}` and look at the diff again"
+            "outdated", f"{message}; see `graphx status {records.run.id}` and look at the diff again"
         )
     value = _answered_value(approval, answer, earlier)
     if not is_asking:
@@ -80,16 +118,17 @@ def _answer(state: RunState, answer: Answer) -> bool:
     if approval.ended and answer.approve and value | {"note": ""} != (earlier or {}) | {"note": ""}:
         message = f"later nodes have read the fields of {approval.path}, so they cannot change"
         raise GraphXError("already_decided", f"{message}; approve without them, or reject")
-    approvals.record_answer(state, approval, answer.approve, answer.note, answer.given_by)
-    state.set_need(approval, None)
+    approvals.record_answer(records, approval, answer.approve, answer.note, answer.given_by)
+    records.set_need(approval, None)
     if approval.ended:
         memo.withdrawn = not answer.approve
-    elif answer.approve and guards_edits(approval):
+    elif answer.approve and memo.guards is not False:
         # The host looks at the files first.
         memo.answer = value
     else:
-        succeed(state, approval, value, answer.approve)
-    state.emit(
+        approval.value, approval.passed, approval.error = value, answer.approve, None
+        records.move(approval, "succeeded", None if answer.approve else "did not pass")
+    records.emit(
         "decision.approve" if answer.approve else "decision.reject", approval.path, None, answer.note or None
     )
     return True
@@ -106,28 +145,30 @@ def _answered_value(approval: Instance, answer: Answer, earlier: JsonObject | No
     return {"note": answer.note, **check_fields(fields, given, "the answer", code="invalid_input")}
 
 
-def _resolve(state: RunState, resolve: Resolve) -> bool:
-    instance = state.instances[resolve.path]
+def _resolve(records: Records, resolve: Resolve) -> bool:
+    instance = records.instances[resolve.path]
     need, earlier = instance.need if instance.status in ("ambiguous", "blocked") else None, instance.memo.choice
     if resolve.output is not None and resolve.action != "accept":
         raise GraphXError("invalid_input", f"an output goes only with accept, not with {resolve.action}")
     if need is None or resolve.attempt not in (None, need.attempt):
-        return _refuse_unless_repeated(state, instance, resolve, earlier)
-    choice = Choice(resolve.action, _accepted_value(instance, resolve), need.attempt, resolve.given_by)
+        return _refuse_unless_repeated(records, instance, resolve, earlier)
+    choice = Choice(
+        resolve.action, _accepted_value(instance, resolve), need.attempt, resolve.given_by, need.kind
+    )
     if instance.status == "blocked":
-        _resolve_blocked(state, instance, choice)
+        _resolve_blocked(instance, choice)
     instance.memo.choice = choice
-    state.set_need(instance, None)
-    state.emit(f"decision.{resolve.action}", instance.path, need.attempt, resolve.given_by)
+    records.set_need(instance, None)
+    records.emit(f"decision.{resolve.action}", instance.path, need.attempt, resolve.given_by)
     return True
 
 
 def _refuse_unless_repeated(
-    state: RunState, instance: Instance, resolve: Resolve, earlier: Choice | None
+    records: Records, instance: Instance, resolve: Resolve, earlier: Choice | None
 ) -> bool:
     if resolve.attempt is not None and resolve.attempt != (earlier and earlier.attempt):
         message = f"{instance.path} does not wait for a decision about attempt {resolve.attempt[:40]}"
-        raise GraphXError("outdated", f"{message}; `graphx status {state.run.id}` says what it needs now")
+        raise GraphXError("outdated", f"{message}; `graphx status {records.run.id}` says what it needs now")
     if earlier is None:
         raise GraphXError("not_ambiguous", f"{instance.path} is {instance.status}; there is nothing to resolve")
     if earlier.action == resolve.action and earlier.output == _accepted_value(instance, resolve):
@@ -155,76 +196,64 @@ def _accepted_value(instance: Instance, resolve: Resolve) -> JsonObject | None:
     return value | given
 
 
-def _resolve_blocked(state: RunState, instance: Instance, choice: Choice) -> None:
+def _resolve_blocked(instance: Instance, choice: Choice) -> None:
     """A person's word stands in for a verdict that cannot be had."""
     if choice.action == "restore":
         raise GraphXError("not_ambiguous", f"{instance.path} is blocked, so use accept, retry or fail")
-    memo, site, kind = instance.memo, instance.scope.site, instance.need and instance.need.kind
-    if choice.action == "fail":
-        fail(state, instance, Failure("resolved", f"a person resolved it as failed: {instance.reason}"))
-    elif choice.action == "accept" and kind == "branch":
-        # The next measurement names the branch.
-        site.branch = None
-        state.touch_site(site.place.root)
-    elif choice.action == "accept" and kind != "workspace" and settled_by(state, instance):
-        checks.override(state, instance, site.place.root, site.latest or "", choice.given_by)
-        succeed(state, instance, {**(choice.output or {}), "revision": site.latest or ""})
-    elif choice.action == "accept":
-        if memo.unproven is None:
-            message = f"there is no verdict to give for {instance.path}: {instance.reason}"
-            raise GraphXError("not_ambiguous", message)
-        path, root, tree = memo.unproven
-        checks.override(state, state.instances[path], root, tree, choice.given_by)
-    memo.unproven, memo.changed, memo.losses, memo.noes, memo.upsets = None, (), 0, 0, 0
-    if not instance.ended:
-        instance.error = None
+    if choice.action == "retry":
+        return checks.start_afresh(instance)
+    settles = instance.kind == "verifier" and instance.node.target and choice.about != "workspace"
+    if choice.action == "accept" and not (choice.about == "branch" or settles or instance.memo.unproven):
+        message = f"there is no verdict to give for {instance.path}: {instance.reason}"
+        raise GraphXError("not_ambiguous", message)
+    instance.memo.is_resolved = True
+    return None
 
 
-def _resume(state: RunState, resume: Resume) -> bool:
-    memo = state.run.memo
-    if state.run.status in RUN_ENDED:
+def _resume(records: Records, resume: Resume) -> bool:
+    memo = records.run.memo
+    if records.run.status in RUN_ENDED:
         return False
-    blocked = [each for each in state.needy if each.status == "blocked"]
+    blocked = [each for each in records.needy if each.status == "blocked"]
     for instance in blocked:
-        _resolve_blocked(state, instance, Choice("retry"))
-        state.set_need(instance, None)
+        checks.start_afresh(instance)
+        records.set_need(instance, None)
     budget = (resume.tokens or memo.token_budget, resume.seconds or memo.time_budget)
     if not blocked and budget == (memo.token_budget, memo.time_budget):
         return False
     memo.token_budget, memo.time_budget = budget
-    state.set_run_need(None)
-    state.touch_run()
-    state.emit("decision.resume")
+    records.set_run_need(None)
+    records.emit("decision.resume")
     return True
 
 
-def _cancel(state: RunState) -> bool:
-    if state.run.status in RUN_ENDED or state.run.memo.cancelling:
+def _cancel(records: Records) -> bool:
+    if records.run.status in RUN_ENDED or records.run.memo.cancelling:
         return False
-    state.run.memo.cancelling = True
-    state.touch_run()
-    state.emit("decision.cancel")
+    records.run.memo.cancelling = True
+    records.emit("decision.cancel")
     return True
 
 
-def _offer(state: RunState, tickets: tuple[str, ...], controller: str | None) -> bool:
-    offered = [each for ticket in tickets if (each := state.attempts.get(ticket)) and each.status == "offered"]
+def _offer(records: Records, tickets: tuple[str, ...], controller: str | None) -> bool:
+    offered = [
+        each for ticket in tickets if (each := records.attempts.get(ticket)) and each.status == "offered"
+    ]
     for attempt in offered:
-        attempt.memo.offered_at, attempt.memo.offered_to = state.now, controller
-        state.touch_attempt(attempt)
-        state.emit("decision.offer", attempt.path, attempt.id)
+        attempt.memo.offered_at, attempt.memo.offered_to = records.now, controller
+        records.emit("decision.offer", attempt.path, attempt.id)
     return bool(offered)
 
 
-def _ticket(state: RunState, ticket: str) -> Attempt:
-    attempt = state.attempts.get(ticket)
-    if attempt is None or not attempt.memo.ticket or attempt.memo.stop or state.run.memo.cancelling:
+def _ticket(records: Records, ticket: str) -> Attempt:
+    attempt = records.attempts.get(ticket)
+    if attempt is None or not attempt.memo.ticket or attempt.memo.stop or records.run.memo.cancelling:
         raise GraphXError("ticket_revoked", f"ticket {ticket} is no longer open. {STOP_NOW}")
     return attempt
 
 
-def _bind(state: RunState, bind: Bind) -> bool:
-    attempt = _ticket(state, bind.ticket)
+def _bind(records: Records, bind: Bind) -> bool:
+    attempt = _ticket(records, bind.ticket)
     if attempt.handle == bind.thread_id and not attempt.memo.task_ended:
         return False
     if attempt.status != "offered":
@@ -232,19 +261,19 @@ def _bind(state: RunState, bind: Bind) -> bool:
     if attempt.memo.offered_to == bind.thread_id:
         # As an attempt, it could never report its own end.
         raise GraphXError("forbidden", "a controller cannot take its own ticket; create a task for it")
-    attempts.bind(state, attempt, bind.thread_id, attempt.memo.time_left)
+    attempts.bind(records, attempt, bind.thread_id)
     return True
 
 
-def _submit(state: RunState, submit: Submit) -> bool | GraphXError:
-    attempt = _ticket(state, submit.ticket)
+def _submit(records: Records, submit: Submit) -> bool | GraphXError:
+    attempt = _ticket(records, submit.ticket)
     if attempt.handle != submit.thread_id:
         raise GraphXError("not_bound", f"this task has not bound ticket {submit.ticket}. {STOP_NOW}")
     memo = attempt.memo
     if memo.submission or memo.task_ended:
         require_repeat(attempt, submit)
         return False
-    submission, refusal = _submission(state.instances[attempt.path], submit), None
+    submission, refusal = _submission(records.instances[attempt.path], submit), None
     if isinstance(submission, Failed) and submit.error is None:
         memo.repairs += 1
         advice = (
@@ -255,8 +284,7 @@ def _submit(state: RunState, submit: Submit) -> bool | GraphXError:
         refusal = GraphXError("invalid_output", f"{submission.failure.message}. {advice}")
     if refusal is None or memo.repairs > REPAIRS:
         memo.submission, memo.submitted = submission, None if refusal else _fingerprint(submit)
-    state.touch_attempt(attempt)
-    state.emit("decision.submit", attempt.path, attempt.id, refusal and refusal.message)
+    records.emit("decision.submit", attempt.path, attempt.id, refusal and refusal.message)
     return refusal or True
 
 
@@ -282,11 +310,11 @@ def require_repeat(attempt: Attempt, submit: Submit) -> None:
         raise GraphXError("already_decided", f"the result of ticket {attempt.id} is final. {STOP_NOW}")
 
 
-def _tasks_ended(state: RunState, thread_ids: tuple[str, ...]) -> bool:
+def _tasks_ended(records: Records, thread_ids: tuple[str, ...]) -> bool:
     """Threads that never bound, such as duplicates, are of no concern."""
     ended = [
         each
-        for each in state.attempts.values()
+        for each in records.attempts.values()
         if each.memo.ticket
         and each.handle in thread_ids
         and each.status == "active"
@@ -294,6 +322,5 @@ def _tasks_ended(state: RunState, thread_ids: tuple[str, ...]) -> bool:
     ]
     for attempt in ended:
         attempt.memo.task_ended = True
-        state.touch_attempt(attempt)
-        state.emit("decision.ended", attempt.path, attempt.id)
+        records.emit("decision.ended", attempt.path, attempt.id)
     return bool(ended)

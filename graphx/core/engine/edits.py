@@ -8,14 +8,11 @@ from graphx.core.engine.state import RunState
 def note_edit(state: RunState, instance: Instance, edit: Edit) -> None:
     """Tell the sub-workflows and the workspaces around a node of its edit."""
     instance.memo.edit = edit
-    state.touch(instance)
     for each in outwards(instance):
         site = each.scope.site
         if each.kind == "workflow" and site.place.root == edit.root and not each.memo.base:
             each.memo.base = edit.before
-            state.touch(each)
         if instance.has_edited:
             site.edited_at = max(site.edited_at, edit.at)
             if instance.kind == "agent":
                 site.agent_edited_at = max(site.agent_edited_at, edit.at)
-            state.touch_site(site.place.root)

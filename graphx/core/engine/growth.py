@@ -15,7 +15,7 @@ from graphx.protocol.values import Failure
 
 
 def overflow(state: RunState, block: Instance, coming: int) -> Failure | None:
-    if state.opened + coming <= limits.INSTANCES:
+    if state.records.instance_count + coming <= limits.INSTANCES:
         return None
     message = f"{block.path} would take the run past its limit of {limits.INSTANCES:,} node instances"
     return Failure("limit", f"{message}; group items with `| batch(n)`, or split the work into several runs")

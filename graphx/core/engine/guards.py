@@ -13,7 +13,7 @@ from graphx.core.engine.jobs import commit_of, source_of
 from graphx.core.engine.lifecycle import fail, hold_up, succeed
 from graphx.core.engine.messages import Measure
 from graphx.core.engine.records import Instance
-from graphx.core.engine.reliance import Held, Reliance, is_guarded, reliance_of, writes
+from graphx.core.engine.reliance import Held, Reliance, guards_edits, is_guarded, reliance_of, writes
 from graphx.core.engine.state import RunState
 from graphx.protocol.tasks import Staged
 from graphx.protocol.values import Failure
@@ -25,7 +25,7 @@ type Seen = dict[str, Revision]
 def execute(state: RunState, instance: Instance) -> None:
     """Take an admitted node as far as its checks allow."""
     guarded, own = is_guarded(instance), instance.scope.site.place.root
-    if not guarded and not (state.has_approvals and (instance.kind == "approval" or writes(instance))):
+    if not guarded and not (state.checks.approvals and (instance.kind == "approval" or writes(instance))):
         return attempts.reserve(state, instance, instance, own)
     seen = _survey(state, instance)
     if seen is None:
@@ -49,21 +49,22 @@ def awaits_approval(state: RunState, instance: Instance) -> bool:
 def _survey(state: RunState, instance: Instance) -> Seen | None:
     """The present revision of each workspace that the node holds. Without them, order a measurement."""
     if instance.seen is None:
-        held = [lease.workspace for lease in state.leases().of(instance.path) if lease.mode != "agent"]
+        held = [lease.workspace for lease in state.leases.of(instance.path) if lease.mode != "agent"]
         roots = list(dict.fromkeys([*held, *reliance_of(state, instance).roots]))
-        if not all(root in state.fresh for root in roots):
+        if not all(root in state.schedule.fresh for root in roots):
             state.hosting.busy[instance.path] = None
-            state.changes.orders.append(Measure(instance.path, tuple(state.site(root).place for root in roots)))
+            state.records.order(Measure(instance.path, tuple(state.site(root).place for root in roots)))
             return None
-        instance.seen = {root: state.fresh[root] for root in roots}
+        instance.seen = {root: state.schedule.fresh[root] for root in roots}
     return instance.seen
 
 
 def _ask_or_pass(state: RunState, approval: Instance, seen: Seen) -> None:
     """An approval comes here to be asked, and again with a yes, which holds only for what was shown."""
     memo, reliance = approval.memo, reliance_of(state, approval)
+    subjects = reliance.subjects if guards_edits(approval) else ()
     if memo.answer is not None and not any(
-        approvals.has_expired(state, approval, root, seen[root].tree) for root in reliance.subjects
+        approvals.has_expired(state, approval, root, seen[root].tree) for root in subjects
     ):
         value, memo.answer = memo.answer, None
         succeed(state, approval, value)
@@ -124,7 +125,7 @@ def _ships_no_old_build(state: RunState, step: Instance, seen: Seen) -> bool:
 
 def _verifiers_hold(state: RunState, step: Instance, verifiers: list[Held], seen: Seen) -> bool:
     for verifier, root in verifiers:
-        if not state.has_passed(verifier, root, seen[root].tree):
+        if not state.records.has_passed(verifier, root, seen[root].tree):
             _look_again(state, verifier, step, root)
             return False
     return True
@@ -139,7 +140,7 @@ def _reviews_hold(state: RunState, step: Instance, seen: Seen) -> bool:
     reliance = reliance_of(state, step)
     for review, root in reliance.reviews:
         if reviews.is_stale(state, review, seen[root].tree):
-            if review.kind != "agent" or any(lease.mode == "agent" for lease in state.leases().of(step.path)):
+            if review.kind != "agent" or any(lease.mode == "agent" for lease in state.leases.of(step.path)):
                 _look_again(state, review, step, root)
             else:
                 # A request for leases is granted whole, so it asks for all of them anew.
@@ -217,7 +218,7 @@ def _merge(state: RunState, merge: Instance, seen: Seen) -> None:
     elif not memo.staged.conflicts:
         assert source.staging
         root, tree = source.staging.place.root, memo.staged.tree
-        if unchecked := [each for each in verifiers if not state.has_passed(each, root, tree)]:
+        if unchecked := [each for each in verifiers if not state.records.has_passed(each, root, tree)]:
             if build := _next_build(merge, reliance, memo.staged, tip):
                 present.prepare_to_look_again(state, build)
                 return attempts.rebuild(state, build, merge, root)

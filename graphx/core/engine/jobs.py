@@ -52,7 +52,7 @@ def job_for(state: RunState, attempt: Attempt) -> Job:
 
 
 def _base(state: RunState, attempt: Attempt) -> str | None:
-    site, instance = state.site(attempt.workspace), state.instances[attempt.path]
+    site, instance = state.site(attempt.workspace), state.records.instances[attempt.path]
     if attempt.kind != "verifier" and instance.scope.block.path:
         for each in outwards(instance.scope.block):
             if each.kind == "workflow":
@@ -64,7 +64,7 @@ def _base(state: RunState, attempt: Attempt) -> str | None:
 
 def task_of(state: RunState, attempt: Attempt) -> Task:
     if attempt.task is None:
-        attempt.task = _task(state, state.instances[attempt.path], attempt)
+        attempt.task = _task(state, state.records.instances[attempt.path], attempt)
     return attempt.task
 
 

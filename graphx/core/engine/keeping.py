@@ -11,7 +11,7 @@ import msgspec
 
 from graphx.core.engine.edits import note_edit
 from graphx.core.engine.jobs import source_of
-from graphx.core.engine.lifecycle import end, fail, leave_queue
+from graphx.core.engine.lifecycle import end, fail
 from graphx.core.engine.params import params_of
 from graphx.core.engine.records import Earlier, Instance
 from graphx.core.engine.scope import Scope, outwards, value_at
@@ -64,12 +64,11 @@ def _mark_redone(state: RunState, instance: Instance) -> None:
     for each in outwards(instance):
         if not each.memo.redone:
             each.memo.redone = True
-            state.touch(each)
 
 
 def settle(state: RunState, instance: Instance) -> bool:
     """Give a node its earlier result, or refuse to repeat its external effect. False if it is to run."""
-    earlier, memo = state.earlier.get(instance.path), state.run.memo
+    earlier, memo = state.records.earlier.get(instance.path), state.run.memo
     if earlier and _still_applies(state, instance, earlier):
         adopt(state, instance, earlier)
         return True
@@ -97,7 +96,7 @@ def _still_applies(state: RunState, instance: Instance, earlier: Earlier) -> boo
 
 
 def adopt(state: RunState, instance: Instance, earlier: Earlier) -> None:
-    leave_queue(state, instance)
+    state.schedule.leave_line(instance)
     state.move(instance, "running")
     memo = deepcopy(earlier.memo)
     # A machine works its patches and routes out afresh, since they may have been edited.
@@ -106,18 +105,17 @@ def adopt(state: RunState, instance: Instance, earlier: Earlier) -> None:
     memo.kept_from = memo.kept_from or state.run.memo.rerun_of
     instance.memo = memo
     for row in earlier.evidence:
-        state.record(row)
+        state.records.add_evidence(row)
     if memo.site:
         memo.site.merged = memo.site.staging = None
         state.worktrees[memo.site.place.root] = instance
-        state.agenda.append(instance)
+        state.schedule.agenda.append(instance)
         return
     if memo.edit:
         note_edit(state, instance, memo.edit)
     if instance.kind == "merge" and earlier.passed:
         source = source_of(instance)
         source.merged = source.latest
-        state.touch_site(source.place.root)
     instance.value, instance.passed, instance.error = earlier.value, earlier.passed, earlier.error
     instance.thread_id = earlier.thread_id
     if instance.kind == "terminal":

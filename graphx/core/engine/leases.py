@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from graphx.protocol import limits
 from graphx.protocol.statuses import LeaseMode
 from graphx.protocol.values import Record
 
@@ -29,6 +30,13 @@ class Lease(Record, frozen=True):
     held: bool
 
 
+class LeaseChanges(Record, frozen=True):
+    gone: set[Lease]
+    new: set[Lease]
+    # The other runs that may now be able to go on.
+    waiters: set[str]
+
+
 def overlap(one: str, other: str) -> bool:
     """Whether two workspaces are the same, or one is inside the other."""
     one, other = one.rstrip("/") + "/", other.rstrip("/") + "/"
@@ -43,21 +51,50 @@ def conflict(one: Lease, other: Lease) -> bool:
 
 
 class LeaseTable:
-    """The lease rows within one transaction, as one run sees and changes them."""
+    """The leases as one run sees and changes them.
+
+    Nobody else changes a hosted run's leases, so those of `others` are read only to ask for one.
+    """
 
     def __init__(
-        self, run: str, rows: Iterable[Lease], standing: Callable[[str], Standing], agents: int
+        self,
+        run: str,
+        own: Iterable[Lease] = (),
+        others: Callable[[], Iterable[Lease]] = tuple,
+        standing: Callable[[str], Standing] = lambda _: "working",
+        agents: int = limits.PARALLEL,
     ) -> None:
-        self.run = run
-        self.rows = list(rows)
-        self.standing = standing
-        self.agents = agents
+        self.run, self.standing, self.agents = run, standing, agents
+        self.rows = list(own)
+        self._others, self._has_others = others, False
+        self._stored = set(self.rows)
 
     def of(self, path: str) -> list[Lease]:
         return [row for row in self.rows if row.path == path and row.run == self.run]
 
+    def take_changes(self) -> LeaseChanges | None:
+        """For the end of a step. The leases of others must be read again in the next."""
+        if not self.rows and not self._stored:
+            self._has_others = False
+            return None
+        if gone := self._stored.difference(self.rows):
+            self._read_others()
+        new = set(self.rows) - self._stored
+        waiters = {row.run for row in self.rows if gone and not row.held and row.run != self.run}
+        self.rows = [row for row in self.rows if row.run == self.run]
+        self._stored, self._has_others = set(self.rows), False
+        return LeaseChanges(gone, new, waiters) if gone or new else None
+
+    def _read_others(self) -> None:
+        if not self._has_others:
+            others = [row for row in self._others() if row.run != self.run]
+            self.rows = sorted([*self.rows, *others], key=lambda row: row.position)
+            self._stored.update(others)
+            self._has_others = True
+
     def acquire(self, path: str, claims: list[Claim]) -> Lease | None:
         """Grant the claims, or leave them in the queue and return what is in their way."""
+        self._read_others()
         if not {(row.workspace, row.mode) for row in self.of(path)}.issuperset(claims):
             # A request has one place in line. Parts of it in two places could wait for each other's waiters.
             position = 1 + max((row.position for row in self.rows), default=0)
@@ -73,7 +110,8 @@ class LeaseTable:
 
     def release(self, path: str, mode: LeaseMode | None = None) -> list[Lease]:
         dropped = [row for row in self.of(path) if mode in (None, row.mode)]
-        self.rows = [row for row in self.rows if row not in dropped]
+        if dropped:
+            self.rows = [row for row in self.rows if row not in dropped]
         return dropped
 
     def _obstacle(self, wanted: list[Lease]) -> Lease | None:

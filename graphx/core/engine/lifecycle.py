@@ -1,7 +1,9 @@
 """How instances come to be and how they end. Ending one puts whatever it held up on the agenda."""
 
 from collections.abc import Iterable
+from functools import partial
 
+from graphx.core.engine.calls import forget_answers
 from graphx.core.engine.records import Children, Instance, InstanceMemo, Need
 from graphx.core.engine.scope import Links, Scope, is_fatal
 from graphx.core.engine.state import RunState
@@ -26,36 +28,48 @@ def links_of(state: RunState, block: Instance) -> Links:
 
 def open_scope(state: RunState, block: Instance, only: str | None = None) -> Scope:
     """Open a block's next scope, with its whole body or `only` one node. Stored instances are reused."""
-    children, links = children_of(block), links_of(state, block)
-    site = block.memo.site or (block.scope.site if block.path else state.run.memo.site)
-    scope = Scope(block, None if block.kind == "workflow" else block.scope, links, site, len(children.scopes))
-    prefix = _prefix(block, scope.index)
-    children.scopes.append(scope)
-    if len(children.scopes) > block.memo.scopes:
-        block.memo.scopes = len(children.scopes)
-        state.touch(block)
+    scope = _add_scope(state, block)
+    block.memo.scopes = max(block.memo.scopes, scope.index + 1)
+    # A rerun may have stored the results that it keeps before it reached them.
+    (_recall if state.run.memo.rerun_of or not block.path else _fill)(state, scope, only)
+    return scope
 
+
+def _add_scope(state: RunState, block: Instance) -> Scope:
+    scopes, outer = children_of(block).scopes, None if block.kind == "workflow" else block.scope
+    site = block.memo.site or (block.scope.site if block.path else state.run.memo.site)
+    scopes.append(Scope(block, outer, links_of(state, block), site, len(scopes)))
+    return scopes[-1]
+
+
+def _recall(state: RunState, scope: Scope, only: str | None = None) -> None:
+    state.records.recall(_prefix(scope.block, scope.index))
+    _fill(state, scope, only)
+
+
+def _fill(state: RunState, scope: Scope, only: str | None) -> None:
+    records, links, prefix = state.records, scope.links, _prefix(scope.block, scope.index)
+    instances = scope.instances
     nodes: Iterable[Node] = (links.nodes[only],) if only else links.nodes.values()
     for node in nodes:
-        instance = state.instances.get(prefix + node.id)
+        instance = records.instances.get(prefix + node.id)
         if instance is None:
-            instance = state.instances[prefix + node.id] = Instance(prefix + node.id, node.kind, InstanceMemo())
-            state.touch(instance)
-        instance.node, instance.scope = node, scope
-        scope.instances[node.id] = instance
-    state.opened += len(scope.instances)
-    for name, instance in scope.instances.items():
+            instance = Instance(prefix + node.id, node.kind, InstanceMemo(), node=node, scope=scope)
+            records.add_instance(instance)
+        else:
+            instance.node, instance.scope = node, scope
+        instances[node.id] = instance
+    for name, instance in instances.items():
         if instance.ended:
             scope.failed |= is_fatal(instance)
         elif instance.kind != "terminal":
             scope.unfinished += 1
             for dependent in links.dependents.get(name, ()):
-                scope.instances[dependent].unmet += 1
-    children.unfinished += scope.unfinished > 0
-    for instance in scope.instances.values():
+                instances[dependent].unmet += 1
+    children_of(scope.block).unfinished += scope.unfinished > 0
+    for instance in instances.values():
         if instance.memo.scopes or instance.memo.site:
             _reopen(state, instance)
-    return scope
 
 
 def _prefix(block: Instance, index: int) -> str:
@@ -65,28 +79,49 @@ def _prefix(block: Instance, index: int) -> str:
 
 
 def _reopen(state: RunState, block: Instance) -> None:
-    """Rebuild the scopes that a stored block had opened."""
+    """Rebuild the scopes that a stored block had opened. Each is read when it is first looked at."""
     assert block.node.body
     if block.memo.site:
         state.worktrees[block.memo.site.place.root] = block
-    step = block.node.body.start
+    if (step := block.node.body.start) is None:
+        for _ in range(block.memo.scopes):
+            scope = _add_scope(state, block)
+            scope.read = partial(_recall, state, scope)
+        return
+    # A machine's state is the sum of all its steps.
+    state.records.recall(f"{block.path}[", nested=True)
     for _ in range(block.memo.scopes):
-        scope = open_scope(state, block, step)
-        if step:
-            instance = scope.instances[step]
-            if instance.ended:
-                children_of(block).latest[step] = instance
-            step = instance.memo.route
+        assert step
+        scope = _add_scope(state, block)
+        _fill(state, scope, step)
+        instance = scope.instances[step]
+        if instance.ended:
+            children_of(block).latest[step] = instance
+        step = instance.memo.route
 
 
-def schedule(state: RunState, scope: Scope) -> None:
+def reach(state: RunState, path: str) -> Instance | None:
+    """The instance at a path, with the scopes around it read. None if the run has not opened its scope."""
+    scope, (*blocks, name) = children_of(state.root).scopes[0], path.split("/")
+    for part in blocks:
+        node, _, number = part.partition("[")
+        block = scope.instances[node]
+        index = int(number[:-1]) - (block.kind != "map") if number else 0
+        if block.children is None or index >= len(block.children.scopes):
+            return None
+        scope = block.children.scopes[index]
+    return scope.instances[name]
+
+
+def look_at_all(state: RunState, scope: Scope) -> None:
     """Put a scope's ready and unfinished instances on the agenda, blocks ahead of what is in them."""
     for instance in scope.instances.values():
         if instance.ended or instance.unmet or (instance.kind == "terminal" and instance.status == "pending"):
             continue
-        state.agenda.append(instance)
+        state.schedule.agenda.append(instance)
         for inner in instance.children.scopes if instance.children else ():
-            schedule(state, inner)
+            if not inner.read:
+                look_at_all(state, inner)
 
 
 def succeed(state: RunState, instance: Instance, value: JsonObject, passed: bool = True) -> None:
@@ -110,51 +145,48 @@ def hold_up(
     """Leave a node to a person, who can mend the cause and resume."""
     state.release(instance)
     state.move(instance, "blocked", why)
-    state.set_need(instance, Need(kind, f"{instance.path} is blocked: {why}", attempt=attempt))
+    state.records.set_need(instance, Need(kind, f"{instance.path} is blocked: {why}", attempt=attempt))
 
 
 def go_again(state: RunState, instance: Instance) -> None:
     """Have a running node ask for its leases and look at the files once more."""
     instance.seen = None
-    state.executing.discard(instance)
-    state.touch(instance)
-    state.agenda.append(instance)
+    state.schedule.executing.discard(instance)
+    state.schedule.agenda.append(instance)
 
 
 def end(state: RunState, instance: Instance, status: NodeStatus, reason: str | None = None) -> None:
-    leave_queue(state, instance)
-    state.move(instance, status, reason)
-    instance.ended_at = state.stamp
+    state.records.move(instance, status, reason)
+    pass_on(state, instance)
+
+
+def pass_on(state: RunState, instance: Instance) -> None:
+    """For an instance that has just ended: free what it held, and look at what waited for it."""
+    state.schedule.leave_line(instance)
+    state.schedule.note_move(instance)
+    forget_answers(state, instance.path)
     if not instance.path:
         return
-    if status != "skipped":
-        instance.reason = None
     scope = instance.scope
-    if state.leased:
+    if state.leases.rows:
         _release_settled(state, instance)
     if instance.kind == "terminal":
-        state.agenda.append(scope.block)
+        state.schedule.agenda.append(scope.block)
         return
     if not scope.failed and is_fatal(instance):
         scope.failed = True
-        state.agenda.extend(each for each in scope.instances.values() if each.status in ("queued", "waiting"))
+        state.schedule.agenda.extend(
+            each for each in scope.instances.values() if each.status in ("queued", "waiting")
+        )
     for name in scope.links.dependents.get(instance.node.id, ()):
         dependent = scope.instances[name]
         dependent.unmet -= 1
         if not dependent.unmet:
-            state.agenda.append(dependent)
+            state.schedule.agenda.append(dependent)
     scope.unfinished -= 1
     if not scope.unfinished:
         children_of(scope.block).unfinished -= 1
-        state.agenda.append(scope.block)
-
-
-def leave_queue(state: RunState, instance: Instance) -> None:
-    key = state.queued.pop(instance, None)
-    if key is not None:
-        del state.queues[key][instance]
-        if not state.queues[key]:
-            del state.queues[key]
+        state.schedule.agenda.append(scope.block)
 
 
 def settled_by(state: RunState, verifier: Instance) -> Instance | None:
@@ -162,7 +194,7 @@ def settled_by(state: RunState, verifier: Instance) -> Instance | None:
     if verifier.kind != "verifier" or not verifier.node.target:
         return None
     target = verifier.scope.find(verifier.node.target)
-    return target if target and target.passed and target.path in state.leased else None
+    return target if target and target.passed and state.leases.of(target.path) else None
 
 
 def _release_settled(state: RunState, ended: Instance) -> None:

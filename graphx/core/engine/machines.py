@@ -4,13 +4,11 @@ A step stores its patch and its route, not the state, so the store grows with th
 """
 
 from collections.abc import Callable
-from copy import deepcopy
-
-import msgspec
 
 from graphx.core.engine.blocks import end_block
+from graphx.core.engine.calls import Unanswered, answer_to, forget_answers
 from graphx.core.engine.growth import overflow
-from graphx.core.engine.lifecycle import children_of, open_scope, schedule
+from graphx.core.engine.lifecycle import children_of, look_at_all, open_scope
 from graphx.core.engine.params import as_list, condition, params_of, whole_number
 from graphx.core.engine.records import Children, Instance
 from graphx.core.engine.results import returns_patch
@@ -49,7 +47,7 @@ def advance_machine(state: RunState, block: Instance) -> None:
             failure = step_limit(block) if children.steps >= most else failure or overflow(state, block, 1)
         if failure or not route or route == END or state.run.memo.cancelling:
             break
-        schedule(state, open_scope(state, block, route))
+        look_at_all(state, open_scope(state, block, route))
     latest = children.latest.values()
     for step in latest:
         state.release(step)
@@ -117,28 +115,40 @@ def step_limit(block: Instance) -> Failure:
 
 def _fold(state: RunState, fields: tuple[Field, ...], children: Children, step: Instance) -> Failure | None:
     """Take a finished step into the machine: its value, its patch, and its route if it has none yet."""
-    variables = children.variables
-    children.folded += 1
-    children.steps += max(1, step.memo.spent)
-    children.latest[step.node.id] = step
+    variables, failure = children.variables, None
     variables[step.node.id] = value_of(step)
     if step.memo.route:
         variables["state"] = _reduce(fields, variables["state"], step.memo.patch or {})
-        return None
-    if step.scope.failed or state.run.memo.cancelling:
-        return step.scope.failure
+    elif step.scope.failed or state.run.memo.cancelling:
+        failure = step.scope.failure
+    else:
+        failure = _decide(state, fields, variables, step)
+        forget_answers(state, step.scope.block.path)
+    children.folded += 1
+    children.steps += max(1, step.memo.spent)
+    children.latest[step.node.id] = step
+    return failure
+
+
+def _decide(
+    state: RunState, fields: tuple[Field, ...], variables: JsonObject, step: Instance
+) -> Failure | None:
+    """Work out a step's patch and route."""
+    before = variables["state"]
     try:
-        patch = _patch(state, fields, step, variables["state"]) if step.status == "succeeded" else {}
+        patch = _patch(state, fields, step, before) if step.status == "succeeded" else {}
         if patch:
-            reduced = _reduce(fields, variables["state"], patch)
+            reduced = _reduce(fields, before, patch)
             patched = [field for field in fields if field.name in patch]
             new = {field.name: _unchecked(field, reduced, patch) for field in patched}
             check_fields(patched, new, "the state", code="invalid_state")
             variables["state"] = reduced
         step.memo.route, step.memo.patch = _route(state, step, variables["state"]), patch or None
+    except Unanswered:
+        variables["state"] = before
+        raise
     except GraphXError as error:
         return Failure(error.code, f"{step.path}: {error.message}")
-    state.touch(step)
     return None
 
 
@@ -156,7 +166,7 @@ def _patch(state: RunState, fields: tuple[Field, ...], step: Instance, current: 
         patch = dict((step.memo.latest or step).value or {})
     for field in fields:
         if field.name in patch and field.reduce not in REDUCERS:
-            patch[field.name] = _call(state, field.reduce, current[field.name], patch[field.name])
+            patch[field.name] = answer_to(state, field.reduce, current[field.name], patch[field.name])
     return patch
 
 
@@ -179,16 +189,7 @@ def _route(state: RunState, step: Instance, current: JsonObject) -> str:
         return next(
             each.to for each in node.routes if each.when is None or condition(each.when, step.scope, "when")
         )
-    chosen, declared = _call(state, node.router, current), [route.to for route in node.routes]
+    chosen, declared = answer_to(state, node.router, current), [route.to for route in node.routes]
     if chosen not in declared:
         raise GraphXError("invalid_route", f"its router chose {chosen!r}, not one of {', '.join(declared)}")
     return chosen
-
-
-def _call(state: RunState, reference: str, *arguments: Json) -> Json:
-    assert state.hosting.function
-    function = state.hosting.function(reference)
-    try:
-        return msgspec.json.decode(msgspec.json.encode(function(*deepcopy(arguments))))
-    except (Exception, SystemExit) as error:
-        raise GraphXError("exception", f"{reference} raised {type(error).__name__}: {error}") from error

@@ -4,7 +4,7 @@ from typing import Literal
 
 from graphx.protocol.execution import Ending
 from graphx.protocol.tasks import Job
-from graphx.protocol.values import NO_USAGE, Failure, JsonObject, Record, Resolution, Usage
+from graphx.protocol.values import NO_USAGE, Failure, Json, JsonObject, Record, Resolution, Usage
 from graphx.protocol.workspace import Clues, Place, Revision, Traces
 
 type Action = Literal["prepare", "start", "recover", "collect", "finish", "stop"]
@@ -55,7 +55,14 @@ class Close(Record, frozen=True):
     worktrees: tuple[Place, ...] = ()
 
 
-type Order = Attend | Measure | Close
+class Call(Record, frozen=True):
+    """Call a router or a reducer for the instance at `path`. `request` names it and its arguments."""
+
+    path: str
+    request: bytes
+
+
+type Order = Attend | Measure | Call | Close
 
 
 class Prepared(Record, frozen=True):
@@ -102,6 +109,13 @@ class Measured(Record, frozen=True):
     fault: Failure | None = None
 
 
+class Called(Record, frozen=True):
+    path: str
+    request: bytes
+    value: Json = None
+    fault: Failure | None = None
+
+
 class Closed(Record, frozen=True):
     fault: Failure | None = None
 
@@ -112,7 +126,7 @@ class Slept(Record, frozen=True):
     seconds: float
 
 
-type Fact = Prepared | Found | Ended | Measured | Closed | Slept
+type Fact = Prepared | Found | Ended | Measured | Called | Closed | Slept
 
 
 class Answer(Record, frozen=True):

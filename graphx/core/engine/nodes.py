@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from graphx.core.engine import attempts, guards, keeping
+from graphx.core.engine import attempts, checks, guards, keeping, present
 from graphx.core.engine.admission import claims_of, enqueue
 from graphx.core.engine.blocks import (
     advance_loop,
@@ -11,6 +11,7 @@ from graphx.core.engine.blocks import (
     advance_worktree,
     value_so_far,
 )
+from graphx.core.engine.calls import Unanswered
 from graphx.core.engine.lifecycle import end, fail, settled_by, skip, succeed
 from graphx.core.engine.machines import advance_machine
 from graphx.core.engine.params import params_of, protected, truth
@@ -35,25 +36,33 @@ _BLOCKS: dict[str, Callable[[RunState, Instance], None]] = {
 def advance(state: RunState, instance: Instance) -> None:
     if instance.ended:
         return
+    state.advancing = instance
     try:
         _advance(state, instance)
+    except Unanswered:
+        pass
     except GraphXError as error:
         blame(state, instance, error)
 
 
 def blame(state: RunState, instance: Instance, error: GraphXError) -> None:
     """Fail a node whose keys turned out wrong. A fault of the store is no fault of the node."""
-    if isinstance(error, StoreError) or instance.path in state.attempt_of:
+    if isinstance(error, StoreError) or instance.path in state.records.attempt_of:
         raise error
     fail(state, instance, error.failure, value_so_far(instance) or None)
 
 
 def _advance(state: RunState, instance: Instance) -> None:
     status, cancelling = instance.status, state.run.memo.cancelling
-    if attempt := state.attempt_of.get(instance.path):
+    if attempt := state.records.attempt_of.get(instance.path):
         if cancelling:
             attempts.stop(state, attempt, "cancel")
+        if attempt.path != instance.path and attempt.task is None:
+            # An earlier host had this check look again.
+            present.prepare_to_look_again(state, state.records.instances[attempt.path])
         attempts.drive(state, attempt)
+    elif instance.memo.is_resolved:
+        checks.apply_resolution(state, instance)
     elif (
         status == "running" and instance.kind in _BLOCKS and (instance.kind != "worktree" or instance.memo.site)
     ):
@@ -68,10 +77,10 @@ def _advance(state: RunState, instance: Instance) -> None:
         skip(state, instance, "another node failed")
     elif status == "pending":
         _begin(state, instance)
-    elif status == "running" and instance in state.executing:
+    elif status == "running" and instance in state.schedule.executing:
         guards.execute(state, instance)
-    elif status == "sleeping" and (instance.memo.wake_at or 0) > state.now:
-        state.wake_at(instance.path, instance.memo.wake_at or 0)
+    elif status == "sleeping" and (instance.memo.wake_at or 0) > state.records.now:
+        state.schedule.wake_at(instance.path, instance.memo.wake_at or 0)
     elif not instance.need or status == "queued":
         _ask_to_run(state, instance)
 
@@ -82,7 +91,7 @@ def _is_new_work(state: RunState, instance: Instance) -> bool:
 
 
 def _begin(state: RunState, instance: Instance) -> None:
-    if state.earlier:
+    if state.records.earlier:
         keeping.inherit(state, instance)
     if verdict := reason_to_skip(instance):
         return pass_over(state, instance, verdict)
@@ -107,7 +116,9 @@ def _begin(state: RunState, instance: Instance) -> None:
 
 def _decide_gate(state: RunState, gate: Instance, passed: bool) -> None:
     if not passed:
-        state.record(Evidence(gate.path, "gate", "failed", gate.scope.site.place.root, None, state.stamp))
+        state.records.add_evidence(
+            Evidence(gate.path, "gate", "failed", gate.scope.site.place.root, None, state.records.stamp)
+        )
     succeed(state, gate, {}, passed)
 
 

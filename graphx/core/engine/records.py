@@ -1,13 +1,13 @@
-"""What a run consists of. The fields that `__init__` takes are stored; the rest is rebuilt on loading.
+"""What a run consists of. The fields under `UNSTORED` are worked out again on loading.
 
 Columns hold what people query. A `memo` holds what only the engine needs in order to go on.
 """
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
+from graphx.core.engine.tracking import Entity, Tracked
 from graphx.core.ir import Kind, Node
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Failed, Returned
@@ -31,7 +31,11 @@ if TYPE_CHECKING:
     from graphx.core.engine.scope import Scope
 
 
-class Memo(Struct, omit_defaults=True, rename="camel"):
+# Stands for an instance's place in the graph until its scope is opened.
+_UNPLACED: Any = None
+
+
+class Memo(Tracked, omit_defaults=True, rename="camel"):
     pass
 
 
@@ -48,6 +52,8 @@ class Need(Record, frozen=True, omit_defaults=True):
 
 class Site(Memo):
     """A workspace as the run knows it: its first tree, its latest, and the one last merged from it."""
+
+    PARTS = ("staging",)
 
     place: Place
     base: str | None = None
@@ -105,9 +111,13 @@ class Choice(Record, frozen=True):
     output: JsonObject | None = None
     attempt: str | None = None
     given_by: str | None = None
+    # What the node needed a person for.
+    about: AttentionKind | None = None
 
 
 class RunMemo(Memo):
+    PARTS = ("site",)
+
     site: Site
     # Where the run was started, relative to the workspace, and where `call` is relative to.
     subdirectory: str
@@ -135,6 +145,8 @@ class RunMemo(Memo):
     report_names: tuple[str, ...] = ()
     # Whether any attempt put files aside.
     put_aside: bool = False
+    # Whether any node was switched off by another's `when`.
+    has_lost_checks: bool = False
 
     def directory(self, root: str | None = None) -> str:
         """Where the run was started, or the same place in the worktree at `root`."""
@@ -142,8 +154,9 @@ class RunMemo(Memo):
         return f"{root}/{self.subdirectory}" if self.subdirectory else root
 
 
-@dataclass(slots=True, eq=False)
-class Run:
+class Run(Entity, eq=False):
+    PARTS = ("memo",)
+
     id: str
     workflow: str
     digest: str
@@ -164,6 +177,8 @@ class Run:
 
 
 class InstanceMemo(Memo):
+    PARTS = ("site",)
+
     switched_off: bool = False
     # Switched off by another node's `when`, not by its own.
     off_by_other: bool = False
@@ -174,7 +189,9 @@ class InstanceMemo(Memo):
     # Before the next attempt: the revision to go back to, from the tree that the failed attempt left.
     restore: Revision | None = None
     restore_from: str | None = None
+    # A person's last resolution, and whether the host has yet to apply it to this blocked node.
     choice: Choice | None = None
+    is_resolved: bool = False
     # What it changed, the first ignored files that it wrote and how many, and whether it began an
     # external effect.
     edit: Edit | None = None
@@ -241,9 +258,11 @@ class Earlier(Record, frozen=True):
     evidence: tuple[Evidence, ...] = ()
 
 
-@dataclass(slots=True, eq=False)
-class Instance:
+class Instance(Entity, eq=False):
     """One node in one scope."""
+
+    PARTS = ("memo",)
+    UNSTORED = frozenset(("node", "scope", "unmet", "params", "seen", "needs_agent", "children"))
 
     path: str
     kind: Kind
@@ -260,15 +279,18 @@ class Instance:
     started_at: str | None = None
     ended_at: str | None = None
 
-    node: Node = field(init=False, repr=False)
-    scope: "Scope" = field(init=False, repr=False)
-    unmet: int = field(init=False, default=0)
-    params: JsonObject | None = field(init=False, default=None)
+    node: Node = _UNPLACED
+    scope: "Scope" = _UNPLACED
+    unmet: int = 0
+    params: JsonObject | None = None
     # The revisions measured under the lease that it now holds.
-    seen: dict[str, Revision] | None = field(init=False, default=None)
+    seen: dict[str, Revision] | None = None
     # It waits for a place among the agents, so that a review can look again.
-    needs_agent: bool = field(init=False, default=False)
-    children: "Children | None" = field(init=False, default=None, repr=False)
+    needs_agent: bool = False
+    children: "Children | None" = None
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.path}: {self.status}>"
 
     @property
     def ended(self) -> bool:
@@ -331,8 +353,10 @@ class AttemptMemo(Memo):
     task_ended: bool = False
 
 
-@dataclass(slots=True, eq=False)
-class Attempt:
+class Attempt(Entity, eq=False):
+    PARTS = ("memo",)
+    UNSTORED = frozenset(("task",))
+
     # "<run>-<serial>"
     id: str
     serial: int
@@ -355,7 +379,7 @@ class Attempt:
     usage: Usage = NO_USAGE
     ended_at: str | None = None
 
-    task: Task | None = field(init=False, default=None, repr=False)
+    task: Task | None = None
 
     @property
     def is_staging(self) -> bool:

@@ -2,15 +2,20 @@
 
 import re
 from collections import Counter, deque
+from copy import deepcopy
 
 import msgspec
+from msgspec.structs import replace
 
 from graphx.core.engine import steps
+from graphx.core.engine.calls import Functions, carry_out
+from graphx.core.engine.decisions import decide
 from graphx.core.engine.jobs import check_of
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import (
     Answer,
     Attend,
+    Call,
     Close,
     Closed,
     Ended,
@@ -20,11 +25,11 @@ from graphx.core.engine.messages import (
     Order,
     Prepared,
 )
+from graphx.core.engine.recording import Records, Stored
 from graphx.core.engine.records import Instance, Run, RunMemo, Site
-from graphx.core.engine.state import Hosting, RunState, Stored
+from graphx.core.engine.state import Hosting, RunState
 from graphx.core.fields import check_fields
 from graphx.core.ir import Field, Node, Workflow
-from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Ending, Exited, Failed, Returned, Stopped
 from graphx.protocol.tasks import Job, Staged, StageTask
@@ -75,16 +80,16 @@ def checked_result(node: Node, given: JsonObject, what: str) -> JsonObject:
 
 class Rehearsal:
     def __init__(
-        self, workflow: Workflow, inputs: JsonObject, results: dict[str, list[JsonObject]], hosting: Hosting
+        self, workflow: Workflow, inputs: JsonObject, results: dict[str, list[JsonObject]], functions: Functions
     ) -> None:
         inputs = check_fields(workflow.graph.fields, inputs, "the inputs", code="invalid_case")
         memo = RunMemo(Site(Place("/workspace", "/workspace")), "", "")
         run = Run("rehearsal", workflow.name, "", None, inputs, "host", memo, "")
         steps.configure(workflow, run)
         memo.token_budget = memo.time_budget = None
-        self._leases = LeaseTable(run.id, (), lambda _: "working", limits.PARALLEL)
+        self._functions = functions
         self._results, self._used = results, Counter[str]()
-        self.state: RunState = steps.load(Stored(workflow, run), hosting, lambda: self._leases)
+        self.state: RunState = steps.load(Stored(workflow, run), Hosting(), LeaseTable(run.id))
 
     def play(self) -> None:
         """Until the run ends or is blocked."""
@@ -92,9 +97,9 @@ class Rehearsal:
         facts: list[Fact] = []
         while True:
             now += 0.001
-            orders += steps.step(state, facts, now, lambda: self._leases).orders
+            orders += steps.step(state, facts, now).orders
             asking = sorted(
-                (each for each in state.needy if each.kind == "approval"), key=lambda each: each.path
+                (each for each in state.records.needy if each.kind == "approval"), key=lambda each: each.path
             )
             facts = [self._fact(orders.popleft())] if orders else []
             if facts:
@@ -102,14 +107,24 @@ class Rehearsal:
             if asking:
                 fields = self._result(asking[0])
                 answer = Answer(asking[0].path, fields.pop("passed"), fields.pop("note"), fields)
-                steps.decide(state, answer, now, lambda: self._leases)
-            elif (alarm := state.next_alarm()) is not None:
+                self._answer(answer, asking[0], now)
+            elif (alarm := state.schedule.next_alarm()) is not None:
                 now = alarm
             else:
                 return
 
+    def _answer(self, answer: Answer, approval: Instance, now: float) -> None:
+        """As another process would: on copies of the rows, which the host then takes up."""
+        workflow, run = self.state.workflow, self.state.run
+        copies = replace(run, memo=deepcopy(run.memo)), [replace(approval, memo=deepcopy(approval.memo))]
+        decided = Stored(workflow, *copies)
+        decide(workflow, Records(decided), answer, now)
+        steps.take_up(self.state, decided)
+
     def _fact(self, order: Order) -> Fact:
         match order:
+            case Call():
+                return carry_out(order, self._functions)
             case Close():
                 return Closed()
             case Measure(path, places):
@@ -130,10 +145,10 @@ class Rehearsal:
         return checked_result(instance.node, given, key)
 
     def _ending(self, job: Job) -> Ending:
-        instance = self.state.instances[job.path]
+        instance = self.state.records.instances[job.path]
         if isinstance(job.task, StageTask):
             return Returned(Staged(_TREE, _TREE.tree).to_dict())
-        if self.state.attempts[job.attempt].owner != job.path:
+        if self.state.records.attempts[job.attempt].owner != job.path:
             # No file changes here, so a check that looks again says what it said.
             return Exited(check_of(instance).pass_codes[0])
         if instance.kind == "worktree":

@@ -53,18 +53,18 @@ def writes(instance: Instance) -> bool:
 
 
 def reliance_of(state: RunState, instance: Instance) -> Reliance:
-    if not state.has_evidence and instance.node.side_effect != "external":
+    if not state.checks.any and instance.node.side_effect != "external":
         return _NOTHING
-    if instance not in state.reliances:
+    if instance not in state.schedule.reliances:
         if instance.kind == "approval":
-            state.reliances[instance] = _of_approval(state, instance)
+            state.schedule.reliances[instance] = _of_approval(state, instance)
         elif is_guarded(instance):
-            state.reliances[instance] = _of_guarded_step(state, instance)
+            state.schedule.reliances[instance] = _of_guarded_step(state, instance)
         elif _may_follow_expired_approval(state, instance):
-            state.reliances[instance] = _of_writer(instance)
+            state.schedule.reliances[instance] = _of_writer(instance)
         else:
             return _NOTHING
-    return state.reliances[instance]
+    return state.schedule.reliances[instance]
 
 
 def guards_edits(approval: Instance) -> bool:
@@ -113,7 +113,7 @@ def _of_approval(state: RunState, approval: Instance) -> Reliance:
     unmerged = _unmerged(before)
     edits = [each for each in history(before) if each.has_edited]
     edited = {_root(each) for each in edits}
-    to_merge = {node.target.rpartition(".")[2] for node in state.merges if node.target}
+    to_merge = {node.target.rpartition(".")[2] for node in state.checks.merges if node.target}
     if subjects := [root for root in unmerged if root in edited and state.worktrees[root].node.id in to_merge]:
         checked_out = set(history(upstream(state.worktrees[root] for root in subjects)))
         if any(_root(each) == own and each not in checked_out for each in edits):
@@ -129,7 +129,7 @@ def _of_approval(state: RunState, approval: Instance) -> Reliance:
 
 
 def _may_follow_expired_approval(state: RunState, instance: Instance) -> bool:
-    return state.has_approvals and writes(instance) and instance.scope.site.outside > 0
+    return state.checks.approvals and writes(instance) and instance.scope.site.outside > 0
 
 
 def _of_writer(writer: Instance) -> Reliance:
@@ -147,7 +147,7 @@ def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
     source = source_of(step).place.root if step.kind == "merge" else None
     roots = [source, own] if source else [own, *_unmerged(before)]
     reliance = Reliance()
-    if state.has_approvals:
+    if state.checks.approvals:
         reliance.named, reliance.approvals = _named_approvals(step, roots), _approvals_of(step, before, roots)
 
     for verifier, root, markers in _verifiers(before, source):
@@ -165,7 +165,7 @@ def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
         here = [each for each in before if each in tested and _root(each) == roots[0]]
         reliance.programs = [each for each in here if source and each.kind in ("command", "function")]
         reliance.builds = [each for each in here if is_build(each) and (not source or _can_rebuild(each))]
-    if state.has_reviews:
+    if state.checks.reviews:
         around = [step] if step.kind == "terminal" else list(outwards(step))
         declined = [each for each in rivals if each.memo.switched_off and not each.memo.off_by_other]
         reliance.conditions = [

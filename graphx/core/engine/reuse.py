@@ -8,18 +8,20 @@ A node that must read the files again is taken to say the same; `keeping` sees w
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from copy import deepcopy
-from dataclasses import replace
 from typing import Protocol
 
 from msgspec import structs
 
 from graphx.core.engine import keeping, nodes, reviews, steps
 from graphx.core.engine.builds import is_build, runs_build_tool
+from graphx.core.engine.calls import Functions, carry_out, take_answer
 from graphx.core.engine.leases import LeaseTable
+from graphx.core.engine.messages import Call
+from graphx.core.engine.recording import Stored
 from graphx.core.engine.records import Earlier, Instance, Look, Site
 from graphx.core.engine.reliance import is_guarded
 from graphx.core.engine.scope import inside, within
-from graphx.core.engine.state import Hosting, RunState, Stored
+from graphx.core.engine.state import Hosting, RunState
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.values import Record
 
@@ -45,14 +47,16 @@ class Plan(Record, frozen=True):
     redone: dict[str, str]
 
 
-def plan(old: Stored, new: Stored, hosting: Hosting, start_from: Collection[str], workspace: Workspace) -> Plan:
+def plan(
+    old: Stored, new: Stored, functions: Functions, start_from: Collection[str], workspace: Workspace
+) -> Plan:
     results = {each.path: each for each in old.instances if each.passed is not None}
     # Replaying the old run shows what each of its nodes was given.
-    replayed = _simulate(old, hosting, (), lambda each: results.get(each.path))[0]
+    replayed = _simulate(old, functions, (), lambda each: results.get(each.path))[0]
     forced, reasons = dict.fromkeys(start_from, "you asked for it"), dict[str, str]()
 
     def recall(instance: Instance) -> Instance | None:
-        result, before = results.get(instance.path), replayed.instances.get(instance.path)
+        result, before = results.get(instance.path), replayed.records.instances.get(instance.path)
         if instance.kind == "terminal":
             # A sub-workflow's outcome is free to work out again. Its evidence is checked by what follows.
             return result if instance.scope.block.path and result and result.passed else None
@@ -71,7 +75,7 @@ def plan(old: Stored, new: Stored, hosting: Hosting, start_from: Collection[str]
         return None
 
     while True:
-        state, earlier = _simulate(new, hosting, forced, recall)
+        state, earlier = _simulate(new, functions, forced, recall)
         broken = [each.path for each in state.worktrees.values() if not _is_whole(each, workspace)]
         if not broken:
             break
@@ -157,20 +161,24 @@ def _is_whole(worktree: Instance, workspace: Workspace) -> bool:
 
 
 def _simulate(
-    stored: Stored, hosting: Hosting, stalled: Collection[str], recall: Callable[[Instance], Instance | None]
+    stored: Stored,
+    functions: Functions,
+    stalled: Collection[str],
+    recall: Callable[[Instance], Instance | None],
 ) -> tuple[RunState, dict[str, Earlier]]:
-    run = replace(stored.run, memo=deepcopy(stored.run.memo))
+    run = structs.replace(stored.run, memo=deepcopy(stored.run.memo))
     run.memo.cancelling, run.memo.acted = False, ()
     earlier: dict[str, Earlier] = {}
-    table = LeaseTable(run.id, (), lambda _: "working", 0)
-    state = steps.load(Stored(stored.workflow, run), hosting, lambda: table)
-    state.begin_step(0.0, lambda: table)
-    state.stamp, state.unbounded = run.created_at, True
-    while state.agenda:
-        instance = state.agenda.popleft()
+    state = steps.load(Stored(stored.workflow, run), Hosting(), LeaseTable(run.id))
+    state.schedule.unbounded = True
+    while state.schedule.agenda:
+        instance = state.schedule.agenda.popleft()
         if instance.path not in stalled:
             nodes.advance(state, instance)
-        if instance in state.queued and (result := recall(instance)):
+        for order in state.records.take_changes().orders if state.hosting.calling else ():
+            if isinstance(order, Call):
+                take_answer(state, carry_out(order, functions))
+        if instance in state.schedule.queued and (result := recall(instance)):
             earlier[instance.path] = _earlier(instance, result)
             keeping.adopt(state, instance, earlier[instance.path])
     return state, earlier

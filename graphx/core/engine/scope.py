@@ -1,7 +1,8 @@
 """A scope: one fresh copy of a graph, for a workflow, a round, an item, a worktree or a machine's step."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
 from graphx.core.engine.records import Instance, Site
 from graphx.core.expressions.evaluate import MISSING
@@ -28,8 +29,6 @@ class Links:
 
 
 class Scope:
-    __slots__ = ("block", "failed", "index", "instances", "links", "outer", "site", "unfinished", "variables")
-
     def __init__(self, block: Instance, outer: "Scope | None", links: Links, site: Site, index: int) -> None:
         self.block = block
         # Its place among the block's scopes, from 0.
@@ -38,10 +37,19 @@ class Scope:
         self.outer = outer
         self.links = links
         self.site = site
-        self.instances: dict[str, Instance] = {}
+        # For a stored scope that nothing has looked at yet, which has therefore ended: reads its instances.
+        self.read: Callable[[], None] | None = None
         self.variables: JsonObject = {}
         self.unfinished = 0
         self.failed = False
+
+    @cached_property
+    def instances(self) -> dict[str, Instance]:
+        read, self.read = self.read, None
+        self.instances = {}
+        if read:
+            read()
+        return self.instances
 
     def lookup(self, name: str) -> Json:
         """What a name means in an expression here."""
@@ -64,7 +72,7 @@ class Scope:
     @property
     def failure(self) -> Failure | None:
         """The first failure that was not let through by `onFailure: continue`."""
-        if not self.failed:
+        if not (self.instances and self.failed):
             return None
         first = min(filter(is_fatal, self.instances.values()), key=lambda each: each.ended_at or "")
         assert first.error

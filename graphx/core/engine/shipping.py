@@ -30,7 +30,9 @@ def outdated_build(state: RunState, step: Instance, tree: str) -> Instance | Non
     reliance, root = reliance_of(state, step), step.scope.site.place.root
     if step.node.side_effect != "external" or not reliance.builds:
         return None
-    here = [each for each in state.instances.values() if each.path and each.scope.site.place.root == root]
+    here = [
+        each for each in state.records.instances.values() if each.path and each.scope.site.place.root == root
+    ]
     edits = (each.memo.edit for each in here if each.kind in ("agent", "merge") and each.has_edited)
     edited_at = max((edit.at for edit in edits if edit), default=0.0)
     verifiers = [each for each, place in reliance.verifiers if place == root]

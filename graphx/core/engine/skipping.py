@@ -21,18 +21,18 @@ _FIX = "name what it waits for in `after`, or give it a `when` of its own"
 def pass_over(state: RunState, instance: Instance, verdict: Skip) -> None:
     """Skip a node. A check that is switched off, or a block with one in it, goes on record."""
     instance.memo.off_by_other = verdict.by_other
-    state.has_lost_checks |= verdict.by_other
+    state.run.memo.has_lost_checks |= verdict.by_other
     if verdict.switched_off and _holds(instance.node, ("verifier", "approval", "gate")):
         root = instance.scope.site.place.root
-        state.record(
-            Evidence(instance.path, instance.kind, "off", root, None, state.stamp, note=verdict.reason)
+        state.records.add_evidence(
+            Evidence(instance.path, instance.kind, "off", root, None, state.records.stamp, note=verdict.reason)
         )
     skip(state, instance, verdict.reason, switched_off=verdict.switched_off)
 
 
 def unguarded_scope(state: RunState, scope: Scope) -> str | None:
     """Why a finished round, item or worktree does not pass, though nothing in it said no."""
-    if not (state.has_evidence and state.has_lost_checks):
+    if not (state.checks.any and state.run.memo.has_lost_checks):
         return None
     instances = list(within(scope.instances.values()))
     if not any(each.memo.off_by_other for each in instances):
@@ -45,7 +45,7 @@ def unguarded_scope(state: RunState, scope: Scope) -> str | None:
 
 def unguarded_step(state: RunState, step: Instance) -> str | None:
     """Why a merge, an external node or a success terminal must not go ahead."""
-    if not (state.has_evidence and state.has_lost_checks):
+    if not (state.checks.any and state.run.memo.has_lost_checks):
         return None
     before = upstream([step])
     if step.kind != "terminal":

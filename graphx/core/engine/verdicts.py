@@ -8,11 +8,12 @@ from graphx.core.engine.jobs import job_for, source_of, task_of
 from graphx.core.engine.lifecycle import end, fail, go_again, hold_up, settled_by, succeed
 from graphx.core.engine.messages import Ended
 from graphx.core.engine.params import protected
+from graphx.core.engine.recording import timestamp
 from graphx.core.engine.records import Attempt, Edit, Instance, Need, Site
 from graphx.core.engine.reliance import is_guarded, reliance_of
 from graphx.core.engine.results import Result, has_undone, result_of, trespass, with_cleanup
 from graphx.core.engine.retries import is_named_for_retry, retry_after, would_repeat_killed_work
-from graphx.core.engine.state import RunState, timestamp
+from graphx.core.engine.state import RunState
 from graphx.protocol import limits
 from graphx.protocol.execution import Answered, Ending, Exited, Limited, Lost, NeverStarted, Stopped
 from graphx.protocol.limits import LOSSES, REPAIRS
@@ -28,7 +29,7 @@ _IGNORED_NAMES = 10
 
 
 def conclude(state: RunState, attempt: Attempt, ended: Ended) -> None:
-    instance, owner = state.instances[attempt.path], state.instances[attempt.owner]
+    instance, owner = state.records.instances[attempt.path], state.records.instances[attempt.owner]
     _account(state, attempt, ended)
     if attempt.status == "ambiguous":
         return _apply_choice(state, attempt, ended)
@@ -81,42 +82,36 @@ def _account(state: RunState, attempt: Attempt, ended: Ended) -> None:
         if attempt.side_effect != "none":
             _note_changes(state, attempt, ended)
         elif attempt.kind == "verifier":
-            _note_written(state, state.instances[attempt.path], ended.wrote)
+            _note_written(state, state.records.instances[attempt.path], ended.wrote)
     if ended.usage != NO_USAGE:
         attempt.usage += ended.usage
         state.run.usage += ended.usage
-        state.touch_run()
-    state.touch_attempt(attempt)
 
 
 def _note_changes(state: RunState, attempt: Attempt, ended: Ended) -> None:
-    instance, site = state.instances[attempt.path], state.site(attempt.workspace)
+    instance, site = state.records.instances[attempt.path], state.site(attempt.workspace)
     before, after, earlier = attempt.before, attempt.after, instance.memo.edit
     if before is None or after is None:
         return
     if earlier or before != after:
         first = earlier.before if earlier else before.tree
-        note_edit(state, instance, Edit(attempt.workspace, first, after.tree, state.now))
+        note_edit(state, instance, Edit(attempt.workspace, first, after.tree, state.records.now))
     if before != after or ended.wrote:
         site.edits += before.tree != after.tree and attempt.kind != "merge"
         site.branch = site.branch if before.branch == after.branch else after.branch
         site.agent_wrote_ignored |= bool(ended.wrote) and attempt.kind == "agent"
         if ended.wrote:
             _note_written(state, instance, ended.wrote)
-        state.touch(instance)
-        state.touch_site(attempt.workspace)
 
 
 def _note_written(state: RunState, instance: Instance, wrote: tuple[str, ...]) -> None:
     if wrote or instance.memo.wrote:
         instance.memo.wrote, instance.memo.wrote_count = shipping.sample(wrote, _IGNORED_NAMES), len(wrote)
-        state.touch(instance)
 
 
 def put_aside(state: RunState, attempt: Attempt, saved: Revision, in_its_place: Revision | None) -> None:
     attempt.memo.saved, attempt.memo.restored = saved.tree, in_its_place and in_its_place.tree
     state.run.memo.put_aside = True
-    state.touch_run()
 
 
 def _is_unused(attempt: Attempt) -> bool:
@@ -144,7 +139,7 @@ def _doubt(instance: Instance, attempt: Attempt, ended: Ended, ending: Ending) -
 
 
 def _hold(state: RunState, attempt: Attempt, doubt: str) -> None:
-    owner = state.instances[attempt.owner]
+    owner = state.records.instances[attempt.owner]
     attempt.error = Failure("ambiguous", doubt)
     state.move_attempt(attempt, "ambiguous", doubt)
     state.move(owner, "ambiguous", doubt)
@@ -152,12 +147,12 @@ def _hold(state: RunState, attempt: Attempt, doubt: str) -> None:
     message = (
         f"{attempt.path} is ambiguous: {doubt}. It keeps its lease and will not run again unless you say so."
     )
-    state.set_need(owner, Need("ambiguous", message, attempt=attempt.id))
+    state.records.set_need(owner, Need("ambiguous", message, attempt=attempt.id))
 
 
 def _apply_choice(state: RunState, attempt: Attempt, ended: Ended) -> None:
     """Carry out `resolve`, now that the old execution has been stopped and the tree restored or measured."""
-    owner = state.instances[attempt.owner]
+    owner = state.records.instances[attempt.owner]
     choice = owner.memo.choice
     assert choice
     refusal = None if ended.quiescent else "a process of it is still running"
@@ -166,7 +161,7 @@ def _apply_choice(state: RunState, attempt: Attempt, ended: Ended) -> None:
     if refusal:
         owner.memo.choice = None
         message = f"{attempt.path} is still ambiguous: {refusal}"
-        return state.set_need(owner, Need("ambiguous", message, attempt=attempt.id))
+        return state.records.set_need(owner, Need("ambiguous", message, attempt=attempt.id))
     state.move_attempt(attempt, "resolved", choice.action)
     if choice.action == "fail":
         fail(state, owner, Failure("resolved", "a person resolved it as failed"))
@@ -175,13 +170,13 @@ def _apply_choice(state: RunState, attempt: Attempt, ended: Ended) -> None:
     else:
         # It keeps its lease, so that nothing comes between the half-done work and the next attempt.
         state.move(owner, "running")
-        state.agenda.append(owner)
+        state.schedule.agenda.append(owner)
 
 
 def _close(state: RunState, attempt: Attempt, status: AttemptStatus, failure: Failure) -> Instance:
     attempt.error = failure
     state.move_attempt(attempt, status, failure.message)
-    owner = state.instances[attempt.owner]
+    owner = state.records.instances[attempt.owner]
     state.release(owner, "agent")
     return owner
 
@@ -193,7 +188,7 @@ def _cancel(state: RunState, attempt: Attempt, ending: Ending) -> None:
 
 def _lose(state: RunState, attempt: Attempt, reason: str) -> None:
     """A lost reader runs again and spends no attempt."""
-    owner = state.instances[attempt.owner]
+    owner = state.records.instances[attempt.owner]
     owner.memo.losses += 1
     if owner.memo.losses > LOSSES:
         return reject(state, attempt, Result(failure=Failure("lost", f"it was lost again and again: {reason}")))
@@ -204,7 +199,7 @@ def _lose(state: RunState, attempt: Attempt, reason: str) -> None:
 def _start_again(state: RunState, attempt: Attempt) -> None:
     if not _is_unused(attempt):
         return attempts.next_turn(state, attempt, "the last turn never started")
-    if is_guarded(state.instances[attempt.owner]):
+    if is_guarded(state.records.instances[attempt.owner]):
         return look_again(state, attempt, "it never started")
     attempt.memo.turn += 1
     state.move_attempt(attempt, "reserved", "it never started")
@@ -213,7 +208,7 @@ def _start_again(state: RunState, attempt: Attempt) -> None:
 
 def outdated(state: RunState, attempt: Attempt, before: Revision | None) -> bool:
     """Whether an attempt that relies on evidence is about to start on a tree that was not checked for it."""
-    owner = state.instances[attempt.owner]
+    owner = state.records.instances[attempt.owner]
     if before is None or attempt.path != owner.path or not is_guarded(owner):
         return False
     if not reliance_of(state, owner).roots:
@@ -230,20 +225,19 @@ def look_again(state: RunState, attempt: Attempt, why: str) -> None:
 
 
 def _wait_for_limit(state: RunState, attempt: Attempt, limited: Limited) -> None:
-    memo, owner = attempt.memo, state.instances[attempt.owner]
+    memo, owner = attempt.memo, state.records.instances[attempt.owner]
     assert memo.deadline is not None
     first, longest = _LIMIT_WAITS
-    wake_at = state.now + min(first * 2.0 ** min(memo.limits, 9), longest)
+    wake_at = state.records.now + min(first * 2.0 ** min(memo.limits, 9), longest)
     if limited.reset_at is not None and limited.reset_at > memo.issued_at:
-        wake_at = min(max(limited.reset_at, state.now + 1), state.now + limits.DURATION_SECONDS)
-    memo.wake_at, memo.time_left = wake_at, max(memo.deadline - state.now, 1.0)
+        wake_at = min(max(limited.reset_at, state.records.now + 1), state.records.now + limits.DURATION_SECONDS)
+    memo.wake_at, memo.time_left = wake_at, max(memo.deadline - state.records.now, 1.0)
     memo.limits += 1
     if not memo.repairs:
         memo.follow_up = (
             f"A usage limit interrupted you. See what is done, and finish the task:\n\n{attempt.input}"
         )
     owner.reason = f"waiting until {timestamp(wake_at)} for a limit to reset: {limited.message}"
-    state.touch(owner)
     state.move_attempt(attempt, "limited", owner.reason)
     attempts.drive(state, attempt)
 
@@ -274,14 +268,12 @@ def _accept(state: RunState, instance: Instance, owner: Instance, attempt: Attem
         staged, source = msgspec.convert(result.value, Staged), source_of(instance)
         instance.memo.staged, instance.memo.rebuilt = staged, ()
         source.staging = Site(staging_of(source.place), staged.onto.tree, staged.tree)
-        state.touch_site(source.place.root)
         return go_again(state, instance)
     if instance.kind == "verifier":
         checks.record_verdict(state, attempt, result.passed, result.value)
     elif instance.kind == "merge" and before and after:
         source = source_of(instance)
         source.merged, source.staging = attempt.memo.tip, None
-        state.touch_site(source.place.root)
         approvals.extend(state, instance, before.tree, after.tree)
     elif attempt.side_effect == "none" or instance.memo.wrote:
         checks.note_look(state, attempt)
@@ -293,7 +285,7 @@ def _accept(state: RunState, instance: Instance, owner: Instance, attempt: Attem
 
 def _tries_again(state: RunState, attempt: Attempt, result: Result) -> bool:
     """Give a verifier that said no another try, if its `retry` asks for that."""
-    verifier, owner = state.instances[attempt.path], state.instances[attempt.owner]
+    verifier, owner = state.records.instances[attempt.path], state.records.instances[attempt.owner]
     assert result.value
     failure = Failure(
         "timeout" if result.value["timedOut"] else "exit_code", checks.how_it_failed(result.value)
@@ -311,7 +303,7 @@ def _tries_again(state: RunState, attempt: Attempt, result: Result) -> bool:
 
 
 def _trespassed(state: RunState, attempt: Attempt, ended: Ended, failure: Failure) -> None:
-    instance = state.instances[attempt.path]
+    instance = state.records.instances[attempt.path]
     ignored = ended.wrote + ended.deleted
     # No snapshot has an ignored file, HEAD or the index, so a retry would start from the forbidden change.
     is_final = has_undone(attempt, ended) or bool(ended.committed or (ignored and protected(instance, ignored)))
@@ -337,7 +329,7 @@ def reject(state: RunState, attempt: Attempt, result: Result) -> None:
     """A failed attempt: try again, or fail the node. Where a verdict is owed, block instead of failing."""
     failure = result.failure
     assert failure
-    instance, owner = state.instances[attempt.path], _close(state, attempt, "failed", failure)
+    instance, owner = state.records.instances[attempt.path], _close(state, attempt, "failed", failure)
     if state.run.memo.cancelling:
         return end(state, owner, "cancelled")
     if failure.code == "workspace_unreachable":
@@ -360,7 +352,7 @@ def reject(state: RunState, attempt: Attempt, result: Result) -> None:
 
     instance.memo.spent += 1
     if retry := retry_after(instance, attempt, failure):
-        instance.error, instance.memo.wake_at = failure, state.now + retry.delay
+        instance.error, instance.memo.wake_at = failure, state.records.now + retry.delay
         if retry.restore is not instance.memo.restore:
             instance.memo.restore, instance.memo.restore_from = (
                 retry.restore,
@@ -372,7 +364,7 @@ def reject(state: RunState, attempt: Attempt, result: Result) -> None:
         state.move(
             instance, "sleeping", f"attempt {attempt.number + 1} in {retry.delay:.3g}s: {failure.message}"
         )
-        state.agenda.append(instance)
+        state.schedule.agenda.append(instance)
     elif (target := settled_by(state, instance)) and failure.code != "workspace_missing":
         why = f"it gave no verdict, so {target.path} keeps its lease: {failure.message}"
         hold_up(state, instance, "no_verdict", why, attempt.id)

@@ -25,7 +25,8 @@ def expanded(schema: Json) -> Json:
         fields = {name: expanded(field) for name, field in mapping.items()}
         required = [name for name, field in fields.items() if "default" not in field]
         return {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
-    return {keyword: _expanded_keyword(keyword, value) for keyword, value in mapping.items()}
+    # Sorted, so that the order of keywords changes no digest.
+    return {keyword: _expanded_keyword(keyword, mapping[keyword]) for keyword in sorted(mapping)}
 
 
 def _expanded_keyword(keyword: str, value: Json) -> Json:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Concatenate, Self, Unpack, overload
 
 from graphx.adapters.files.workflows import load_data
-from graphx.application.memory import building
 from graphx.interfaces.library import keys as k
 from graphx.interfaces.library.origins import Origin, caller, located
 from graphx.interfaces.library.translation import Draft, Translation, refusal
@@ -130,7 +129,6 @@ class Builder(Graph):
         self._base = os.path.realpath(base)
         self._keys: Draft = {**keys, "version": 1, "name": name, "nodes": self._nodes}
 
-    @building()
     def build(self) -> Workflow:
         """Compile what has been added so far. Raises InvalidWorkflow with the problems that were found."""
         translation = Translation(self._base)

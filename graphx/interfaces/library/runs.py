@@ -16,7 +16,7 @@ from graphx.application.services import Services
 from graphx.application.starting import Start, start_run
 from graphx.core.engine.messages import Answer, Cancel, Resolve, Resume
 from graphx.core.engine.records import Run
-from graphx.core.ir import has_digest
+from graphx.core.ir import is_same
 from graphx.interfaces.arguments import resumption
 from graphx.interfaces.library.stays import Arrival, OnEvent, Stay
 from graphx.interfaces.library.workflows import StrPath, Workflow, load
@@ -206,7 +206,8 @@ def _deciding(
             run = find_run(reader, _id(reference))
             # A caller that is told that the run has ended also gets its final event.
             seen = reader.last_event(run.id) - (run.status in RUN_ENDED)
-        if workflow and not has_digest(workflow.loaded.workflow, run.digest):
+            is_its_own = not workflow or is_same(workflow.loaded.workflow, reader.workflow(run.digest))
+        if workflow and not is_its_own:
             differs = f"run {run.id} follows the workflow {run.digest}, but this one is {workflow.digest}"
             raise GraphXError("workflow_changed", f"{differs}; pass the workflow as it was, or start a new run")
         lack = None if isinstance(decision, Cancel) else _lack(run, workflow, options)

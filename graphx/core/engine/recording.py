@@ -1,0 +1,255 @@
+"""A run's records in memory, and the few primitive changes that every rule is made of.
+
+Each primitive checks the transition tables and appends the event. A host has the records of all that is open. A
+decision has only those that it is about.
+"""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Protocol
+
+from msgspec import Struct
+
+from graphx.core.engine import transitions
+from graphx.core.engine.messages import Order
+from graphx.core.engine.records import Attempt, Earlier, Instance, Need, Run
+from graphx.core.ir import Workflow
+from graphx.protocol.events import Event
+from graphx.protocol.evidence import Evidence
+from graphx.protocol.statuses import ATTEMPT_ENDED, NODE_ENDED, RUN_ENDED, AttemptStatus, NodeStatus, RunStatus
+from graphx.protocol.values import Record
+
+
+class Stored(Record, frozen=True):
+    """A run as the store holds it, or a part of it. Of its attempts, only those that have not ended."""
+
+    workflow: Workflow
+    run: Run
+    instances: list[Instance] = []
+    attempts: list[Attempt] = []
+    last_attempt: int = 0
+    last_event: int = 0
+    evidence: list[Evidence] = []
+    earlier: dict[str, Earlier] = {}
+    # How many of its instances are left in the `Archive`.
+    archived: int = 0
+
+
+class Archive(Protocol):
+    """What has ended, for a run of which only the open part was loaded. It is read when a rule looks at it."""
+
+    def instances(self, prefix: str, *, nested: bool) -> list[Instance]:
+        """Those of the scope with this prefix and, if `nested`, of all scopes within it."""
+        ...
+
+    def evidence(self) -> list[Evidence]: ...
+
+
+class Changes(Struct):
+    """What one step did: to be written in one transaction, and then carried out."""
+
+    run: Run | None = None
+    instances: dict[str, Instance] = {}
+    attempts: dict[str, Attempt] = {}
+    events: list[Event] = []
+    evidence: list[Evidence] = []
+    orders: list[Order] = []
+    # The paths and ids of those that are new, and by how much the number of instances in each status has grown.
+    added: set[str] = set()
+    counts: dict[NodeStatus, int] = {}
+
+
+class IllegalTransition(AssertionError):
+    pass
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+class Records:
+    def __init__(self, stored: Stored, archive: Archive | None = None) -> None:
+        self.run = stored.run
+        self.last_attempt, self.last_event = stored.last_attempt, stored.last_event
+        self.earlier = stored.earlier
+        self.instances: dict[str, Instance] = {}
+        self.instance_count = len(stored.instances) + stored.archived
+        self.needy: set[Instance] = set()
+        # Open attempts, by id and by owner.
+        self.attempts: dict[str, Attempt] = {}
+        self.attempt_of: dict[str, Attempt] = {}
+        # The time of the step or decision at hand.
+        self.now, self.stamp = 0.0, stored.run.created_at
+
+        self._archive, self._evidence = archive, list(stored.evidence)
+        self._changes = Changes()
+        # The keys of what has changed, in order.
+        self._changed_runs: dict[str, None] = {}
+        self._changed_paths: dict[str, None] = {}
+        self._changed_attempts: dict[str, None] = {}
+        self.run.watch(self._changed_runs, self.run.id)
+        self._hold_instances(stored.instances)
+        for attempt in stored.attempts:
+            self._hold_attempt(attempt)
+
+    def set_time(self, now: float) -> None:
+        self.now, self.stamp = now, timestamp(now)
+
+    def take_changes(self) -> Changes:
+        changes, self._changes = self._changes, Changes()
+        changes.run = self.run if self._changed_runs else None
+        changes.instances = {path: self.instances[path] for path in self._changed_paths}
+        ended = changes.attempts
+        changes.attempts = {key: ended.get(key) or self.attempts[key] for key in self._changed_attempts}
+        self._changed_runs.clear()
+        self._changed_paths.clear()
+        self._changed_attempts.clear()
+        return changes
+
+    def add_instance(self, instance: Instance) -> None:
+        self._hold_instances([instance])
+        self._changed_paths[instance.path] = None
+        self._changes.added.add(instance.path)
+        self._count(instance.status, 1)
+        self.instance_count += 1
+
+    def add_attempt(self, attempt: Attempt) -> None:
+        self._hold_attempt(attempt)
+        self._changed_attempts[attempt.id] = None
+        self._changes.added.add(attempt.id)
+        self.last_attempt = attempt.serial
+
+    def recall(self, prefix: str, *, nested: bool = False) -> None:
+        """Bring in the ended instances of a scope."""
+        if self._archive:
+            found = self._archive.instances(prefix, nested=nested)
+            self._hold_instances(each for each in found if each.path not in self.instances)
+
+    def refresh(self, decided: Stored) -> None:
+        """Take on the rows that a decision has changed."""
+        decided.run.inputs = self.run.inputs
+        self.run.refresh(decided.run)
+        self.last_event = decided.last_event
+        for stored in decided.instances:
+            instance = self.instances[stored.path]
+            instance.refresh(stored)
+            (self.needy.add if instance.need else self.needy.discard)(instance)
+        for stored in decided.attempts:
+            self.attempts[stored.id].refresh(stored)
+
+    def _count(self, status: NodeStatus, more: int) -> None:
+        counts = self._changes.counts
+        counts[status] = counts.get(status, 0) + more
+
+    def _hold_instances(self, instances: Iterable[Instance]) -> None:
+        for instance in instances:
+            self.instances[instance.path] = instance
+            instance.watch(self._changed_paths, instance.path)
+            if instance.need:
+                self.needy.add(instance)
+
+    def _hold_attempt(self, attempt: Attempt) -> None:
+        self.attempts[attempt.id] = self.attempt_of[attempt.owner] = attempt
+        attempt.watch(self._changed_attempts, attempt.id)
+
+    def emit(
+        self, kind: str, path: str | None = None, attempt: str | None = None, detail: str | None = None
+    ) -> None:
+        self.last_event += 1
+        self._changes.events.append(
+            Event(self.run.id, self.last_event, self.stamp, kind, path, attempt, detail)
+        )
+
+    def order(self, order: Order) -> None:
+        """An order leaves with the changes, so nothing is carried out before its cause is committed."""
+        self._changes.orders.append(order)
+
+    def add_evidence(self, row: Evidence) -> None:
+        self._changes.evidence.append(row)
+        self._evidence.append(row)
+
+    def places_passed(self, check: str, tree: str) -> set[str]:
+        """The workspaces in which the check at that path has passed on this tree."""
+        passes = self._passes
+        while self._evidence:
+            row = self._evidence.pop()
+            if row.verdict == "passed":
+                passes.setdefault((row.path, row.tree), set()).add(row.place)
+        return passes.get((check, tree), set())
+
+    def has_passed(self, check: Instance, root: str, tree: str) -> bool:
+        return root in self.places_passed(check.path, tree)
+
+    @cached_property
+    def _passes(self) -> dict[tuple[str, str | None], set[str]]:
+        self._evidence += self._archive.evidence() if self._archive else ()
+        return {}
+
+    def move(self, instance: Instance, status: NodeStatus, reason: str | None = None) -> None:
+        if status not in transitions.NODE.get(instance.status, ()):
+            raise IllegalTransition(f"node {instance.path}: {instance.status} -> {status}")
+        if instance.path:
+            self._count(instance.status, -1)
+            self._count(status, 1)
+        instance.status = status
+        if instance.need:
+            self.set_need(instance, None)
+        if status in NODE_ENDED:
+            # Its `error` says the rest.
+            instance.ended_at, instance.reason = self.stamp, reason if status == "skipped" else None
+        else:
+            instance.reason = reason
+        if status == "running":
+            instance.started_at = instance.started_at or self.stamp
+        elif status != "queued" and instance.kind == "merge":
+            # What it has staged holds only under its lease.
+            instance.memo.staged = instance.memo.tip = None
+        # Most instances leave the queue within the step. Admission announces those that stay.
+        if instance.path and status != "queued":
+            self.emit(f"node.{status}", instance.path, None, reason)
+
+    def move_attempt(self, attempt: Attempt, status: AttemptStatus, detail: str | None = None) -> None:
+        if status not in transitions.ATTEMPT.get(attempt.status, ()):
+            raise IllegalTransition(f"attempt {attempt.id}: {attempt.status} -> {status}")
+        attempt.status = status
+        if status in ATTEMPT_ENDED:
+            memo = attempt.memo
+            attempt.ended_at, memo.issued_at = self.stamp, 0.0
+            memo.deadline = memo.time_left = memo.submission = memo.follow_up = None
+            self._changes.attempts[attempt.id] = self.attempts.pop(attempt.id)
+            del self.attempt_of[attempt.owner]
+        self.emit(f"attempt.{status}", attempt.path, attempt.id, detail)
+
+    def move_run(self, status: RunStatus, idle: bool) -> None:
+        run = self.run
+        run.idle = idle
+        if status == run.status:
+            return
+        if status not in transitions.RUN.get(run.status, ()):
+            raise IllegalTransition(f"run {run.id}: {run.status} -> {status}")
+        run.status = status
+        if status in RUN_ENDED:
+            run.ended_at = self.stamp
+        self.emit(f"run.{status}", detail=run.error.message if run.error else run.outcome)
+
+    def set_need(self, instance: Instance, need: Need | None) -> None:
+        if need != instance.need:
+            instance.need = need
+            (self.needy.add if need else self.needy.discard)(instance)
+
+    def set_run_need(self, need: Need | None) -> None:
+        if need != self.run.need:
+            self.run.need = need
+
+    def run_status(self, working: bool) -> RunStatus:
+        """Of a run that has not ended."""
+        if not self.needy and not self.run.need:
+            assert working, f"run {self.run.id} has nothing to do and needs nobody"
+            return "running"
+        kinds = {each.need.kind for each in (*self.needy, self.run) if each.need}
+        if "ambiguous" in kinds:
+            return "ambiguous"
+        if working:
+            return "running"
+        return "waiting" if kinds <= {"approval", "lease"} else "blocked"
