@@ -6,7 +6,6 @@ So does a form with terminal escape sequences inside it, which reads whole on a 
 Base64 and hex are forms too, and as tools wrap them, they are looked for with the line breaks taken out.
 """
 
-import json
 import os
 import re
 from base64 import b64encode
@@ -16,7 +15,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
-from urllib.parse import quote, quote_plus
+
+from graphx.protocol.spellings import SPELLINGS
 
 MASK = "***"
 ELLIPSIS = "…"
@@ -52,19 +52,6 @@ _OPEN_WRAPS = tuple(re.compile(rf"(?<=[\w+/-]{{{WRAPPED_LINE}}})(?:{gap}|(?:{hal
 _DIGITS_AS_X = re.sub(rb"[\w+/-]", b"x", bytes(range(256)))
 _URL_SAFE = str.maketrans("+/", "-_")
 
-# Stored references name these, so a name never changes its meaning.
-_SPELLINGS: dict[str, Callable[[str], str]] = {
-    "json": lambda text: json.dumps(text)[1:-1],
-    "json-utf8": lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
-    "json-twice": lambda text: json.dumps(json.dumps(text)[1:-1])[1:-1],
-    "repr": lambda text: repr(text)[1:-1],
-    "shell": lambda text: text.replace("'", "'\"'\"'"),
-    "bash": lambda text: text.replace("'", "'\\''"),
-    "url": lambda text: quote(text, safe="", errors="surrogateescape"),
-    "form": lambda text: quote_plus(text, errors="surrogateescape"),
-    "words": lambda text: " ".join(text.split()),
-}
-
 
 def first(text: str, size: int) -> str:
     return text if len(text) <= size else text[:size] + ELLIPSIS
@@ -80,6 +67,8 @@ class Form(NamedTuple):
     label: str
     text: str
     is_encoded: bool = False
+    # A part that it shares with the other spellings, so that one search rules them all out.
+    core: str = ""
 
 
 class Found(NamedTuple):
@@ -159,10 +148,12 @@ def forms_of(name: str, value: str) -> Iterator[Form]:
     parts = [("trimmed", value.strip()), *(each for each in lines if any(map(str.isalnum, each[1])))]
     for label, text in parts:
         if text:
-            yield Form(name, label, text)
-            yield from (Form(name, f"{label}.{how}", spell(text)) for how, spell in _SPELLINGS.items())
+            core = max(re.findall("[A-Za-z0-9]+", text), key=len, default="")
+            yield Form(name, label, text, core=core)
+            for how, spell in SPELLINGS.items() if core != text else ():
+                yield Form(name, f"{label}.{how}", spell(text), core=core)
     # What is encoded may be the value in a JSON file, or as `echo $KEY` prints it.
-    spelled = ((f"trimmed.{how}", _SPELLINGS[how](value.strip())) for how in ("json", "words"))
+    spelled = ((f"trimmed.{how}", SPELLINGS[how](value.strip())) for how in ("json", "words"))
     for label, text in (*parts, *spelled):
         for how, digits in _encodings(text, twice=label == "trimmed"):
             yield Form(name, f"{label}.{how}", digits, is_encoded=True)
@@ -176,16 +167,14 @@ class Mask:
         for form in forms:
             self.forms.setdefault(form.text, form)
         self.public = tuple(each for each in public if each)
-        self._plain = [text for text, form in self.forms.items() if not form.is_encoded]
+        self._plain: dict[str, list[str]] = defaultdict(list)
+        for text, form in self.forms.items():
+            if not form.is_encoded:
+                self._plain[form.core].append(text)
         self._encoded = [form for form in self.forms.values() if form.is_encoded]
         self._anchors = {anchor for form in self._encoded for anchor in _anchors(form.text)}
         self._long_run = re.compile(b"x" * min(map(len, self._anchors), default=1) + b"+")
         self._beginnings = {text[:size] for text in self.forms for size in range(1, SHORTEST)}
-        patterns = {text: rf"{re.escape(text)}(?!\w)" for text in self.public}
-        for text in self._plain:
-            patterns[text] = re.escape(text) if len(text) >= SHORTEST else _WORD.format(re.escape(text))
-        ordered = sorted(patterns, key=len, reverse=True)
-        self._pattern = "|".join(patterns[text] for text in ordered)
         self.longest = max(map(len, (*self.public, *self.forms)), default=0)
 
     @cached_property
@@ -228,13 +217,20 @@ class Mask:
         return apart
 
     def _find(self, text: str) -> list[Found]:
-        # Most text has none, and this is far quicker than the pattern.
-        matches = re.finditer(self._pattern, text) if any(form in text for form in self._plain) else ()
+        # Most text has none, and this is far quicker than a pattern.
+        held = [form for core, forms in self._plain.items() if core in text for form in forms if form in text]
+        matches = re.finditer(self._pattern_of(held), text) if held else ()
         found = [Found(*each.span(), self.forms[each[0]]) for each in matches if each[0] in self.forms]
         found += self._at_cuts(text)
         for joined in _unwrapped(text) if self._encoded and self._may_hold_encoded(text) else ():
             found += (piece for each in self._find_encoded(joined.text) for piece in joined.pieces_of(each))
         return found
+
+    def _pattern_of(self, forms: list[str]) -> str:
+        patterns = {text: rf"{re.escape(text)}(?!\w)" for text in self.public}
+        for text in forms:
+            patterns[text] = re.escape(text) if len(text) >= SHORTEST else _WORD.format(re.escape(text))
+        return "|".join(patterns[text] for text in sorted(patterns, key=len, reverse=True))
 
     def _may_hold_encoded(self, text: str) -> bool:
         """Far quicker than unwrapping, as most text has few long runs of base64 digits."""

@@ -1,10 +1,15 @@
 """Finding secrets in text, and sealing it."""
 
+import html
 import json
 import random
+import re
 import shlex
-from urllib.parse import quote
+import shutil
+import subprocess
+from urllib.parse import quote, quote_plus
 
+import jinja2
 import pytest
 
 from graphx.application.secrets import Secrets
@@ -108,3 +113,37 @@ nodes:
     assert [
         path for path in product.home.rglob("*") if path.is_file() and TOKEN[3:].encode() in path.read_bytes()
     ] == []
+
+
+AWKWARD = "s3cr3t/Tök+en_9f8e 7d6c&x\"y'<z>=~$!"
+
+
+def by_bash(script, locale="C.UTF-8"):
+    return lambda text: subprocess.check_output(
+        [shutil.which("bash"), "-c", script], env={"T": text, "LC_ALL": locale}, text=True
+    )
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        quote,
+        lambda text: quote(text, safe="!*'()"),
+        lambda text: re.sub("%..", lambda each: each[0].lower(), quote(text)),
+        lambda text: re.sub("%..", lambda each: each[0].lower(), quote_plus(text)),
+        lambda text: json.dumps(text).replace("/", "\\/"),
+        html.escape,
+        lambda text: html.escape(text, quote=False),
+        lambda text: jinja2.Template("{{ t | e }} {{ t | tojson }}").render(t=text),
+        lambda text: str(text.encode()),
+        by_bash('printf %q "$T"'),
+        by_bash('printf %q "$T"', "C"),
+        by_bash("declare -p T"),
+    ],
+)
+def test_each_encoders_escaping_is_masked_also_in_a_stream_and_comes_back_exactly(spell):
+    secrets, text = Secrets(["T"], {"T": AWKWARD}), spell(AWKWARD)
+    masked, stream = secrets.mask(text), MaskedStream(secrets.mask)
+    assert "***" in masked and not re.search("s3cr3t|9f8e|7d6c", masked)
+    assert "".join(map(stream.feed, text)) + stream.end() == masked
+    assert secrets.unseal(secrets.seal(text), set()) == text
