@@ -133,3 +133,20 @@ def test_text_that_a_number_sign_would_cut_short_is_refused(text):
 def test_a_number_sign_that_has_one_meaning_is_accepted(value, meant):
     document = parse(f"a: {value}", "f.yaml")
     assert (document.data, document.problems) == ({"a": meant}, ())
+
+
+@pytest.mark.parametrize("key", ["prompt", "system", "commit", "run", "stdin"])
+@pytest.mark.parametrize("text", ["Use #ff0000 here", "&a Use\n  red,  #ff0000", "#ff0000 is red"])
+def test_prose_or_a_script_that_a_number_sign_would_cut_short_is_refused(key, text):
+    (problem,) = parse(f"{key}: {text}\nnext: 1", "f.yaml").problems
+    assert '"#ff0000"' in problem.message and "quote the text" in problem.fix
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["run: make # all", "run: make #", "stdin: 5 #five", "commit: true #yes", "run: [make] #all",
+     "prompt: 'Go' #on", "type: agent #codex", "run: #all\n  - make", "run: make\n#cwd: src",
+     "run: | #all\n a"],
+)  # fmt: skip
+def test_a_comment_that_cuts_no_prose_stays_a_comment(text):
+    assert parse(text, "f.yaml").problems == ()

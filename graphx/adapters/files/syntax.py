@@ -21,6 +21,9 @@ _NUMBER = re.compile(
 _LONGEST_NUMBER = 400
 # As in "Fix issue #12", where YAML drops the number.
 _NUMBERED_COMMENT = re.compile(r"[ \t](#[0-9]{1,20})")
+# These keys hold prose or a script, where "#ff0000" is as likely to be text.
+_PROSE_KEYS = frozenset(["prompt", "system", "commit", "run", "stdin"])
+_UNSPACED_COMMENT = re.compile(r"[ \t]+(#\S{1,20})")
 
 
 def parse(text: str, file: str) -> Document:
@@ -71,10 +74,10 @@ class _Builder:
                 found = data, spot
         return found
 
-    def _value(self, event: Event, depth: int) -> tuple[Json, Spot]:
+    def _value(self, event: Event, depth: int, key: str = "") -> tuple[Json, Spot]:
         kind, index, text, anchor = event
         if anchor is not None:
-            return self._anchored((kind, index, text, None), anchor, depth)
+            return self._anchored((kind, index, text, None), anchor, depth, key)
         if kind == "alias":
             return self._alias(text, index, depth)
         self._count(index, 1, len(text), depth)
@@ -83,15 +86,17 @@ class _Builder:
         if kind == "list":
             return self._list(index, depth + 1)
         value = _plain(text) if kind == "plain" else text
-        if self._has_numbered_comment and kind == "plain" and value is text:
-            self._refuse_cut_text(index, text)
+        if kind == "plain" and key in _PROSE_KEYS and (value is text or not text):
+            self._refuse_cut_text(index, text, _UNSPACED_COMMENT)
+        elif self._has_numbered_comment and kind == "plain" and value is text:
+            self._refuse_cut_text(index, text, _NUMBERED_COMMENT)
         return value, Spot(index, None if value is text else text)
 
-    def _refuse_cut_text(self, index: int, text: str) -> None:
+    def _refuse_cut_text(self, index: int, text: str, comment: re.Pattern[str]) -> None:
         # Word by word, as the text may be folded from several lines.
         for word in text.split():
             index = self._text.find(word, index) + len(word)
-        if cut := _NUMBERED_COMMENT.match(self._text, index):
+        if cut := comment.match(self._text, index):
             message = f'YAML takes "{cut[1]}" for the start of a comment, which cuts this text short'
             self.report(
                 cut.start(1), "syntax", message, "quote the text, or put a space after the # of a comment"
@@ -108,10 +113,10 @@ class _Builder:
             size = f"{DOCUMENT_VALUES:,} values or {FILE_BYTES // MB} MB of text"
             raise SyntaxFault(index, f"with aliases written out, the file is past {size}", "split it", "limit")
 
-    def _anchored(self, event: Event, anchor: str, depth: int) -> tuple[Json, Spot]:
+    def _anchored(self, event: Event, anchor: str, depth: int, key: str) -> tuple[Json, Spot]:
         values, characters, deepest = self._values, self._characters, self._deepest
         self._deepest = depth
-        value, spot = self._value(event, depth)
+        value, spot = self._value(event, depth, key)
         size = self._values - values, self._characters - characters, self._deepest - depth
         self._anchors[anchor] = value, spot, *size
         self._deepest = max(deepest, self._deepest)
@@ -140,7 +145,7 @@ class _Builder:
         merged: set[str] = set()
         while (event := next(self._events))[0] != "end":
             key = self._key(event, start, depth)
-            value, spot = self._value(next(self._events), depth)
+            value, spot = self._value(next(self._events), depth, key)
             if key == "<<" and event[0] == "plain":
                 for name, item, place in self._merge(value, spot, event[1]):
                     if name not in data:
