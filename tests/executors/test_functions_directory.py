@@ -1,7 +1,9 @@
 """A function in a worktree, while the host's own directory is the user's checkout."""
 
 import asyncio
+import ctypes.util
 import os
+import platform
 import shutil
 import sqlite3
 import subprocess
@@ -160,3 +162,48 @@ async def look(context: Context):
     """)
     assert report["status"] == "succeeded", report["error"]
     assert not (local.repository / "made").exists()
+
+
+def test_an_async_function_may_ask_the_standard_library_about_the_machine(call):
+    async def step():
+        platform.architecture()
+        return {"found": bool(ctypes.util.find_library("c"))}
+
+    assert call(step) == Returned({"found": True})
+
+
+BESIDE_ITSELF = """
+import subprocess
+from pathlib import Path
+from graphx import Context
+ROOT = Path(__file__).parent
+def write():
+    (ROOT / "README.md").write_text("edited")
+def check():
+    subprocess.run(["touch", "made"], cwd=ROOT)
+def log(context: Context):
+    (ROOT / "logs").mkdir()
+    (ROOT / "logs/run").write_text((ROOT / "README.md").read_text())
+    assert context.env["PWD"] == str(context.directory)
+"""
+
+
+@pytest.mark.parametrize("name", ["write", "check", "log"])
+def test_a_sync_function_may_write_only_ignored_files_beside_its_module(local, monkeypatch, name):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    repo = local.repository
+    write_files(repo, {f"beside_{name}.py": BESIDE_ITSELF, ".gitignore": "logs/\n"})
+    before = (repo / "README.md").read_text()
+    report = local.run(f"""
+        nodes:
+          work:
+            type: worktree
+            nodes:
+              step: {{type: function, call: "{repo}/beside_{name}.py:{name}"}}
+          done: {{type: terminal, outcome: success, needs: [work]}}
+    """)
+    assert (repo / "README.md").read_text() == before and not (repo / "made").exists()
+    if name == "log":
+        assert (report["outcome"], (repo / "logs/run").read_text()) == ("success", before)
+    else:
+        assert report["error"]["code"] == "outside_worktree"

@@ -88,7 +88,8 @@ class Context:
         self._backing.may_have_processes = True
         place = self._job.place
         in_worktree = self._workspaces.environment(place) if self._workspaces else {}
-        return {**os.environ, **in_worktree, ATTEMPT_VARIABLE: self.attempt_id}
+        here = {"PWD": self._job.directory} if place.is_worktree else {}
+        return {**os.environ, **here, **in_worktree, ATTEMPT_VARIABLE: self.attempt_id}
 
     def changes(self) -> "Changes":
         """The files that differ from when the nearest enclosing worktree or workflow began its work."""
