@@ -390,3 +390,70 @@ nodes:
   done: {type: terminal, outcome: success, needs: [work]}
 """)
     assert report["outcome"] == "success"
+
+
+def test_script_that_would_install_the_worktree_into_the_users_venv_is_refused(shop, monkeypatch):
+    monkeypatch.setenv("HOME", str(shop.bench.folder))
+    write_files(shop.venv, {"bin/pip": f"#!{shop.venv}/bin/python\nprint('installed')\n"})
+    (shop.venv / "bin/pip").chmod(0o755)
+    write_files(shop.work, {"dev.txt": "left-pad\n-e .\n"})
+
+    def make(line):
+        write_files(shop.work, {"Makefile": f"install:\n\t{line}\n"})
+        return shop.run("make -s install")
+
+    for line in (
+        "$(HOME)/outside/bin/pip install -q -e .",
+        "~/outside/bin/python -m pip install '.[dev]'",
+        ". ~/outside/bin/activate && pip install -r dev.txt",
+        "uv pip install --python ~/outside/bin/python -e .",
+    ):
+        assert make(line).startswith("Makefile, which tests runs, has `"), line
+    assert make("$(HOME)/outside/bin/pip install left-pad") == "installed"
+    assert shop.run("VENV/bin/pip install -e .") == "installed"
+    monkeypatch.setenv("PATH", f"{shop.venv}/bin:{os.environ['PATH']}")
+    monkeypatch.setenv("VIRTUAL_ENV", str(shop.venv))
+    shop.work = shop.bench.checkout(shop.repo)
+    assert make("pip install -e .") == "installed"
+
+
+def test_command_that_walks_from_home_into_the_checkout_is_refused(shop, monkeypatch):
+    monkeypatch.setenv("HOME", str(shop.bench.folder))
+    for home in ("cd ~", 'cd "$HOME"', "cd"):
+        assert f"points to {shop.repo}" in shop.run(f"{home} && cd repo && cat tests/name"), home
+    assert shop.run("cd ~ && cd outside && ls pyvenv.cfg") == "pyvenv.cfg"
+
+
+@pytest.mark.parametrize(
+    ("write", "check", "is_refused"),
+    [
+        ("echo new > REPO/code.py", "cat REPO/check", True),
+        ("cp check REPO/code.py", "cd REPO && cat check", True),
+        ("echo new >> REPO/ledger", "cd REPO && cat check", False),
+        ("echo new > REPO/code.py", "cat check", False),
+    ],
+)
+def test_write_to_the_checkouts_code_is_refused_only_beside_a_pointed_path(local, write, check, is_refused):
+    repo = local.repository
+    write_files(repo, {"code.py": "mine\n", "ledger": "", "check": "new\n"})
+    flow = f"""
+nodes:
+  work:
+    type: worktree
+    nodes:
+      write: {{type: command, run: "{write}"}}
+      check: {{type: verifier, needs: [write], run: "{check}"}}
+  done: {{type: terminal, outcome: success, needs: [work]}}
+"""
+    report = local.run(flow.replace("REPO", str(repo)))
+    written = (repo / "code.py").read_text() + (repo / "ledger").read_text()
+    if is_refused:
+        assert (report["error"]["code"], written) == ("points_outside", "mine\n")
+        assert "use relative paths" in report["error"]["message"]
+    else:
+        assert report["outcome"] == "success" and "new" in written
+
+
+def test_delivery_of_code_through_a_variable_contradicts_nothing(shop):
+    assert shop.run('cp tests/name "$TOP/tests/check.py"', {"TOP": "REPO"}) == ""
+    assert (shop.repo / "tests/check.py").read_text() == "agent\n"

@@ -16,7 +16,10 @@ from graphx.protocol.tasks import CommandTask
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::?([-+=])([^{}]*))?\}|(?<![^\s=:])~(?=/)")
 # `eval "$X"`, `sh -c "$X"` or plain `$X`.
 _RUNS_A_VARIABLE = re.compile(r"""(?:\beval|\s-[a-z]*c|^|[;&|])\s*["']?\$\{?[A-Za-z_]\w*(?![\w}"]*/)""", re.M)
-_HOME = re.compile(r"(?:\$HOME|\$\{HOME\}|(?<![^\s=:])~)(?=/)")
+_HOME = re.compile(r"\$HOME\b|\$\{HOME\}|(?<![^\s=:])~(?=/)|(?<=\bcd )~(?![^\s;&|)])")
+_BARE_CD = re.compile(r"(?:^|(?<=[;&|(]))\s*cd(?=[ \t]*(?:[;&|)]|$))", re.M)
+# What pip takes for a project on disk: `-e`, `.`, `.[dev]` or a wheel.
+_LOCAL_PROJECT = re.compile(r"^(?:-e|--editable|\.|\S*\.whl$)", re.M)
 # Programs in these places are not the user's own scripts.
 _INSTALLED = re.compile(r"^/(?:usr|s?bin|opt|nix)/|/(?:shims|node_modules|\.pyenv)/")
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
@@ -59,7 +62,7 @@ def followed(task: CommandTask, root: str, directory: str) -> Scripts:
     variables = {**os.environ, **task.env}
 
     def with_home(text: str) -> str:
-        return _HOME.sub(lambda match: variables.get("HOME", match[0]), text)
+        return _HOME.sub(lambda match: variables.get("HOME", match[0]), _BARE_CD.sub(r"\g<0> ~", text))
 
     def on_path(program: str) -> str | None:
         path = shutil.which(program, path=variables.get("PATH"))
@@ -135,6 +138,30 @@ def destinations(words: list[str]) -> set[str]:
     if program == "tee" or (program == "git" and not _TRANSFERS.isdisjoint(operands)):
         return set(operands)
     return set(operands[-1:] if program in _COPIERS else [])
+
+
+def installs_project(words: list[str], folder: str) -> bool:
+    """Whether it installs a Python project from its files, as `pip install -e .` does."""
+    names = [os.path.basename(word) for word in words]
+    if "setup.py" in names:
+        return not {"develop", "install"}.isdisjoint(words)
+    if "install" not in words or not any(re.fullmatch(r"pip[\d.]*", name) for name in names):
+        return False
+    return any(
+        _LOCAL_PROJECT.search(script_at(path) if before in ("-r", "--requirement") else word)
+        or os.path.isfile(f"{path}/pyproject.toml")
+        or os.path.isfile(f"{path}/setup.py")
+        for before, word in pairwise(words[words.index("install") :])
+        if (path := os.path.join(folder, word.partition("[")[0]))
+    )
+
+
+def install_target(prefix: list[str], words: list[str], folder: str, variables: Mapping[str, str]) -> str:
+    """The Python or the venv that an installer is told to use, if that is not its own."""
+    told = re.search(r"\0(?:--python[\0=]|-p\0)([^\0]+)", "\0".join(words))
+    is_uv = "uv" in map(os.path.basename, [*prefix, *words[:1]])
+    target = told[1] if told else variables.get("VIRTUAL_ENV", "") if is_uv else ""
+    return target and os.path.join(folder, target)
 
 
 def beside_their_twins(words: list[str], folder: str, twins: Twins) -> set[str]:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from graphx.adapters.host.scripts import SHELLS, Call, Scripts
 from graphx.adapters.host.workspace import calls
+from graphx.adapters.host.workspace.contradictions import FullPaths, Use
 from graphx.adapters.host.workspace.disk import faults
 from graphx.adapters.host.workspace.redirects import SEARCH_PATH, twin_venv
 from graphx.adapters.host.workspace.site_hook import is_within
@@ -39,8 +40,13 @@ _ENTERS = ("cd", "pushd", "-C", "-B")
 _AS_WRITTEN = "GRAPHX_GIVEN_"
 
 
-def pointed(place: Place, task: CommandTask, directory: str, node: str) -> CommandTask:
-    """`task.env` has the worktree's environment already. Raises `points_outside`."""
+def pointed(
+    place: Place, task: CommandTask, directory: str, node: str, uses: FullPaths | None = None
+) -> CommandTask:
+    """`task.env` has the worktree's environment already. Raises `points_outside`.
+
+    `uses` gathers the full paths of a worktree's commands, which must not contradict each other.
+    """
     try:
         os.fsencode("".join([*task.run, *task.env.values(), task.cwd or "", task.stdin or ""]))
     except UnicodeEncodeError:
@@ -51,7 +57,9 @@ def pointed(place: Place, task: CommandTask, directory: str, node: str) -> Comma
         twins = Twins(place, [place.root.removesuffix(STAGING)] if place.root.endswith(STAGING) else [])
         paths = _Paths(twins, node)
         scripts = calls.followed(task, place.root, directory)
-        moved = _Pointer(paths, task, scripts.calls).pointed(directory)
+        uses = uses or FullPaths()
+        moved = _Pointer(paths, task, scripts.calls, uses).pointed(directory)
+        uses.refuse_contradiction(twins)
         if moved != task:
             _refuse_missing_programs(paths, scripts)
             scripts = calls.followed(moved, place.root, directory)
@@ -108,12 +116,14 @@ class _Paths:
 class _Pointer:
     """Rewrites one command's `run`, `env` and `cwd`."""
 
-    def __init__(self, paths: _Paths, task: CommandTask, found: list[Call]) -> None:
+    def __init__(self, paths: _Paths, task: CommandTask, found: list[Call], uses: FullPaths) -> None:
+        self._uses = uses
         self._paths, self._twins, self._task = paths, paths.twins, task
         self._variables = {**os.environ, **task.env}
         self._as_written: dict[str, str] = {}
         self._read: set[str] = set()
         self._destinations: set[str] = set()
+        self._appended: set[str] = set()
         self._originals: set[str] = set()
         # These need not exist yet, as the command may make them first.
         self._entered = {task.cwd} if task.cwd else set[str]()
@@ -121,6 +131,8 @@ class _Pointer:
             words = [calls.expanded(word, self._variables) for word in call.words]
             destinations = calls.destinations(words)
             self._destinations |= destinations
+            if words[:1] == ["tee"] and not {"-a", "--append"}.isdisjoint(words):
+                self._appended |= destinations
             self._originals |= calls.beside_their_twins(words, call.folder, self._twins)
             self._entered.update(word for before, word in pairwise(["cd", *words]) if before in _ENTERS)
             for before, word in pairwise(["", *call.prefix, *words]):
@@ -138,7 +150,11 @@ class _Pointer:
             if name in scripts:
                 env[name] = self._text(value, is_script=True)
             elif not SEARCH_PATH.fullmatch(name) and not name.startswith("GRAPHX_"):
+                before = len(self._uses.pointed)
                 env[name] = self._argument("", value)
+                # A variable that the script names counts by how the script uses it.
+                if re.search(rf"\$\{{?{re.escape(name)}\b", str(task.run)):
+                    del self._uses.pointed[before:]
         cwd = task.cwd and (self._target(os.path.join(directory, task.cwd)) or task.cwd)
         stdin = task.stdin and (
             self._text(task.stdin, is_script=True) if calls.runs_its_input(task) else task.stdin
@@ -152,6 +168,8 @@ class _Pointer:
             return word
         if word.startswith("/") and os.path.lexists(word):
             is_meant = word in self._originals or (word in self._destinations and word not in self._read)
+            if is_meant and word in self._destinations:
+                self._note_write(word)
             return word if is_meant else self._target(word) or word
         return self._text(word, is_script=False)
 
@@ -165,6 +183,8 @@ class _Pointer:
                 text, match.start() - 16, match.start()
             )
             is_meant = whole in self._originals or (is_delivery and whole not in self._read)
+            if path and is_meant and is_delivery:
+                self._note_write(whole, appends=text[: match.start()].rstrip("\"' \t").endswith(">>"))
             target = self._target(path) if path and not is_meant else None
             name = match["name"] or match["braced"]
             if path and name in self._task.env and self._paths.code_at(self._task.env[name]):
@@ -179,6 +199,10 @@ class _Pointer:
 
         return self._paths.pattern.sub(replacement, text)
 
+    def _note_write(self, path: str, *, appends: bool = False) -> None:
+        if "\0" not in path and not is_within(located := _located(path), self._twins.root):
+            self._uses.written.append(Use(self._paths.node, located, appends or path in self._appended))
+
     def _target(self, path: str) -> str | None:
         """The path to use in the worktree, or None to leave it as written."""
         twins, ending = self._twins, "/" if path.endswith("/") else ""
@@ -190,6 +214,7 @@ class _Pointer:
         if code := self._paths.code_at(path):
             if twins.is_left_behind(code) and twins.is_ignored(code):
                 raise self._paths.refusal("", code, f"{twins.copy_fix(code)}, or name it by a relative path")
+            self._uses.pointed.append(Use(self._paths.node, code))
             return f"{twins.root}{twins.inner(code)}{ending}"
         if (inner := twins.inner(located)) is None:
             return None
@@ -228,8 +253,12 @@ def _check(paths: _Paths, task: CommandTask, scripts: Scripts) -> None:
                         and not is_within(call.folder, twins.root)
                         and os.path.exists(beyond)
                     ):
-                        _refuse_code(paths, call.source, beyond)
+                        _refuse_code(paths, call.source, beyond, "stay in the worktree, where commands start")
         python = calls.python_of(words, call.folder, given.get("PATH", os.defpath))
+        if calls.installs_project(words, call.folder):
+            _refuse_install(
+                paths, call, calls.install_target(prefix, words, call.folder, given) or "".join(python[:1])
+            )
         has_hook = twins.hook_folder in given.get("PYTHONPATH", "") and {"-I", "-E"}.isdisjoint(python)
         question = (*python, *(given.get(name, "") for name in ("PYTHONPATH", "PYTHONUSERBASE", "HOME")))
         if python and not has_hook and question not in asked:
@@ -249,11 +278,24 @@ def _refuse_missing_programs(paths: _Paths, scripts: Scripts) -> None:
                 raise paths.refusal(call.source, program, "call it by its full path, or by its name from PATH")
 
 
-def _refuse_code(paths: _Paths, source: str, text: str) -> None:
+def _refuse_code(paths: _Paths, source: str, text: str, fix: str = "name it by a relative path") -> None:
     for path in paths.within(text):
         if code := paths.code_at(path):
             copy = f", and {paths.twins.copy_fix(code)}" if paths.twins.is_ignored(code) else ""
-            raise paths.refusal(source, path, "name it by a relative path" + copy)
+            raise paths.refusal(source, path, fix + copy)
+
+
+def _refuse_install(paths: _Paths, call: Call, target: str) -> None:
+    """The user's own venv would import from the worktree, and break when that is removed."""
+    is_layer = is_within(os.path.normpath(target), paths.twins.folder)
+    if target and not is_layer and paths.in_venv(target):
+        command = " ".join([*call.prefix, *call.words])
+        raise GraphXError(
+            "points_outside",
+            f"{paths.place_of(call.source)} has `{command}`, which would make {target} import from the "
+            "worktree and not from your checkout; activate that venv before the run and call its programs by "
+            "name, or move the command to the node's `run`, where the worktree's own venv is used",
+        )
 
 
 def _refuse_imports(paths: _Paths, call: Call, python: list[str], variables: Mapping[str, str]) -> None:

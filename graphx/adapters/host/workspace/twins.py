@@ -110,11 +110,10 @@ class Twins:
 
     def is_ignored(self, path: str) -> bool:
         name = os.fsencode((self.inner(path) or "").strip("/"))
-        return (
-            bool(name)
-            and Ignored(self._rules)(name, os.path.isdir(path))
-            and not self._rules.checkout.tracks(name)
-        )
+        return bool(name) and Ignored(self._rules)(name, os.path.isdir(path)) and not self.is_tracked(path)
+
+    def is_tracked(self, path: str) -> bool:
+        return self._rules.checkout.tracks(os.fsencode((self.inner(path) or "").strip("/")))
 
     @cached_property
     def _rules(self) -> Rules:

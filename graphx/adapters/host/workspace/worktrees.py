@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.workspace.builds import holds_code
 from graphx.adapters.host.workspace.checkouts import Checkouts
+from graphx.adapters.host.workspace.contradictions import FullPaths
 from graphx.adapters.host.workspace.disk import folders_above, key_of, locked, parents, read_if_present, shown
 from graphx.adapters.host.workspace.extras import Extras, copy_patterns
 from graphx.adapters.host.workspace.files import Files
@@ -179,9 +180,10 @@ def make_checkout(
         # The run's directory may hold nothing that a revision has.
         inside = worktree.root + (directory[len(source.root) :] if is_within(directory, source.root) else "")
         os.makedirs(inside, exist_ok=True)
+        uses = FullPaths()
         for name, command in commands:
             variables = environment_of_node(worktree, os.environ, command.env)
-            pointed(worktree, replace(command, env=variables), inside, name)
+            pointed(worktree, replace(command, env=variables), inside, name, uses)
         checkouts.record(filter(None, made))
         # Otherwise each `git status` in a sandbox, which cannot save the index, would read every file.
         if os.path.exists(made[b""].index):
