@@ -27,7 +27,7 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Ending, Execution, Failed, NeverStarted, Stopped
 from graphx.protocol.tasks import AgentTask, CommandTask, Job, MergeTask, Task
 from graphx.protocol.values import NO_USAGE, Failure
-from graphx.protocol.workspace import Revision
+from graphx.protocol.workspace import STAGING, Revision
 
 type Work = Callable[[], Fact | None]
 
@@ -229,6 +229,8 @@ class Attendant:
     def _with_changes(self, order: Attend, ended: Ended) -> Ended:
         workspaces, job = self._services.workspaces, order.job
         place, saved, after = job.place, self._restore(order), workspaces.measure(job.place)
+        # What a build edited in a merge's staging place is nobody's work.
+        saved = None if job.place.root.endswith(STAGING) and job.place.is_worktree else saved
         before, traces = job.before.tree if job.before else after.tree, None
         if order.clues:
             traces = workspaces.traces(place, job.base or before, before, after.tree, order.clues)
@@ -242,7 +244,7 @@ class Attendant:
             return ended
         by_agent = isinstance(job.task, AgentTask)
         ignored = workspaces.ignored_changes(
-            place, job.files, job.path, by_agent=by_agent, protects=order.protects
+            place, job.files, job.path, by_agent=by_agent, protects=order.protects, attempt=job.attempt
         )
         wrote = dict.fromkeys(path for path in ignored if os.path.lexists(f"{place.root}/{path}"))
         return replace(ended, wrote=tuple(wrote), deleted=tuple(path for path in ignored if path not in wrote))
@@ -253,6 +255,8 @@ class Attendant:
 
     def _back_up(self, order: Attend) -> None:
         workspaces, job = self._services.workspaces, order.job
+        if order.due_builds:
+            workspaces.require_built(job.place, order.due_builds)
         if order.backs_up:
             self._watched[job.attempt] = order
             workspaces.back_up_ignored(job.place, job.attempt, order.backs_up)

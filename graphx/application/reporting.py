@@ -185,7 +185,7 @@ def _commands(reader: Reader, run: Run, instance: Instance | None, need: Need) -
         case "no_verdict" | "branch":
             return resume, f"graphx resolve {node} accept{attempt}", cancel
         case "stale_build":
-            return cancel, f"graphx rerun {run.id}", f"graphx resolve {node} accept"
+            return resume, cancel, f"graphx rerun {run.id}", f"graphx resolve {node} accept"
         case "stale_evidence" | "workspace":
             return resume, cancel
         case "budget":

@@ -73,7 +73,8 @@ class StageTask(Record, frozen=True, tag="stage"):
     """Make a merge off to the side, changing neither workspace. Returns a `Staged`, as JSON.
 
     With `checkout` and no conflict, `staging_of(source)` is then a checkout of the merged tree and its commit.
-    It has the ignored files of `source`, less those that agents wrote.
+    It has the ignored files of `source`, less those that agents wrote, and less the programs among `unbuilt`
+    that no other node wrote. Those are paths from the job's directory.
     """
 
     source: Place
@@ -83,6 +84,7 @@ class StageTask(Record, frozen=True, tag="stage"):
     markers: bool = False
     hooks: bool = True
     checkout: bool = False
+    unbuilt: tuple[str, ...] = ()
 
 
 class Staged(Record, frozen=True):
@@ -97,6 +99,12 @@ class Staged(Record, frozen=True):
     left_out: tuple[str, ...] = ()
     # The paths of the other nodes that wrote any of them, before or after the agent.
     also_written_by: tuple[str, ...] = ()
+    # Those of `StageTask.unbuilt` that were left out.
+    unbuilt: tuple[str, ...] = ()
+
+    @property
+    def lacks_files(self) -> bool:
+        return bool(self.left_out or self.unbuilt)
 
 
 class MergeTask(Record, frozen=True, tag="merge"):

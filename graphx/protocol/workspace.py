@@ -74,6 +74,26 @@ class Clues(Record, frozen=True):
         return bool(_LIKE_A_REPORT.search(path) or re.search(as_output, self.command))
 
 
+_SET_UP_OR_BACKUP = re.compile(r"(^|/)(\.env[^/]*|Makefile|config\.(status|h))$|\.egg-info/|(\.bak|\.orig|~)$")
+
+
+def is_product(path: str) -> bool:
+    """Whether an ignored file may be a build's output."""
+    return not (_SET_UP_OR_BACKUP.search(path) or (Clues().suggests(path) and not path.endswith(".out")))
+
+
+class DueBuild(Record, frozen=True):
+    """A merged worktree's build, whose files or folders `outputs` must have been written after `since`."""
+
+    node: str
+    command: str
+    outputs: tuple[str, ...]
+    since: float
+
+    def describe(self) -> str:
+        return f"{self.node} built {describe_paths(self.outputs)} in its worktree"
+
+
 class Traces(Record, frozen=True):
     """What changed while a verifier ran, with its reports told apart from the rest."""
 
@@ -135,9 +155,23 @@ class Workspaces(Protocol):
         ...
 
     def ignored_changes(
-        self, place: Place, files: str, node: str, *, by_agent: bool, protects: Sequence[str] = ()
+        self,
+        place: Place,
+        files: str,
+        node: str,
+        *,
+        by_agent: bool,
+        protects: Sequence[str] = (),
+        attempt: str = "",
     ) -> list[str]:
-        """The ignored files that `node` has written or deleted since. A cache counts if `protects` names it."""
+        """The ignored files that `node` has written or deleted since. A cache counts if `protects` names it.
+
+        A protected file does not count if its bytes and mode are as in the backup of `attempt`.
+        """
+        ...
+
+    def require_built(self, place: Place, builds: Sequence[DueBuild]) -> None:
+        """Raises `stale_build` if the workspace has output of one of them, and all of that is too old."""
         ...
 
     def note_protected(self, place: Place, files: str, globs: Sequence[str]) -> None:

@@ -291,3 +291,34 @@ def test_copied_file_that_gained_a_line_is_recovered_in_its_place(local):
 
     assert recover(local.services, report["run"], "work").beside == {}
     assert (local.repository / ".env").read_text() == "A=1\nB=2\n"
+
+
+def test_the_history_of_an_ignored_clone_that_a_merged_check_deletes_comes_back(local):
+    commit(local.repository, {".gitignore": "vendor/\n"})
+    git(local.repository, "clone", "--quiet", ".", "vendor/dep")
+    clone = local.repository / "vendor/dep"
+    git(clone, "-c", "user.name=a", "-c", "user.email=a@b", "commit", "-qm", "unpushed", "--allow-empty")
+    git(clone, "remote", "remove", "origin")
+    git(clone, "gc", "--quiet")
+
+    report = local.run(merged("echo x > new", "rm -rf vendor; mkdir vendor", commit="landed"))
+    recover(local.services, report["run"], "work/check")
+
+    assert git(clone, "log", "-1", "--format=%s") == "unpushed\n"
+    assert (git(clone, "status", "--short"), git(clone, "fsck", "--no-dangling")) == ("", "")
+
+
+@pytest.mark.parametrize("hashed", [MB, 0], ids=["hashed", "copied"])
+@pytest.mark.parametrize(
+    ("run", "status"),
+    [
+        ("touch data/x; chmod u+w data/x; cp -al data $OUTSIDE/links", "succeeded"),
+        ("chmod +x data/x", "failed"),
+        ("echo 2 > data/x", "failed"),
+    ],
+)
+def test_a_protected_ignored_file_is_judged_by_its_bytes_and_mode(local, monkeypatch, hashed, run, status):
+    monkeypatch.setattr(displaced, "HASHED_IGNORED_BYTES", hashed)
+    commit(local.repository, {".gitignore": "data/\n"})
+    write_files(local.repository, {"data/x": "1\n"})
+    assert local.run(workflow(edit={"type": "command", "run": run, "protect": ["data/**"]}))["status"] == status

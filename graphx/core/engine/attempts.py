@@ -2,7 +2,7 @@
 
 import msgspec
 
-from graphx.core.engine import checks
+from graphx.core.engine import checks, shipping
 from graphx.core.engine.builds import is_build
 from graphx.core.engine.jobs import check_of, describe, job_for, task_of
 from graphx.core.engine.messages import Action, Attend
@@ -37,8 +37,8 @@ def rebuild(state: RunState, build: Instance, merge: Instance, root: str) -> Non
     _reserve(state, build, merge, root, "none", AttemptMemo())
 
 
-def stage(state: RunState, merge: Instance, *, checkout: bool) -> None:
-    memo = AttemptMemo(tip=merge.memo.tip, checkout=checkout)
+def stage(state: RunState, merge: Instance, *, checkout: bool, unbuilt: tuple[str, ...]) -> None:
+    memo = AttemptMemo(tip=merge.memo.tip, checkout=checkout, unbuilt=unbuilt)
     _reserve(state, merge, merge, merge.scope.site.place.root, "none", memo)
 
 
@@ -72,6 +72,7 @@ def _reserve(
     measured = uses_workspace(instance.kind, side_effect)
     # A backup may take a while, so it is made before the node's time begins to run.
     must_prepare = before is None or _restore(state, attempt) or _ignored_at_risk(state, attempt)
+    must_prepare = must_prepare or shipping.due_builds(state, instance)
     if instance.kind == "agent" or (measured and must_prepare):
         state.emit("attempt.reserved", attempt.path, attempt.id)
         drive(state, attempt)
@@ -227,6 +228,8 @@ def _attend(
     watches_ignored = _may_build_again(state, attempt) if reads else attempt.kind != "merge"
     begins = action == ("prepare" if memo.ticket else "start") and not memo.follow_up
     has_begun, at_risk = attempt.status not in ("reserved", "offered"), _ignored_at_risk(state, attempt)
+    if action in ("start", "recover", "collect") and _puts_edits_back(state, attempt):
+        restore = attempt.before
     return Attend(
         action,
         job_for(state, attempt),
@@ -242,7 +245,13 @@ def _attend(
         at_risk if action == "prepare" else (),
         bool(at_risk) and has_begun,
         at_risk if not reads and (has_begun or action == "prepare") else (),
+        shipping.due_builds(state, instance) if action == "prepare" else (),
     )
+
+
+def _puts_edits_back(state: RunState, attempt: Attempt) -> bool:
+    """The merged files already have the edits of a build that runs again on them."""
+    return state.instances[attempt.path].has_edited and checks.is_in_staging(state, attempt)
 
 
 def _may_build_again(state: RunState, attempt: Attempt) -> bool:

@@ -1,38 +1,27 @@
 """Builds: commands and functions whose output git ignores, and which of them a merge must run again."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from graphx.core.engine.params import params_of, texts
 from graphx.core.engine.records import Instance
 from graphx.core.engine.reviews import look_of
+from graphx.core.engine.roles import calls_of, command_of, is_build_tool, products_of, role_of
 from graphx.protocol.tasks import Staged
 
-_BUILD_TOOL = re.compile(
-    r"(^|[;&|(])\s*(\S*/)?"
-    r"(make|ninja|cmake|meson|cargo|go|gradlew?|mvnw?|bazel|dotnet|tsc|npm run|pnpm|yarn)\b",
-    re.MULTILINE,
-)
+# Not `bin`, which as often holds downloaded tools.
+_IN_BUILD_FOLDER = re.compile(r"(?:\./)?((?:\w[\w.-]*/)*(?:_?build|dist|out|target)(?:/\w[\w.-]*)+)")
 
 
 def is_build(instance: Instance) -> bool:
-    """What it wrote is in no revision, so no check can tell that it is out of date."""
+    """What it wrote is in no revision, so no check can tell that it is out of date. It may be a set-up."""
     is_program = instance.kind in ("command", "function") and instance.node.side_effect != "external"
     return is_program and bool(instance.memo.wrote and instance.passed)
 
 
 def runs_build_tool(instance: Instance) -> bool:
     """Such a command writes nothing if all is up to date, so only its words show that it is a build."""
-    return _is_passed_mutation(instance) and is_build_tool(command_of(instance))
-
-
-def is_build_tool(command: str) -> bool:
-    return bool(_BUILD_TOOL.search(command))
-
-
-def command_of(build: Instance) -> str:
-    params = params_of(build)
-    return " ".join(texts(params["run"] if build.kind == "command" else params["call"]))
+    is_mutation = instance.kind == "command" and instance.node.side_effect == "workspaceMutation"
+    return is_mutation and bool(instance.passed) and is_build_tool(command_of(instance))
 
 
 def describe_output(build: Instance) -> str:
@@ -40,10 +29,24 @@ def describe_output(build: Instance) -> str:
     return ", ".join(build.memo.wrote) + (f" and {more} more" if more > 0 else "")
 
 
-def outdated(builds: list[Instance], tip: str, merged: str) -> list[Instance]:
-    """A worktree's builds, if the merged files are not those that they were made from."""
-    is_older = any(look_of(each).outside != each.scope.site.outside for each in builds)
-    return builds if is_older or merged != tip else []
+def can_run_again(program: Instance, verifiers: Sequence[Instance]) -> bool:
+    """What is not known to be a build is taken for a set-up once an agent's edit has followed it."""
+    role = role_of(program, verifiers)
+    if role == "build":
+        return True
+    if not is_build(program) or program.scope.site.agent_edited_at > look_of(program).at:
+        return False
+    return not program.has_edited or (role == "neither" and bool(products_of(program)))
+
+
+def outdated(builds: list[Instance], verifiers: Sequence[Instance], tip: str, merged: str) -> list[Instance]:
+    """A worktree's builds, from the first that was not made from the merged files."""
+    if merged != tip or any(look_of(each).outside != each.scope.site.outside for each in builds):
+        return builds
+    for index, each in enumerate(builds):
+        if each.scope.site.edited_at > look_of(each).at and role_of(each, verifiers) == "build":
+            return builds[index:]
+    return []
 
 
 def lacks_output(program: Instance, staged: Staged) -> bool:
@@ -52,8 +55,8 @@ def lacks_output(program: Instance, staged: Staged) -> bool:
         return False
     if program.path in staged.also_written_by and is_build(program) and not program.has_edited:
         return True
-    is_named_so = _is_passed_mutation(program) and "build" in program.node.id.lower()
-    if not (is_named_so or runs_build_tool(program)):
+    # `make deps` is a set-up, and passes over what an agent made just as `make` does.
+    if role_of(program) != "build" and not runs_build_tool(program):
         return False
     # It passed over what was up to date, and that most likely lies where the rest of its output does.
     wrote = _top_folders(program.memo.wrote)
@@ -61,9 +64,12 @@ def lacks_output(program: Instance, staged: Staged) -> bool:
     return program.path in staged.also_written_by or (is_nearby and not program.has_edited)
 
 
-def _is_passed_mutation(instance: Instance) -> bool:
-    is_mutation = instance.kind == "command" and instance.node.side_effect == "workspaceMutation"
-    return is_mutation and bool(instance.passed)
+def tested_without_build(programs: Sequence[Instance], verifiers: Sequence[Instance]) -> tuple[str, ...]:
+    """The paths in a build folder that verifiers name, if no node builds."""
+    if any(role_of(each, verifiers) == "build" for each in programs):
+        return ()
+    words = (word for each in verifiers for call in calls_of(each) for word in call.split())
+    return tuple(dict.fromkeys(found[1] for word in words if (found := _IN_BUILD_FOLDER.fullmatch(word))))
 
 
 def _top_folders(paths: Iterable[str]) -> set[str]:

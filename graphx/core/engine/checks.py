@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from graphx.core.engine.builds import command_of, describe_output, is_build, runs_build_tool
+from graphx.core.engine.builds import describe_output, is_build, runs_build_tool
 from graphx.core.engine.jobs import check_of, describe, source_of
 from graphx.core.engine.lifecycle import fail, go_again, hold_up
 from graphx.core.engine.messages import Ended
 from graphx.core.engine.records import Attempt, Instance, InstanceMemo, Latest, Look
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.reviews import look_of
+from graphx.core.engine.roles import command_of
 from graphx.core.engine.state import RunState
 from graphx.core.engine.upstream import upstream
 from graphx.protocol import limits
@@ -191,6 +192,8 @@ def refuse_merge(state: RunState, merge: Instance, why: str) -> None:
         message += (
             f"An agent wrote {describe_paths(staged.left_out)}, which git ignores, so no merge has that. "
         )
+    if staged and staged.unbuilt:
+        message += f"No node builds {describe_paths(staged.unbuilt)}, so it was left out; add one that does. "
     message += f"The merged files were checked first, and {why}"
     fail(state, merge, Failure("stale_evidence", message), {"files": [], "conflicts": []})
 

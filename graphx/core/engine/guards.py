@@ -117,7 +117,7 @@ def _ships_no_old_build(state: RunState, step: Instance, seen: Seen) -> bool:
         return True
     step.memo.unproven = (build.path, root, seen[root].tree)
     why = f"{build.path} wrote {builds.describe_output(build)} before the run edited the files"
-    fix = "add a build after the edit, or accept to ship that output as it then is"
+    fix = "add a build after the edit, or accept to go on with that output as it then is"
     hold_up(state, step, "stale_build", f"{why}, and no node has built again; {fix}")
     return False
 
@@ -209,11 +209,12 @@ def _merge(state: RunState, merge: Instance, seen: Seen) -> None:
     memo.tip = tip
     verifiers = [verifier for verifier, _ in reliance.verifiers] + reliance.due
     if memo.staged is None:
+        unbuilt = builds.tested_without_build(reliance.programs, verifiers) if tip != source.base else ()
         # Merged into the tree that it came from, the worktree is itself the merged tree.
         differs = onto.tree != source.base or source.agent_wrote_ignored or reliance.due
-        differs = differs or builds.outdated(reliance.builds, tip, tip)
+        differs = differs or unbuilt or builds.outdated(reliance.builds, verifiers, tip, tip)
         if commit_of(merge) is not None or (verifiers and differs):
-            return attempts.stage(state, merge, checkout=bool(verifiers))
+            return attempts.stage(state, merge, checkout=bool(verifiers), unbuilt=unbuilt)
     elif not memo.staged.conflicts:
         assert source.staging
         root, tree = source.staging.place.root, memo.staged.tree
@@ -227,6 +228,6 @@ def _merge(state: RunState, merge: Instance, seen: Seen) -> None:
 
 def _next_build(merge: Instance, reliance: Reliance, staged: Staged, tip: str) -> Instance | None:
     """The first that has yet to run again on the merged files."""
-    outdated = builds.outdated(reliance.builds, tip, staged.tree)
+    outdated = builds.outdated(reliance.builds, [each for each, _ in reliance.verifiers], tip, staged.tree)
     due = (each for each in reliance.programs if each in outdated or builds.lacks_output(each, staged))
     return next((each for each in due if each.path not in merge.memo.rebuilt), None)

@@ -101,7 +101,7 @@ def _task(state: RunState, instance: Instance, attempt: Attempt) -> Task:
                 params.get("onConflict") == "markers",
             )
             if attempt.is_staging:
-                return StageTask(*merge, params.get("hooks", True), memo.checkout)
+                return StageTask(*merge, params.get("hooks", True), memo.checkout, memo.unbuilt)
             return MergeTask(*merge, memo.staged)
 
 

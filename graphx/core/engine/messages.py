@@ -5,7 +5,7 @@ from typing import Literal
 from graphx.protocol.execution import Ending
 from graphx.protocol.tasks import Job
 from graphx.protocol.values import NO_USAGE, Failure, JsonObject, Record, Resolution, Usage
-from graphx.protocol.workspace import Clues, Place, Revision, Traces
+from graphx.protocol.workspace import Clues, DueBuild, Place, Revision, Traces
 
 type Action = Literal["prepare", "start", "recover", "collect", "finish", "stop"]
 
@@ -40,6 +40,8 @@ class Attend(Record, frozen=True):
     has_backup: bool = False
     # Globs of the paths to compare in HEAD and the index: as they are at `prepare`, and after the work.
     protects: tuple[str, ...] = ()
+    # `prepare` fails with `stale_build` if the workspace has older output of one of these.
+    due_builds: tuple[DueBuild, ...] = ()
 
 
 class Measure(Record, frozen=True):

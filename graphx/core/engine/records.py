@@ -319,6 +319,8 @@ class AttemptMemo(Memo):
     # A merge that is being staged: whether it needs a checkout. A verifier: the reports that it left.
     checkout: bool = False
     left: str | None = None
+    # `StageTask.unbuilt`.
+    unbuilt: tuple[str, ...] = ()
     # The tree that a restore or a verifier did away with, and the tree that came in its place.
     saved: str | None = None
     restored: str | None = None

@@ -6,7 +6,7 @@ All that is upstream of a node has ended, so this is worked out once, however ma
 from msgspec import Struct
 
 from graphx.core.engine import reviews
-from graphx.core.engine.builds import is_build
+from graphx.core.engine.builds import can_run_again, is_build, runs_build_tool
 from graphx.core.engine.jobs import source_of
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import follow, history, outwards
@@ -28,6 +28,8 @@ class Reliance(Struct):
     conditions: "list[reviews.Condition]" = []
     # The builds that an external node may ship, or that the verifiers of another step may have tested.
     builds: list[Instance] = []
+    # An external node: those of the worktrees that were merged before it.
+    merged_builds: list[Instance] = []
     # A merge: the worktree's commands and functions that those verifiers came after, oldest first.
     programs: list[Instance] = []
     # An approval: the workspaces that it is about.
@@ -160,11 +162,16 @@ def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
 
     if step.node.side_effect == "external":
         reliance.builds = [each for each in before if is_build(each) and _root(each) == own]
+        merged, programs = _merges(before), (each for each in before if is_build(each) or runs_build_tool(each))
+        reliance.merged_builds = [each for each in programs if _root(each) in merged]
     elif source or any(map(is_build, before)):
-        tested = set(upstream(each for each, _ in reliance.verifiers))
+        verifiers = [each for each, _ in reliance.verifiers]
+        tested = set(upstream(verifiers))
         here = [each for each in before if each in tested and _root(each) == roots[0]]
         reliance.programs = [each for each in here if source and each.kind in ("command", "function")]
-        reliance.builds = [each for each in here if is_build(each) and (not source or _can_rebuild(each))]
+        reliance.builds = [
+            each for each in here if (can_run_again(each, verifiers) if source else is_build(each))
+        ]
     if state.has_reviews:
         around = [step] if step.kind == "terminal" else list(outwards(step))
         declined = [each for each in rivals if each.memo.switched_off and not each.memo.off_by_other]
@@ -176,11 +183,6 @@ def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
         read = reviews.readers_behind(reliance.conditions)
         reliance.reviews = [(review, _root(review)) for review in read if _root(review) in roots]
     return reliance
-
-
-def _can_rebuild(build: Instance) -> bool:
-    """Not one that also edits, nor a set-up that came before an agent's work."""
-    return not build.has_edited and build.scope.site.agent_edited_at <= reviews.look_of(build).at
 
 
 def _approvals_of(step: Instance, before: list[Instance], roots: list[str]) -> list[Held]:

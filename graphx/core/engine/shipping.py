@@ -1,104 +1,112 @@
-"""Whether an external node would ship a build that was made before an agent's edit.
-
-A set-up also writes ignored files before an agent's work, and is not out of date afterwards. Nothing proves
-which of the two a node is, so this goes by its words and by where its output lies.
-"""
+"""Whether an external node would ship, or a success would rest on, a build that is older than an edit."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from graphx.core.engine.builds import command_of, is_build_tool
-from graphx.core.engine.params import params_of, texts
 from graphx.core.engine.records import Instance
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.reviews import look_of
-from graphx.core.engine.state import RunState
-from graphx.protocol.shell import simple_commands
-from graphx.protocol.workspace import Clues
-
-_OUTPUT_FOLDER = re.compile(
-    r"(.*?/)??(_?build|dist|out|output|target|bin|release|public|_?site|\.next|\.nuxt|\.output)(?=/|$)"
+from graphx.core.engine.roles import (
+    calls_of,
+    command_of,
+    is_build_tool,
+    main_call,
+    names_any,
+    output_of,
+    products_of,
+    role_of,
 )
-_SET_UP_FILE = re.compile(r"(^|/)(\.env[^/]*|Makefile|config\.(status|h))$|\.egg-info/")
-_SETS_UP = re.compile(r"\b(install|set-?up(?!\.py)|deps|configure|bootstrap|vendor|fetch|restore|ci$)\b|^yarn$")
-_HOW_FAST_OR_LOUD = re.compile(r" (-j ?\d*|-s|-q|--quiet|--silent)(?!\S)")
+from graphx.core.engine.scope import history, outwards
+from graphx.core.engine.state import RunState
+from graphx.core.engine.upstream import upstream
+from graphx.protocol.masks import first
+from graphx.protocol.workspace import DueBuild, is_product
+
 _SENDS_NO_BUILD = re.compile(r"(cd|git|gh (pr|issue)) ")
+# A file's time may lag this many seconds behind the clock.
+_TICK = 0.05
+
+
+class _SinceLastEdit:
+    """What has run in a step's workspace since an agent or a merge last edited it."""
+
+    def __init__(self, state: RunState, step: Instance) -> None:
+        root, top = step.scope.site.place.root, [*outwards(step)][-1].scope
+        here = [each for each in history(top.instances.values()) if each.scope.site.place.root == root]
+        edits = (each.memo.edit for each in here if each.kind in ("agent", "merge") and each.has_edited)
+        self.at = max((edit.at for edit in edits if edit), default=0.0)
+        self.verifiers = [each for each, place in reliance_of(state, step).verifiers if place == root]
+        programs = (each for each in here if each.kind in ("command", "function") and each.passed)
+        ran = [*self.verifiers, *(each for each in programs if look_of(each).at >= self.at)]
+        self.rewritten = {output_of(path) for each in ran for path in products_of(each)}
+        self._scripts = [f" && {' && '.join(calls_of(each))} && " for each in (*ran, step)]
+
+    def lacks(self, build: Instance) -> bool:
+        """A build tool that finds all up to date writes nothing, so running its command again is enough."""
+        call = f" && {main_call(build)} && "
+        return look_of(build).at < self.at and not any(call in script for script in self._scripts)
 
 
 def outdated_build(state: RunState, step: Instance, tree: str) -> Instance | None:
     """To be asked once the step's verifiers hold on `tree`, as they may have built again."""
-    reliance, root = reliance_of(state, step), step.scope.site.place.root
-    if step.node.side_effect != "external" or not reliance.builds:
+    builds = reliance_of(state, step).builds
+    if step.kind == "merge" or not builds:
         return None
-    here = [each for each in state.instances.values() if each.path and each.scope.site.place.root == root]
-    edits = (each.memo.edit for each in here if each.kind in ("agent", "merge") and each.has_edited)
-    edited_at = max((edit.at for edit in edits if edit), default=0.0)
-    verifiers = [each for each, place in reliance.verifiers if place == root]
-    programs = (each for each in here if each.kind in ("command", "function") and each.passed)
-    since = [*verifiers, *(each for each in programs if look_of(each).at >= edited_at)]
-    rewritten = {_output_of(path) for each in since for path in _products(each)}
-    # A build tool that finds all up to date writes nothing.
-    scripts = [_calls(each) for each in (*since, step)]
-    for build in reliance.builds:
-        look = look_of(build)
-        if look.at < edited_at and look.tree != tree and not _is_repeated(build, scripts):
-            old = [path for path in _products(build) if _output_of(path) not in rewritten]
-            if old and _may_ship(step, build, old, verifiers):
+    since, relies_on = _SinceLastEdit(state, step), _has_tested if step.kind == "terminal" else _may_ship
+    for build in builds:
+        if look_of(build).tree != tree and since.lacks(build):
+            old = [path for path in products_of(build) if output_of(path) not in since.rewritten]
+            if old and relies_on(step, build, old, since.verifiers):
                 return build
     return None
 
 
+def due_builds(state: RunState, step: Instance) -> tuple[DueBuild, ...]:
+    """The builds of merged worktrees that a step may ship. Only the files tell if one has run since."""
+    if step.node.side_effect != "external" or not (builds := reliance_of(state, step).merged_builds):
+        return ()
+    since = _SinceLastEdit(state, step)
+    return tuple(
+        DueBuild(build.path, first(command_of(build), 200), _shipped(step, paths), since.at - _TICK)
+        for build in builds
+        if (paths := products_of(build) or _built_by_agents(build)) and since.lacks(build)
+        if _may_ship(step, build, paths, since.verifiers)
+    )
+
+
 def sample(paths: Sequence[str], most: int) -> tuple[str, ...]:
     """Some of the paths, from as many different outputs as possible."""
-    firsts = {_output_of(path): path for path in reversed(paths) if _is_product(path)}
+    firsts = {output_of(path): path for path in reversed(paths) if is_product(path)}
     return tuple(sorted(list(dict.fromkeys([*reversed(firsts.values()), *paths[:most]]))[:most]))
 
 
-def _may_ship(step: Instance, build: Instance, paths: list[str], verifiers: list[Instance]) -> bool:
-    if _names(step, {*paths, *map(_output_of, paths)}):
-        return True
-    if (calls := _calls(step)) and all(map(_SENDS_NO_BUILD.match, calls)):
-        return False
-    name, call = build.node.id.lower(), _main_call(build)
-    if "build" in name:
-        return True
-    if _SETS_UP.search(call):
-        return False
-    is_tested = any(_names(each, paths) for each in verifiers)
-    return is_tested or is_build_tool(call) or any(map(_OUTPUT_FOLDER.match, paths))
-
-
-def _is_repeated(build: Instance, scripts: list[list[str]]) -> bool:
-    return any(f" && {_main_call(build)} && " in f" && {' && '.join(calls)} && " for calls in scripts)
-
-
-def _is_product(path: str) -> bool:
-    return not (_SET_UP_FILE.search(path) or (Clues().suggests(path) and not path.endswith(".out")))
-
-
-def _products(program: Instance) -> list[str]:
-    return list(filter(_is_product, program.memo.wrote))
-
-
-def _output_of(path: str) -> str:
-    """The output folder that holds a file, or else the first part of its path."""
-    folder = _OUTPUT_FOLDER.match(path)
-    return folder[0] if folder else path.partition("/")[0]
-
-
-def _names(instance: Instance, paths: Iterable[str]) -> bool:
-    words = " ".join(texts(list(params_of(instance).values())))
-    return any(re.search(rf"(?<![\w.-]){re.escape(path)}(?![\w.-])", words) for path in paths)
-
-
-def _calls(instance: Instance) -> list[str]:
-    """The simple commands of a script, without the options that only say how fast or how quietly."""
-    if instance.kind not in ("command", "verifier"):
+def _built_by_agents(build: Instance) -> list[str]:
+    """The output of a build that had nothing to do, as an agent had run it already."""
+    if role_of(build) != "build":
         return []
-    commands = simple_commands(" ".join(texts(params_of(instance)["run"])))
-    return [_HOW_FAST_OR_LOUD.sub("", " ".join(each.words)) for each in commands if each.words]
+    agents = (
+        each for each in upstream([build]) if each.kind == "agent" and each.scope.site is build.scope.site
+    )
+    return [path for each in agents for path in products_of(each)]
 
 
-def _main_call(build: Instance) -> str:
-    calls = _calls(build) or [command_of(build)]
-    return next(filter(is_build_tool, reversed(calls)), " && ".join(calls))
+def _shipped(step: Instance, paths: list[str]) -> tuple[str, ...]:
+    named = [path for path in paths if names_any(step, [path])]
+    return tuple(named or dict.fromkeys(map(output_of, paths)))
+
+
+def _may_ship(step: Instance, build: Instance, paths: list[str], verifiers: list[Instance]) -> bool:
+    if _names_output(step, paths):
+        return True
+    sends_no_build = (calls := calls_of(step)) and all(map(_SENDS_NO_BUILD.match, calls))
+    return not sends_no_build and role_of(build, verifiers) == "build"
+
+
+def _has_tested(_: Instance, build: Instance, paths: list[str], verifiers: list[Instance]) -> bool:
+    """A verifier that runs a build tool is taken to bring its own subject up to date."""
+    testers = (each for each in verifiers if not is_build_tool(command_of(each)))
+    return role_of(build) == "build" and any(_names_output(each, paths) for each in testers)
+
+
+def _names_output(instance: Instance, paths: list[str]) -> bool:
+    return names_any(instance, {*paths, *map(output_of, paths)})

@@ -342,12 +342,16 @@ def reject(state: RunState, attempt: Attempt, result: Result) -> None:
         return end(state, owner, "cancelled")
     if failure.code == "workspace_unreachable":
         return hold_up(state, owner, "workspace", failure.message)
+    if failure.code == "stale_build" and (due := shipping.due_builds(state, owner)):
+        build = next((each for each in due if each.describe() in failure.message), due[0])
+        owner.memo.unproven = (build.node, attempt.workspace, state.site(attempt.workspace).latest or "")
+        return hold_up(state, owner, "stale_build", failure.message)
     if owner is not instance:
         staged = owner.memo.staged if checks.is_in_staging(state, attempt) else None
         # A check that could not be prepared was to run on the files as they were last measured.
         seen = attempt.before.tree if attempt.before else state.site(attempt.workspace).latest
         tree = staged.tree if staged else seen or ""
-        if staged and (instance.kind != "verifier" or (failure.code == "cannot_start" and staged.left_out)):
+        if staged and (instance.kind != "verifier" or (failure.code == "cannot_start" and staged.lacks_files)):
             return checks.refuse_merge(state, owner, f"{instance.path} fails on them: {failure.message}")
         owner.memo.unproven = (instance.path, attempt.workspace, tree)
         why = f"{instance.path} gave no verdict: {failure.message}"

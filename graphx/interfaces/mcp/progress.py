@@ -18,7 +18,7 @@ _ADVICE: dict[AttentionKind, str] = {
     "ambiguous": "Show the person the diff (graphx_status); pass their choice and `attempt` to graphx_resolve.",
     "no_verdict": _RESUME,
     "stale_evidence": _RESUME,
-    "stale_build": "Ask the person: cancel and rerun to build again, or ship the old build (graphx_resolve).",
+    "stale_build": "Ask the person: build again as the message says, or keep the old build (graphx_resolve).",
     "branch": "Ask the person to switch back (then graphx_resume) or to accept this branch (graphx_resolve).",
     "workspace": _RESUME,
     "lease": "Another run holds the workspace and needs a person. Tell them.",

@@ -118,6 +118,21 @@ class Backups:
         return known if tree and trees.objects.has(tree) else {}
 
 
+def unlike_backup(trees: Trees, root: bytes, attempt: str, paths: Iterable[bytes]) -> list[bytes]:
+    """Those of `paths` that an attempt's backup lacks, or has with other bytes or another mode."""
+    noted, files = trees.objects.store.noted(backup_note(attempt)), Files(trees.objects, root)
+    backup = trees.files(noted[1]) if noted else {}
+    return [path for path in paths if path not in backup or not _is_as_saved(files, path, backup[path])]
+
+
+def _is_as_saved(files: Files, path: bytes, saved: Entry) -> bool:
+    if not (status := files.status(path)):
+        return False
+    if is_copy(saved):
+        return status.st_mode & 0o777 == saved.mode & 0o777 and files.equals_copy(path, saved)
+    return status.st_size <= HASHED_IGNORED_BYTES and files.entry(path) == saved
+
+
 def drop_backup(trees: Trees, attempt: str) -> None:
     """Only the copies of what the attempt displaced stay."""
     store = trees.objects.store

@@ -25,6 +25,7 @@ type IgnoredFiles = dict[bytes, os.stat_result]
 # Each file's stamp, and a hash of its content if it could change again and keep that stamp.
 type _Note = dict[bytes, tuple[int, bytes]]
 
+_GIT = b".git"
 # Marks a Python environment, which like `.venv` is a cache whatever its name.
 _ENVIRONMENT = b"pyvenv.cfg"
 # Cargo and others mark a folder that can be made again with this file: https://bford.info/cachedir/
@@ -34,10 +35,10 @@ _CACHE_TAG = b"/CACHEDIR.TAG"
 def ignored_files(rules: Rules, left_out: Iterable[bytes], named: Collection[bytes] = ()) -> IgnoredFiles:
     """The files and links at or below the paths that a scan left out, and folders that cannot be read.
 
-    Caches are passed over, unless they are `named`.
+    Caches and `.git` are passed over, unless they are `named`.
     """
     found: IgnoredFiles = {}
-    passed_over = CACHES.difference(named).union(NEVER)
+    passed_over = CACHES.union(NEVER).difference(named)
     pending = [path for path in left_out if passed_over.isdisjoint(path.split(b"/"))]
     while pending:
         path = pending.pop()
@@ -54,8 +55,15 @@ def ignored_files(rules: Rules, left_out: Iterable[bytes], named: Collection[byt
     return found
 
 
+def clone_histories(rules: Rules, ignored: Iterable[bytes]) -> IgnoredFiles:
+    """The files in the `.git` of each clone among the ignored files, where unpushed commits lie."""
+    found = ignored_files(rules, (path for path in ignored if _GIT not in path.split(b"/")), [_GIT])
+    return {path: status for path, status in found.items() if _GIT in path.split(b"/")}
+
+
 def names_in_globs(globs: Iterable[str]) -> set[bytes]:
-    return {name for glob in globs if not glob.startswith("!") for name in os.fsencode(glob).split(b"/")}
+    names = {name for glob in globs if not glob.startswith("!") for name in os.fsencode(glob).split(b"/")}
+    return names.difference(NEVER)
 
 
 def outside_tagged_caches(ignored: IgnoredFiles) -> IgnoredFiles:

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import count
 
 from graphx.adapters.host.workspace.copies import is_copy
@@ -42,11 +42,20 @@ def bring_back(trees: Trees, rules: Rules, saved: bytes, restored: bytes | None)
     modes = trees.folder_modes(saved, writes)
     folders = {path: Change(None, Entry(mode, b"")) for path, mode in modes.items() if not files.status(path)}
     files.apply(Difference(writes, folders))
+    _complete_repositories(files, root, writes)
     return Recovered(
         shown(root),
         tuple(shown(path) for path in wanted if path not in beside),
         {shown(path): shown(name) for path, name in beside.items()},
     )
+
+
+def _complete_repositories(files: Files, root: bytes, written: Iterable[bytes]) -> None:
+    """A snapshot has no empty folder, and without these two git sees no repository."""
+    for git in (path.removesuffix(b"HEAD") for path in written if path.endswith(b"/HEAD")):
+        if b"/.git/" in git and files.status(git + b"config"):
+            for name in (b"objects", b"refs"):
+                os.makedirs(root + b"/" + git + name, exist_ok=True)
 
 
 def _put_in_private(trees: Trees, path: bytes, entry: Entry | None) -> bytes:

@@ -6,15 +6,17 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from graphx.adapters.host.workspace.disk import faults, shown
-from graphx.adapters.host.workspace.displaced import displaced_note, drop_backup
+from graphx.adapters.host.workspace.displaced import displaced_note, drop_backup, unlike_backup
+from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.ignored import (
     Watch,
+    clone_histories,
     record_writes,
 )
 from graphx.adapters.host.workspace.surveyor import Surveyor
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.workspace import Place
+from graphx.protocol.workspace import DueBuild, Place, is_product
 
 
 class Watcher(Surveyor):
@@ -25,16 +27,40 @@ class Watcher(Surveyor):
                 watch.begin(self.watched_files(place, self.latest(place), protects), since)
 
     def ignored_changes(
-        self, place: Place, files: str, node: str, *, by_agent: bool, protects: Sequence[str] = ()
+        self,
+        place: Place,
+        files: str,
+        node: str,
+        *,
+        by_agent: bool,
+        protects: Sequence[str] = (),
+        attempt: str = "",
     ) -> list[str]:
         watch = Watch(place, files)
         with faults(f"list the ignored files of {place.root}"):
             present = self.watched_files(place, self.latest(place), protects)
             changed = watch.changes(present)
+        if changed and protects:
+            with self.open(place, "compare the ignored files of") as objects:
+                changed = unlike_backup(Trees(objects), os.fsencode(place.root), attempt, changed)
         if place.is_worktree and watch.has_begun():
             with self.open(place, "list the ignored files of") as objects:
                 record_writes(objects, place, present, changed, node, by_agent)
         return [shown(path) for path in changed]
+
+    def require_built(self, place: Place, builds: Sequence[DueBuild]) -> None:
+        with self.open(place, "list the ignored files of") as objects:
+            present = self.survey(objects, place).ignored_files()
+        written = {name: status.st_ctime for path, status in present.items() if is_product(name := shown(path))}
+        for build in builds:
+            outputs = tuple(f"{path}/" for path in build.outputs)
+            times = [at for path, at in written.items() if f"{path}/".startswith(outputs)]
+            if times and max(times) < build.since:
+                raise GraphXError(
+                    "stale_build",
+                    f"{build.describe()}, but no merge brings what git ignores, and yours is older than the "
+                    f"merge; run `{build.command}` in {place.root} and resume, or accept to ship it as it is",
+                )
 
     def note_protected(self, place: Place, files: str, globs: Sequence[str]) -> None:
         from graphx.adapters.host.workspace.protected import note_protected
@@ -54,6 +80,7 @@ class Watcher(Surveyor):
         with self.open(place, "save the ignored files of") as objects:
             now, backups = self.survey(objects, place), self._last_scan(place).backups
             present = self.watched_files(place, now, globs)
+            present |= clone_histories(now.rules, fields(now.ignored))
             backups.save(Trees(objects), now.rules.root, present, globs, attempt, now.tree)
 
     def put_ignored_aside(self, place: Place, attempt: str, beside: str) -> None:
