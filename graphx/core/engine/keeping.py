@@ -111,6 +111,7 @@ def adopt(state: RunState, instance: Instance, earlier: Earlier) -> None:
         state.worktrees[memo.site.place.root] = instance
         state.schedule.agenda.append(instance)
         return
+    instance.scope.site.has_builds |= bool(memo.wrote) and instance.kind in ("command", "function")
     if memo.edit:
         note_edit(state, instance, memo.edit)
     if instance.kind == "merge" and earlier.passed:

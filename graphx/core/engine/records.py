@@ -66,6 +66,8 @@ class Site(Memo):
     edited_at: float = 0.0
     agent_edited_at: float = 0.0
     agent_wrote_ignored: bool = False
+    # Whether a command or a function wrote ignored files there.
+    has_builds: bool = False
     # The branch that a commit is for. Only the run's own nodes move it.
     branch: str | None = None
     # A worktree: where its merge is checked.
@@ -341,6 +343,8 @@ class AttemptMemo(Memo):
     # A merge that is being staged: whether it needs a checkout. A verifier: the reports that it left.
     checkout: bool = False
     left: str | None = None
+    # `StageTask.unbuilt`.
+    unbuilt: tuple[str, ...] = ()
     # The tree that a restore or a verifier did away with, and the tree that came in its place.
     saved: str | None = None
     restored: str | None = None
