@@ -3,9 +3,11 @@
 import contextlib
 import sqlite3
 import types
+from collections import Counter
 from random import Random
 from unittest import mock
 
+from graphx.adapters.store import rows
 from graphx.adapters.store.store import SqliteStore
 from graphx.application import committer
 from graphx.application.committer import Committer
@@ -136,6 +138,7 @@ class Simulation:
             changes = host.committer.step(facts)
             host.orders += changes.orders
             self.check(run, changes)
+            self.check_saved(run, host.committer.state.records)
             if host.committer.state.run.idle:
                 assert not [each for each in host.orders if each.action != "stop"], "a host left work behind"
                 del self.hosts[run]
@@ -242,6 +245,17 @@ class Simulation:
             assert (changes.run.outcome is not None) == (status_of["done"] == "succeeded"), "G7"
             if changes.run.outcome == "success" and run not in self.excused:
                 self.check_evidence(run, nodes)
+
+    def check_saved(self, run, records):
+        """What the host has in memory is what the store has, whoever changed it."""
+        with self.services.store.read() as reader:
+            stored, counted = reader.stored(run), reader.progress(run)
+        assert rows.run_row(stored.run) == rows.run_row(records.run)
+        for each in stored.instances:
+            assert rows.node_row(run, each) == rows.node_row(run, records.instances.get(each.path, each))
+        for each in stored.attempts:
+            assert rows.attempt_row(run, each, 0) == rows.attempt_row(run, records.attempts[each.id], 0)
+        assert counted == Counter(each.status for each in stored.instances)
 
     def check_evidence(self, run, nodes):
         tree, passed = self.world.revision(self.roots[run]).tree, {path for path, _, ok, *_ in nodes if ok}

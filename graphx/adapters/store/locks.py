@@ -108,4 +108,5 @@ def _stop_if_free() -> None:
     global _wants_to_stop
     if _wants_to_stop and not _held:
         _wants_to_stop = False
-        os.kill(os.getpid(), signal.SIGSTOP)
+        # Sent to this thread, which would otherwise run on until another had taken the signal.
+        signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)

@@ -1,0 +1,177 @@
+"""No run holds up another: not by a slow router, not when suspended, and not by its size."""
+
+import fcntl
+import os
+import signal
+from unittest import mock
+
+import psutil
+import pytest
+
+from graphx.adapters.store import rows
+from graphx.application.committer import Committer
+from graphx.core.engine.messages import Answer
+from graphx.core.engine.state import Hosting
+from tests.recovery.scenes import finish, ledger, one_node, open_gate, start, wait_for_ledger
+from tests.support.repository import make_repository
+from tests.support.waiting import wait_for
+
+SLOW = """
+import os, pathlib, time
+
+def wait():
+    outside = pathlib.Path(os.environ["OUTSIDE"])
+    with open(outside / "ledger", "a") as ledger:
+        print("called", file=ledger)
+    while not (outside / "called.open").exists():
+        time.sleep(0.01)
+
+def router(state):
+    wait()
+    return "end"
+
+def reducer(old, new):
+    wait()
+    return old + new
+
+def step():
+    pass
+"""
+MACHINE = """
+nodes:
+  m:
+    type: machine
+    start: once
+    maxSteps: 3
+    state: {n: {type: integer, default: 1, reduce: REDUCE}}
+    nodes:
+      once: {type: command, run: 'echo step >> $OUTSIDE/ledger', patch: {n: 2}, next: NEXT}
+  done: {type: terminal, outcome: success, needs: [m], output: {n: "{{ m.state.n }}"}}
+"""
+ROUTED = MACHINE.replace("REDUCE", "add").replace("NEXT", '{router: "slow.py:router", to: [once, end]}')
+REDUCED = MACHINE.replace("REDUCE", '"slow.py:reducer"').replace("NEXT", "end")
+BUSY = """
+nodes:
+  spin:
+    type: loop
+    max: 50000
+    until: "false"
+    nodes: {step: {type: function, call: "slow.py:step", sideEffect: none}}
+  done: {type: terminal, outcome: success, needs: [spin]}
+"""
+
+
+@pytest.fixture
+def elsewhere(product):
+    (product.outside / "slow.py").write_text(SLOW)
+    return make_repository(product.folder / "elsewhere")
+
+
+@pytest.mark.parametrize("text", [ROUTED, REDUCED], ids=["router", "reducer"])
+def test_another_run_ends_while_a_machines_own_code_is_at_work(product, elsewhere, text):
+    _, host = start(product, text)
+    wait_for_ledger(product, "called")
+    assert product.run(one_node("true"), cwd=elsewhere)["outcome"] == "success"
+    open_gate(product, "called")
+    assert (finish(host)["output"], ledger(product)) == ({"n": 3}, ["step", "called"])
+
+
+def test_a_router_that_is_cut_off_is_called_again_and_its_step_is_not_repeated(product, elsewhere):
+    run, host = start(product, ROUTED)
+    wait_for_ledger(product, "called")
+    host.kill()
+    host.communicate()
+    open_gate(product, "called")
+    assert (product.json("resume", run)["output"], ledger(product)) == ({"n": 3}, ["step", "called", "called"])
+
+
+def test_a_run_is_cancelled_though_its_router_never_returns(product, elsewhere):
+    run, host = start(product, ROUTED)
+    wait_for_ledger(product, "called")
+    product.cli("cancel", run)
+    assert finish(host, code=5)["status"] == "cancelled"
+
+
+def is_locked(path):
+    with open(path) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def suspend(host, number):
+    process = psutil.Process(host.pid)
+    host.send_signal(number)
+
+    def is_stopped():
+        threads = os.listdir(f"/proc/{host.pid}/task")
+        return process.status() == psutil.STATUS_STOPPED and all(
+            psutil.Process(int(each)).status() == psutil.STATUS_STOPPED for each in threads
+        )
+
+    wait_for(is_stopped, "the host to stop")
+
+
+def start_busy(product):
+    run, host = start(product, BUSY)
+    wait_for(lambda: product.sql("SELECT count(*) FROM v_attempts")[0][0] > 5, "steps")
+    return run, host
+
+
+def test_ctrl_z_never_stops_a_host_inside_a_commit(product, elsewhere):
+    run, host = start_busy(product)
+    for _ in range(15):
+        host.send_signal(signal.SIGCONT)
+        steps = product.sql("SELECT count(*) FROM v_attempts")
+        wait_for(lambda steps=steps: product.sql("SELECT count(*) FROM v_attempts") != steps, "more steps")
+        suspend(host, signal.SIGTSTP)
+        assert not is_locked(product.home / "graphx.db.lock")
+        assert not is_locked(product.home / "runs" / run / "commit.lock")
+    assert product.run(one_node("true"), cwd=elsewhere)["outcome"] == "success"
+
+
+def test_a_run_names_the_stopped_process_that_it_waits_for_and_then_goes_on(product, elsewhere):
+    run, host = start_busy(product)
+    suspend(host, signal.SIGSTOP)
+    while not is_locked(product.home / "graphx.db.lock"):
+        host.send_signal(signal.SIGCONT)
+        wait_for(lambda: psutil.Process(host.pid).status() != psutil.STATUS_STOPPED, "the host to go on")
+        suspend(host, signal.SIGSTOP)
+    other = product.spawn("run", product.workflow(one_node("true"), "other.yaml"), "--json", cwd=elsewhere)
+    assert f"waiting for process {host.pid}," in other.stderr.readline()
+    assert product.json("status", run)["status"] == "running"
+    host.kill()
+    assert finish(other)["outcome"] == "success"
+
+
+ITEMS = """
+inputs: {items: {type: array, items: {type: integer}}}
+nodes:
+  each:
+    type: map
+    over: inputs.items
+    nodes:
+      small: {type: gate, condition: item >= 0}
+      ask: {type: approval, when: item < 2}
+  done: {type: terminal, outcome: success, needs: [each], output: {n: "{{ each.items | length }}"}}
+"""
+
+
+def test_resuming_deciding_and_taking_that_up_read_no_item_that_has_ended(local):
+    run = local.run(ITEMS, {"items": list(range(300))})["run"]
+    with mock.patch.object(rows, "read_node", wraps=rows.read_node) as read:
+        host = Committer(local.services, run, Hosting())
+        host.step([])
+        loaded = host.state
+        Committer(local.services, run).decide(Answer("each[0]/ask", True))
+        host.step([])
+    assert {call.args[0].path.partition("/")[0] for call in read.call_args_list} == {
+        "each",
+        "each[0]",
+        "each[1]",
+        "done",
+    }
+    assert host.state is loaded and loaded.records.instances["each[0]/ask"].passed
+    assert local.decide(run, Answer("each[1]/ask", True))["output"] == {"n": 300}
