@@ -3,15 +3,18 @@
 import os
 import sys
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from graphx.adapters.files.settings import home_folder, read_settings
 from graphx.adapters.host.logs import FileLogs
 from graphx.adapters.host.presence import FileHosts
+from graphx.adapters.host.workspace.executor import WorkspaceExecutor
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.store.store import SqliteStore
 from graphx.application.services import Services, Tracer
 from graphx.protocol.execution import Executor
+from graphx.protocol.providers import provider_named
 from graphx.protocol.values import Json, Record
 
 if TYPE_CHECKING:
@@ -109,22 +112,18 @@ class _Executors:
 
                 return LlmExecutor(self._embedding.models, self._embedding.portal)
             case "checkout":
-                from graphx.adapters.host.workspace.worktrees import CheckoutExecutor
+                from graphx.adapters.host.workspace.worktrees import CheckoutExecution
 
-                return CheckoutExecutor(self._workspaces)
+                return WorkspaceExecutor(CheckoutExecution, self._workspaces)
             case "stage":
-                from graphx.adapters.host.workspace.staging import StageExecutor
+                from graphx.adapters.host.workspace.staging import StageExecution
 
-                return StageExecutor(self._workspaces)
+                return WorkspaceExecutor(StageExecution, self._workspaces)
             case "merge":
-                from graphx.adapters.host.workspace.merges import MergeExecutor
+                from graphx.adapters.host.workspace.merges import MergeExecution
 
-                return MergeExecutor(self._workspaces)
-            case "opencode" | "acp":
-                from graphx.adapters.host.acp.executor import AcpExecutor
-
-                return AcpExecutor(name)
+                return WorkspaceExecutor(MergeExecution, self._workspaces)
             case _:
-                from graphx.adapters.host.codex.executor import CodexExecutor
-
-                return CodexExecutor(self._folder)
+                provider = provider_named(name)
+                adapter = import_module(f"graphx.adapters.host.{provider.adapter}.executor")
+                return adapter.create_executor(provider, self._folder)

@@ -7,6 +7,7 @@ from shlex import quote
 from graphx.core.expressions import tree
 from graphx.core.expressions.spell import spell
 from graphx.core.ir import Graph, Node, Workflow, digest, walk
+from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.values import JsonObject, Record, SideEffect
 
 
@@ -62,7 +63,7 @@ def _runs(node: Node) -> str | None:
         case "function":
             return _written(params["call"])
         case "agent" | "llm":
-            default = {"provider": tree.Const("codex")} if node.kind == "agent" else {}
+            default = {"provider": tree.Const(DEFAULT_PROVIDER)} if node.kind == "agent" else {}
             given = default | params
             words = [_written(given[key]) for key in ("provider", "command", "model") if key in given]
             rights = [f"({key}: {_written(given[key])})" for key in ("network", "options") if key in given]

@@ -29,6 +29,7 @@ from graphx.core.ir import Graph, Workflow, walk
 from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.events import Event
+from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.tasks import Job
 
@@ -46,7 +47,7 @@ def providers_of(workflow: Workflow) -> set[str]:
     for node in walk(workflow.graph):
         if node.kind == "agent":
             provider = node.params.get("provider")
-            names.add(provider.value if isinstance(provider, Const) else "codex")
+            names.add(provider.value if isinstance(provider, Const) else DEFAULT_PROVIDER)
         elif node.kind == "llm":
             names.add("llm")
     return names

@@ -21,6 +21,7 @@ from graphx.core.engine.records import Earlier, Run, RunMemo, Site
 from graphx.core.fields import check_fields
 from graphx.core.ir import Workflow, digest
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.values import Dispatch, JsonObject, Record
 from graphx.protocol.workspace import Place
 
@@ -95,9 +96,8 @@ def store_run(
 ) -> Started:
     """`check` may refuse the run, in the transaction that would store it."""
     workspace, executors = run.memo.site.place.root, services.executors(run.id)
-    for name in sorted(
-        providers_of(start.workflow) - ({"codex"} if start.dispatch == "controller" else set[str]())
-    ):
+    by_controller = {DEFAULT_PROVIDER} if start.dispatch == "controller" else set[str]()
+    for name in sorted(providers_of(start.workflow) - by_controller):
         executors.get(name).check()
     earlier: list[str] = []
 

@@ -1,5 +1,6 @@
 """What an executor is asked to do: a node's keys, fully rendered."""
 
+from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.values import JsonObject, Record, SideEffect
 from graphx.protocol.workspace import Place, Revision
 
@@ -20,7 +21,7 @@ class AgentTask(Record, frozen=True, tag="agent"):
 
     prompt: str
     title: str
-    provider: str = "codex"
+    provider: str = DEFAULT_PROVIDER
     # The agent must end its turn with one JSON object of this schema. None asks for plain text.
     output_schema: JsonObject | None = None
     read_only: bool = False

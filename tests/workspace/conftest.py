@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from graphx.adapters.host.workspace.disk import locked
-from graphx.adapters.host.workspace.merges import MergeExecutor
+from graphx.adapters.host.workspace.executor import WorkspaceExecutor
+from graphx.adapters.host.workspace.merges import MergeExecution
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
-from graphx.adapters.host.workspace.worktrees import CheckoutExecutor, make_checkout
+from graphx.adapters.host.workspace.worktrees import CheckoutExecution, make_checkout
 from graphx.protocol.execution import Returned
 from graphx.protocol.tasks import CheckoutTask, Job, MergeTask
 from graphx.protocol.workspace import Place, staging_of
@@ -98,7 +99,7 @@ class Bench:
 
     def checkout(self, root, copy=()):
         job = self.checkout_job(root, copy)
-        assert execute(CheckoutExecutor(self.workspaces), job) == Returned(None)
+        assert execute(WorkspaceExecutor(CheckoutExecution, self.workspaces), job) == Returned(None)
         assert self.measure(job.task.worktree).tree == job.before.tree
         return Path(job.task.worktree.root)
 
@@ -120,7 +121,9 @@ class Bench:
         return self.job(root, MergeTask(source, base, self.measure(source).tree, **options))
 
     def merge(self, root, path, **options):
-        ending = execute(MergeExecutor(self.workspaces), self.merge_job(root, path, **options))
+        ending = execute(
+            WorkspaceExecutor(MergeExecution, self.workspaces), self.merge_job(root, path, **options)
+        )
         return ending.value if isinstance(ending, Returned) else ending
 
 

@@ -2,8 +2,9 @@
 
 import msgspec
 
-from graphx.adapters.host.workspace.merges import MergeExecutor
-from graphx.adapters.host.workspace.staging import StageExecutor
+from graphx.adapters.host.workspace.executor import WorkspaceExecutor
+from graphx.adapters.host.workspace.merges import MergeExecution
+from graphx.adapters.host.workspace.staging import StageExecution
 from graphx.protocol.execution import Returned
 from graphx.protocol.tasks import Staged, StageTask
 from tests.workspace.conftest import execute
@@ -32,7 +33,9 @@ def stage_job(bench, root, work, **options):
 
 def stage(bench, root, work, **options):
     """A `Staged`, or the ending that came instead."""
-    ending = execute(StageExecutor(bench.workspaces), stage_job(bench, root, work, **options))
+    ending = execute(
+        WorkspaceExecutor(StageExecution, bench.workspaces), stage_job(bench, root, work, **options)
+    )
     return msgspec.convert(ending.value, Staged) if isinstance(ending, Returned) else ending
 
 
@@ -41,7 +44,7 @@ def land_job(bench, root, work, staged):
 
 
 def land(bench, root, work, staged):
-    ending = execute(MergeExecutor(bench.workspaces), land_job(bench, root, work, staged))
+    ending = execute(WorkspaceExecutor(MergeExecution, bench.workspaces), land_job(bench, root, work, staged))
     return ending.value if isinstance(ending, Returned) else ending
 
 

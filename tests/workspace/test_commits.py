@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from graphx.adapters.host.workspace.worktrees import CheckoutExecutor
+from graphx.adapters.host.workspace.executor import WorkspaceExecutor
+from graphx.adapters.host.workspace.worktrees import CheckoutExecution
 from tests.support.repository import git, make_repository, write_files
 from tests.workspace.conftest import execute, on_disk
 from tests.workspace.merging import lines, merge, write_script
@@ -141,7 +142,7 @@ def test_repository_of_another_user_is_refused_until_it_is_called_safe(bench, mo
 
     assert merge(bench, repo, work, commit="M").failure.code == "unsafe_repository"
     assert (
-        execute(CheckoutExecutor(bench.workspaces), bench.checkout_job(repo)).failure.code
+        execute(WorkspaceExecutor(CheckoutExecution, bench.workspaces), bench.checkout_job(repo)).failure.code
         == "unsafe_repository"
     )
     assert (bench.measure(repo), (repo / ".git/index").read_bytes()) == (before, index)

@@ -13,9 +13,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from graphx.adapters.host.workspace.merges import MergeExecutor
-from graphx.adapters.host.workspace.staging import StageExecutor
-from graphx.adapters.host.workspace.worktrees import CheckoutExecutor
+from graphx.adapters.host.workspace.executor import WorkspaceExecutor
+from graphx.adapters.host.workspace.merges import MergeExecution
+from graphx.adapters.host.workspace.staging import StageExecution
+from graphx.adapters.host.workspace.worktrees import CheckoutExecution
 from graphx.protocol.execution import Lost, Returned
 from tests.support.repository import git, write_files
 from tests.workspace.conftest import execute, on_disk
@@ -74,7 +75,7 @@ class Merging:
         write_files(work, {"edit": "2\n", "swap": "file", "new/n": "n"})
         self.files = on_disk(work)
         self.job = land_job(bench, repo, work, stage(bench, repo, work, commit="Merged"))
-        self.executor = MergeExecutor(bench.workspaces)
+        self.executor = WorkspaceExecutor(MergeExecution, bench.workspaces)
         self._pristine = shutil.copytree(repo, bench.folder / "pristine")
 
     def reset(self, number):
@@ -152,7 +153,7 @@ def test_staging_that_was_killed_is_done_again_and_a_finished_one_is_not(bench):
     repo = bench.repository({"a": "1\n"})
     work = bench.checkout(repo)
     write_files(work, {"a": "2\n"})
-    before, executor = bench.measure(repo), StageExecutor(bench.workspaces)
+    before, executor = bench.measure(repo), WorkspaceExecutor(StageExecution, bench.workspaces)
     job = stage_job(bench, repo, work, commit="M", checkout=True)
     for counted in (is_git("commit-tree"), is_git("for-each-ref"), is_write_under(job.files)):
         assert killed(lambda: execute(executor, job), 0, counted)
@@ -184,7 +185,7 @@ def test_stopping_an_interrupted_merge_frees_the_users_index(bench):
 
 def test_checkout_killed_at_any_step_is_redone(bench):
     repo = bench.repository({"a": "a", "d/b": "b"})
-    executor = CheckoutExecutor(bench.workspaces)
+    executor = WorkspaceExecutor(CheckoutExecution, bench.workspaces)
     for nth in itertools.count():
         job = bench.checkout_job(repo)
         counted = (
@@ -226,7 +227,10 @@ def test_merge_that_runs_out_of_room_is_undone(bench):
 
     def merge():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
-        assert "File too large" in execute(MergeExecutor(bench.workspaces), job).failure.message
+        assert (
+            "File too large"
+            in execute(WorkspaceExecutor(MergeExecution, bench.workspaces), job).failure.message
+        )
 
     assert not killed(merge, 0)
     assert on_disk(repo) == files

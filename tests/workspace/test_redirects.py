@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from graphx.adapters.host.workspace.executor import WorkspaceExecutor
 from graphx.adapters.host.workspace.pointing import pointed
 from graphx.adapters.host.workspace.redirects import environment
-from graphx.adapters.host.workspace.worktrees import CheckoutExecutor
+from graphx.adapters.host.workspace.worktrees import CheckoutExecution
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import CommandTask
 from tests.agents.installing import UV
@@ -58,7 +59,7 @@ def editable_venv(folder, repo):
 
 def refusal(bench, repo, copy=()):
     job = bench.checkout_job(repo, copy)
-    failure = execute(CheckoutExecutor(bench.workspaces), job).failure
+    failure = execute(WorkspaceExecutor(CheckoutExecution, bench.workspaces), job).failure
     assert (failure.code, os.path.exists(job.task.worktree.root)) == ("points_outside", False)
     return failure.message
 

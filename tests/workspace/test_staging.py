@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from graphx.adapters.host.processes.stopping import system
-from graphx.adapters.host.workspace.merges import MergeExecutor
-from graphx.adapters.host.workspace.staging import StageExecutor
+from graphx.adapters.host.workspace.executor import WorkspaceExecutor
+from graphx.adapters.host.workspace.merges import MergeExecution
+from graphx.adapters.host.workspace.staging import StageExecution
 from graphx.protocol.execution import Returned, Stopped
 from graphx.protocol.workspace import staging_of
 from tests.support.repository import git, write_files
@@ -104,7 +105,9 @@ def test_stop_ends_a_slow_program_with_its_children(bench, slow):
         git(repo, "config", "gpg.program" if slow == "signer" else "filter.slow.clean", program)
         git(repo, "config", "commit.gpgSign", "true")
     job = stage_job(bench, repo, work, commit="M")
-    assert stopped_while_running(StageExecutor(bench.workspaces), job, pid_file) == Stopped()
+    assert (
+        stopped_while_running(WorkspaceExecutor(StageExecution, bench.workspaces), job, pid_file) == Stopped()
+    )
     assert bench.measure(repo) == before
     assert not [*repo.glob(".git/**/*.lock"), *work.parent.glob("*.merged")]
 
@@ -114,7 +117,9 @@ def test_stop_during_a_slow_filter_undoes_the_landing(bench):
     pid_file, before = bench.folder / "pid", bench.measure(repo)
     job = land_job(bench, repo, work, stage(bench, repo, work, commit="M"))
     git(repo, "config", "filter.slow.clean", slow_program(bench.folder / "slow", pid_file))
-    assert stopped_while_running(MergeExecutor(bench.workspaces), job, pid_file) == Stopped()
+    assert (
+        stopped_while_running(WorkspaceExecutor(MergeExecution, bench.workspaces), job, pid_file) == Stopped()
+    )
     assert bench.measure(repo) == before
     assert not [name for name in os.listdir(repo / ".git") if "graphx" in name or "lock" in name]
 
@@ -123,7 +128,9 @@ def test_stop_during_a_slow_post_commit_hook_leaves_the_merge_landed(bench):
     repo, work = edited(bench)
     slow_program(repo / ".git/hooks/post-commit", pid_file := bench.folder / "pid")
     job = land_job(bench, repo, work, stage(bench, repo, work, commit="M"))
-    assert isinstance(stopped_while_running(MergeExecutor(bench.workspaces), job, pid_file), Returned)
+    assert isinstance(
+        stopped_while_running(WorkspaceExecutor(MergeExecution, bench.workspaces), job, pid_file), Returned
+    )
     assert git(repo, "log", "--format=%s") == "M\nStart\n"
 
 
@@ -132,7 +139,7 @@ def test_hook_that_refuses_is_quoted_and_logged_unless_hooks_are_off(bench):
     write_script(repo / ".git/hooks/pre-commit", "! git diff --cached | grep '^+agent'")
     write_script(repo / ".git/hooks/post-commit", "touch posted")
     job, before = stage_job(bench, repo, work, commit="M"), bench.measure(repo)
-    failure = StageExecutor(bench.workspaces).open(job, print).collect().failure
+    failure = WorkspaceExecutor(StageExecution, bench.workspaces).open(job, print).collect().failure
     assert (failure.code, failure.message[-6:]) == ("commit_refused", "+agent")
     assert Path(job.log).read_text() == "+agent\n"
     assert bench.measure(repo) == before
@@ -155,7 +162,9 @@ def test_hooks_see_what_git_commit_would_show_them_and_post_commit_runs_once(ben
         write_script(repo / ".git/hooks" / name, f"echo {look} >> {seen}\n{then}")
     job = land_job(bench, repo, work, stage(bench, repo, work, commit="M"))
     for _ in range(2):
-        assert isinstance(MergeExecutor(bench.workspaces).open(job, print).collect(), Returned)
+        assert isinstance(
+            WorkspaceExecutor(MergeExecution, bench.workspaces).open(job, print).collect(), Returned
+        )
     assert seen.read_text().splitlines() == [
         f"pre-commit {work}.merged main f",
         f"prepare-commit-msg {work}.merged main f message",

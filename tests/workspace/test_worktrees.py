@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec.structs import replace
 
-from graphx.adapters.host.workspace.worktrees import CheckoutExecutor
+from graphx.adapters.host.workspace.executor import WorkspaceExecutor
+from graphx.adapters.host.workspace.worktrees import CheckoutExecution
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Returned, Stopped
 from graphx.protocol.workspace import Revision
@@ -102,7 +103,7 @@ def test_copy_brings_ignored_files_and_follows_no_link(bench):
 @pytest.mark.parametrize("pattern", ["../outside", "/etc/hostname", "a/../../b"])
 def test_copy_from_outside_the_workspace_is_refused(bench, pattern):
     job = bench.checkout_job(bench.repository(), [pattern])
-    assert execute(CheckoutExecutor(bench.workspaces), job).failure.code == "invalid_copy"
+    assert execute(WorkspaceExecutor(CheckoutExecution, bench.workspaces), job).failure.code == "invalid_copy"
     assert not os.path.exists(job.task.worktree.root)
 
 
@@ -114,7 +115,7 @@ def test_tracked_files_under_workspace_ignore_are_in_the_checkout(bench):
 def test_half_made_checkout_never_started_and_is_redone(bench):
     repo = bench.repository()
     job = bench.checkout_job(repo)
-    executor = CheckoutExecutor(bench.workspaces)
+    executor = WorkspaceExecutor(CheckoutExecution, bench.workspaces)
     execute(executor, job)
     assert executor.open(job, print).probe() == "ended"
     os.unlink(job.files + ".checkout")
@@ -128,7 +129,7 @@ def test_half_made_checkout_never_started_and_is_redone(bench):
 
 def test_checkout_stopped_before_it_starts_makes_nothing(bench):
     job = bench.checkout_job(bench.repository())
-    execution = CheckoutExecutor(bench.workspaces).open(job, print)
+    execution = WorkspaceExecutor(CheckoutExecution, bench.workspaces).open(job, print)
     assert execution.stop()
     execution.start()
     assert execution.collect() == Stopped()
@@ -195,7 +196,7 @@ def test_as_before_takes_paths_back_to_the_base_and_a_star_copies_all_ignored_fi
     job = bench.checkout_job(bench.place(repo, "docs"), ["*"])
     job = replace(job, base=base, task=replace(job.task, as_before=("tests/a", "tests/gone", "conftest.py")))
 
-    executor = CheckoutExecutor(bench.workspaces)
+    executor = WorkspaceExecutor(CheckoutExecution, bench.workspaces)
     endings = [execute(executor, job), executor.open(job, print).collect()]
 
     assert endings == [Returned({"tree": bench.measure(job.task.worktree).tree})] * 2

@@ -9,6 +9,7 @@ from graphx.core.compiler.problems import Place, Problems, suggest
 from graphx.core.compiler.shapes import check_shape
 from graphx.core.wording import as_mapping, correction, meant, shown
 from graphx.protocol.limits import ID_CHARACTERS
+from graphx.protocol.providers import command_key_of
 from graphx.protocol.values import Json, JsonObject
 from graphx.protocol.workflow import KINDS, AgentSet
 
@@ -127,7 +128,7 @@ def _inherit(node: Draft, agents: AgentSets, problems: Problems) -> None:
     for keys, place in (*layers, (node.keys, node.place)):
         if "prompt" in keys or "promptFile" in keys:
             merged = {key: value for key, value in merged.items() if key not in ("prompt", "promptFile")}
-        if keys.get("provider", "acp") != "acp":
+        if "provider" in keys and command_key_of(keys["provider"]) != "required":
             merged.pop("command", None)
         for key, value in keys.items():
             if key in ("env", "options") and as_mapping(merged.get(key)) and as_mapping(value) is not None:

@@ -14,6 +14,7 @@ from graphx.core.expressions.tree import Const, Expr
 from graphx.core.wording import as_list, as_mapping, shown
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.keys import ARGV, RETRY_CODES, TEXT
+from graphx.protocol.providers import DEFAULT_PROVIDER, command_key_of
 from graphx.protocol.values import Json, JsonObject
 from graphx.protocol.workflow import KINDS, Route, Router
 
@@ -127,14 +128,14 @@ def _prompt(node: Draft, values: Values, read: Callable[[str], Document], proble
 
 
 def _check_provider(node: Draft, problems: Problems) -> None:
-    provider = node.keys.get("provider", "codex")
-    if provider == "acp" and "command" not in node.keys and node.sound:
+    provider = node.keys.get("provider", DEFAULT_PROVIDER)
+    if command_key_of(provider) == "required" and "command" not in node.keys and node.sound:
         fix = "add command, the arguments that start the agent"
-        problems.add(node.at("provider"), "missing_key", "the provider acp needs a command", fix)
-    elif provider == "codex" and "command" in node.keys and node.sound:
+        problems.add(node.at("provider"), "missing_key", f"the provider {provider} needs a command", fix)
+    elif command_key_of(provider) == "refused" and "command" in node.keys and node.sound:
         fix = "add provider: acp, or remove it"
         problems.add(
-            node.at("command"), "conflicting_keys", "the provider codex takes no command", fix, key=True
+            node.at("command"), "conflicting_keys", f"the provider {provider} takes no command", fix, key=True
         )
 
 

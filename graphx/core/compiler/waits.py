@@ -10,6 +10,7 @@ from graphx.core.expressions.check import check
 from graphx.core.expressions.parse import Parsed
 from graphx.core.expressions.tree import Expr, Filter, Path, children, path_of, references
 from graphx.core.expressions.types import ANY, Lazy
+from graphx.protocol.providers import DEFAULT_PROVIDER
 
 _NAMING: tuple[ir.WaitMode, ...] = ("always", "after", "needs")
 
@@ -126,7 +127,7 @@ def _continue_from(node: Draft, problems: Problems) -> None:
         _read(node, chain, None, place, problems)
     if not chain or not chain[-1].sound or not node.sound:
         return
-    ours, theirs = (each.keys.get("provider", "codex") for each in (node, chain[-1]))
+    ours, theirs = (each.keys.get("provider", DEFAULT_PROVIDER) for each in (node, chain[-1]))
     if chain[-1].kind != "agent":
         message = f'"{name}" is a {chain[-1].kind}, which has no task to continue'
         problems.add(place, "invalid_continuation", message, "name an agent")

@@ -13,6 +13,7 @@ from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import object_schema
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.tasks import (
     AgentTask,
     CheckoutTask,
@@ -165,7 +166,7 @@ def _agent(instance: Instance, params: JsonObject, title: str) -> AgentTask:
     return AgentTask(
         prompt=as_text(params["prompt"]),
         title=title,
-        provider=params.get("provider", "codex"),
+        provider=params.get("provider", DEFAULT_PROVIDER),
         output_schema=_schema(instance),
         read_only=instance.node.side_effect == "none",
         command=texts(params.get("command", [])),

@@ -11,6 +11,7 @@ from graphx.interfaces.cli.output import Line
 from graphx.interfaces.showing import words
 from graphx.interfaces.showing.snapshot import Branch
 from graphx.interfaces.showing.text import one_line
+from graphx.protocol.providers import DEFAULT_PROVIDER, provider_named
 from graphx.protocol.statuses import NODE_ENDED
 
 # A branch, or several that are folded into one line.
@@ -19,7 +20,6 @@ type _Entry = Branch | list[Branch]
 _ENDED = NODE_ENDED | {"unpassed"}
 _URGENCY = {"ambiguous": 0, "blocked": 0, "waiting": 0, "running": 1, "sleeping": 2, "failed": 3, "unpassed": 4}
 _COUNTED_AS = {"succeeded": "done", "unpassed": "did not pass"}
-_OPENERS = {"codex": "codex resume", "opencode": "opencode --session"}
 _NAME_COLUMNS = 32
 _BAR_COLUMNS = 12
 
@@ -146,7 +146,7 @@ def _thread(branch: Branch) -> str | None:
     if not (branch.node and branch.report and branch.report.thread_id):
         return None
     provider = branch.node.params.get("provider")
-    opener = _OPENERS.get(provider.value if isinstance(provider, Const) else "codex", "session")
+    opener = provider_named(provider.value if isinstance(provider, Const) else DEFAULT_PROVIDER).thread_opener
     return f"{opener} {one_line(branch.report.thread_id)}"
 
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Any, Literal, NotRequired, Protocol, TypedDict
 
 from graphx.interfaces.library.fields import Fields
+from graphx.protocol.providers import ProviderName
 from graphx.protocol.values import SideEffect
 
 type Duration = float | timedelta | str
@@ -81,7 +82,7 @@ class AgentSet(Attempts, total=False):
     prompt_file: str
     output: Fields
     side_effect: SideEffect
-    provider: Literal["codex", "opencode", "acp"]
+    provider: ProviderName
     command: Texts
     model: str
     effort: str

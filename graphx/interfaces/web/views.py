@@ -24,6 +24,7 @@ from graphx.interfaces.showing.picture import focus_of, remark_on, run_picture
 from graphx.interfaces.showing.snapshot import Branch, latest_action, take_snapshot
 from graphx.interfaces.showing.text import readable
 from graphx.protocol import limits
+from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.report import Attention
 from graphx.protocol.values import Json, JsonObject, Record
 
@@ -123,7 +124,7 @@ def node(services: Services, reference: str, query: Query) -> JsonObject:
         memo = find_instance(reader, find_run(reader, reference).id, query.path).memo
     shown = next((each for each in tries if each.number == query.attempt), tries[-1] if tries else None)
     thread = shown.thread_id if shown else report.thread_id
-    provider = definition.params.get("provider", Const("codex"))
+    provider = definition.params.get("provider", Const(DEFAULT_PROVIDER))
     return {
         **msgspec.to_builtins(msgspec.structs.replace(report, value=None)),
         "path": query.path,

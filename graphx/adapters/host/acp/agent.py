@@ -12,6 +12,7 @@ from graphx.adapters.host.acp.exchange import agent_environment
 from graphx.adapters.host.acp.project_config import ProjectConfig
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.masks import last
+from graphx.protocol.providers import provider_named
 from graphx.protocol.tasks import AgentTask, Job
 
 _LAST_WORDS = 10
@@ -24,12 +25,13 @@ class AgentProcess:
 
     def __init__(self, job: Job, task: AgentTask) -> None:
         self.is_opencode = task.provider == "opencode"
-        command = ("opencode", "acp") if self.is_opencode else task.command
+        provider = provider_named(task.provider)
+        command = provider.argv or task.command
         if not command:
             raise GraphXError(
                 "cannot_start", f"{job.path}: `provider: acp` needs a `command` that starts the agent"
             )
-        self.name = "OpenCode" if self.is_opencode else f"the agent `{command[0]}`"
+        self.name = provider.title or f"the agent `{command[0]}`"
         self.environment = agent_environment(job, task)
         if self.is_opencode:
             self.environment |= opencode.environment(job, task, self.environment)

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 
 import msgspec
 
@@ -29,21 +29,27 @@ from graphx.protocol.execution import (
     Presence,
     Stopped,
 )
+from graphx.protocol.providers import Provider, provider_named
 from graphx.protocol.tasks import AgentTask, Job
 
 type Event = Opened | Refused | Activity
 
 
+def create_executor(provider: Provider, run_folder: str) -> Executor:
+    return AcpExecutor(provider.name)
+
+
 class AcpExecutor(Executor):
-    def __init__(self, provider: Literal["opencode", "acp"]) -> None:
-        self._provider = provider
+    def __init__(self, provider: str) -> None:
+        self._provider = provider_named(provider)
 
     def check(self) -> None:
-        if self._provider == "opencode" and shutil.which("opencode") is None:
+        provider = self._provider
+        if provider.argv and shutil.which(provider.argv[0]) is None:
             raise GraphXError(
                 "missing_program",
-                "`provider: opencode` needs the `opencode` program, which is not on PATH; install it with "
-                "`npm install -g opencode-ai`, then log in with `opencode auth login`",
+                f"`provider: {provider.name}` needs the `{provider.argv[0]}` program, which is not on PATH; "
+                + provider.how_to_install,
             )
 
     def open(self, job: Job, on_activity: OnActivity) -> Execution:

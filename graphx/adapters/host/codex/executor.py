@@ -4,8 +4,13 @@ from graphx.adapters.host.codex.execution import CodexExecution
 from graphx.adapters.host.codex.installation import find_codex
 from graphx.adapters.host.codex.servers import Servers
 from graphx.protocol.execution import Execution, Executor, OnActivity
+from graphx.protocol.providers import Provider
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import Failure
+
+
+def create_executor(provider: Provider, run_folder: str) -> Executor:
+    return CodexExecutor(run_folder)
 
 
 class CodexExecutor(Executor):

@@ -14,6 +14,7 @@ from graphx.adapters.host.workspace.branches import CommitTraces, land
 from graphx.adapters.host.workspace.commits import Committer, Draft
 from graphx.adapters.host.workspace.disk import faults, locked
 from graphx.adapters.host.workspace.displaced import displaced_note, note_displaced
+from graphx.adapters.host.workspace.executor import WorkspaceExecution
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.git import Stopper
 from graphx.adapters.host.workspace.hooks import Hooks, post_commit_note
@@ -25,11 +26,8 @@ from graphx.adapters.host.workspace.undoing import uncommitted_losses
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
     Ending,
-    Execution,
-    Executor,
     Failed,
     Lost,
-    OnActivity,
     Presence,
     Returned,
     Stopped,
@@ -59,28 +57,14 @@ class Plan(Record, frozen=True):
         return Returned({"files": self.files, "conflicts": self.conflicts})
 
 
-class MergeExecutor(Executor):
-    def __init__(self, workspaces: GitWorkspaces) -> None:
-        self._workspaces = workspaces
-
-    def open(self, job: Job, on_activity: OnActivity) -> Execution:
-        assert isinstance(job.task, MergeTask)
-        return _Merge(self._workspaces, job, job.task)
-
-
-class _Merge(Execution):
-    def __init__(self, workspaces: GitWorkspaces, job: Job, task: MergeTask) -> None:
-        self._workspaces = workspaces
-        self._job = job
-        self._task = task
+class MergeExecution(WorkspaceExecution[MergeTask]):
+    def __init__(self, workspaces: GitWorkspaces, job: Job) -> None:
+        super().__init__(workspaces, job)
         self._root = os.fsencode(job.place.root)
         self._journal = os.fsencode(job.files) + b".merge"
         # Held by whoever works on this merge, including a git that outlived its host.
         self._lock = self._journal + b".lock"
         self._stopper = Stopper(job.attempt)
-
-    def start(self) -> None:
-        """The work is done in `collect`."""
 
     def probe(self) -> Presence:
         return "running" if os.path.exists(self._journal) else "never_started"

@@ -18,6 +18,7 @@ from graphx.adapters.host.workspace.commits import (
     refusal,
 )
 from graphx.adapters.host.workspace.disk import locked, read_if_present, shown
+from graphx.adapters.host.workspace.executor import WorkspaceExecution
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.fixes import stage_in, with_fixes
 from graphx.adapters.host.workspace.git import Stopper
@@ -31,10 +32,7 @@ from graphx.adapters.host.workspace.worktrees import make_checkout
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
     Ending,
-    Execution,
-    Executor,
     Failed,
-    OnActivity,
     Presence,
     Returned,
     Stopped,
@@ -45,26 +43,12 @@ from graphx.protocol.workspace import staging_of
 _NAMED_LEFT_OUT = 20
 
 
-class StageExecutor(Executor):
-    def __init__(self, workspaces: GitWorkspaces) -> None:
-        self._workspaces = workspaces
-
-    def open(self, job: Job, on_activity: OnActivity) -> Execution:
-        assert isinstance(job.task, StageTask)
-        return _Stage(self._workspaces, job, job.task)
-
-
-class _Stage(Execution):
-    def __init__(self, workspaces: GitWorkspaces, job: Job, task: StageTask) -> None:
-        self._workspaces = workspaces
-        self._job = job
-        self._task = task
+class StageExecution(WorkspaceExecution[StageTask]):
+    def __init__(self, workspaces: GitWorkspaces, job: Job) -> None:
+        super().__init__(workspaces, job)
         self._result = os.fsencode(job.files) + b".staged"
         self._stopper = Stopper(job.attempt)
         self._working = threading.Lock()
-
-    def start(self) -> None:
-        """The work is done in `collect`."""
 
     def probe(self) -> Presence:
         return "ended" if os.path.exists(self._result) else "never_started"

@@ -12,6 +12,7 @@ from graphx.adapters.host.workspace.builds import holds_code
 from graphx.adapters.host.workspace.checkouts import Checkouts
 from graphx.adapters.host.workspace.contradictions import FullPaths
 from graphx.adapters.host.workspace.disk import folders_above, key_of, locked, parents, read_if_present, shown
+from graphx.adapters.host.workspace.executor import WorkspaceExecution
 from graphx.adapters.host.workspace.extras import Extras, copy_patterns
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.git import Git, as_fields
@@ -28,10 +29,7 @@ from graphx.adapters.host.workspace.twins import Twins
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
     Ending,
-    Execution,
-    Executor,
     Failed,
-    OnActivity,
     Presence,
     Returned,
     Stopped,
@@ -40,26 +38,12 @@ from graphx.protocol.tasks import CheckoutTask, CommandTask, Job
 from graphx.protocol.workspace import Place, describe_paths
 
 
-class CheckoutExecutor(Executor):
-    def __init__(self, workspaces: GitWorkspaces) -> None:
-        self._workspaces = workspaces
-
-    def open(self, job: Job, on_activity: OnActivity) -> Execution:
-        assert isinstance(job.task, CheckoutTask)
-        return _Checkout(self._workspaces, job, job.task)
-
-
-class _Checkout(Execution):
-    def __init__(self, workspaces: GitWorkspaces, job: Job, task: CheckoutTask) -> None:
-        self._workspaces = workspaces
-        self._job = job
-        self._task = task
+class CheckoutExecution(WorkspaceExecution[CheckoutTask]):
+    def __init__(self, workspaces: GitWorkspaces, job: Job) -> None:
+        super().__init__(workspaces, job)
         self._finished = os.fsencode(job.files) + b".checkout"
         self._working = threading.Lock()
         self._stopped = False
-
-    def start(self) -> None:
-        """The work is done in `collect`."""
 
     def probe(self) -> Presence:
         """Nothing has run in a half-made checkout, so it can be made again."""

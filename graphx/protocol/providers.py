@@ -1,0 +1,62 @@
+"""The providers of agent nodes. To add one, name it in `ProviderName` and give it an entry in `PROVIDERS`.
+
+An agent that speaks ACP needs nothing else. Any other also needs a package under `graphx/adapters/host/`, whose
+module `executor` has `create_executor(provider, run_folder)`.
+"""
+
+from typing import Literal
+
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.values import Record
+
+ProviderName = Literal["codex", "opencode", "acp"]
+# Of a node that names none. It is also the only one whose tasks a controller can run.
+DEFAULT_PROVIDER: ProviderName = "codex"
+
+type CommandKey = Literal["required", "refused", "ignored"]
+
+
+class Provider(Record, frozen=True):
+    name: ProviderName
+    # The package under `graphx/adapters/host/` that runs its turns.
+    adapter: str
+    # What becomes of a node's `command` key.
+    command_key: CommandKey = "refused"
+    # For an ACP agent with a program of its own: its name in messages, how it starts, and how to get it.
+    title: str = ""
+    argv: tuple[str, ...] = ()
+    how_to_install: str = ""
+    # The words before a thread's id that tell a person how to open it.
+    thread_opener: str = "session"
+
+
+PROVIDERS: dict[str, Provider] = {
+    provider.name: provider
+    for provider in (
+        Provider("codex", adapter="codex", thread_opener="codex resume"),
+        Provider(
+            "opencode",
+            adapter="acp",
+            command_key="ignored",
+            title="OpenCode",
+            argv=("opencode", "acp"),
+            how_to_install=(
+                "install it with `npm install -g opencode-ai`, then log in with `opencode auth login`"
+            ),
+            thread_opener="opencode --session",
+        ),
+        Provider("acp", adapter="acp", command_key="required"),
+    )
+}
+
+
+def provider_named(name: str) -> Provider:
+    if name not in PROVIDERS:
+        known = ", ".join(PROVIDERS)
+        raise GraphXError("provider", f"there is no provider {name!r}; use one of {known}, or upgrade GraphX")
+    return PROVIDERS[name]
+
+
+def command_key_of(name: object) -> CommandKey | None:
+    """None if a file has something else than a provider's name there."""
+    return PROVIDERS[name].command_key if isinstance(name, str) and name in PROVIDERS else None
