@@ -80,6 +80,14 @@ _OLD_EVIDENCE = (
        FROM attempts a JOIN nodes n USING (run, path)
        WHERE a.type = 'verifier' AND a.status = 'succeeded' AND a.tree_before IS NOT NULL
        ORDER BY a.slot""",
+    # A check that gave no verdict holds a tree if a person accepted it.
+    """INSERT INTO evidence (run, path, type, verdict, place, tree, at, command, note)
+       SELECT a.run, a.path, 'verifier', 'passed', a.workspace, a.tree_before, max(a.ended_at), a.input,
+              'it was accepted without a verdict of its own'
+       FROM attempts a JOIN nodes n USING (run, path)
+       WHERE a.type = 'verifier' AND a.ended_at IS NOT NULL
+         AND a.tree_before IN (SELECT value FROM json_each(n.memo, '$.holds'))
+       GROUP BY a.run, a.path, a.workspace, a.tree_before HAVING NOT max(a.status = 'succeeded')""",
     """INSERT INTO evidence (run, path, type, verdict, place, tree, at)
        SELECT n.run, n.path, 'approval', CASE WHEN n.passed THEN 'passed' ELSE 'failed' END,
               about.key, about.value, n.ended_at

@@ -1,10 +1,10 @@
-"""A whole home as a release left it: its store, run folders, snapshots, worktrees, workspaces and Codex threads.
+"""A whole home as a release left it: the store, run folders, snapshots, worktrees, workspaces and threads.
 
-`python -m tests.released.home CHECKOUT` records one with the `graphx` in CHECKOUT/.venv, real Codex and the scripted
-model. `home-0.1.0.tar.gz` is from commit 83ee890. A recording is never changed afterwards.
+`python -m tests.released.home CHECKOUT` records one with the `graphx` in CHECKOUT/.venv, real Codex and the
+scripted model. `home-0.1.0.tar.gz` is from commit 83ee890. A recording is never changed afterwards.
 
-Each run has a workspace of its own, named as its workflow. The archive has placeholders for its folders and for the
-boot, so wherever it is unpacked it is a home whose machine has restarted.
+Each run has a workspace of its own, named as its workflow. The archive has placeholders for its folders and
+for the boot, so wherever it is unpacked it is a home whose machine has restarted.
 """
 
 import fcntl

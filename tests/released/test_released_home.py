@@ -105,6 +105,11 @@ def test_an_answer_that_no_host_saw_is_carried_out(home):
     assert (home.notes("answered"), home.edits("answered")) == ("edit\nshipped\n", 1)
 
 
+def test_a_resolution_that_no_host_saw_is_carried_out(home):
+    home.finish("resolved")
+    assert (home.notes("resolved"), home.edits("resolved")) == ("edit\n", 1)
+
+
 def test_a_later_agent_continues_the_recorded_thread(home):
     asked = len(home.model.requests)
     assert home.finish("thread", "approve", "ask")["output"] == {"said": "edited"}
