@@ -12,31 +12,24 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from graphx.application import exposure
-from graphx.application.lookup import find_run
+from graphx.application.lookup import find_run, standing
 from graphx.application.sealing import Sealer
 from graphx.application.secrets import Secrets, texts_in
 from graphx.application.services import Services
 from graphx.application.store import Reader, RunLock, Writer
 from graphx.core.engine import decisions, steps
-from graphx.core.engine.leases import Lease, LeaseChanges, LeaseTable, Standing
-from graphx.core.engine.messages import Answer, Decision, Fact, Resolve, Slept, Submit
+from graphx.core.engine.leases import Lease, LeaseChanges, LeaseTable
+from graphx.core.engine.messages import Decision, Fact, Slept, Submit
 from graphx.core.engine.recording import Changes, Records, Stored
 from graphx.core.engine.records import Earlier, Instance, Run
 from graphx.core.engine.state import Hosting, RunState
 from graphx.core.ir import Workflow
 from graphx.core.wording import changed_secrets
+from graphx.protocol.decisions import Answer, Resolve
 from graphx.protocol.errors import GraphXError, StoreError
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.references import shown
 from graphx.protocol.values import Json
-
-
-def standing(services: Services, reader: Reader, run: str) -> Standing:
-    row = reader.run(run)
-    is_running = row is not None and row.status == "running"
-    if services.hosts.pid(run) is None:
-        return "hostless" if is_running else "parked"
-    return "working" if is_running else "stuck"
 
 
 class _Access:

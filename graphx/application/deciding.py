@@ -13,8 +13,8 @@ from graphx.application.committer import Committer
 from graphx.application.lookup import find_instance, find_run
 from graphx.application.services import Services
 from graphx.application.store import Reader
-from graphx.core.engine.messages import Answer, Cancel, Resolve, Resume
 from graphx.core.engine.records import Attempt, Instance, Run
+from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.workspace import Place
 

@@ -8,8 +8,8 @@ from graphx.application.committer import Committer
 from graphx.application.host import OnEvent, host
 from graphx.application.lookup import find_run
 from graphx.application.services import Services
-from graphx.core.engine.messages import Cancel
 from graphx.core.engine.records import Run
+from graphx.protocol.decisions import Cancel
 from graphx.protocol.events import Event
 from graphx.protocol.statuses import RUN_ENDED
 

@@ -1,8 +1,10 @@
-"""Finding runs and nodes by what people type."""
+"""Finding runs and nodes by what people type, and telling whether a run is at work."""
 
 from difflib import get_close_matches
 
+from graphx.application.services import Services
 from graphx.application.store import Reader
+from graphx.core.engine.leases import Standing
 from graphx.core.engine.records import Instance, Run
 from graphx.protocol.errors import GraphXError
 
@@ -28,3 +30,11 @@ def find_instance(reader: Reader, run: str, path: str) -> Instance:
     close = [each for each in paths if each.endswith(f"/{path}")][-3:] or get_close_matches(path, paths[:2000])
     hint = f"did you mean {' or '.join(close)}?" if close else f"`graphx status {run}` lists them"
     raise GraphXError("unknown_node", f"run {run} has no node {path}; {hint}")
+
+
+def standing(services: Services, reader: Reader, run: str) -> Standing:
+    row = reader.run(run)
+    is_running = row is not None and row.status == "running"
+    if services.hosts.pid(run) is None:
+        return "hostless" if is_running else "parked"
+    return "working" if is_running else "stuck"

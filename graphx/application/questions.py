@@ -11,9 +11,9 @@ from graphx.application.following import ensure_host, is_at_rest, wait_until
 from graphx.application.inspecting import definition
 from graphx.application.lookup import find_instance, find_run
 from graphx.application.services import Services
-from graphx.core.engine.messages import Resolve
 from graphx.core.engine.records import Instance
 from graphx.core.ir import Field
+from graphx.protocol.decisions import Resolve
 from graphx.protocol.values import Record
 
 # Enough to stop what is left of an execution and restore a large tree. After it, the host goes on alone.

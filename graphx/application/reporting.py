@@ -4,8 +4,7 @@ import os
 import re
 from shlex import quote
 
-from graphx.application.committer import standing
-from graphx.application.lookup import find_run
+from graphx.application.lookup import find_run, standing
 from graphx.application.recovering import put_aside
 from graphx.application.services import Services
 from graphx.application.store import Reader

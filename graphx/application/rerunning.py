@@ -19,8 +19,7 @@ from graphx.application.store import Reader
 from graphx.core.engine import reuse
 from graphx.core.engine.recording import Stored
 from graphx.core.engine.records import Edit, Instance, Run, RunMemo, Site
-from graphx.core.engine.rehearsal import without_indices
-from graphx.core.ir import Graph, Workflow
+from graphx.core.ir import Graph, Workflow, without_indices
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.values import JsonObject, Record

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from graphx.core.engine.calls import Functions
 from graphx.core.engine.records import Instance
-from graphx.core.engine.rehearsal import TAKES_RESULTS, Rehearsal, checked_result, without_indices
+from graphx.core.engine.rehearsal import TAKES_RESULTS, Rehearsal, checked_result
 from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import as_text
-from graphx.core.ir import Graph, Node, Workflow
+from graphx.core.ir import Graph, Node, Workflow, without_indices
 from graphx.core.suggest import suggest
 from graphx.protocol.cases import Case, Expectation
 from graphx.protocol.errors import GraphXError

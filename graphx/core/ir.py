@@ -1,6 +1,7 @@
 """The immutable, content-addressed form of a workflow: all that the engine knows about it."""
 
 import hashlib
+import re
 import sys
 from typing import Literal
 
@@ -158,3 +159,7 @@ def node_at(workflow: Workflow, path: str) -> Node:
         assert node.body
         node = next(each for each in node.body.nodes if each.id == part.partition("[")[0])
     return node
+
+
+def without_indices(path: str) -> str:
+    return re.sub(r"\[\d+\]", "", path)

@@ -9,7 +9,7 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import BUDGET_TOKENS
 
 if TYPE_CHECKING:
-    from graphx.core.engine.messages import Resume
+    from graphx.protocol.decisions import Resume
 
 
 def is_workflow_text(given: str) -> bool:
@@ -25,7 +25,7 @@ def load_from_here(reference: str, directory: str) -> Loaded:
 
 def resumption(tokens: int | None, time: float | str | None) -> "Resume":
     """`tokens` and `time` are new totals for the run's budget."""
-    from graphx.core.engine.messages import Resume
+    from graphx.protocol.decisions import Resume
 
     if tokens is not None and (type(tokens) is not int or not 1 <= tokens <= BUDGET_TOKENS):
         fix = f"give the run's new total, a whole number from 1 to {BUDGET_TOKENS:,}"

@@ -2,7 +2,7 @@
 
 import shlex
 
-from graphx.core.engine.messages import Answer, Resolve
+from graphx.protocol.decisions import Answer, Resolve
 from tests.cli.workflows import LONG_LOOP, ambiguous_run, release
 
 

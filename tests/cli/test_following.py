@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from graphx.application.reporting import report
-from graphx.core.engine.messages import Cancel
 from graphx.interfaces.cli.exits import code_of_run
+from graphx.protocol.decisions import Cancel
 from tests.cli.workflows import APPROVAL, HELD, release, starts, wait_for_start
 
 

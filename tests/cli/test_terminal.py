@@ -3,7 +3,7 @@
 import re
 import signal
 
-from graphx.core.engine.messages import Answer
+from graphx.protocol.decisions import Answer
 from tests.cli.workflows import APPROVAL, HELD, ambiguous_run, release, starts, wait_for_start
 from tests.support.hosting import host_on_a_thread
 

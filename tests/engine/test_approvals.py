@@ -4,7 +4,7 @@ import getpass
 
 import pytest
 
-from graphx.core.engine.messages import Answer
+from graphx.protocol.decisions import Answer
 from graphx.protocol.errors import GraphXError
 from tests.support.repository import git, write_files
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from graphx.core.engine.messages import Answer
+from graphx.protocol.decisions import Answer
 
 COUNTING = """
 nodes:

@@ -9,10 +9,11 @@ from graphx.application import inspecting
 from graphx.application.rerunning import Rerun, start_rerun
 from graphx.core.engine import reliance, steps
 from graphx.core.engine.leases import LeaseTable
-from graphx.core.engine.messages import Answer, Cancel, Ended, Measured, Prepared, Resolve
+from graphx.core.engine.messages import Ended, Measured, Prepared
 from graphx.core.engine.recording import Stored
 from graphx.core.engine.records import Run, RunMemo, Site
 from graphx.core.engine.state import Hosting
+from graphx.protocol.decisions import Answer, Cancel, Resolve
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Limited, Stopped
 from graphx.protocol.workspace import Place, Revision

@@ -2,7 +2,7 @@
 
 import pytest
 
-from graphx.core.engine.messages import Answer, Cancel, Resolve, Resume
+from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
 from graphx.protocol.errors import GraphXError
 from tests.support.repository import write_files
 

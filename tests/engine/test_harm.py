@@ -6,7 +6,7 @@ import pytest
 
 from graphx.application import deciding, recovering
 from graphx.application.callers import Caller
-from graphx.core.engine.messages import Resolve
+from graphx.protocol.decisions import Resolve
 from graphx.protocol.errors import GraphXError
 from tests.support.repository import write_files
 from tests.support.waiting import wait_for

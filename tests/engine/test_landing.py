@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from graphx.core.engine.messages import Answer, Resolve, Resume
+from graphx.protocol.decisions import Answer, Resolve, Resume
 from tests.support.repository import git, write_files
 from tests.workspace.merging import write_script
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from graphx.core.engine.messages import Answer, Resolve, Resume
+from graphx.protocol.decisions import Answer, Resolve, Resume
 from tests.engine.test_landing import commits
 from tests.support.repository import git, write_files
 

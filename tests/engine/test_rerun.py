@@ -5,7 +5,7 @@ import pytest
 from graphx.adapters.files.workflows import load_workflow
 from graphx.application import following
 from graphx.application.rerunning import Rerun, plan_rerun, start_rerun
-from graphx.core.engine.messages import Answer, Cancel, Resolve
+from graphx.protocol.decisions import Answer, Cancel, Resolve
 from graphx.protocol.errors import GraphXError
 from tests.support.repository import git, write_files
 

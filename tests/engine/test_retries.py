@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 
 from graphx.application import inspecting
-from graphx.core.engine.messages import Resolve, Resume
+from graphx.protocol.decisions import Resolve, Resume
 
 FLAKY = """
 nodes:

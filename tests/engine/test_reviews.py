@@ -5,7 +5,7 @@ import os
 import pytest
 
 from graphx.application.rerunning import Rerun, start_rerun
-from graphx.core.engine.messages import Answer
+from graphx.protocol.decisions import Answer
 from graphx.protocol.limits import UPSETS
 from tests.support.repository import write_files
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from graphx.core.engine.messages import Resolve
+from graphx.protocol.decisions import Resolve
 from tests.support.repository import write_files
 
 FILES = {

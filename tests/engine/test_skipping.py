@@ -2,7 +2,7 @@
 
 import pytest
 
-from graphx.core.engine.messages import Answer
+from graphx.protocol.decisions import Answer
 
 SHIP = "{type: command, sideEffect: external, %s, run: 'echo ship >> $OUTSIDE/ledger'}"
 

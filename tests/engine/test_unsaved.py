@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from graphx.application.recovering import recover
-from graphx.core.engine.messages import Resolve
+from graphx.protocol.decisions import Resolve
 from tests.support.repository import git, make_repository, write_files
 
 

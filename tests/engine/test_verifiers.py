@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from graphx.application import inspecting, recovering
-from graphx.core.engine.messages import Resolve, Resume
+from graphx.protocol.decisions import Resolve, Resume
 from tests.support.repository import git, write_files
 
 CHECKED = """

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from graphx.core.engine.messages import Answer
+from graphx.protocol.decisions import Answer
 from tests.support.repository import git, write_files
 
 TWO_CHANGES = """

@@ -7,7 +7,7 @@ from unittest import mock
 
 import pytest
 
-from graphx.core.engine.messages import Cancel
+from graphx.protocol.decisions import Cancel
 from tests.mcp.client import Client
 from tests.support.hosting import host_on_a_thread
 from tests.support.local import Local

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from graphx.application.deciding import decide
-from graphx.core.engine.messages import Answer
+from graphx.protocol.decisions import Answer
 from graphx.wiring import open_services
 from tests.mcp.client import NEW, OLD, Client
 

@@ -13,21 +13,11 @@ from graphx.application import committer
 from graphx.application.committer import Committer
 from graphx.application.services import Services
 from graphx.core.engine import steps
-from graphx.core.engine.messages import (
-    Answer,
-    Attend,
-    Bind,
-    Cancel,
-    Close,
-    Measure,
-    Resolve,
-    Resume,
-    Submit,
-    TasksEnded,
-)
+from graphx.core.engine.messages import Attend, Bind, Close, Measure, Submit, TasksEnded
 from graphx.core.engine.records import Run, RunMemo, Site
 from graphx.core.engine.state import Hosting
 from graphx.core.ir import digest
+from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.workspace import Place
 from tests.properties.graphs import random_workflow

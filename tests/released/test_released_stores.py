@@ -3,7 +3,7 @@
 import pytest
 
 from graphx.adapters.store.tables import SCHEMA_VERSION
-from graphx.core.engine.messages import Answer, Resolve
+from graphx.protocol.decisions import Answer, Resolve
 from tests.released.recording import HERE, unpack
 
 ARCHIVES = sorted(HERE.glob("store-*.tar.gz"))

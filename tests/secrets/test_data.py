@@ -9,7 +9,7 @@ import pytest
 from graphx.adapters.host.logs import FileLogs
 from graphx.application import deciding, following, inspecting
 from graphx.application.rerunning import Rerun, start_rerun
-from graphx.core.engine.messages import Answer, Cancel, Resume
+from graphx.protocol.decisions import Answer, Cancel, Resume
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import LOG_TAIL_BYTES
 from tests.secrets.conftest import DONE, KEY, KEY_LINES, TOKEN, left_behind

@@ -11,7 +11,7 @@ import pytest
 
 from graphx.application import inspecting
 from graphx.application.secrets import Secrets
-from graphx.core.engine.messages import Answer
+from graphx.protocol.decisions import Answer
 from graphx.protocol.masks import Mask, MaskedStream, last
 from graphx.protocol.references import shown
 from tests.secrets.conftest import DONE, KEY, TOKEN, left_behind

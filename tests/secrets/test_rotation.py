@@ -11,7 +11,7 @@ from graphx.adapters.host.logs import FileLogs
 from graphx.application import inspecting, scrubbing
 from graphx.application.rerunning import Rerun, start_rerun
 from graphx.application.secrets import Secrets
-from graphx.core.engine.messages import Answer, Cancel, Resume
+from graphx.protocol.decisions import Answer, Cancel, Resume
 from graphx.protocol.errors import GraphXError
 from tests.secrets.conftest import DONE, TOKEN, left_behind
 from tests.support.product import kill

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from graphx.adapters.files.workflows import TEMPLATES
-from graphx.core.engine.messages import Answer
+from graphx.protocol.decisions import Answer
 from tests.field.projects import QUIET
 from tests.support.repository import git, write_files
 from tests.support.scripted_model import Shell

@@ -8,7 +8,7 @@ import pytest
 
 from graphx.adapters.files.documents import read_document
 from graphx.adapters.files.workflows import TEMPLATES
-from graphx.core.engine.messages import Answer
+from graphx.protocol.decisions import Answer
 from tests.support.product import kill
 from tests.support.repository import git, write_files
 from tests.support.scripted_model import Shell, steps

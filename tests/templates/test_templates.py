@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from graphx.adapters.files.workflows import list_workflows, load_workflow
-from graphx.core.engine.messages import Answer
+from graphx.protocol.decisions import Answer
 from graphx.protocol.errors import GraphXError
 from tests.support.repository import write_files
 from tests.support.scripted_model import HttpError, Shell, steps

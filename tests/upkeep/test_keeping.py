@@ -14,7 +14,7 @@ from graphx.application.following import follow, is_at_rest
 from graphx.application.recovering import put_aside, recover
 from graphx.application.rerunning import Rerun, start_rerun
 from graphx.application.tidying import tidy
-from graphx.core.engine.messages import Resolve, Resume
+from graphx.protocol.decisions import Resolve, Resume
 from graphx.protocol.errors import GraphXError
 from tests.support.repository import git, make_repository, write_files
 from tests.support.waiting import wait_for

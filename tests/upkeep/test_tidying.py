@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from graphx.core.engine.messages import Resolve
+from graphx.protocol.decisions import Resolve
 from tests.support.codex import CodexHome
 from tests.support.scripted_model import ScriptedModel, steps
 

@@ -6,8 +6,8 @@ import subprocess
 from playwright.sync_api import expect
 
 from graphx.application.following import ensure_host
-from graphx.core.engine.messages import Answer
 from graphx.protocol import limits
+from graphx.protocol.decisions import Answer
 from tests.cli.workflows import APPROVAL
 from tests.support.product import kill
 from tests.support.waiting import wait_for

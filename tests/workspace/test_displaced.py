@@ -11,7 +11,7 @@ from graphx.adapters.host.workspace import displaced
 from graphx.adapters.host.workspace.files import Files
 from graphx.application.recovering import recover
 from graphx.application.tidying import tidy
-from graphx.core.engine.messages import Resolve, Resume
+from graphx.protocol.decisions import Resolve, Resume
 from graphx.protocol.limits import MB
 from tests.support.product import kill
 from tests.support.repository import git, write_files

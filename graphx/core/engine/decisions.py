@@ -10,23 +10,14 @@ from collections.abc import Collection
 import msgspec
 
 from graphx.core.engine import approvals, attempts, checks
-from graphx.core.engine.messages import (
-    Answer,
-    Bind,
-    Cancel,
-    Decision,
-    Offer,
-    Resolve,
-    Resume,
-    Submit,
-    TasksEnded,
-)
+from graphx.core.engine.messages import Bind, Decision, Offer, Submit, TasksEnded
 from graphx.core.engine.recording import Records
 from graphx.core.engine.records import Attempt, Choice, Instance, Run
 from graphx.core.engine.results import checked_value, verifier_value
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import check_fields, read_answer
 from graphx.core.ir import Workflow, node_at
+from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Failed, Returned
 from graphx.protocol.limits import REPAIRS

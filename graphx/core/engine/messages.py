@@ -2,9 +2,10 @@
 
 from typing import Literal
 
+from graphx.protocol.decisions import PersonsDecision
 from graphx.protocol.execution import Ending
 from graphx.protocol.tasks import Job
-from graphx.protocol.values import NO_USAGE, Failure, Json, JsonObject, Record, Resolution, Usage
+from graphx.protocol.values import NO_USAGE, Failure, Json, JsonObject, Record, Usage
 from graphx.protocol.workspace import Clues, DueBuild, Place, Revision, Traces
 
 type Action = Literal["prepare", "start", "recover", "collect", "finish", "stop"]
@@ -131,36 +132,6 @@ class Slept(Record, frozen=True):
 type Fact = Prepared | Found | Ended | Measured | Called | Closed | Slept
 
 
-class Answer(Record, frozen=True):
-    path: str
-    approve: bool
-    note: str = ""
-    fields: JsonObject = {}
-    # What the person was shown, if they say: the tree, or the start of its name.
-    tree: str | None = None
-    given_by: str | None = None
-
-
-class Resolve(Record, frozen=True):
-    path: str
-    action: Resolution
-    output: JsonObject | None = None
-    # The attempt that the person was shown, if they say.
-    attempt: str | None = None
-    given_by: str | None = None
-
-
-class Resume(Record, frozen=True):
-    """Try blocked checks again, and set new totals for the budget."""
-
-    tokens: int | None = None
-    seconds: float | None = None
-
-
-class Cancel(Record, frozen=True):
-    pass
-
-
 class Offer(Record, frozen=True):
     """These tickets have been shown to a controller."""
 
@@ -185,4 +156,4 @@ class TasksEnded(Record, frozen=True):
     thread_ids: tuple[str, ...]
 
 
-type Decision = Answer | Resolve | Resume | Cancel | Offer | Bind | Submit | TasksEnded
+type Decision = PersonsDecision | Offer | Bind | Submit | TasksEnded

@@ -1,6 +1,5 @@
 """A run on the real engine with given results: nothing is executed, stored or waited for."""
 
-import re
 from collections import Counter, deque
 from copy import deepcopy
 
@@ -13,7 +12,6 @@ from graphx.core.engine.decisions import decide
 from graphx.core.engine.jobs import check_of
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import (
-    Answer,
     Attend,
     Call,
     Close,
@@ -29,7 +27,8 @@ from graphx.core.engine.recording import Records, Stored
 from graphx.core.engine.records import Instance, Run, RunMemo, Site
 from graphx.core.engine.state import Hosting, RunState
 from graphx.core.fields import check_fields
-from graphx.core.ir import Field, Node, Workflow
+from graphx.core.ir import Field, Node, Workflow, without_indices
+from graphx.protocol.decisions import Answer
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Ending, Exited, Failed, Returned, Stopped
 from graphx.protocol.tasks import Job, Staged, StageTask
@@ -60,10 +59,6 @@ _PLAIN_FIELDS = {
         Field("timedOut", {"type": "boolean", "default": False}),
     ),
 }
-
-
-def without_indices(path: str) -> str:
-    return re.sub(r"\[\d+\]", "", path)
 
 
 def checked_result(node: Node, given: JsonObject, what: str) -> JsonObject:

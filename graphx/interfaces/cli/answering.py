@@ -5,9 +5,9 @@ import click
 from graphx.application.deciding import decide
 from graphx.application.inspecting import definition
 from graphx.application.questions import fields_to_ask, see_carried_out
-from graphx.core.engine.messages import Answer
 from graphx.interfaces.cli import options, output
 from graphx.interfaces.cli.reports import print_report
+from graphx.protocol.decisions import Answer
 
 
 def answer_command(name: str, description: str, epilog: str) -> click.Command:

@@ -11,7 +11,6 @@ from graphx.application.deciding import decide
 from graphx.application.questions import fields_to_ask
 from graphx.application.reporting import report
 from graphx.application.services import Services
-from graphx.core.engine.messages import Answer, Resolve
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import check_fields, coerce_text
 from graphx.core.ir import Field
@@ -21,6 +20,7 @@ from graphx.interfaces.cli.output import STDERR
 from graphx.interfaces.cli.reports import need_title, quoted
 from graphx.interfaces.showing import words
 from graphx.interfaces.showing.text import one_line
+from graphx.protocol.decisions import Answer, Resolve
 from graphx.protocol.errors import GraphXError, StoreError
 from graphx.protocol.report import Attention
 from graphx.protocol.values import JsonObject, Resolution

@@ -13,12 +13,12 @@ from graphx.application.deciding import decide
 from graphx.application.following import can_detach, ensure_host, follow, is_at_rest, read_run, wait_until
 from graphx.application.reporting import report
 from graphx.application.services import Services
-from graphx.core.engine.messages import Cancel
 from graphx.interfaces.cli import asking, exits, output
 from graphx.interfaces.cli.live import LiveView
 from graphx.interfaces.cli.progress import PlainView, View
 from graphx.interfaces.cli.reports import print_report
 from graphx.interfaces.showing.text import one_line
+from graphx.protocol.decisions import Cancel
 from graphx.protocol.errors import GraphXError
 
 # How long a process that has been told to go waits for its view to give the terminal back.

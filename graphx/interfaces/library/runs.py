@@ -14,12 +14,12 @@ from graphx.application.lookup import find_run
 from graphx.application.questions import resolve_once
 from graphx.application.services import Services
 from graphx.application.starting import Start, start_run
-from graphx.core.engine.messages import Answer, Cancel, Resolve, Resume
 from graphx.core.engine.records import Run
 from graphx.core.ir import is_same
 from graphx.interfaces.arguments import resumption
 from graphx.interfaces.library.stays import Arrival, OnEvent, Stay
 from graphx.interfaces.library.workflows import StrPath, Workflow, load
+from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import Report
 from graphx.protocol.statuses import RUN_ENDED

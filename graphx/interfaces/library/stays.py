@@ -15,7 +15,7 @@ from graphx.application.committer import Committer
 from graphx.application.following import follow
 from graphx.application.reporting import report
 from graphx.application.services import Services
-from graphx.core.engine.messages import Cancel
+from graphx.protocol.decisions import Cancel
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.events import Event
 from graphx.protocol.limits import STOP_GRACE_SECONDS

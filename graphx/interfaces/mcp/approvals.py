@@ -10,7 +10,6 @@ from msgspec import UNSET
 from graphx.application import following, inspecting, reporting
 from graphx.application.callers import refuse_attempts
 from graphx.application.questions import fields_to_ask, last_answer, read_instance
-from graphx.core.engine import messages
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import coerce_text
 from graphx.core.ir import Field
@@ -18,6 +17,7 @@ from graphx.interfaces.mcp import decisions
 from graphx.interfaces.mcp.catalogue import Answer
 from graphx.interfaces.mcp.tools import Call
 from graphx.interfaces.showing.text import harmless
+from graphx.protocol import decisions as messages
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import JsonObject, Record
 

@@ -9,8 +9,8 @@ from graphx.application.deciding import decide
 from graphx.application.questions import last_answer, read_instance, resolve_once, see_carried_out
 from graphx.application.services import Services
 from graphx.core.engine.approvals import shown_tree
-from graphx.core.engine.messages import Answer, Cancel, Resolve, Resume
 from graphx.interfaces.mcp.progress import progress
+from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import JsonObject
 

@@ -13,12 +13,12 @@ from graphx.application import controlling, following, reporting, starting
 from graphx.application.callers import Caller
 from graphx.application.describing import describe
 from graphx.application.services import Services
-from graphx.core.engine import messages
 from graphx.core.ir import Workflow
 from graphx.interfaces.arguments import is_workflow_text, resumption
 from graphx.interfaces.mcp import catalogue, decisions, pages
 from graphx.interfaces.mcp.progress import progress
 from graphx.interfaces.mcp.sizes import clip, fill, leading, size
+from graphx.protocol import decisions as messages
 from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
 from graphx.protocol.limits import MCP_PAGE_BYTES, MCP_WAIT_SECONDS
 from graphx.protocol.values import JsonObject

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from graphx.core.engine.rehearsal import without_indices
+from graphx.core.ir import without_indices
 
 
 def folded_checks(checks: Mapping[str, str]) -> dict[str, str]:

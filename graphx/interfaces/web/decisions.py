@@ -4,9 +4,9 @@ from graphx.application.deciding import decide
 from graphx.application.following import ensure_host
 from graphx.application.inspecting import definition
 from graphx.application.services import Services
-from graphx.core.engine.messages import Answer, Cancel, Resolve, Resume
 from graphx.core.fields import coerce_text
 from graphx.interfaces.arguments import resumption
+from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
 from graphx.protocol.values import JsonObject, Record, Resolution
 
 

@@ -2,9 +2,9 @@ import click
 
 from graphx.application.deciding import decide
 from graphx.application.following import follow
-from graphx.core.engine.messages import Cancel
 from graphx.interfaces.cli import options, output
 from graphx.interfaces.cli.reports import print_report
+from graphx.protocol.decisions import Cancel
 
 
 @click.command("cancel", epilog=options.examples("graphx cancel 3f9a"))

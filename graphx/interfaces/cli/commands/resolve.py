@@ -3,10 +3,10 @@ from typing import get_args
 import click
 
 from graphx.application.questions import read_instance, resolve_once, see_carried_out
-from graphx.core.engine.messages import Resolve
 from graphx.interfaces.cli import options
 from graphx.interfaces.cli.output import note
 from graphx.interfaces.cli.reports import print_report
+from graphx.protocol.decisions import Resolve
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Resolution
 
