@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import assert_never
 
 from msgspec.structs import replace
 
@@ -46,10 +47,12 @@ def _changed_at(path: str) -> int:
 
 
 class _Turn:
-    __slots__ = ("execution", "fault", "reported")
+    __slots__ = ("execution", "fault", "reported", "task")
 
-    def __init__(self, execution: Execution, fault: GraphXError | None) -> None:
+    def __init__(self, execution: Execution, task: Task, fault: GraphXError | None) -> None:
         self.execution = execution
+        # As the executor got it.
+        self.task = task
         # Why it must not start. It can still be found and stopped.
         self.fault = fault
         # Taken by whoever reports the end: the turn's own thread, or the one that could not stop it.
@@ -72,44 +75,64 @@ class Attendant:
         # For each attempt whose ignored files are listed or backed up, the last order that did either.
         self._watched: dict[str, Attend] = {}
         self.used: set[str] = set()
-        self._actions: dict[str, Callable[[Attend, _Turn], Fact | None]] = {
-            "prepare": self._prepare,
-            "start": self._start,
-            "recover": self._recover,
-            "collect": self._collect,
-            "finish": self._finish,
-        }
 
     def work_for(self, order: Order) -> Work:
         """Called in the order of the orders, so that a stop finds the execution that it is meant for."""
-        if isinstance(order, Measure):
-            return partial(self._measure, order)
-        if isinstance(order, Call):
-            return partial(carry_out, order, self._functions)
-        if isinstance(order, Close):
-            return partial(self._close, order)
-        job, action = order.job, order.action
-        if action == "stop":
-            return partial(self._stop, order, self._turns.get(job.attempt))
-        binds = isinstance(job.task, AgentTask) and job.handle is None
-        if not order.hosted or (action == "prepare" and not binds):
-            return partial(self._prepare if action == "prepare" else self._finish, order, None)
-        turn = self._turns.get(job.attempt)
-        if turn is None:
-            turn = self._turns[job.attempt] = self._open(job)
-        return partial(self._actions[action], order, turn)
+        match order:
+            case Attend():
+                return self._attend(order)
+            case Measure():
+                return partial(self._measure, order)
+            case Call():
+                return partial(carry_out, order, self._functions)
+            case Close():
+                return partial(self._close, order)
+            case _:
+                assert_never(order)
 
-    def _open(self, job: Job) -> _Turn:
-        name, task, fault = executor_name(job.task), job.task, None
+    def _attend(self, order: Attend) -> Work:
+        job = order.job
+        match order.action:
+            case "prepare":
+                binds = order.hosted and isinstance(job.task, AgentTask) and job.handle is None
+                return partial(self._prepare, order, self._turn(job) if binds else None)
+            case "start":
+                return partial(self._start, order, self._turn(job))
+            case "recover":
+                return partial(self._recover, order, self._turn(job, may_have_started=True))
+            case "collect":
+                return partial(self._collect, order, self._turn(job, may_have_started=True))
+            case "finish":
+                turn = self._turn(job, may_have_started=True) if order.hosted else None
+                return partial(self._finish, order, turn)
+            case "stop":
+                return partial(self._stop, order, self._turns.get(job.attempt))
+            case _:
+                assert_never(order.action)
+
+    def _turn(self, job: Job, *, may_have_started: bool = False) -> _Turn:
+        if turn := self._turns.get(job.attempt):
+            return turn
+        fault = None
+        if job.outlives_host:
+            if may_have_started and (kept := scrubbing.kept_job(self._services.logs, self._secrets, job)):
+                job = kept
+            elif job.place.is_worktree:
+                job, fault = self._in_worktree(job)
+        name = executor_name(job.task)
         self.used.add(name)
-        if job.place.is_worktree and isinstance(task, CommandTask | AgentTask):
-            try:
-                job = replace(
-                    job, task=replace(task, env=self._services.workspaces.environment(job.place, task.env))
-                )
-            except GraphXError as error:
-                fault = error
-        return _Turn(self._executors.get(name).open(job, partial(self._on_activity, job)), fault)
+        execution = self._executors.get(name).open(job, partial(self._on_activity, job))
+        turn = self._turns[job.attempt] = _Turn(execution, job.task, fault)
+        return turn
+
+    def _in_worktree(self, job: Job) -> tuple[Job, GraphXError | None]:
+        """With the environment that points its programs at the worktree."""
+        assert isinstance(job.task, CommandTask | AgentTask)
+        try:
+            env = self._services.workspaces.environment(job.place, job.task.env)
+        except GraphXError as error:
+            return job, error
+        return replace(job, task=replace(job.task, env=env)), None
 
     def discard(self, attempt: str) -> Work:
         """For an attempt that was prepared and then dropped."""
@@ -161,6 +184,8 @@ class Attendant:
             if turn.fault:
                 raise turn.fault
             self._note_ignored(order)
+            if order.job.outlives_host:
+                scrubbing.keep_job(self._services.logs, self._secrets, replace(order.job, task=turn.task))
             turn.execution.start()
         except GraphXError as error:
             return self._end(order, turn, Failed(error.failure))
@@ -188,7 +213,9 @@ class Attendant:
 
     def _collect(self, order: Attend, turn: _Turn) -> Ended | None:
         ending = turn.execution.collect()
-        if self._secrets.names and (kept := scrubbing.kept(self._services.logs, self._secrets, order.job)):
+        if self._secrets.names and (
+            kept := scrubbing.kept_ending(self._services.logs, self._secrets, order.job)
+        ):
             ending, turn.execution.usage = kept
         return self._end(order, turn, ending)
 

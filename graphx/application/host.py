@@ -103,6 +103,10 @@ class _Host:
         # An earlier host may have left a server running, which this one has to stop.
         self._attendant.used |= providers_of(workflow) - {"llm"}
         files, worktrees = services.hosts.files(run), services.hosts.worktrees(run)
+        # Before any commit, so that a run with a turn of a later release stays as it is.
+        with services.store.read() as reader:
+            for attempt in reader.open_attempts(run):
+                services.logs.check_version(f"{files}/{attempt.serial}", attempt.memo.turn)
         hosting = Hosting(files, worktrees)
         hosting.has_resources = bool(self._attendant.used)
         committer.host_with(hosting)
@@ -149,8 +153,10 @@ class _Host:
             if self._tracer:
                 self._tracer.close()
         if state.run.status in RUN_ENDED:
-            if state.hosting.has_resources:
-                self._attendant.close()
+            if state.hosting.has_resources and (failure := self._attendant.close()):
+                # The rows of a run that has ended are final, so its report cannot say this.
+                text = f"run {self._run} has ended, but could not clean up: {failure.message}"
+                self._services.logs.warn(f"{state.hosting.files}/host", self._secrets.mask(text))
             for root in reversed(state.worktrees):
                 remove_if_merged(self._services, state.site(root))
 

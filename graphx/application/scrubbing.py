@@ -1,28 +1,58 @@
-"""Masks the files of a turn that has ended, without losing its true ending to a crash.
+"""Keeps secrets' true text out of a turn's files.
 
-An executor collects an ending from those same files. So the ending is first kept beside them, sealed, and a
-later host takes that one. Files that may hold an earlier value cannot be masked, so they are emptied.
+Its job is sealed before it is stored. Its log and its result are written as they come, and masked once it has
+ended. An executor collects an ending from those same files, so the ending is first kept beside them, sealed,
+and a later host takes that one. Files that may hold an earlier value cannot be masked, so they are emptied.
 """
 
+import json
 from collections.abc import Callable
 
 import msgspec
 from msgspec.structs import replace
 
 from graphx.application import exposure
+from graphx.application.sealing import seal_json, unseal_json
 from graphx.application.secrets import Secrets
 from graphx.application.services import Logs
+from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Ending, Exited, Failed, Limited, Lost, Stopped
 from graphx.protocol.limits import LOG_TAIL_BYTES
 from graphx.protocol.masks import MASK
-from graphx.protocol.tasks import AgentTask, CommandTask, Job
+from graphx.protocol.tasks import Job
 from graphx.protocol.values import Failure, Json, Usage
+
+
+def keep_job(logs: Logs, secrets: Secrets, job: Job) -> None:
+    plain = msgspec.to_builtins(job)
+    # Not msgspec's encoder, which refuses the surrogates that stand for a variable's or a path's odd bytes.
+    text = json.dumps(seal_json(secrets, plain) if secrets.names else plain)
+    try:
+        logs.keep_job(job, text.encode())
+    except OSError as error:
+        raise GraphXError("cannot_start", f"{job.path}: cannot record the turn: {error}") from error
+
+
+def kept_job(logs: Logs, secrets: Secrets, job: Job) -> Job | None:
+    """The job that this one's turn was started with.
+
+    None if the turn never started, is of the first layout, or lost the file in a restart. Also if a secret in
+    it is unset or has changed, since the turn can then only be stopped.
+    """
+    lost: set[str] = set()
+    try:
+        plain = json.loads(logs.kept_job(job) or b"")
+        kept = msgspec.convert(unseal_json(secrets, plain, lost) if secrets.names else plain, Job)
+    except (ValueError, msgspec.ValidationError):
+        return None
+    # The home may have been moved, and a deadline moves while the machine sleeps.
+    return None if lost else replace(kept, files=job.files, deadline=job.deadline)
 
 
 def scrub(logs: Logs, secrets: Secrets, job: Job, ending: Ending, usage: Usage) -> Ending:
     """Returns the ending, less any piece of a secret at which its log was cut."""
     unknown = secrets.unknown(logs.exposure(job.files))
-    ends_in_files = isinstance(job.task, CommandTask | AgentTask)
+    ends_in_files = job.outlives_host
     if changed := tuple(name for name in unknown if name in secrets.values):
         if ends_in_files:
             ending = _without_output(ending, exposure.discarded(changed))
@@ -53,7 +83,7 @@ def _without_output(ending: Ending, why: str) -> Ending:
             return ending
 
 
-def kept(logs: Logs, secrets: Secrets, job: Job) -> tuple[Ending, Usage] | None:
+def kept_ending(logs: Logs, secrets: Secrets, job: Job) -> tuple[Ending, Usage] | None:
     if (sealed := logs.kept_ending(job)) is None:
         return None
     ending, usage = msgspec.json.decode(sealed, type=tuple[Ending, Usage])

@@ -123,6 +123,22 @@ class _Rewrite:
         )
 
 
+def seal_json(secrets: Secrets, value: Json) -> Json:
+    """For data outside the run's rows. Its keys are sealed too."""
+    return _Rewrite(secrets.seal, secrets.seal, secrets.seal, secrets.seal_number).json(value)
+
+
+def unseal_json(secrets: Secrets, value: Json, lost: set[str]) -> Json:
+    return _opener(secrets, lost).json(value)
+
+
+def _opener(secrets: Secrets, lost: set[str]) -> _Rewrite:
+    def data(text: str) -> Json:
+        return secrets.unseal(text, lost)
+
+    return _Rewrite(data, lambda text: secrets.unseal(text, set()), data)
+
+
 class Sealer:
     """For one run whose workflow has secrets."""
 
@@ -176,9 +192,9 @@ class Sealer:
         lost: dict[str, set[str]] = {}
 
         def part(name: str) -> _Rewrite:
-            return self._opener(lost.setdefault(name, set()))
+            return _opener(self._secrets, lost.setdefault(name, set()))
 
-        lenient = self._opener(set())
+        lenient = _opener(self._secrets, set())
         run, instances = lenient.run(stored.run), list[Instance]()
         run.inputs = {name: part(f"inputs.{name}").json(value) for name, value in run.inputs.items()}
         for each in stored.instances:
@@ -198,12 +214,6 @@ class Sealer:
 
     def _is_only_a_log(self, instance: Instance) -> bool:
         return instance.kind == "command" and node_at(self._workflow, instance.path).unread
-
-    def _opener(self, lost: set[str]) -> _Rewrite:
-        def data(text: str) -> Json:
-            return self._secrets.unseal(text, lost)
-
-        return _Rewrite(data, lambda text: self._secrets.unseal(text, set()), data)
 
 
 def _words(value: Json) -> Iterator[str]:

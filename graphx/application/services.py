@@ -53,14 +53,17 @@ class Executors(Protocol):
     """The executors of one host, each made when it is first needed."""
 
     def get(self, name: str) -> Executor:
-        """By provider for an agent, else `command`, `function`, `llm`, `checkout`, `stage` or `merge`."""
+        """By provider for an agent, else `command`, `function`, `llm`, `checkout`, `stage` or `merge`.
+
+        Any other name is an error.
+        """
         ...
 
     def function(self, call: str, base: str) -> Callable[..., Json]: ...
 
 
 class Logs(Protocol):
-    """Attempts' logs, by the path prefix of their files."""
+    """Attempts' logs and their turns' folders, by the path prefix of their files."""
 
     def read(self, files: str, offset: int, limit: int) -> tuple[str, int]:
         """Up to `limit` bytes as text, from the end if `offset` is negative, and the offset after them."""
@@ -68,6 +71,10 @@ class Logs(Protocol):
 
     def last_written(self, files: str) -> int:
         """When the attempt last wrote to any of its files, in nanoseconds since the epoch."""
+        ...
+
+    def warn(self, files: str, text: str) -> None:
+        """Add a line to the log, and to this process's stderr."""
         ...
 
     def holds(self, files: str, mask: Mask) -> bool:
@@ -87,6 +94,16 @@ class Logs(Protocol):
     def set_exposure(self, files: str, used: frozenset[tuple[str, str]]) -> None:
         """Durably, unless it is empty."""
         ...
+
+    def check_version(self, files: str, turn: int) -> None:
+        """Raise a StoreError if a later release began the turn."""
+        ...
+
+    def keep_job(self, job: Job, sealed: bytes) -> None:
+        """Before the turn starts. It may be missing or cut short after a restart of the machine."""
+        ...
+
+    def kept_job(self, job: Job) -> bytes | None: ...
 
     def keep_ending(self, job: Job, sealed: bytes) -> None:
         """Durably, as a later host can no longer collect it from files that have been scrubbed."""

@@ -128,7 +128,7 @@ type Task = CommandTask | AgentTask | FunctionTask | LlmTask | CheckoutTask | St
 
 
 class Job(Record, frozen=True):
-    """One turn of one attempt. A later host gets an equal job when it recovers that turn."""
+    """One turn of one attempt. If it outlives its host, it is stored, and a later host gets the stored one."""
 
     run: str
     path: str
@@ -157,3 +157,7 @@ class Job(Record, frozen=True):
     @property
     def log(self) -> str:
         return f"{self.files}.log"
+
+    @property
+    def outlives_host(self) -> bool:
+        return isinstance(self.task, CommandTask | AgentTask)

@@ -212,6 +212,16 @@ def test_turn_outlives_its_killed_host_and_is_collected_by_later_ones(acp):
     assert len(received(acp, "session/prompt")) == 1
 
 
+def test_only_a_stop_in_the_inbox_ends_a_turn_that_is_woken(acp):
+    job = scripted(acp, UNTIL_RELEASED, say("done"), end())
+    execution, exchange = acp.start(job), Exchange(job)
+    wait_for((acp.workspace / "started").exists)
+    exchange.folder.post("of-a-later-release 1")
+    assert exchange.reach(wake=True)
+    (acp.workspace / "released").touch()
+    assert acp.finish(job, execution) == Answered("done")
+
+
 def test_turn_that_recovery_claimed_never_starts_even_if_it_was_told_to(acp):
     job = scripted(acp, say("done"), end())
     late = acp.open(job)
@@ -260,7 +270,8 @@ def test_a_secret_in_an_answer_is_masked_in_every_file_that_the_turn_left(acp):
 
     FileLogs().scrub(job.files, Mask.of({"TOKEN": "hunter2"}))
 
-    left = [path for path in acp.folder.glob(f"{job.attempt}.*") if path.is_file()]
+    found = [*acp.folder.glob(f"{job.attempt}.*"), *acp.folder.glob(f"{job.attempt}.*/*")]
+    left = [path for path in found if path.is_file()]
     assert [path.suffix for path in left if b"hunter2" in path.read_bytes()] == []
     assert acp.finish(job, acp.open(job)) == Answered("it is ***")
 

@@ -8,6 +8,7 @@ import msgspec
 import pytest
 
 from graphx.adapters.host.codex import connection
+from graphx.adapters.host.turns import TurnFolder
 from graphx.protocol.execution import Answered, Limited, Lost, NeverStarted, Stopped
 from graphx.protocol.values import Usage
 from tests.executors.codex_bench import FULL_ACCESS, is_alive, log_of, next_turn, open_bench
@@ -119,9 +120,19 @@ def test_a_probe_revokes_a_turn_that_a_slow_host_has_yet_to_send(bench):
     assert (slow.collect(), slow.stop(), bench.model.requests) == (NeverStarted(), True, [])
 
 
+def test_a_stop_that_a_dead_host_left_in_the_inbox_is_carried_out_by_the_next(bench):
+    bench.held()
+    job = bench.killed_host(bench.job(), "started")
+    bench.await_requests(1)
+    TurnFolder(job.files, job.turn).ask_to_stop()
+
+    execution = bench.recover(job)
+    assert (execution.probe(), execution.collect(), execution.stop()) == ("running", Stopped(), True)
+
+
 def test_after_a_restart_of_the_machine_only_the_thread_is_evidence(bench):
     _, _, done = bench.run(bench.job())
-    os.remove(f"{done.files}.1.codex")
+    os.remove(f"{done.files}.1/claim")
     bench.executor.close()
     before_boot = msgspec.structs.replace(done, issued_at=1.0)
 

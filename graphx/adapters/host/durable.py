@@ -2,7 +2,11 @@
 
 import fcntl
 import os
-from collections.abc import Collection
+
+# The command supervisor imports this module, and starts faster without `collections`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection
 
 # The name of a file while it is being written. It is never part of a revision.
 PARTIAL = b".graphx-partial"
@@ -22,7 +26,7 @@ def sync(path: bytes, *, device: bool = False) -> None:
         os.close(descriptor)
 
 
-def sync_all(paths: Collection[bytes]) -> None:
+def sync_all(paths: "Collection[bytes]") -> None:
     if len(paths) > SYNC_EACH:
         os.sync()
     else:

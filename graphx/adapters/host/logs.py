@@ -1,4 +1,4 @@
-"""Reading attempts' logs, and masking secrets in them."""
+"""An attempt's files as the application uses them: its log, its turns' jobs, and masking secrets in them."""
 
 import codecs
 import glob
@@ -6,11 +6,12 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
-from itertools import chain, count, pairwise, takewhile
+from itertools import chain, pairwise
 
 import msgspec
 
-from graphx.adapters.host.durable import write_durably
+from graphx.adapters.host.durable import sync, write_durably
+from graphx.adapters.host.turns import TurnFolder, append, result_files, turn_as_left
 from graphx.protocol.masks import Mask, MaskedStream
 from graphx.protocol.tasks import Job
 
@@ -31,7 +32,17 @@ class FileLogs:
         return text, start + len(data) - len(decoder.getstate()[0])
 
     def last_written(self, files: str) -> int:
-        return max((os.lstat(path).st_mtime_ns for path in glob.glob(f"{glob.escape(files)}.*")), default=0)
+        paths = chain.from_iterable(glob.glob(glob.escape(files) + pattern) for pattern in (".*", ".*/*"))
+        return max(map(_written_at, paths), default=0)
+
+    def warn(self, files: str, text: str) -> None:
+        line, path = f"graphx: warning: {text}\n", f"{files}.log"
+        with suppress(OSError):
+            append(path, line.encode(errors="replace"))
+            # A detached host's stderr is its log.
+            if os.path.samestat(os.stat(path), os.fstat(2)):
+                return
+        sys.stderr.write(line)
 
     def holds(self, files: str, mask: Mask) -> bool:
         return any(_holds(path, mask) for path in _written(files))
@@ -64,15 +75,24 @@ class FileLogs:
             with suppress(FileNotFoundError):
                 os.unlink(path)
 
+    def check_version(self, files: str, turn: int) -> None:
+        TurnFolder(files, turn).check_version()
+
+    def keep_job(self, job: Job, sealed: bytes) -> None:
+        folder = TurnFolder(job.files, job.turn)
+        folder.make()
+        append(folder.file("job"), sealed, os.O_TRUNC)
+
+    def kept_job(self, job: Job) -> bytes | None:
+        return TurnFolder(job.files, job.turn).read("job")
+
     def keep_ending(self, job: Job, sealed: bytes) -> None:
-        write_durably(os.fsencode(_ending(job)), sealed)
+        write_durably(os.fsencode(turn_as_left(job.files, job.turn).file("ending")), sealed)
+        # The folder itself may not be on the disk yet.
+        sync(os.fsencode(os.path.dirname(job.files)), device=True)
 
     def kept_ending(self, job: Job) -> bytes | None:
-        try:
-            with open(_ending(job), "rb") as file:
-                return file.read()
-        except FileNotFoundError:
-            return None
+        return turn_as_left(job.files, job.turn).read("ending")
 
     def masking_output(self, mask: Mask) -> AbstractContextManager[None]:
         from graphx.adapters.host.output import masking
@@ -80,15 +100,17 @@ class FileLogs:
         return masking(mask)
 
 
-def _ending(job: Job) -> str:
-    return f"{job.files}.{job.turn}.ending"
+def _written_at(path: str) -> int:
+    """A running turn may remove a file at any moment."""
+    try:
+        return os.lstat(path).st_mtime_ns
+    except FileNotFoundError:
+        return 0
 
 
 def _written(files: str) -> Iterator[str]:
-    """The log, and what turns have left for a later host: a command's stdout or an ACP agent's answer."""
-    turns = takewhile(lambda turn: os.path.lexists(f"{files}.{turn}.claim"), count(1))
-    results = (f"{files}.{turn}.{kind}" for turn in turns for kind in ("value", "result"))
-    return filter(os.path.exists, (f"{files}.log", *results))
+    """The files that may hold a secret's true text."""
+    return filter(os.path.exists, (f"{files}.log", *result_files(files)))
 
 
 def _chunks(path: str) -> Iterator[str]:

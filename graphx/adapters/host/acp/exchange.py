@@ -1,25 +1,29 @@
-"""The files through which a turn's process and any host, present or later, find each other.
+"""How an ACP turn's process and any host, present or later, use the turn's folder.
 
-The process holds two named pipes open for as long as it lives: it writes to `events` and reads `cancel`. So
-the end of `events` means that it has gone, and opening `cancel` fails unless it is there.
+The process holds two named pipes there for as long as it lives. It writes to `events`, which is a pipe so that
+the agent's words do not rest unmasked, and a byte in `wake` has it read its inbox. So the end of `events` means
+that it has gone, and opening `wake` fails unless it is there.
 """
 
 import io
 import os
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 
 import msgspec
 
-from graphx.adapters.host.durable import sync, write_durably
+from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.processes import ATTEMPT_VARIABLE
+from graphx.adapters.host.turns import FirstLayout, TurnFolder, find_turn
 from graphx.protocol.execution import Answered, Failed, Limited, Lost, Stopped
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import NO_USAGE, Failure, Record, Usage
 
-type Claimant = Literal["turn", "recovery"]
 type TurnEnding = Answered | Failed | Limited | Stopped | Lost
+
+_PIPES = ("events", "wake")
 
 
 class Opened(Record, frozen=True, tag=True):
@@ -41,65 +45,78 @@ class Result(Record, frozen=True):
 
 class Exchange:
     def __init__(self, job: Job) -> None:
-        prefix = f"{job.files}.{job.turn}"
-        self.events = Path(f"{prefix}.events")
-        self.cancel = Path(f"{prefix}.cancel")
-        self._claim = Path(f"{prefix}.claim")
-        self._result = Path(f"{prefix}.result")
+        self._job = job
         # The conversation to continue, for an agent that cannot fork it. It waits for the first prompt.
         self.history = Path(f"{job.files}.history")
         # Holds the id of an OpenCode v2 session for as long as OpenCode's database says that it is running.
         self.unfinished = Path(f"{job.files}.unfinished")
 
-    def make_pipes(self) -> tuple[int, int]:
-        """The process's ends of `events` and `cancel`."""
+    @cached_property
+    def folder(self) -> TurnFolder:
+        return find_turn(self._job.files, self._job.turn, FirstLayout.ACP)
+
+    def begin(self) -> None:
+        self.folder = TurnFolder(self._job.files, self._job.turn)
+        self.folder.make()
+
+    def make_pipes(self) -> tuple[int, ...]:
+        """The process's ends of `events` and `wake`."""
         self.remove_pipes()
-        os.mkfifo(self.events, 0o600)
-        os.mkfifo(self.cancel, 0o600)
-        flags = os.O_RDWR | os.O_NONBLOCK
-        return os.open(self.events, flags), os.open(self.cancel, flags)
+        # What it holds was for an earlier process, whose host died before the turn began.
+        Path(self.folder.file("inbox")).unlink(missing_ok=True)
+        for name in _PIPES:
+            os.mkfifo(self.folder.file(name), 0o600)
+        return tuple(os.open(self.folder.file(name), os.O_RDWR | os.O_NONBLOCK) for name in _PIPES)
 
     def remove_pipes(self) -> None:
-        self.events.unlink(missing_ok=True)
-        self.cancel.unlink(missing_ok=True)
+        for name in _PIPES:
+            Path(self.folder.file(name)).unlink(missing_ok=True)
 
     def listen(self) -> BinaryIO:
         try:
-            pipe = os.open(self.events, os.O_RDONLY | os.O_NONBLOCK)
+            pipe = os.open(self.folder.file("events"), os.O_RDONLY | os.O_NONBLOCK)
         except FileNotFoundError:
             return io.BytesIO()
         os.set_blocking(pipe, True)
         return open(pipe, "rb")
 
-    def reach(self, message: bytes = b"") -> bool:
-        """Write to `cancel`, and say whether the process is there."""
+    def reach(self, *, wake: bool = False) -> bool:
+        """Whether the process is there."""
         try:
-            pipe = os.open(self.cancel, os.O_WRONLY | os.O_NONBLOCK)
+            pipe = os.open(self.folder.file("wake"), os.O_WRONLY | os.O_NONBLOCK)
         except OSError:
             return False
         with suppress(OSError):
-            os.write(pipe, message)
+            os.write(pipe, b"\n" if wake else b"")
         os.close(pipe)
         return True
 
-    def claim(self, claimant: Claimant) -> bool:
-        """Compete for the turn. The first claim stands for good, even through a power cut."""
-        with suppress(FileExistsError):
-            # Its kind tells who made it, so one system call both claims and records.
-            if claimant == "recovery":
-                self._claim.mkdir(0o700)
-            else:
-                self._claim.touch(0o600, exist_ok=False)
-            sync(bytes(self._claim.parent), device=True)
-        return self._claim.is_dir() == (claimant == "recovery")
+    def ask_to_stop(self) -> bool:
+        """Whether the process is there and has been asked. On a full disk it cannot be."""
+        with suppress(OSError):
+            if self.reach():
+                self.folder.ask_to_stop()
+                return self.reach(wake=True)
+        return False
+
+    def claim(self) -> bool:
+        """Synced, so that a missing claim proves something even after a restart of the machine."""
+        claimed = self.folder.claim()
+        self.folder.sync()
+        return claimed
+
+    def revoke(self) -> bool:
+        if revoked := self.folder.revoke():
+            self.folder.sync()
+        return revoked
 
     def write_result(self, result: Result) -> None:
-        write_durably(bytes(self._result), msgspec.json.encode(result))
+        write_durably(os.fsencode(self.folder.file("result")), msgspec.json.encode(result))
 
     def read_result(self) -> Result | None:
         try:
-            return msgspec.json.decode(self._result.read_bytes(), type=Result)
-        except (FileNotFoundError, msgspec.DecodeError):
+            return msgspec.json.decode(self.folder.read("result") or b"", type=Result)
+        except msgspec.DecodeError:
             return None
 
 

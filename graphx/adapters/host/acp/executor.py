@@ -77,7 +77,7 @@ class AcpExecution(Execution):
             self._send(b"go\n")
 
     def probe(self) -> Presence:
-        if self._exchange.claim("recovery"):
+        if self._exchange.revoke():
             return "never_started"
         return "running" if self._exchange.reach() else "ended"
 
@@ -97,7 +97,7 @@ class AcpExecution(Execution):
         # The agent's server and shells live on when it is killed.
         while not self._end_processes() and not self._stopped.wait(1):
             pass
-        if self._exchange.claim("recovery"):
+        if self._exchange.revoke():
             return NeverStarted()
         return result.ending if result else Lost("the process that drove the agent was killed during the turn")
 
@@ -108,7 +108,7 @@ class AcpExecution(Execution):
     def _end_processes(self) -> bool:
         with self._lock:
             # An agent that is asked to cancel leaves its session in good order, which a signal may not.
-            if self._exchange.reach(b"\n"):
+            if self._exchange.ask_to_stop():
                 deadline = awake.now() + limits.ACP_CANCEL_SECONDS
                 while self._exchange.reach() and awake.now() < deadline:
                     time.sleep(0.01)
@@ -142,9 +142,16 @@ class AcpExecution(Execution):
 
     def _open_session(self) -> str | None:
         """Launch the turn's process, and wait until the agent is ready for the prompt. None if stopped."""
+        try:
+            self._exchange.begin()
+        except OSError as error:
+            raise self._cannot_start(error) from None
         # One that a dead host launched ends every process of the attempt as it leaves, so it must go first.
         if self._exchange.reach():
             self._end_processes()
+        else:
+            # One of the first layout is not reached through the folder.
+            stop_attempt(self._job.attempt)
         with self._lock:
             if self._stopped.is_set():
                 return None
@@ -195,10 +202,13 @@ class AcpExecution(Execution):
                     start_new_session=True,
                 )
         except OSError as error:
-            raise GraphXError("cannot_start", f"{self._job.path}: cannot start the agent: {error}") from None
+            raise self._cannot_start(error) from None
         finally:
             for pipe in pipes:
                 os.close(pipe)
+
+    def _cannot_start(self, error: OSError) -> GraphXError:
+        return GraphXError("cannot_start", f"{self._job.path}: cannot start the agent: {error}")
 
     def _send(self, line: bytes) -> None:
         # If the process has gone, the end of its events says so.

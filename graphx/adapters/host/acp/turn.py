@@ -1,4 +1,4 @@
-"""The detached process of one turn: `python -m graphx.adapters.host.acp.turn EVENTS_FD CANCEL_FD`.
+"""The detached process of one turn: `python -m graphx.adapters.host.acp.turn EVENTS_FD WAKE_FD`.
 
 It reads the job from stdin, opens the session and reports its id. A second line says that the host has
 committed that id. From then on it needs no host: it claims the turn, runs it, leaves the result in a file and
@@ -32,10 +32,10 @@ _MESSAGE_CHARACTERS = 2500
 
 
 class Turn:
-    def __init__(self, job: Job, events: int, cancel: int) -> None:
+    def __init__(self, job: Job, events: int, wake: int) -> None:
         self._job = job
         self._events = events
-        self._cancel = cancel
+        self._wake = wake
         self._exchange = Exchange(job)
 
     async def serve(self) -> None:
@@ -69,15 +69,19 @@ class Turn:
         loop = asyncio.get_running_loop()
 
         def cut(ending: Stopped | Lost) -> None:
-            loop.remove_reader(self._cancel)
             opening.cancel()
             conversation.cut(ending)
 
-        loop.add_reader(self._cancel, cut, Stopped())
+        def read_inbox() -> None:
+            os.read(self._wake, 4096)
+            if self._exchange.folder.is_asked_to_stop():
+                cut(Stopped())
+
+        loop.add_reader(self._wake, read_inbox)
         loop.add_signal_handler(signal.SIGTERM, cut, Lost("the process that drove the agent was terminated"))
         await asyncio.wait([opening])
         agent.end_start_up()
-        if not opening.cancelled() and opening.result() and self._exchange.claim("turn"):
+        if not opening.cancelled() and opening.result() and self._exchange.claim():
             self._exchange.write_result(await conversation.run())
             await agent.close()
 

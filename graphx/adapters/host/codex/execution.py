@@ -1,23 +1,29 @@
 """One turn of a Codex thread, from its prompt to its ending, across any number of connections and hosts.
 
 The host's worker keeps one connection from call to call. `stop` uses that one if it is free, else its own.
+
+The host claims the turn's folder just before it sends the prompt, and empties the claim if the prompt began
+nothing. The folder's events say what has been logged. The turn's result stays in Codex's thread.
 """
 
+import os
 import threading
 import time
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
+import msgspec
+
 from graphx.adapters.host.codex import endings
-from graphx.adapters.host.codex.connection import Refused, Unreachable
-from graphx.adapters.host.codex.journal import Claim, Journal
+from graphx.adapters.host.codex.connection import Refused, Server, Unreachable
 from graphx.adapters.host.codex.servers import Servers
 from graphx.adapters.host.codex.settings import Settings, message_id
 from graphx.adapters.host.codex.thread import Thread, Turn
 from graphx.adapters.host.codex.transcript import Transcript
 from graphx.adapters.host.processes import stop_attempt
 from graphx.adapters.host.processes.stopping import system
+from graphx.adapters.host.turns import FirstLayout, TurnFolder, find_turn
 from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
@@ -32,14 +38,22 @@ from graphx.protocol.execution import (
     Stopped,
 )
 from graphx.protocol.tasks import AgentTask, Job
-from graphx.protocol.values import Failure
+from graphx.protocol.values import Failure, Record, Usage
 
 _PAUSE = 0.25
 _PROOF_SECONDS = 10
 _STOP_SECONDS = 20
 # Codex keeps a thread for a minute after its last client has left.
 _RELEASE_SECONDS = 75
-_STOPPED = "stopped"
+
+
+class Claim(Record, frozen=True):
+    """The first line of a turn's claim."""
+
+    server: Server
+    # What the thread had before this turn, by earlier turns or by the thread that it was forked from.
+    turns: int
+    spent: Usage
 
 
 class CodexExecution(Execution):
@@ -48,8 +62,7 @@ class CodexExecution(Execution):
         self._job = job
         self._task = task
         self._handle = job.handle
-        self._journal = Journal(job)
-        self._transcript = Transcript(job.log, self._journal, on_activity)
+        self._on_activity = on_activity
         self._turn_id: str | None = None
         self._ending: Ending | None = None
         self._quiet = False
@@ -63,6 +76,19 @@ class CodexExecution(Execution):
     def _settings(self) -> Settings:
         return Settings(self._job, self._task)
 
+    @cached_property
+    def _folder(self) -> TurnFolder:
+        return find_turn(self._job.files, self._job.turn, FirstLayout.CODEX)
+
+    @cached_property
+    def _transcript(self) -> Transcript:
+        return Transcript(self._job.log, self._folder, self._on_activity)
+
+    @property
+    def _mark(self) -> str:
+        """A path that is this turn's alone, and that is no folder in which a sandbox could let it write."""
+        return self._folder.file("claim")
+
     def bind(self) -> str:
         # A prompt that cannot be sent should leave no thread behind.
         self._settings.content()
@@ -72,12 +98,15 @@ class CodexExecution(Execution):
         return thread.id
 
     def start(self) -> None:
+        self._folder = TurnFolder(self._job.files, self._job.turn)
+        with self._recording():
+            self._folder.make()
         deadline = awake.now() + _RELEASE_SECONDS
         while not self._stopping.is_set():
             try:
                 with self._thread(None) as thread:
                     is_idle = thread.live and not any(turn.running for turn in thread.turns.values())
-                    if is_idle and thread.secure_settings(self._journal.path):
+                    if is_idle and thread.secure_settings(self._mark):
                         return self._send(thread)
                     if thread.refusal and not thread.has_other_writer:
                         raise thread.refusal
@@ -128,17 +157,13 @@ class CodexExecution(Execution):
         params = self._settings.turn(thread.user_config, content)
         with self._sending:
             claim = Claim(thread.connection.server, len(thread.turns), thread.spent)
-            try:
-                if self._stopping.is_set() or not self._journal.claim(claim):
+            with self._recording():
+                if self._stopping.is_set() or not self._folder.claim(msgspec.json.encode(claim) + b"\n"):
                     return
-            except OSError as error:
-                raise GraphXError(
-                    "cannot_start", f"{self._job.path}: cannot record the turn: {error}"
-                ) from error
             try:
                 self._turn_id = thread.connection.call("turn/start", threadId=thread.id, **params)["turn"]["id"]
             except Refused:
-                self._journal.withdraw()
+                self._withdraw_claim()
                 raise
             except Unreachable:
                 # The prompt may have arrived, so this is no error: `collect` finds out.
@@ -148,8 +173,26 @@ class CodexExecution(Execution):
         if self._turn_id:
             thread.turn(self._turn_id)
 
+    @contextmanager
+    def _recording(self) -> Generator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise GraphXError("cannot_start", f"{self._job.path}: cannot record the turn: {error}") from error
+
     def _claim(self) -> Claim | None:
-        return self._journal.claim_or_revoke() if self._handle else None
+        """The claim, if the prompt may have been sent. Otherwise it now never will be."""
+        if not self._handle:
+            return None
+        # Where no file can be made, no claim can be made either.
+        with suppress(OSError):
+            self._folder.revoke()
+        with suppress(IndexError, msgspec.DecodeError):
+            return msgspec.json.decode(self._folder.lines("claim")[0], type=Claim)
+        return None
+
+    def _withdraw_claim(self) -> None:
+        os.truncate(self._folder.file("claim"), 0)
 
     def _look(self, follow: bool) -> Ending | None:
         """How the turn ended, or None if it may still be running. With `follow`, wait while it can be heard."""
@@ -165,6 +208,9 @@ class CodexExecution(Execution):
                     return turn
                 self._followed = thread
                 self._transcript.take(turn)
+                if follow and turn.running and thread.live and self._folder.is_asked_to_stop():
+                    # The host that asked may have died before it told Codex.
+                    thread.interrupt(thread.id, turn.id)
                 while follow and turn.running and thread.live:
                     thread.wait(None)
                     self._transcript.take(turn)
@@ -190,7 +236,7 @@ class CodexExecution(Execution):
             if not thread.live:
                 return None
             if reloaded:
-                self._journal.withdraw()
+                self._withdraw_claim()
                 return NeverStarted()
             if awake.now() > deadline:
                 return turn or Lost("Codex shows no sign of the turn, but may have received its prompt")
@@ -199,7 +245,7 @@ class CodexExecution(Execution):
             thread.resume()
             turn = self._match(thread, claim)
             if not (turn and (turn.running or turn.finished)):
-                reloaded = thread.reload(self._journal.path)
+                reloaded = thread.reload(self._mark)
 
     def _match(self, thread: Thread, claim: Claim | None) -> Turn | None:
         if self._turn_id:
@@ -216,7 +262,7 @@ class CodexExecution(Execution):
             return endings.answered(self._task, turn)
         if turn.status == "failed":
             return endings.failed(thread, turn.error or {})
-        if _STOPPED in self._journal.notes():
+        if self._folder.is_asked_to_stop():
             return Stopped()
         if not turn.finished or claim is None or claim.server.is_dead:
             return Lost("Codex's app-server ended during the turn")
@@ -231,8 +277,7 @@ class CodexExecution(Execution):
                     return isinstance(turn, Turn) and turn.finished
                 while awake.now() < deadline:
                     if isinstance(turn, Turn) and turn.running:
-                        with suppress(OSError):
-                            self._journal.note(_STOPPED)
+                        self._ask_to_stop()
                         thread.interrupt(thread.id, turn.id)
                     elif thread.quieten():
                         return True
@@ -242,6 +287,12 @@ class CodexExecution(Execution):
                 return True
             time.sleep(_PAUSE)
         return False
+
+    def _ask_to_stop(self) -> None:
+        """Before Codex is told, so that any host knows who interrupted the turn."""
+        with suppress(OSError):
+            if not self._folder.is_asked_to_stop():
+                self._folder.ask_to_stop()
 
     @contextmanager
     def _thread(self, claim: Claim | None) -> Generator[Thread]:

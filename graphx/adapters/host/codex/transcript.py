@@ -3,8 +3,8 @@
 import json
 from contextlib import suppress
 
-from graphx.adapters.host.codex.journal import Journal, append
 from graphx.adapters.host.codex.thread import Turn
+from graphx.adapters.host.turns import TurnFolder, append
 from graphx.protocol.execution import OnActivity
 from graphx.protocol.masks import first
 from graphx.protocol.values import JsonObject
@@ -13,18 +13,18 @@ _ACTIVITY_CHARACTERS = 160
 
 
 class Transcript:
-    """The journal remembers what has been logged, so a later host adds only what the log lacks."""
+    """The turn's events say what has been logged, so a later host adds only what the log lacks."""
 
-    def __init__(self, log: str, journal: Journal, on_activity: OnActivity) -> None:
+    def __init__(self, log: str, folder: TurnFolder, on_activity: OnActivity) -> None:
         self._log = log
-        self._journal = journal
+        self._folder = folder
         self._on_activity = on_activity
         self._logged: set[str] | None = None
 
     def write(self, label: str, text: str) -> None:
         # A full disk must not cost the result of a turn.
         with suppress(OSError):
-            append(self._log, f"[{label}] {text.rstrip()}\n")
+            append(self._log, f"[{label}] {text.rstrip()}\n".encode(errors="replace"))
 
     def take(self, turn: Turn) -> None:
         news, turn.news = turn.news, []
@@ -37,12 +37,12 @@ class Transcript:
 
     def _is_new(self, entry: str) -> bool:
         if self._logged is None:
-            self._logged = self._journal.notes()
+            self._logged = set(self._folder.lines("events"))
         if entry in self._logged:
             return False
         self._logged.add(entry)
         with suppress(OSError):
-            self._journal.note(entry)
+            self._folder.record(entry)
         return True
 
     def _show(self, label: str, text: str) -> None:

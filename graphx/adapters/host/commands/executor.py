@@ -62,7 +62,8 @@ class _Command(Execution):
                 self._known_ending = Stopped()
                 return
             try:
-                request = request_for(self._job, self._task, self._journal.prefix, self._log_bytes)
+                self._journal.begin()
+                request = request_for(self._job, self._task, self._log_bytes)
                 self._supervisor = self._pool.take()
                 self._supervisor.send(request)
             except GraphXError as error:
@@ -73,7 +74,7 @@ class _Command(Execution):
     def probe(self) -> Presence:
         if self._journal.predates_boot(self._journal.read()):
             return "ended"
-        if self._journal.revoke():
+        if self._journal.folder.revoke():
             return "never_started"
         return "running" if self._journal.is_supervised() else "ended"
 
@@ -96,7 +97,7 @@ class _Command(Execution):
             return self._known_ending
         if not ours and not (status.synced and status.ending) and self._journal.predates_boot(status):
             return Lost("the machine restarted after the command was dispatched")
-        if not status.ending and self._journal.revoke():
+        if not status.ending and self._journal.folder.revoke():
             return NeverStarted()
         try:
             return self._ending(status)
@@ -120,13 +121,13 @@ class _Command(Execution):
     def _is_revoked(self) -> bool:
         # A full disk must not keep a command from being stopped.
         with suppress(OSError):
-            return self._journal.revoke()
+            return self._journal.folder.revoke()
         return False
 
     def _have_it_stopped(self) -> bool:
         """Ask the supervisor, which knows the command's processes best, and say whether it has done."""
         try:
-            self._journal.ask_to_stop()
+            self._journal.folder.ask_to_stop()
         except OSError:
             return False
         session = self._journal.read().session
@@ -158,7 +159,7 @@ class _Command(Execution):
         supervisor.dismiss()
         if crashed and not status.ending:
             why = supervisor.last_words.decode(errors="replace").strip().rpartition("\n")[2]
-            if self._journal.is_claimed():
+            if self._journal.folder.is_claimed():
                 self._known_ending = Lost(f"the process that supervised the command failed: {why}")
             else:
                 self._known_ending = Failed(cannot_start(f"the command's supervisor failed: {why}").failure)
@@ -179,7 +180,7 @@ class _Command(Execution):
                 limit = f"{self._log_bytes / MB:,.0f} MB"
                 message = f"the command was stopped for printing more than {limit}; send its output to a file"
                 return Failed(Failure("output_limit", message))
-            case None if not status.asked_to_stop:
+            case None if not journal.folder.is_asked_to_stop():
                 return Lost("the process that supervised the command was killed before the command ended")
             case _:
                 return Stopped(journal.log_tail(status))

@@ -1,14 +1,10 @@
-"""The files through which one turn of a command speaks to any host, present or future.
+"""What a command's supervisor has recorded in the turn's folder.
 
-`<files>.<turn>.claim` is created exclusively: as a file by the supervisor, before it runs the command, or as a
-directory by a host that revokes the turn. Whoever comes second stands down.
+`result` is the command's stdout, up to one byte past the limit. It is absent if that is empty.
 
-`<files>.<turn>.value` is the command's stdout, up to one byte past the limit. It is absent if that is empty.
-
-`<files>.<turn>.status` is locked by the supervisor from before its claim until it has done, and only grows:
+`events` is locked by the supervisor from before its claim until it has done, and has these lines:
 
     since BOOT PID_SPACE FORKS PID   the supervisor, which leads the command's session
-    stopped                          a host asks it to stop the command
     tail OFFSET SIZE ...             the parts of the log that hold the end of stdout, then the end of stderr
     ended HOW NUMBER                 exit CODE, signal N, unstarted ERRNO, unkept ERRNO, stopped, overflowed
     clear                            no process of the command is left
@@ -19,9 +15,11 @@ import fcntl
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from graphx.adapters.host.processes.stopping import system
 from graphx.adapters.host.processes.table import Moment, Session
+from graphx.adapters.host.turns import FirstLayout, TurnFolder, find_turn
 from graphx.protocol.limits import LOG_TAIL_BYTES, MB, VALUE_BYTES
 from graphx.protocol.tasks import Job
 from graphx.protocol.values import Failure
@@ -30,7 +28,6 @@ from graphx.protocol.values import Failure
 @dataclass(slots=True)
 class Status:
     session: Session | None = None
-    asked_to_stop: bool = False
     tail: tuple[int, ...] = ()
     ending: tuple[str, int] | None = None
     clear: bool = False
@@ -40,28 +37,21 @@ class Status:
 class Journal:
     def __init__(self, job: Job) -> None:
         self._job = job
-        self.prefix = os.path.abspath(f"{job.files}.{job.turn}")
-        self._claim_path = f"{self.prefix}.claim"
-        self._status_path = f"{self.prefix}.status"
 
-    def ask_to_stop(self) -> None:
-        with open(self._status_path, "ab") as file:
-            file.write(b"stopped\n")
+    @cached_property
+    def folder(self) -> TurnFolder:
+        return find_turn(self._job.files, self._job.turn, FirstLayout.COMMAND)
+
+    def begin(self) -> None:
+        self.folder = TurnFolder(self._job.files, self._job.turn)
+        self.folder.make()
 
     def read(self) -> Status:
         status = Status()
-        try:
-            with open(self._status_path, "rb", buffering=0) as file:
-                # A last line without its end was cut short.
-                lines = file.readall().decode(errors="replace").split("\n")[:-1]
-        except FileNotFoundError:
-            return status
-        for line in lines:
+        for line in self.folder.lines("events"):
             match line.split(" "):
                 case ["since", boot, pid_space, forks, pid] if forks.isdecimal() and pid.isdecimal():
                     status.session = status.session or Session(int(pid), Moment(boot, pid_space, int(forks)))
-                case ["stopped"]:
-                    status.asked_to_stop = True
                 case ["tail", *numbers] if all(map(str.isdecimal, numbers)):
                     status.tail = tuple(map(int, numbers))
                 case ["ended", how, number] if number.isdecimal():
@@ -79,15 +69,6 @@ class Journal:
             return status.session.since.boot != system.now().boot
         return self._job.issued_at < system.booted_at()
 
-    def revoke(self) -> bool:
-        """Compete for the claim. True if the command never started in this boot, and now never will."""
-        with suppress(FileExistsError):
-            os.mkdir(self._claim_path, 0o700)
-        return os.path.isdir(self._claim_path)
-
-    def is_claimed(self) -> bool:
-        return os.path.isfile(self._claim_path)
-
     def is_supervised(self) -> bool:
         try:
             self._share_lock(fcntl.LOCK_NB)
@@ -100,7 +81,7 @@ class Journal:
 
     def _share_lock(self, flags: int) -> None:
         with suppress(FileNotFoundError):
-            descriptor = os.open(self._status_path, os.O_RDONLY)
+            descriptor = os.open(self.folder.file("events"), os.O_RDONLY)
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_SH | flags)
             finally:
@@ -120,7 +101,7 @@ class Journal:
         return tail.decode(errors="replace")
 
     def value(self) -> str | Failure:
-        if not os.path.exists(path := f"{self.prefix}.value"):
+        if not os.path.exists(path := self.folder.file("result")):
             return ""
         with open(path, "rb") as file:
             try:

@@ -20,7 +20,7 @@ def cannot_start(message: str) -> GraphXError:
     return GraphXError("cannot_start", message)
 
 
-def request_for(job: Job, task: CommandTask, prefix: str, log_bytes: int) -> Request:
+def request_for(job: Job, task: CommandTask, log_bytes: int) -> Request:
     """Raise a GraphXError if the command cannot begin."""
     _refuse_unpassable(task)
     request, directory = Request(), _directory(job, task)
@@ -37,7 +37,7 @@ def request_for(job: Job, task: CommandTask, prefix: str, log_bytes: int) -> Req
         text = error.object[error.start : error.end]
         raise cannot_start(f"the command's text holds {text!a}, which cannot be encoded; remove it") from error
     request.attempt, request.brand = job.attempt, system.brand(job.attempt)
-    request.prefix, request.log = prefix, os.path.abspath(job.log)
+    request.files, request.turn, request.log = os.path.abspath(job.files), job.turn, os.path.abspath(job.log)
     request.timeout = job.deadline and awake.until(job.deadline, job.issued_at) + _HOSTS_HEAD_START
     request.log_bytes, request.tail_bytes = log_bytes, LOG_TAIL_BYTES
     request.value_bytes = VALUE_BYTES if task.wants_stdout else None

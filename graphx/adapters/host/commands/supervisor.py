@@ -1,11 +1,11 @@
 """The process that runs commands for a host, one at a time, and outlives the host if it must.
 
-Its standard descriptors are a socket to the host. It reads a request, carries it out, records the turn in the
-journal (see `journal`), and sends READY once no process of the command is left. Commands run in its session,
-which is therefore empty between them.
+Its standard descriptors are a socket to the host. It reads a request, carries it out, records it in the turn's
+folder (`journal` lists the events), and sends READY once no process of the command is left. Commands run in its
+session, which is therefore empty between them.
 
 It starts without `site`, and a host waits for it. So it imports little, and the rest of GraphX only to stop
-processes.
+processes. A supervisor that runs through an upgrade takes those names from the new release, so they must stay.
 """
 
 import _thread
@@ -17,6 +17,8 @@ import resource
 import select
 import sys
 
+from graphx.adapters.host.durable import sync
+from graphx.adapters.host.turns import TurnFolder, write_all
 from graphx.protocol.clock import awake
 
 TYPE_CHECKING = False
@@ -44,8 +46,9 @@ _APPEND = os.O_RDWR | os.O_CREAT | os.O_APPEND
 
 class Request:
     attempt: str
-    # Of the journal's files.
-    prefix: str
+    # The job's, which name the turn's folder.
+    files: str
+    turn: int
     log: str
     program: bytes
     argv: list[bytes]
@@ -84,11 +87,6 @@ def _receive(size: int) -> bytearray:
     return data
 
 
-def _write(file: int, data: bytes) -> None:
-    while data:
-        data = data[os.write(file, data) :]
-
-
 class _Stream:
     """One pipe from the command."""
 
@@ -104,6 +102,7 @@ class _Stream:
 class _Turn:
     def __init__(self, request: Request, alarm: tuple[int, int], adopts: bool) -> None:
         self._request, self._alarm, self._adopts = request, alarm, adopts
+        self._folder = TurnFolder(request.files, request.turn)
         self._files: list[int] = []
         self._streams: dict[int, _Stream] = {}
         self._value: int | None = None
@@ -117,12 +116,10 @@ class _Turn:
     def carry_out(self) -> bool:
         """Say whether no process is left."""
         request = self._request
-        self._status = self._open(f"{request.prefix}.status")
-        fcntl.flock(self._status, fcntl.LOCK_EX)
-        _write(self._status, "since {} {} {} {}\n".format(*request.since, os.getpid()).encode())
-        try:
-            self._open(f"{request.prefix}.claim", os.O_EXCL)
-        except FileExistsError:
+        self._events = self._open(self._folder.file("events"))
+        fcntl.flock(self._events, fcntl.LOCK_EX)
+        write_all(self._events, "since {} {} {} {}\n".format(*request.since, os.getpid()).encode())
+        if not self._folder.claim():
             return True
         try:
             child = self._start()
@@ -132,26 +129,26 @@ class _Turn:
             clear = self._attend(child)
         spans = [number for stream in self._streams.values() for span in stream.spans for number in span]
         lines = [" ".join(map(str, ["tail", *spans])), f"ended {self._fault or self._ending}"]
-        _write(self._status, "\n".join([*lines, "clear\n" if clear else ""]).encode())
+        write_all(self._events, "\n".join([*lines, "clear\n" if clear else ""]).encode())
         return clear
 
     def close(self) -> None:
         while self._files:
             os.close(self._files.pop())
 
-    def _open(self, path: str, flags: int = 0) -> int:
-        self._files.append(os.open(path, _APPEND | flags, 0o600))
+    def _open(self, path: str) -> int:
+        self._files.append(os.open(path, _APPEND, 0o600))
         return self._files[-1]
 
     def _start(self) -> int:
         request = self._request
         self._log = self._open(request.log)
         self._log_size = os.fstat(self._log).st_size
-        stdin = self._open(os.devnull if request.stdin is None else f"{request.prefix}.stdin")
+        stdin = self._open(os.devnull if request.stdin is None else self._folder.file("stdin"))
         if request.stdin is not None:
-            # A nameless file needs no feeding, and leaves no copy of the value behind.
-            os.unlink(f"{request.prefix}.stdin")
-            _write(stdin, request.stdin)
+            # A nameless file needs no feeding, and leaves no unmasked copy of the value behind.
+            os.unlink(self._folder.file("stdin"))
+            write_all(stdin, request.stdin)
             os.lseek(stdin, 0, os.SEEK_SET)
         # Pipes, since on Linux a program that opens /dev/stdout would empty a file.
         sinks: list[int] = []
@@ -185,7 +182,7 @@ class _Turn:
             childless = self._reap(child)
             if swept is not None or (childless and self._adopts and not self._stopping):
                 break
-            if not self._ending and (self._fault or awake.now() >= deadline or self._is_asked_to_stop()):
+            if not self._ending and (self._fault or awake.now() >= deadline or self._folder.is_asked_to_stop()):
                 self._ending = "stopped 0"
                 self._stop(linger=0)
             elif self._ending and not self._stopping:
@@ -208,9 +205,6 @@ class _Turn:
         except ChildProcessError:
             return True
         return False
-
-    def _is_asked_to_stop(self) -> bool:
-        return b"\nstopped\n" in os.pread(self._status, 1024, 0)
 
     def _stop(self, linger: float) -> None:
         """On a thread, since a process may print as it ends."""
@@ -247,8 +241,8 @@ class _Turn:
             return
         try:
             if data and stream.room > 0:
-                self._value = self._value or self._open(f"{self._request.prefix}.value")
-                _write(self._value, data[: stream.room])
+                self._value = self._value or self._open(self._folder.file("result"))
+                write_all(self._value, data[: stream.room])
                 stream.room -= len(data)
             data = stream.unfinished_line + data
             # Streams are joined by whole lines, so that neither splits a character or a secret of the other.
@@ -262,7 +256,7 @@ class _Turn:
             self._fault = f"unkept {error.errno}"
 
     def _append(self, stream: _Stream, data: bytes) -> None:
-        _write(self._log, data)
+        write_all(self._log, data)
         if len(self._streams) > 1:
             stream.spans.append((self._log_size, len(data)))
             stream.spanned += len(data)
@@ -327,20 +321,14 @@ def _catch_signals() -> tuple[int, int]:
     return alarm
 
 
-def _seal(prefix: str, log: str) -> None:
+def _sync_result(request: Request) -> None:
     """Make a result outlast a restart of the machine, as its host may not have committed it."""
-
-    def sync(path: str, line: bytes = b"") -> None:
-        file = os.open(path, os.O_WRONLY | os.O_APPEND if line else os.O_RDONLY)
-        _write(file, line)
-        if sys.platform == "darwin":
-            fcntl.fcntl(file, fcntl.F_FULLFSYNC)
-        else:
-            os.fsync(file)
-
-    for path in filter(os.path.exists, (log, f"{prefix}.value", f"{prefix}.status", os.path.dirname(prefix))):
-        sync(path)
-    sync(f"{prefix}.status", b"synced\n")
+    folder = TurnFolder(request.files, request.turn)
+    if os.path.exists(request.log):
+        sync(os.fsencode(request.log))
+    folder.sync()
+    folder.record("synced")
+    sync(os.fsencode(folder.file("events")), device=True)
 
 
 def main() -> None:
@@ -357,5 +345,5 @@ def main() -> None:
             os.write(_HOST, READY)
     except ConnectionError:
         if request:
-            _seal(request.prefix, request.log)
+            _sync_result(request)
     os._exit(0)

@@ -1,0 +1,102 @@
+"""A turn's folder, as whole runs use it."""
+
+import os
+from unittest import mock
+
+import pytest
+
+from graphx.adapters.host.commands import CommandExecutor
+from graphx.adapters.host.logs import FileLogs
+from graphx.adapters.host.turns import VERSION, TurnFolder
+from graphx.core.engine import jobs
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.tasks import CommandTask
+from graphx.protocol.values import Failure
+from tests.recovery.scenes import hostless, ledger, one_node, open_gate
+from tests.secrets.conftest import TOKEN, left_behind
+
+SIGNS = "echo work >> $OUTSIDE/ledger; cat"
+
+
+def uncollected(local, text, inputs=None):
+    """A run whose host failed once its command had ended, and the folder of that turn."""
+    run = local.start(text, inputs)
+    gone = mock.patch("graphx.application.attendant.Attendant._end", side_effect=OSError("gone"))
+    with gone, pytest.raises(GraphXError, match="gone"):
+        local.follow(run)
+    return run, TurnFolder(f"{local.product.home}/runs/{run}/1", 1)
+
+
+def recovered_tasks(local, run):
+    """Finish the run as a release would that evaluates the node differently. Gives what its executor got."""
+    with (
+        mock.patch.object(jobs, "task_of", lambda *_: CommandTask("another release's")),
+        mock.patch.object(CommandExecutor, "open", autospec=True, side_effect=CommandExecutor.open) as opened,
+    ):
+        assert local.follow(run)["outcome"] == "success"
+    assert ledger(local.product) == ["work"]
+    return [call.args[1].task for call in opened.call_args_list]
+
+
+def test_a_recovered_turn_gets_the_job_that_it_started_with(local):
+    run, _ = uncollected(local, one_node(SIGNS, stdin="é {{ 1 + 1 }}", env={"A": "b"}))
+    [task] = recovered_tasks(local, run)
+    assert (task.run, task.stdin, task.env) == (SIGNS, "é 2", {"A": "b"})
+
+
+def test_a_stored_job_never_holds_a_secret_and_gives_it_back(local):
+    os.environ["TOKEN"] = TOKEN
+    text = "secrets: [TOKEN]\ninputs: {key: string}\n" + one_node(SIGNS, stdin="key={{ inputs.key }}")
+    run, folder = uncollected(local, text, {"key": TOKEN})
+    assert b"key=***{$TOKEN" in folder.read("job") and TOKEN.encode() in folder.read("result")
+    assert [task.stdin for task in recovered_tasks(local, run)] == [f"key={TOKEN}"]
+    assert TOKEN not in left_behind(local.product)
+
+
+def test_a_turn_whose_job_was_cut_short_by_a_restart_is_still_collected(local):
+    run, folder = uncollected(local, one_node(SIGNS))
+    os.truncate(folder.file("job"), 20)
+    assert [task.run for task in recovered_tasks(local, run)] == ["another release's"]
+
+
+def test_a_turn_whose_job_cannot_be_stored_does_not_start(local):
+    with mock.patch.object(FileLogs, "keep_job", side_effect=OSError("No space left on device")):
+        error = local.run(one_node(SIGNS))["nodes"]["work"]["error"]
+    assert error["code"] == "cannot_start" and "No space left" in error["message"]
+    assert ledger(local.product) == []
+
+
+def test_a_folder_of_a_later_version_asks_for_an_upgrade_and_leaves_the_run_as_it_is(product):
+    run = hostless(product)
+    [version] = product.home.glob(f"runs/{run}/*/version")
+    version.write_text(f"{VERSION + 1}\n")
+    before = product.sql("SELECT * FROM v_events"), sorted(version.parent.iterdir())
+
+    assert "upgrade GraphX" in product.cli("resume", run, code=3).stderr
+    assert (product.sql("SELECT * FROM v_events"), sorted(version.parent.iterdir())) == before
+
+    version.write_text(f"{VERSION}\n")
+    open_gate(product, "edit")
+    assert product.json("resume", run)["outcome"] == "success" and ledger(product) == ["edit"]
+
+
+def test_a_failure_to_close_after_the_run_has_ended_is_in_the_hosts_log_and_on_stderr(local, capsys):
+    # The success has its stale verifier run again, after the executors were closed for the first time.
+    text = """
+    nodes:
+      check: {type: verifier, run: "true"}
+      edit: {type: command, needs: [check], run: touch new}
+      done: {type: terminal, outcome: success, needs: [edit]}
+    """
+
+    def close(executor, close=CommandExecutor.close):
+        close(executor)
+        ended = local.product.sql("SELECT 1 FROM v_runs WHERE ended_at IS NOT NULL")
+        return Failure("provider", "a server survived") if ended else None
+
+    with mock.patch.object(CommandExecutor, "close", close):
+        report = local.run(text)
+
+    line = f"graphx: warning: run {report['run']} has ended, but could not clean up: a server survived\n"
+    assert report["outcome"] == "success" and capsys.readouterr().err == line
+    assert (local.product.home / "runs" / report["run"] / "host.log").read_text() == line
