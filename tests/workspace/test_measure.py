@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from graphx.adapters.host.workspace import lookahead, scan, stamps
+from graphx.adapters.host.workspace import scan, stamps
 from graphx.protocol.errors import GraphXError
 from tests.support.repository import git, make_repository, write_files
 from tests.workspace.conftest import let_stamps_settle, on_disk
@@ -196,21 +196,6 @@ def test_saved_scan_serves_a_later_process_and_a_damaged_one_is_dropped(bench):
     (saved,) = bench.home.glob("snapshots/*/scans/*")
     saved.write_bytes(saved.read_bytes().replace(b"100644 12", b"100755 12"))
     assert bench.reopen().measure(bench.place(repo)) == second
-
-
-def test_second_process_confirms_only_folders_that_are_unchanged(bench, monkeypatch):
-    root = bench.folder / "plain"
-    files = {f"d{n // 2}/{n}": "0" for n in range(12)}
-    write_files(root, files)
-    let_stamps_settle()
-    first, checked_here = bench.measure(root), []
-    monkeypatch.setattr(lookahead, "MANY_FILES", 10)
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
-    monkeypatch.setattr(scan, "are_unchanged", lambda _, names, __: checked_here.append(names))
-    write_files(root, {"d0/0": "1", "d5/11": "1"})
-    second = bench.measure(root)
-    assert bench.workspaces.changed(bench.place(root), first.tree, second.tree) == ["d0/0", "d5/11"]
-    assert checked_here == [b"", b"0/1", b"2/3", b"4/5", b"6/7", b"10/11"]
 
 
 def test_threads_and_processes_agree(bench):

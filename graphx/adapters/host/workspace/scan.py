@@ -14,7 +14,6 @@ from hashlib import sha1
 from msgspec import Struct
 
 from graphx.adapters.host.workspace.disk import ABSENT
-from graphx.adapters.host.workspace.lookahead import Confirms, Known
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.rules import CACHES, IGNORE_FILE, Rules
 from graphx.adapters.host.workspace.stamps import UNSURE, are_unchanged, split_names, stamp, stamped
@@ -91,20 +90,18 @@ def read_entry(
         os.close(descriptor)
 
 
-def in_scan_order(folder: Folder | None, prefix: bytes = b"") -> list[Known]:
+def prefixes(folder: Folder | None, prefix: bytes = b"") -> list[bytes]:
+    """The path of each scanned directory, with its closing slash."""
     if folder is None:
         return []
-    below = (
-        each for name, inner in folder.folders.items() for each in in_scan_order(inner, prefix + name + b"/")
-    )
-    return [(prefix, folder.listing.files, folder.stamps), *below]
+    below = (each for name, inner in folder.folders.items() for each in prefixes(inner, prefix + name + b"/"))
+    return [prefix, *below]
 
 
 class Scan:
     """One pass over a workspace. What it reads goes to `objects`."""
 
-    def __init__(self, objects: Objects, confirms: Confirms) -> None:
-        self._confirms = confirms
+    def __init__(self, objects: Objects) -> None:
         self._objects = objects
         self._since = time.time_ns()
         # By prefix, outermost first.
@@ -221,7 +218,7 @@ class Scan:
     ) -> tuple[bytes, dict[bytes, Entry] | None]:
         """The files' stamps, and their entries unless all are as they were."""
         same_names = listing.files == known.listing.files
-        if same_names and (self._confirms(prefix) or are_unchanged(folder, listing.files, known.stamps)):
+        if same_names and are_unchanged(folder, listing.files, known.stamps):
             return known.stamps, None
 
         old_names = split_names(known.listing.files)

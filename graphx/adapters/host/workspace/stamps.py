@@ -1,11 +1,6 @@
-"""Stamps: hashes of what `stat` says about a file.
+"""Stamps: hashes of what `stat` says about a file."""
 
-Run as a program, this checks directories for a scan, so it imports next to nothing.
-"""
-
-import marshal
 import os
-import sys
 import time
 from array import array
 from operator import attrgetter
@@ -46,18 +41,3 @@ def are_unchanged(folder: int, names: bytes, stamps: bytes) -> bool:
     except OSError:
         return False
     return array("q", now).tobytes() == stamps
-
-
-def _check(path: bytes, names: bytes, stamps: bytes) -> bool:
-    try:
-        folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    except OSError:
-        return False
-    try:
-        return are_unchanged(folder, names, stamps)
-    finally:
-        os.close(folder)
-
-
-if __name__ == "__main__":
-    sys.stdout.buffer.write(bytes(_check(*each) for each in marshal.loads(sys.stdin.buffer.read())))

@@ -18,12 +18,11 @@ from graphx.adapters.host.workspace.ignored import (
     ignored_files,
     names_in_globs,
 )
-from graphx.adapters.host.workspace.lookahead import lookahead
 from graphx.adapters.host.workspace.reach import absence, reach
 from graphx.adapters.host.workspace.reports import Indexes, standing_reports
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.rules import CACHES, Rules
-from graphx.adapters.host.workspace.scan import Folder, Scan, in_scan_order
+from graphx.adapters.host.workspace.scan import Folder, Scan, prefixes
 from graphx.adapters.host.workspace.store import Objects, Store
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.workspace import Place, Revision
@@ -100,9 +99,8 @@ class Surveyor:
             # A scan vouches for its objects only while its snapshot is kept.
             if known and not objects.has(known.oid):
                 known = None
-            with lookahead(rules.root, in_scan_order(known)) as confirms:
-                scan = Scan(objects, confirms)
-                folder = scan.folder(rules, b"", known)
+            scan = Scan(objects)
+            folder = scan.folder(rules, b"", known)
             if folder is None:
                 raise absence(place)
             ignored = b"".join(scan.ignored)
@@ -128,8 +126,8 @@ class Surveyor:
         found, names = measured.ignored_files(), names_in_globs(globs)
         left_out = list(fields(measured.ignored + measured.barred)) if names else []
         if caches := names & CACHES:
-            folders = in_scan_order(self._last_scan(place).folder)
-            left_out += (prefix + name for prefix, _, _ in folders for name in caches)
+            folders = prefixes(self._last_scan(place).folder)
+            left_out += (prefix + name for prefix in folders for name in caches)
         else:
             # Only a Python environment can have been passed over.
             left_out = [path for path in left_out if path.rpartition(b"/")[2] in names]
