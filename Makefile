@@ -9,9 +9,8 @@ export PATH := $(BIN):$(PATH)
 setup: .venv/.installed tools/node_modules/.installed
 	tools/system-programs.sh
 
-# From outside the checkout, because pyenv would read .python-version and might offer no pip for it.
 $(UV):
-	cd / && python3 -m pip install --quiet --target "$(CURDIR)/.tools" uv==$(UV_VERSION)
+	tools/install-uv.sh $(UV_VERSION) "$(CURDIR)/.tools"
 
 .venv/.installed: pyproject.toml requirements.lock | $(UV)
 	$(UV) venv --quiet --allow-existing .venv
