@@ -6,11 +6,9 @@ import msgspec
 
 from graphx.core.expressions.operations import NOUNS, excerpt, noun
 from graphx.core.ir import Field
-from graphx.core.schemas.nulls import NullDropper
-from graphx.core.schemas.plain import plainly_fits
 from graphx.core.schemas.problems import schema_problems
-from graphx.core.schemas.structure import hoist
-from graphx.core.schemas.values import shape_fault
+from graphx.core.schemas.structure import hoist, resolver
+from graphx.core.schemas.validation import faults, shape_fault
 from graphx.core.suggest import suggest
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
@@ -33,7 +31,7 @@ def check_fields(
             code, f"{what}: expected an object with {wanted}, but got {noun(value)}: {excerpt(value)}"
         )
     result: JsonObject = {}
-    faults: list[str] = []
+    found: list[str] = []
     given = 0
     for field in fields:
         name, schema = field.name, field.schema
@@ -44,21 +42,21 @@ def check_fields(
             if item.__class__ is float and schema.get("type") == "integer" and item.is_integer():
                 item = int(item)
             result[name] = item
-            if len(faults) <= limits.SHOWN_FAULTS:
-                faults += _faults(field, item)
+            if len(found) <= limits.SHOWN_FAULTS:
+                found += faults(schema, item, name)
         elif "default" in schema:
             # A copy, because a function may change what it is given.
             result[name] = msgspec.json.decode(msgspec.json.encode(schema["default"]))
         else:
-            faults.append(f"`{name}` is missing")
+            found.append(f"`{name}` is missing")
     if given < len(value):
         names = {field.name: None for field in fields}
         for name in [name for name in value if name not in names][: limits.SHOWN_FAULTS + 1]:
-            faults.append(
+            found.append(
                 f"`{excerpt(name)[1:].removesuffix('"')}` is not a field; {suggest(name, names, 'remove it')}"
             )
-    if faults:
-        shown = faults[: limits.SHOWN_FAULTS] + ["and more"] * (len(faults) > limits.SHOWN_FAULTS)
+    if found:
+        shown = found[: limits.SHOWN_FAULTS] + ["and more"] * (len(found) > limits.SHOWN_FAULTS)
         raise GraphXError(code, f"{what}: {shown[0]}" if len(shown) == 1 else "\n- ".join([f"{what}:", *shown]))
     return result
 
@@ -73,14 +71,6 @@ def _storage_fault(value: Json) -> str | None:
     if size > limits.VALUE_BYTES:
         return f"is larger than {limits.VALUE_BYTES // limits.MB} MB; write it to a file and pass the path"
     return None
-
-
-def _faults(field: Field, value: Json) -> list[str]:
-    if plainly_fits(field.schema, value):
-        return []
-    from graphx.core.schemas.validation import faults
-
-    return faults(field.schema, value, field.name)
 
 
 def object_schema(fields: Sequence[Field]) -> JsonObject:
@@ -109,11 +99,76 @@ def read_answer(fields: Sequence[Field], text: str, what: str = "the output") ->
     if value.__class__ is dict and "null" in text and not _storage_fault(value):
         for field in fields:
             if field.name in value:
-                dropper = NullDropper(field.schema)
+                dropper = _NullDropper(field.schema)
                 value[field.name] = item = dropper.drop([field.schema], value[field.name])
                 if item is None and "default" in field.schema and not dropper.accepts_null(field.schema):
                     del value[field.name]
     return check_fields(fields, value, what)
+
+
+class _NullDropper:
+    """Removes a null where the schema refuses null but lets the property be absent.
+
+    Strict structured output makes every property required, so a model says "absent" with null.
+    """
+
+    def __init__(self, root: Json) -> None:
+        self._resolve = resolver(root)
+        self._nullable: dict[int, bool] = {}
+
+    def accepts_null(self, schema: Json) -> bool:
+        if id(schema) not in self._nullable:
+            self._nullable[id(schema)] = self._accepts_null(schema)
+        return self._nullable[id(schema)]
+
+    def _accepts_null(self, schema: Json) -> bool:
+        if isinstance(schema, bool):
+            return schema
+        accepts = self.accepts_null
+        return (
+            "null" in schema.get("type", "null")
+            and None in schema.get("enum", [None])
+            and schema.get("const") is None
+            and ("$ref" not in schema or accepts(self._resolve(schema["$ref"])))
+            and all(map(accepts, schema.get("allOf", ())))
+            and any(map(accepts, schema.get("anyOf", [True])))
+            and sum(map(accepts, schema.get("oneOf", [True]))) == 1
+            and not accepts(schema.get("not", False))
+            and accepts(schema.get("then" if accepts(schema.get("if", True)) else "else", True))
+        )
+
+    def drop(self, schemas: list[Json], value: Json) -> Json:
+        if not schemas or value.__class__ not in (list, dict):
+            return value
+        schemas = self._alternatives(schemas)
+        if value.__class__ is list:
+            return [self.drop(_of_item(schemas, at), item) for at, item in enumerate(value)]
+        kept: dict[str, Json] = {}
+        for name, item in value.items():
+            owners = [schema for schema in schemas if name in schema.get("properties", ())]
+            inner = [owner["properties"][name] for owner in owners]
+            is_optional = any(name not in owner.get("required", ()) for owner in owners)
+            if item is not None or not is_optional or any(map(self.accepts_null, inner)):
+                others = [s["additionalProperties"] for s in schemas if "additionalProperties" in s]
+                kept[name] = self.drop(inner or others, item)
+        return kept
+
+    def _alternatives(self, schemas: list[Json]) -> list[Json]:
+        """Every schema that may apply to a value that has one of these."""
+        found: dict[int, Json] = {}
+        pending = list(schemas)
+        for schema in pending:
+            if schema.__class__ is dict and id(schema) not in found:
+                found[id(schema)] = schema
+                pending += [part for key in ("allOf", "anyOf", "oneOf") for part in schema.get(key, ())]
+                pending += [self._resolve(schema["$ref"])] if "$ref" in schema else []
+        return list(found.values())
+
+
+def _of_item(schemas: list[Json], at: int) -> list[Json]:
+    return [
+        s["prefixItems"][at] if at < len(s.get("prefixItems", ())) else s.get("items", True) for s in schemas
+    ]
 
 
 def _unfenced(text: str) -> str:
@@ -151,7 +206,9 @@ def coerce_text(field: Field, text: str) -> Json:
             "invalid_input",
             f"`{field.name}` must be {wanted}, but is {excerpt(text)}; write JSON: -i {field.name}={example}",
         ) from None
-    if may_be_text and (isinstance(value, str) or shape_fault(value) or _faults(field, value)):
+    if may_be_text and (
+        isinstance(value, str) or shape_fault(value) or faults(field.schema, value, field.name)
+    ):
         return text
     return value
 

@@ -2,7 +2,7 @@
 
 from graphx.core import ir
 from graphx.core.expressions.tree import Const
-from graphx.core.schemas.plain import CLASSES
+from graphx.core.schemas.structure import CLASSES
 from graphx.core.wording import as_list, as_mapping, correction, shown
 from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError

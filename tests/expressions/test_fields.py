@@ -80,6 +80,10 @@ def nested(depth):
             "not a field",
         ),
         ({"uniqueItems": True}, [{"a": n} for n in [*range(20_000), 0.0]], "no item twice"),
+        ({"items": TEXT}, [1] * 500_000, "`x[0]` must be text"),
+        ({"propertyNames": {"maxLength": 1}}, {"ab": 1}, 'length of at most 1, but is "ab"'),
+        ({"dependentRequired": {"a": ["b"]}}, {"a": 1}, "`x.b` is missing"),
+        ({"pattern": r"^[\w-.]+$"}, "a b", "must match"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) and value.isascii() else "",
 )
@@ -89,9 +93,9 @@ def test_value_that_does_not_fit_is_refused(schema, value, message):
 
 def test_exponential_schema_runs_out_of_steps(monkeypatch):
     monkeypatch.setattr("graphx.protocol.limits.SCHEMA_STEPS", 5_000)
-    assert "too much work" in refusal(
-        {"allOf": [{"items": {"$ref": "#"}}, {"items": {"$ref": "#"}}]}, nested(50)
-    )
+    doubling = {"allOf": [{"items": {"$ref": "#"}}, {"items": {"$ref": "#"}}]}
+    assert check_fields([Field("x", doubling)], {"x": nested(50)}, "it") == {"x": nested(50)}
+    assert "too much work" in refusal(doubling | {"minItems": 1}, nested(50))
 
 
 def test_verdicts_agree_with_jsonschema():
@@ -177,6 +181,7 @@ DOUBLING = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in ran
         ({"type": "string", "minlength": 1}, "`minLength`"),
         ({"type": "string", "required": True}, "unless it has a `default`"),
         ({"type": "string", "minLength": -1}, "`minLength` must be at least 0"),
+        ({"type": ["string", "string"]}, "`type` must have no item twice"),
         ({"properties": []}, "`properties` must be an object"),
         ({"$ref": "https://schemas.invalid/a.json"}, "refused"),
         ({"items": {"$ref": "other.json#/a"}}, "refused"),
@@ -186,6 +191,7 @@ DOUBLING = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in ran
         ({"$ref": "#/$defs/d0", "$defs": DOUBLING}, "expand too far"),
         ({"pattern": "("}, "not valid"),
         ({"pattern": "(?=a)"}, "look-around"),
+        ({"patternProperties": {"a{": TEXT}}, "not valid"),
         ({"type": "integer", "default": "3"}, "`default` must be an integer"),
         ({"type": "string", "default": None}, 'add "null"'),
     ],

@@ -32,7 +32,7 @@ from tests.support.product import is_alive
 
 _PR_SET_CHILD_SUBREAPER = 36
 _PACKAGES = ("adapters", "application", "core", "interfaces.cli", "interfaces.mcp")
-_LIBRARIES = ("jsonschema", "websockets.sync.client", "anyio._backends._asyncio", "rich.console")
+_LIBRARIES = ("jsonschema_rs", "websockets.sync.client", "anyio._backends._asyncio", "rich.console")
 _COUNTED = ("commits", *IN_THE_HOST)
 
 

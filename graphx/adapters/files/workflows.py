@@ -74,7 +74,7 @@ def load_text(text: str, directory: str) -> Loaded:
 def load_data(data: JsonObject, directory: str) -> Loaded:
     """Compile a workflow that was built in code. Its problems name a key path, as there are no lines."""
     from graphx.core.compiler.source import Document
-    from graphx.core.schemas.values import shape_fault
+    from graphx.core.schemas.validation import shape_fault
 
     try:
         text = json.dumps(data, allow_nan=False, ensure_ascii=False).encode()

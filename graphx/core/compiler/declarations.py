@@ -9,10 +9,16 @@ from graphx.core.compiler.values import ANYTHING, Values, mapping_of
 from graphx.core.expressions.tree import Expr
 from graphx.core.expressions.types import describe, from_schema
 from graphx.core.fields import object_schema, schema_problems
-from graphx.core.schemas.plain import CLASSES
-from graphx.core.schemas.shorthand import ABOUT_FIELDS, expanded, fields_in, is_object_schema, is_value_schema
-from graphx.core.schemas.structure import places
-from graphx.core.schemas.values import shape_fault
+from graphx.core.schemas.structure import (
+    ABOUT_FIELDS,
+    CLASSES,
+    expanded,
+    fields_in,
+    is_object_schema,
+    is_value_schema,
+    places,
+)
+from graphx.core.schemas.validation import shape_fault
 from graphx.core.wording import as_list, as_mapping, shown
 from graphx.protocol.values import Json, JsonObject
 

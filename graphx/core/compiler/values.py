@@ -8,8 +8,8 @@ from graphx.core.expressions import parse
 from graphx.core.expressions.tree import Const, Expr, ListOf, MappingOf, Text
 from graphx.core.fields import schema_problems
 from graphx.core.keys import entry_misfit, misfit
-from graphx.core.schemas.shorthand import expanded
-from graphx.core.schemas.values import shape_fault
+from graphx.core.schemas.structure import expanded
+from graphx.core.schemas.validation import shape_fault
 from graphx.core.wording import as_list, as_mapping, shown
 from graphx.protocol.keys import FLAG, SCHEMA, TEXT
 from graphx.protocol.values import Json, JsonObject

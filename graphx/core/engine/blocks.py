@@ -13,7 +13,7 @@ from graphx.core.engine.state import RunState
 from graphx.core.engine.waits import reason_to_skip
 from graphx.core.expressions.evaluate import MISSING
 from graphx.core.fields import check_fields
-from graphx.core.schemas.values import shape_fault
+from graphx.core.schemas.validation import shape_fault
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Failure, Json, JsonObject

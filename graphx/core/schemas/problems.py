@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Iterator
 
+import msgspec
+
 from graphx.core.expressions.operations import excerpt
-from graphx.core.schemas.plain import CLASSES, is_plain, plainly_fits
-from graphx.core.schemas.structure import IN_PLACE, KEYWORDS, parts, places, resolver
-from graphx.core.schemas.values import shape_fault
+from graphx.core.schemas.structure import CLASSES, IN_PLACE, KEYWORDS, parts, places, resolver
+from graphx.core.schemas.validation import compile_pattern, compile_schema, faults, schema_faults, shape_fault
 from graphx.core.suggest import closest, suggest
 from graphx.protocol import limits
 from graphx.protocol.values import Json
@@ -29,19 +30,15 @@ def schema_problems(schema: Json) -> list[str]:
     """Each problem is "cause; fix". The rest of GraphX takes only schemas that have none."""
     if fault := shape_fault(schema):
         return [f"the schema {fault}"]
-    if not is_plain(schema) and (problems := _structure_problems(schema)):
+    if problems := _structure_problems(schema):
         return problems
-    if schema.__class__ is not dict or "default" not in schema or plainly_fits(schema, schema["default"]):
+    if schema.__class__ is not dict or "default" not in schema:
         return []
-    from graphx.core.schemas.validation import faults
-
     fix = 'add "null" to its `type`' if schema["default"] is None else "change the default or the schema"
     return [f"{fault}; {fix}" for fault in faults(schema, schema["default"], "default")]
 
 
 def _structure_problems(schema: Json) -> list[str]:
-    from graphx.core.schemas.validation import schema_faults
-
     found = places(schema)
     if len(found) > limits.SCHEMA_PARTS:
         return [f"the schema has more than {limits.SCHEMA_PARTS:,} parts; simplify it"]
@@ -54,10 +51,6 @@ def _structure_problems(schema: Json) -> list[str]:
     objects = {pointer: part for pointer, part in found.items() if part.__class__ is dict}
     for pointer, part in objects.items():
         problems += [_at(pointer, problem) for problem in _unsupported(part, part is schema, resolve)]
-    if {key for part in objects.values() for key in part} >= {"unevaluatedProperties", "patternProperties"}:
-        problems.append(
-            "`unevaluatedProperties` cannot go with `patternProperties`; use `additionalProperties`"
-        )
     return problems or _expansion_problems(objects, resolve)
 
 
@@ -105,8 +98,6 @@ def _type_fix(name: str) -> str:
 
 
 def _unsupported(part: Json, is_root: bool, resolve: Callable[[str], Json]) -> Iterator[str]:
-    from graphx.core.schemas.validation import compile_pattern
-
     if "$id" in part and not is_root:
         yield "an inner `$id` is not supported; remove it, and refer to `#/$defs/NAME`"
     if "$ref" in part and resolve(part["$ref"]) is None:
@@ -116,9 +107,12 @@ def _unsupported(part: Json, is_root: bool, resolve: Callable[[str], Json]) -> I
     for pattern in [*part.get("patternProperties", ()), *([part["pattern"]] if "pattern" in part else [])]:
         try:
             compile_pattern(pattern)
+            if pattern in part.get("patternProperties", ()):
+                compile_schema(msgspec.json.encode({"patternProperties": {pattern: {"type": "null"}}}))
         except ValueError as error:
+            cause = str(error).partition("\n")[0][:80]
             yield (
-                f"the pattern {excerpt(pattern)} is not valid ({str(error)[:80]}); write it for RE2, "
+                f"the pattern {excerpt(pattern)} is not valid ({cause}); write it for RE2, "
                 "with no look-around, back-reference or count above 1000"
             )
 

@@ -1,38 +1,108 @@
-"""jsonschema, held to work that grows only with the value. Import this module where it is first needed."""
+"""Values checked against a schema, with work that grows only with the value.
+
+jsonschema-rs gives the verdict, and this module puts its errors into words. The library is imported when
+the first schema is compiled, and may fetch nothing.
+"""
 
 import json
+import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 from itertools import islice
-from typing import Any
+from operator import getitem
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-from jsonschema import Draft202012Validator, ValidationError, validators
-from referencing import Registry
 
-from graphx.core.expressions.operations import NOUNS, excerpt, fingerprint, noun
+from graphx.core.expressions.operations import NOUNS, excerpt, noun
 from graphx.core.schemas.structure import hoist
 from graphx.core.suggest import suggest
 from graphx.protocol import limits
 from graphx.protocol.values import Json, JsonObject
 
-type _Keyword = Callable[[Any, Json, Json, JsonObject], Iterator[ValidationError] | None]
+if TYPE_CHECKING:
+    from jsonschema_rs import ValidationError, Validator
+
+# The name of a document that is built into the library.
+_META_SCHEMA = {"$ref": "https://json-schema.org/draft/2020-12/schema"}
+# The library builds all errors before it gives one, so a larger value is asked only for its first.
+_ALL_FAULTS_BYTES = 256_000
+
+_steps_left: ContextVar[int] = ContextVar("schema_steps")
 
 
-_steps: ContextVar[list[int]] = ContextVar("schema_steps")
+def shape_fault(value: Json, depth: int = 0) -> str | None:
+    """What keeps a value from being stored and read back unchanged, as "cause; fix"."""
+    kind = value.__class__
+    if kind is str or kind is bool or value is None:
+        return None
+    if kind is int:
+        fits = value.bit_length() <= limits.INTEGER_BITS
+        return None if fits else "holds an integer that is too large; pass it as text"
+    if kind is float:
+        return None if math.isfinite(value) else f"holds {value}, which JSON lacks; use null or text"
+    if kind is not list and kind is not dict:
+        return f"holds a Python `{kind.__name__}`; use text, numbers, booleans, null, lists and objects"
+    if depth >= limits.NESTING:
+        return f"is nested more than {limits.NESTING} deep; flatten it"
+    if kind is dict and not all(key.__class__ is str for key in value):
+        return "holds a key that is not text; put it in quotes"
+    for item in value.values() if kind is dict else value:
+        if item.__class__ is not str and (fault := shape_fault(item, depth + 1)):
+            return fault
+    return None
 
 
-class _Exhausted(Exception):
-    pass
+def faults(schema: Json, value: Json, place: str) -> list[str]:
+    """What is wrong with the value at `place`, in words for whoever must mend it."""
+    try:
+        validator, document = compile_schema(msgspec.json.encode(schema))
+        size = len(msgspec.json.encode(value))
+    except ValueError as error:
+        return [f"`{place}` cannot be checked against its schema: {str(error).splitlines()[0][:200]}"]
+    _steps_left.set(limits.SCHEMA_STEPS + 2 * size)
+    errors = () if validator.is_valid(value) else _errors(validator, value, size)
+    if _steps_left.get() < 0:
+        return [f"`{place}` takes too much work to check; simplify its schema"]
+    if not errors:
+        return []
+    found = islice(_explain(errors, document), limits.SHOWN_FAULTS + 1)
+    return [f"`{place}{''.join(map(_accessor, path))}` {reason}" for path, reason in found]
 
 
-def _spend(steps: int) -> None:
-    left = _steps.get()
-    left[0] -= steps
-    if left[0] < 0:
-        raise _Exhausted
+def schema_faults(schema: Json) -> list[tuple[str, str]]:
+    """Where a schema breaks the rules of JSON Schema, and how."""
+    found: dict[str, str] = {}
+    for path, reason in islice(_explain(_meta_validator().iter_errors(schema), None), 10 * limits.SHOWN_FAULTS):
+        found.setdefault("/".join(["#", *map(str, path)]), reason)
+    return list(found.items())
+
+
+@lru_cache(maxsize=256)
+def compile_schema(encoded: bytes) -> "tuple[Validator, JsonObject]":
+    """A validator, and the document to which its errors point. Raises ValueError."""
+    definitions: JsonObject = {}
+    schema = hoist(msgspec.json.decode(encoded), "", definitions)
+    # Only references can make the work exponential. Each costs a step, and is followed only if one is left.
+    counted = {name: {"if": {"x-graphx-step": True}, "then": each} for name, each in definitions.items()}
+    document: JsonObject = {"allOf": [schema], "$defs": counted}
+    return _validator(document, {"x-graphx-step": _StepKeyword, "pattern": _PatternKeyword}), document
+
+
+@cache
+def _meta_validator() -> "Validator":
+    return _validator(_META_SCHEMA, {})
+
+
+def _validator(document: JsonObject, keywords: dict[str, Any]) -> "Validator":
+    from jsonschema_rs import Draft202012Validator, RegexOptions
+
+    # RegexOptions selects an engine that never backtracks, for the names under `patternProperties`.
+    return Draft202012Validator(
+        document, offline=True, validate_formats=False, pattern_options=RegexOptions(), keywords=keywords
+    )
 
 
 @lru_cache(maxsize=128)
@@ -52,121 +122,85 @@ def compile_pattern(pattern: str) -> Any:
         raise ValueError(error.args[0].decode(errors="replace")) from None
 
 
-def _matches(pattern: str, text: str) -> bool:
-    compiled = compile_pattern(pattern)
-    _spend(1 + len(text) * compiled.programsize // 1000)
-    return compiled.search(text.encode()) is not None
+def _spend(steps: int) -> bool:
+    _steps_left.set(left := _steps_left.get() - steps)
+    return left >= 0
 
 
-def _pattern(_: Any, pattern: str, value: Json, __: JsonObject) -> Iterator[ValidationError]:
-    if isinstance(value, str) and not _matches(pattern, value):
-        yield ValidationError("")
+class _StepKeyword:
+    def __init__(self, *_: Json) -> None:
+        pass
+
+    def validate(self, _: Json) -> None:
+        if not _spend(1):
+            raise ValueError
 
 
-def _pattern_properties(validator: Any, rule: Json, value: Json, _: JsonObject) -> Iterator[ValidationError]:
-    if value.__class__ is dict:
-        for pattern, schema in rule.items():
-            for name in value:
-                if _matches(pattern, name):
-                    yield from validator.descend(value[name], schema, path=name)
+class _PatternKeyword:
+    def __init__(self, _: Json, pattern: str, __: Json) -> None:
+        self._compiled = compile_pattern(pattern)
+
+    def validate(self, value: Json) -> None:
+        if isinstance(value, str):
+            steps = 1 + len(value) * self._compiled.programsize // 1000
+            if not (_spend(steps) and self._compiled.search(value.encode())):
+                raise ValueError
 
 
-def _additional(validator: Any, rule: Json, value: Json, schema: JsonObject) -> Iterator[ValidationError]:
-    if value.__class__ is dict:
-        known, patterns = schema.get("properties", ()), schema.get("patternProperties", ())
-        for name in value:
-            if name in known or any(_matches(pattern, name) for pattern in patterns):
-                continue
-            if rule is False:
-                yield ValidationError("", path=[name])
-            else:
-                yield from validator.descend(value[name], rule, path=name)
+def _errors(validator: "Validator", value: Json, size: int) -> "list[ValidationError]":
+    from jsonschema_rs import ValidationError
 
-
-def _required(_: Any, names: list[str], value: Json, __: JsonObject) -> Iterator[ValidationError]:
-    if value.__class__ is dict:
-        yield from (ValidationError("", path=[name]) for name in names if name not in value)
-
-
-def _unique(_: Any, rule: bool, value: Json, __: JsonObject) -> Iterator[ValidationError]:
-    # jsonschema compares every pair of objects.
-    if rule and value.__class__ is list:
-        _spend(len(value))
-        if len(set(map(fingerprint, value))) < len(value):
-            yield ValidationError("")
-
-
-def _metered(keyword: _Keyword) -> _Keyword:
-    def metered(validator: Any, rule: Json, value: Json, schema: JsonObject) -> Iterator[ValidationError]:
-        _spend(1 + (len(value) // 16 if value.__class__ in (list, dict) else 0))
-        for error in keyword(validator, rule, value, schema) or ():
-            _spend(1 + len(error.message) // 200)
-            yield error
-
-    return metered
-
-
-@cache
-def _validator_class() -> Any:
-    keywords: dict[str, Any] = {
-        **Draft202012Validator.VALIDATORS,
-        "pattern": _pattern,
-        "patternProperties": _pattern_properties,
-        "additionalProperties": _additional,
-        "required": _required,
-        "uniqueItems": _unique,
-    }
-    library: Any = validators
-    return library.extend(Draft202012Validator, {name: _metered(rule) for name, rule in keywords.items()})
-
-
-@lru_cache(maxsize=256)
-def _validator(encoded: bytes) -> Any:
-    definitions: JsonObject = {}
-    schema = hoist(msgspec.json.decode(encoded), "", definitions)
-    return _validator_class()({"allOf": [schema], "$defs": definitions}, registry=Registry[Any]())
-
-
-def faults(schema: Json, value: Json, place: str) -> list[str]:
-    """What is wrong with the value at `place`, in words for whoever must mend it."""
-    _steps.set([limits.SCHEMA_STEPS + 2 * len(msgspec.json.encode(value))])
+    if size <= _ALL_FAULTS_BYTES:
+        return list(validator.iter_errors(value))
     try:
-        errors = islice(_validator(msgspec.json.encode(schema)).iter_errors(value), limits.SHOWN_FAULTS + 1)
-        return [_describe(error, place) for error in errors]
-    except (_Exhausted, RecursionError):
-        return [f"`{place}` takes too much work to check; simplify its schema"]
-    except OverflowError:
-        return [f"`{place}` holds a number that is too large to check"]
+        validator.validate(value)
+    except ValidationError as error:
+        return [error]
+    return []
 
 
-def schema_faults(schema: Json) -> list[tuple[str, str]]:
-    """Where a schema breaks the rules of JSON Schema, and how."""
-    checker: Any = Draft202012Validator(Draft202012Validator.META_SCHEMA, registry=Registry[Any]())
-    found: dict[str, str] = {}
-    for error in islice(checker.iter_errors(schema), 10 * limits.SHOWN_FAULTS):
-        found.setdefault("/".join(["#", *map(str, error.absolute_path)]), _reason(_likeliest(error)))
-    return list(found.items())
+def _explain(errors: "Iterable[ValidationError]", document: Json) -> Iterator[tuple[list[str | int], str]]:
+    """The path and the reason of each fault. `document` is None for the meta-schema, which we do not hold."""
+    for error in map(_likeliest, errors):
+        path, kind = error.instance_path, error.kind
+        if kind.name == "required":
+            yield [*path, kind.value], "is missing"
+        elif kind.name == "falseSchema":
+            yield path, "is not allowed by its schema"
+        elif document is None and kind.name == "anyOf":
+            # The choice is in `type`, between a name and a list of names.
+            yield from _explain(kind.value[-1], None)
+        elif document is None:
+            yield path, _reason(kind.name, kind.value, error.instance)
+        else:
+            *inside, keyword = error.schema_path
+            schema = reduce(getitem, inside, document)
+            if kind.name == "additionalProperties":
+                for name in kind.value:
+                    fix = suggest(name, schema.get("properties", ()), "remove it")
+                    yield [*path, name], f"is not a field; {fix}"
+            else:
+                yield path, _reason(str(keyword), schema[keyword], error.instance)
 
 
-def _likeliest(error: Any) -> Any:
+def _likeliest(error: Any) -> "ValidationError":
     """Of a choice that nothing fits, the fault within the only alternative of the value's type."""
-    while error.context:
-        other_types = {e.relative_schema_path[0] for e in error.context if e.validator == "type" and not e.path}
-        near = [
-            e for e in error.context if e.relative_schema_path and e.relative_schema_path[0] not in other_types
-        ]
-        if len({e.relative_schema_path[0] for e in near}) != 1:
-            break
-        error = near[0]
-    return error
+    if error.kind.name == "propertyNames":
+        return _likeliest(error.kind.error)
+    near = [
+        errors
+        for errors in getattr(error.kind, "context", ())
+        if not any(_rules_out(each) and each.instance_path == error.instance_path for each in errors)
+    ]
+    return _likeliest(near[0][0]) if len(near) == 1 and near[0] else error
 
 
-def _describe(error: Any, place: str) -> str:
-    error = _likeliest(error)
-    for key in error.absolute_path:
-        is_name = isinstance(key, str) and key.isidentifier() and len(key) < 60
-        place += f".{key}" if is_name else f"[{excerpt(key)}]"
-    return f"`{place}` {_reason(error)}"
+def _rules_out(error: "ValidationError") -> bool:
+    return error.kind.name in ("type", "falseSchema")
+
+
+def _accessor(key: str | int) -> str:
+    return f".{key}" if isinstance(key, str) and key.isidentifier() and len(key) < 60 else f"[{excerpt(key)}]"
 
 
 _BOUNDS = {
@@ -179,17 +213,10 @@ _BOUNDS = {
 }  # fmt: skip
 
 
-def _reason(error: Any) -> str:
-    keyword, rule, value = error.validator, error.validator_value, error.instance
-    if keyword == "required":
-        return "is missing"
-    if keyword == "additionalProperties":
-        return f"is not a field; {suggest(error.path[-1], error.schema.get('properties', ()), 'remove it')}"
+def _reason(keyword: str, rule: Json, value: Json) -> str:
     if keyword == "type":
         wanted = " or ".join(NOUNS[name] for name in (rule if rule.__class__ is list else [rule]))
         return f"must be {wanted}, but is " + ("null" if value is None else f"{noun(value)}: {excerpt(value)}")
-    if keyword is None:
-        return "is not allowed by its schema"
     shown = json.dumps(rule, ensure_ascii=False)
     demand = _BOUNDS.get(keyword, f"meet `{keyword}`: {{}}").format(shown[:300] + "…" * (len(shown) > 300))
     return f"must {demand}, but is {excerpt(value)}"

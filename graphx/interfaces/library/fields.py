@@ -9,8 +9,7 @@ from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, NoDefault
 from pydantic_core import core_schema
 
-from graphx.core.schemas.shorthand import is_object_schema
-from graphx.core.schemas.structure import LISTED, NAMED, ONE, hoist
+from graphx.core.schemas.structure import LISTED, NAMED, ONE, hoist, is_object_schema
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Json, JsonObject
 
