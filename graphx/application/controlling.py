@@ -17,11 +17,11 @@ from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.core.engine import present
 from graphx.core.engine.decisions import STOP_NOW, require_repeat
-from graphx.core.engine.jobs import title_of
 from graphx.core.engine.messages import Bind, Offer, Submit, TasksEnded
 from graphx.core.engine.records import Attempt
 from graphx.core.fields import object_schema
 from graphx.core.ir import node_at
+from graphx.core.kinds.agent import title_of
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import Contract, Ticket

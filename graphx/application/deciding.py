@@ -14,6 +14,7 @@ from graphx.application.lookup import find_instance, find_run
 from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.core.engine.records import Attempt, Instance, Run
+from graphx.core.kinds.worktree import checkouts_among
 from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.workspace import Place
@@ -68,7 +69,7 @@ def place_of(reader: Reader, run: Run, root: str) -> Place:
     own = run.memo.site.place
     if root == own.root:
         return own
-    places = (each.memo.site.place for each in reader.current_instances(run.id) if each.memo.site)
+    places = (site.place for site in checkouts_among(reader.current_instances(run.id)))
     return next((each for each in places if each.root == root), Place(root, own.origin, own.ignore))
 
 

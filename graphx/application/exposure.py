@@ -12,9 +12,7 @@ from graphx.application.secrets import Secrets
 from graphx.application.services import Logs, Services
 from graphx.core.engine.messages import Attend, Fact, Order
 from graphx.core.engine.recording import Stored
-
-# What outlives its host, and leaves its result in files.
-_COLLECTED = ("command", "verifier", "agent")
+from graphx.core.kinds import KINDS
 
 
 class Recorder:
@@ -59,7 +57,7 @@ def inherit(services: Services, old: str, rerun: str) -> None:
 def unknown_in_turns(services: Services, secrets: Secrets, stored: Stored) -> set[str]:
     """The secrets that had other values when a turn began that no host has collected."""
     folder = services.hosts.files(stored.run.id)
-    turns = (each for each in stored.attempts if each.status == "active" and each.kind in _COLLECTED)
+    turns = (each for each in stored.attempts if each.status == "active" and KINDS[each.kind].outlives_host)
     return {
         name for each in turns for name in secrets.unknown(services.logs.exposure(f"{folder}/{each.serial}"))
     }

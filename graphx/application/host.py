@@ -26,6 +26,7 @@ from graphx.core.engine.recording import timestamp
 from graphx.core.engine.state import Hosting
 from graphx.core.expressions.tree import Const
 from graphx.core.ir import Graph, Workflow, walk
+from graphx.core.kinds import KINDS
 from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.events import Event
@@ -45,18 +46,19 @@ def providers_of(workflow: Workflow) -> set[str]:
     """The executors that depend on something which may not be installed."""
     names: set[str] = set()
     for node in walk(workflow.graph):
-        if node.kind == "agent":
+        kind = KINDS[node.kind]
+        if kind.is_agent:
             provider = node.params.get("provider")
             names.add(provider.value if isinstance(provider, Const) else DEFAULT_PROVIDER)
-        elif node.kind == "llm":
-            names.add("llm")
+        elif kind.optional_executor:
+            names.add(kind.optional_executor)
     return names
 
 
 def _calls_python(graph: Graph) -> bool:
     """Functions, routers and reducers run in the host, and print to its own output."""
     return any(
-        node.kind == "function"
+        KINDS[node.kind].calls_python
         or node.router
         or (node.body and any(":" in each.reduce for each in node.body.fields))
         for node in walk(graph)

@@ -11,6 +11,9 @@ from graphx.application.services import Logs, Services
 from graphx.application.store import Reader
 from graphx.core.engine.records import Attempt, Instance, Run
 from graphx.core.ir import Node, node_at
+from graphx.core.kinds import KINDS
+from graphx.core.kinds.deciding import ApprovalMemo
+from graphx.core.kinds.worktree import checkout_of, checkouts_among
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.masks import MASK, WRAPPED_LINE, Mask
 from graphx.protocol.report import AttemptReport, NodeReport
@@ -56,7 +59,7 @@ def attempts(services: Services, reference: str, path: str | None = None) -> lis
             each.number,
             each.status,
             each.input,
-            each.handle if each.kind == "agent" else None,
+            each.handle if KINDS[each.kind].is_agent else None,
             each.error,
             each.usage,
             each.before and each.before.tree,
@@ -163,13 +166,10 @@ def _why_hidden(services: Services, secrets: Secrets, run: Run) -> str | None:
 
 
 def _changes_of(reader: Reader, run: Run, instance: Instance) -> list[_Change]:
-    if site := instance.memo.site:
+    if site := checkout_of(instance):
         return [(site.place.root, site.base or "", site.latest if instance.ended else None)]
-    if about := instance.memo.about:
-        sites = [
-            run.memo.site,
-            *(each.memo.site for each in reader.current_instances(run.id) if each.memo.site),
-        ]
+    if isinstance(instance.memo, ApprovalMemo) and (about := instance.memo.about):
+        sites = [run.memo.site, *checkouts_among(reader.current_instances(run.id))]
         return [
             (each.place.root, each.base, about[each.place.root])
             for each in sites

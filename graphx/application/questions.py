@@ -13,6 +13,7 @@ from graphx.application.lookup import find_instance, find_run
 from graphx.application.services import Services
 from graphx.core.engine.records import Instance
 from graphx.core.ir import Field
+from graphx.core.kinds.deciding import ApprovalMemo
 from graphx.protocol.decisions import Resolve
 from graphx.protocol.values import Record
 
@@ -49,7 +50,8 @@ def read_instance(services: Services, reference: str, path: str) -> Instance:
 def fields_to_ask(services: Services, reference: str, path: str) -> tuple[Field, ...]:
     """An approval that is asked again has its earlier values as defaults. Once it has ended, they are final."""
     instance = read_instance(services, reference, path)
-    fields, earlier = definition(services, reference, path).output or (), instance.memo.answer or {}
+    fields, memo = definition(services, reference, path).output or (), instance.memo
+    earlier = (memo.answer if isinstance(memo, ApprovalMemo) else None) or {}
     return tuple(
         replace(each, schema=each.schema | {"default": earlier[each.name]}) if each.name in earlier else each
         for each in fields
@@ -59,9 +61,10 @@ def fields_to_ask(services: Services, reference: str, path: str) -> tuple[Field,
 
 def last_answer(approval: Instance) -> bool | None:
     """What the person last said, whether or not it still counts. None if they have said nothing."""
-    if approval.kind != "approval" or (approval.value if approval.ended else approval.memo.answer) is None:
+    memo = approval.memo
+    if not isinstance(memo, ApprovalMemo) or (approval.value if approval.ended else memo.answer) is None:
         return None
-    return approval.is_asked or (approval.passed is not False and not approval.memo.withdrawn)
+    return approval.is_asked or (approval.passed is not False and not memo.withdrawn)
 
 
 def resolve_once(

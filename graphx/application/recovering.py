@@ -10,6 +10,7 @@ from graphx.application.lookup import find_instance, find_run
 from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.core.engine.records import Attempt, Instance, Run
+from graphx.core.kinds.worktree import checkout_of, checkouts_among
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.put_aside import PutAside, Recovered
 from graphx.protocol.statuses import RUN_ENDED
@@ -52,7 +53,7 @@ def recover(services: Services, reference: str, path: str, attempt: int | None =
         refuse_attempts(services, reader, PERSON, "recover files")
         run = find_run(reader, reference)
         instance, attempts = find_instance(reader, run.id, path), reader.attempts(run.id, path)
-        sites = [each.memo.site for each in reader.current_instances(run.id) if each.memo.site]
+        sites = checkouts_among(reader.current_instances(run.id))
     own, workspaces = run.memo.site.place, services.workspaces
     found = [
         saved
@@ -93,6 +94,6 @@ def _of_attempts(services: Services, run: Run, attempts: list[Attempt]) -> Itera
 
 def _of_worktrees(services: Services, instances: list[Instance]) -> Iterator[_Saved]:
     for each in instances:
-        if (site := each.memo.site) and (tree := services.workspaces.saved_from(site.place)):
+        if (site := checkout_of(each)) and (tree := services.workspaces.saved_from(site.place)):
             why = "these ignored files and reports were in the worktree when it was removed"
             yield _Saved(each.path, None, why, site.place.root, tree, None)

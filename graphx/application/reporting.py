@@ -12,6 +12,8 @@ from graphx.core.engine.approvals import shown_tree
 from graphx.core.engine.records import Instance, Need, Run
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.ir import Field, node_at
+from graphx.core.kinds.deciding import ApprovalMemo
+from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.report import Attention, NodeReport, Report, RunSummary
@@ -31,7 +33,9 @@ def report(services: Services, reference: str, *, brief: bool = False, page: ran
         if page is not None:
             listed = reader.page_of_instances(run.id, page)
     sites = {
-        each.path: each.memo.site.place.root for each in instances if each.memo.site and run.status in RUN_ENDED
+        each.path: site.place.root
+        for each in instances
+        if (site := checkout_of(each)) and run.status in RUN_ENDED
     }
     summary = _summary(services, run)
     return Report(
@@ -148,12 +152,12 @@ def _still_stuck(services: Services, reader: Reader, need: Need) -> bool:
 
 
 def _tree(instance: Instance) -> str | None:
-    return shown_tree(instance.memo) if instance.is_asked else None
+    return shown_tree(instance) if instance.is_asked else None
 
 
 def _blanks(reader: Reader, run: Run, approval: Instance) -> str:
     """The fields that a first yes must fill in, as flags to complete."""
-    if approval.value is not None or approval.memo.answer is not None:
+    if approval.value is not None or ApprovalMemo.of(approval).answer is not None:
         return ""
     fields = node_at(reader.workflow(run.digest), approval.path).output or ()
     return "".join(f" -i {quote(each.name)}={_blank(each)}" for each in fields if "default" not in each.schema)
@@ -171,7 +175,7 @@ def _commands(reader: Reader, run: Run, instance: Instance | None, need: Need) -
     match need.kind:
         case "approval":
             assert instance
-            tree = f"--tree {shown_tree(instance.memo)[:12]}"
+            tree = f"--tree {shown_tree(instance)[:12]}"
             approve = f"graphx approve {node} {tree}{_blanks(reader, run, instance)}"
             return approve, f"graphx reject {node} {tree}", f"graphx diff {node}"
         case "ambiguous":

@@ -20,6 +20,7 @@ from graphx.core.engine import reuse
 from graphx.core.engine.recording import Stored
 from graphx.core.engine.records import Edit, Instance, Run, RunMemo, Site
 from graphx.core.ir import Graph, Workflow, without_indices
+from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.values import JsonObject, Record
@@ -149,7 +150,7 @@ def _prepare(services: Services, rerun: Rerun) -> _Prepared:
     site, was = new.run.memo.site, memo.site
     site.place = replace(site.place, reports=was.place.reports)
     site.latest, site.outside, site.edits, site.base = was.latest, was.outside, was.edits, workspace.base()
-    if any(each.memo.site for each in plan.earlier.values()):
+    if any(map(checkout_of, plan.earlier.values())):
         site.branch = was.branch
     new.run.memo.refreshed, new.run.memo.first_run = tuple(plan.refreshed), memo.first_run
     return _Prepared(run, start, new.run, plan)

@@ -16,18 +16,35 @@ from graphx.application.secrets import Secrets
 from graphx.core.engine.recording import Changes, Stored
 from graphx.core.engine.records import Attempt, Earlier, Instance, InstanceMemo, Need, Run
 from graphx.core.ir import Workflow, node_at
+from graphx.core.kinds import KINDS
+from graphx.core.kinds.commands import VerifierMemo
+from graphx.core.kinds.deciding import ApprovalMemo
 from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Failed, Returned
+from graphx.protocol.keys import Kind
 from graphx.protocol.references import escape
 from graphx.protocol.values import Failure, Json, JsonObject
 
 # The keys of values that GraphX makes. Like those that a workflow spells out, they tell nothing.
-_OWN_KEYS = """
-    arguments code conflicts content error exitCode files id index item items log logPath message name note
-    passed path revision role rounds state stdout steps text timedOut toolCalls
-"""
-_OWN_FIELDS = {"verifier": ("logPath", "revision"), "merge": ("files", "conflicts"), "worktree": ("path",)}
+_OWN_KEYS = {
+    *(
+        "arguments",
+        "code",
+        "content",
+        "error",
+        "id",
+        "index",
+        "item",
+        "items",
+        "message",
+        "name",
+        "passed",
+        "role",
+        "state",
+    ),
+    *(output.name for kind in KINDS.values() for output in kind.outputs),
+}
 _OWN_DETAILS = ("lease.", "workspace.", "run.created")
 
 
@@ -52,11 +69,13 @@ class _Rewrite:
             return [self.json(item) for item in cast("list[Json]", value)]
         return self._number(value) if type(value) in (int, float) else value
 
-    def value(self, kind: str, value: JsonObject | None) -> JsonObject | None:
+    def value(self, kind: Kind, value: JsonObject | None) -> JsonObject | None:
+        holds = {each.name: each.holds for each in KINDS[kind].outputs}
+
         def field(key: str, item: Json) -> Json:
-            if key in _OWN_FIELDS.get(kind, ()):
+            if holds.get(key) == "own":
                 return item
-            return self._prose(item) if (kind, key) == ("verifier", "log") else self.json(item)
+            return self._prose(item) if holds.get(key) == "prose" else self.json(item)
 
         return value and {self._key(key): field(key, item) for key, item in value.items()}
 
@@ -78,21 +97,20 @@ class _Rewrite:
         each.error, each.need, each.reason = self.told(each.error), self.told(each.need), self.text(each.reason)
         return each
 
-    def _memo(self, kind: str, memo: InstanceMemo) -> InstanceMemo:
-        choice, check, latest = memo.choice, memo.check, memo.latest
-        if check:
-            task = check.task
+    def _memo(self, kind: Kind, memo: InstanceMemo) -> InstanceMemo:
+        if isinstance(memo, VerifierMemo) and memo.check:
+            task = memo.check.task
             run = self._data(task.run) if isinstance(task.run, str) else tuple(self.json(task.run))
             task = replace(task, run=run, env=self.json(task.env), stdin=self.json(task.stdin))
-            check = replace(check, task=replace(task, cwd=self.json(task.cwd)))
+            memo = replace(memo, check=replace(memo.check, task=replace(task, cwd=self.json(task.cwd))))
+        elif isinstance(memo, ApprovalMemo):
+            memo = replace(memo, prompt=self._prose(memo.prompt), answer=self.json(memo.answer))
+        choice, latest = memo.choice, memo.latest
         return replace(
             memo,
             choice=choice and replace(choice, output=self.value(kind, choice.output)),
             patch=self.json(memo.patch),
-            check=check,
             latest=latest and replace(latest, value=self.value(kind, latest.value)),
-            prompt=self._prose(memo.prompt),
-            answer=self.json(memo.answer),
         )
 
     def attempt(self, attempt: Attempt) -> Attempt:
@@ -113,7 +131,7 @@ class _Rewrite:
     def evidence(self, row: Evidence) -> Evidence:
         return replace(row, command=self.text(row.command), note=self.text(row.note))
 
-    def earlier(self, kind: str, result: Earlier) -> Earlier:
+    def earlier(self, kind: Kind, result: Earlier) -> Earlier:
         return replace(
             result,
             value=self.value(kind, result.value),
@@ -178,9 +196,9 @@ class Sealer:
 
     @cached_property
     def _known_keys(self) -> set[str]:
-        return {*_OWN_KEYS.split(), *_words(msgspec.to_builtins(self._workflow))}
+        return {*_OWN_KEYS, *_words(msgspec.to_builtins(self._workflow))}
 
-    def _kind(self, path: str) -> str:
+    def _kind(self, path: str) -> Kind:
         return node_at(self._workflow, path).kind
 
     def open(self, stored: Stored, *, every_value: bool = False) -> tuple[Stored, dict[str, set[str]]]:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from graphx.core.engine.calls import Functions
 from graphx.core.engine.records import Instance
-from graphx.core.engine.rehearsal import TAKES_RESULTS, Rehearsal, checked_result
+from graphx.core.engine.rehearsal import Rehearsal, checked_result
 from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.ir import Graph, Node, Workflow, without_indices
+from graphx.core.kinds import KINDS
 from graphx.core.suggest import suggest
 from graphx.protocol.cases import Case, Expectation
 from graphx.protocol.errors import GraphXError
@@ -43,7 +44,7 @@ def run_cases(workflow: Workflow, cases: list[Case], functions: Functions) -> Te
             (each for each in instances if each.passed is not None), key=lambda each: each.ended_at or ""
         )
         problems = list(_differences(case.expect, rehearsal.state, ran))
-        path = [each.path for each in ran if each.kind in TAKES_RESULTS]
+        path = [each.path for each in ran if KINDS[each.kind].takes_result]
         results.append(CaseResult(case.name, not problems, problems, path))
         reached.update(branch for each in instances for branch in _branches_taken(each))
     return Tested(results, list(_unreached(nodes, reached)))
@@ -58,7 +59,7 @@ def _nodes(graph: Graph, prefix: str) -> Iterator[tuple[str, Node]]:
 
 def _results(case: Case, nodes: dict[str, Node]) -> dict[str, list[JsonObject]]:
     """All are checked, even those that the case does not reach."""
-    takers = [path for path, node in nodes.items() if node.kind in TAKES_RESULTS]
+    takers = [path for path, node in nodes.items() if KINDS[node.kind].takes_result]
     results = {key: given if isinstance(given, list) else [given] for key, given in case.results.items()}
     for key, given in results.items():
         path = without_indices(key)
@@ -94,7 +95,7 @@ def _differences(expect: Expectation, state: RunState, ran: list[Instance]) -> I
         paths, listed = {each.path for each in ran}, set(expect.path)
         if missing := [path for path in expect.path if path not in paths]:
             yield f"expected to run, and did not: {', '.join(missing)}"
-        if extra := [each.path for each in ran if each.kind in TAKES_RESULTS and each.path not in listed]:
+        if extra := [each.path for each in ran if KINDS[each.kind].takes_result and each.path not in listed]:
             yield f"ran, and not in `path`: {', '.join(extra)}"
 
 

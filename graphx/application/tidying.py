@@ -18,6 +18,7 @@ from graphx.application.services import Services
 from graphx.application.worktrees import reason_to_keep, remove_if_merged
 from graphx.core.engine.recording import timestamp
 from graphx.core.engine.records import Run, Site
+from graphx.core.kinds.worktree import checkouts_among
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Record
 
@@ -81,7 +82,7 @@ class _Worktrees:
     def clear(self, run: Run) -> list[str]:
         """Remove those of a run that can go, and return the others."""
         with self._services.store.read() as reader:
-            sites = [each.memo.site for each in reversed(reader.current_instances(run.id)) if each.memo.site]
+            sites = checkouts_among(reversed(reader.current_instances(run.id)))
         for site in sites:
             root = site.place.root
             if root not in self._decided and (reason := self._taken_over(site) or self._remove(site)):

@@ -8,12 +8,9 @@ from typing import Literal
 import msgspec
 
 from graphx.core.expressions.tree import Expr
+from graphx.protocol.keys import Kind
 from graphx.protocol.values import JsonObject, Outcome, Record, SideEffect
 
-type Kind = Literal[
-    "agent", "command", "verifier", "gate", "approval", "terminal", "function", "llm", "merge",
-    "loop", "map", "worktree", "machine", "workflow",
-]  # fmt: skip
 type WaitMode = Literal["needs", "after", "always", "read", "order"]
 
 END = "end"
@@ -79,7 +76,7 @@ class Node(Part, frozen=True):
     target: str | None = None
     # A verifier's or an approval's.
     expires: bool = True
-    # With no `output`: no expression can reach this command's `stdout`, or this `llm` node's `finishReason`.
+    # With no `output`: no expression can reach its kind's `watched_output`, such as a command's `stdout`.
     unread: bool = False
     # `continueFrom`, split at its dots: ("previous", "implement").
     continue_from: tuple[str, ...] = ()

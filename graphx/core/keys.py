@@ -6,7 +6,7 @@ from graphx.core.schemas.structure import CLASSES
 from graphx.core.wording import as_list, as_mapping, correction, shown
 from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.keys import ENV, NAME, SCHEMAS, TEXT
+from graphx.protocol.keys import ENV, NAME, TEXT, Kind, schema_of
 from graphx.protocol.values import Json, JsonObject
 
 # A cause and its fix.
@@ -18,19 +18,17 @@ _WANTED = {
 }  # fmt: skip
 
 
-def check_params(kind: ir.Kind, params: JsonObject, node: ir.Node | ir.Workflow) -> None:
+def check_params(kind: Kind, params: JsonObject, node: ir.Node | ir.Workflow) -> None:
     """`params` are the evaluated keys of a node or, with the kind `workflow`, of the whole workflow."""
     for key, expr in node.params.items():
         if expr.__class__ is not Const and (fault := key_misfit(kind, key, params[key])):
             raise GraphXError("expression", "; ".join(fault))
 
 
-def key_misfit(kind: ir.Kind | None, key: str, value: Json) -> Fault | None:
+def key_misfit(kind: Kind | None, key: str, value: Json) -> Fault | None:
     """What is wrong with the value that a key's templates gave."""
-    # A block's `with` is held to the fields that it fills.
-    if key not in SCHEMAS or (key == "with" and kind != "function"):
-        return None
-    return _deep_misfit(value, key, NAME if (kind, key) == ("llm", "model") else SCHEMAS[key])
+    schema = schema_of(kind, key)
+    return None if schema is None else _deep_misfit(value, key, schema)
 
 
 def misfit(value: Json, name: str, schema: JsonObject) -> Fault | None:

@@ -1,11 +1,18 @@
-"""The JSON Schema of each key that is evaluated when its node starts.
+"""The kinds of node, and the JSON Schema of each key that is evaluated when its node starts.
 
 The compiler holds constants to these, and the engine the values of templates. They are kept apart from the
 models of the workflow file, because the engine does not import pydantic.
 """
 
+from typing import Literal
+
 from graphx.protocol.limits import PARALLEL
 from graphx.protocol.values import JsonObject
+
+type Kind = Literal[
+    "agent", "command", "verifier", "gate", "approval", "terminal", "function", "llm", "merge",
+    "loop", "map", "worktree", "machine", "workflow",
+]  # fmt: skip
 
 RETRY_CODES = (
     "timeout", "exit_code", "provider", "invalid_output", "cannot_start", "exception", "cleanup", "lost",
@@ -49,7 +56,7 @@ OPTIONAL_NAME: JsonObject = {**NAME, "type": ["string", "null"]}
 NAMES = _list(NAME)
 ENV: JsonObject = {**OBJECT, "additionalProperties": TEXT}
 
-# Keys that take any value as text, such as `prompt`, are not here. An `llm` node's `model` is a NAME.
+# Keys that take any value as text, such as `prompt`, are not here.
 SCHEMAS: dict[str, JsonObject] = {
     "timeout": TIME_LIMIT,
     "retry": RETRY,
@@ -78,3 +85,15 @@ SCHEMAS: dict[str, JsonObject] = {
     "maxSteps": {**COUNT, "minimum": 0},
     "budget": _record(tokens=COUNT, time=TIME_LIMIT),
 }
+
+
+# Where a kind has a schema of its own for a key. A block's `with` is held to the fields that it fills instead.
+_OWN_SCHEMAS: dict[tuple[Kind | None, str], JsonObject | None] = {
+    ("llm", "model"): NAME,
+    ("machine", "with"): None,
+    ("workflow", "with"): None,
+}
+
+
+def schema_of(kind: Kind | None, key: str) -> JsonObject | None:
+    return _OWN_SCHEMAS.get((kind, key), SCHEMAS.get(key))

@@ -12,7 +12,7 @@ from graphx.protocol.cases import CaseFile
 from graphx.protocol.events import Event
 from graphx.protocol.report import Report
 from graphx.protocol.values import JsonObject
-from graphx.protocol.workflow import KINDS, WorkflowFile
+from graphx.protocol.workflow import SHAPES, WorkflowFile
 
 # A msgspec contract gets its schema by a line here.
 RECORDS: dict[str, type] = {
@@ -33,7 +33,7 @@ class _Plain(GenerateJsonSchema):
 
 
 def _workflow() -> JsonObject:
-    models = [WorkflowFile, *KINDS.values()]
+    models = [WorkflowFile, *SHAPES.values()]
     _, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_Plain)
     definitions: JsonObject = schema["$defs"]
     for definition in definitions.values():
@@ -42,10 +42,10 @@ def _workflow() -> JsonObject:
     definitions["Node"] = {
         "type": "object",
         "required": ["type"],
-        "properties": {"type": {"enum": list(KINDS)}},
+        "properties": {"type": {"enum": list(SHAPES)}},
         "allOf": [
             {"if": {"properties": {"type": {"const": kind}}}, "then": {"$ref": f"#/$defs/{model.__name__}"}}
-            for kind, model in KINDS.items()
+            for kind, model in SHAPES.items()
         ],
     }
     return {**definitions.pop("WorkflowFile"), "$defs": definitions}

@@ -1,5 +1,7 @@
 """What an executor is asked to do: a node's keys, fully rendered."""
 
+import shlex
+
 from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.values import JsonObject, Record, SideEffect
 from graphx.protocol.workspace import Place, Revision
@@ -14,6 +16,10 @@ class CommandTask(Record, frozen=True, tag="command"):
     cwd: str | None = None
     # False for a verifier, whose stdout and stderr only make up its log.
     wants_stdout: bool = True
+
+    @property
+    def command_line(self) -> str:
+        return self.run if isinstance(self.run, str) else shlex.join(self.run)
 
 
 class AgentTask(Record, frozen=True, tag="agent"):

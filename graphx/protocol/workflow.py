@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, SkipValidation
 from pydantic.alias_generators import to_camel
 
-from graphx.protocol.keys import ARGV, NAME, OBJECT, SCHEMAS, TEXT
+from graphx.protocol.keys import ARGV, NAME, OBJECT, SCHEMAS, TEXT, Kind
 from graphx.protocol.providers import DEFAULT_PROVIDER, ProviderName
 from graphx.protocol.values import JsonObject, Outcome, SideEffect
 
@@ -64,7 +64,7 @@ class Shape(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, defer_build=True, alias_generator=_key)
 
 
-# Each node is checked by itself, against its model in KINDS, so that one fault hides no other.
+# Each node is checked by itself, against its model in SHAPES, so that one fault hides no other.
 Nodes = dict[str, Any]
 
 
@@ -228,7 +228,7 @@ class WorkflowFile(Shape):
     budget: Annotated[Any, Value(SCHEMAS["budget"])] = None
 
 
-KINDS: dict[str, type[NodeShape]] = {
+SHAPES: dict[Kind, type[NodeShape]] = {
     "agent": Agent, "command": Command, "verifier": Verifier, "gate": Gate, "approval": Approval,
     "terminal": Terminal, "function": Function, "llm": Llm, "merge": Merge, "loop": Loop, "map": Map,
     "worktree": Worktree, "machine": Machine, "workflow": SubWorkflow,

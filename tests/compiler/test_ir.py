@@ -12,7 +12,7 @@ from graphx.adapters.files.workflows import load_data, load_text, load_workflow
 from graphx.core import ir
 from graphx.core.expressions.tree import Const, Get, ListOf, Name
 from graphx.protocol.errors import InvalidWorkflow
-from graphx.protocol.workflow import KINDS
+from graphx.protocol.workflow import SHAPES
 from tests.compiler.writing import compiled, text_of, waits
 
 HERE = Path(__file__).parent
@@ -26,7 +26,7 @@ def test_digests_match_their_golden_vectors():
     assert ir.encode(smallest) == stored
     assert ir.digest(smallest) == "sha256:" + hashlib.sha256(stored).hexdigest()
     every_kind = load_workflow("every_kind.yaml", str(HERE)).workflow
-    assert {node.kind for node in ir.walk(every_kind.graph)} == set(KINDS)
+    assert {node.kind for node in ir.walk(every_kind.graph)} == set(SHAPES)
     # What the first release compiled, which had no `unread` and digested the IR with its keys sorted.
     released = msgspec.json.encode(every_kind, order="sorted").replace(b',"unread":true', b"")
     assert ir.digest_of(released) == "sha256:f7e432757c2523da8a64b065def94277a015a7c094a3afcc31d9268074765ffd"

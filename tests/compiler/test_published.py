@@ -11,7 +11,7 @@ from graphx.adapters.files.workflows import load_text
 from graphx.core.compiler.shapes import keys_of
 from graphx.protocol.keys import RETRY
 from graphx.protocol.schemas import schema_files
-from graphx.protocol.workflow import KINDS, WorkflowFile
+from graphx.protocol.workflow import SHAPES, WorkflowFile
 
 ROOT = Path(__file__).parents[2]
 
@@ -47,5 +47,5 @@ def test_every_whole_example_in_the_docs_compiles(tmp_path):
 
 def test_the_reference_names_every_key():
     page = (ROOT / "docs/workflows.md").read_text()
-    keys = {key for model in (WorkflowFile, *KINDS.values()) for key in keys_of(model)}
-    assert [key for key in (*keys, *KINDS, *RETRY["properties"]) if f"`{key}`" not in page] == []
+    keys = {key for model in (WorkflowFile, *SHAPES.values()) for key in keys_of(model)}
+    assert [key for key in (*keys, *SHAPES, *RETRY["properties"]) if f"`{key}`" not in page] == []

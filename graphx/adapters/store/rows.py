@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 from msgspec.json import Decoder
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from graphx.adapters.store.tables import (
     AttemptRow,
@@ -18,7 +18,8 @@ from graphx.adapters.store.tables import (
 )
 from graphx.core import ir
 from graphx.core.engine.leases import Lease
-from graphx.core.engine.records import Attempt, AttemptMemo, Instance, InstanceMemo, Need, Run, RunMemo
+from graphx.core.engine.records import Attempt, AttemptMemo, Earlier, Instance, Need, Run, RunMemo
+from graphx.core.kinds import KINDS
 from graphx.protocol.errors import StoreError
 from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence
@@ -30,7 +31,8 @@ _IR_VERSION = 2
 _encode = msgspec.json.Encoder().encode
 _any, _object = Decoder[Json]().decode, Decoder[JsonObject](JsonObject).decode
 _run_memo, _attempt_memo = Decoder(RunMemo).decode, Decoder(AttemptMemo).decode
-_node_memo, _need, _usage = Decoder(InstanceMemo).decode, Decoder(Need).decode, Decoder(Usage).decode
+_node_memos = {name: Decoder(kind.memo).decode for name, kind in KINDS.items()}
+_need, _usage = Decoder(Need).decode, Decoder(Usage).decode
 
 
 def json_text(value: object) -> str:
@@ -135,7 +137,7 @@ def read_node(row: NodeRow) -> Instance:
     return Instance(
         path=row.path,
         kind=row.type,
-        memo=_node_memo(row.memo),
+        memo=_node_memos[row.type](row.memo),
         status=row.status,
         passed=None if row.passed is None else bool(row.passed),
         attempts=row.attempts,
@@ -147,6 +149,15 @@ def read_node(row: NodeRow) -> Instance:
         started_at=row.started_at,
         ended_at=row.ended_at,
     )
+
+
+def read_earlier(text: str, workflow: ir.Workflow) -> dict[str, Earlier]:
+    """The workflow gives each result's kind, and so the class of its state."""
+    earlier: dict[str, Earlier] = {}
+    for path, stored in _object(text).items():
+        result, kind = msgspec.convert(stored, Earlier), KINDS[ir.node_at(workflow, path).kind]
+        earlier[path] = replace(result, memo=msgspec.convert(stored["memo"], kind.memo))
+    return earlier
 
 
 def attempt_row(run: str, attempt: Attempt, first_slot: int) -> AttemptRow:

@@ -165,7 +165,9 @@ class Session:
 
     def earlier(self, run: str) -> dict[str, Earlier]:
         row = _first(sql.earlier.rows(self._db, run=run))
-        return msgspec.json.decode(row.value, type=dict[str, Earlier]) if row else {}
+        if row is None or (found := self.run(run)) is None:
+            return {}
+        return rows.read_earlier(row.value, self.workflow(found.digest))
 
     def decisions(self, run: str) -> int:
         return sql.decisions.value(self._db, id=run)

@@ -8,8 +8,8 @@ from typing import Literal
 from msgspec import Struct
 from sqlalchemy import TableClause, column, table
 
-from graphx.core.ir import Kind
 from graphx.protocol.evidence import Verdict
+from graphx.protocol.keys import Kind
 from graphx.protocol.statuses import AttemptStatus, LeaseMode, NodeStatus, RunStatus
 from graphx.protocol.values import Dispatch, Outcome, SideEffect
 

@@ -5,7 +5,7 @@ from enum import IntEnum
 from functools import cache
 
 from graphx.core import ir
-from graphx.core.compiler.drafts import BLOCKS, CHECKS, Draft, Scope
+from graphx.core.compiler.drafts import Draft, Scope
 from graphx.core.walking import depth_first
 
 NONE = frozenset[Draft]()
@@ -47,7 +47,7 @@ def passed_with(node: Draft) -> frozenset[Draft]:
 
 
 def _read_proves_pass(reader: Draft, other: Draft, wait: ir.Wait) -> bool:
-    has_no_value_otherwise = bool(wait.field) and other.kind in ("agent", "command", "function", "llm")
+    has_no_value_otherwise = bool(wait.field) and other.traits.runs_work and not other.traits.is_check
     return has_no_value_otherwise or other.id == reader.keys.get("settles")
 
 
@@ -82,7 +82,7 @@ def _needs_a_branch(node: Draft) -> bool:
 def says_why(node: Draft) -> bool:
     """Whether it has an `error` whenever it does not pass, as nothing in it can merely say no."""
     if node.body is None:
-        return node.kind not in CHECKS and node.kind not in BLOCKS
+        return not node.can_say_no
     if "until" in node.keys or may_run_nothing(node):
         return False
     return not any(each.continues for each in node.body.nodes.values()) and items_say_why(node)

@@ -10,15 +10,16 @@ from graphx.core.compiler.problems import Place
 from graphx.core.expressions.parse import Parsed
 from graphx.core.expressions.tree import Expr
 from graphx.core.expressions.types import ANY, Type
+from graphx.core.kinds import KINDS
+from graphx.core.kinds.base import NodeKind
+from graphx.protocol.keys import Kind
 from graphx.protocol.values import JsonObject, SideEffect
 
 type NodePath = tuple[str, ...]
 # When an expression is evaluated: to decide on the node, as it starts, after a round, or after a step.
 type Stage = Literal["when", "start", "until", "patch", "route"]
 
-CHECKS = ("verifier", "gate", "approval")
-BLOCKS = ("loop", "map", "worktree", "machine", "workflow")
-MUTATORS = ("agent", "command", "function")
+_NO_KIND = NodeKind()
 _VARIABLES = {"loop": ("round", "previous"), "machine": ("state",)}
 
 
@@ -125,7 +126,7 @@ class Compiled(Struct, frozen=True, eq=False):
 class Draft(Struct, eq=False):
     id: str
     # None if the file gives no valid `type`.
-    kind: ir.Kind | None
+    kind: Kind | None
     place: Place
     scope: Scope
     # The keys that have a valid shape, and where those from `agents` were written.
@@ -184,16 +185,23 @@ class Draft(Struct, eq=False):
         return dict.fromkeys(node.id for node in nodes if node.kind != "terminal" and node not in own)
 
     @property
+    def traits(self) -> NodeKind:
+        return KINDS[self.kind] if self.kind else _NO_KIND
+
+    @property
+    def can_say_no(self) -> bool:
+        """Whether it can succeed without passing."""
+        return self.traits.is_check or self.traits.is_block
+
+    @property
     def continues(self) -> bool:
         return self.keys.get("onFailure") == "continue"
 
     @property
     def passes_or_halts(self) -> bool:
         """Whether work goes on after it only if it passed."""
-        return not self.continues and self.kind not in CHECKS and self.kind not in BLOCKS
+        return not self.continues and not self.can_say_no
 
     @property
     def side_effect(self) -> SideEffect:
-        if self.kind in MUTATORS:
-            return self.keys.get("sideEffect", "workspaceMutation")
-        return "workspaceMutation" if self.kind == "merge" else "none"
+        return self.keys.get("sideEffect", self.traits.side_effect)

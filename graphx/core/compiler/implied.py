@@ -5,7 +5,7 @@ from itertools import islice
 
 from graphx.core import ir
 from graphx.core.compiler.certainty import NONE, Certainty, Ending
-from graphx.core.compiler.drafts import BLOCKS, Draft, Scope, Stage
+from graphx.core.compiler.drafts import Draft, Scope, Stage
 from graphx.core.expressions.tree import And, Expr, Filter, If, Is, Name, Not, children, path_of, references
 
 # Only this many nodes or routes before a node tell it anything, so that checking stays linear.
@@ -64,7 +64,7 @@ def _absent_without(expr: Expr, branches: dict[str, Draft]) -> set[str]:
         return first | _absent_without(expr.args[0], branches)
     path = path_of(expr)
     branch = branches.get(str(path[0])) if path else None
-    if path and branch and len(path) <= (1 if branch.kind in BLOCKS else 2):
+    if path and branch and len(path) <= (1 if branch.traits.is_block else 2):
         return {branch.id}
     return set()
 

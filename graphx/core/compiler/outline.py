@@ -1,7 +1,6 @@
 """The first pass: from mappings to drafts of nodes, with their ids checked and `agents` merged in."""
 
 import re
-from typing import cast
 
 from graphx.core import ir
 from graphx.core.compiler.drafts import Draft, Scope
@@ -11,7 +10,7 @@ from graphx.core.wording import as_mapping, correction, meant, shown
 from graphx.protocol.limits import ID_CHARACTERS
 from graphx.protocol.providers import command_key_of
 from graphx.protocol.values import Json, JsonObject
-from graphx.protocol.workflow import KINDS, AgentSet
+from graphx.protocol.workflow import SHAPES, AgentSet
 
 type AgentSets = dict[str, tuple[JsonObject, Place]]
 
@@ -32,8 +31,6 @@ _KEYWORDS = (
     "null",
 )
 _BUILT_IN = ("inputs", "state", "round", "previous", "index", "item", *_KEYWORDS)
-# What a block's value holds beside its nodes.
-_BESIDE_NODES = {"loop": ("rounds",), "worktree": ("path",), "machine": ("steps", ir.END)}
 _ROUTED_AWAY = ("needs", "after", "always", "when")
 
 
@@ -50,7 +47,7 @@ def outline(
     scope = Scope(owner)
     for name, keys in data.items():
         node = scope.nodes[name] = _draft(name, keys, place / name, scope, problems)
-        if node.kind == "agent":
+        if node.traits.is_agent:
             _inherit(node, agents, problems)
         _machine_keys(node, problems)
         if "nodes" in node.keys:
@@ -63,15 +60,23 @@ def outline(
 def check_names(top: Scope, problems: Problems) -> None:
     for node in top.walk():
         owner = node.scope.owner
-        reserved = (
-            (*_BUILT_IN, "passed", "error", *_BESIDE_NODES.get(owner.kind or "", ())) if owner else _BUILT_IN
-        )
+        reserved = (*_BUILT_IN, *_beside_nodes(owner)) if owner else _BUILT_IN
         if _check_name(node.id, node.place, reserved, problems, key=True) and owner:
             _check_shadow(node.id, node.place, owner, problems, key=True)
         name = node.keys.get("as", "item")
         is_new = name != "item" and _check_name(name, node.at("as"), _BUILT_IN, problems, key=False)
         if is_new and node.scope.find(name):
             _hides(name, node.at("as"), problems, key=False)
+
+
+def _beside_nodes(block: Draft) -> list[str]:
+    """The names that a block's value and its routes use for something other than its nodes."""
+    return [
+        "passed",
+        "error",
+        *(each.name for each in block.traits.outputs),
+        *[ir.END] * (block.kind == "machine"),
+    ]
 
 
 def _check_name(name: str, place: Place, reserved: tuple[str, ...], problems: Problems, *, key: bool) -> bool:
@@ -96,7 +101,7 @@ def _hides(name: str, place: Place, problems: Problems, *, key: bool) -> None:
 
 
 def _draft(name: str, data: Json, place: Place, scope: Scope, problems: Problems) -> Draft:
-    what, kinds = f'the node "{name:.60}"', list(KINDS)
+    what, kinds = f'the node "{name:.60}"', list(SHAPES)
     mapping = as_mapping(data)
     if mapping is None:
         problems.add(place, "wrong_type", f"{what} must be a mapping", "give it a type and that type's keys")
@@ -106,11 +111,11 @@ def _draft(name: str, data: Json, place: Place, scope: Scope, problems: Problems
         problems.add(place / slip if slip else place, "missing_key", f'{what} has no "type"', fix, key=True)
     elif (kind := mapping["type"]) not in kinds:
         problems.add(
-            place / "type", "unknown_type", f"{shown(kind)} is no type of node", correction(str(kind), kinds)
+            place / "type", "unknown_type", f"{shown(kind)} is no type of node", correction(str(kind), [*kinds])
         )
     else:
-        keys, sound = check_shape(KINDS[kind], mapping, place, f'the {kind} "{name:.60}"', problems)
-        return Draft(name, cast(ir.Kind, kind), place, scope, keys, sound=sound)
+        keys, sound = check_shape(SHAPES[kind], mapping, place, f'the {kind} "{name:.60}"', problems)
+        return Draft(name, kind, place, scope, keys, sound=sound)
     return Draft(name, None, place, scope, sound=False)
 
 

@@ -16,7 +16,7 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.keys import ARGV, RETRY_CODES, TEXT
 from graphx.protocol.providers import DEFAULT_PROVIDER, command_key_of
 from graphx.protocol.values import Json, JsonObject
-from graphx.protocol.workflow import KINDS, Route, Router
+from graphx.protocol.workflow import SHAPES, Route, Router
 
 _LIST: JsonObject = {"type": "array"}
 
@@ -37,11 +37,11 @@ def read_params(node: Draft, folder: str, read_prompt: Callable[[str], Document]
         node.output = declared_fields(keys["output"], node.at("output"), problems, reserved)
     if node.kind == "machine" or node.used:
         _with(node, values, problems)
-    for key, schema in keys_of(KINDS[node.kind]).items():
+    for key, schema in keys_of(SHAPES[node.kind]).items():
         if schema is not None and key in keys and key not in node.params:
             node.params[key] = _layered(node, key, schema, values)
     _special_keys(node, values, folder, problems)
-    if node.kind in ("agent", "llm"):
+    if node.traits.asks_model:
         _prompt(node, values, read_prompt, problems)
     _check_provider(node, problems)
     _check_retry(node, problems)
@@ -107,7 +107,7 @@ def _with(node: Draft, values: Values, problems: Problems) -> None:
 
 
 def _prompt(node: Draft, values: Values, read: Callable[[str], Document], problems: Problems) -> None:
-    other = "promptFile" if node.kind == "agent" else "messages"
+    other = node.traits.instead_of_prompt
     if "prompt" in node.keys and other in node.keys:
         problems.add(
             node.at(other), "conflicting_keys", f'"{node.id}" has prompt and {other}', "keep one", key=True

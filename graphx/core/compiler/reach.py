@@ -9,7 +9,6 @@ from graphx.core.expressions import tree as t
 # Filters whose result holds some of the items that they are given, and those that give one of them.
 _KEEP_ITEMS = ("select", "list", "reverse", "default")
 _PICK_ITEM = ("first", "last")
-_WATCHED_FIELDS = {"command": "stdout", "llm": "finishReason"}
 
 
 class Reached(NamedTuple):
@@ -38,19 +37,19 @@ def reached_by(expr: t.Expr, scope: Scope) -> list[Reached]:
 
 
 def mark_unread(top: Scope) -> None:
-    """Marks the commands whose stdout is only a log, and the `llm` nodes whose text is taken to be whole."""
+    """Marks the nodes whose `watched_output` no expression can reach, such as a command's stdout."""
     nodes = list(top.walk())
     read = {
         each.node
         for node in nodes
         for use in node.uses
         for each in reached_by(use.expr, node.scope_of(use.stage))
-        if each.field in (None, _WATCHED_FIELDS.get(each.node.kind or ""))
+        if each.field in (None, each.node.traits.watched_output)
     }
     for node in nodes:
         if node.scope.owner in read:
             read.add(node)
-        node.unread = node.kind in _WATCHED_FIELDS and node.output is None and node not in read
+        node.unread = bool(node.traits.watched_output) and node.output is None and node not in read
 
 
 class _Reach:

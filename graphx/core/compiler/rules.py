@@ -1,7 +1,7 @@
 """Rules about a whole graph, one function each."""
 
 from graphx.core.compiler.branches import check_branches
-from graphx.core.compiler.drafts import BLOCKS, CHECKS, Scope
+from graphx.core.compiler.drafts import Scope
 from graphx.core.compiler.ordering import awaited, put_in_order
 from graphx.core.compiler.problems import Place, Problems
 from graphx.core.compiler.settlements import check_settlements
@@ -40,7 +40,7 @@ def _has_a_terminal(top: Scope, place: Place, problems: Problems) -> bool:
 def _every_verdict_counts(top: Scope, problems: Problems) -> None:
     counted = set(depth_first((node for node in top.nodes.values() if node.kind == "terminal"), awaited))
     for node in top.nodes.values():
-        if node not in counted and node.kind in (*CHECKS, *BLOCKS):
+        if node not in counted and node.can_say_no:
             message = f'no terminal depends on the {node.kind} "{node.id}", so its verdict would be ignored'
             fix = f"add {node.id} to a terminal's needs, or to its always if the verdict does not matter"
             problems.add(node.place, "unused_check", message, fix, key=True)

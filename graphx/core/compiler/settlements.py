@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from graphx.core import ir
-from graphx.core.compiler.drafts import BLOCKS, Draft, Scope
+from graphx.core.compiler.drafts import Draft, Scope
 from graphx.core.compiler.problems import Problems, suggest
 
 _CODE = "invalid_settlement"
@@ -93,7 +93,11 @@ def _check_waits(scope: Scope, pairs: list[tuple[Draft, Draft]], problems: Probl
 def _has_all_fields(reader: Draft, wait: ir.Wait, target: Draft) -> bool:
     """Whether a node that lets this reader start has its whole value, even if it did not pass."""
     may_have_failed = target.continues or any(each.mode == "always" for each in reader.waits)
-    return target.kind not in ("approval", *BLOCKS) and (wait.field is not None or not may_have_failed)
+    return (
+        target.kind != "approval"
+        and not target.traits.is_block
+        and (wait.field is not None or not may_have_failed)
+    )
 
 
 def _implied(wait: ir.Wait) -> Iterator[ir.Wait]:

@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 from graphx.core.compiler.problems import Place, Problems
 from graphx.core.wording import as_mapping, correction, meant, shown
 from graphx.protocol.values import Json, JsonObject
-from graphx.protocol.workflow import KINDS, Shape, Value
+from graphx.protocol.workflow import SHAPES, Shape, Value
 
 _EXPECTED = {
     "string_type": "text",
@@ -90,7 +90,7 @@ def _instead(key: str, model: type[Shape]) -> str:
     known = list(keys_of(model))
     if habit := (_NODE_HABITS if "type" in known else _FILE_HABITS if "version" in known else {}).get(key):
         return habit
-    kinds = [kind for kind, other in KINDS.items() if key in keys_of(other)]
+    kinds = [kind for kind, other in SHAPES.items() if key in keys_of(other)]
     if kinds and "type" in known and meant(key, known) in (None, "output", "nodes", "next", "max"):
         return f"remove it; it is a key of {', '.join(kinds)}"
     return correction(key, known)

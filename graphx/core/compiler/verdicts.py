@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from graphx.core import ir
 from graphx.core.compiler.certainty import may_run_nothing
-from graphx.core.compiler.drafts import BLOCKS, CHECKS, Draft, Scope, Use
+from graphx.core.compiler.drafts import Draft, Scope, Use
 from graphx.core.compiler.ordering import awaited
 from graphx.core.compiler.problems import Problems
 from graphx.core.compiler.reach import reached_by
@@ -73,7 +73,7 @@ def _always_stop(top: Scope) -> set[Draft]:
     passed_by = {
         wait.path[0] for node in top.order for wait in node.waits if wait.mode not in ("needs", "after")
     }
-    checks = {node for node in top.order if node.kind in CHECKS and node.id not in passed_by}
+    checks = {node for node in top.order if node.traits.is_check and node.id not in passed_by}
     return checks.intersection(*(depth_first([node], awaited) for node in successes))
 
 
@@ -168,7 +168,7 @@ class _Verdicts:
             return Noes()
         noes = self._body_noes(node, node.body) if node.body else Noes()
         declines = node.used and not all(_succeeds(each) for each, _ in node.used.terminals)
-        if node.kind in CHECKS or node.continues or declines or may_run_nothing(node):
+        if node.traits.is_check or node.continues or declines or may_run_nothing(node):
             noes.causes |= self._bit(node)
         noes.every |= noes.causes
         return noes
@@ -244,7 +244,7 @@ class _Verdicts:
     def _given_by(self, node: Draft) -> int:
         """The noes that whoever goes on from this node must handle."""
         noes = self._noes[node]
-        return noes.causes | noes.ignored if node.kind in (*CHECKS, *BLOCKS) else 0
+        return noes.causes | noes.ignored if node.can_say_no else 0
 
     def _said_in(self, step: Draft) -> int:
         return _union(

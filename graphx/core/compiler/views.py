@@ -19,34 +19,24 @@ from graphx.core.compiler.certainty import (
     passed_with,
     says_why,
 )
-from graphx.core.compiler.drafts import BLOCKS, Compiled, Draft, Scope, Stage, Visible
+from graphx.core.compiler.drafts import Compiled, Draft, Scope, Stage, Visible
 from graphx.core.expressions import types as ty
 from graphx.core.expressions.types import ANY, BOOLEAN, INTEGER, STRING, Lazy, Type
+from graphx.core.kinds.base import NodeKind
 
 _FAILURE = ty.record({"code": STRING, "message": STRING})
 _ERROR = ty.nullable(_FAILURE)
 _ENDINGS = {"passed": Ending.PASSED, "no error": Ending.JUDGED}
-_USAGE = ty.record(dict.fromkeys(("inputTokens", "cachedInputTokens", "outputTokens", "totalTokens"), INTEGER))
-_TOOL_CALL = ty.record({"id": STRING, "name": STRING, "arguments": ANY})
-# A node's fields if it declares none.
-_FIELDS: dict[str | None, dict[str, Type]] = {
-    "agent": {"text": STRING},
-    "command": {"stdout": STRING},
-    "verifier": {
-        "exitCode": INTEGER,
-        "timedOut": BOOLEAN,
-        "log": STRING,
-        "logPath": STRING,
-        "revision": STRING,
-    },
-    "llm": {"text": STRING, "toolCalls": ty.array(_TOOL_CALL), "finishReason": STRING, "usage": _USAGE},
-    "merge": {"files": ty.array(STRING), "conflicts": ty.array(STRING)},
-}
 
 
 def field_types(fields: tuple[ir.Field, ...]) -> Mapping[str, Type]:
     schemas = {field.name: field.schema for field in fields}
     return Lazy(schemas, lambda name: ty.from_schema(schemas[name]))
+
+
+@cache
+def _built_in(kind: NodeKind) -> dict[str, Type]:
+    return {each.name: ty.from_schema(each.schema) for each in kind.outputs}
 
 
 def _declared(node: Draft) -> Mapping[str, Type]:
@@ -199,9 +189,9 @@ class View:
             if node.kind == "map":
                 return ty.record(own)
             return _record(self._nodes(node, body_ending(node, ending), news.passed, waited=waited), own)
-        fields = self._knowledge.field_types(node) if node.output else _FIELDS.get(node.kind, {})
+        fields = self._knowledge.field_types(node) if node.output else _built_in(node.traits)
         if node.kind == "approval":
-            own["note"] = STRING
+            own |= _built_in(node.traits)
             # Whoever rejects need not fill in the fields, but their defaults still apply.
             defaulted = [field.name for field in node.output or () if "default" in field.schema]
             proven = proven.union(defaulted) if ending > Ending.FAILED else proven
@@ -210,15 +200,15 @@ class View:
         return _record(Lazy(fields, lambda name: _maybe(fields[name], name in proven)), own)
 
     def _block_fields(self, block: Draft, ending: Ending, proven: set[str]) -> dict[str, Type]:
-        match block.kind:
-            case "loop":
-                return {"rounds": INTEGER}
-            case "machine":
-                return {"state": self._variable("state", block), "steps": INTEGER}
-            case "map":
-                return {"items": ty.array(lambda: self._item(block, ending))}
-            case _:
-                return {"path": _maybe(STRING, ending > Ending.FAILED or "path" in proven)}
+        fields = _built_in(block.traits)
+        if block.kind == "machine":
+            return {"state": self._variable("state", block), **fields}
+        if block.kind == "map":
+            return {"items": ty.array(lambda: self._item(block, ending))}
+        if block.traits.executes and ending <= Ending.FAILED:
+            # Its own task may be what failed.
+            return {name: _maybe(type_, name in proven) for name, type_ in fields.items()}
+        return fields
 
     def _item(self, block: Draft, ending: Ending) -> Type:
         def build(news: News) -> Type:
@@ -297,7 +287,7 @@ def _outputs(used: Compiled) -> dict[str, tuple[Type, bool, bool]]:
 
 
 def _lacks_body(node: Draft) -> bool:
-    return node.kind in BLOCKS and not node.body and not node.used
+    return node.traits.is_block and not node.body and not node.used
 
 
 def _maybe(type_: Type, present: bool) -> Type:

@@ -128,7 +128,7 @@ def _continue_from(node: Draft, problems: Problems) -> None:
     if not chain or not chain[-1].sound or not node.sound:
         return
     ours, theirs = (each.keys.get("provider", DEFAULT_PROVIDER) for each in (node, chain[-1]))
-    if chain[-1].kind != "agent":
+    if not chain[-1].traits.is_agent:
         message = f'"{name}" is a {chain[-1].kind}, which has no task to continue'
         problems.add(place, "invalid_continuation", message, "name an agent")
     elif ours != theirs:

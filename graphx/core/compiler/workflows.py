@@ -21,6 +21,7 @@ from graphx.core.expressions.tree import Expr
 from graphx.core.wording import as_mapping, shown
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError, InvalidWorkflow
+from graphx.protocol.keys import Kind
 from graphx.protocol.values import Json, JsonObject
 from graphx.protocol.workflow import WorkflowFile, Workspace
 
@@ -214,7 +215,7 @@ def _graph(
     )
 
 
-def _node(node: Draft, kind: ir.Kind, problems: Problems) -> ir.Node:
+def _node(node: Draft, kind: Kind, problems: Problems) -> ir.Node:
     keys = node.keys
     body = node.used.workflow.graph if node.used else None
     return ir.Node(

@@ -3,31 +3,30 @@
 Only the head of each workspace's line asks for a lease, so the cost of a step does not grow with the line.
 """
 
-from graphx.core.engine.attempts import uses_workspace
-from graphx.core.engine.jobs import source_of
 from graphx.core.engine.leases import AGENT_SLOT, Claim, Lease
 from graphx.core.engine.records import Instance, Need
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.schedule import Line
 from graphx.core.engine.state import CLOSING, RunState
+from graphx.core.kinds import KINDS
+from graphx.core.kinds.merge import source_of
 from graphx.protocol.statuses import LeaseMode
-
-_FREE = ("terminal", "approval", "worktree", "merge")
 
 
 def claims_of(state: RunState, instance: Instance) -> list[Claim]:
     """All the leases that a node needs, which it takes at once."""
     node, own = instance.node, instance.scope.site.place.root
-    if not uses_workspace(node.kind, node.side_effect):
+    kind = KINDS[node.kind]
+    if not kind.uses_workspace(node.side_effect):
         return []
     modes: dict[str, LeaseMode] = {}
-    if node.kind not in ("terminal", "approval"):
+    if kind.executes:
         modes[own] = "read" if node.side_effect == "none" else "write"
     if node.kind == "merge":
         modes[source_of(instance).place.root] = "write"
     for root in reliance_of(state, instance).roots:
         modes.setdefault(root, "read")
-    return [*modes.items(), AGENT_SLOT] if node.kind == "agent" or instance.needs_agent else [*modes.items()]
+    return [*modes.items(), AGENT_SLOT] if kind.is_agent or instance.needs_agent else [*modes.items()]
 
 
 def enqueue(state: RunState, instance: Instance) -> None:
@@ -52,7 +51,7 @@ def admit(state: RunState) -> None:
     while lines and not closing and len(state.schedule.executing) < state.run.memo.parallel:
         line = min(lines, key=_turn_of_head)
         instance, (_, claims) = next(iter(line.items()))
-        if spent and (instance.kind not in _FREE or instance.needs_agent):
+        if spent and (KINDS[instance.kind].runs_work or instance.needs_agent):
             held_back = spent
         elif not claims or _acquire(state, instance, claims):
             state.schedule.leave_line(instance)

@@ -3,26 +3,31 @@
 import hashlib
 
 from graphx.core.engine import present
-from graphx.core.engine.jobs import source_of
 from graphx.core.engine.recording import Records
-from graphx.core.engine.records import Instance, InstanceMemo, Need, Site
+from graphx.core.engine.records import Instance, Need, Site
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.state import RunState
 from graphx.core.engine.upstream import upstream
 from graphx.core.expressions.evaluate import as_text, evaluate
+from graphx.core.kinds.deciding import ApprovalMemo
+from graphx.core.kinds.merge import source_of
 from graphx.protocol.evidence import Evidence
 
 _CHANGED = "The files have changed since you were asked."
 
 
-def shown_tree(memo: InstanceMemo) -> str:
+def shown_tree(approval: Instance) -> str:
     """Names what an approval is about: the tree, or a digest of several."""
-    trees = [tree for _, tree in sorted((memo.about or {}).items())]
+    trees = [tree for _, tree in sorted((ApprovalMemo.of(approval).about or {}).items())]
     return trees[0] if len(trees) == 1 else hashlib.sha1(" ".join(trees).encode()).hexdigest()
 
 
 def ask(state: RunState, approval: Instance) -> None:
-    memo, reliance, prompt = approval.memo, reliance_of(state, approval), approval.node.params.get("prompt")
+    memo, reliance, prompt = (
+        ApprovalMemo.of(approval),
+        reliance_of(state, approval),
+        approval.node.params.get("prompt"),
+    )
     assert approval.seen is not None
     memo.about = memo.outside = None
     for root in reliance.subjects:
@@ -40,14 +45,15 @@ def ask(state: RunState, approval: Instance) -> None:
 def ask_again(state: RunState, approval: Instance, root: str, tree: str) -> None:
     """For an approval that has ended. It counts for nothing until it is given again."""
     _show(state, approval, root, tree)
-    approval.memo.asked_again = approval.memo.withdrawn = True
-    message = f"{_CHANGED} {approval.memo.prompt}"
+    memo = ApprovalMemo.of(approval)
+    memo.asked_again = memo.withdrawn = True
+    message = f"{_CHANGED} {memo.prompt}"
     state.records.set_need(approval, Need("approval", message))
     state.records.emit("node.waiting", approval.path, None, message)
 
 
 def _show(state: RunState, approval: Instance, root: str, tree: str) -> None:
-    memo = approval.memo
+    memo = ApprovalMemo.of(approval)
     memo.about = {**(memo.about or {}), root: tree}
     memo.extends_to = None
     memo.outside = {**(memo.outside or {}), root: state.site(root).outside}
@@ -55,14 +61,14 @@ def _show(state: RunState, approval: Instance, root: str, tree: str) -> None:
 
 def has_expired(state: RunState, approval: Instance, root: str, tree: str, *, named: bool = False) -> bool:
     """An outside change expires an approval. For a step that names it, so do the run's own edits."""
-    memo, site = approval.memo, state.site(root)
+    memo, site = ApprovalMemo.of(approval), state.site(root)
     shown = _covered(memo, root)
     if shown is None and named:
         return (memo.landed or {}).get(root) != _changes_but_merges(site)
     return shown != tree and (named or site.outside != (memo.outside or {}).get(root, 0))
 
 
-def _covered(memo: InstanceMemo, root: str) -> str | None:
+def _covered(memo: ApprovalMemo, root: str) -> str | None:
     return (memo.extends_to or {}).get(root) or (memo.about or {}).get(root)
 
 
@@ -72,7 +78,7 @@ def _changes_but_merges(site: Site) -> int:
 
 def record_answer(records: Records, approval: Instance, approve: bool, note: str, given_by: str | None) -> None:
     verdict = "passed" if approve else "failed"
-    for root, tree in (approval.memo.about or {}).items():
+    for root, tree in (ApprovalMemo.of(approval).about or {}).items():
         records.add_evidence(
             Evidence(
                 approval.path,
@@ -100,7 +106,7 @@ def extend(state: RunState, merge: Instance, before: str, after: str) -> None:
         target.outside += source_of(merge).outside
     for approval in upstream([merge]):
         memo = approval.memo
-        if not (approval.passed and memo.about):
+        if not (isinstance(memo, ApprovalMemo) and approval.passed and memo.about):
             continue
         if source in memo.about or source in (memo.landed or ()):
             memo.landed = {**(memo.landed or {}), root: _changes_but_merges(target)}

@@ -2,13 +2,14 @@
 
 import msgspec
 
-from graphx.core.engine import checks, shipping
-from graphx.core.engine.jobs import check_of, describe, job_for, task_of
+from graphx.core.engine import checks, present, shipping
+from graphx.core.engine.jobs import job_for, task_of
 from graphx.core.engine.messages import Action, Attend
-from graphx.core.engine.params import params_of, texts, timeout_of
+from graphx.core.engine.params import params_of, texts
 from graphx.core.engine.recording import Records
 from graphx.core.engine.records import Attempt, AttemptMemo, Instance, StopReason
 from graphx.core.engine.state import RunState
+from graphx.core.kinds import EXECUTING, KINDS
 from graphx.protocol import limits
 from graphx.protocol.execution import Ending, Lost, Stopped
 from graphx.protocol.tasks import AgentTask, Task
@@ -16,36 +17,17 @@ from graphx.protocol.values import SideEffect
 from graphx.protocol.workspace import Revision
 
 
-def uses_workspace(kind: str, side_effect: str) -> bool:
-    """Whether a node takes a lease and is measured."""
-    return side_effect != "none" or kind not in ("function", "llm")
-
-
-def _is_uninterrupted(attempt: Attempt) -> bool:
-    """GraphX's own short steps are left to finish. Staging a merge is none: it runs hooks and a signer."""
-    return attempt.kind in ("worktree", "merge") and not attempt.is_staging
-
-
-def reserve(state: RunState, instance: Instance, owner: Instance, root: str) -> None:
-    """Begin an attempt of `instance` in a workspace, under the lease that `owner` holds or runs under."""
-    memo = AttemptMemo(tip=instance.memo.tip, staged=instance.memo.staged)
-    _reserve(state, instance, owner, root, instance.node.side_effect, memo)
-
-
-def rebuild(state: RunState, build: Instance, merge: Instance, root: str) -> None:
-    """In a merge's staging place, which is thrown away, a build changes nothing of anybody's."""
-    _reserve(state, build, merge, root, "none", AttemptMemo())
-
-
-def stage(state: RunState, merge: Instance, *, checkout: bool, unbuilt: tuple[str, ...]) -> None:
-    memo = AttemptMemo(tip=merge.memo.tip, checkout=checkout, unbuilt=unbuilt)
-    _reserve(state, merge, merge, merge.scope.site.place.root, "none", memo)
-
-
-def _reserve(
-    state: RunState, instance: Instance, owner: Instance, root: str, side_effect: SideEffect, memo: AttemptMemo
+def reserve(
+    state: RunState,
+    instance: Instance,
+    owner: Instance,
+    root: str,
+    side_effect: SideEffect | None = None,
+    memo: AttemptMemo | None = None,
 ) -> None:
-    serial = state.records.last_attempt + 1
+    """Begin an attempt of `instance` in a workspace, under the lease that `owner` holds or runs under."""
+    kind, serial = EXECUTING[instance.kind], state.records.last_attempt + 1
+    side_effect, memo = side_effect or instance.node.side_effect, memo or AttemptMemo()
     attempt = Attempt(
         f"{state.run.id}-{serial}",
         serial,
@@ -59,23 +41,29 @@ def _reserve(
         state.records.stamp,
     )
     # These may refuse the node's keys, so they come before any change.
-    task, memo.time_left = task_of(state, attempt), _timeout(instance, attempt)
-    attempt.input = describe(task)
+    task, memo.time_left = task_of(state, attempt), kind.timeout(instance, attempt)
+    attempt.input = kind.describe(task)
     attempt.memo.ticket = _suits_controller(state, attempt, task)
     instance.attempts += 1
     state.records.add_attempt(attempt)
 
     before = (owner.seen or state.schedule.fresh).get(root)
-    measured = uses_workspace(instance.kind, side_effect)
+    measured = kind.uses_workspace(side_effect)
     # A backup may take a while, so it is made before the node's time begins to run.
     must_prepare = before is None or _restore(state, attempt) or _ignored_at_risk(state, attempt)
     must_prepare = must_prepare or shipping.due_builds(state, instance)
-    if instance.kind == "agent" or (measured and must_prepare):
+    if kind.is_agent or (measured and must_prepare):
         state.records.emit("attempt.reserved", attempt.path, attempt.id)
         drive(state, attempt)
     else:
         # Nothing outside is needed before it starts, so reservation and activation share a commit.
         activate(state, attempt, before if measured else None, None)
+
+
+def check_again(state: RunState, check: Instance, step: Instance, root: str) -> None:
+    """Run a finished check once more, for a step that relies on it."""
+    present.prepare_to_look_again(state, check)
+    reserve(state, check, step, root)
 
 
 def _suits_controller(state: RunState, attempt: Attempt, task: Task) -> bool:
@@ -113,15 +101,9 @@ def bind(records: Records, attempt: Attempt, handle: str) -> None:
     memo, instance = attempt.memo, records.instances[attempt.path]
     attempt.handle, memo.issued_at = handle, records.now
     memo.deadline = memo.time_left and records.now + memo.time_left
-    instance.thread_id = handle if attempt.kind == "agent" else None
+    instance.thread_id = handle if KINDS[attempt.kind].is_agent else None
     instance.memo.acted = attempt.side_effect == "external"
     records.move_attempt(attempt, "active", instance.thread_id)
-
-
-def _timeout(instance: Instance, attempt: Attempt) -> float | None:
-    if _is_uninterrupted(attempt):
-        return None
-    return check_of(instance).timeout if attempt.kind == "verifier" else timeout_of(instance)
 
 
 def postpone_deadlines(state: RunState, seconds: float) -> None:
@@ -155,7 +137,8 @@ def drive(state: RunState, attempt: Attempt) -> None:
         else:
             state.schedule.wake_at(attempt.owner, memo.deadline)
     if doing:
-        if underway and memo.stop and attempt.id not in hosting.stopping and not _is_uninterrupted(attempt):
+        is_to_stop = underway and memo.stop and attempt.id not in hosting.stopping
+        if is_to_stop and EXECUTING[attempt.kind].is_interruptible(attempt):
             hosting.stopping.add(attempt.id)
             state.records.order(_attend(state, attempt, "stop"))
     elif attempt.status == "ambiguous":
@@ -214,7 +197,7 @@ def _attend(
 ) -> Attend:
     instance, memo = state.records.instances[attempt.path], attempt.memo
     reads = attempt.side_effect == "none"
-    watches_ignored = _may_build_again(state, attempt) if reads else attempt.kind != "merge"
+    watches_ignored = _may_build_again(state, attempt) if reads else KINDS[attempt.kind].runs_work
     begins = action == ("prepare" if memo.ticket else "start") and not memo.follow_up
     has_begun, at_risk = attempt.status not in ("reserved", "offered"), _ignored_at_risk(state, attempt)
     if action in ("start", "recover", "collect") and _puts_edits_back(state, attempt):
@@ -222,7 +205,7 @@ def _attend(
     return Attend(
         action,
         job_for(state, attempt),
-        uses_workspace(attempt.kind, attempt.side_effect),
+        KINDS[attempt.kind].uses_workspace(attempt.side_effect),
         reads or "protect" in params_of(instance),
         not memo.ticket,
         restore,

@@ -4,18 +4,31 @@ Each function can be called at any time, so a state that was just loaded needs n
 """
 
 from graphx.core.engine.growth import body_size, overflow
-from graphx.core.engine.lifecycle import children_of, end, fail, look_at_all, open_scope, skip, succeed
+from graphx.core.engine.jobs import task_of
+from graphx.core.engine.lifecycle import (
+    children_of,
+    end,
+    fail,
+    go_again,
+    look_at_all,
+    open_scope,
+    skip,
+    succeed,
+)
 from graphx.core.engine.params import condition, is_list, params_of, whole_number
-from graphx.core.engine.records import Instance
-from graphx.core.engine.scope import Scope, inside, values_of
+from graphx.core.engine.records import Attempt, Instance, Site
+from graphx.core.engine.scope import Scope, values_of
 from graphx.core.engine.skipping import pass_over, unguarded_scope
 from graphx.core.engine.state import RunState
 from graphx.core.engine.waits import reason_to_skip
 from graphx.core.expressions.evaluate import MISSING
 from graphx.core.fields import check_fields
+from graphx.core.kinds import KINDS
+from graphx.core.kinds.worktree import WorktreeMemo
 from graphx.core.schemas.validation import shape_fault
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.tasks import CheckoutTask
 from graphx.protocol.values import Failure, Json, JsonObject
 
 
@@ -63,19 +76,7 @@ def variables_of(state: RunState, scope: Scope) -> JsonObject:
         case "workflow":
             return {"inputs": _inputs(state, block)}
         case _:
-            return {}
-
-
-def value_so_far(block: Instance) -> JsonObject:
-    """What a block can show for itself even if it fails on its own keys."""
-    match block.kind:
-        case "loop":
-            return {"rounds": block.memo.scopes, **values_of(inside(block))}
-        case "map":
-            return {"items": []}
-        case "machine":
-            return {"steps": 0}
-        case _:
+            # A worktree gives none, and a machine's come from its steps.
             return {}
 
 
@@ -96,7 +97,7 @@ def advance_loop(state: RunState, block: Instance) -> None:
             if not (failure or passed or rounds >= most):
                 failure = overflow(state, block, len(scope.instances))
             if failure or passed or rounds >= most or state.run.memo.cancelling:
-                return end_block(state, block, value_so_far(block), failure, passed)
+                return end_block(state, block, KINDS[block.kind].value_so_far(block), failure, passed)
         look_at_all(state, open_scope(state, block))
 
 
@@ -166,6 +167,17 @@ def _item(state: RunState, scope: Scope, item: Json) -> JsonObject:
         "error": error,
         **values_of(scope.instances.values()),
     }
+
+
+def take_checkout(state: RunState, block: Instance, attempt: Attempt, value: JsonObject) -> None:
+    """A worktree's attempt has succeeded, so its body can begin."""
+    task = task_of(state, attempt)
+    assert attempt.before and isinstance(task, CheckoutTask)
+    tree = value.get("tree", attempt.before.tree)
+    WorktreeMemo.of(block).site = Site(task.worktree, tree, tree)
+    state.worktrees[task.worktree.root] = block
+    state.release(block)
+    go_again(state, block)
 
 
 def advance_worktree(state: RunState, block: Instance) -> None:

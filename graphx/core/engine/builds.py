@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from graphx.core.engine.records import Instance
 from graphx.core.engine.reviews import look_of
 from graphx.core.engine.roles import calls_of, command_of, is_build_tool, products_of, role_of
+from graphx.core.kinds import KINDS
 from graphx.protocol.tasks import Staged
 
 # Not `bin`, which as often holds downloaded tools.
@@ -14,7 +15,7 @@ _IN_BUILD_FOLDER = re.compile(r"(?:\./)?((?:\w[\w.-]*/)*(?:_?build|dist|out|targ
 
 def is_build(instance: Instance) -> bool:
     """What it wrote is in no revision, so no check can tell that it is out of date. It may be a set-up."""
-    is_program = instance.kind in ("command", "function") and instance.node.side_effect != "external"
+    is_program = KINDS[instance.kind].is_program and instance.node.side_effect != "external"
     return is_program and bool(instance.memo.wrote and instance.passed)
 
 

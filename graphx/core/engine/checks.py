@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from graphx.core.engine.builds import describe_output, is_build, runs_build_tool
-from graphx.core.engine.jobs import check_of, describe, source_of
 from graphx.core.engine.lifecycle import fail, go_again, hold_up, reach, settled_by, succeed
 from graphx.core.engine.messages import Ended
 from graphx.core.engine.records import Attempt, Instance, InstanceMemo, Latest, Look
@@ -14,9 +13,13 @@ from graphx.core.engine.reviews import look_of
 from graphx.core.engine.roles import command_of
 from graphx.core.engine.state import RunState
 from graphx.core.engine.upstream import upstream
+from graphx.core.kinds import KINDS
+from graphx.core.kinds.commands import check_of
+from graphx.core.kinds.merge import MergeMemo, source_of
 from graphx.protocol import limits
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.masks import first, last
+from graphx.protocol.tasks import Staged
 from graphx.protocol.values import Failure, JsonObject
 from graphx.protocol.workspace import Clues, Revision, Traces, describe_paths
 
@@ -31,7 +34,7 @@ def clues_for(state: RunState, attempt: Attempt, *, unwatched: bool) -> Clues:
     remembered, changed, doubtful = map(
         frozenset[str], (state.run.memo.report_names, memo.changed, memo.doubtful)
     )
-    command = " ".join([describe(task) or "", *task.env.values()])
+    command = " ".join([task.command_line, *task.env.values()])
     return Clues(command, remembered, changed, doubtful, attempt.memo.issued_at, unwatched)
 
 
@@ -80,9 +83,16 @@ def _remarks(attempt: Attempt, tries: InstanceMemo, passed: bool, verdict: JsonO
 
 def _tree_of(state: RunState, attempt: Attempt) -> str:
     """A verdict in a merge's staging place is about the merged tree, whatever reports lie there."""
-    staged = state.records.instances[attempt.owner].memo.staged
+    staged = staged_for(state, attempt)
     assert attempt.before
-    return staged.tree if staged and is_in_staging(state, attempt) else attempt.before.tree
+    return staged.tree if staged else attempt.before.tree
+
+
+def staged_for(state: RunState, attempt: Attempt) -> Staged | None:
+    """The merge that an attempt checks, if it runs in a merge's staging place."""
+    return (
+        MergeMemo.of(state.records.instances[attempt.owner]).staged if is_in_staging(state, attempt) else None
+    )
 
 
 def is_in_staging(state: RunState, attempt: Attempt) -> bool:
@@ -105,14 +115,14 @@ def how_it_failed(verdict: JsonObject) -> str:
 def note_look(state: RunState, attempt: Attempt) -> None:
     """Remember what a reader or a build saw. For most steps there is nothing to remember."""
     memo = state.records.instances[attempt.path].memo
-    if attempt.kind == "agent" or attempt.memo.outside or memo.wrote:
+    if KINDS[attempt.kind].is_agent or attempt.memo.outside or memo.wrote:
         seen = attempt.before if attempt.side_effect == "none" else attempt.after
         memo.look = Look(seen.tree if seen else "", attempt.memo.outside, state.records.now)
 
 
 def record_review(state: RunState, review: Instance, overturned: str | None = None) -> None:
     """A review goes on record when a guarded step relies on it."""
-    if review.kind != "agent":
+    if not KINDS[review.kind].is_agent:
         return
     root, tree = review.scope.site.place.root, look_of(review).tree
     if overturned or not state.records.has_passed(review, root, tree):
@@ -124,8 +134,8 @@ def record_review(state: RunState, review: Instance, overturned: str | None = No
 
 def override(state: RunState, check: Instance, root: str, tree: str, given_by: str | None) -> None:
     """A person's word stands in for a verdict."""
-    kind = "review" if check.kind == "agent" else check.kind
-    command = describe(check_of(check).task) if check.kind == "verifier" else None
+    kind = "review" if KINDS[check.kind].is_agent else check.kind
+    command = check_of(check).task.command_line if check.kind == "verifier" else None
     note = f"a person accepted it {'though the files have changed' if is_build(check) else 'without a verdict'}"
     state.records.add_evidence(
         Evidence(check.path, kind, "passed", root, tree, state.records.stamp, None, command, given_by, note)
@@ -174,7 +184,7 @@ def looked_again(state: RunState, attempt: Attempt, passed: bool, value: JsonObj
     elif check.kind == "verifier":
         record_verdict(state, attempt, passed, value)
     else:
-        owner.memo.rebuilt += (check.path,)
+        MergeMemo.of(owner).rebuilt += (check.path,)
     if not passed:
         return _no_longer_passes(state, attempt, value)
     owner.seen = None
@@ -218,7 +228,7 @@ def _what_it_lacks(verifier: Instance, root: str) -> str:
 
 
 def refuse_merge(state: RunState, merge: Instance, why: str) -> None:
-    staged, source = merge.memo.staged, source_of(merge)
+    staged, source = MergeMemo.of(merge).staged, source_of(merge)
     message = f"nothing was merged, and the worktree is kept in {source.place.root}. "
     if staged and staged.left_out:
         message += (
@@ -241,7 +251,7 @@ def disturbed(state: RunState, attempt: Attempt, ended: Ended, failure: Failure)
         is_excused, owner.memo.changed = not owner.memo.changed, changed
         if is_in_staging(state, attempt):
             # So may a verifier whose report the merged files already had. That try starts from them afresh.
-            owner.memo.staged = None
+            MergeMemo.of(owner).staged = None
     else:
         is_excused = bool(changed) and _ran_beside_verifier(state, attempt, changed)
     if not is_excused:

@@ -13,10 +13,11 @@ from graphx.core.engine import approvals, attempts, checks
 from graphx.core.engine.messages import Bind, Decision, Offer, Submit, TasksEnded
 from graphx.core.engine.recording import Records
 from graphx.core.engine.records import Attempt, Choice, Instance, Run
-from graphx.core.engine.results import checked_value, verifier_value
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import check_fields, read_answer
 from graphx.core.ir import Workflow, node_at
+from graphx.core.kinds import EXECUTING, KINDS
+from graphx.core.kinds.deciding import ApprovalMemo
 from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Failed, Returned
@@ -89,12 +90,12 @@ def _apply(records: Records, decision: Decision) -> bool | GraphXError:
 def _answer(records: Records, answer: Answer) -> bool:
     approval = records.instances[answer.path]
     memo, is_asking = approval.memo, approval.is_asked
-    earlier = approval.value if approval.ended else memo.answer
-    if approval.kind != "approval" or not (is_asking or earlier is not None):
+    earlier = memo.answer if isinstance(memo, ApprovalMemo) and not approval.ended else approval.value
+    if not isinstance(memo, ApprovalMemo) or not (is_asking or earlier is not None):
         raise GraphXError(
             "not_waiting", f"{approval.path} is {approval.status}, not an approval that is waiting"
         )
-    if answer.tree is not None and not (answer.tree and approvals.shown_tree(memo).startswith(answer.tree)):
+    if answer.tree is not None and not (answer.tree and approvals.shown_tree(approval).startswith(answer.tree)):
         message = f"{approval.path} is about other files than {answer.tree[:40]}, so that answer does not count"
         raise GraphXError(
             "outdated", f"{message}; see `graphx status {records.run.id}` and look at the diff again"
@@ -172,16 +173,10 @@ def _accepted_value(instance: Instance, resolve: Resolve) -> JsonObject | None:
         return None
     if instance.node.output is not None and instance.status != "blocked":
         try:
-            return checked_value(instance, resolve.output)
+            return EXECUTING[instance.kind].checked_value(instance, resolve.output)
         except GraphXError as error:
             raise GraphXError("invalid_input", f"{error.message}; give its fields with --output JSON") from None
-    blank: dict[str, JsonObject] = {
-        "agent": {"text": ""},
-        "command": {"stdout": ""},
-        "merge": {"files": [], "conflicts": []},
-        "verifier": verifier_value(-1, False, "A person accepted this without a verdict.", "", ""),
-    }
-    value, given = blank.get(instance.kind, {}), resolve.output or {}
+    value, given = KINDS[instance.kind].blank_value(), resolve.output or {}
     if any(type(given[name]) is not type(value.get(name)) or name not in value for name in given):
         raise GraphXError("invalid_input", f"{instance.path} declares no such output; leave --output out")
     return value | given

@@ -7,15 +7,15 @@ that so, or starts one thing that may make it so and returns False; the node com
 Machines go before people, so that nobody is asked to approve files that fail.
 """
 
-from graphx.core.engine import approvals, attempts, builds, checks, present, reviews, shipping
+from graphx.core.engine import approvals, attempts, builds, checks, merges, present, reviews, shipping
 from graphx.core.engine.admission import enqueue
-from graphx.core.engine.jobs import commit_of, source_of
 from graphx.core.engine.lifecycle import fail, hold_up, succeed
 from graphx.core.engine.messages import Measure
 from graphx.core.engine.records import Instance
-from graphx.core.engine.reliance import Held, Reliance, guards_edits, is_guarded, reliance_of, writes
+from graphx.core.engine.reliance import Held, guards_edits, is_guarded, reliance_of, writes
 from graphx.core.engine.state import RunState
-from graphx.protocol.tasks import Staged
+from graphx.core.kinds import KINDS
+from graphx.core.kinds.deciding import ApprovalMemo
 from graphx.protocol.values import Failure
 from graphx.protocol.workspace import Revision
 
@@ -37,7 +37,7 @@ def execute(state: RunState, instance: Instance) -> None:
     if instance.kind == "terminal":
         return succeed(state, instance, present.output_now(state, instance))
     if instance.kind == "merge":
-        return _merge(state, instance, seen)
+        return merges.advance(state, instance, seen)
     return attempts.reserve(state, instance, instance, own)
 
 
@@ -61,7 +61,7 @@ def _survey(state: RunState, instance: Instance) -> Seen | None:
 
 def _ask_or_pass(state: RunState, approval: Instance, seen: Seen) -> None:
     """An approval comes here to be asked, and again with a yes, which holds only for what was shown."""
-    memo, reliance = approval.memo, reliance_of(state, approval)
+    memo, reliance = ApprovalMemo.of(approval), reliance_of(state, approval)
     subjects = reliance.subjects if guards_edits(approval) else ()
     if memo.answer is not None and not any(
         approvals.has_expired(state, approval, root, seen[root].tree) for root in subjects
@@ -85,7 +85,7 @@ def _writer_may_go(state: RunState, writer: Instance, seen: Seen) -> bool:
 
 def _guarded_step_may_go(state: RunState, step: Instance, seen: Seen) -> bool:
     return (
-        (step.kind != "merge" or _is_on_its_branch(state, step, seen))
+        (step.kind != "merge" or merges.is_on_its_branch(state, step, seen))
         and _builds_are_fresh(state, step, seen)
         and _verifiers_hold(state, step, reliance_of(state, step).verifiers, seen)
         and _ships_no_old_build(state, step, seen)
@@ -126,29 +126,26 @@ def _ships_no_old_build(state: RunState, step: Instance, seen: Seen) -> bool:
 def _verifiers_hold(state: RunState, step: Instance, verifiers: list[Held], seen: Seen) -> bool:
     for verifier, root in verifiers:
         if not state.records.has_passed(verifier, root, seen[root].tree):
-            _look_again(state, verifier, step, root)
+            attempts.check_again(state, verifier, step, root)
             return False
     return True
-
-
-def _look_again(state: RunState, check: Instance, step: Instance, root: str) -> None:
-    present.prepare_to_look_again(state, check)
-    attempts.reserve(state, check, step, root)
 
 
 def _reviews_hold(state: RunState, step: Instance, seen: Seen) -> bool:
     reliance = reliance_of(state, step)
     for review, root in reliance.reviews:
         if reviews.is_stale(state, review, seen[root].tree):
-            if review.kind != "agent" or any(lease.mode == "agent" for lease in state.leases.of(step.path)):
-                _look_again(state, review, step, root)
+            if not KINDS[review.kind].is_agent or any(
+                lease.mode == "agent" for lease in state.leases.of(step.path)
+            ):
+                attempts.check_again(state, review, step, root)
             else:
                 # A request for leases is granted whole, so it asks for all of them anew.
                 step.needs_agent = True
                 state.release(step)
                 enqueue(state, step)
             return False
-    if step.needs_agent and step.kind != "agent":
+    if step.needs_agent and not KINDS[step.kind].is_agent:
         step.needs_agent = False
         state.release(step, "agent")
     for condition in reliance.conditions:
@@ -176,7 +173,7 @@ def _approvals_hold(state: RunState, step: Instance, seen: Seen) -> bool:
     reliance = reliance_of(state, step)
     relied = list(dict.fromkeys(approval for approval, _ in reliance.named + reliance.approvals))
     for approval in relied:
-        if approval.memo.withdrawn and not approval.need:
+        if ApprovalMemo.of(approval).withdrawn and not approval.need:
             message = f"the files changed after {approval.path} passed, and it was rejected when asked again"
             fail(state, step, Failure("stale_evidence", message))
             return False
@@ -186,49 +183,3 @@ def _approvals_hold(state: RunState, step: Instance, seen: Seen) -> bool:
         state.release(step)
         state.move(step, "waiting", f"waiting for {', '.join(asked)} to be approved again")
     return not asked
-
-
-def _is_on_its_branch(state: RunState, merge: Instance, seen: Seen) -> bool:
-    site = merge.scope.site
-    now = seen[site.place.root].branch
-    if commit_of(merge) is None or now == site.branch:
-        return True
-    began, here = (f"branch {name}" if name else "a detached HEAD" for name in (site.branch, now))
-    why = f"the work began on {began}, and {site.place.root} is now on {here}; switch back and resume"
-    hold_up(state, merge, "branch", f"{why}, or accept to commit on {here}")
-    return False
-
-
-def _merge(state: RunState, merge: Instance, seen: Seen) -> None:
-    """Make the merged tree off to the side, have the verifiers pass on exactly that, and only then land it."""
-    memo, source, own = merge.memo, source_of(merge), merge.scope.site.place.root
-    onto, tip, reliance = seen[own], seen[source.place.root].tree, reliance_of(state, merge)
-    if memo.staged and (memo.staged.onto, memo.tip) != (onto, tip):
-        memo.staged = None
-        if not checks.may_go_on_after_upset(state, merge, f"the files in {own} keep changing"):
-            return None
-    memo.tip = tip
-    verifiers = [verifier for verifier, _ in reliance.verifiers] + reliance.due
-    if memo.staged is None:
-        unbuilt = builds.tested_without_build(reliance.programs, verifiers) if tip != source.base else ()
-        # Merged into the tree that it came from, the worktree is itself the merged tree.
-        differs = onto.tree != source.base or source.agent_wrote_ignored or reliance.due
-        differs = differs or unbuilt or builds.outdated(reliance.builds, verifiers, tip, tip)
-        if commit_of(merge) is not None or (verifiers and differs):
-            return attempts.stage(state, merge, checkout=bool(verifiers), unbuilt=unbuilt)
-    elif not memo.staged.conflicts:
-        assert source.staging
-        root, tree = source.staging.place.root, memo.staged.tree
-        if unchecked := [each for each in verifiers if not state.records.has_passed(each, root, tree)]:
-            if build := _next_build(merge, reliance, memo.staged, tip):
-                present.prepare_to_look_again(state, build)
-                return attempts.rebuild(state, build, merge, root)
-            return _look_again(state, unchecked[0], merge, root)
-    return attempts.reserve(state, merge, merge, own)
-
-
-def _next_build(merge: Instance, reliance: Reliance, staged: Staged, tip: str) -> Instance | None:
-    """The first that has yet to run again on the merged files."""
-    outdated = builds.outdated(reliance.builds, [each for each, _ in reliance.verifiers], tip, staged.tree)
-    due = (each for each in reliance.programs if each in outdated or builds.lacks_output(each, staged))
-    return next((each for each in due if each.path not in merge.memo.rebuilt), None)

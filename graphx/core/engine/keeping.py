@@ -10,7 +10,6 @@ from copy import deepcopy
 import msgspec
 
 from graphx.core.engine.edits import note_edit
-from graphx.core.engine.jobs import source_of
 from graphx.core.engine.lifecycle import end, fail
 from graphx.core.engine.params import params_of
 from graphx.core.engine.records import Earlier, Instance
@@ -20,6 +19,10 @@ from graphx.core.engine.upstream import waited_for
 from graphx.core.expressions.evaluate import MISSING
 from graphx.core.expressions.tree import Path, references
 from graphx.core.ir import Graph, walk
+from graphx.core.kinds import KINDS
+from graphx.core.kinds.blocks import BlockMemo
+from graphx.core.kinds.merge import source_of
+from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.values import Failure, Json, JsonObject
 
 # These say how hard to try, not what to do.
@@ -100,18 +103,20 @@ def adopt(state: RunState, instance: Instance, earlier: Earlier) -> None:
     state.move(instance, "running")
     memo = deepcopy(earlier.memo)
     # A machine works its patches and routes out afresh, since they may have been edited.
-    memo.scopes, memo.patch, memo.route, memo.choice = 0, None, None, None
+    memo.patch = memo.route = memo.choice = None
+    if isinstance(memo, BlockMemo):
+        memo.scopes = 0
     memo.redone, memo.follows_redone = instance.memo.redone, instance.memo.follows_redone
     memo.kept_from = memo.kept_from or state.run.memo.rerun_of
     instance.memo = memo
     for row in earlier.evidence:
         state.records.add_evidence(row)
-    if memo.site:
-        memo.site.merged = memo.site.staging = None
-        state.worktrees[memo.site.place.root] = instance
+    if site := checkout_of(instance):
+        site.merged = site.staging = None
+        state.worktrees[site.place.root] = instance
         state.schedule.agenda.append(instance)
         return
-    instance.scope.site.has_builds |= bool(memo.wrote) and instance.kind in ("command", "function")
+    instance.scope.site.has_builds |= bool(memo.wrote) and KINDS[instance.kind].is_program
     if memo.edit:
         note_edit(state, instance, memo.edit)
     if instance.kind == "merge" and earlier.passed:

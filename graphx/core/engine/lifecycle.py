@@ -4,10 +4,13 @@ from collections.abc import Iterable
 from functools import partial
 
 from graphx.core.engine.calls import forget_answers
-from graphx.core.engine.records import Children, Instance, InstanceMemo, Need
+from graphx.core.engine.records import Children, Instance, Need
 from graphx.core.engine.scope import Links, Scope, is_fatal
 from graphx.core.engine.state import RunState
 from graphx.core.ir import Node
+from graphx.core.kinds import KINDS
+from graphx.core.kinds.blocks import BlockMemo
+from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.statuses import AttentionKind, NodeStatus
 from graphx.protocol.values import Failure, JsonObject
 
@@ -29,7 +32,8 @@ def links_of(state: RunState, block: Instance) -> Links:
 def open_scope(state: RunState, block: Instance, only: str | None = None) -> Scope:
     """Open a block's next scope, with its whole body or `only` one node. Stored instances are reused."""
     scope = _add_scope(state, block)
-    block.memo.scopes = max(block.memo.scopes, scope.index + 1)
+    memo = BlockMemo.of(block)
+    memo.scopes = max(memo.scopes, scope.index + 1)
     # A rerun may have stored the results that it keeps before it reached them.
     (_recall if state.run.memo.rerun_of or not block.path else _fill)(state, scope, only)
     return scope
@@ -37,7 +41,7 @@ def open_scope(state: RunState, block: Instance, only: str | None = None) -> Sco
 
 def _add_scope(state: RunState, block: Instance) -> Scope:
     scopes, outer = children_of(block).scopes, None if block.kind == "workflow" else block.scope
-    site = block.memo.site or (block.scope.site if block.path else state.run.memo.site)
+    site = checkout_of(block) or (block.scope.site if block.path else state.run.memo.site)
     scopes.append(Scope(block, outer, links_of(state, block), site, len(scopes)))
     return scopes[-1]
 
@@ -54,7 +58,7 @@ def _fill(state: RunState, scope: Scope, only: str | None) -> None:
     for node in nodes:
         instance = records.instances.get(prefix + node.id)
         if instance is None:
-            instance = Instance(prefix + node.id, node.kind, InstanceMemo(), node=node, scope=scope)
+            instance = Instance(prefix + node.id, node.kind, KINDS[node.kind].memo(), node=node, scope=scope)
             records.add_instance(instance)
         else:
             instance.node, instance.scope = node, scope
@@ -68,29 +72,31 @@ def _fill(state: RunState, scope: Scope, only: str | None) -> None:
                 instances[dependent].unmet += 1
     children_of(scope.block).unfinished += scope.unfinished > 0
     for instance in instances.values():
-        if instance.memo.scopes or instance.memo.site:
+        if instance.node.body:
             _reopen(state, instance)
 
 
 def _prefix(block: Instance, index: int) -> str:
-    if block.kind in ("workflow", "worktree"):
+    if (first := KINDS[block.kind].first_number) is None:
         return block.path and f"{block.path}/"
-    return f"{block.path}[{index if block.kind == 'map' else index + 1}]/"
+    return f"{block.path}[{first + index}]/"
 
 
 def _reopen(state: RunState, block: Instance) -> None:
     """Rebuild the scopes that a stored block had opened. Each is read when it is first looked at."""
     assert block.node.body
-    if block.memo.site:
-        state.worktrees[block.memo.site.place.root] = block
+    if site := checkout_of(block):
+        state.worktrees[site.place.root] = block
+    if not (opened := BlockMemo.of(block).scopes):
+        return
     if (step := block.node.body.start) is None:
-        for _ in range(block.memo.scopes):
+        for _ in range(opened):
             scope = _add_scope(state, block)
             scope.read = partial(_recall, state, scope)
         return
     # A machine's state is the sum of all its steps.
     state.records.recall(f"{block.path}[", nested=True)
-    for _ in range(block.memo.scopes):
+    for _ in range(opened):
         assert step
         scope = _add_scope(state, block)
         _fill(state, scope, step)
@@ -106,7 +112,7 @@ def reach(state: RunState, path: str) -> Instance | None:
     for part in blocks:
         node, _, number = part.partition("[")
         block = scope.instances[node]
-        index = int(number[:-1]) - (block.kind != "map") if number else 0
+        index = int(number[:-1]) - (KINDS[block.kind].first_number or 0) if number else 0
         if block.children is None or index >= len(block.children.scopes):
             return None
         scope = block.children.scopes[index]

@@ -9,20 +9,20 @@ from graphx.core.engine.blocks import end_block
 from graphx.core.engine.calls import Unanswered, answer_to, forget_answers
 from graphx.core.engine.growth import overflow
 from graphx.core.engine.lifecycle import children_of, look_at_all, open_scope
-from graphx.core.engine.params import as_list, condition, params_of, whole_number
+from graphx.core.engine.params import condition, listed, params_of, whole_number
 from graphx.core.engine.records import Children, Instance
-from graphx.core.engine.results import returns_patch
 from graphx.core.engine.scope import Scope, value_of, values_of
 from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import MISSING, evaluate
 from graphx.core.fields import check_fields
 from graphx.core.ir import END, Field
+from graphx.core.kinds.function import returns_patch
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Failure, Json, JsonObject
 
 REDUCERS: dict[str, Callable[[Json, Json], Json]] = {
     "replace": lambda _, new: new,
-    "append": lambda old, new: [*old, *as_list(new)],
+    "append": lambda old, new: [*old, *listed(new)],
     "add": lambda old, new: old + new,
     "merge": lambda old, new: {**old, **new},
 }
@@ -155,7 +155,7 @@ def _decide(
 def _unchecked(field: Field, reduced: JsonObject, patch: JsonObject) -> Json:
     """Of a list that grows, only the new items, unless its schema says something about the whole."""
     if field.reduce == "append" and field.schema.keys() <= _ABOUT_ITEMS:
-        return as_list(patch[field.name])
+        return listed(patch[field.name])
     return reduced[field.name]
 
 

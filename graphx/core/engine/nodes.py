@@ -4,13 +4,7 @@ from collections.abc import Callable
 
 from graphx.core.engine import attempts, checks, guards, keeping, present
 from graphx.core.engine.admission import claims_of, enqueue
-from graphx.core.engine.blocks import (
-    advance_loop,
-    advance_map,
-    advance_workflow,
-    advance_worktree,
-    value_so_far,
-)
+from graphx.core.engine.blocks import advance_loop, advance_map, advance_workflow, advance_worktree
 from graphx.core.engine.calls import Unanswered
 from graphx.core.engine.lifecycle import end, fail, settled_by, skip, succeed
 from graphx.core.engine.machines import advance_machine
@@ -20,11 +14,14 @@ from graphx.core.engine.reliance import is_guarded
 from graphx.core.engine.skipping import pass_over, unguarded_step
 from graphx.core.engine.state import RunState
 from graphx.core.engine.waits import reason_to_skip, runs_always
+from graphx.core.kinds import KINDS
+from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.errors import GraphXError, StoreError
 from graphx.protocol.evidence import Evidence
+from graphx.protocol.keys import Kind
 from graphx.protocol.values import Failure
 
-_BLOCKS: dict[str, Callable[[RunState, Instance], None]] = {
+_BLOCKS: dict[Kind, Callable[[RunState, Instance], None]] = {
     "loop": advance_loop,
     "map": advance_map,
     "machine": advance_machine,
@@ -49,7 +46,7 @@ def blame(state: RunState, instance: Instance, error: GraphXError) -> None:
     """Fail a node whose keys turned out wrong. A fault of the store is no fault of the node."""
     if isinstance(error, StoreError) or instance.path in state.records.attempt_of:
         raise error
-    fail(state, instance, error.failure, value_so_far(instance) or None)
+    fail(state, instance, error.failure, KINDS[instance.kind].value_so_far(instance) or None)
 
 
 def _advance(state: RunState, instance: Instance) -> None:
@@ -64,7 +61,9 @@ def _advance(state: RunState, instance: Instance) -> None:
     elif instance.memo.is_resolved:
         checks.apply_resolution(state, instance)
     elif (
-        status == "running" and instance.kind in _BLOCKS and (instance.kind != "worktree" or instance.memo.site)
+        status == "running"
+        and instance.node.body
+        and (checkout_of(instance) or not KINDS[instance.kind].executes)
     ):
         _BLOCKS[instance.kind](state, instance)
     elif instance.path in state.hosting.busy:
@@ -101,7 +100,7 @@ def _begin(state: RunState, instance: Instance) -> None:
         protected(instance, ())
     if kind == "gate":
         _decide_gate(state, instance, truth(params["condition"], "condition"))
-    elif kind in _BLOCKS and kind != "worktree":
+    elif instance.node.body and not KINDS[kind].executes:
         state.move(instance, "running")
         _BLOCKS[kind](state, instance)
     elif state.run.memo.rerun_of and keeping.settle(state, instance):

@@ -65,16 +65,25 @@ def protected(instance: Instance, paths: Iterable[str]) -> list[str]:
 def texts(values: Json) -> tuple[str, ...]:
     """A list of text in which a list is spliced."""
     flat: list[Json] = []
-    for value in as_list(values):
-        flat += as_list(value)
+    for value in listed(values):
+        flat += listed(value)
     return tuple(map(as_text, flat))
+
+
+def optional_text(params: JsonObject, key: str) -> str | None:
+    return None if params.get(key) is None else as_text(params[key])
+
+
+def environment(params: JsonObject) -> dict[str, str]:
+    return {name: as_text(value) for name, value in params.get("env", {}).items()}
 
 
 def is_list(value: Json) -> bool:
     return isinstance(value, list | tuple)
 
 
-def as_list(value: Json) -> list[Json]:
+def listed(value: Json) -> list[Json]:
+    """A value that is no list stands for a list of one."""
     return list(value) if is_list(value) else [value]
 
 

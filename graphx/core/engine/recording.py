@@ -202,9 +202,8 @@ class Records:
             instance.reason = reason
         if status == "running":
             instance.started_at = instance.started_at or self.stamp
-        elif status != "queued" and instance.kind == "merge":
-            # What it has staged holds only under its lease.
-            instance.memo.staged = instance.memo.tip = None
+        elif status != "queued":
+            instance.memo.forget_leased()
         # Most instances leave the queue within the step. Admission announces those that stay.
         if instance.path and status != "queued":
             self.emit(f"node.{status}", instance.path, None, reason)

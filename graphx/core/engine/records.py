@@ -3,16 +3,17 @@
 Columns hold what people query. A `memo` holds what only the engine needs in order to go on.
 """
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from msgspec import Struct
 
 from graphx.core.engine.tracking import Entity, Tracked
-from graphx.core.ir import Kind, Node
+from graphx.core.ir import Node
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Failed, Returned
+from graphx.protocol.keys import Kind
 from graphx.protocol.statuses import NODE_ENDED, AttemptStatus, AttentionKind, NodeStatus, RunStatus
-from graphx.protocol.tasks import CommandTask, Staged, Task
+from graphx.protocol.tasks import Staged, Task
 from graphx.protocol.values import (
     NO_USAGE,
     Dispatch,
@@ -72,14 +73,6 @@ class Site(Memo):
     branch: str | None = None
     # A worktree: where its merge is checked.
     staging: "Site | None" = None
-
-
-class Check(Record, frozen=True):
-    """A verifier as it first ran, so that it can be asked again on another revision."""
-
-    task: CommandTask
-    pass_codes: tuple[int, ...]
-    timeout: float
 
 
 class Edit(Record, frozen=True):
@@ -179,7 +172,7 @@ class Run(Entity, eq=False):
 
 
 class InstanceMemo(Memo):
-    PARTS = ("site",)
+    """What any node stores. A kind with state of its own adds it in a subclass, which is stored flat."""
 
     switched_off: bool = False
     # Switched off by another node's `when`, not by its own.
@@ -209,35 +202,12 @@ class InstanceMemo(Memo):
     kept_from: str | None = None
     redone: bool = False
     follows_redone: bool = False
-    # A block: how many scopes it has opened. A worktree: its checkout. A sub-workflow: its first tree.
-    scopes: int = 0
-    site: Site | None = None
-    base: str | None = None
-    # A machine's step: what it gave the reducers, and where it led.
+    # As a machine's step, which any kind can be: what it gave the reducers, and where it led.
     patch: JsonObject | None = None
     route: str | None = None
     # A verifier, or another node that only reads.
-    check: Check | None = None
     look: Look | None = None
     latest: Latest | None = None
-    # An approval: its question, and for each workspace that it is about, the tree and the outside changes.
-    prompt: str = ""
-    guards: bool | None = None
-    about: dict[str, str] | None = None
-    outside: dict[str, int] | None = None
-    # Its last yes, which counts once the files have been looked at, and whether it was taken back since.
-    answer: JsonObject | None = None
-    asked_again: bool = False
-    withdrawn: bool = False
-    # The trees that merges which name it have made of those that were shown.
-    extends_to: dict[str, str] | None = None
-    # For each workspace that its worktree was merged into, all changes but merges that it had had by then.
-    landed: dict[str, int] | None = None
-    # A merge: what is ready to land, and the worktree's tree that it was made from.
-    staged: Staged | None = None
-    tip: str | None = None
-    # The builds that have run again on it.
-    rebuilt: tuple[str, ...] = ()
     # A node that waits for a check: what changed under the last try, and which may be reports; how often
     # it said no; how often the files changed; and the check without a verdict, with its workspace and tree.
     changed: tuple[str, ...] = ()
@@ -245,6 +215,16 @@ class InstanceMemo(Memo):
     noes: int = 0
     upsets: int = 0
     unproven: tuple[str, str, str] | None = None
+
+    @classmethod
+    def of(cls, instance: "Instance") -> Self:
+        """The state of an instance that is known to be of this kind."""
+        memo = instance.memo
+        assert isinstance(memo, cls), f"{instance} has no {cls.__name__}"
+        return memo
+
+    def forget_leased(self) -> None:
+        """Drop whatever holds only while the node has its leases."""
 
 
 class Earlier(Record, frozen=True):

@@ -3,13 +3,11 @@
 from collections import Counter, deque
 from copy import deepcopy
 
-import msgspec
 from msgspec.structs import replace
 
 from graphx.core.engine import steps
 from graphx.core.engine.calls import Functions, carry_out
 from graphx.core.engine.decisions import decide
-from graphx.core.engine.jobs import check_of
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import (
     Attend,
@@ -27,50 +25,21 @@ from graphx.core.engine.recording import Records, Stored
 from graphx.core.engine.records import Instance, Run, RunMemo, Site
 from graphx.core.engine.state import Hosting, RunState
 from graphx.core.fields import check_fields
-from graphx.core.ir import Field, Node, Workflow, without_indices
+from graphx.core.ir import Node, Workflow, without_indices
+from graphx.core.kinds import EXECUTING, KINDS
+from graphx.core.kinds.commands import check_of
 from graphx.protocol.decisions import Answer
-from graphx.protocol.errors import GraphXError
-from graphx.protocol.execution import Answered, Ending, Exited, Failed, Returned, Stopped
+from graphx.protocol.execution import Ending, Exited, Failed, Returned
 from graphx.protocol.tasks import Job, Staged, StageTask
 from graphx.protocol.values import Failure, JsonObject
 from graphx.protocol.workspace import Place, Revision
 
-TAKES_RESULTS = ("agent", "command", "verifier", "function", "llm", "approval", "merge")
-
 _TREE = Revision("rehearsal")
-_TEXT: JsonObject = {"type": "string", "default": ""}
-_LIST: JsonObject = {"type": "array", "default": []}
-_PASSED = Field("passed", {"type": "boolean"})
-# What can be given for a node that declares no `output`.
-_PLAIN_FIELDS = {
-    "agent": (Field("text", _TEXT),),
-    "command": (Field("stdout", _TEXT),),
-    "merge": (Field("files", _LIST), Field("conflicts", _LIST)),
-    "llm": (
-        Field("text", _TEXT),
-        Field("toolCalls", _LIST),
-        Field("finishReason", {"type": "string", "default": "stop"}),
-        Field("usage", {"type": "object", "default": {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0}}),
-    ),
-    "verifier": (
-        _PASSED,
-        Field("log", _TEXT),
-        Field("exitCode", {"type": ["integer", "null"], "default": None}),
-        Field("timedOut", {"type": "boolean", "default": False}),
-    ),
-}
 
 
 def checked_result(node: Node, given: JsonObject, what: str) -> JsonObject:
     """A result is a node's fields, with `passed` for a check, or only an `error` code."""
-    if "error" in given and node.kind != "approval":
-        fields = (Field("error", {"type": "string"}),)
-    elif node.kind == "approval":
-        asked = [each for each in node.output or () if given.get("passed") or each.name in given]
-        fields = (_PASSED, Field("note", _TEXT), *asked)
-    else:
-        fields = _PLAIN_FIELDS.get(node.kind, ()) if node.output is None else node.output
-    return check_fields(fields, given, what, code="invalid_case")
+    return check_fields(KINDS[node.kind].case_fields(node, given), given, what, code="invalid_case")
 
 
 class Rehearsal:
@@ -146,24 +115,9 @@ class Rehearsal:
         if self.state.records.attempts[job.attempt].owner != job.path:
             # No file changes here, so a check that looks again says what it said.
             return Exited(check_of(instance).pass_codes[0])
-        if instance.kind == "worktree":
+        if not KINDS[instance.kind].takes_result:
             return Returned(None)
         result = self._result(instance)
         if "error" in result:
             return Failed(Failure(result["error"], "the case says so"))
-        if instance.kind == "verifier":
-            return _verdict(instance, result)
-        if instance.kind not in ("agent", "command"):
-            return Returned(result)
-        is_plain = instance.node.output is None
-        text = next(iter(result.values())) if is_plain else msgspec.json.encode(result).decode()
-        return Answered(text) if instance.kind == "agent" else Exited(0, text)
-
-
-def _verdict(verifier: Instance, result: JsonObject) -> Ending:
-    passing, code = check_of(verifier).pass_codes, result["exitCode"]
-    if code is None:
-        code = next(each for each in range(1000) if (each in passing) == result["passed"])
-    if result["passed"] != (code in passing and not result["timedOut"]):
-        raise GraphXError("invalid_case", f"{verifier.path}: `passed` contradicts `exitCode` or `timedOut`")
-    return Stopped(result["log"]) if result["timedOut"] else Exited(code, "", result["log"])
+        return EXECUTING[instance.kind].case_ending(instance, result)

@@ -7,11 +7,14 @@ from msgspec import Struct
 
 from graphx.core.engine import reviews
 from graphx.core.engine.builds import can_run_again, is_build, runs_build_tool
-from graphx.core.engine.jobs import source_of
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import follow, history, outwards
 from graphx.core.engine.state import RunState
 from graphx.core.engine.upstream import all_before, upstream, waited_for
+from graphx.core.kinds import KINDS
+from graphx.core.kinds.deciding import ApprovalMemo
+from graphx.core.kinds.merge import source_of
+from graphx.core.kinds.worktree import checkout_of
 
 # A check, and the root of the workspace in which it must hold.
 type Held = tuple[Instance, str]
@@ -71,10 +74,11 @@ def reliance_of(state: RunState, instance: Instance) -> Reliance:
 
 def guards_edits(approval: Instance) -> bool:
     """Any other approval is only a question."""
-    if approval.memo.guards is None:
+    memo = ApprovalMemo.of(approval)
+    if memo.guards is None:
         changes = map(_has_changed_files, all_before(approval, upstream([approval])))
-        approval.memo.guards = approval.node.expires and any(changes)
-    return approval.memo.guards
+        memo.guards = approval.node.expires and any(changes)
+    return memo.guards
 
 
 def _has_changed_files(instance: Instance) -> bool:
@@ -92,7 +96,7 @@ def _merges(before: list[Instance]) -> dict[str, Instance]:
 
 def _unmerged(before: list[Instance]) -> list[str]:
     merges = _merges(before)
-    roots = [each.memo.site.place.root for each in before if each.memo.site and each.passed]
+    roots = [site.place.root for each in before if each.passed and (site := checkout_of(each))]
     return [root for root in roots if root not in merges]
 
 
@@ -168,7 +172,7 @@ def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
         verifiers = [each for each, _ in reliance.verifiers]
         tested = set(upstream(verifiers))
         here = [each for each in before if each in tested and _root(each) == roots[0]]
-        reliance.programs = [each for each in here if source and each.kind in ("command", "function")]
+        reliance.programs = [each for each in here if source and KINDS[each.kind].is_program]
         reliance.builds = [
             each for each in here if (can_run_again(each, verifiers) if source else is_build(each))
         ]
@@ -198,7 +202,7 @@ def _approvals_of(step: Instance, before: list[Instance], roots: list[str]) -> l
 
 
 def _about(approval: Instance) -> dict[str, str]:
-    return approval.memo.about or {}
+    return ApprovalMemo.of(approval).about or {}
 
 
 def _named_approvals(step: Instance, roots: list[str]) -> list[Held]:
@@ -206,7 +210,9 @@ def _named_approvals(step: Instance, roots: list[str]) -> list[Held]:
     held: list[Held] = []
     for each in dict.fromkeys(follow(step.scope, wait.path)[0] for wait in step.node.waits):
         if each and each.kind == "approval" and each.passed and each.node.expires:
-            known = [root for root in roots if root in _about(each) or root in (each.memo.landed or ())]
+            known = [
+                root for root in roots if root in _about(each) or root in (ApprovalMemo.of(each).landed or ())
+            ]
             held += [(each, root) for root in (known[:1] if step.kind == "merge" else known)]
     return held
 
@@ -228,4 +234,4 @@ def _latest_approvals(before: list[Instance], roots: list[str]) -> list[Held]:
 
 
 def _outside(approval: Instance, root: str) -> int:
-    return (approval.memo.outside or {}).get(root, 0)
+    return (ApprovalMemo.of(approval).outside or {}).get(root, 0)

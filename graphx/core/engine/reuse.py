@@ -22,6 +22,9 @@ from graphx.core.engine.records import Earlier, Instance, Look, Site
 from graphx.core.engine.reliance import is_guarded
 from graphx.core.engine.scope import inside, within
 from graphx.core.engine.state import Hosting, RunState
+from graphx.core.kinds import KINDS
+from graphx.core.kinds.deciding import ApprovalMemo
+from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.values import Record
 
@@ -64,7 +67,7 @@ def plan(
             reasons[instance.path] = "it has no result"
         elif not _counted(before, results):
             reasons[instance.path] = "it did not pass"
-        elif result.memo.withdrawn:
+        elif isinstance(result.memo, ApprovalMemo) and result.memo.withdrawn:
             reasons[instance.path] = "it was asked again and not approved"
         elif difference := _difference(before, instance):
             reasons[instance.path] = difference
@@ -109,13 +112,13 @@ def _old_readings(old: RunState, workspace: Workspace) -> list[Instance]:
         *reviews.conditions_among(current),
         *reviews.whens_of(filter(is_guarded, current), was=True),
     ]
-    readings = {review for each in conditions for review in each.reads if review.kind == "agent"}
+    readings = {review for each in conditions for review in each.reads if KINDS[review.kind].is_agent}
     readings.update(
         each
         for each in current
         if is_build(each)
         or _found_nothing_to_build(each)
-        or (each.kind in ("command", "function") and each.node.side_effect == "none")
+        or (KINDS[each.kind].is_program and each.node.side_effect == "none")
     )
     changed = bool(readings) and workspace.has_changed([path for each in readings for path in each.memo.wrote])
     return [
@@ -155,7 +158,7 @@ def _counted(instance: Instance, results: dict[str, Instance]) -> bool:
 
 def _is_whole(worktree: Instance, workspace: Workspace) -> bool:
     """A worktree is kept with all of its body or not at all. Once removed, it is good only as merged."""
-    site = worktree.memo.site
+    site = checkout_of(worktree)
     assert site
     return worktree.ended and (site.merged is not None or workspace.has_checkout(site))
 
@@ -189,6 +192,6 @@ def _earlier(instance: Instance, result: Instance) -> Earlier:
     if memo.latest and not memo.latest.passed:
         memo = structs.replace(memo, latest=None)
     # A review's last answer is the one that is about the files.
-    value = memo.latest.value if memo.latest and instance.kind == "agent" else result.value
+    value = memo.latest.value if memo.latest and KINDS[instance.kind].is_agent else result.value
     keys = keeping.digest_of_keys(instance)
     return Earlier(keys, result.status, result.passed, value, result.error, result.thread_id, memo)

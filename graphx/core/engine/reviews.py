@@ -10,17 +10,16 @@ from datetime import datetime
 from graphx.core.engine import present
 from graphx.core.engine.params import params_of, truth
 from graphx.core.engine.records import Instance, Look
-from graphx.core.engine.results import returns_patch
 from graphx.core.engine.scope import Scope, follow, inside, within
 from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import evaluate
 from graphx.core.expressions.spell import spell
 from graphx.core.expressions.tree import Expr, references
+from graphx.core.kinds import KINDS
+from graphx.core.kinds.function import returns_patch
 from graphx.core.walking import depth_first
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Record
-
-_READERS = ("agent", "command", "function", "llm", "verifier")
 
 
 class Condition(Record, frozen=True):
@@ -73,7 +72,7 @@ def _readers_read_by(reader: Instance) -> Iterator[Instance]:
 
 def _is_reader(instance: Instance) -> bool:
     node = instance.node
-    return node.kind in _READERS and node.side_effect == "none" and bool(instance.passed)
+    return KINDS[node.kind].runs_work and node.side_effect == "none" and bool(instance.passed)
 
 
 def _read_by(expr: Expr, scope: Scope) -> Iterator[Instance]:
@@ -132,7 +131,8 @@ def is_stale(state: RunState, reader: Instance, tree: str) -> bool:
     look, site = look_of(reader), reader.scope.site
     if look.outside == site.outside or site.agent_edited_at > look.at:
         return False
-    sees_files = reader.kind == "agent" or (reader.kind != "llm" and site.edited_at <= look.at)
+    kind = KINDS[reader.kind]
+    sees_files = kind.is_agent or (kind.sees_files and site.edited_at <= look.at)
     return (sees_files and look.tree != tree) or present.keys_now(state, reader) != params_of(reader)
 
 

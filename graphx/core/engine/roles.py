@@ -10,6 +10,7 @@ from typing import Literal
 
 from graphx.core.engine.params import params_of, texts
 from graphx.core.engine.records import Instance
+from graphx.core.kinds import KINDS
 from graphx.protocol.shell import simple_commands
 from graphx.protocol.workspace import is_product
 
@@ -29,7 +30,7 @@ _HOW_FAST_OR_LOUD = re.compile(r" (-j ?\d*|-s|-q|--quiet|--silent)(?!\S)")
 
 def role_of(node: Instance, verifiers: Sequence[Instance] = ()) -> Role:
     """That one of `verifiers` names its output is a sign of a build too."""
-    is_program = node.kind in ("command", "function") and node.node.side_effect == "workspaceMutation"
+    is_program = KINDS[node.kind].is_program and node.node.side_effect == "workspaceMutation"
     output = products_of(node)
     # A build that finds all up to date writes nothing. What only edits, as `cargo fmt` does, is no build.
     if not (is_program and node.passed) or (node.has_edited and not node.memo.wrote):
@@ -48,12 +49,12 @@ def is_build_tool(command: str) -> bool:
 
 def command_of(program: Instance) -> str:
     params = params_of(program)
-    return " ".join(texts(params["call"] if program.kind == "function" else params["run"]))
+    return " ".join(texts(params["run" if KINDS[program.kind].runs_command else "call"]))
 
 
 def calls_of(instance: Instance) -> list[str]:
     """The simple commands of a script, without the options that only say how fast or how quietly."""
-    if instance.kind not in ("command", "verifier"):
+    if not KINDS[instance.kind].runs_command:
         return []
     commands = simple_commands(command_of(instance))
     return [_HOW_FAST_OR_LOUD.sub("", " ".join(each.words)) for each in commands if each.words]

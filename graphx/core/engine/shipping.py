@@ -19,6 +19,7 @@ from graphx.core.engine.roles import (
 from graphx.core.engine.scope import history, outwards
 from graphx.core.engine.state import RunState
 from graphx.core.engine.upstream import upstream
+from graphx.core.kinds import KINDS
 from graphx.protocol.masks import first
 from graphx.protocol.workspace import DueBuild, is_product
 
@@ -33,10 +34,10 @@ class _SinceLastEdit:
     def __init__(self, state: RunState, step: Instance) -> None:
         root, top = step.scope.site.place.root, [*outwards(step)][-1].scope
         here = [each for each in history(top.instances.values()) if each.scope.site.place.root == root]
-        edits = (each.memo.edit for each in here if each.kind in ("agent", "merge") and each.has_edited)
+        edits = (each.memo.edit for each in here if each.has_edited and not KINDS[each.kind].is_program)
         self.at = max((edit.at for edit in edits if edit), default=0.0)
         self.verifiers = [each for each, place in reliance_of(state, step).verifiers if place == root]
-        programs = (each for each in here if each.kind in ("command", "function") and each.passed)
+        programs = (each for each in here if KINDS[each.kind].is_program and each.passed)
         ran = [*self.verifiers, *(each for each in programs if look_of(each).at >= self.at)]
         self.rewritten = {output_of(path) for each in ran for path in products_of(each)}
         self._scripts = [f" && {' && '.join(calls_of(each))} && " for each in (*ran, step)]
@@ -85,7 +86,7 @@ def _built_by_agents(build: Instance) -> list[str]:
     if role_of(build) != "build":
         return []
     agents = (
-        each for each in upstream([build]) if each.kind == "agent" and each.scope.site is build.scope.site
+        each for each in upstream([build]) if KINDS[each.kind].is_agent and each.scope.site is build.scope.site
     )
     return [path for each in agents for path in products_of(each)]
 

@@ -12,9 +12,12 @@ from graphx.core.engine.scope import Scope, history, outwards, within
 from graphx.core.engine.state import RunState
 from graphx.core.engine.upstream import all_before, earlier_scopes, upstream
 from graphx.core.engine.waits import Skip
-from graphx.core.ir import Kind, Node, walk
+from graphx.core.ir import Node, walk
+from graphx.core.kinds import KINDS
 from graphx.protocol.evidence import Evidence
+from graphx.protocol.keys import Kind
 
+_CHECKS: list[Kind] = [name for name, kind in KINDS.items() if kind.is_check]
 _FIX = "name what it waits for in `after`, or give it a `when` of its own"
 
 
@@ -22,7 +25,7 @@ def pass_over(state: RunState, instance: Instance, verdict: Skip) -> None:
     """Skip a node. A check that is switched off, or a block with one in it, goes on record."""
     instance.memo.off_by_other = verdict.by_other
     state.run.memo.has_lost_checks |= verdict.by_other
-    if verdict.switched_off and _holds(instance.node, ("verifier", "approval", "gate")):
+    if verdict.switched_off and _holds(instance.node, _CHECKS):
         root = instance.scope.site.place.root
         state.records.add_evidence(
             Evidence(instance.path, instance.kind, "off", root, None, state.records.stamp, note=verdict.reason)

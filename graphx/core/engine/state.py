@@ -8,10 +8,13 @@ from msgspec import Struct
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Action, Called
 from graphx.core.engine.recording import Records
-from graphx.core.engine.records import Attempt, Instance, InstanceMemo, Site
+from graphx.core.engine.records import Attempt, Instance, Site
 from graphx.core.engine.schedule import Schedule
 from graphx.core.engine.scope import Links
 from graphx.core.ir import Node, Workflow, walk
+from graphx.core.kinds import KINDS
+from graphx.core.kinds.blocks import SubWorkflowMemo
+from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.statuses import AttemptStatus, LeaseMode, NodeStatus
 from graphx.protocol.workspace import STAGING, Revision
 
@@ -44,13 +47,13 @@ class Checks:
 
     def __init__(self, workflow: Workflow) -> None:
         nodes = walk(workflow.graph)
-        kinds = {(node.kind, node.side_effect) for node in nodes}
+        kinds = {node.kind for node in nodes}
         decides = any(node.kind == "gate" or node.when or node.until or node.routes for node in nodes)
-        readers = {("agent", "none"), ("command", "none"), ("verifier", "none")}
+        readers = (KINDS[node.kind] for node in nodes if node.side_effect == "none")
         self.merges = [node for node in nodes if node.kind == "merge"]
-        self.approvals = ("approval", "none") in kinds
-        self.reviews = decides and not readers.isdisjoint(kinds)
-        self.any = self.approvals or self.reviews or ("verifier", "none") in kinds
+        self.approvals = "approval" in kinds
+        self.reviews = decides and any(kind.runs_work and kind.is_measured for kind in readers)
+        self.any = self.approvals or self.reviews or "verifier" in kinds
 
 
 class RunState:
@@ -58,7 +61,7 @@ class RunState:
         self.workflow, self.run, self.checks = workflow, records.run, Checks(workflow)
         self.records, self.schedule, self.leases, self.hosting = records, Schedule(), leases, hosting
         # The workflow itself is a block like any other, with no row.
-        self.root = Instance("", "workflow", InstanceMemo(), "running")
+        self.root = Instance("", "workflow", SubWorkflowMemo(), "running")
         self.root.node, self.root.params = Node("", "workflow", body=workflow.graph), {}
         # The instance that is taking its step.
         self.advancing = self.root
@@ -81,8 +84,8 @@ class RunState:
     def site(self, root: str) -> Site:
         site = self.run.memo.site
         worktree = root != site.place.root and self.worktrees.get(root.removesuffix(STAGING))
-        if worktree and worktree.memo.site:
-            site = worktree.memo.site
+        if worktree:
+            site = checkout_of(worktree) or site
         return site.staging if site.staging and site.staging.place.root == root else site
 
     def observe(self, root: str, revision: Revision, *, explained: bool) -> None:

@@ -25,12 +25,12 @@ from graphx.core.engine.messages import Called, Close, Closed, Ended, Fact, Foun
 from graphx.core.engine.params import whole_number
 from graphx.core.engine.recording import Archive, Changes, Records, Stored
 from graphx.core.engine.records import Attempt, Need, Run
-from graphx.core.engine.results import Result
 from graphx.core.engine.scope import inside
 from graphx.core.engine.state import CLOSING, Hosting, RunState
 from graphx.core.expressions.evaluate import MISSING, evaluate
 from graphx.core.ir import Workflow
 from graphx.core.keys import check_params
+from graphx.core.kinds.base import Result
 from graphx.core.wording import changed_secrets
 from graphx.protocol import limits
 from graphx.protocol.durations import parse_duration

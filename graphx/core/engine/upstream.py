@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import Scope, history, inside, outwards
-
-_REPEATING = ("loop", "machine")
+from graphx.core.kinds import KINDS
 
 
 def waited_for(instance: Instance) -> list[Instance]:
@@ -46,11 +45,12 @@ def all_before(instance: Instance, before: list[Instance]) -> list[Instance]:
     """An instance's upstream, with the earlier rounds and steps of the blocks there and of those around it."""
     earlier = [scope for each in before for scope in earlier_scopes(each)]
     for inner in outwards(instance):
-        if (block := inner.scope.block).kind in _REPEATING and block.children:
+        block = inner.scope.block
+        if KINDS[block.kind].repeats and block.children:
             earlier += block.children.scopes[: inner.scope.index]
     past = history(each for scope in earlier for each in scope.instances.values())
     return list(dict.fromkeys([*past, *before]))
 
 
 def earlier_scopes(block: Instance) -> list[Scope]:
-    return block.children.scopes[:-1] if block.kind in _REPEATING and block.children else []
+    return block.children.scopes[:-1] if KINDS[block.kind].repeats and block.children else []

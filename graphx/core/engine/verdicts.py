@@ -1,26 +1,25 @@
 """What follows when a turn has ended: a result, another turn, another attempt, or a call for a person."""
 
-import msgspec
-
-from graphx.core.engine import approvals, attempts, checks, shipping
+from graphx.core.engine import attempts, blocks, checks, merges, shipping
 from graphx.core.engine.edits import note_edit
-from graphx.core.engine.jobs import job_for, source_of, task_of
+from graphx.core.engine.jobs import job_for
 from graphx.core.engine.lifecycle import end, fail, go_again, hold_up, settled_by, succeed
 from graphx.core.engine.messages import Ended
 from graphx.core.engine.params import protected
 from graphx.core.engine.recording import timestamp
-from graphx.core.engine.records import Attempt, Edit, Instance, Need, Site
+from graphx.core.engine.records import Attempt, Edit, Instance, Need
 from graphx.core.engine.reliance import is_guarded, reliance_of
-from graphx.core.engine.results import Result, has_undone, result_of, trespass, with_cleanup
+from graphx.core.engine.results import has_undone, result_of, trespass
 from graphx.core.engine.retries import is_named_for_retry, retry_after, would_repeat_killed_work
 from graphx.core.engine.state import RunState
+from graphx.core.kinds import EXECUTING, KINDS
+from graphx.core.kinds.base import Result
 from graphx.protocol import limits
 from graphx.protocol.execution import Answered, Ending, Exited, Limited, Lost, NeverStarted, Stopped
 from graphx.protocol.limits import LOSSES, REPAIRS
 from graphx.protocol.statuses import AttemptStatus
-from graphx.protocol.tasks import CheckoutTask, Staged
 from graphx.protocol.values import NO_USAGE, Failure
-from graphx.protocol.workspace import Revision, staging_of
+from graphx.protocol.workspace import Revision
 
 # The first and the longest wait for a limit that names no reset.
 _LIMIT_WAITS = (15.0, 900.0)
@@ -51,19 +50,18 @@ def conclude(state: RunState, attempt: Attempt, ended: Ended) -> None:
     if isinstance(ending, NeverStarted):
         return _start_again(state, attempt)
 
-    failure = ended.fault or trespass(instance, attempt, ended)
-    if isinstance(ending, Limited) and not failure:
+    if ended.fault:
+        return reject(state, attempt, Result(failure=ended.fault))
+    if failure := trespass(instance, attempt, ended):
+        return _trespassed(state, attempt, ended, failure)
+    if isinstance(ending, Limited):
         return _wait_for_limit(state, attempt, ending)
-    log_path = f"{state.hosting.files}/{attempt.serial}.log"
-    result = Result(failure=failure) if failure else result_of(instance, attempt, ending, log_path)
-    if failure and not ended.fault:
-        _trespassed(state, attempt, ended, failure)
-    elif result.failure is None and not result.passed and _tries_again(state, attempt, result):
-        pass
-    elif result.failure is None:
-        state.move_attempt(attempt, "succeeded")
-        _accept(state, instance, owner, attempt, result)
-    elif isinstance(ending, Answered) and not failure and not stop and attempt.memo.repairs < REPAIRS:
+    result = result_of(instance, attempt, ending, f"{state.hosting.files}/{attempt.serial}.log")
+    if result.failure is None:
+        if result.passed or not _tries_again(state, attempt, result):
+            state.move_attempt(attempt, "succeeded")
+            _accept(state, instance, owner, attempt, result)
+    elif isinstance(ending, Answered) and not stop and attempt.memo.repairs < REPAIRS:
         _ask_for_repair(state, attempt, result.failure)
     else:
         reject(state, attempt, result)
@@ -97,10 +95,11 @@ def _note_changes(state: RunState, attempt: Attempt, ended: Ended) -> None:
         first = earlier.before if earlier else before.tree
         note_edit(state, instance, Edit(attempt.workspace, first, after.tree, state.records.now))
     if before != after or ended.wrote:
-        site.edits += before.tree != after.tree and attempt.kind != "merge"
+        kind = KINDS[attempt.kind]
+        site.edits += before.tree != after.tree and kind.runs_work
         site.branch = site.branch if before.branch == after.branch else after.branch
-        site.has_builds |= bool(ended.wrote) and attempt.kind in ("command", "function")
-        site.agent_wrote_ignored |= bool(ended.wrote) and attempt.kind == "agent"
+        site.has_builds |= bool(ended.wrote) and kind.is_program
+        site.agent_wrote_ignored |= bool(ended.wrote) and kind.is_agent
         if ended.wrote:
             _note_written(state, instance, ended.wrote)
 
@@ -121,7 +120,7 @@ def _is_unused(attempt: Attempt) -> bool:
 
 def _doubt(instance: Instance, attempt: Attempt, ended: Ended, ending: Ending) -> str | None:
     """Why nobody can tell what the attempt did, or will yet do, to the world."""
-    if not ended.quiescent and attempts.uses_workspace(attempt.kind, attempt.side_effect):
+    if not ended.quiescent and KINDS[attempt.kind].uses_workspace(attempt.side_effect):
         return "it could not be stopped and may still be running"
     if attempt.side_effect == "none":
         return None
@@ -183,7 +182,7 @@ def _close(state: RunState, attempt: Attempt, status: AttemptStatus, failure: Fa
 
 
 def _cancel(state: RunState, attempt: Attempt, ending: Ending) -> None:
-    failure = with_cleanup(attempt.kind, Failure("cancelled", "the run was cancelled"), ending)
+    failure = EXECUTING[attempt.kind].stop_failure(Failure("cancelled", "the run was cancelled"), ending)
     end(state, _close(state, attempt, "cancelled", failure), "cancelled")
 
 
@@ -254,31 +253,19 @@ def _ask_for_repair(state: RunState, attempt: Attempt, failure: Failure) -> None
 
 def _accept(state: RunState, instance: Instance, owner: Instance, attempt: Attempt, result: Result) -> None:
     assert result.value is not None
-    before, after = attempt.before, attempt.after
     if owner is not instance:
         return checks.looked_again(state, attempt, result.passed, result.value)
     if instance.kind == "worktree":
-        task = task_of(state, attempt)
-        assert before and isinstance(task, CheckoutTask)
-        tree = result.value.get("tree", before.tree)
-        instance.memo.site = Site(task.worktree, tree, tree)
-        state.worktrees[task.worktree.root] = instance
-        state.release(instance)
-        return go_again(state, instance)
+        return blocks.take_checkout(state, instance, attempt, result.value)
     if attempt.is_staging:
-        staged, source = msgspec.convert(result.value, Staged), source_of(instance)
-        instance.memo.staged, instance.memo.rebuilt = staged, ()
-        source.staging = Site(staging_of(source.place), staged.onto.tree, staged.tree)
-        return go_again(state, instance)
+        return merges.take_staged(state, instance, result.value)
     if instance.kind == "verifier":
         checks.record_verdict(state, attempt, result.passed, result.value)
-    elif instance.kind == "merge" and before and after:
-        source = source_of(instance)
-        source.merged, source.staging = attempt.memo.tip, None
-        approvals.extend(state, instance, before.tree, after.tree)
+    elif instance.kind == "merge":
+        merges.note_landed(state, instance, attempt)
     elif attempt.side_effect == "none" or instance.memo.wrote:
         checks.note_look(state, attempt)
-    if instance.kind == "agent":
+    if KINDS[instance.kind].is_agent:
         state.release(instance, "agent")
     instance.memo.spent += 1
     return succeed(state, instance, result.value, result.passed)
@@ -340,7 +327,7 @@ def reject(state: RunState, attempt: Attempt, result: Result) -> None:
         owner.memo.unproven = (build.node, attempt.workspace, state.site(attempt.workspace).latest or "")
         return hold_up(state, owner, "stale_build", failure.message)
     if owner is not instance:
-        staged = owner.memo.staged if checks.is_in_staging(state, attempt) else None
+        staged = checks.staged_for(state, attempt)
         # A check that could not be prepared was to run on the files as they were last measured.
         seen = attempt.before.tree if attempt.before else state.site(attempt.workspace).latest
         tree = staged.tree if staged else seen or ""
@@ -350,10 +337,7 @@ def reject(state: RunState, attempt: Attempt, result: Result) -> None:
         why = f"{instance.path} gave no verdict: {failure.message}"
         return hold_up(state, owner, "no_verdict", why, attempt.id)
     if instance.kind == "merge" and failure.code == "workspace_changed":
-        instance.memo.staged = None
-        if checks.may_go_on_after_upset(state, instance, failure.message):
-            go_again(state, instance)
-        return None
+        return merges.start_over(state, instance, failure.message)
 
     instance.memo.spent += 1
     if retry := retry_after(instance, attempt, failure):

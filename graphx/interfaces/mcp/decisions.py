@@ -33,7 +33,7 @@ def answer(services: Services, caller: Caller, reference: str, given: Answer) ->
     else:
         try:
             # The host may ask again at any moment.
-            decide(services, run, replace(given, tree=shown_tree(approval.memo)), caller)
+            decide(services, run, replace(given, tree=shown_tree(approval)), caller)
         except GraphXError as error:
             if error.code != "outdated":
                 raise

@@ -18,6 +18,7 @@ from graphx.application.services import Services
 from graphx.core.engine.records import Run
 from graphx.core.expressions.tree import Const
 from graphx.core.ir import Field, Node
+from graphx.core.kinds.deciding import ApprovalMemo
 from graphx.interfaces.showing import words
 from graphx.interfaces.showing.checks import folded_checks
 from graphx.interfaces.showing.picture import focus_of, remark_on, run_picture
@@ -133,7 +134,7 @@ def node(services: Services, reference: str, query: Query) -> JsonObject:
         "tokens": sum(each.usage.total_tokens for each in tries),
         "tries": [{"number": each.number, "status": each.status} for each in tries],
         "attempt": shown and msgspec.structs.replace(shown, input=None),
-        "input": (shown and shown.input) or memo.prompt,
+        "input": (shown and shown.input) or (memo.prompt if isinstance(memo, ApprovalMemo) else ""),
         "thread": thread
         and {"id": thread, "provider": provider.value if isinstance(provider, Const) else None},
         "keptFrom": memo.kept_from,

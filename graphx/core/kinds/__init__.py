@@ -1,0 +1,47 @@
+"""One definition for each kind of node.
+
+A definition is a subclass of `base.NodeKind`. It gives the kind's traits, its built-in outputs and the class of
+its stored state. A kind that executes also says how its evaluated keys become a task, and what each ending of
+that task means. Definitions change no state: the compiler and the engine look one up in `KINDS` and ask it for
+a trait.
+
+A rule that changes the run's state and belongs to one kind is in the engine's module for that kind:
+`approvals.py`, `merges.py`, `checks.py` for verifiers, `blocks.py` and `machines.py`.
+
+To add a kind that executes:
+
+1. Give its name and keys in `protocol/keys.py` and `protocol/workflow.py`, and its task in `protocol/tasks.py`.
+2. Subclass `base.Executing` in a file here, and add it to `KINDS`.
+3. Write the task's executor, and name it in `wiring.py`.
+4. Give the library's builder a method for it.
+"""
+
+from graphx.core.kinds.agent import Agent
+from graphx.core.kinds.base import Executing, NodeKind
+from graphx.core.kinds.blocks import Loop, Machine, Map, SubWorkflow
+from graphx.core.kinds.commands import Command, Verifier
+from graphx.core.kinds.deciding import Approval, Gate, Terminal
+from graphx.core.kinds.function import Function
+from graphx.core.kinds.llm import Llm
+from graphx.core.kinds.merge import Merge
+from graphx.core.kinds.worktree import Worktree
+from graphx.protocol.keys import Kind
+
+KINDS: dict[Kind, NodeKind] = {
+    "agent": Agent(),
+    "command": Command(),
+    "verifier": Verifier(),
+    "gate": Gate(),
+    "approval": Approval(),
+    "terminal": Terminal(),
+    "function": Function(),
+    "llm": Llm(),
+    "merge": Merge(),
+    "loop": Loop(),
+    "map": Map(),
+    "worktree": Worktree(),
+    "machine": Machine(),
+    "workflow": SubWorkflow(),
+}
+# The kinds that have attempts.
+EXECUTING: dict[Kind, Executing] = {name: kind for name, kind in KINDS.items() if isinstance(kind, Executing)}

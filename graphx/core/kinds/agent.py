@@ -1,0 +1,89 @@
+"""`agent`: a prompt for a coding agent, in a thread of its own."""
+
+from typing import TYPE_CHECKING
+
+from graphx.core.engine.params import environment, optional_text, params_of, texts
+from graphx.core.engine.records import Attempt, Instance
+from graphx.core.engine.scope import Scope, follow, inside
+from graphx.core.expressions.evaluate import as_text
+from graphx.core.kinds.base import (
+    STRING,
+    Executing,
+    Finished,
+    Output,
+    Result,
+    output_schema,
+    text_from_value,
+    value_from_text,
+)
+from graphx.protocol.execution import Answered, Ending
+from graphx.protocol.providers import DEFAULT_PROVIDER
+from graphx.protocol.tasks import (
+    AgentTask,
+    Task,
+)
+from graphx.protocol.values import JsonObject
+
+if TYPE_CHECKING:
+    from graphx.core.engine.state import RunState
+
+_TEXT = Output("text", STRING, "")
+
+
+class Agent(Executing):
+    outputs = (_TEXT,)
+    side_effect = "workspaceMutation"
+    is_agent = asks_model = outlives_host = True
+    instead_of_prompt = "promptFile"
+
+    def task(self, state: "RunState", instance: Instance, attempt: Attempt) -> Task:
+        params, earlier = params_of(instance), _earlier(instance.scope, instance.node.continue_from)
+        return AgentTask(
+            prompt=as_text(params["prompt"]),
+            title=title_of(state.run.id, attempt),
+            provider=params.get("provider", DEFAULT_PROVIDER),
+            output_schema=output_schema(instance.node),
+            read_only=instance.node.side_effect == "none",
+            command=texts(params.get("command", [])),
+            model=optional_text(params, "model") or None,
+            effort=optional_text(params, "effort") or None,
+            files=texts(params.get("files", [])),
+            env=environment(params),
+            network=params.get("network", False),
+            options=params.get("options", {}),
+            fork_of=earlier and earlier.thread_id,
+        )
+
+    def describe(self, task: Task) -> str | None:
+        assert isinstance(task, AgentTask)
+        return task.prompt
+
+    def result(self, instance: Instance, attempt: Attempt, ending: Finished, log_path: str) -> Result:
+        if isinstance(ending, Answered):
+            return Result(value_from_text(instance.node, ending.text, _TEXT))
+        # A controller's task submits a value.
+        return super().result(instance, attempt, ending, log_path)
+
+    def case_ending(self, instance: Instance, result: JsonObject) -> Ending:
+        return Answered(text_from_value(instance.node, result, _TEXT))
+
+
+def title_of(run: str, attempt: Attempt) -> str:
+    return f"GraphX · {run} · {attempt.path} · attempt {attempt.number}"
+
+
+def _earlier(scope: Scope, path: tuple[str, ...]) -> Instance | None:
+    """The instance that `continueFrom` names, if there is one."""
+    if path[:1] != ("previous",):
+        found, unreached = follow(scope, path) if path else (None, ())
+        return found if found and found.ended and not unreached else None
+    while "previous" not in scope.variables:
+        if scope.outer is None:
+            return None
+        scope = scope.outer
+    assert scope.block.children
+    position: int = scope.variables["round"] - 1 if scope.block.kind == "loop" else scope.variables["index"]
+    found = scope.block.children.scopes[position - 1].instances.get(path[1]) if position else None
+    for name in path[2:]:
+        found = found and next((each for each in inside(found) if each.node.id == name), None)
+    return found

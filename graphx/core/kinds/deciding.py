@@ -1,0 +1,47 @@
+"""`gate`, `approval` and `terminal`: nodes that decide something and execute nothing."""
+
+from graphx.core.engine.records import InstanceMemo
+from graphx.core.ir import Field, Node
+from graphx.core.kinds.base import BOOLEAN, STRING, NodeKind, Output, case_field
+from graphx.protocol.values import JsonObject
+
+_NOTE = Output("note", STRING, "")
+
+
+class Gate(NodeKind):
+    is_check = True
+
+
+class ApprovalMemo(InstanceMemo):
+    prompt: str = ""
+    # Whether it has an edit upstream. None until that has been worked out.
+    guards: bool | None = None
+    # For each workspace that it is about: the tree that was shown, and the count of outside changes then.
+    about: dict[str, str] | None = None
+    outside: dict[str, int] | None = None
+    # Its last yes, which counts once the files have been looked at, and whether it was taken back since.
+    answer: JsonObject | None = None
+    asked_again: bool = False
+    withdrawn: bool = False
+    # If you approve a merge, your approval also covers the merged tree. These are those trees.
+    extends_to: dict[str, str] | None = None
+    # For each workspace that its worktree was merged into: how often that had changed by then, merges aside.
+    landed: dict[str, int] | None = None
+
+
+class Approval(NodeKind):
+    memo = ApprovalMemo
+    outputs = (_NOTE,)
+    is_check = takes_result = True
+
+    def blank_value(self) -> JsonObject:
+        # Accepting a blocked approval settles its verifiers. It does not answer the question.
+        return {}
+
+    def case_fields(self, node: Node, given: JsonObject) -> tuple[Field, ...]:
+        asked = [each for each in node.output or () if given.get("passed") or each.name in given]
+        return (Field("passed", BOOLEAN), case_field(_NOTE), *asked)
+
+
+class Terminal(NodeKind):
+    pass

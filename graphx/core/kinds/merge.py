@@ -1,0 +1,93 @@
+"""`merge`: brings a worktree's change into the workspace around it.
+
+A first attempt may make the merge off to the side, and a later one lands it. `engine/merges.py` decides which.
+"""
+
+from typing import TYPE_CHECKING
+
+from graphx.core.engine.params import optional_text, params_of
+from graphx.core.engine.records import Attempt, Instance, InstanceMemo, Site
+from graphx.core.engine.scope import follow
+from graphx.core.kinds.base import (
+    STRING,
+    Executing,
+    Finished,
+    Output,
+    Result,
+    array_of,
+)
+from graphx.core.kinds.worktree import checkout_of
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.execution import Returned
+from graphx.protocol.tasks import (
+    MergeTask,
+    Staged,
+    StageTask,
+    Task,
+)
+from graphx.protocol.values import Failure
+from graphx.protocol.workspace import describe_paths
+
+if TYPE_CHECKING:
+    from graphx.core.engine.state import RunState
+
+
+class MergeMemo(InstanceMemo):
+    # What is ready to land, and the worktree's tree that it was made from.
+    staged: Staged | None = None
+    tip: str | None = None
+    # The builds that have run again on it.
+    rebuilt: tuple[str, ...] = ()
+
+    def forget_leased(self) -> None:
+        self.staged = self.tip = None
+
+
+class Merge(Executing):
+    memo = MergeMemo
+    outputs = (Output("files", array_of(STRING), [], "own"), Output("conflicts", array_of(STRING), [], "own"))
+    side_effect = "workspaceMutation"
+    runs_work = False
+
+    def task(self, state: "RunState", instance: Instance, attempt: Attempt) -> Task:
+        params, source, memo = params_of(instance), source_of(instance), attempt.memo
+        assert source.base and memo.tip
+        merge = (source.place, source.base, memo.tip, commit_of(instance), _leaves_markers(instance))
+        if attempt.is_staging:
+            return StageTask(*merge, params.get("hooks", True), memo.checkout, memo.unbuilt)
+        return MergeTask(*merge, memo.staged)
+
+    def is_interruptible(self, attempt: Attempt) -> bool:
+        # Staging runs hooks and a signer, which may take any time.
+        return attempt.is_staging
+
+    def result(self, instance: Instance, attempt: Attempt, ending: Finished, log_path: str) -> Result:
+        if not isinstance(ending, Returned):
+            return super().result(instance, attempt, ending, log_path)
+        value, conflicts = ending.value, ending.value["conflicts"]
+        if not conflicts or _leaves_markers(instance):
+            return Result(value)
+        fix = "Merge the worktree by hand, or set `onConflict: markers`"
+        failure = Failure(
+            "merge_conflict", f"conflicts in {describe_paths(conflicts)}; nothing was changed. {fix}"
+        )
+        return Result(
+            {"files": [], "conflicts": list(conflicts)} if attempt.is_staging else value, failure=failure
+        )
+
+
+def source_of(merge: Instance) -> Site:
+    """The worktree that it is from."""
+    assert merge.node.target
+    worktree, _ = follow(merge.scope, tuple(merge.node.target.split(".")))
+    if worktree is None or (site := checkout_of(worktree)) is None:
+        raise GraphXError("workspace_missing", f"the worktree {merge.node.target} was never checked out")
+    return site
+
+
+def commit_of(merge: Instance) -> str | None:
+    return optional_text(params_of(merge), "commit")
+
+
+def _leaves_markers(merge: Instance) -> bool:
+    return params_of(merge).get("onConflict") == "markers"

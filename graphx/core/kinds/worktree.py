@@ -1,0 +1,124 @@
+"""`worktree`: a block whose body works in a checkout of its own. Making that checkout is its task."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from graphx.core.engine.params import listed, params_of, texts
+from graphx.core.engine.records import Attempt, Earlier, Instance, Site
+from graphx.core.expressions.evaluate import MISSING, as_text, evaluate
+from graphx.core.expressions.tree import MappingOf
+from graphx.core.ir import Graph, Node
+from graphx.core.keys import key_misfit
+from graphx.core.kinds.base import STRING, Executing, Output
+from graphx.core.kinds.blocks import Block, BlockMemo
+from graphx.core.kinds.commands import command_task
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.tasks import CheckoutTask, CommandTask, Task
+from graphx.protocol.values import Json, JsonObject
+
+if TYPE_CHECKING:
+    from graphx.core.engine.state import RunState
+
+type _Lookup = Callable[[str], Json]
+
+
+# The commands of a map's later items are checked when they start.
+_ITEMS = 50
+
+
+class WorktreeMemo(BlockMemo):
+    PARTS = ("site",)
+
+    site: Site | None = None
+
+
+class Worktree(Block, Executing):
+    memo = WorktreeMemo
+    outputs = (Output("path", STRING, "", "own"),)
+    runs_work = takes_result = False
+
+    def task(self, state: "RunState", instance: Instance, attempt: Attempt) -> Task:
+        params, root = params_of(instance), f"{state.hosting.worktrees}/{re.sub(r'\W+', '-', instance.path)}"
+        worktree = replace(instance.scope.site.place, root=root, reports=None)
+        copy, as_before = texts(params.get("copy", [])), texts(params.get("asBefore", []))
+        return CheckoutTask(worktree, copy, as_before, _commands_ahead(instance))
+
+
+def checkout_of(instance: Instance | Earlier) -> Site | None:
+    """None unless it is a worktree that has been checked out."""
+    memo = instance.memo
+    return memo.site if isinstance(memo, WorktreeMemo) else None
+
+
+def checkouts_among(instances: Iterable[Instance]) -> list[Site]:
+    return [site for each in instances if (site := checkout_of(each))]
+
+
+def _commands_ahead(worktree: Instance) -> tuple[tuple[str, CommandTask], ...]:
+    """The commands of its body that are known before it is made, each once.
+
+    With these its checkout can refuse, before any agent starts, one that would test the user's checkout.
+    """
+    assert worktree.node.body
+    commands = _commands(worktree.node.body, worktree.path, worktree.scope.lookup, {})
+    return tuple({repr(task): (path, task) for path, task in commands}.values())
+
+
+def _commands(graph: Graph, path: str, outer: _Lookup, given: JsonObject) -> Iterator[tuple[str, CommandTask]]:
+    def lookup(name: str) -> Json:
+        value = given[name] if name in given else outer(name)
+        if value is MISSING or any(node.id == name for node in graph.nodes):
+            raise GraphXError("expression", f"{name} has no value yet")
+        return value
+
+    for node in graph.nodes:
+        with suppress(GraphXError):
+            if node.when and evaluate(node.when, lookup) is False:
+                continue
+        if node.body:
+            # A sub-workflow sees only its own inputs.
+            visible: _Lookup = (lambda _: MISSING) if node.kind == "workflow" else lookup
+            for variables in _variables(node, lookup):
+                yield from _commands(node.body, f"{path}/{node.id}", visible, variables)
+        elif "run" in node.params:
+            with suppress(GraphXError):
+                keys = _keys(node, lookup)
+                # One with an empty `run` fails when its own turn comes.
+                if any(texts(keys["run"])):
+                    yield f"{path}/{node.id}", command_task(keys, wants_stdout=node.kind != "verifier")
+
+
+def _variables(block: Node, lookup: _Lookup) -> list[JsonObject]:
+    """What each scope of a block adds to the names."""
+    with suppress(GraphXError):
+        if block.kind == "map":
+            name = as_text(evaluate(block.params["as"], lookup)) if "as" in block.params else "item"
+            return [{name: item} for item in _items(block, lookup)]
+        if block.kind == "workflow" and "with" in block.params:
+            return [{"inputs": evaluate(block.params["with"], lookup)}]
+    return [{}]
+
+
+def _items(block: Node, lookup: _Lookup) -> list[Json]:
+    try:
+        return listed(evaluate(block.params["over"], lookup))[:_ITEMS]
+    except GraphXError:
+        # Its item still hides that of an outer map.
+        return [MISSING]
+
+
+def _keys(node: Node, lookup: _Lookup) -> JsonObject:
+    """A variable that is not known yet is left out. So is a wrong `env`, which fails the node later."""
+    keys = {key: evaluate(node.params[key], lookup) for key in ("run", "cwd") if key in node.params}
+    env: JsonObject = {}
+    if isinstance(written := node.params.get("env"), MappingOf):
+        for name, value in written.entries.items():
+            with suppress(GraphXError):
+                env[name] = evaluate(value, lookup)
+    elif written and not key_misfit(node.kind, "env", given := evaluate(written, lookup)):
+        env = given
+    return keys | {"env": env}
