@@ -203,7 +203,7 @@ def test_a_ticket_that_keeps_losing_its_read_lease_fails_in_the_end(product):
     while "ask" in engine.state.records.attempt_of:
         engine.tell(Prepared(engine.attempt.id, Revision("one")))
         engine.state.schedule.forfeited.append(engine.attempt)
-        engine.state.agenda.append(engine.state.records.instances["ask"])
+        engine.state.schedule.agenda.append(engine.state.records.instances["ask"])
         engine.tell()
         engine.tell(Ended(engine.attempt.id, Stopped()))
     assert engine.state.records.instances["ask"].error.code == "lost"
