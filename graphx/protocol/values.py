@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct, json
+from msgspec import Struct, json, structs
 
 # Users' data. Its shape is known to a workflow's schemas, not to Python's types.
 type Json = Any
@@ -42,6 +42,11 @@ class Usage(Record, frozen=True):
             self.output_tokens + other.output_tokens,
             self.total_tokens + other.total_tokens,
         )
+
+    def since(self, before: "Usage") -> "Usage":
+        """The difference between two running totals."""
+        pairs = zip(structs.astuple(before), structs.astuple(self), strict=True)
+        return Usage(*(max(0, late - early) for early, late in pairs))
 
 
 NO_USAGE = Usage()

@@ -8,10 +8,11 @@ import msgspec
 import pytest
 from acp import RequestError, schema
 
-from graphx.adapters.host.acp import endings, opencode, prompt
-from graphx.adapters.host.acp.permissions import Permissions
-from graphx.adapters.host.acp.project_config import ProjectConfig
-from graphx.adapters.host.acp.settings import Settings
+from graphx.adapters.host.acp import endings, opencode
+from graphx.adapters.host.acp.client import Permissions
+from graphx.adapters.host.acp.conversation import attachments_of
+from graphx.adapters.host.acp.opencode import ProjectConfig
+from graphx.adapters.host.acp.session import SessionOptions
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Failed, Limited, Lost
 from tests.executors.acp_harness import Harness
@@ -77,7 +78,7 @@ def test_value_that_is_not_offered_is_refused_with_those_that_are(acp, keys, mes
 
     with pytest.raises(GraphXError, match=message) as raised:
         Permissions(job, job.task)
-        asyncio.run(Settings(None, job, "s", offer).apply(job.task))
+        asyncio.run(SessionOptions(None, job, "s", offer).apply(job.task))
     assert raised.value.code == "invalid_option"
 
 
@@ -85,7 +86,7 @@ def test_missing_file_is_refused_by_name(acp):
     job = acp.job("", files=("README.md", "gone.png"))
 
     with pytest.raises(GraphXError, match=r"gone\.png, which does not exist"):
-        prompt.attachments(job, job.task)
+        attachments_of(job, job.task)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from unittest import mock
 import msgspec
 import pytest
 
-from graphx.adapters.host.codex.diagnosis import diagnose
+from graphx.adapters.host.codex.servers import diagnose
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Failed, Limited, Stopped
 from graphx.protocol.values import Usage
@@ -353,7 +353,7 @@ def test_a_thread_that_a_person_has_loaded_gets_no_turn_until_it_has_the_tasks_s
     person.call("thread/resume", threadId=job.handle)
     bench.model.script = steps('echo "<$GIVEN,$TOKEN,$GRAPHX_ATTEMPT>"')
 
-    impatient = mock.patch("graphx.adapters.host.codex.execution._RELEASE_SECONDS", 0)
+    impatient = mock.patch("graphx.adapters.host.codex.executor._RELEASE_SECONDS", 0)
     with impatient, pytest.raises(GraphXError, match="close it there"):
         bench.run(next_turn(job))
     assert len(bench.model.requests) == 1

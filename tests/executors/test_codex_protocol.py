@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from graphx.adapters.host import codex as adapter
 from graphx.adapters.host.codex.connection import Connection
-from graphx.adapters.host.codex.diagnosis import diagnose
-from graphx.adapters.host.codex.strict_schema import make_strict
+from graphx.adapters.host.codex.servers import diagnose
+from graphx.adapters.host.codex.settings import make_strict
 from graphx.protocol.execution import Answered
 from tests.executors.codex_bench import FULL_ACCESS, next_turn, open_bench
 from tests.support.codex import BINARY, CODE_MODE_MODEL

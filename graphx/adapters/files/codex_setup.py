@@ -10,7 +10,7 @@ from pathlib import Path
 from graphx.adapters.files.codex_config import CodexConfig
 from graphx.adapters.files.packaged import packaged_folder
 from graphx.adapters.files.settings import home_folder
-from graphx.adapters.host.codex.installation import codex_home
+from graphx.adapters.host.codex.servers import codex_home
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Json, Record
 

@@ -12,7 +12,7 @@ from shlex import quote
 from graphx import wiring
 from graphx.adapters.files.codex_setup import Finding, check_setup
 from graphx.adapters.files.settings import home_folder
-from graphx.adapters.host.codex.diagnosis import diagnose
+from graphx.adapters.host.codex.servers import diagnose
 from graphx.application.lookup import standing
 from graphx.application.reporting import report
 from graphx.protocol.errors import GraphXError

@@ -1,5 +1,9 @@
-"""Agents that speak the Agent Client Protocol, such as OpenCode.
+"""Runs agent nodes on programs that speak the Agent Client Protocol (ACP), such as OpenCode.
 
-The host (`executor`) starts one detached process per turn (`turn`), which starts the agent and is its ACP
-client. They meet only through `exchange`, so a turn outlives its host and the host never imports the protocol.
+For each turn the host (`executor`) starts a detached process (`turn`), so that the turn outlives it. They meet
+only in the turn's folder (`exchange`), and the host never imports the slow ACP library.
+
+That process starts the agent (`agent`), opens a session (`session`), sends the prompt (`conversation`), answers
+the agent's calls (`client`) and reads the outcome (`endings`). What only OpenCode needs is in `opencode`
+(its launch), `extras` (its own API) and `replays` (its database).
 """

@@ -9,7 +9,7 @@ from typing import IO
 
 from graphx.adapters.host.acp import opencode
 from graphx.adapters.host.acp.exchange import agent_environment
-from graphx.adapters.host.acp.project_config import ProjectConfig
+from graphx.adapters.host.acp.opencode import ProjectConfig
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.masks import last
 from graphx.protocol.providers import provider_named

@@ -1,25 +1,25 @@
 """One turn with an agent over ACP: open the session, send the prompt, and say how it ended."""
 
 import asyncio
+import json
+import mimetypes
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TextIO, cast
 
 import acp
 from acp import RequestError, schema
 from pydantic import ValidationError
 
-from graphx.adapters.host.acp import endings, prompt
+from graphx.adapters.host.acp import endings
 from graphx.adapters.host.acp.agent import AgentProcess
-from graphx.adapters.host.acp.client import Client
-from graphx.adapters.host.acp.endings import provider_failure
-from graphx.adapters.host.acp.exchange import Exchange, Result, TurnEnding, withheld_from_program
+from graphx.adapters.host.acp.client import AcpTranscript, AgentCalls, Permissions
+from graphx.adapters.host.acp.endings import Meter, provider_failure
+from graphx.adapters.host.acp.exchange import Exchange, TurnEnding, TurnResult, withheld_from_program
 from graphx.adapters.host.acp.extras import extras_for
-from graphx.adapters.host.acp.permissions import Permissions
-from graphx.adapters.host.acp.session import Session
-from graphx.adapters.host.acp.transcript import Transcript
-from graphx.adapters.host.acp.usage import Meter
+from graphx.adapters.host.acp.session import AgentSession
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Failed, Lost
@@ -28,6 +28,14 @@ from graphx.protocol.tasks import AgentTask, Job
 # Some agents end their turn when a permission is refused. They are told to go on this many times.
 _NUDGES = 3
 _LAST_REPLY_SECONDS = 0.5
+
+# Any other file goes without a type, as guesses are often wrong for source code: `.ts` is a video.
+_MEDIA = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+
+_AFTER_REFUSAL = (
+    "That permission was refused, and no person is here to grant it. Finish the task without it, "
+    "and answer as you were first asked to."
+)
 
 
 class Conversation:
@@ -39,9 +47,9 @@ class Conversation:
         self._agent = agent
         self._explain = partial(endings.with_withheld_keys, withheld=withheld_from_program(task))
         self._history = Exchange(job).history
-        self._transcript = Transcript(log, on_activity)
-        self._client = Client(self._transcript, Permissions(job, task))
-        self._attachments = prompt.attachments(job, task)
+        self._transcript = AcpTranscript(log, on_activity)
+        self._client = AgentCalls(self._transcript, Permissions(job, task))
+        self._attachments = attachments_of(job, task)
         self._meter = Meter(is_new_session=job.handle is None and task.fork_of is None)
         # Set to the turn's ending when GraphX cuts it short.
         self._cut: asyncio.Future[TurnEnding] = asyncio.get_running_loop().create_future()
@@ -52,7 +60,7 @@ class Conversation:
         stdin, stdout = await self._agent.connect(partial(self._transcript.note, "stderr"))
         client = cast("acp.Client", self._client)
         self._connection = acp.connect_to_agent(client, stdin, stdout, observers=[self._meter.observe])
-        session = Session(self._connection, self._client, job, self._task)
+        session = AgentSession(self._connection, self._client, job, self._task)
         try:
             await self._while_alive(session.open(self._history))
         except ConnectionError:
@@ -75,7 +83,7 @@ class Conversation:
         if not self._cut.done():
             self._cut.set_result(ending)
 
-    async def run(self) -> Result:
+    async def run(self) -> TurnResult:
         self._client.listeners = [self._transcript.add, self._extras.notice]
         self._client.working = True
         self._meter.begin()
@@ -94,13 +102,13 @@ class Conversation:
         self._transcript.note("end", endings.summary(ending))
         in_order = talking.done() and not self._agent.exited.done()
         in_order = in_order and not any(isinstance(one, Lost) for one in (ending, talking.result()))
-        return Result(ending, await self._extras.end(in_order) or self._meter.usage)
+        return TurnResult(ending, await self._extras.end(in_order) or self._meter.usage)
 
     async def _talk(self) -> TurnEnding:
         name = self._agent.name
         history = self._history.read_text(encoding="utf-8") if self._history.exists() else ""
         self._history.unlink(missing_ok=True)
-        text, attachments = prompt.prompt_text(self._task, history), self._attachments
+        text, attachments = _prompt_text(self._task, history), self._attachments
         for _ in range(1 + _NUDGES):
             refusals = self._client.refusals
             self._transcript.prompted(text)
@@ -123,7 +131,7 @@ class Conversation:
                 return self._cut.result()
             if not gave_up:
                 return Lost(f"something other than GraphX cancelled the turn of {name}")
-            text, attachments = prompt.AFTER_REFUSAL, []
+            text, attachments = _AFTER_REFUSAL, []
         return provider_failure(
             f"{name} cannot go on without a permission that GraphX refuses (see the log); allow it "
             "in the agent's own settings, or give the node `options: {permissions: all}`"
@@ -139,3 +147,35 @@ class Conversation:
             raise ConnectionError from None
         finally:
             pending.cancel()
+
+
+def _prompt_text(task: AgentTask, history: str) -> str:
+    parts = [task.prompt]
+    if history:
+        parts.insert(0, f"This task continues an earlier conversation:\n\n<earlier>\n{history}</earlier>")
+    elif task.prompt.lstrip().startswith("/"):
+        # Agents take a leading slash for one of their commands.
+        parts.insert(0, "Your task:")
+    if task.output_schema is not None:
+        parts.append(
+            "End your turn with a message that is one JSON object and nothing else. "
+            f"It must match this JSON Schema:\n{json.dumps(task.output_schema, ensure_ascii=False)}"
+        )
+    return "\n\n".join(parts)
+
+
+def attachments_of(job: Job, task: AgentTask) -> list[schema.ResourceContentBlock]:
+    """Links, which every ACP agent must accept."""
+    links: list[schema.ResourceContentBlock] = []
+    for name in task.files:
+        path = Path(job.directory, name)
+        if not path.exists():
+            raise GraphXError("cannot_start", f"{job.path}: `files` names {path}, which does not exist")
+        kind = mimetypes.guess_type(path.name)[0]
+        media = kind if kind in _MEDIA else None
+        links.append(
+            schema.ResourceContentBlock(
+                type="resource_link", uri=path.as_uri(), name=path.name, mime_type=media
+            )
+        )
+    return links

@@ -23,6 +23,8 @@ from graphx.protocol.values import NO_USAGE, Failure, Record, Usage
 
 type TurnEnding = Answered | Failed | Limited | Stopped | Lost
 
+# The key under a node's `options` that is for GraphX, not for the agent.
+PERMISSIONS_OPTION = "permissions"
 _PIPES = ("events", "wake")
 
 
@@ -30,7 +32,7 @@ class Opened(Record, frozen=True, tag=True):
     session: str
 
 
-class Refused(Record, frozen=True, tag=True):
+class NotOpened(Record, frozen=True, tag=True):
     failure: Failure
 
 
@@ -38,7 +40,7 @@ class Activity(Record, frozen=True, tag=True):
     line: str
 
 
-class Result(Record, frozen=True):
+class TurnResult(Record, frozen=True):
     ending: TurnEnding
     usage: Usage = NO_USAGE
 
@@ -110,12 +112,12 @@ class Exchange:
             self.folder.sync()
         return revoked
 
-    def write_result(self, result: Result) -> None:
+    def write_result(self, result: TurnResult) -> None:
         write_durably(os.fsencode(self.folder.file("result")), msgspec.json.encode(result))
 
-    def read_result(self) -> Result | None:
+    def read_result(self) -> TurnResult | None:
         try:
-            return msgspec.json.decode(self.folder.read("result") or b"", type=Result)
+            return msgspec.json.decode(self.folder.read("result") or b"", type=TurnResult)
         except msgspec.DecodeError:
             return None
 

@@ -13,7 +13,7 @@ from typing import BinaryIO
 import msgspec
 
 from graphx.adapters.host.acp import opencode
-from graphx.adapters.host.acp.exchange import Activity, Exchange, Opened, Refused, agent_environment
+from graphx.adapters.host.acp.exchange import Activity, Exchange, NotOpened, Opened, agent_environment
 from graphx.adapters.host.processes.stopping import ATTEMPT_VARIABLE, stop_attempt, system
 from graphx.adapters.host.processes.table import Session
 from graphx.protocol import limits
@@ -32,7 +32,7 @@ from graphx.protocol.execution import (
 from graphx.protocol.providers import Provider, provider_named
 from graphx.protocol.tasks import AgentTask, Job
 
-type Event = Opened | Refused | Activity
+type Event = Opened | NotOpened | Activity
 
 
 def create_executor(provider: Provider, run_folder: str) -> Executor:
@@ -166,7 +166,7 @@ class AcpExecution(Execution):
         self._end_processes()
         if self._stopped.is_set():
             return None
-        if isinstance(event, Refused) and not late.is_set():
+        if isinstance(event, NotOpened) and not late.is_set():
             raise GraphXError(event.failure.code, event.failure.message)
         cause = (
             f"the agent opened no session within {limits.ACP_START_SECONDS:g} seconds; "
@@ -221,4 +221,4 @@ class AcpExecution(Execution):
         for line in self._events or ():
             # A host that was killed may have read half a line.
             with suppress(msgspec.DecodeError):
-                yield msgspec.json.decode(line, type=Opened | Refused | Activity)
+                yield msgspec.json.decode(line, type=Opened | NotOpened | Activity)

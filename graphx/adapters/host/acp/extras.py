@@ -20,10 +20,9 @@ from acp import schema
 
 from graphx.adapters.host.acp import opencode, replays
 from graphx.adapters.host.acp.agent import AgentProcess
-from graphx.adapters.host.acp.client import Client
-from graphx.adapters.host.acp.endings import fields, is_limit
+from graphx.adapters.host.acp.client import AgentCalls
+from graphx.adapters.host.acp.endings import fields, is_limit, read_usage
 from graphx.adapters.host.acp.exchange import Exchange
-from graphx.adapters.host.acp.usage import read_usage, spent_between
 from graphx.adapters.host.durable import write_durably
 from graphx.protocol.execution import Limited
 from graphx.protocol.tasks import Job
@@ -40,7 +39,12 @@ class Extras:
     """What GraphX does for an agent beside ACP. For any agent but OpenCode, that is nothing."""
 
     def __init__(
-        self, job: Job, agent: AgentProcess, client: Client, session: str, on_limit: Callable[[Limited], None]
+        self,
+        job: Job,
+        agent: AgentProcess,
+        client: AgentCalls,
+        session: str,
+        on_limit: Callable[[Limited], None],
     ) -> None:
         self._job = job
         self._agent = agent
@@ -153,7 +157,7 @@ class OpenCodeV1(_OpenCode):
         self._watching.cancel()
         if self._spent_before is not None and in_order:
             with self._if_api_answers():
-                return spent_between(self._spent_before, await self._spent())
+                return (await self._spent()).since(self._spent_before)
         return None
 
     async def _watch(self) -> None:

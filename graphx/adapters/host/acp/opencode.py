@@ -1,16 +1,19 @@
 """How OpenCode is launched: with GraphX's permission rules laid over the user's own configuration."""
 
 import json
+import re
 import secrets
 import shlex
 import shutil
 import string
 import subprocess
 import tempfile
+import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from graphx.adapters.host.acp import permissions
+from graphx.adapters.host.acp.exchange import PERMISSIONS_OPTION
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import JsonObject
@@ -33,6 +36,12 @@ _ESCAPES = ("opencode_schedule*", "opencode_session_move*", "opencode_worktree*"
 _READING = ("read", "glob", "grep", "list")
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_-.:"
 
+_CONFIG_FILES = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
+_OPENING = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*\{")
+_EDITED_OPENING = b'{\n  "$schema": "https://opencode.ai/config.json",'
+# Short, since another reader may measure the workspace at any moment.
+_WATCH_SECONDS = 0.005
+
 
 def _all_but_reading() -> list[str]:
     """Patterns cannot say "not". So: every other length, and every way to branch off from those names."""
@@ -49,7 +58,7 @@ def reader_mode(task: AgentTask) -> str:
 def environment(job: Job, task: AgentTask, inherited: Mapping[str, str]) -> dict[str, str]:
     """The variables to add. The inline configuration outranks the user's and the project's files."""
     general = _every("deny", *_ESCAPES, *(() if task.network else _WEB))
-    if task.options.get(permissions.OPTION) != "all":
+    if task.options.get(PERMISSIONS_OPTION) != "all":
         inside = [f"{job.place.root}/*", *_own_folders(inherited)]
         general[_OUTSIDE] = {"*": "deny"} | dict.fromkeys(inside, "allow")
     reader = _every("deny", *_all_but_reading()) | _every("allow", *(_WEB if task.network else ()))
@@ -135,3 +144,44 @@ def _add_rules(holder: JsonObject, rules: Rules) -> None:
     else:
         present = holder.get("permission", {})
         holder["permission"] = ({"*": present} if isinstance(present, str) else present) | rules
+
+
+class ProjectConfig:
+    """Takes back the `$schema` line that OpenCode v1 writes into a project's configuration as it loads it.
+
+    No setting stops that edit, and it would count as the node's. This watches from before OpenCode starts until
+    `close`, and undoes no other edit.
+    """
+
+    def __init__(self, job: Job) -> None:
+        directory = Path(job.directory)
+        folders = [
+            folder for folder in (directory, *directory.parents) if folder.is_relative_to(job.place.root)
+        ]
+        self._originals: dict[Path, bytes] = {}
+        for path in (folder / name for folder in folders for name in _CONFIG_FILES):
+            with suppress(OSError):
+                if _OPENING.match(text := path.read_bytes()) and _EDITED_OPENING not in text:
+                    self._originals[path] = text
+        self._closed = threading.Event()
+        self._watching = threading.Thread(target=self._watch, daemon=True)
+        self._watching.start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._watching.join()
+        self._undo()
+
+    def _watch(self) -> None:
+        while self._originals and not self._closed.wait(_WATCH_SECONDS):
+            self._undo()
+
+    def _undo(self) -> None:
+        for path, original in self._originals.items():
+            edited = _OPENING.sub(_EDITED_OPENING, original)
+            with suppress(OSError):
+                if path.read_bytes() == edited:
+                    with path.open("r+b", buffering=0) as file:
+                        # Padded, so that another OpenCode reads whole rules at every moment.
+                        file.write(original.ljust(len(edited)))
+                        file.truncate(len(original))

@@ -1,4 +1,7 @@
-"""Opens the session of a turn: a new one, a continuation of an earlier task, or the attempt's own again."""
+"""Opens the session of a turn: a new one, a continuation of an earlier task, or the attempt's own again.
+
+It then sets the model, effort, mode and other options to values that the agent offers.
+"""
 
 import asyncio
 from importlib.metadata import version
@@ -7,18 +10,31 @@ from pathlib import Path
 from acp import PROTOCOL_VERSION, schema
 from acp.client.connection import ClientSideConnection
 
-from graphx.adapters.host.acp.client import Client
-from graphx.adapters.host.acp.settings import Offer, Settings
-from graphx.adapters.host.acp.transcript import Transcript
+from graphx.adapters.host.acp import opencode
+from graphx.adapters.host.acp.client import AcpTranscript, AgentCalls
+from graphx.adapters.host.acp.exchange import PERMISSIONS_OPTION
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import AgentTask, Job
+from graphx.protocol.values import Json
+
+type SessionOffer = (
+    schema.NewSessionResponse
+    | schema.ForkSessionResponse
+    | schema.ResumeSessionResponse
+    | schema.LoadSessionResponse
+)
+type Option = schema.SessionConfigOptionSelect | schema.SessionConfigOptionBoolean
+
+# ACP leaves an option's id to the agent, and tells its meaning by a category.
+_CATEGORIES = {"mode": "mode", "model": "model", "effort": "thought_level"}
+_LISTED = 60
 
 
-class Session:
+class AgentSession:
     id: str
     agent_version = ""
 
-    def __init__(self, connection: ClientSideConnection, client: Client, job: Job, task: AgentTask) -> None:
+    def __init__(self, connection: ClientSideConnection, client: AgentCalls, job: Job, task: AgentTask) -> None:
         self._connection = connection
         self._client = client
         self._job = job
@@ -37,7 +53,7 @@ class Session:
             self.id = offer.session_id
             if self._can.title is not None:
                 await self._connection.set_session_title(session_id=self.id, title=self._task.title)
-        await Settings(self._connection, self._job, self.id, offer).apply(self._task)
+        await SessionOptions(self._connection, self._job, self.id, offer).apply(self._task)
 
     async def _greet(self) -> None:
         switches = schema.SessionConfigOptionsCapabilities(boolean=schema.BooleanConfigOptionCapabilities())
@@ -60,7 +76,7 @@ class Session:
         self._can = capabilities.session_capabilities or self._can
         self.agent_version = reply.agent_info.version if reply.agent_info else ""
 
-    async def _reopen(self) -> Offer:
+    async def _reopen(self) -> SessionOffer:
         here = self._job.directory
         if self._can.resume is not None:
             return await self._connection.resume_session(session_id=self.id, cwd=here, mcp_servers=[])
@@ -99,7 +115,7 @@ class Session:
                 "can neither fork the earlier session here nor load it", "take `continueFrom` out"
             )
         with history.open("w", encoding="utf-8", errors="replace") as file:
-            transcript = Transcript(file, lambda _: None)
+            transcript = AcpTranscript(file, lambda _: None)
             self._client.listeners = [transcript.add]
             await self._connection.load_session(session_id=session, cwd=directory, mcp_servers=[])
             # The library hands over updates in tasks of their own, which the reply can overtake.
@@ -109,3 +125,80 @@ class Session:
 
     def _unable(self, cause: str, fix: str) -> GraphXError:
         return GraphXError("provider", f"{self._job.path}: the agent {cause}; {fix}")
+
+
+class SessionOptions:
+    def __init__(self, connection: ClientSideConnection, job: Job, session: str, offer: SessionOffer) -> None:
+        self._connection = connection
+        self._job = job
+        self._session = session
+        self._options: list[Option] = list(offer.config_options or ())
+        self._modes = offer.modes
+
+    async def apply(self, task: AgentTask) -> None:
+        others = {key: value for key, value in task.options.items() if key not in ("mode", PERMISSIONS_OPTION)}
+        mode = self._opencode_mode(task) if task.provider == "opencode" else task.options.get("mode")
+        # In this order, since a mode may bring a model, and each model has efforts and options of its own.
+        for name, value in (("mode", mode), ("model", task.model), ("effort", task.effort)):
+            if value is not None:
+                await self._set(name, self._find(name), value)
+        for name, value in others.items():
+            known = {
+                option.id: option for option in self._options if option not in map(self._find, _CATEGORIES)
+            }
+            if name not in known:
+                raise self._refusal(f"`options` has no key {name!r}", ["mode", PERMISSIONS_OPTION, *known])
+            await self._set(name, known[name], value)
+
+    def _opencode_mode(self, task: AgentTask) -> Json:
+        """A session remembers its last mode, which need not suit this turn."""
+        choices = _choices(self._find("mode"))
+        if task.read_only:
+            mode = opencode.reader_mode(task)
+            # Giving rules to an agent that does not exist makes one, which has no description.
+            described = [choice.value for choice in choices if choice.description]
+            if mode not in described and self._job.handle is None:
+                raise self._refusal(f"OpenCode has no agent {mode!r} with a `description`", described)
+            return mode
+        # OpenCode lists its default first.
+        return task.options.get("mode", choices[0].value if choices else None)
+
+    def _find(self, name: str) -> Option | None:
+        by_meaning = (option for option in self._options if option.category == _CATEGORIES[name])
+        return next(by_meaning, None) or next((option for option in self._options if option.id == name), None)
+
+    async def _set(self, name: str, option: Option | None, value: Json) -> None:
+        if option is None:
+            # Modes came to ACP before options did, and some agents have only them.
+            modes = self._modes.available_modes if name == "mode" and self._modes else []
+            self._require(name, value, [mode.id for mode in modes])
+            await self._connection.set_session_mode(session_id=self._session, mode_id=value)
+            return
+        is_switch = isinstance(option, schema.SessionConfigOptionBoolean)
+        self._require(
+            name, value, [True, False] if is_switch else [choice.value for choice in _choices(option)]
+        )
+        # Even if it is the current value, which may only stand for a default that the mode overrides.
+        reply = await self._connection.set_config_option(
+            config_id=option.id, session_id=self._session, value=value
+        )
+        self._options = list(reply.config_options)
+
+    def _require(self, name: str, value: Json, offered: list[Json]) -> None:
+        if not isinstance(value, str | bool) or value not in offered:
+            raise self._refusal(f"the agent offers no {name} {value!r}", offered)
+
+    def _refusal(self, cause: str, offered: list[Json]) -> GraphXError:
+        more = f" and {len(offered) - _LISTED} more" if len(offered) > _LISTED else ""
+        fix = f"use one of: {', '.join(map(str, offered[:_LISTED]))}{more}" if offered else "leave that key out"
+        return GraphXError("invalid_option", f"{self._job.path}: {cause}; {fix}")
+
+
+def _choices(option: Option | None) -> list[schema.SessionConfigSelectOption]:
+    if not isinstance(option, schema.SessionConfigOptionSelect):
+        return []
+    return [
+        choice
+        for entry in option.options
+        for choice in (entry.options if isinstance(entry, schema.SessionConfigSelectGroup) else [entry])
+    ]

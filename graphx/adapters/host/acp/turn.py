@@ -18,7 +18,7 @@ from typing import cast
 import msgspec
 
 from graphx.adapters.host.acp.agent import AgentProcess, reader_of
-from graphx.adapters.host.acp.exchange import Activity, Exchange, Opened, Refused
+from graphx.adapters.host.acp.exchange import Activity, Exchange, NotOpened, Opened
 from graphx.adapters.host.processes.stopping import stop_attempt, system
 from graphx.adapters.host.processes.table import Session
 from graphx.protocol.errors import GraphXError
@@ -31,7 +31,7 @@ from graphx.protocol.values import Failure
 _MESSAGE_CHARACTERS = 2500
 
 
-class Turn:
+class TurnProcess:
     def __init__(self, job: Job, events: int, wake: int) -> None:
         self._job = job
         self._events = events
@@ -49,7 +49,7 @@ class Turn:
         try:
             await self._serve()
         except GraphXError as error:
-            self._tell(Refused(Failure(error.code, first(error.message, _MESSAGE_CHARACTERS))))
+            self._tell(NotOpened(Failure(error.code, first(error.message, _MESSAGE_CHARACTERS))))
         finally:
             stop_attempt(self._job.attempt, origin)
 
@@ -95,7 +95,7 @@ class Turn:
         self._tell(Opened(session.result()))
         return bool(await word)
 
-    def _tell(self, event: Opened | Refused | Activity) -> None:
+    def _tell(self, event: Opened | NotOpened | Activity) -> None:
         # With no host to read it, the pipe fills up.
         with suppress(BlockingIOError):
             os.write(self._events, msgspec.json.encode(event) + b"\n")
@@ -104,7 +104,7 @@ class Turn:
 def main() -> None:
     if line := sys.stdin.buffer.readline():
         cast("TextIOWrapper", sys.stdout).reconfigure(encoding="utf-8", errors="replace")
-        turn = Turn(msgspec.json.decode(line, type=Job), *map(int, sys.argv[1:]))
+        turn = TurnProcess(msgspec.json.decode(line, type=Job), *map(int, sys.argv[1:]))
         asyncio.new_event_loop().run_until_complete(turn.serve())
         sys.stdout.flush()
         # Nothing is left to tidy, and the host waits for the pipes to close.

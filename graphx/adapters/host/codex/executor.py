@@ -1,12 +1,52 @@
-"""The executor of agent nodes whose provider is Codex."""
+"""One turn of a Codex thread, from its prompt to its ending, across any number of connections and hosts.
 
-from graphx.adapters.host.codex.execution import CodexExecution
-from graphx.adapters.host.codex.installation import find_codex
-from graphx.adapters.host.codex.servers import Servers
-from graphx.protocol.execution import Execution, Executor, OnActivity
+The host's thread for the turn keeps one connection from call to call. `stop` borrows it if it is free, and
+otherwise makes its own.
+
+The host claims the turn's folder just before it sends the prompt, and empties the claim if the prompt began
+nothing. The folder's events say what has been logged. The turn's result stays in Codex's thread.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+
+import msgspec
+
+from graphx.adapters.host.codex.connection import Refused, Server, Unreachable
+from graphx.adapters.host.codex.servers import Servers, find_codex
+from graphx.adapters.host.codex.settings import CodexSettings, message_id
+from graphx.adapters.host.codex.thread import CodexTurn, Thread, answer_of, failure_of
+from graphx.adapters.host.codex.transcript import CodexTranscript
+from graphx.adapters.host.processes import stop_attempt
+from graphx.adapters.host.processes.stopping import system
+from graphx.adapters.host.turns import FirstLayout, TurnFolder, find_turn
+from graphx.protocol.clock import awake
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.execution import (
+    Ending,
+    Execution,
+    Executor,
+    Failed,
+    Limited,
+    Lost,
+    NeverStarted,
+    OnActivity,
+    Presence,
+    Stopped,
+)
 from graphx.protocol.providers import Provider
 from graphx.protocol.tasks import AgentTask, Job
-from graphx.protocol.values import Failure
+from graphx.protocol.values import Failure, Record, Usage
+
+_PAUSE = 0.25
+_PROOF_SECONDS = 10
+_STOP_SECONDS = 20
+# Codex keeps a thread for a minute after its last client has left.
+_RELEASE_SECONDS = 75
 
 
 def create_executor(provider: Provider, run_folder: str) -> Executor:
@@ -31,3 +71,291 @@ class CodexExecutor(Executor):
         if self._servers.stop():
             return None
         return Failure("provider", f"Codex's app-server for {self._folder} survived SIGKILL; end it yourself")
+
+
+class PromptClaim(Record, frozen=True):
+    """The first line of a turn's claim."""
+
+    server: Server
+    # What the thread had before this turn, by earlier turns or by the thread that it was forked from.
+    turns: int
+    spent: Usage
+
+
+class CodexExecution(Execution):
+    def __init__(self, servers: Servers, job: Job, task: AgentTask, on_activity: OnActivity) -> None:
+        self._servers = servers
+        self._job = job
+        self._task = task
+        self._handle = job.handle
+        self._on_activity = on_activity
+        self._turn_id: str | None = None
+        self._ending: Ending | None = None
+        self._quiet = False
+        self._stopping = threading.Event()
+        # Held from the claim to the reply, so that `stop` sees either no prompt or its turn.
+        self._sending = threading.Lock()
+        self._free: list[Thread] = []
+        self._followed: Thread | None = None
+
+    @cached_property
+    def _settings(self) -> CodexSettings:
+        return CodexSettings(self._job, self._task)
+
+    @cached_property
+    def _folder(self) -> TurnFolder:
+        return find_turn(self._job.files, self._job.turn, FirstLayout.CODEX)
+
+    @cached_property
+    def _transcript(self) -> CodexTranscript:
+        return CodexTranscript(self._job.log, self._folder, self._on_activity)
+
+    @property
+    def _mark(self) -> str:
+        """A path that is this turn's alone, and that is no folder in which a sandbox could let it write."""
+        return self._folder.file("claim")
+
+    def bind(self) -> str:
+        # A prompt that cannot be sent should leave no thread behind.
+        self._settings.content()
+        thread = _twice(lambda: Thread.create(self._servers, self._job, self._task, self._settings))
+        self._handle = thread.id
+        self._free.append(thread)
+        return thread.id
+
+    def start(self) -> None:
+        self._folder = TurnFolder(self._job.files, self._job.turn)
+        with self._recording():
+            self._folder.make()
+        deadline = awake.now() + _RELEASE_SECONDS
+        while not self._stopping.is_set():
+            try:
+                with self._thread(None) as thread:
+                    is_idle = thread.live and not any(turn.running for turn in thread.turns.values())
+                    if is_idle and thread.secure_settings(self._mark):
+                        return self._send(thread)
+                    if thread.refusal and not thread.has_other_writer:
+                        raise thread.refusal
+            except Unreachable:
+                # Nothing was sent. Failing here would throw away the work of the attempt's earlier turns.
+                if awake.now() > deadline:
+                    raise
+            self._hang_up()
+            if awake.now() > deadline:
+                message = f"{self._job.path}: thread {self._handle} is in use in another Codex; close it there"
+                raise GraphXError("provider", message)
+            self._stopping.wait(_PAUSE * 4)
+        return None
+
+    def probe(self) -> Presence:
+        self._ending = self._ending or self._look(follow=False)
+        if self._ending is None:
+            return "running"
+        return "never_started" if isinstance(self._ending, NeverStarted) else "ended"
+
+    def collect(self) -> Ending:
+        while self._ending is None:
+            self._ending = self._look(follow=True)
+            if self._ending is None and self._stopping.wait(_PAUSE):
+                # The server is out of reach. Whether the turn is over is for `stop` to say.
+                return Stopped()
+        match self._ending:
+            case Failed(failure=Failure(message=cause)) | Limited(message=cause) | Lost(reason=cause):
+                self._transcript.write("error", cause)
+            case NeverStarted() if self._stopping.is_set():
+                return Stopped()
+            case _:
+                pass
+        return self._ending
+
+    def stop(self) -> bool:
+        self._stopping.set()
+        with self._sending:
+            claim = self._claim()
+        self._quiet = self._quiet or claim is None or claim.server.is_dead or self._halt(claim)
+        self._hang_up()
+        if not self._quiet and (followed := self._followed):
+            followed.connection.close()
+        return stop_attempt(self._job.attempt) and self._quiet
+
+    def _send(self, thread: Thread) -> None:
+        content = self._settings.content()
+        params = self._settings.turn(thread.user_config, content)
+        with self._sending:
+            claim = PromptClaim(thread.connection.server, len(thread.turns), thread.spent)
+            with self._recording():
+                if self._stopping.is_set() or not self._folder.claim(msgspec.json.encode(claim) + b"\n"):
+                    return
+            try:
+                self._turn_id = thread.connection.call("turn/start", threadId=thread.id, **params)["turn"]["id"]
+            except Refused:
+                self._withdraw_claim()
+                raise
+            except Unreachable:
+                # The prompt may have arrived, so this is no error: `collect` finds out.
+                thread.connection.close()
+            finally:
+                self._transcript.write("prompt", content[0]["text"])
+        if self._turn_id:
+            thread.turn(self._turn_id)
+
+    @contextmanager
+    def _recording(self) -> Generator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise GraphXError("cannot_start", f"{self._job.path}: cannot record the turn: {error}") from error
+
+    def _claim(self) -> PromptClaim | None:
+        """The claim, if the prompt may have been sent. Otherwise it now never will be."""
+        if not self._handle:
+            return None
+        # Where no file can be made, no claim can be made either.
+        with suppress(OSError):
+            self._folder.revoke()
+        with suppress(IndexError, msgspec.DecodeError):
+            return msgspec.json.decode(self._folder.lines("claim")[0], type=PromptClaim)
+        return None
+
+    def _withdraw_claim(self) -> None:
+        os.truncate(self._folder.file("claim"), 0)
+
+    def _look(self, follow: bool) -> Ending | None:
+        """How the turn ended, or None if it may still be running. With `follow`, wait while it can be heard."""
+        claim = self._claim()
+        if claim is None and not (self._handle and 0 < self._job.issued_at < system.booted_at()):
+            return NeverStarted()
+        # A server that dies while it is being followed may have stored the result: look once more, elsewhere.
+        last_look = claim is None or claim.server.is_dead
+        try:
+            with self._thread(claim) as thread:
+                turn = self._locate(thread, claim)
+                if not isinstance(turn, CodexTurn):
+                    return turn
+                self._followed = thread
+                self._transcript.take(turn)
+                if follow and turn.running and thread.live and self._folder.is_asked_to_stop():
+                    # The host that asked may have died before it told Codex.
+                    thread.interrupt(thread.id, turn.id)
+                while follow and turn.running and thread.live:
+                    thread.wait(None)
+                    self._transcript.take(turn)
+                self._followed = None
+                if claim:
+                    self.usage = thread.spent.since(claim.spent)
+                return self._read_ending(thread, turn, claim)
+        except GraphXError as error:
+            if last_look or isinstance(error, Refused):
+                return Lost(f"the turn cannot be found again: {error.message}")
+            return None
+
+    def _locate(self, thread: Thread, claim: PromptClaim | None) -> CodexTurn | Lost | NeverStarted | None:
+        """The turn; or, if the thread does not have it, what that means."""
+        deadline = awake.now() + _PROOF_SECONDS
+        reloaded = False
+        while True:
+            turn = self._match(thread, claim)
+            if turn and (turn.running or turn.finished or reloaded):
+                return turn
+            if claim is None or claim.server.is_dead:
+                return turn or Lost("Codex's app-server ended before it had stored anything of the turn")
+            if not thread.live:
+                return None
+            if reloaded:
+                self._withdraw_claim()
+                return NeverStarted()
+            if awake.now() > deadline:
+                return turn or Lost("Codex shows no sign of the turn, but may have received its prompt")
+            # A turn that is just beginning shows itself in this time, and is then left alone.
+            time.sleep(_PAUSE)
+            thread.resume()
+            turn = self._match(thread, claim)
+            if not (turn and (turn.running or turn.finished)):
+                reloaded = thread.reload(self._mark)
+
+    def _match(self, thread: Thread, claim: PromptClaim | None) -> CodexTurn | None:
+        if self._turn_id:
+            return thread.turns.get(self._turn_id)
+        turns = list(thread.turns.values())[claim.turns if claim else 0 :]
+        ours = [turn for turn in turns if message_id(self._job) in turn.message_ids]
+        # A turn gets its message a moment after it begins.
+        return next(iter(ours or [turn for turn in turns if claim and not turn.message_ids]), None)
+
+    def _read_ending(self, thread: Thread, turn: CodexTurn, claim: PromptClaim | None) -> Ending | None:
+        if turn.running and thread.live:
+            return None
+        if turn.status == "completed":
+            return answer_of(self._task, turn)
+        if turn.status == "failed":
+            return failure_of(thread, turn.error or {})
+        if self._folder.is_asked_to_stop():
+            return Stopped()
+        if not turn.finished or claim is None or claim.server.is_dead:
+            return Lost("Codex's app-server ended during the turn")
+        return Failed(Failure("interrupted", "the turn was interrupted in Codex, not by GraphX"))
+
+    def _halt(self, claim: PromptClaim) -> bool:
+        deadline = awake.now() + _STOP_SECONDS
+        while awake.now() < deadline:
+            with suppress(GraphXError), self._thread(claim) as thread:
+                turn = self._locate(thread, claim)
+                if not thread.live:
+                    return isinstance(turn, CodexTurn) and turn.finished
+                while awake.now() < deadline:
+                    if isinstance(turn, CodexTurn) and turn.running:
+                        self._ask_to_stop()
+                        thread.interrupt(thread.id, turn.id)
+                    elif thread.quieten():
+                        return True
+                    thread.wait(0.02)
+                    thread.catch_up()
+            if claim.server.is_dead:
+                return True
+            time.sleep(_PAUSE)
+        return False
+
+    def _ask_to_stop(self) -> None:
+        """Before Codex is told, so that any host knows who interrupted the turn."""
+        with suppress(OSError):
+            if not self._folder.is_asked_to_stop():
+                self._folder.ask_to_stop()
+
+    @contextmanager
+    def _thread(self, claim: PromptClaim | None) -> Generator[Thread]:
+        """Borrow the free connection if it still works, or make one. It is kept unless it fails."""
+        handle = self._handle
+        assert handle is not None
+        thread = None
+        with suppress(IndexError):
+            thread = self._free.pop()
+        if thread:
+            try:
+                thread.catch_up()
+            except Unreachable:
+                thread.connection.close()
+                thread = None
+        first = claim.server.socket if claim else None
+        thread = thread or _twice(lambda: Thread.find(self._servers, self._job, self._settings, handle, first))
+        try:
+            yield thread
+        except BaseException:
+            thread.connection.close()
+            raise
+        if thread.live:
+            self._free.append(thread)
+        else:
+            thread.connection.close()
+
+    def _hang_up(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._free.pop().connection.close()
+
+
+def _twice(join: Callable[[], Thread]) -> Thread:
+    """A server that goes away meanwhile has done no work, and another can take its place."""
+    try:
+        return join()
+    except Unreachable:
+        time.sleep(_PAUSE)
+        return join()

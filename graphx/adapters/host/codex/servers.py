@@ -1,33 +1,56 @@
-"""The app-servers that a run may use: the user's shared daemon, and a private one.
+"""The user's Codex: where it is, the app-servers that a run may use, and what `graphx doctor` asks about it.
 
-The private server listens in the run's folder, and its command line says so. That is its whole record, so there
-is no moment at which it runs unrecorded, and no pid that could go stale.
+A run uses the user's shared daemon or a private server. The private one listens in the run's folder, and is
+found by that path in its command line. So it needs no pid file, which could be missing or stale.
 """
 
 import os
+import re
+import shutil
 import signal
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graphx.adapters.host.codex.connection import Connection, Refused, Server, Unreachable
-from graphx.adapters.host.codex.installation import HOW_TO_INSTALL, codex_home, daemon_socket, find_codex
 from graphx.adapters.host.processes import ATTEMPT_VARIABLE
 from graphx.adapters.host.processes.stopping import system
 from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import STOP_GRACE_SECONDS
 from graphx.protocol.masks import last
+from graphx.protocol.values import Failure, Record
 
 if TYPE_CHECKING:
     from psutil import Process
 
 _START_SECONDS = 60
 _PAUSE = 0.005
+
+OLDEST_VERSION = (0, 173, 0)
+HOW_TO_INSTALL = "install the latest with `npm install -g @openai/codex`"
+
+
+def find_codex() -> str:
+    program = shutil.which("codex")
+    if program is None:
+        raise GraphXError(
+            "missing_program", f"there is no `codex` on PATH; {HOW_TO_INSTALL}, then `codex login`"
+        )
+    return os.path.abspath(program)
+
+
+def codex_home() -> str:
+    return os.path.abspath(os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex"))
+
+
+def daemon_socket() -> str:
+    return os.path.join(codex_home(), "app-server-control", "app-server-control.sock")
 
 
 class Servers:
@@ -147,3 +170,49 @@ def _ends_within(processes: "list[Process]", seconds: float) -> bool:
             return False
         time.sleep(_PAUSE)
     return True
+
+
+class Diagnosis(Record, frozen=True):
+    """Codex is ready for a run if there is no `problem`. Facts beyond a problem keep their default."""
+
+    program: str | None = None
+    version: str | None = None
+    daemon: bool = False
+    # True also if the configured provider needs no login.
+    logged_in: bool = False
+    problem: Failure | None = None
+
+
+def diagnose() -> Diagnosis:
+    """Calls no model, and leaves no thread or process behind."""
+    program = version = None
+    daemon = False
+    with tempfile.TemporaryDirectory(prefix="graphx-") as folder:
+        servers = Servers(folder)
+        try:
+            program = find_codex()
+            version = _version(program)
+            if tuple(map(int, version.split("."))) < OLDEST_VERSION:
+                oldest = ".".join(map(str, OLDEST_VERSION))
+                raise GraphXError("codex_too_old", f"Codex {version} is older than {oldest}; {HOW_TO_INSTALL}")
+            with closing(servers.connect()) as connection:
+                daemon = connection.server.socket == daemon_socket()
+                connection.call("config/read", includeLayers=False)
+                servers.require_login(connection)
+        except GraphXError as error:
+            return Diagnosis(program, version, daemon, problem=error.failure)
+        finally:
+            servers.stop()
+    return Diagnosis(program, version, daemon, logged_in=True)
+
+
+def _version(program: str) -> str:
+    try:
+        said = subprocess.check_output(
+            [program, "--version"], stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT, timeout=20
+        ).decode(errors="replace")
+    except (OSError, subprocess.SubprocessError) as error:
+        raise GraphXError("cannot_start", f"{program} does not run: {error}; {HOW_TO_INSTALL}") from error
+    if found := re.search(r"^codex\S* (\d+\.\d+\.\d+)", said, re.MULTILINE):
+        return found[1]
+    raise GraphXError("cannot_start", f"{program} does not name its version as Codex does; {HOW_TO_INSTALL}")

@@ -1,5 +1,7 @@
-"""A Codex thread as one connection sees it: its history, kept up to date by notifications."""
+"""A Codex thread as one connection sees it: its history, kept up to date by notifications, and its endings."""
 
+import re
+import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,13 +10,19 @@ import msgspec
 
 from graphx.adapters.host.codex.connection import Connection, Refused
 from graphx.adapters.host.codex.servers import Servers
-from graphx.adapters.host.codex.settings import MARKER_SERVER, Settings
+from graphx.adapters.host.codex.settings import MARKER_SERVER, CodexSettings
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.execution import Answered, Failed, Limited
 from graphx.protocol.tasks import AgentTask, Job
-from graphx.protocol.values import NO_USAGE, Json, JsonObject, Usage
+from graphx.protocol.values import NO_USAGE, Failure, Json, JsonObject, Usage
+
+# Codex's sandbox holds only its own shell and patches.
+_UNCONFINED_ITEMS = {"mcpToolCall", "collabAgentToolCall", "subAgentActivity"}
+_TRY_AGAIN = re.compile(r"try again in (\d+(?:\.\d+)?) ?(ms|s)")
 
 
 @dataclass(slots=True)
-class Turn:
+class CodexTurn:
     id: str
     status: str = "inProgress"
     # False for a turn that was cut off with its server, which Codex also calls `interrupted`.
@@ -47,10 +55,10 @@ class Turn:
 
 
 class Thread:
-    def __init__(self, connection: Connection, job: Job, settings: Settings) -> None:
+    def __init__(self, connection: Connection, job: Job, settings: CodexSettings) -> None:
         self.connection = connection
         self.id = job.handle or ""
-        self.turns: dict[str, Turn] = {}
+        self.turns: dict[str, CodexTurn] = {}
         self.spent = NO_USAGE
         self.limits: JsonObject = {}
         # Why the thread could not be joined, if only its stored history has been read.
@@ -76,7 +84,7 @@ class Thread:
         return self._settings.thread(self.user_config)
 
     @classmethod
-    def create(cls, servers: Servers, job: Job, task: AgentTask, settings: Settings) -> "Thread":
+    def create(cls, servers: Servers, job: Job, task: AgentTask, settings: CodexSettings) -> "Thread":
         connection = servers.connect()
         with ExitStack() as failure:
             failure.callback(connection.close)
@@ -98,7 +106,9 @@ class Thread:
         return thread
 
     @classmethod
-    def find(cls, servers: Servers, job: Job, settings: Settings, handle: str, first: str | None) -> "Thread":
+    def find(
+        cls, servers: Servers, job: Job, settings: CodexSettings, handle: str, first: str | None
+    ) -> "Thread":
         """Join the thread on whichever server has it or can take it: a thread has one writer."""
         refused: list[Thread] = []
         with ExitStack() as opened:
@@ -176,8 +186,8 @@ class Thread:
                 self._hear(message["method"], params)
         return True
 
-    def turn(self, turn_id: str) -> Turn:
-        return self.turns.setdefault(turn_id, Turn(turn_id))
+    def turn(self, turn_id: str) -> CodexTurn:
+        return self.turns.setdefault(turn_id, CodexTurn(turn_id))
 
     def interrupt(self, thread_id: str, turn_id: str) -> None:
         # Refused if the turn has just ended, or has not quite begun. The caller looks again.
@@ -240,3 +250,54 @@ class Thread:
                 self.spent = msgspec.convert(params["tokenUsage"]["total"], Usage)
             case _:
                 pass
+
+
+def answer_of(task: AgentTask, turn: CodexTurn) -> Answered:
+    return Answered(turn.answer, sandboxed=task.read_only and not turn.kinds & _UNCONFINED_ITEMS)
+
+
+def failure_of(thread: Thread, error: JsonObject) -> Failed | Limited:
+    message = " ".join(filter(None, (error.get("message", "the turn failed"), error.get("additionalDetails"))))
+    match error.get("codexErrorInfo"):
+        # Spent credit has the code of a usage limit, but no wait brings it back.
+        case "usageLimitExceeded" if not message.startswith("Quota exceeded"):
+            return Limited(message, _reset_time(thread))
+        case "rateLimitExceeded":
+            return Limited(message, _retry_time(message))
+        case "unauthorized":
+            message += "; run `codex login`"
+        case _ if _http_status(error) == 429:
+            return Limited(message, _retry_time(message))
+        case _ if _http_status(error) == 401:
+            message += "; run `codex login`, or check the provider's key"
+        case _:
+            pass
+    return Failed(Failure("provider", f"Codex: {message}"))
+
+
+def _http_status(error: JsonObject) -> int | None:
+    """It lies one level down, under a name that tells which stage of the request failed."""
+    with suppress(msgspec.ValidationError):
+        for detail in msgspec.convert(error.get("codexErrorInfo"), dict[str, JsonObject]).values():
+            return detail.get("httpStatusCode")
+    return None
+
+
+def _retry_time(message: str) -> float | None:
+    found = _TRY_AGAIN.search(message)
+    return time.time() + float(found[1]) / (1000 if found[2] == "ms" else 1) if found else None
+
+
+def _reset_time(thread: Thread) -> float | None:
+    if reset := _last_reset(thread.limits):
+        return reset
+    # No host heard the limits go by. Only a ChatGPT login can ask for them.
+    with suppress(GraphXError):
+        return _last_reset(thread.connection.call("account/rateLimits/read")["rateLimits"])
+    return None
+
+
+def _last_reset(limits: JsonObject) -> float | None:
+    windows: list[JsonObject] = [limits.get(name) or {} for name in ("primary", "secondary")]
+    spent = [window.get("resetsAt") for window in windows if window.get("usedPercent", 0) >= 100]
+    return max(filter(None, spent), default=None)

@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 
-from graphx.adapters.host.codex.thread import Turn
+from graphx.adapters.host.codex.thread import CodexTurn
 from graphx.adapters.host.turns import TurnFolder, append
 from graphx.protocol.execution import OnActivity
 from graphx.protocol.masks import first
@@ -12,7 +12,7 @@ from graphx.protocol.values import JsonObject
 _ACTIVITY_CHARACTERS = 160
 
 
-class Transcript:
+class CodexTranscript:
     """The turn's events say what has been logged, so a later host adds only what the log lacks."""
 
     def __init__(self, log: str, folder: TurnFolder, on_activity: OnActivity) -> None:
@@ -26,7 +26,7 @@ class Transcript:
         with suppress(OSError):
             append(self._log, f"[{label}] {text.rstrip()}\n".encode(errors="replace"))
 
-    def take(self, turn: Turn) -> None:
+    def take(self, turn: CodexTurn) -> None:
         news, turn.news = turn.news, []
         for item, complete in news:
             if (opening := _opening(item, complete)) and self._is_new(f"began {item.get('id', item)}"):
