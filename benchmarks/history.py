@@ -10,9 +10,8 @@ from urllib.request import Request, urlopen
 from benchmarks.commands import graphx_chain
 from benchmarks.measuring import OWN, ROUNDS, medians, overhead, process_seconds, scratch_product, seconds
 from graphx.adapters.files.workflows import load_text
-from graphx.application.following import follow
-from graphx.application.starting import Start, start_run
-from graphx.wiring import open_services
+from graphx.protocol.requests import Start
+from graphx.wiring import open_client
 
 TINY = """
 version: 1
@@ -25,13 +24,12 @@ nodes:
 
 def fill(product, count):
     directory = str(product.repository)
-    start = Start(load_text(TINY, directory).workflow, {}, directory, directory)
+    tiny, start = load_text(TINY, directory), Start({}, directory)
     with mock.patch.dict(os.environ, product.environment, clear=True):
-        services = open_services()
-        with closing(services.store):
+        client = open_client()
+        with closing(client):
             for _ in range(count - 1):
-                started = start_run(services, start)
-                follow(services, started.run, committer=started.committer)
+                client.follow(client.start(tiny, start))
     product.cli("run", graphx_chain(product, 10))
 
 

@@ -12,8 +12,10 @@ from graphx.adapters.host.presence import FileHosts
 from graphx.adapters.host.workspace.executor import WorkspaceExecutor
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.store.store import SqliteStore
+from graphx.application.client import Client
 from graphx.application.services import Services, Tracer
 from graphx.protocol.execution import Executor
+from graphx.protocol.limits import SERVER_LOCK_SECONDS
 from graphx.protocol.providers import provider_named
 from graphx.protocol.values import Json, Record
 
@@ -34,13 +36,25 @@ class Embedding(Record, frozen=True):
     portal: "BlockingPortal | None" = None
 
 
-def open_services(home: str | None = None, embedding: Embedding | None = None) -> Services:
-    """Nothing is created on disk until it is needed. Close `services.store` when done."""
+def open_client(
+    home: str | None = None, embedding: Embedding | None = None, *, serving: bool = False
+) -> Client:
+    """Nothing is created on disk until it is needed.
+
+    A client that is `serving` has no terminal on which to say that it waits for another process. So after
+    a while its call fails, with an error that names that process.
+    """
+    return Client(open_services(home, embedding, SERVER_LOCK_SECONDS if serving else None))
+
+
+def open_services(
+    home: str | None = None, embedding: Embedding | None = None, patience: float | None = None
+) -> Services:
     home = home_folder(home)
     hosts, workspaces = FileHosts(home, _HOST_COMMAND), GitWorkspaces(f"{home}/snapshots")
     return Services(
         home=home,
-        store=SqliteStore(home),
+        store=SqliteStore(home, patience),
         hosts=hosts,
         logs=FileLogs(),
         workspaces=workspaces,

@@ -1,15 +1,12 @@
 """Arguments that mean the same in every interface."""
 
 import os
-from typing import TYPE_CHECKING
 
 from graphx.adapters.files.workflows import Loaded, load_workflow
+from graphx.protocol.decisions import Resume
 from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import BUDGET_TOKENS
-
-if TYPE_CHECKING:
-    from graphx.protocol.decisions import Resume
 
 
 def is_workflow_text(given: str) -> bool:
@@ -23,10 +20,8 @@ def load_from_here(reference: str, directory: str) -> Loaded:
     return load_workflow(os.path.abspath(reference) if is_here else reference, directory)
 
 
-def resumption(tokens: int | None, time: float | str | None) -> "Resume":
+def resumption(tokens: int | None, time: float | str | None) -> Resume:
     """`tokens` and `time` are new totals for the run's budget."""
-    from graphx.protocol.decisions import Resume
-
     if tokens is not None and (type(tokens) is not int or not 1 <= tokens <= BUDGET_TOKENS):
         fix = f"give the run's new total, a whole number from 1 to {BUDGET_TOKENS:,}"
         raise GraphXError("invalid_input", f"`tokens` is out of range or not a whole number; {fix}")

@@ -13,16 +13,14 @@ def main(home: str, run: str) -> None:
     if tenure is None:
         return
 
-    from graphx.application.host import host
+    from contextlib import closing
+
     from graphx.protocol.errors import GraphXError
-    from graphx.wiring import open_services
+    from graphx.wiring import open_client
 
     try:
-        services = open_services(home)
-        try:
-            host(services, run, tenure, patient=True)
-        finally:
-            services.store.close()
+        with closing(open_client(home)) as client:
+            client.host(run, tenure)
     except GraphXError as error:
         sys.exit(f"{error.code}: {error.message}")
 

@@ -34,3 +34,31 @@ class Cancel(Record, frozen=True):
 
 
 type PersonsDecision = Answer | Resolve | Resume | Cancel
+
+
+class Undecided(Record, frozen=True):
+    """An attempt that still waits, because a resolution was taken for a repeat of the one before."""
+
+    path: str
+    action: Resolution
+    earlier: str | None
+    attempt: str
+
+    def explain(self, how: str) -> str:
+        """`how` is the way to decide about it in the caller's interface."""
+        return (
+            f"Nothing was done, as this repeats the {self.action} of attempt {self.earlier}. "
+            f"{self.path} now waits for a decision about attempt {self.attempt}; for that, {how}"
+        )
+
+
+class Decided(Record, frozen=True):
+    """What came of a decision. The fields after `undecided` are known only once a host has taken it up."""
+
+    run: str
+    undecided: Undecided | None = None
+    # An answer: what the person said. If the files have changed since, it does not count and is asked again.
+    approved: bool | None = None
+    asked_again: bool = False
+    # A resolution: why the host could not carry it out.
+    refusal: str | None = None

@@ -71,3 +71,6 @@ PICTURE_PARTS = 400
 PAGE_ROWS = 50
 PAGE_DIFF_CHARACTERS = 2 * MB
 PAGE_LOG_BYTES = 256 * 1024
+
+# How long an MCP call or a request of the page waits for one process to let go of the store or of a run.
+SERVER_LOCK_SECONDS = 10.0

@@ -59,6 +59,84 @@ class Report(RunSummary, frozen=True):
     nodes: dict[str, NodeReport]
 
 
+class RunDetails(RunSummary, frozen=True):
+    """What is known of a run without reading any of its nodes."""
+
+    digest: str
+    # Where it was started.
+    directory: str
+    output: Json
+    error: Failure | None
+    # Nothing is in flight and nothing will be, until a person acts.
+    idle: bool
+    # What the run as a whole needs from a person, such as more budget.
+    needs: AttentionKind | None
+    cancelling: bool
+    # Built from Python objects. Only its own program can host it, unless it is being cancelled.
+    embedded: bool
+    can_detach: bool
+    # As given in `Start`.
+    own_models: tuple[str, ...] | None
+    token_budget: int | None
+    time_budget: float | None
+    time_spent: float
+    # The `seq` of its latest event.
+    last_event: int
+
+
+class History(Record, frozen=True):
+    """The full report, and what else it takes to draw the run as a tree."""
+
+    report: Report
+    inputs: JsonObject
+    # By the path of the node that spent them.
+    tokens: dict[str, int]
+
+
+class NodeDetails(Record, frozen=True):
+    report: NodeReport
+    # An approval's question, and whether it has been answered before and is now asked again.
+    prompt: str
+    asked_again: bool
+    # The run that holds the lease for which it waits.
+    lease_holder: str | None
+    # In a rerun: the run that its result was kept from.
+    kept_from: str | None
+
+
+class HeldLease(Record, frozen=True):
+    workspace: str
+    run: str
+    path: str
+
+
+class LogPage(Record, frozen=True):
+    text: str
+    # Where the next page starts, and whether the attempt may still write more.
+    offset: int
+    attempt: int
+    live: bool
+
+
+class RerunPlan(Record, frozen=True):
+    rerun_of: str
+    kept: list[str]
+    redone: dict[str, str]
+    # Nodes with an external effect that would run a second time, and that nobody asked for.
+    external: list[str]
+    # Those of `redone` that read the files again. What follows them is kept only if its keys stay the same.
+    refreshed: list[str]
+
+
+class Tidied(Record, frozen=True):
+    removed: list[str]
+    # Old runs that stay, with the worktrees that keep them.
+    kept: dict[str, list[str]]
+    snapshot_bytes: int
+    # Why each of those worktrees cannot go.
+    reasons: dict[str, str]
+
+
 class AttemptReport(Record, frozen=True):
     attempt: str
     path: str
@@ -82,6 +160,15 @@ class Ticket(Record, frozen=True):
     ticket: str
     title: str
     prompt: str
+
+
+class ControllerWork(Record, frozen=True):
+    run: str
+    tickets: tuple[Ticket, ...]
+    # New tickets for which there was no room.
+    more_tickets: int
+    # Bound tasks whose end the controller has yet to report, and whether each has submitted.
+    threads: dict[str, bool]
 
 
 class Contract(Record, frozen=True):

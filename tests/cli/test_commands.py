@@ -8,8 +8,8 @@ import click
 import pytest
 from click.shell_completion import BashComplete
 
+from graphx.application.client.inspecting import Tail
 from graphx.interfaces.cli import group
-from graphx.interfaces.cli.tailing import Tail
 from graphx.protocol.masks import MASK
 from tests.cli.workflows import APPROVAL, ambiguous_run, release, starts, wait_for_start
 

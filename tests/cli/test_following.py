@@ -8,7 +8,6 @@ import sys
 
 import pytest
 
-from graphx.application.reporting import report
 from graphx.interfaces.cli.exits import code_of_run
 from graphx.protocol.decisions import Cancel
 from tests.cli.workflows import APPROVAL, HELD, release, starts, wait_for_start
@@ -76,7 +75,7 @@ def test_each_end_has_its_exit_code(local):
         run = local.run(f"nodes: {{{nodes}}}")["run"]
         if decision:
             local.decide(run, decision)
-        return code_of_run(report(local.services, run))
+        return code_of_run(local.client.report(run))
 
     done = "done: {type: terminal, outcome: success, needs: [a]}"
     assert code("end: {type: terminal, outcome: success}") == 0

@@ -5,8 +5,6 @@ import os
 import pytest
 
 from graphx.adapters.files.workflows import load_workflow
-from graphx.application import inspecting
-from graphx.application.rerunning import Rerun, start_rerun
 from graphx.core.engine import reliance, steps
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Ended, Measured, Prepared
@@ -16,6 +14,7 @@ from graphx.core.engine.state import Hosting
 from graphx.protocol.decisions import Answer, Cancel, Resolve
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Limited, Stopped
+from graphx.protocol.requests import Rerun
 from graphx.protocol.workspace import Place, Revision
 from tests.support.product import kill
 from tests.support.repository import write_files
@@ -62,7 +61,7 @@ def test_an_approval_in_a_merged_worktree_must_hold_in_the_target(local, later, 
 
 def test_a_rerun_needs_no_checkout_for_an_approval_in_a_merged_worktree(local):
     run = local.decide(local.run(APPROVED_WITHIN % "true")["run"], Answer("work/ok", True))["run"]
-    assert local.follow(start_rerun(local.services, Rerun(run)).run)["outcome"] == "success"
+    assert local.follow(local.client.rerun(Rerun(run)))["outcome"] == "success"
 
 
 def test_a_malformed_protect_glob_fails_the_node_before_it_starts(local):
@@ -148,9 +147,9 @@ def test_a_log_that_no_host_could_mask_is_shown_only_with_the_secret(local, prod
     kill(host)
     assert local.decide(run, Cancel())["status"] == "cancelled"
     with pytest.raises(GraphXError, match="set TOKEN"):
-        inspecting.log(local.services, run, "talk", 0, 100)
+        local.client.log(run, "talk", 0, 100)
     os.environ.update(secret)
-    assert inspecting.log(local.services, run, "talk", 0, 100).text == "***\n"
+    assert local.client.log(run, "talk", 0, 100).text == "***\n"
 
 
 def test_a_short_secret_does_not_garble_a_decision(local):

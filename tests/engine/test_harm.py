@@ -4,10 +4,9 @@ import threading
 
 import pytest
 
-from graphx.application import deciding, recovering
-from graphx.application.callers import Caller
 from graphx.protocol.decisions import Resolve
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.requests import Caller
 from tests.support.repository import write_files
 from tests.support.waiting import wait_for
 
@@ -40,7 +39,7 @@ def test_a_restore_keeps_what_was_edited_during_its_delay_and_names_what_it_undi
     assert {each.name for each in local.repository.iterdir()} == {".git", "README.md", "notes"}
     assert (local.repository / "README.md").read_text() == "mine\n"
     assert [each["files"] for each in local.report(run)["putAside"]] == [("half",)]
-    recovering.recover(local.services, run, "it")
+    local.client.recover(run, "it")
     assert (local.repository / "half").exists()
 
 
@@ -72,7 +71,7 @@ def test_a_decision_is_about_one_attempt(local, ledger, effect, caller):
 
     def resolve(action, attempt=None):
         return local.follow(
-            deciding.decide(local.services, run, Resolve("it", action, attempt=attempt), caller)
+            local.client.on_behalf_of(caller).decide(run, Resolve("it", action, attempt=attempt)).run
         )
 
     new = resolve("retry")["attention"][0]["attempt"]

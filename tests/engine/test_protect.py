@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from graphx.application.rerunning import Rerun, start_rerun
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.requests import Rerun
 from tests.support.repository import git, write_files
 
 GIT = "git -c user.name=a -c user.email=a@b"
@@ -62,7 +62,7 @@ def test_rerun_is_refused_until_the_forbidden_commit_is_gone(local):
     (local.outside / "good").touch()
 
     with pytest.raises(GraphXError, match="tests/a still has the change"):
-        start_rerun(local.services, Rerun(run))
+        local.client.rerun(Rerun(run))
     git(local.repository, "reset", "--quiet", "HEAD~")
 
-    assert local.follow(start_rerun(local.services, Rerun(run)).run)["outcome"] == "success"
+    assert local.follow(local.client.rerun(Rerun(run)))["outcome"] == "success"

@@ -3,18 +3,17 @@
 import pytest
 
 from graphx.adapters.files.workflows import load_workflow
-from graphx.application import following
-from graphx.application.rerunning import Rerun, plan_rerun, start_rerun
 from graphx.protocol.decisions import Answer, Cancel, Resolve
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.requests import Rerun
 from tests.support.repository import git, write_files
 
 
-def rerun(local, run, **options):
+def rerun(local, run, workflow=None, **options):
     """The new report, and what the ledger gained."""
     ledger = local.outside / "ledger"
     ledger.write_text("")
-    report = local.follow(start_rerun(local.services, Rerun(run, **options)).run)
+    report = local.follow(local.client.rerun(Rerun(run, **options), workflow))
     return report, sorted(ledger.read_text().split())
 
 
@@ -56,7 +55,7 @@ def test_an_unchanged_run_is_kept_whole_through_a_chain_of_reruns(local):
 
 def test_from_runs_a_node_again_with_all_that_depends_on_it(local):
     run = local.run(CHAIN % "two")["run"]
-    plan = plan_rerun(local.services, Rerun(run, ("second",)))
+    plan = local.client.plan_rerun(Rerun(run, ("second",)))
     assert (plan.kept, list(plan.redone)) == (["first", "aside"], ["second", "third"])
     assert rerun(local, run, start_from=("second",))[1] == ["second", "third"]
 
@@ -64,7 +63,7 @@ def test_from_runs_a_node_again_with_all_that_depends_on_it(local):
 def test_an_edited_node_runs_again(local):
     run = local.run(CHAIN % "two")["run"]
     loaded = load_workflow(local.product.workflow(CHAIN % "other"), str(local.repository))
-    assert rerun(local, run, workflow=(loaded.workflow, loaded.base, loaded.source))[1] == ["second", "third"]
+    assert rerun(local, run, workflow=loaded)[1] == ["second", "third"]
 
 
 def test_an_edit_that_the_tree_has_lost_is_done_again(local):
@@ -140,9 +139,10 @@ def test_a_kept_block_gains_no_nodes_and_its_evidence_expires(local, block):
 
 def follow(local, run):
     """As the command line does, with the state that made the run."""
-    started = start_rerun(local.services, Rerun(run))
-    following.follow(local.services, started.run, committer=started.committer)
-    return local.report(started.run)
+    client = local.client
+    started = client.rerun(Rerun(run))
+    client.follow(started)
+    return local.report(started)
 
 
 APPROVED = """

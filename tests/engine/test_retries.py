@@ -6,7 +6,6 @@ from datetime import datetime
 
 import pytest
 
-from graphx.application import inspecting
 from graphx.protocol.decisions import Resolve, Resume
 
 FLAKY = """
@@ -80,7 +79,7 @@ def test_a_missing_secret_blocks_and_a_present_one_is_stored_and_shown_nowhere(l
     assert report["output"] == {"said": "out ***\n"}
     assert "+***" in local.diff(report["run"])
     del os.environ["TOKEN"]
-    assert "err ***" in inspecting.log(local.services, report["run"], "leak", 0, 1000).text
+    assert "err ***" in local.client.log(report["run"], "leak", 0, 1000).text
     left = [path.read_text() for path in (local.product.home / "runs").rglob("*") if path.is_file()]
     assert secret not in "".join(left)
     assert secret not in "".join(sqlite3.connect(local.product.home / "graphx.db").iterdump())

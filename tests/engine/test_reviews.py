@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from graphx.application.rerunning import Rerun, start_rerun
 from graphx.protocol.decisions import Answer
 from graphx.protocol.limits import UPSETS
+from graphx.protocol.requests import Rerun
 from tests.support.repository import write_files
 
 LOOKS = """echo look >> $OUTSIDE/ledger; [ -e bad ] && echo '{"ok": false}' || echo '{"ok": true}'"""
@@ -90,7 +90,7 @@ def test_a_rerun_reviews_the_last_round_again_and_keeps_the_rounds(local, ledger
     """)
     assert ledger() == ["edit", "look", "edit", "look"]
     write_files(local.repository, {"added": ""})
-    report = local.follow(start_rerun(local.services, Rerun(first["run"])).run)
+    report = local.follow(local.client.rerun(Rerun(first["run"])))
     assert (report["outcome"], ledger()[4:]) == ("success", ["look"])
 
 

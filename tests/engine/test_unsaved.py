@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from graphx.application.recovering import recover
 from graphx.protocol.decisions import Resolve
 from tests.support.repository import git, make_repository, write_files
 
@@ -21,7 +20,7 @@ def test_an_ignored_file_that_clashes_is_recovered_where_git_cannot_add_it(local
     write_files(local.repository, {".git/info/exclude": ".env\n", "app/.env": "KEY=1\n"})
     report = run(local, "protect: [.env], run: 'echo b > app/.env'")
     write_files(local.repository, {"app/.env": "KEY=3\n"})
-    first, again = (recover(local.services, report["run"], "it").beside for _ in range(2))
+    first, again = (local.client.recover(report["run"], "it").beside for _ in range(2))
     assert first == again
     assert Path(first["app/.env"]).read_text() == "KEY=1\n"
     assert git(local.repository, "status", "--short") == ""

@@ -5,7 +5,6 @@ import subprocess
 
 import pytest
 
-from graphx.application import inspecting, recovering
 from graphx.protocol.decisions import Resolve, Resume
 from tests.support.repository import git, write_files
 
@@ -53,7 +52,7 @@ def test_a_verifier_that_checks_out_main_to_escape_a_committed_break_fails(local
 def test_work_that_a_verifier_undid_can_be_brought_back(local):
     report = local.run(CHECKED % (BREAK, "git checkout -q -- .", "needs: [edit]"))
     assert report["putAside"][0]["files"] == ("README.md",)
-    recovering.recover(local.services, report["run"], "tests")
+    local.client.recover(report["run"], "tests")
     assert (local.repository / "README.md").read_text() == "broken\n"
 
 
@@ -141,7 +140,7 @@ nodes:
 @pytest.mark.parametrize(("script", "passed"), [("true", True), ("[ ! -e late ]", False)])
 def test_the_report_and_the_views_show_the_check_that_counted(local, product, script, passed):
     report = local.run(LATE % script)
-    tests, (_, second) = report["nodes"]["tests"], inspecting.attempts(local.services, report["run"], "tests")
+    tests, (_, second) = report["nodes"]["tests"], local.client.attempts(report["run"], "tests")
     assert (tests["passed"], tests["value"]["revision"], "late" in tests["value"]["log"]) == (
         passed,
         second.before,

@@ -135,7 +135,7 @@ def test_cancelling_at_any_moment_leaves_no_run_under_way(product, backend):
 
 
 def test_a_callback_that_hangs_does_not_hold_up_a_cancellation(product, monkeypatch):
-    monkeypatch.setattr("graphx.interfaces.library.stays.STOP_GRACE_SECONDS", 0.05)
+    monkeypatch.setattr("graphx.interfaces.library.handles.STOP_GRACE_SECONDS", 0.05)
 
     async def main():
         with anyio.CancelScope() as scope:

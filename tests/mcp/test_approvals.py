@@ -4,9 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from graphx.application.deciding import decide
 from graphx.protocol.decisions import Answer
-from graphx.wiring import open_services
+from graphx.wiring import open_client
 from tests.mcp.client import NEW, OLD, Client
 
 SHIP = r"""
@@ -126,10 +125,9 @@ def test_a_call_repeated_before_the_host_has_looked_is_no_error(with_forms, clie
     for each in (with_forms, client):
         run = start(SHIP)
         client.call("next", run=run)
-        services = open_services()
-        with closing(services.store):
+        with closing(open_client()) as person:
             # No host is started for it.
-            decide(services, run, Answer("ship", True, fields={"channel": "beta"}))
+            person.decide(run, Answer("ship", True, fields={"channel": "beta"}))
 
         assert each.call("answer", run=run, path="ship", approve=True)["approved"] is True
         assert client.call("next", run=run)["outcome"] == "success"

@@ -10,8 +10,8 @@ import pytest
 
 from graphx.adapters.store import rows
 from graphx.application.committer import Committer
-from graphx.core.engine.messages import Answer
 from graphx.core.engine.state import Hosting
+from graphx.protocol.decisions import Answer
 from tests.recovery.scenes import finish, ledger, one_node, open_gate, start, wait_for_ledger
 from tests.support.repository import make_repository
 from tests.support.waiting import wait_for

@@ -143,7 +143,7 @@ def test_a_timeout_ends_grandchildren_before_the_next_node_gets_the_lease(produc
 # Forked after the imports, so that all of them reach the empty home within a moment.
 CROWD = """
 import os, sys
-import graphx.interfaces.cli.commands.run, graphx.wiring
+import graphx.interfaces.cli.commands.running, graphx.application.host, graphx.wiring
 from graphx.adapters.files.workflows import load_workflow
 from graphx.interfaces.cli.main import execute
 

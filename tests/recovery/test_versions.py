@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from graphx.adapters.store import tables
-from graphx.core.engine.messages import Answer
+from graphx.protocol.decisions import Answer
 from graphx.protocol.errors import StoreError
 from tests.recovery import scenes
 from tests.recovery.scenes import finish, open_gate, start, wait_for_ledger

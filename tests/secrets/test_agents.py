@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from graphx.application import controlling
-from graphx.application.callers import Caller
+from graphx.protocol.requests import Caller
 from tests.executors import acp_agent
 from tests.secrets.conftest import DONE, TOKEN, left_behind
 from tests.support.codex import CodexHome
@@ -165,12 +164,12 @@ def test_a_contract_has_the_mask_unless_the_input_hands_over_the_value_and_a_res
     )
     prompts = []
     while len(prompts) < 2:
-        for ticket in controlling.await_work(local.services, run, 30, Caller("controller")).tickets:
-            task = Caller(f"task-{len(prompts)}")
-            prompts.append(controlling.bind(local.services, ticket.ticket, task)[1].prompt)
-            controlling.submit(local.services, ticket.ticket, task, f"I found {TOKEN}", None)
+        for ticket in local.client.on_behalf_of(Caller("controller")).await_work(run, 30).tickets:
+            task = local.client.on_behalf_of(Caller(f"task-{len(prompts)}"))
+            prompts.append(task.bind(ticket.ticket)[1].prompt)
+            task.submit(ticket.ticket, f"I found {TOKEN}", None)
     assert sorted(prompts) == ["See ***", f"Use {TOKEN}"]
     assert TOKEN not in left_behind(local.product)
-    controlling.await_work(local.services, run, 0, Caller("controller"), ("task-0", "task-1"))
+    local.client.on_behalf_of(Caller("controller")).await_work(run, 0, ("task-0", "task-1"))
     local.product.wait_for_run(run, "succeeded")
     assert (local.repository / "out").read_text() == f"I found {TOKEN}"

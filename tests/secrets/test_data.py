@@ -7,11 +7,10 @@ from unittest import mock
 import pytest
 
 from graphx.adapters.host.logs import FileLogs
-from graphx.application import deciding, following, inspecting
-from graphx.application.rerunning import Rerun, start_rerun
 from graphx.protocol.decisions import Answer, Cancel, Resume
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import LOG_TAIL_BYTES
+from graphx.protocol.requests import Rerun
 from tests.secrets.conftest import DONE, KEY, KEY_LINES, TOKEN, left_behind
 
 RELAY = """
@@ -32,7 +31,7 @@ def written(local):
 def test_a_common_word_as_a_secret_reaches_the_next_command_and_only_the_mask_is_shown(local):
     os.environ["TOKEN"] = "postgres"
     events, run = [], local.start(RELAY, {"tag": "postgres:16"})
-    following.follow(local.services, run, events.append)
+    local.client.follow(run, events.append)
     assert local.report(run)["attention"][0]["message"] == "Use image: ***?"
     report = local.decide(run, Answer("ask", True, "postgres it is"))
 
@@ -57,7 +56,7 @@ def test_a_shell_without_the_secret_can_approve_but_not_type_and_harms_no_refere
     run = local.run(RELAY, {"tag": TOKEN})["run"]
     del os.environ["TOKEN"]
     with pytest.raises(GraphXError, match="TOKEN is not set"):
-        deciding.decide(local.services, run, Answer("ask", True, TOKEN))
+        local.client.decide(run, Answer("ask", True, TOKEN))
     with pytest.raises(GraphXError, match="TOKEN is not set"):
         local.start(RELAY, {"tag": TOKEN})
     assert local.decide(run, Answer("ask", True))["attention"][0]["kind"] == "secrets"
@@ -101,8 +100,8 @@ def test_a_rerun_keeps_a_result_that_holds_a_secret_unless_the_secret_has_change
     os.environ["TOKEN"] = value
     if attempts:
         with pytest.raises(GraphXError, match="give that input again"):
-            start_rerun(local.services, Rerun(run))
-    again = start_rerun(local.services, Rerun(run, inputs={"tag": f"v-{value}"} if attempts else {})).run
+            local.client.rerun(Rerun(run))
+    again = local.client.rerun(Rerun(run, inputs={"tag": f"v-{value}"} if attempts else {}))
     local.follow(again)
     assert local.decide(again, Answer("ask", True))["nodes"]["say"]["attempts"] == attempts
     assert written(local) == f"image: {value}|v-{value}|"
@@ -179,7 +178,7 @@ def test_each_line_of_a_key_is_masked_in_diffs_logs_and_reports(local):
       {DONE % "leak"}
     """)
     run, pages, offset = report["run"], [], 0
-    while (page := inspecting.log(local.services, run, "leak", offset, 7)).text:
+    while (page := local.client.log(run, "leak", offset, 7)).text:
         pages, offset = [*pages, page.text], page.offset
     diff = local.diff(run)
     assert (local.repository / "key").read_text() == KEY

@@ -9,7 +9,6 @@ import textwrap
 
 import pytest
 
-from graphx.application import inspecting
 from graphx.application.secrets import Secrets
 from graphx.protocol.decisions import Answer
 from graphx.protocol.masks import Mask, MaskedStream, last
@@ -84,6 +83,6 @@ def test_base64_of_a_secret_reaches_a_later_hosts_command_and_no_log_diff_or_row
     report = local.decide(run, Answer("ask", True))
     said = (local.repository / "said").read_text()
     assert (local.repository / "out").read_text().strip() == said.strip()
-    log = inspecting.log(local.services, run, "say", 0, 1000).text
+    log = local.client.log(run, "say", 0, 1000).text
     seen = log + local.diff(run) + json.dumps(report) + left_behind(local.product)
     assert "***" in log and [part for part in (said[10:30], said[80:100]) if part in seen] == []

@@ -8,11 +8,11 @@ import psutil
 import pytest
 
 from graphx.adapters.host.logs import FileLogs
-from graphx.application import inspecting, scrubbing
-from graphx.application.rerunning import Rerun, start_rerun
+from graphx.application import scrubbing
 from graphx.application.secrets import Secrets
 from graphx.protocol.decisions import Answer, Cancel, Resume
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.requests import Rerun
 from tests.secrets.conftest import DONE, TOKEN, left_behind
 from tests.support.product import kill
 from tests.support.waiting import wait_for
@@ -36,7 +36,7 @@ nodes:
 
 
 def log(local, run):
-    return inspecting.log(local.services, run, "say", 0, 1000).text
+    return local.client.log(run, "say", 0, 1000).text
 
 
 def uncollected(local, effect="none"):
@@ -70,7 +70,7 @@ def test_a_reruns_diff_does_not_show_the_value_that_the_old_run_wrote(local, tok
     run = local.run(WRITES)["run"]
     local.decide(run, Cancel())
     os.environ["TOKEN"] = NEW
-    again = start_rerun(local.services, Rerun(run)).run
+    again = local.client.rerun(Rerun(run))
     local.follow(again)
     assert "settings changed" in local.diff(again, "ask") and TOKEN not in local.diff(again)
 
@@ -105,7 +105,7 @@ def test_a_cancel_discards_uncollected_output_and_a_rerun_needs_no_old_value(loc
     assert report["status"] == "cancelled" and "discarded" in log(local, run)
     assert TOKEN not in json.dumps(report) + left_behind(local.product)
 
-    again = start_rerun(local.services, Rerun(run, repeat_external=True)).run
+    again = local.client.rerun(Rerun(run, repeat_external=True))
     assert local.follow(again)["outcome"] == "success" and (local.outside / "got").read_text() == NEW
 
 

@@ -10,12 +10,11 @@ from pathlib import Path
 import pytest
 
 from graphx.adapters.host.workspace import removal
-from graphx.application.following import follow, is_at_rest
-from graphx.application.recovering import put_aside, recover
-from graphx.application.rerunning import Rerun, start_rerun
-from graphx.application.tidying import tidy
+from graphx.application.client import Client
+from graphx.application.client.upkeep import put_aside
 from graphx.protocol.decisions import Resolve, Resume
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.requests import Rerun
 from tests.support.repository import git, make_repository, write_files
 from tests.support.waiting import wait_for
 from tests.workspace.merging import write_script
@@ -44,7 +43,7 @@ def test_gc_keeps_a_worktree_and_its_snapshots_while_the_repository_is_away(loca
     elif in_its_place == "another repository":
         make_repository(local.repository, {"other": ""})
 
-    tidied = tidy(local.services, 0)
+    tidied = local.client.gc(0)
 
     assert (tidied.removed, tidied.kept) == ([], {run: [work]})
     assert "put it back" in tidied.reasons[work]
@@ -68,7 +67,7 @@ def test_worktree_that_cannot_be_saved_stays(local, monkeypatch, script, reason)
     work = local.run(in_worktree(script))["worktrees"]["it"]
 
     for dry_run in (True, False):
-        assert reason in tidy(local.services, 0, dry_run=dry_run).reasons[work]
+        assert reason in local.client.gc(0, dry_run=dry_run).reasons[work]
     assert os.path.isdir(work)
 
 
@@ -80,7 +79,7 @@ def test_ignored_files_of_a_removed_worktree_outlive_gc_and_come_back_with_the_n
     write_files(local.repository, {"a.out": "mine\n"})
     for snapshot in product.home.glob("snapshots/*/kept/*"):
         os.utime(snapshot, (0, 0))
-    tidy(local.services, 3600)
+    local.client.gc(3600)
 
     (aside,) = set_aside(local, report["run"])
     said = product.cli(*shlex.split(aside.command)[1:]).stdout
@@ -102,10 +101,10 @@ def test_what_a_restore_replaced_is_recovered_by_a_person_and_not_by_an_attempt(
     as_attempt = replace_environment(local.services, GRAPHX_ATTEMPT=f"{run}-1")
     for services, attempt, code in ((as_attempt, None, "forbidden"), (local.services, 2, "nothing_put_aside")):
         with pytest.raises(GraphXError) as raised:
-            recover(services, run, "it", attempt)
+            Client(services).recover(run, "it", attempt)
         assert raised.value.code == code
 
-    assert recover(local.services, run, "it").files == ("half", "notes")
+    assert local.client.recover(run, "it").files == ("half", "notes")
     assert (local.repository / "notes").read_text() == "mine"
 
 
@@ -121,13 +120,13 @@ def test_worktree_that_a_waiting_rerun_took_over_survives_the_gc_of_the_first_ru
   it: {type: merge, from: work, needs: [ask]}"""
     first = local.run(text + END)
     (local.outside / "ok").touch()
-    second = local.follow(start_rerun(local.services, Rerun(first["run"])).run)
+    second = local.follow(local.client.rerun(Rerun(first["run"])))
     assert second["status"] == "waiting"
     # To the first run it now looks as if nothing was done there.
     work = first["worktrees"]["work"]
     Path(work, "new").unlink()
 
-    assert tidy(local.services, 0).reasons == {work: f"run {second['run']} has taken it over"}
+    assert local.client.gc(0).reasons == {work: f"run {second['run']} has taken it over"}
     assert os.path.isdir(work)
 
 
@@ -136,7 +135,7 @@ def test_gc_prunes_the_snapshots_of_runs_that_an_interrupted_gc_deleted(local, p
     with local.services.store.write() as writer:
         writer.delete([run])
 
-    assert tidy(local.services, 0).snapshot_bytes > 0
+    assert local.client.gc(0).snapshot_bytes > 0
     assert [*product.home.glob("snapshots/*/kept/*"), *product.home.glob("snapshots/*/objects/*/*")] == []
 
 
@@ -172,7 +171,7 @@ def test_run_waits_with_its_work_while_the_repository_is_away_and_goes_on_once_i
     away = local.repository.rename(local.repository.with_name("away"))
 
     product.cli("approve", run, "ask", cwd=product.outside)
-    wait_for(lambda: is_at_rest(local.services, run))
+    wait_for(lambda: local.client.is_at_rest(run))
 
     assert "is not there" in product.cli("status", run, cwd=product.outside, code=None).stdout
     assert product.json("gc", "--older-than", "0", cwd=product.outside)["removed"] == []
@@ -190,9 +189,9 @@ def test_retry_keeps_edits_made_during_its_delay_and_status_names_the_rest(local
         if event.kind == "attempt.failed":
             write_files(local.repository, {"notes": "mine"})
 
-    follow(local.services, run, edit_meanwhile)
+    local.client.follow(run, edit_meanwhile)
 
     assert (local.repository / "notes").exists() and not (local.repository / "half").exists()
     assert [each["files"] for each in local.report(run)["putAside"]] == [("half",)]
-    recover(local.services, run, "it")
+    local.client.recover(run, "it")
     assert (local.repository / "half").read_text() == "half\n"

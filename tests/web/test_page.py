@@ -5,7 +5,6 @@ import subprocess
 
 from playwright.sync_api import expect
 
-from graphx.application.following import ensure_host
 from graphx.protocol import limits
 from graphx.protocol.decisions import Answer
 from tests.cli.workflows import APPROVAL
@@ -54,7 +53,7 @@ def test_a_live_run_is_followed_and_then_approved_by_keyboard(page, site, runs):
               loud: {{type: boolean, default: false}}
           {DONE % "ship"}
     """)
-    ensure_host(runs.services, run)
+    runs.client.detach(run)
     page.goto(site.url)
     expect(box(page, "build")).to_have_attribute("data-state", "running")
     expect(page.locator(".log")).to_have_text("compiling")
@@ -134,7 +133,7 @@ def test_an_ambiguous_node_is_shown_with_its_damage_and_restored(page, site, run
               echo torn > half.txt; touch "$OUTSIDE/began"; sleep 600
           {DONE % "edit"}
     """)
-    ensure_host(runs.services, run)
+    runs.client.detach(run)
     wait_for((runs.outside / "began").exists)
     kill(runs.services.hosts.pid(run), *site.product.attempt_processes())
     page.goto(site.link(run))

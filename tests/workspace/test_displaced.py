@@ -9,8 +9,6 @@ import pytest
 
 from graphx.adapters.host.workspace import displaced
 from graphx.adapters.host.workspace.files import Files
-from graphx.application.recovering import recover
-from graphx.application.tidying import tidy
 from graphx.protocol.decisions import Resolve, Resume
 from graphx.protocol.limits import MB
 from tests.support.product import kill
@@ -64,11 +62,11 @@ def test_ignored_files_that_a_merged_check_destroys_outlive_gc_and_come_back(loc
     report = local.run(merged("echo x > new", check, commit="landed"))
     for snapshot in product.home.glob("snapshots/*/kept/*"):
         os.utime(snapshot, (0, 0))
-    tidy(local.services, 3600)
+    local.client.gc(3600)
 
     assert (report["status"], named(report).get("work/check", [])) == ("succeeded", lost)
     if lost:
-        assert recover(local.services, report["run"], "work/check").beside == {}
+        assert local.client.recover(report["run"], "work/check").beside == {}
     assert texts(local.repository, mine) == mine
 
 
@@ -95,7 +93,7 @@ def test_overwritten_protected_file_comes_back_and_no_list_of_ignored_files_is_l
     )
 
     assert (report["error"]["code"], named(report)) == ("protected_path", {"it": [".env"]})
-    recover(local.services, report["run"], "it")
+    local.client.recover(report["run"], "it")
     assert texts(local.repository, [".env", "a.log"]) == {".env": "real\n", "a.log": "junk\n"}
     assert list(product.home.rglob("*.ignored")) == []
     assert len(list(product.home.glob("snapshots/*/notes/*"))) == 1
@@ -153,14 +151,14 @@ def test_large_ignored_files_are_copied_and_only_those_that_a_check_destroys_sta
     report = local.run(merged("echo x > new", check))
     for snapshot in product.home.glob("snapshots/*/kept/*"):
         os.utime(snapshot, (0, 0))
-    tidy(local.services, 3600)
+    local.client.gc(3600)
 
     assert (report["status"], named(report).get("work/check", [])) == ("succeeded", lost)
     assert copies(product) == [LARGE[path] for path in lost]
     if lost:
-        assert recover(local.services, report["run"], "work/check").beside == beside
+        assert local.client.recover(report["run"], "work/check").beside == beside
     assert {path: (local.repository / beside.get(path, path)).read_text() for path in LARGE} == LARGE
-    tidy(local.services, 0)
+    local.client.gc(0)
     assert copies(product) == []
 
 
@@ -191,7 +189,7 @@ def test_large_protected_files_come_back_or_the_node_does_not_start(
     report = local.run(workflow(it={"type": "command", "protect": ["data/**"], "run": "rm -r data"}))
 
     if report["putAside"]:
-        recover(local.services, report["run"], "it")
+        local.client.recover(report["run"], "it")
     assert (report["error"]["code"], texts(local.repository, LARGE)) == (code, LARGE)
 
 
@@ -235,7 +233,7 @@ def test_uncommitted_work_that_a_merge_takes_away_is_named_and_comes_back(local,
 
     assert (report["status"], named(report).get("land", [])) == ("succeeded", lost)
     if lost:
-        assert recover(local.services, report["run"], "land").beside == {}
+        assert local.client.recover(report["run"], "land").beside == {}
     assert texts(local.repository, mine) == {**mine, "code": top + mine["code"]}
 
 
@@ -289,7 +287,7 @@ def test_copied_file_that_gained_a_line_is_recovered_in_its_place(local):
     write_files(local.repository, {".gitignore": ".env\n", ".env": "A=1\n"})
     report = local.run(merged("echo B=2 >> .env", copy=[".env"]))
 
-    assert recover(local.services, report["run"], "work").beside == {}
+    assert local.client.recover(report["run"], "work").beside == {}
     assert (local.repository / ".env").read_text() == "A=1\nB=2\n"
 
 
@@ -302,7 +300,7 @@ def test_the_history_of_an_ignored_clone_that_a_merged_check_deletes_comes_back(
     git(clone, "gc", "--quiet")
 
     report = local.run(merged("echo x > new", "rm -rf vendor; mkdir vendor", commit="landed"))
-    recover(local.services, report["run"], "work/check")
+    local.client.recover(report["run"], "work/check")
 
     assert git(clone, "log", "-1", "--format=%s") == "unpushed\n"
     assert (git(clone, "status", "--short"), git(clone, "fsck", "--no-dangling")) == ("", "")

@@ -1,7 +1,7 @@
 """The locks that GraphX processes take around a change, and what keeps one process from holding up the rest.
 
-A holder leaves its process id in the lock's file, so a waiter can name it. Waiting has no time limit, as the
-lock dies with its holder. Ctrl-Z takes effect only once this process holds no lock.
+A holder leaves its process id in the lock's file, so a waiter can name it. A wait needs no time limit, as the
+lock dies with its holder; only a server sets one. Ctrl-Z takes effect only once this process holds no lock.
 """
 
 import fcntl
@@ -10,6 +10,8 @@ import signal
 import threading
 import time
 import weakref
+
+from graphx.protocol.errors import StoreError
 
 _NOTICE_AFTER = 2.0
 _SIGNATURE_BYTES = 32
@@ -21,7 +23,8 @@ _wants_to_stop = False
 class FileLock:
     """Excludes other processes, other objects with the same path, and other threads."""
 
-    def __init__(self, path: str, guarded: str) -> None:
+    def __init__(self, path: str, guarded: str, patience: float | None = None) -> None:
+        self._patience = patience
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         weakref.finalize(self, os.close, self._file)
@@ -59,12 +62,16 @@ class FileLock:
         return True
 
     def _wait(self) -> None:
-        began, named = time.monotonic(), None
+        began, named, named_at = time.monotonic(), None, 0.0
         while not self._take():
             waited = time.monotonic() - began
             if waited > _NOTICE_AFTER and named != (holder := self._holder()):
-                named = holder
+                named, named_at = holder, waited - _NOTICE_AFTER
                 _report_wait(holder, self._guarded)
+            if named and self._patience and waited - named_at > self._patience:
+                cause = f"process {named} has been writing to {self._guarded} for {self._patience:g} seconds"
+                fix = f"if it is suspended, continue it (`kill -CONT {named}`) or end it, and then try again"
+                raise StoreError("store_busy", f"{cause}; {fix}")
             time.sleep(min(0.0002 + waited / 10, 0.004 if waited < _NOTICE_AFTER else 0.05))
 
     def _holder(self) -> str:

@@ -16,7 +16,8 @@ _FAULTS = (sqlite.Error, msgspec.MsgspecError)
 
 
 class SqliteStore:
-    def __init__(self, home: str) -> None:
+    def __init__(self, home: str, patience: float | None = None) -> None:
+        self._patience = patience
         self._home, self.path = home, f"{home}/graphx.db"
         # Held to open the connection, and to use it.
         self._turn = threading.Lock()
@@ -31,14 +32,14 @@ class SqliteStore:
 
     def lock_for(self, run: str) -> FileLock:
         try:
-            return FileLock(f"{self._home}/runs/{run}/commit.lock", f"run {run}")
+            return FileLock(f"{self._home}/runs/{run}/commit.lock", f"run {run}", self._patience)
         except OSError as error:
             raise sqlite.explain(self.path, error) from error
 
     def opened(self) -> "_Opened":
         if self._opened is None:
             with self._turn:
-                self._opened = self._opened or _Opened(self.path)
+                self._opened = self._opened or _Opened(self.path, self._patience)
         return self._opened
 
     def problems(self) -> list[str]:
@@ -56,11 +57,11 @@ class SqliteStore:
 
 
 class _Opened:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, patience: float | None) -> None:
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         # Held around every write, and so around every checkpoint beside another connection. SQLite before
         # 3.51.3 can corrupt a WAL database when one connection checkpoints just as another writes.
-        self.lock = FileLock(f"{path}.lock", path)
+        self.lock = FileLock(f"{path}.lock", path, patience)
         self.connection = sqlite.connect(path)
         self.session = Session(self.connection)
         if self._is_behind():

@@ -6,16 +6,11 @@ import termios
 from collections.abc import Mapping
 from shlex import quote
 
-from graphx.application import inspecting
-from graphx.application.deciding import decide
-from graphx.application.questions import fields_to_ask
-from graphx.application.reporting import report
-from graphx.application.services import Services
+from graphx.application.client import Client
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import check_fields, coerce_text
 from graphx.core.ir import Field
 from graphx.interfaces.cli import output
-from graphx.interfaces.cli.diffs import diff_lines
 from graphx.interfaces.cli.output import STDERR
 from graphx.interfaces.cli.reports import need_title, quoted
 from graphx.interfaces.showing import words
@@ -45,17 +40,17 @@ def can_ask() -> bool:
         return True
 
 
-def ask(services: Services, run: str) -> bool:
+def ask(client: Client, run: str) -> bool:
     """Ask until one need has been decided, and say whether one was."""
-    for need in report(services, run, brief=True).attention:
+    for need in client.attention(run):
         if need.kind not in ("approval", "ambiguous") or need.path is None:
             continue
-        _present(services, run, need, need.path)
+        _present(client, run, need, need.path)
         try:
-            decision = (_answer if need.kind == "approval" else _resolution)(services, run, need, need.path)
+            decision = (_answer if need.kind == "approval" else _resolution)(client, run, need, need.path)
             if decision is None:
                 continue
-            decide(services, run, decision)
+            client.decide(run, decision)
         except EOFError:
             output.note("")
             return False
@@ -69,10 +64,10 @@ def ask(services: Services, run: str) -> bool:
     return False
 
 
-def _present(services: Services, run: str, need: Attention, path: str) -> None:
+def _present(client: Client, run: str, need: Attention, path: str) -> None:
     try:
-        diff = inspecting.diff(services, run, path)
-        lines = diff_lines(diff) if diff else [[("No files changed.", "dim")]]
+        diff = client.diff(run, path)
+        lines = output.diff_lines(diff) if diff else [[("No files changed.", "dim")]]
     except GraphXError as error:
         lines = quoted(f"The diff cannot be shown: {error.message}", whole=True)
     if len(lines) > _DIFF_LINES:
@@ -83,20 +78,20 @@ def _present(services: Services, run: str, need: Attention, path: str) -> None:
     termios.tcflush(0, termios.TCIFLUSH)
 
 
-def _answer(services: Services, run: str, need: Attention, path: str) -> Answer | None:
+def _answer(client: Client, run: str, need: Attention, path: str) -> Answer | None:
     choice = _choose("Approve?", {"yes": "", "no": "", "later": ""})
     if choice == "no":
         return Answer(path, False, _read("A note (optional):"), tree=need.tree)
     if choice == "later":
         return None
-    return Answer(path, True, "", _fill_in(services, run, path), need.tree)
+    return Answer(path, True, "", _fill_in(client, run, path), need.tree)
 
 
-def _resolution(services: Services, run: str, need: Attention, path: str) -> Resolve | None:
+def _resolution(client: Client, run: str, need: Attention, path: str) -> Resolve | None:
     choice = _choose("What now?", {**_RESOLUTIONS, "later": "leave it, with its lease"})
     for action in _RESOLUTIONS:
         if action == choice:
-            fields = _fill_in(services, run, path) if action == "accept" else None
+            fields = _fill_in(client, run, path) if action == "accept" else None
             return Resolve(path, action, fields or None, need.attempt)
     return None
 
@@ -111,9 +106,9 @@ def _choose(question: str, choices: Mapping[str, str]) -> str:
             return matches[0]
 
 
-def _fill_in(services: Services, run: str, path: str) -> JsonObject:
+def _fill_in(client: Client, run: str, path: str) -> JsonObject:
     values: JsonObject = {}
-    for field in fields_to_ask(services, run, path):
+    for field in client.fields_to_ask(run, path):
         while field.name not in values:
             text = _read(_label(field))
             try:

@@ -13,8 +13,6 @@ from graphx import wiring
 from graphx.adapters.files.codex_setup import Finding, check_setup
 from graphx.adapters.files.settings import home_folder
 from graphx.adapters.host.codex.servers import diagnose
-from graphx.application.lookup import standing
-from graphx.application.reporting import report
 from graphx.protocol.errors import GraphXError
 
 _OLDEST_GIT = (2, 36)
@@ -61,16 +59,13 @@ def _store(home: str) -> Iterator[Finding]:
     if os.stat(home).st_mode & 0o077:
         yield Finding("home", f"others can look into {home}", f"chmod 700 {quote(home)}")
     try:
-        services = wiring.open_services()
-        with closing(services.store):
-            problems = services.store.problems()
+        with closing(wiring.open_client()) as client:
+            problems = client.store_problems()
             fix = "restore a backup, or move it away to start an empty store" if problems else None
             yield Finding("store", "; ".join(problems) or f"{home}/graphx.db is sound", fix)
-            with services.store.read() as reader:
-                held = [each for each in reader.leases() if each.held and each.mode == "write"]
-                stuck = [each for each in held if standing(services, reader, each.run) != "working"]
+            stuck = client.stuck_leases()
             for lease in stuck:
-                run = report(services, lease.run, brief=True)
+                run = client.report(lease.run, brief=True)
                 state = "has no host" if run.status == "running" else f"is {run.status}"
                 commands = dict.fromkeys(command for need in run.attention for command in need.commands)
                 message = f"{lease.workspace} is held by {lease.path} of run {run.run}, which {state}"

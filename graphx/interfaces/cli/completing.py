@@ -12,7 +12,7 @@ from graphx.protocol.errors import GraphXError
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-    from graphx.application.store import Reader
+    from graphx.application.client import Client
 
 _RECENT_RUNS = 50
 # Those that a command can act on, where that is not all.
@@ -24,21 +24,20 @@ _PATH_NEEDS = {
 
 
 def runs(context: click.Context, _: click.Parameter, typed: str) -> "list[CompletionItem]":
-    with contextlib.suppress(GraphXError), _reader() as reader:
-        ids = reader.run_ids(typed, _RECENT_RUNS) if typed else None
-        found = reader.runs(None, _RECENT_RUNS) if ids is None else filter(None, map(reader.run, ids))
-        return _items(((run.id, f"{run.workflow}, {run.status}") for run in found), typed)
+    with contextlib.suppress(GraphXError), _client() as client:
+        found = (
+            client.runs_starting_with(typed, _RECENT_RUNS) if typed else client.recent_runs(None, _RECENT_RUNS)
+        )
+        return _items(((run.run, f"{run.workflow}, {run.status}") for run in found), typed)
     return []
 
 
 def paths(context: click.Context, _: click.Parameter, typed: str) -> "list[CompletionItem]":
-    from graphx.application.lookup import find_run
-
-    needs = _PATH_NEEDS.get(context.info_name or "")
-    with contextlib.suppress(GraphXError), _reader() as reader:
-        found = reader.instances(find_run(reader, context.params.get("run") or "").id)
-        wanted = (each for each in found if needs is None or (each.need and each.need.kind in needs))
-        return _items(((each.path, each.status) for each in wanted), typed)
+    needs, run = _PATH_NEEDS.get(context.info_name or ""), context.params.get("run") or ""
+    with contextlib.suppress(GraphXError), _client() as client:
+        report = client.report(run, brief=needs is not None)
+        needy = (each.path for each in report.attention if each.path and each.kind in (needs or ()))
+        return _items(((path, report.nodes[path].status) for path in (needy if needs else report.nodes)), typed)
     return []
 
 
@@ -64,14 +63,13 @@ def inputs(context: click.Context, _: click.Parameter, typed: str) -> "list[Comp
 
 
 @contextlib.contextmanager
-def _reader() -> "Generator[Reader]":
-    from graphx.wiring import open_services
+def _client() -> "Generator[Client]":
+    from graphx.wiring import open_client
 
-    services = open_services()
-    if not os.path.isdir(services.home):
-        raise GraphXError("unknown_run", "there are no runs yet")
-    with contextlib.closing(services.store), services.store.read() as reader:
-        yield reader
+    with contextlib.closing(open_client()) as client:
+        if not os.path.isdir(client.home):
+            raise GraphXError("unknown_run", "there are no runs yet")
+        yield client
 
 
 def _items(choices: Iterable[tuple[str, str]], typed: str) -> "list[CompletionItem]":

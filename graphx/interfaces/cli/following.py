@@ -8,14 +8,9 @@ from typing import NoReturn
 
 import click
 
-from graphx.application.committer import Committer
-from graphx.application.deciding import decide
-from graphx.application.following import can_detach, ensure_host, follow, is_at_rest, read_run, wait_until
-from graphx.application.reporting import report
-from graphx.application.services import Services
+from graphx.application.client import Client
 from graphx.interfaces.cli import asking, exits, output
-from graphx.interfaces.cli.live import LiveView
-from graphx.interfaces.cli.progress import PlainView, View
+from graphx.interfaces.cli.progress import LiveView, PlainView, View
 from graphx.interfaces.cli.reports import print_report
 from graphx.interfaces.showing.text import one_line
 from graphx.protocol.decisions import Cancel
@@ -30,58 +25,55 @@ class _Signalled(BaseException):
         self.number = number
 
 
-def detach_run(services: Services, run: str, as_json: bool) -> None:
+def detach_run(client: Client, run: str, as_json: bool) -> None:
     """Let the run go on in the background, and print its report."""
-    ensure_host(services, run)
-    print_report(services, run, as_json)
+    client.detach(run)
+    print_report(client, run, as_json)
 
 
-def follow_run(services: Services, run: str, as_json: bool, committer: Committer | None = None) -> NoReturn:
-    """Show the run's progress, print its report, and exit with its code. `committer` is `start_run`'s."""
+def follow_run(client: Client, run: str, as_json: bool, *, is_new: bool = False) -> NoReturn:
+    """Show the run's progress, print its report, and exit with its code. `is_new` if it was started here."""
     output.reserve_stdout()
     try:
         with _leaving_on_signals(run):
-            _Follower(services, run, committer).stay(asks=not as_json)
+            _Follower(client, run, is_new).follow_and_ask(asks=not as_json)
     except GraphXError as error:
         raise exits.Fault(error.code, error.message) from error
     try:
-        shown = print_report(services, run, as_json)
+        shown = print_report(client, run, as_json)
     except output.ClosedPipe:
-        shown = report(services, run, brief=True)
+        shown = client.find(run)
     click.get_current_context().exit(exits.code_of_run(shown))
 
 
 class _Follower:
-    def __init__(self, services: Services, run: str, committer: Committer | None) -> None:
-        self._services, self._run, self._committer = services, read_run(services, run), committer
+    def __init__(self, client: Client, run: str, is_new: bool) -> None:
+        self._client, self._run = client, client.find(run)
         # Whoever only looks in on a run that another process hosts can walk away from it.
-        self._is_guest = committer is None
-        memo = self._run.memo
+        self._is_guest = not is_new
         # Functions run in this process, so it goes where a detached host would be.
         with contextlib.suppress(OSError):
-            os.chdir(memo.directory())
+            os.chdir(self._run.directory)
 
-    def stay(self, *, asks: bool) -> None:
-        services, run = self._services, self._run.id
+    def follow_and_ask(self, *, asks: bool) -> None:
+        client, run = self._client, self._run.run
         self._follow()
-        while asks and can_detach(self._run) and asking.can_ask():
+        while asks and self._run.can_detach and asking.can_ask():
             try:
-                if not asking.ask(services, run):
+                if not asking.ask(client, run):
                     return
             except KeyboardInterrupt:
                 output.note("")
                 if self._is_guest:
                     raise
-                decide(services, run, Cancel())
+                client.decide(run, Cancel())
                 asks = False
             self._follow()
 
     def _follow(self) -> None:
-        services, run = self._services, self._run.id
-        committer, self._committer = self._committer, None
-        self._is_guest = self._is_guest and services.hosts.pid(run) is not None
-        with services.store.read() as reader:
-            after = reader.last_event(run)
+        client, run = self._client, self._run.run
+        now = client.find(run)
+        self._is_guest = self._is_guest and now.host_alive
 
         def on_interrupt() -> None:
             if self._is_guest:
@@ -91,12 +83,10 @@ class _Follower:
         patience = _LAST_WORDS
         view = self._view().open()
         try:
-            if can_detach(self._run):
-                follow(
-                    services, run, view.on_event, after=after, committer=committer, on_interrupt=on_interrupt
-                )
+            if self._run.can_detach:
+                client.follow(run, view.on_event, after=now.last_event, on_interrupt=on_interrupt)
             else:
-                wait_until(lambda: is_at_rest(services, run), None)
+                client.await_rest(run)
             patience = None
         finally:
             view.close(patience)
@@ -105,8 +95,8 @@ class _Follower:
         run = self._run
         if output.is_terminal(output.STDERR) and os.environ.get("TERM") != "dumb":
             hint = "Ctrl-C stops watching; the run goes on." if self._is_guest else "Ctrl-C cancels the run."
-            return LiveView(self._services, run.id, hint)
-        return PlainView(f"Run {run.id} of {one_line(run.workflow)}")
+            return LiveView(self._client, run.run, hint)
+        return PlainView(f"Run {run.run} of {one_line(run.workflow)}")
 
 
 @contextlib.contextmanager

@@ -11,33 +11,34 @@ from graphx.interfaces.cli.options import examples
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
+# By the section's module in `commands`, and its title.
 SECTIONS = {
-    "Write workflows": {
+    ("writing", "Write workflows"): {
         "init": "Create a starter workflow with a test.",
         "validate": "Check a workflow, and list what it would execute.",
         "test": "Run a workflow's test cases, executing nothing.",
         "graph": "Draw a workflow or a run as Mermaid.",
     },
-    "Run them": {
+    ("running", "Run them"): {
         "run": "Start a workflow and follow it.",
         "resume": "Go on with a run, or watch one that is going.",
         "rerun": "Start a run again, keeping the results that still hold.",
         "cancel": "Stop a run and all its work.",
     },
-    "Look at runs": {
+    ("looking", "Look at runs"): {
         "status": "Show where a run stands and what it needs.",
         "runs": "List recent runs.",
         "logs": "Print a node's log.",
         "diff": "Show what a run or a node changed.",
         "ui": "Serve a web page of runs.",
     },
-    "Decide": {
+    ("deciding", "Decide"): {
         "approve": "Say yes to an approval.",
         "reject": "Say no to an approval.",
         "resolve": "Decide what becomes of an ambiguous or blocked node.",
         "recover": "Bring back files that a run put aside.",
     },
-    "Set up and look after": {
+    ("upkeep", "Set up and look after"): {
         "setup": "Install the MCP server and the skill for Codex.",
         "mcp": "Serve MCP on stdio.",
         "doctor": "Check the installation, and say how to mend it.",
@@ -61,15 +62,16 @@ class _LazyGroup(click.Group):
             ctx.fail(f"{error.option_name} goes after the command.")
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in COMMANDS:
-            return import_module(f"graphx.interfaces.cli.commands.{cmd_name}").command
+        for (module, _), section in SECTIONS.items():
+            if cmd_name in section:
+                return getattr(import_module(f"graphx.interfaces.cli.commands.{module}"), cmd_name)
         if not ctx.resilient_parsing and (guess := closest(cmd_name, COMMANDS)):
             ctx.fail(f"No such command {cmd_name!r}. Did you mean {guess!r}?")
         return None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, COMMANDS))
-        for title, section in SECTIONS.items():
+        for (_, title), section in SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), summary) for name, summary in section.items()])
 

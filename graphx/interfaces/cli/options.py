@@ -13,7 +13,7 @@ from graphx.protocol.values import Json, JsonObject
 
 if TYPE_CHECKING:
     from graphx.adapters.files.workflows import Loaded
-    from graphx.application.services import Services
+    from graphx.application.client import Client
     from graphx.core.ir import Field
 
 
@@ -65,13 +65,13 @@ def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
 
 
-def open_services() -> "Services":
-    """They are closed when the command ends."""
+def open_client(*, serving: bool = False) -> "Client":
+    """It is closed when the command ends."""
     from graphx import wiring
 
-    services = wiring.open_services()
-    click.get_current_context().call_on_close(services.store.close)
-    return services
+    client = wiring.open_client(serving=serving)
+    click.get_current_context().call_on_close(client.close)
+    return client
 
 
 def load(workflow: str, directory: str) -> "Loaded":

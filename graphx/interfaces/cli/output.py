@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 type Line = Sequence[str | tuple[str, str]]
 
 STDERR = 2
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", " ": "", "\\": "dim"}
 _stdout = 1
 
 
@@ -105,3 +106,12 @@ def styled(line: Line) -> "Text":
 
     pieces = (harmless(each) if isinstance(each, str) else (harmless(each[0]), each[1]) for each in line)
     return Text.assemble(*pieces, no_wrap=True, overflow="ellipsis")
+
+
+def diff_lines(diff: str) -> list[Line]:
+    lines: list[Line] = []
+    in_hunk = False
+    for line in diff.removesuffix("\n").split("\n"):
+        in_hunk = line.startswith("@@") or (in_hunk and line[:1] in _DIFF_STYLES)
+        lines.append([(line.removesuffix("\r"), _DIFF_STYLES[line[0]] if in_hunk else "bold")])
+    return lines

@@ -3,9 +3,7 @@
 import time
 from shlex import quote
 
-from graphx.application.following import read_run
-from graphx.application.reporting import report
-from graphx.application.services import Services
+from graphx.application.client import Client
 from graphx.core.expressions.evaluate import as_text
 from graphx.interfaces.cli import output, tree
 from graphx.interfaces.cli.output import Line
@@ -24,18 +22,18 @@ _QUOTED_CHARACTERS = 2000
 _BLOCKS = ("loop", "map", "worktree", "machine", "workflow")
 
 
-def print_report(services: Services, run: str, as_json: bool, *, everything: bool = False) -> Report:
+def print_report(client: Client, run: str, as_json: bool, *, everything: bool = False) -> Report:
     if as_json:
-        found = report(services, run)
+        found = client.report(run)
         output.print_json(found)
         return found
-    snapshot, now = take_snapshot(services, run), time.time()
+    snapshot, now = take_snapshot(client, run), time.time()
     found = snapshot.report
     if everything:
         rows = tree.fit(snapshot.branches, tree.EVERYTHING.nodes, (tree.EVERYTHING,))
     else:
         rows = tree.fit(snapshot.branches, _TREE_LINES, (tree.WITH_HISTORY, *tree.FOLDINGS))
-    actions = {each.path: latest_action(services, found.run, each) for each in tree.running_leaves(rows)}
+    actions = {each.path: latest_action(client, found.run, each.path) for each in tree.running_leaves(rows)}
     output.show([headline(found, now), []])
     output.show(tree.draw(rows, now, actions), crop=not everything)
     page = _Page(found, everything)
@@ -46,7 +44,7 @@ def print_report(services: Services, run: str, as_json: bool, *, everything: boo
         page.worktrees(),
         page.put_aside(),
         page.needs(),
-        page.next_step(services),
+        page.next_step(client),
     )
     output.show(_spaced([section for section in sections if section]))
     return found
@@ -191,12 +189,12 @@ class _Page:
             ]
         )
 
-    def next_step(self, services: Services) -> list[Line]:
+    def next_step(self, client: Client) -> list[Line]:
         run = self._run
         if run.status == "running" and run.host_alive:
             return [
                 [(f"Hosted by process {run.host_pid}. To watch: ", "dim"), (f"graphx resume {run.run}", "cyan")]
             ]
-        if run.status in RUN_ENDED and run.outcome is None and not read_run(services, run.run).memo.embedded:
+        if run.status in RUN_ENDED and run.outcome is None and not client.find(run.run).embedded:
             return [[("To go again and keep what holds: ", "dim"), (f"graphx rerun {run.run}", "cyan")]]
         return []

@@ -6,25 +6,18 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
 
 from graphx.adapters.host.functions.results import plain
-from graphx.application import reporting
-from graphx.application.deciding import decide
-from graphx.application.following import can_detach
-from graphx.application.host import providers_of
-from graphx.application.lookup import find_run
-from graphx.application.questions import resolve_once
-from graphx.application.services import Services
-from graphx.application.starting import Start, start_run
-from graphx.core.engine.records import Run
+from graphx.application.client import Client
 from graphx.core.ir import is_same
 from graphx.interfaces.arguments import resumption
-from graphx.interfaces.library.stays import Arrival, OnEvent, Stay
+from graphx.interfaces.library.handles import OnEvent, RunHandle, Target
 from graphx.interfaces.library.workflows import StrPath, Workflow, load
-from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
+from graphx.protocol.decisions import Answer, Cancel, PersonsDecision, Resolve, Resume
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.report import Report
+from graphx.protocol.report import Report, RunDetails
+from graphx.protocol.requests import Start
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.values import JsonObject, Resolution
-from graphx.wiring import Embedding, open_services
+from graphx.wiring import Embedding, open_client
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -155,30 +148,23 @@ def cancel(run: str | Report, *, home: StrPath | None = None, on_event: OnEvent 
 
 def status(run: str | Report, *, home: StrPath | None = None) -> Report:
     """The report of a run, by its id or a unique prefix. It changes nothing."""
-    services = _opener(None, {"home": home})(None)
-    with closing(services.store):
-        return reporting.report(services, _id(run))
+    with closing(_opener(None, {"home": home})(None)) as client:
+        return client.report(_id(run))
 
 
-def _starting(given: Workflow | StrPath, inputs: Values | None, directory: StrPath, options: Options) -> Stay:
+def _starting(
+    given: Workflow | StrPath, inputs: Values | None, directory: StrPath, options: Options
+) -> RunHandle:
     workflow = load(given, directory=directory) if isinstance(given, str | os.PathLike) else given
-    opener, loaded = _opener(workflow, options), workflow.loaded
-    models, own_models = options.get("models"), None
-    if models and "llm" in providers_of(loaded.workflow):
-        own_models = () if callable(models) else tuple(models)
-    embedded = workflow.embedded or own_models is not None
+    opener, models = _opener(workflow, options), options.get("models")
+    own_models = (() if callable(models) else tuple(models)) if models else None
     values, place = _object(inputs, "inputs"), os.path.abspath(directory)
     if not os.path.isdir(place):
         raise GraphXError("invalid_input", f"there is no directory {place}; create it, or pass another")
-    start = Start(
-        loaded.workflow, values, place, loaded.base, loaded.source, embedded=embedded, own_models=own_models
+    start = Start(values, place, embedded=workflow.embedded, own_models=own_models)
+    return RunHandle(
+        opener, lambda client: Target(client.start(workflow.loaded, start)), options.get("on_event")
     )
-
-    def arrive(services: Services) -> Arrival:
-        started = start_run(services, start)
-        return Arrival(started.run, 0, started.committer)
-
-    return Stay(opener, arrive, options.get("on_event"))
 
 
 def _resuming(
@@ -188,69 +174,59 @@ def _resuming(
     time: float | str | None = None,
     after: int | None = None,
     **options: Unpack[Options],
-) -> Stay:
+) -> RunHandle:
     return _deciding(run, workflow, resumption(tokens, time), options, after=after)
 
 
 def _deciding(
     reference: str | Report,
     workflow: Workflow | None,
-    decision: Answer | Resolve | Resume | Cancel,
+    decision: PersonsDecision,
     options: Options,
     *,
     wait: bool = True,
     after: int | None = None,
-) -> Stay:
-    def arrive(services: Services) -> Arrival:
-        with services.store.read() as reader:
-            run = find_run(reader, _id(reference))
-            # A caller that is told that the run has ended also gets its final event.
-            seen = reader.last_event(run.id) - (run.status in RUN_ENDED)
-            is_its_own = not workflow or is_same(workflow.loaded.workflow, reader.workflow(run.digest))
-        if workflow and not is_its_own:
-            differs = f"run {run.id} follows the workflow {run.digest}, but this one is {workflow.digest}"
+) -> RunHandle:
+    def begin(client: Client) -> Target:
+        run = client.find(_id(reference))
+        # A caller that is told that the run has ended also gets its final event.
+        seen = run.last_event - (run.status in RUN_ENDED)
+        if workflow and not is_same(workflow.loaded.workflow, client.workflow(run.run)):
+            differs = f"run {run.run} follows the workflow {run.digest}, but this one is {workflow.digest}"
             raise GraphXError("workflow_changed", f"{differs}; pass the workflow as it was, or start a new run")
-        lack = None if isinstance(decision, Cancel) else _lack(run, workflow, options)
-        if lack and isinstance(decision, Resume):
-            raise lack
-        if isinstance(decision, Resolve):
-            _resolve(services, run.id, decision)
-        else:
-            decide(services, run.id, decision)
-        return Arrival(run.id, seen if after is None else max(0, after), follows=wait and not lack)
+        obstacle = None if isinstance(decision, Cancel) else _why_not_hostable(run, workflow, options)
+        if obstacle and isinstance(decision, Resume):
+            raise obstacle
+        if undecided := client.decide(run.run, decision).undecided:
+            import logging
 
-    return Stay(_opener(workflow, options), arrive, options.get("on_event"))
+            logging.getLogger("graphx").warning(undecided.explain(f'pass attempt="{undecided.attempt}"'))
+        return Target(run.run, seen if after is None else max(0, after), follows=wait and not obstacle)
 
-
-def _resolve(services: Services, run: str, decision: Resolve) -> None:
-    _, undecided = resolve_once(services, run, decision)
-    if undecided:
-        import logging
-
-        logging.getLogger("graphx").warning(undecided.explain(f'pass attempt="{undecided.attempt}"'))
+    return RunHandle(_opener(workflow, options), begin, options.get("on_event"))
 
 
-def _lack(run: Run, workflow: Workflow | None, options: Options) -> GraphXError | None:
+def _why_not_hostable(run: RunDetails, workflow: Workflow | None, options: Options) -> GraphXError | None:
     """Why this call cannot host the run."""
-    if can_detach(run) or run.status in RUN_ENDED:
+    if run.can_detach or run.status in RUN_ENDED:
         return None
     if workflow is None:
-        cause = f"run {run.id} uses Python objects that only the program that started it has"
-        return GraphXError("missing_callable", f'{cause}; call graphx.resume("{run.id}", workflow) there')
+        cause = f"run {run.run} uses Python objects that only the program that started it has"
+        return GraphXError("missing_callable", f'{cause}; call graphx.resume("{run.run}", workflow) there')
     # A name that `models` lacks would go to a real provider.
-    names, models = run.memo.own_models, options.get("models") or {}
+    names, models = run.own_models, options.get("models") or {}
     if names is None or callable(models):
         return None
     if missing := [repr(name) for name in names if name not in models]:
-        cause = f"run {run.id} was started with its own model for {', '.join(missing)}"
+        cause = f"run {run.run} was started with its own model for {', '.join(missing)}"
         return GraphXError("missing_model", f"{cause}; pass models= again")
     if not names:
-        cause = f"run {run.id} was started with a function that supplies its models"
+        cause = f"run {run.run} was started with a function that supplies its models"
         return GraphXError("missing_model", f"{cause}; pass models= a function again")
     return None
 
 
-def _opener(workflow: object, options: Options) -> Callable[["BlockingPortal | None"], Services]:
+def _opener(workflow: object, options: Options) -> Callable[["BlockingPortal | None"], Client]:
     if unknown := options.keys() - Options.__optional_keys__:
         fix = 'a workflow\'s inputs go in one mapping, as in graphx.run(workflow, {"name": value})'
         raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}; {fix}")
@@ -262,7 +238,7 @@ def _opener(workflow: object, options: Options) -> Callable[["BlockingPortal | N
         raise TypeError(f"expected a workflow, not {wrong}; get one from graphx.load() or Builder.build()")
     home = options.get("home")
     callables: Mapping[str, Callable[..., Any]] = workflow.callables if workflow else {}
-    return lambda portal: open_services(
+    return lambda portal: open_client(
         os.fspath(home) if home else None, Embedding(callables, options.get("models"), portal)
     )
 

@@ -1,1 +1,6 @@
-"""The MCP server."""
+"""The MCP server.
+
+`server` speaks the protocol, and `catalogue` defines each tool's arguments. `calls` works out who is calling,
+and runs the tool on a thread. A tool, in `tools`, calls the `Client`; `progress` and `pages` then fit the
+result into a model's context. `approvals` puts a question to the person as a form.
+"""

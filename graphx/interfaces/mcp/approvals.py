@@ -7,17 +7,14 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from graphx.application import following, inspecting, reporting
-from graphx.application.callers import refuse_attempts
-from graphx.application.questions import fields_to_ask, last_answer, read_instance
+from graphx.application.client import Client
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import coerce_text
 from graphx.core.ir import Field
-from graphx.interfaces.mcp import decisions
 from graphx.interfaces.mcp.catalogue import Answer
-from graphx.interfaces.mcp.tools import Call
+from graphx.interfaces.mcp.progress import progress_after
 from graphx.interfaces.showing.text import harmless
-from graphx.protocol import decisions as messages
+from graphx.protocol import decisions
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import JsonObject, Record
 
@@ -35,23 +32,21 @@ class Form(Record, frozen=True):
     digest: str
 
 
-def form_for(call: Call, answer: Answer) -> Form | None:
+def form_for(client: Client, answer: Answer) -> Form | None:
     """None if the node is not asking."""
-    services = call.services
-    with services.store.read() as reader:
-        refuse_attempts(services, reader, call.caller, "answer")
-    report = reporting.report(services, answer.run, brief=True)
-    asking = [each for each in report.attention if (each.kind, each.path) == ("approval", answer.path)]
+    client.require_person("answer")
+    run = client.find(answer.run).run
+    asking = [each for each in client.attention(run) if (each.kind, each.path) == ("approval", answer.path)]
     if not asking:
         return None
-    question, diff = asking[0].message, inspecting.diff(services, report.run, answer.path)
+    question, diff = asking[0].message, client.diff(run, answer.path)
     # Codex's terminal does not scroll a form, so a long message would push the choices off the screen.
-    lines = _CODEX_LINES if call.caller.thread_id else _LINES
-    asked = _first_lines(question, lines // 2, f"graphx status {report.run}")
+    lines = _CODEX_LINES if client.caller.thread_id else _LINES
+    asked = _first_lines(question, lines // 2, f"graphx status {run}")
     changes = _first_lines(diff, lines - asked.count("\n") - 1, asking[0].commands[-1])
-    message = f"GraphX · {report.run} · {answer.path}\n{asked}\n\n{changes or 'No files have changed.'}"
+    message = f"GraphX · {run} · {answer.path}\n{asked}\n\n{changes or 'No files have changed.'}"
 
-    declared = fields_to_ask(services, report.run, answer.path)
+    declared = client.fields_to_ask(run, answer.path)
     fields = {"field:decision" if each.name == "decision" else each.name: each for each in declared}
     properties: JsonObject = {
         "decision": {"type": "string", "title": "Decision", "enum": ["approve", "reject"]},
@@ -60,7 +55,7 @@ def form_for(call: Call, answer: Answer) -> Form | None:
     }
     schema = {"type": "object", "properties": properties, "required": ["decision"]}
     tree = asking[0].tree
-    digest = hashlib.sha256(msgspec.json.encode((report.run, answer.path, tree, question, diff))).hexdigest()
+    digest = hashlib.sha256(msgspec.json.encode((run, answer.path, tree, question, diff))).hexdigest()
     return Form(harmless(message), schema, fields, asking[0].commands, tree, digest)
 
 
@@ -93,13 +88,13 @@ def _property(field: Field, suggested: JsonObject) -> JsonObject:
     return shown | {key: value for key, value in optional.items() if value is not None}
 
 
-def take_form(call: Call, answer: Answer, form: Form, filled: JsonObject) -> JsonObject:
+def take_form(client: Client, answer: Answer, form: Form, filled: JsonObject) -> JsonObject:
     decision = filled.get("decision")
     if decision not in ("approve", "reject"):
         ways = " or ".join(f"`{command}`" for command in form.commands[:2])
         message = f"the form came back without a decision, so {answer.path} still waits"
         raise GraphXError("not_answered", f"{message}; do not decide for the person, who can run {ways}")
-    present = form_for(call, answer)
+    present = form_for(client, answer)
     if present and present.digest != form.digest:
         raise GraphXError("not_answered", "the question changed while the form was open; call again")
     values: JsonObject = {}
@@ -111,18 +106,11 @@ def take_form(call: Call, answer: Answer, form: Form, filled: JsonObject) -> Jso
             values[field.name] = coerce_text(field, value) if isinstance(value, str) else value
     note = filled.get("note")
     note = answer.note if note is None else as_text(note)
-    given = messages.Answer(answer.path, decision == "approve", note, values, form.tree)
-    return decisions.answer(call.services, call.caller, answer.run, given)
+    given = decisions.Answer(answer.path, decision == "approve", note, values, form.tree)
+    return progress_after(client, client.carry_out(answer.run, given))
 
 
-def earlier_answer(call: Call, answer: Answer) -> JsonObject:
+def earlier_answer(client: Client, answer: Answer) -> JsonObject:
     """A repeated call asks nobody again, and commits nothing."""
-    run = following.read_run(call.services, answer.run).id
-    node = read_instance(call.services, run, answer.path)
-    approved = last_answer(node)
-    if approved is None:
-        raise GraphXError("not_waiting", f"{answer.path} is {node.status}, not an approval that is waiting")
-    if answer.approve not in (UNSET, approved):
-        verdict = "approved" if approved else "rejected"
-        raise GraphXError("already_decided", f"the person has {verdict} {answer.path}, and an answer is final")
-    return decisions.after_answer(call.services, run, answer.path)
+    expected = None if answer.approve is UNSET else answer.approve
+    return progress_after(client, client.earlier_answer(answer.run, answer.path, expected))

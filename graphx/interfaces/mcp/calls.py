@@ -9,20 +9,22 @@ import anyio
 import anyio.to_thread
 import mcp_types as types
 import msgspec
+from anyio.from_thread import check_cancelled
 from mcp.server import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from graphx.application.callers import Caller
+from graphx.application.client import Client
 from graphx.interfaces.mcp import approvals, catalogue, tools
 from graphx.interfaces.mcp.sizes import clip
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import MCP_PAGE_BYTES
+from graphx.protocol.requests import Caller
 from graphx.protocol.values import Json, JsonObject
-from graphx.wiring import open_services
+from graphx.wiring import open_client
 
-_services = cache(open_services)
+_shared_client = cache(open_client)
 # Apart from anyio's own pool, in which waiting calls would starve the threads that serve stdin and stdout.
 _THREADS = anyio.CapacityLimiter(256)
 _FORM = "approval"
@@ -33,10 +35,10 @@ async def call_tool(
 ) -> types.CallToolResult | types.InputRequiredResult:
     try:
         arguments = catalogue.read_arguments(params.name, params.arguments or {})
-        call = tools.Call(_services(), _caller(dict(context.meta or {})))
+        client = _shared_client(serving=True).on_behalf_of(_caller(dict(context.meta or {})), check_cancelled)
         if isinstance(arguments, catalogue.Answer) and _has_forms(context):
-            return await _ask_the_person(context, params, call, arguments)
-        return _result(await _blocking(tools.perform, call, arguments))
+            return await _ask_the_person(context, params, client, arguments)
+        return _result(await _blocking(tools.perform, client, arguments))
     except GraphXError as error:
         return _failure(error)
     except OSError as error:
@@ -87,12 +89,12 @@ def _has_forms(context: ServerRequestContext) -> bool:
 async def _ask_the_person(
     context: ServerRequestContext,
     params: types.CallToolRequestParams,
-    call: tools.Call,
+    client: Client,
     arguments: catalogue.Answer,
 ) -> types.CallToolResult | types.InputRequiredResult:
-    form = await _blocking(approvals.form_for, call, arguments)
+    form = await _blocking(approvals.form_for, client, arguments)
     if form is None:
-        return _result(await _blocking(approvals.earlier_answer, call, arguments))
+        return _result(await _blocking(approvals.earlier_answer, client, arguments))
     reply = None
     if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
         # The client shows the form, and then repeats the call with the reply.
@@ -105,4 +107,4 @@ async def _ask_the_person(
         with suppress(MCPError, ValidationError):
             reply = await context.session.elicit_form(form.message, form.schema, context.request_id)
     filled = reply.content if isinstance(reply, types.ElicitResult) and reply.action == "accept" else None
-    return _result(await _blocking(approvals.take_form, call, arguments, form, filled or {}))
+    return _result(await _blocking(approvals.take_form, client, arguments, form, filled or {}))

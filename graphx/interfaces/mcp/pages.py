@@ -3,8 +3,7 @@
 import msgspec
 from msgspec import UNSET
 
-from graphx.application import following, inspecting, reporting
-from graphx.application.services import Services
+from graphx.application.client import Client
 from graphx.interfaces.mcp.catalogue import Status
 from graphx.interfaces.mcp.progress import add_checks, advice, brief_attention
 from graphx.interfaces.mcp.sizes import brief_failure, clip, fill, fill_mapping, head, leading, size
@@ -21,17 +20,17 @@ _VALUE_IN_LIST = 2000
 _NODES = 200
 
 
-def status(services: Services, arguments: Status) -> JsonObject:
-    run, path, offset = following.read_run(services, arguments.run).id, arguments.path, arguments.offset
+def status(client: Client, arguments: Status) -> JsonObject:
+    run, path, offset = client.find(arguments.run).run, arguments.path, arguments.offset
     if arguments.part is not UNSET:
-        return _part(services, run, path, arguments.part, offset)
+        return _part(client, run, path, arguments.part, offset)
     if path and offset:
         raise GraphXError("invalid_arguments", "with `path`, an `offset` needs a `part` to page")
-    return _node(services, run, path) if path else _report(services, run, offset)
+    return _node(client, run, path) if path else _report(client, run, offset)
 
 
-def _report(services: Services, run: str, offset: int) -> JsonObject:
-    report = reporting.report(services, run, brief=True, page=range(offset, offset + _NODES))
+def _report(client: Client, run: str, offset: int) -> JsonObject:
+    report = client.report(run, brief=True, page=range(offset, offset + _NODES))
     page: JsonObject = msgspec.to_builtins(
         msgspec.structs.replace(report, nodes={}, attention=(), worktrees={}, checks={}, put_aside=())
     )
@@ -79,24 +78,24 @@ def _entry(node: NodeReport, room: int) -> JsonObject:
     return entry
 
 
-def _node(services: Services, run: str, path: str) -> JsonObject:
-    node = inspecting.node(services, run, path)
+def _node(client: Client, run: str, path: str) -> JsonObject:
+    node = client.node(run, path)
     page: JsonObject = {"run": run, "path": path, "type": node.type, **_entry(node, _SHARE)}
     partial = ["value"] if "omitted" in page else []
-    attention = _attention(services, run, path)
+    attention = _attention(client, run, path)
     page["attention"] = [brief_attention(each, _SHARE // 2) for each in attention]
     if page["attention"] != attention or page["error"] != node.error:
         partial.append("message")
     room = (_PAGE - size(page)) // 2
     try:
-        tail = inspecting.log(services, run, path, -room, room + 1)
+        tail = client.log(run, path, -room, room + 1)
         page["log"] = head(tail.text[::-1], room)[::-1]
         partial += ["log"] if len(page["log"].encode()) < tail.offset else []
     except GraphXError as error:
         page |= {"log": None, "logError": brief_failure(error.failure, room)}
     room = _PAGE - size(page)
     try:
-        diff = inspecting.diff(services, run, path)
+        diff = client.diff(run, path)
         page["diff"] = head(diff, room)
         partial += ["diff"] if page["diff"] != diff else []
     except GraphXError as error:
@@ -106,40 +105,40 @@ def _node(services: Services, run: str, path: str) -> JsonObject:
     return page
 
 
-def _attention(services: Services, run: str, path: str) -> list[Attention]:
-    return [each for each in reporting.report(services, run, brief=True).attention if (each.path or "") == path]
+def _attention(client: Client, run: str, path: str) -> list[Attention]:
+    return [each for each in client.attention(run) if (each.path or "") == path]
 
 
-def _part(services: Services, run: str, path: str, part: str, offset: int) -> JsonObject:
+def _part(client: Client, run: str, path: str, part: str, offset: int) -> JsonObject:
     if part == "log":
-        text, end = _log_page(services, run, path, offset)
+        text, end = _log_page(client, run, path, offset)
     else:
-        whole = _text(services, run, path, part)
+        whole = _text(client, run, path, part)
         text = head(whole[offset : offset + _PAGE], _PAGE)
         end = offset + len(text) if offset + len(text) < len(whole) else None
     return {"run": run, "part": part, "text": text, **_go_on(end, "That is all there is.")}
 
 
-def _text(services: Services, run: str, path: str, part: str) -> str:
+def _text(client: Client, run: str, path: str, part: str) -> str:
     if part == "diff":
-        return inspecting.diff(services, run, path or None)
+        return client.diff(run, path or None)
     value: Json
     if path:
-        node = inspecting.node(services, run, path)
+        node = client.node(run, path)
         value, error = node.value, node.error
     else:
-        row = following.read_run(services, run)
+        row = client.find(run)
         value, error = row.output, row.error
     if part == "value":
         return msgspec.json.encode(value).decode()
-    return "\n".join(each.message for each in (*_attention(services, run, path), error) if each)
+    return "\n".join(each.message for each in (*_attention(client, run, path), error) if each)
 
 
-def _log_page(services: Services, run: str, path: str, offset: int) -> tuple[str, int | None]:
+def _log_page(client: Client, run: str, path: str, offset: int) -> tuple[str, int | None]:
     if not path:
         raise GraphXError("invalid_arguments", "a log belongs to a node; pass its `path`")
     limit = _PAGE
-    while (needed := size((page := inspecting.log(services, run, path, offset, limit)).text)) > _PAGE and limit:
+    while (needed := size((page := client.log(run, path, offset, limit)).text)) > _PAGE and limit:
         limit = limit * _PAGE // needed * 9 // 10
-    has_more = page.text and inspecting.log(services, run, path, page.offset, 4).text
+    has_more = page.text and client.log(run, path, page.offset, 4).text
     return page.text, page.offset if has_more else None

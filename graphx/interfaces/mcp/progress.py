@@ -2,13 +2,12 @@
 
 from msgspec.structs import replace
 
-from graphx.application import reporting
-from graphx.application.controlling import ControllerWork
-from graphx.application.services import Services
+from graphx.application.client import Client
 from graphx.interfaces.mcp.sizes import brief_failure, clip, fill, fill_mapping, size
 from graphx.interfaces.showing.checks import folded_checks
+from graphx.protocol.decisions import Decided
 from graphx.protocol.limits import MCP_PROGRESS_BYTES
-from graphx.protocol.report import Attention, Report
+from graphx.protocol.report import Attention, ControllerWork, Report
 from graphx.protocol.statuses import RUN_ENDED, AttentionKind
 from graphx.protocol.values import Json, JsonObject
 
@@ -29,7 +28,10 @@ _ADVICE: dict[AttentionKind, str] = {
 # What the keys of the lists and the counts under `more` can take.
 _RESERVE = 190
 _ACTIVE_BYTES = 200
-_LOG_END = 600
+_ASKED_AGAIN = (
+    "The files changed, so that yes does not count and the approval is asked again. Show the new diff "
+    "(graphx_status with path), then call graphx_answer with the new `tree`. The person decides."
+)
 _REMARK_BYTES = 200
 
 
@@ -40,10 +42,10 @@ def advice(report: Report) -> str:
 
 
 def progress(
-    services: Services, run: str, work: ControllerWork | None = None, lead: JsonObject | None = None
+    client: Client, run: str, work: ControllerWork | None = None, lead: JsonObject | None = None
 ) -> JsonObject:
     """Filled in order of importance until the room is used up. `lead` is what the call itself has to say."""
-    report = reporting.report(services, run, brief=True)
+    report = client.report(run, brief=True)
     view: JsonObject = {
         "run": report.run,
         "status": report.status,
@@ -74,9 +76,7 @@ def progress(
     if report.attention:
         fill(view, "attention", [brief_attention(each, room()) for each in report.attention], room())
     if any(each.kind == "host" for each in report.attention):
-        # Its last line says why a host gave up.
-        log, _ = services.logs.read(f"{services.hosts.files(report.run)}/host", -_LOG_END, _LOG_END + 1)
-        view["hostLog"] = clip(log.strip().rpartition("\n")[2], room())
+        view["hostLog"] = clip(client.last_host_line(report.run), room())
     if report.error:
         view["error"] = brief_failure(report.error, room() // 2)
     if report.worktrees:
@@ -91,6 +91,17 @@ def progress(
     if active:
         fill(view, "active", list(active), min(room(), _ACTIVE_BYTES))
     return view
+
+
+def progress_after(client: Client, decided: Decided) -> JsonObject:
+    """It has `approved` only for an answer that counts."""
+    lead: JsonObject = {} if decided.approved is None else {"approved": decided.approved}
+    if decided.asked_again:
+        lead["next"] = _ASKED_AGAIN
+    if decided.undecided:
+        how = "show the person its diff, and pass their choice to graphx_resolve with that as `attempt`."
+        lead["next"] = decided.undecided.explain(how)
+    return progress(client, decided.run, lead=lead)
 
 
 def add_checks(result: JsonObject, report: Report, room: int) -> None:

@@ -1,26 +1,23 @@
 """What each tool does. These functions block, and run on worker threads."""
 
 import os
-from dataclasses import dataclass
 
 import msgspec
-from anyio.from_thread import check_cancelled
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from graphx.adapters.files.workflows import Listed, Loaded, list_workflows, load_text, load_workflow
-from graphx.application import controlling, following, reporting, starting
-from graphx.application.callers import Caller
+from graphx.application.client import Client
 from graphx.application.describing import describe
-from graphx.application.services import Services
 from graphx.core.ir import Workflow
 from graphx.interfaces.arguments import is_workflow_text, resumption
-from graphx.interfaces.mcp import catalogue, decisions, pages
-from graphx.interfaces.mcp.progress import progress
+from graphx.interfaces.mcp import catalogue, pages
+from graphx.interfaces.mcp.progress import progress, progress_after
 from graphx.interfaces.mcp.sizes import clip, fill, leading, size
-from graphx.protocol import decisions as messages
+from graphx.protocol import decisions
 from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
 from graphx.protocol.limits import MCP_PAGE_BYTES, MCP_WAIT_SECONDS
+from graphx.protocol.requests import Start
 from graphx.protocol.values import JsonObject
 
 # Many clients other than Codex give up on a call after a minute.
@@ -29,41 +26,37 @@ _RECENT_RUNS = 10
 _LONG_TEXT = 4000
 
 
-@dataclass(frozen=True)
-class Call:
-    services: Services
-    caller: Caller
-
-
-def perform(call: Call, arguments: catalogue.Arguments) -> JsonObject:
+def perform(client: Client, arguments: catalogue.Arguments) -> JsonObject:
     match arguments:
         case catalogue.List():
-            return _list(call, _directory(arguments.workspace))
+            return _list(client, _directory(arguments.workspace))
         case catalogue.Validate():
             return _validate(arguments.workflow, _directory(arguments.workspace))
         case catalogue.Start():
-            return _start(call, arguments)
+            return _start(client, arguments)
         case catalogue.Next():
-            return _next(call, arguments)
+            return _next(client, arguments)
         case catalogue.Bind():
-            return _bind(call, arguments)
+            return _bind(client, arguments)
         case catalogue.Submit():
-            return _submit(call, arguments)
+            return _submit(client, arguments)
         case catalogue.Status():
-            return pages.status(call.services, arguments)
+            return pages.status(client, arguments)
         case catalogue.Answer(run, path, approve, note, fields, tree):
             if approve is UNSET:
                 raise GraphXError("invalid_arguments", "this client has no forms; ask, and pass `approve`")
-            answer = messages.Answer(path, approve, note, fields, _given(tree))
-            return decisions.answer(call.services, call.caller, run, answer)
+            return _decide(client, run, decisions.Answer(path, approve, note, fields, _given(tree)))
         case catalogue.Resolve(run, path, action, output, attempt):
-            resolve = messages.Resolve(path, action, _given(output), _given(attempt))
-            return decisions.resolve(call.services, call.caller, run, resolve)
+            return _decide(client, run, decisions.Resolve(path, action, _given(output), _given(attempt)))
         case catalogue.Resume(run, tokens, time):
-            return decisions.steer(call.services, call.caller, run, resumption(_given(tokens), _given(time)))
+            return _decide(client, run, resumption(_given(tokens), _given(time)))
         case _:
             assert isinstance(arguments, catalogue.Cancel)
-            return decisions.steer(call.services, call.caller, arguments.run, messages.Cancel())
+            return _decide(client, arguments.run, decisions.Cancel())
+
+
+def _decide(client: Client, run: str, decision: decisions.PersonsDecision) -> JsonObject:
+    return progress_after(client, client.carry_out(run, decision))
 
 
 def _given[T](value: T | UnsetType) -> T | None:
@@ -83,11 +76,11 @@ def _load(workflow: str, directory: str) -> Loaded:
     return load_workflow(workflow.strip(), directory)
 
 
-def _list(call: Call, directory: str) -> JsonObject:
-    workspace = call.services.workspaces.locate(directory)
+def _list(client: Client, directory: str) -> JsonObject:
+    workspace = client.workspace_of(directory)
     runs = [
         {"run": each.run, "workflow": clip(each.workflow, 100), "status": each.status, "at": each.created_at}
-        for each in reporting.recent_runs(call.services, workspace, _RECENT_RUNS)
+        for each in client.recent_runs(workspace, _RECENT_RUNS)
     ]
     result: JsonObject = {"workspace": workspace, "runs": runs}
     listed = list_workflows(directory)
@@ -133,41 +126,30 @@ def _brief(problem: Problem) -> Problem:
     )
 
 
-def _start(call: Call, arguments: catalogue.Start) -> JsonObject:
+def _start(client: Client, arguments: catalogue.Start) -> JsonObject:
     directory = _directory(arguments.workspace)
     loaded = _load(arguments.workflow, directory)
-    start = starting.Start(
-        loaded.workflow, arguments.inputs, directory, loaded.base, loaded.source, arguments.dispatch
-    )
-    started = starting.start_run(
-        call.services, start, caller=call.caller, request_id=arguments.request_id or None
-    )
-    following.ensure_host(call.services, started.run)
-    return {"run": started.run, "next": "Call graphx_next."}
+    start = Start(arguments.inputs, directory, arguments.dispatch, request_id=arguments.request_id or None)
+    run = client.start(loaded, start)
+    client.detach(run)
+    return {"run": run, "next": "Call graphx_next."}
 
 
-def _next(call: Call, arguments: catalogue.Next) -> JsonObject:
+def _next(client: Client, arguments: catalogue.Next) -> JsonObject:
     seconds = arguments.wait_seconds
     if seconds is UNSET:
-        seconds = MCP_WAIT_SECONDS if call.caller.thread_id else _SHORT_WAIT
-    work = controlling.await_work(
-        call.services,
-        arguments.run,
-        min(seconds, MCP_WAIT_SECONDS),
-        call.caller,
-        arguments.ended,
-        check_cancelled,
-    )
-    return progress(call.services, work.run, work)
+        seconds = MCP_WAIT_SECONDS if client.caller.thread_id else _SHORT_WAIT
+    work = client.await_work(arguments.run, min(seconds, MCP_WAIT_SECONDS), arguments.ended)
+    return progress(client, work.run, work)
 
 
-def _claimant(call: Call, thread_id: str) -> Caller:
-    """What the client says about its caller outranks what the model says."""
-    return replace(call.caller, thread_id=call.caller.thread_id or thread_id)
+def _claimant(client: Client, thread_id: str) -> Client:
+    """What the MCP client says about its caller outranks what the model says."""
+    return client.on_behalf_of(replace(client.caller, thread_id=client.caller.thread_id or thread_id))
 
 
-def _bind(call: Call, arguments: catalogue.Bind) -> JsonObject:
-    attempt, contract = controlling.bind(call.services, arguments.ticket, _claimant(call, arguments.thread_id))
+def _bind(client: Client, arguments: catalogue.Bind) -> JsonObject:
+    attempt, contract = _claimant(client, arguments.thread_id).bind(arguments.ticket)
     rule = "Change no files." if contract.side_effect == "none" else "Leave no process running."
     output = "your answer as text" if contract.output_schema is None else "an object that fits outputSchema"
     advice = (
@@ -176,9 +158,8 @@ def _bind(call: Call, arguments: catalogue.Bind) -> JsonObject:
     return {"attempt": attempt, "contract": contract, "next": advice}
 
 
-def _submit(call: Call, arguments: catalogue.Submit) -> JsonObject:
-    caller = _claimant(call, arguments.thread_id)
-    controlling.submit(
-        call.services, arguments.ticket, caller, _given(arguments.output), _given(arguments.error)
+def _submit(client: Client, arguments: catalogue.Submit) -> JsonObject:
+    _claimant(client, arguments.thread_id).submit(
+        arguments.ticket, _given(arguments.output), _given(arguments.error)
     )
     return {"accepted": True, "next": "Change nothing more, and end your turn."}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from graphx.interfaces.showing.links import Link
-from graphx.interfaces.showing.picture import Box, Picture, Scopes
+from graphx.interfaces.showing.picture import Box, Iterations, Picture
 from graphx.interfaces.showing.text import one_line
 from graphx.interfaces.showing.words import counted
 
@@ -108,7 +108,7 @@ def _describe(box: Box) -> list[str]:
     return [*lines, *_describe_scopes(box.scopes)] if box.scopes else lines
 
 
-def _describe_scopes(scopes: Scopes) -> Iterator[str]:
+def _describe_scopes(scopes: Iterations) -> Iterator[str]:
     states = ", ".join(f"{number} {_WORDS.get(state, state)}" for state, number in scopes.tally.items())
     opened = sum(scopes.tally.values())
     has_more = scopes.noun == "item" and (scopes.total or 0) > opened

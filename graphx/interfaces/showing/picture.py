@@ -27,7 +27,7 @@ _BOXES_WHEN_FOLDED = 16
 FOLDED = "(more)"
 
 
-class Scope(Record, frozen=True):
+class Iteration(Record, frozen=True):
     """A round, an item or a step. `path` is its node of most interest."""
 
     number: int
@@ -37,12 +37,12 @@ class Scope(Record, frozen=True):
     shown: bool
 
 
-class Scopes(Record, frozen=True):
+class Iterations(Record, frozen=True):
     noun: str
     # How many have each state, and the most that there can be.
     tally: dict[str, int]
     total: int | None
-    named: tuple[Scope, ...]
+    named: tuple[Iteration, ...]
 
 
 class Box(Record, frozen=True, omit_defaults=True):
@@ -60,7 +60,7 @@ class Box(Record, frozen=True, omit_defaults=True):
     started_at: str | None = None
     ended_at: str | None = None
     tokens: int = 0
-    scopes: Scopes | None = None
+    scopes: Iterations | None = None
 
 
 class Picture(Record, frozen=True):
@@ -159,7 +159,7 @@ class _Painter:
         times = branch.started_at, branch.ended_at
         return Box(*drawn, branch.path, branch.state, remark_on(branch), *times, branch.tokens, scopes)
 
-    def _inside(self, node: Node, block: Branch) -> tuple[list[Branch], Scopes | None]:
+    def _inside(self, node: Node, block: Branch) -> tuple[list[Branch], Iterations | None]:
         scopes = block.children
         if node.kind not in _SCOPE_NOUNS or not scopes:
             return scopes, None
@@ -172,12 +172,12 @@ class _Painter:
             return abs(at - shown) > 1, 0 if _is_sequence(block) else _interest(scopes[at]), abs(at - shown)
 
         named = tuple(
-            Scope(at + first, each.label, each.state, (focus_of([each]) or each).path, at == shown)
+            Iteration(at + first, each.label, each.state, (focus_of([each]) or each).path, at == shown)
             for at in sorted(heapq.nsmallest(_SCOPES_NAMED, places, worth))
             for each in [scopes[at]]
         )
         tally = dict(Counter(each.state for each in scopes).most_common())
         # A scope of one node is that node.
         inside = scopes[shown].children if scopes[shown].node is None else [scopes[shown]]
-        summary = Scopes(_SCOPE_NOUNS[node.kind], tally, block.total, named)
+        summary = Iterations(_SCOPE_NOUNS[node.kind], tally, block.total, named)
         return scopes[: shown + 1] if node.kind == "machine" else inside, summary

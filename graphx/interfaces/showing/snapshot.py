@@ -2,13 +2,11 @@
 
 import contextlib
 import re
-from collections import ChainMap, Counter
+from collections import ChainMap
 from dataclasses import dataclass, field
 from itertools import count
 
-from graphx.application import inspecting
-from graphx.application.reporting import report
-from graphx.application.services import Services
+from graphx.application.client import Client
 from graphx.core.expressions.evaluate import MISSING, as_text, evaluate
 from graphx.core.ir import Graph, Node
 from graphx.interfaces.showing.text import one_line, readable
@@ -51,31 +49,25 @@ class Snapshot:
     branches: list[Branch]
 
 
-def take_snapshot(services: Services, reference: str) -> Snapshot:
-    found = report(services, reference)
-    with services.store.read() as reader:
-        run = reader.run(found.run, inputs=True)
-        assert run
-        graph = reader.workflow(run.digest).graph
-        tokens = Counter[str]()
-        for attempt in reader.attempts(run.id) if found.usage.total_tokens else ():
-            tokens[attempt.path] += attempt.usage.total_tokens
-    return Snapshot(found, _Grower(found.nodes, tokens).graph(graph, "", ChainMap({"inputs": run.inputs})))
+def take_snapshot(client: Client, reference: str) -> Snapshot:
+    history = client.history(reference)
+    graph, names = client.workflow(history.report.run).graph, ChainMap[str, Json]({"inputs": history.inputs})
+    return Snapshot(history.report, _TreeBuilder(history.report.nodes, history.tokens).graph(graph, "", names))
 
 
-def latest_action(services: Services, run: str, branch: Branch) -> str:
+def latest_action(client: Client, run: str, path: str) -> str:
     """What a running node last wrote to its log."""
     with contextlib.suppress(GraphXError, OSError):
-        text = readable(inspecting.log(services, run, branch.path, -_TAIL_BYTES, _TAIL_BYTES).text)
-        if branch.node is None or branch.node.kind != "agent":
+        text = readable(client.log(run, path, -_TAIL_BYTES, _TAIL_BYTES).text)
+        if client.node(run, path).type != "agent":
             return one_line(text.rstrip().rpartition("\n")[2])
         for label, words in _ACTION.findall(text)[-1:]:
             return one_line(words if label == "agent" else f"{label}: {words}")
     return ""
 
 
-class _Grower:
-    def __init__(self, nodes: dict[str, NodeReport], tokens: Counter[str]) -> None:
+class _TreeBuilder:
+    def __init__(self, nodes: dict[str, NodeReport], tokens: dict[str, int]) -> None:
         self._nodes, self._tokens = nodes, tokens
 
     def graph(self, graph: Graph, prefix: str, outer: _Names) -> list[Branch]:
@@ -95,7 +87,7 @@ class _Grower:
             branch.children = self.graph(node.body, f"{path}/", names)
         elif node.body and found.status != "pending":
             self._add_scopes(branch, node, node.body, names)
-        branch.tokens = self._tokens[path] + sum(each.tokens for each in branch.children)
+        branch.tokens = self._tokens.get(path, 0) + sum(each.tokens for each in branch.children)
         return branch
 
     def _add_scopes(self, block: Branch, node: Node, body: Graph, names: _Names) -> None:

@@ -1,12 +1,9 @@
 """The page's forms, as the decisions that the command line makes. Every field arrives as it was typed."""
 
-from graphx.application.deciding import decide
-from graphx.application.following import ensure_host
-from graphx.application.inspecting import definition
-from graphx.application.services import Services
+from graphx.application.client import Client
 from graphx.core.fields import coerce_text
 from graphx.interfaces.arguments import resumption
-from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
+from graphx.protocol.decisions import Answer, Cancel, PersonsDecision, Resolve
 from graphx.protocol.values import JsonObject, Record, Resolution
 
 
@@ -34,30 +31,30 @@ class ResumeForm(Form, frozen=True):
     time: str | None = None
 
 
-def answer(services: Services, run: str, form: AnswerForm) -> JsonObject:
-    fields = _values(services, run, form.path, form.fields)
-    return _carry_out(services, run, Answer(form.path, form.approve, form.note, fields, form.tree))
+def answer(client: Client, run: str, form: AnswerForm) -> JsonObject:
+    fields = _values(client, run, form.path, form.fields)
+    return _decide(client, run, Answer(form.path, form.approve, form.note, fields, form.tree))
 
 
-def resolve(services: Services, run: str, form: ResolveForm) -> JsonObject:
-    output = None if form.fields is None else _values(services, run, form.path, form.fields)
-    return _carry_out(services, run, Resolve(form.path, form.action, output, form.attempt))
+def resolve(client: Client, run: str, form: ResolveForm) -> JsonObject:
+    output = None if form.fields is None else _values(client, run, form.path, form.fields)
+    return _decide(client, run, Resolve(form.path, form.action, output, form.attempt))
 
 
-def resume(services: Services, run: str, form: ResumeForm) -> JsonObject:
-    return _carry_out(services, run, resumption(form.tokens, form.time))
+def resume(client: Client, run: str, form: ResumeForm) -> JsonObject:
+    return _decide(client, run, resumption(form.tokens, form.time))
 
 
-def cancel(services: Services, run: str, _: Form) -> JsonObject:
-    return _carry_out(services, run, Cancel())
+def cancel(client: Client, run: str, _: Form) -> JsonObject:
+    return _decide(client, run, Cancel())
 
 
-def _values(services: Services, run: str, path: str, typed: dict[str, str]) -> JsonObject:
-    fields = {field.name: field for field in definition(services, run, path).output or ()}
+def _values(client: Client, run: str, path: str, typed: dict[str, str]) -> JsonObject:
+    fields = {field.name: field for field in client.definition(run, path).output or ()}
     return {name: coerce_text(fields[name], text) if name in fields else text for name, text in typed.items()}
 
 
-def _carry_out(services: Services, reference: str, decision: Answer | Resolve | Resume | Cancel) -> JsonObject:
-    run = decide(services, reference, decision)
-    ensure_host(services, run)
+def _decide(client: Client, reference: str, decision: PersonsDecision) -> JsonObject:
+    run = client.decide(reference, decision).run
+    client.detach(run)
     return {"run": run}

@@ -15,7 +15,7 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from graphx.application.services import Services
+from graphx.application.client import Client
 from graphx.interfaces.web import decisions, views
 from graphx.interfaces.web.guard import Guard, refusal
 from graphx.protocol import limits
@@ -23,13 +23,19 @@ from graphx.protocol.errors import GraphXError, StoreError
 
 _STATIC = Path(__file__).with_name("static")
 _LOOPBACK = "127.0.0.1"
-_STATUSES = {"unknown_run": 404, "unknown_node": 404, "forbidden": 403, "already_decided": 409}
+_STATUSES = {
+    "store_busy": 503,
+    "unknown_run": 404,
+    "unknown_node": 404,
+    "forbidden": 403,
+    "already_decided": 409,
+}
 
 
 class Site:
     """Listening from the moment that it is made, so that its address works as soon as it is printed."""
 
-    def __init__(self, services: Services, port: int) -> None:
+    def __init__(self, client: Client, port: int) -> None:
         try:
             self._socket = socket.create_server((_LOOPBACK, port))
         except OSError as error:
@@ -39,7 +45,7 @@ class Site:
         # Connections inherit this. Without it, each answer's body waits for its headers to be acknowledged.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         port = self._socket.getsockname()[1]
-        self._guard = Guard(Starlette(routes=_routes(services)), port)
+        self._guard = Guard(Starlette(routes=_routes(client)), port)
         self.url = f"http://{_LOOPBACK}:{port}/?token={self._guard.token}"
         self.invitation = f"http://{_LOOPBACK}:{port}/?ticket={self._guard.ticket}"
 
@@ -59,10 +65,8 @@ class Site:
         uvicorn.Server(config).run([self._socket])
 
 
-def _routes(services: Services) -> list[BaseRoute]:
-    def route[T](
-        method: str, path: str, asked: type[T], handler: Callable[[Services, str, T], object]
-    ) -> Route:
+def _routes(client: Client) -> list[BaseRoute]:
+    def route[T](method: str, path: str, asked: type[T], handler: Callable[[Client, str, T], object]) -> Route:
         async def endpoint(request: Request) -> Response:
             try:
                 if method == "GET":
@@ -73,12 +77,12 @@ def _routes(services: Services) -> list[BaseRoute]:
             except (msgspec.MsgspecError, UnicodeDecodeError) as error:
                 return refusal(400, "invalid_input", f"the request is not valid: {error}")
             except GraphXError as error:
-                status = 500 if isinstance(error, StoreError) else _STATUSES.get(error.code, 400)
+                status = _STATUSES.get(error.code, 500 if isinstance(error, StoreError) else 400)
                 return refusal(status, error.code, error.message)
 
         def answer(run: str, given: T) -> Response:
             # As ASCII, because a diff may hold bytes that are not UTF-8.
-            text = json.dumps(msgspec.to_builtins(handler(services, run, given)))
+            text = json.dumps(msgspec.to_builtins(handler(client, run, given)))
             return Response(text, media_type="application/json")
 
         return Route(f"/api/runs{path}", endpoint, methods=[method])

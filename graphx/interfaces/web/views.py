@@ -8,17 +8,9 @@ from typing import Annotated
 
 import msgspec
 
-from graphx.application import inspecting
-from graphx.application.following import can_detach, read_run
-from graphx.application.lookup import find_instance, find_run
-from graphx.application.questions import fields_to_ask
-from graphx.application.reporting import node_report, recent_runs
-from graphx.application.secrets import Secrets
-from graphx.application.services import Services
-from graphx.core.engine.records import Run
+from graphx.application.client import Client
 from graphx.core.expressions.tree import Const
-from graphx.core.ir import Field, Node
-from graphx.core.kinds.deciding import ApprovalMemo
+from graphx.core.ir import Field
 from graphx.interfaces.showing import words
 from graphx.interfaces.showing.checks import folded_checks
 from graphx.interfaces.showing.picture import focus_of, remark_on, run_picture
@@ -45,30 +37,25 @@ class Query(Record, frozen=True, forbid_unknown_fields=True):
     text: str = ""
 
 
-def runs(services: Services, _: str, query: Query) -> JsonObject:
-    found = recent_runs(services, None, limits.PAGE_ROWS + 1, query.before)
+def runs(client: Client, _: str, query: Query) -> JsonObject:
+    found = client.recent_runs(None, limits.PAGE_ROWS + 1, query.before)
     return {"runs": found[: limits.PAGE_ROWS], "more": len(found) > limits.PAGE_ROWS}
 
 
-def pulse(services: Services, reference: str, _: Query) -> JsonObject:
-    """A version that changes when the overview does, and what is being done now. It reads no node."""
-    with services.store.read() as reader:
-        run = find_run(reader, reference)
-        event, under_way = reader.last_event(run.id), [] if run.ended_at else reader.open_attempts(run.id)
-    actions: dict[str, str] = {}
-    for attempt in [each for each in under_way if each.status == "active"][:_ACTIONS_SHOWN]:
-        branch = Branch("", attempt.path, "running", None, None, 0, node=Node("", attempt.kind))
-        actions[attempt.path] = words.action(latest_action(services, run.id, branch))
-    version = event, run.idle, run.usage.total_tokens, run.need and run.need.kind, services.hosts.pid(run.id)
+def pulse(client: Client, reference: str, _: Query) -> JsonObject:
+    """A version that changes when the overview does, and what is being done now. It reads only what is open."""
+    run = client.find(reference)
+    under_way = [] if run.ended_at else client.attempts(run.run, only_open=True)
+    active = [each.path for each in under_way if each.status == "active"][:_ACTIONS_SHOWN]
+    actions = {path: words.action(latest_action(client, run.run, path)) for path in active}
+    version = run.last_event, run.idle, run.usage.total_tokens, run.needs, run.host_pid
     return {"version": str(version), "actions": actions}
 
 
-def overview(services: Services, reference: str, query: Query) -> JsonObject:
-    snapshot = take_snapshot(services, reference)
-    report, run = snapshot.report, read_run(services, snapshot.report.run)
-    with services.store.read() as reader:
-        workflow = reader.workflow(run.digest)
-    focus, memo = focus_of(snapshot.branches), run.memo
+def overview(client: Client, reference: str, query: Query) -> JsonObject:
+    snapshot = take_snapshot(client, reference)
+    report, run = snapshot.report, client.find(snapshot.report.run)
+    workflow, focus = client.workflow(run.run), focus_of(snapshot.branches)
     return {
         **msgspec.to_builtins(
             msgspec.structs.replace(report, nodes={}, attention=(), output=None, checks={}, put_aside=())
@@ -78,51 +65,44 @@ def overview(services: Services, reference: str, query: Query) -> JsonObject:
         "checks": list(folded_checks(report.checks).items())[: limits.PAGE_ROWS],
         "putAside": report.put_aside[: limits.PAGE_ROWS],
         "progress": Counter(each.state for each, _ in _flattened(snapshot.branches)),
-        "cancelling": memo.cancelling,
-        "budget": {"tokens": memo.token_budget, "time": memo.time_budget, "timeSpent": memo.time_spent},
-        "needs": [_need(services, run, each) for each in report.attention[:_NEEDS_SHOWN]],
+        "cancelling": run.cancelling,
+        "budget": {"tokens": run.token_budget, "time": run.time_budget, "timeSpent": run.time_spent},
+        "needs": [_need(client, run.run, each) for each in report.attention[:_NEEDS_SHOWN]],
         "needCount": len(report.attention),
         "focus": focus and focus.path,
         "picture": run_picture(workflow.graph, snapshot.branches, query.path),
     }
 
 
-def nodes(services: Services, reference: str, query: Query) -> JsonObject:
+def nodes(client: Client, reference: str, query: Query) -> JsonObject:
     wanted = query.text.lower()
     found = [
         (branch, item)
-        for branch, item in _flattened(take_snapshot(services, reference).branches)
+        for branch, item in _flattened(take_snapshot(client, reference).branches)
         if query.state in ("", branch.state) and wanted in f"{branch.path} {item}".lower()
     ]
     offset, page = _page(found, query.offset or 0)
     return {"total": len(found), "offset": offset, "size": limits.PAGE_ROWS, "rows": list(starmap(_row, page))}
 
 
-def attempts(services: Services, reference: str, query: Query) -> JsonObject:
-    found = inspecting.attempts(services, reference)
+def attempts(client: Client, reference: str, query: Query) -> JsonObject:
+    found = client.attempts(reference)
     offset, page = _page(found, len(found) if query.offset is None else query.offset)
-    with services.store.read() as reader:
-        run = find_run(reader, reference).id
-        instances = [find_instance(reader, run, each.path) for each in page]
+    reports = [client.node(reference, each.path) for each in page]
     rows = [
         # A check that says no has succeeded, so its verdict goes with its last attempt.
         msgspec.structs.replace(each, input=None).to_dict()
-        | {
-            "passed": node_report(instance).passed
-            if each.status == "succeeded" and each.number == instance.attempts
-            else None
-        }
-        for each, instance in zip(page, instances, strict=True)
+        | {"passed": report.passed if each.status == "succeeded" and each.number == report.attempts else None}
+        for each, report in zip(page, reports, strict=True)
     ]
     return {"total": len(found), "offset": offset, "size": limits.PAGE_ROWS, "rows": rows}
 
 
-def node(services: Services, reference: str, query: Query) -> JsonObject:
-    report = inspecting.node(services, reference, query.path)
-    definition = inspecting.definition(services, reference, query.path)
-    tries = inspecting.attempts(services, reference, query.path)
-    with services.store.read() as reader:
-        memo = find_instance(reader, find_run(reader, reference).id, query.path).memo
+def node(client: Client, reference: str, query: Query) -> JsonObject:
+    details = client.node_details(reference, query.path)
+    report = details.report
+    definition = client.definition(reference, query.path)
+    tries = client.attempts(reference, query.path)
     shown = next((each for each in tries if each.number == query.attempt), tries[-1] if tries else None)
     thread = shown.thread_id if shown else report.thread_id
     provider = definition.params.get("provider", Const(DEFAULT_PROVIDER))
@@ -134,51 +114,40 @@ def node(services: Services, reference: str, query: Query) -> JsonObject:
         "tokens": sum(each.usage.total_tokens for each in tries),
         "tries": [{"number": each.number, "status": each.status} for each in tries],
         "attempt": shown and msgspec.structs.replace(shown, input=None),
-        "input": (shown and shown.input) or (memo.prompt if isinstance(memo, ApprovalMemo) else ""),
+        "input": (shown and shown.input) or details.prompt,
         "thread": thread
         and {"id": thread, "provider": provider.value if isinstance(provider, Const) else None},
-        "keptFrom": memo.kept_from,
+        "keptFrom": details.kept_from,
     }
 
 
-def log(services: Services, reference: str, query: Query) -> JsonObject:
+def log(client: Client, reference: str, query: Query) -> JsonObject:
     offset = -limits.PAGE_LOG_BYTES if query.offset is None else query.offset
-    page = inspecting.log(services, reference, query.path, offset, limits.PAGE_LOG_BYTES, query.attempt)
+    page = client.log(reference, query.path, offset, limits.PAGE_LOG_BYTES, query.attempt)
     # Whether the page leaves out the log's beginning, or stops short of its end.
     is_full = page.offset - max(offset, 0) >= limits.PAGE_LOG_BYTES - len("\U0010ffff".encode())
     return page.to_dict() | {"text": readable(page.text), "full": is_full}
 
 
-def diff(services: Services, reference: str, query: Query) -> JsonObject:
-    text = inspecting.diff(services, reference, query.path or None)
+def diff(client: Client, reference: str, query: Query) -> JsonObject:
+    text = client.diff(reference, query.path or None)
     return {"text": text[: limits.PAGE_DIFF_CHARACTERS], "cut": len(text) > limits.PAGE_DIFF_CHARACTERS}
 
 
-def _need(services: Services, run: Run, attention: Attention) -> JsonObject:
+def _need(client: Client, run: str, attention: Attention) -> JsonObject:
     need: JsonObject = attention.to_dict() | {
-        "resumable": _resuming_helps(services, run, attention),
+        "resumable": client.resuming_helps(run, attention),
         "fields": [],
     }
     if attention.path is None:
         return need
-    with services.store.read() as reader:
-        instance = find_instance(reader, run.id, attention.path)
+    details = client.node_details(run, attention.path)
     asks = attention.kind in ("approval", "ambiguous")
     return need | {
-        "fields": list(map(_field, fields_to_ask(services, run.id, attention.path) if asks else ())),
-        "again": instance.ended,
-        "holder": instance.need and instance.need.run,
+        "fields": list(map(_field, client.fields_to_ask(run, attention.path) if asks else ())),
+        "again": details.asked_again,
+        "holder": details.lease_holder,
     }
-
-
-def _resuming_helps(services: Services, run: Run, attention: Attention) -> bool:
-    """A host that the page starts has the page's environment."""
-    if attention.kind == "lease" and services.hosts.pid(run.id):
-        return False
-    with services.store.read() as reader:
-        return (
-            can_detach(run) and not Secrets(reader.workflow(run.digest).secrets, services.environment).missing
-        )
 
 
 def _field(field: Field) -> JsonObject:

@@ -1,4 +1,4 @@
-"""One call's stay with a run.
+"""A handle on a run, which lasts for one call of the library.
 
 The run is hosted on other threads. Its events wait in a queue for the caller, who gets them on its own thread
 or event loop, so that a slow or faulty callback holds up nothing and may itself call the library.
@@ -11,11 +11,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
 
-from graphx.application.committer import Committer
-from graphx.application.following import follow
-from graphx.application.reporting import report
-from graphx.application.services import Services
-from graphx.protocol.decisions import Cancel
+from graphx.application.client import Client
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.events import Event
 from graphx.protocol.limits import STOP_GRACE_SECONDS
@@ -27,29 +23,28 @@ if TYPE_CHECKING:
 type OnEvent = Callable[[Event], object]
 
 
-class Arrival(NamedTuple):
+class Target(NamedTuple):
     """The run that a call has started or found."""
 
     run: str
     # The last event that the caller does not want.
     after: int = 0
-    committer: Committer | None = None
     follows: bool = True
 
 
-class Stay:
+class RunHandle:
     def __init__(
         self,
-        open_services: Callable[["BlockingPortal | None"], Services],
-        arrive: Callable[[Services], Arrival],
+        open_client: Callable[["BlockingPortal | None"], Client],
+        begin: Callable[[Client], Target],
         on_event: OnEvent | None,
     ) -> None:
-        self._open_services, self._arrive, self._on_event = open_services, arrive, on_event
+        self._open_client, self._begin, self._on_event = open_client, begin, on_event
         self._portal: BlockingPortal | None = None
         self._changed = threading.Condition()
         self._events: deque[Event] = deque()
         self._jobs = 0
-        self._arrived = threading.Event()
+        self._begun = threading.Event()
         self._following = threading.Lock()
         self._run: str | None = None
         self._seen = 0
@@ -59,10 +54,10 @@ class Stay:
         self._callback_fault: Exception | None = None
 
     def block(self) -> Report:
-        """Stay until the run is at rest. Ctrl-C cancels it and waits for that; a second one stops waiting."""
+        """Wait until the run is at rest. Ctrl-C cancels it and waits for that; a second one stops waiting."""
         if inspect.iscoroutinefunction(self._on_event):
             raise GraphXError("invalid_input", "on_event is async, so nothing would await it; use arun")
-        self._start(self._attend)
+        self._start(self._begin_and_follow)
         try:
             self._deliver_all()
         except BaseException as interruption:
@@ -97,7 +92,7 @@ class Stay:
             with anyio.CancelScope(shield=True):
                 async with BlockingPortal() as self._portal:
                     if not self._cancelled:
-                        self._start(self._attend)
+                        self._start(self._begin_and_follow)
                     with anyio.CancelScope(shield=True):
                         await deliver_all()
                     # A cancellation from here on comes too late, and leaves the run at rest.
@@ -129,54 +124,54 @@ class Stay:
             raise self._noted(interruptions[0])
         return self._result()
 
-    def _start(self, job: Callable[[Services], None]) -> None:
+    def _start(self, job: Callable[[Client], None]) -> None:
         def work() -> None:
             try:
-                services = self._open_services(self._portal)
-                with closing(services.store):
-                    job(services)
+                client = self._open_client(self._portal)
+                with closing(client):
+                    job(client)
             except BaseException as fault:
                 self._fault = self._fault or fault
             finally:
-                if job == self._attend:
-                    self._arrived.set()
+                if job == self._begin_and_follow:
+                    self._begun.set()
                 with self._changed:
                     self._jobs -= 1
                     self._changed.notify_all()
 
         with self._changed:
             self._jobs += 1
-        threading.Thread(target=work, name="graphx-stay", daemon=True).start()
+        threading.Thread(target=work, name="graphx-call", daemon=True).start()
 
-    def _attend(self, services: Services) -> None:
+    def _begin_and_follow(self, client: Client) -> None:
         with self._following:
             if self._cancelled:
                 return
-            arrival = self._arrive(services)
-            self._seen = arrival.after
-            self._run = arrival.run if arrival.follows else None
-            self._arrived.set()
-            if arrival.follows:
-                self._follow(services, arrival.run, arrival.committer)
-            self._report = report(services, arrival.run)
+            target = self._begin(client)
+            self._seen = target.after
+            self._run = target.run if target.follows else None
+            self._begun.set()
+            if target.follows:
+                self._follow(client, target.run)
+            self._report = client.report(target.run)
 
-    def _follow(self, services: Services, run: str, committer: Committer | None = None) -> None:
-        follow(services, run, self._on_event and self._post, after=self._seen, committer=committer)
+    def _follow(self, client: Client, run: str) -> None:
+        client.follow(run, self._on_event and self._post, after=self._seen)
 
     def _cancel(self) -> None:
-        """Returns at once. The stay then lasts until the run's work has stopped."""
+        """Returns at once. The call then lasts until the run's work has stopped."""
         was_cancelled, self._cancelled = self._cancelled, True
         if not was_cancelled and (self._jobs or self._run):
             self._start(self._see_cancelled)
 
-    def _see_cancelled(self, services: Services) -> None:
-        self._arrived.wait()
+    def _see_cancelled(self, client: Client) -> None:
+        self._begun.wait()
         if run := self._run:
-            Committer(services, run).decide(Cancel())
+            client.interrupt(run)
             with self._following:
                 # The host may have left just before the decision.
-                self._follow(services, run)
-                self._report = report(services, run)
+                self._follow(client, run)
+                self._report = client.report(run)
 
     def _post(self, event: Event) -> None:
         self._seen = event.seq or self._seen

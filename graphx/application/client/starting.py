@@ -1,91 +1,186 @@
-"""A new run that keeps what is still good of an earlier one."""
+"""Creating a run: a new one, or a rerun that keeps what is still good of an earlier one.
 
+Everything that can be refused is refused before anything is stored.
+"""
+
+import hashlib
+import os
 import shlex
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+import msgspec
 from msgspec.structs import replace
 
 from graphx.application import exposure
-from graphx.application.callers import PERSON, Caller, refuse_attempts
+from graphx.application.client.base import Verbs
 from graphx.application.lookup import find_instance, find_run
-from graphx.application.sealing import Sealer
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
-from graphx.application.starting import Start, Started, new_run, store_run
-from graphx.application.store import Reader
-from graphx.core.engine import reuse
-from graphx.core.engine.recording import Stored
-from graphx.core.engine.records import Edit, Instance, Run, RunMemo, Site
-from graphx.core.ir import Graph, Workflow, without_indices
+from graphx.application.store import Reader, Writer
+from graphx.core.engine.leases import overlap
+from graphx.core.engine.recording import Stored, timestamp
+from graphx.core.engine.records import Earlier, Edit, Instance, Run, RunMemo, Site
+from graphx.core.fields import check_fields
+from graphx.core.ir import Graph, Workflow, digest, without_indices
 from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.providers import DEFAULT_PROVIDER
+from graphx.protocol.report import RerunPlan
+from graphx.protocol.requests import Rerun, Start
 from graphx.protocol.statuses import RUN_ENDED
-from graphx.protocol.values import JsonObject, Record
-from graphx.protocol.workspace import describe_paths
+from graphx.protocol.values import Record
+from graphx.protocol.workspace import Place, describe_paths
+
+if TYPE_CHECKING:
+    from graphx.core.engine.reuse import Plan
 
 
-class Rerun(Record, frozen=True):
-    run: str
-    start_from: tuple[str, ...] = ()
-    # In place of the frozen workflow: a compiled one, its `call` folder and its file.
-    workflow: tuple[Workflow, str, str | None] | None = None
-    # In place of the old inputs of the same names.
-    inputs: JsonObject = {}
-    repeat_external: bool = False
+class Compiled(Protocol):
+    """A workflow, the folder that its `call`s are relative to, and its file if it has one."""
+
+    @property
+    def workflow(self) -> Workflow: ...
+    @property
+    def base(self) -> str: ...
+    @property
+    def source(self) -> str | None: ...
 
 
-class RerunPlan(Record, frozen=True):
-    rerun_of: str
-    kept: list[str]
-    redone: dict[str, str]
-    # Nodes with an external effect that would run a second time, and that nobody asked for.
-    external: list[str]
-    # Those of `redone` that read the files again. What follows them is kept only if its keys stay the same.
-    refreshed: list[str]
+class _Frozen(NamedTuple):
+    workflow: Workflow
+    base: str
+    source: str | None
 
 
 class _Prepared(Record, frozen=True):
     old: Run
-    start: Start
+    workflow: Workflow
     run: Run
-    plan: reuse.Plan
+    plan: "Plan"
 
 
-def plan_rerun(services: Services, rerun: Rerun) -> RerunPlan:
-    prepared = _prepare(services, rerun)
-    with services.store.read() as reader:
-        external = _count_externals(reader, rerun, prepared)
-    plan = prepared.plan
-    return RerunPlan(prepared.old.id, plan.kept, plan.redone, external, plan.refreshed)
+class Starting(Verbs):
+    def start(self, compiled: Compiled, start: Start) -> str:
+        """Store a new run, and return its id. It has no host yet: call `follow` or `detach` next."""
+        Secrets(compiled.workflow.secrets, self._services.environment).require_for(start.inputs, "the inputs")
+        return self._store(compiled.workflow, _new_run(self._services, compiled, start), start.request_id)
 
-
-def start_rerun(services: Services, rerun: Rerun, caller: Caller = PERSON) -> Started:
-    with services.store.read() as reader:
+    def rerun(self, rerun: Rerun, edited: Compiled | None = None) -> str:
+        """As `start`. An `edited` workflow takes the place of the old run's frozen copy."""
         # It would carry a person's approvals into a new run.
-        refuse_attempts(services, reader, caller, "rerun")
-    prepared = _prepare(services, rerun)
+        self.require_person("rerun")
+        prepared = _prepare(self._services, rerun, edited)
 
-    def refuse_repeats(reader: Reader) -> None:
-        if external := _count_externals(reader, rerun, prepared):
-            names = ", ".join(external[:5])
-            message = (
-                f"this would repeat {names}, which has had its effect, or may yet in a rerun that is still open"
-            )
-            raise GraphXError("repeats_external", f"{message}; pass --repeat-external if you mean that")
+        def admit(reader: Reader) -> None:
+            if external := _count_externals(reader, rerun, prepared):
+                names = ", ".join(external[:5])
+                why = "which has had its effect, or may yet in a rerun that is still open"
+                message = f"this would repeat {names}, {why}"
+                raise GraphXError("repeats_external", f"{message}; pass --repeat-external if you mean that")
+            exposure.inherit(self._services, prepared.old.id, prepared.run.id)
 
-    def admit(reader: Reader) -> None:
-        refuse_repeats(reader)
-        exposure.inherit(services, prepared.old.id, prepared.run.id)
+        return self._store(prepared.workflow, prepared.run, None, prepared.plan.earlier, admit)
 
-    return store_run(services, prepared.start, prepared.run, caller, None, prepared.plan.earlier, admit)
+    def plan_rerun(self, rerun: Rerun, edited: Compiled | None = None) -> RerunPlan:
+        prepared = _prepare(self._services, rerun, edited)
+        with self._services.store.read() as reader:
+            external = _count_externals(reader, rerun, prepared)
+        plan = prepared.plan
+        return RerunPlan(prepared.old.id, plan.kept, plan.redone, external, plan.refreshed)
+
+    def _store(
+        self,
+        workflow: Workflow,
+        run: Run,
+        request_id: str | None = None,
+        earlier_results: dict[str, Earlier] | None = None,
+        check: Callable[[Reader], None] = lambda _: None,
+    ) -> str:
+        """`check` may refuse the run, in the transaction that would store it."""
+        from graphx.application.host import providers_of
+        from graphx.application.sealing import Sealer
+
+        workspace, executors = run.memo.site.place.root, self._services.executors(run.id)
+        by_controller = {DEFAULT_PROVIDER} if run.dispatch == "controller" else set[str]()
+        for name in sorted(providers_of(workflow) - by_controller):
+            executors.get(name).check()
+        earlier: list[str] = []
+
+        def is_repeat(writer: Writer) -> bool:
+            self._refuse_own_workspace(writer, workspace)
+            check(writer)
+            for last in writer.runs(workspace, 1):
+                run.memo.report_names = last.memo.report_names
+            if request_id is None:
+                return False
+            inputs = run.inputs
+            if workflow.secrets:
+                inputs = Sealer(Secrets.of(self._services, workflow, run), workflow).json(inputs)
+            # A file is known by its path, so that editing it does not turn a repeat into a conflict.
+            payload = (run.source or run.digest, inputs, workspace, run.memo.subdirectory, run.dispatch)
+            fingerprint = hashlib.sha256(msgspec.json.encode(payload, order="sorted")).hexdigest()
+            first = writer.request(request_id)
+            if first is None:
+                writer.remember_request(request_id, fingerprint, run.id)
+                return False
+            if first[0] != fingerprint:
+                message = (
+                    f"request {request_id!r} started run {first[1]} with other arguments; use a new requestId"
+                )
+                raise GraphXError("request_conflict", message)
+            earlier.append(first[1])
+            return True
+
+        committer = self._committer(run.id)
+        committer.create(workflow, run, earlier_results, is_repeat)
+        if earlier:
+            return earlier[0]
+        self._started[run.id] = committer
+        return run.id
+
+
+def _new_run(services: Services, compiled: Compiled, start: Start, rerun_of: str | None = None) -> Run:
+    """A run that has been checked and not stored."""
+    from graphx.application.host import providers_of
+    from graphx.core.engine import steps
+
+    workflow, directory = compiled.workflow, os.path.realpath(start.directory)
+    with Secrets(workflow.secrets, services.environment).masking_errors():
+        inputs = check_fields(workflow.graph.fields, start.inputs, "the inputs", code="invalid_input")
+    root = services.workspaces.locate(directory)
+    if overlap(root, services.home) and len(root) <= len(services.home):
+        message = (
+            f"the workspace {root} holds GraphX's own store, {services.home}; run it in a project's folder"
+        )
+        raise GraphXError("invalid_workspace", f"{message}, or set GRAPHX_HOME to a folder outside")
+    subdirectory = "" if directory == root else os.path.relpath(directory, root)
+    site = Site(Place(root, root, workflow.ignore))
+    memo = RunMemo(site, subdirectory, compiled.base, embedded=start.embedded, rerun_of=rerun_of)
+    if start.own_models is not None and "llm" in providers_of(workflow):
+        memo.embedded, memo.own_models = True, start.own_models
+    created_at = timestamp(time.time())
+    run = Run(
+        os.urandom(6).hex(),
+        workflow.name,
+        digest(workflow),
+        compiled.source,
+        inputs,
+        start.dispatch,
+        memo,
+        created_at,
+    )
+    steps.configure(workflow, run)
+    return run
 
 
 def _count_externals(reader: Reader, rerun: Rerun, prepared: _Prepared) -> list[str]:
     """Tell the new run which external nodes any of its relatives began. Returns those that it would repeat."""
-    memo, externals = prepared.run.memo, set(_externals(prepared.start.workflow.graph, ""))
+    memo, externals = prepared.run.memo, set(_externals(prepared.workflow.graph, ""))
     acted, kept = set(prepared.old.memo.acted), prepared.plan.earlier
     open_to_others: set[str] = set()
     for relative in _relatives(reader, prepared.old, memo) if externals else ():
@@ -119,12 +214,14 @@ def _externals(graph: Graph, prefix: str) -> Iterator[str]:
             yield from _externals(node.body, f"{prefix}{node.id}/")
 
 
-def _prepare(services: Services, rerun: Rerun) -> _Prepared:
+def _prepare(services: Services, rerun: Rerun, edited: Compiled | None) -> _Prepared:
+    from graphx.core.engine import reuse
+
     with services.store.read() as reader:
         old = reader.stored(find_run(reader, rerun.run).id)
         for path in rerun.start_from:
             find_instance(reader, old.run.id, path)
-    old = _with_true_text(services, old, rerun)
+    old = _with_true_text(services, old, rerun, edited.workflow if edited else old.workflow)
     run, memo = old.run, old.run.memo
     if run.status not in RUN_ENDED:
         raise GraphXError("not_ended", f"run {run.id} is {run.status}; resume it, or cancel it first")
@@ -133,16 +230,15 @@ def _prepare(services: Services, rerun: Rerun) -> _Prepared:
             "missing_callable", f"run {run.id} was built from Python callables; run its program again"
         )
 
-    workflow, base, source = rerun.workflow or (old.workflow, memo.base, run.source)
+    compiled = edited or _Frozen(old.workflow, memo.base, run.source)
+    workflow, base = compiled.workflow, compiled.base
     Secrets(workflow.secrets, services.environment).require_for(rerun.inputs, "the inputs")
     declared = {field.name for field in workflow.graph.fields}
     inputs = {name: value for name, value in run.inputs.items() if name in declared} | rerun.inputs
-    directory = memo.directory()
-    start = Start(workflow, inputs, directory, base, source, rerun_of=run.id)
     executors = services.executors(run.id)
-    new = Stored(workflow, new_run(services, start))
+    new = Stored(workflow, _new_run(services, compiled, Start(inputs, memo.directory()), run.id))
     workspace = _Workspace(services, old)
-    if rerun.workflow is None:
+    if edited is None:
         _refuse_forbidden_edits(old, rerun, workspace)
     plan = reuse.plan(old, new, lambda call: executors.function(call, base), rerun.start_from, workspace)
 
@@ -153,15 +249,16 @@ def _prepare(services: Services, rerun: Rerun) -> _Prepared:
     if any(map(checkout_of, plan.earlier.values())):
         site.branch = was.branch
     new.run.memo.refreshed, new.run.memo.first_run = tuple(plan.refreshed), memo.first_run
-    return _Prepared(run, start, new.run, plan)
+    return _Prepared(run, workflow, new.run, plan)
 
 
-def _with_true_text(services: Services, old: Stored, rerun: Rerun) -> Stored:
+def _with_true_text(services: Services, old: Stored, rerun: Rerun, workflow: Workflow) -> Stored:
     """A result that holds an earlier value of a secret is no result, so its node runs again."""
     if not old.workflow.secrets or old.run.status not in RUN_ENDED:
         return old
+    from graphx.application.sealing import Sealer
+
     secrets = Secrets.of(services, old.workflow, old.run)
-    workflow = rerun.workflow[0] if rerun.workflow else old.workflow
     opened, lost = Sealer(secrets, old.workflow).open(old, every_value=True)
     for field in old.workflow.graph.fields:
         if field.name in rerun.inputs or all(each.name != field.name for each in workflow.graph.fields):

@@ -2,53 +2,123 @@
 
 import os
 import re
+from collections import Counter
 from shlex import quote
 
+from msgspec.structs import astuple
+
+from graphx.application.client.base import Verbs
+from graphx.application.client.following import can_detach
+from graphx.application.client.upkeep import put_aside
 from graphx.application.lookup import find_run, standing
-from graphx.application.recovering import put_aside
 from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.core.engine.approvals import shown_tree
 from graphx.core.engine.records import Instance, Need, Run
 from graphx.core.expressions.evaluate import as_text
-from graphx.core.ir import Field, node_at
+from graphx.core.ir import Field, Workflow, node_at
 from graphx.core.kinds.deciding import ApprovalMemo
 from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.evidence import Evidence
-from graphx.protocol.report import Attention, NodeReport, Report, RunSummary
+from graphx.protocol.report import Attention, History, NodeReport, Report, RunDetails, RunSummary
 from graphx.protocol.statuses import NODE_ENDED, RUN_ENDED
 
 
-def report(services: Services, reference: str, *, brief: bool = False, page: range | None = None) -> Report:
-    """The full report. A `brief` one lists only the nodes that are under way or need a person, or a `page`."""
-    with services.store.read() as reader:
-        run = find_run(reader, reference)
-        instances = reader.current_instances(run.id) if brief else reader.instances(run.id)
-        attention = attention_of(services, reader, run, instances)
-        progress = reader.progress(run.id)
-        evidence = reader.evidence(run.id) if not brief or page is not None or run.status in RUN_ENDED else []
-        aside = put_aside(services, reader, run)
-        listed = [each for each in instances if not brief or each.need or not each.ended]
-        if page is not None:
-            listed = reader.page_of_instances(run.id, page)
-    sites = {
-        each.path: site.place.root
-        for each in instances
-        if (site := checkout_of(each)) and run.status in RUN_ENDED
-    }
-    summary = _summary(services, run)
-    return Report(
-        *(getattr(summary, name) for name in summary.__struct_fields__),
-        output=run.output,
-        error=run.error,
-        attention=tuple(attention),
-        progress=progress,
-        worktrees={path: root for path, root in sites.items() if os.path.isdir(root)},
-        put_aside=tuple(aside),
-        checks=_remarks(evidence),
-        nodes={each.path: node_report(each) for each in listed},
-    )
+class Reporting(Verbs):
+    def find(self, reference: str) -> RunDetails:
+        with self._services.store.read() as reader:
+            run = find_run(reader, reference)
+            last_event, memo = reader.last_event(run.id), run.memo
+        return RunDetails(
+            *astuple(_summary(self._services, run)),
+            digest=run.digest,
+            directory=memo.directory(),
+            output=run.output,
+            error=run.error,
+            idle=run.idle,
+            needs=run.need and run.need.kind,
+            cancelling=memo.cancelling,
+            embedded=memo.embedded,
+            can_detach=can_detach(run),
+            own_models=memo.own_models,
+            token_budget=memo.token_budget,
+            time_budget=memo.time_budget,
+            time_spent=memo.time_spent,
+            last_event=last_event,
+        )
+
+    def workflow(self, reference: str) -> Workflow:
+        """The run's frozen copy."""
+        with self._services.store.read() as reader:
+            return reader.workflow(find_run(reader, reference).digest)
+
+    def attention(self, reference: str) -> list[Attention]:
+        """What the run needs from a person. It reads only the nodes that are open."""
+        with self._services.store.read() as reader:
+            run = find_run(reader, reference)
+            return attention_of(self._services, reader, run, reader.current_instances(run.id))
+
+    def report(self, reference: str, *, brief: bool = False, page: range | None = None) -> Report:
+        """A `brief` report lists only the nodes that are under way or need a person, or a `page` of all."""
+        with self._services.store.read() as reader:
+            run = find_run(reader, reference)
+            instances = reader.current_instances(run.id) if brief else reader.instances(run.id)
+            attention = attention_of(self._services, reader, run, instances)
+            progress = reader.progress(run.id)
+            evidence = (
+                reader.evidence(run.id) if not brief or page is not None or run.status in RUN_ENDED else []
+            )
+            aside = put_aside(self._services, reader, run)
+            listed = [each for each in instances if not brief or each.need or not each.ended]
+            if page is not None:
+                listed = reader.page_of_instances(run.id, page)
+        sites = {
+            each.path: site.place.root
+            for each in instances
+            if (site := checkout_of(each)) and run.status in RUN_ENDED
+        }
+        return Report(
+            *astuple(_summary(self._services, run)),
+            output=run.output,
+            error=run.error,
+            attention=tuple(attention),
+            progress=progress,
+            worktrees={path: root for path, root in sites.items() if os.path.isdir(root)},
+            put_aside=tuple(aside),
+            checks=_remarks(evidence),
+            nodes={each.path: node_report(each) for each in listed},
+        )
+
+    def history(self, reference: str) -> History:
+        """It reads all of the run's nodes, and its attempts if any has spent tokens."""
+        report, tokens = self.report(reference), Counter[str]()
+        with self._services.store.read() as reader:
+            run = reader.run(report.run, inputs=True)
+            assert run
+            for attempt in reader.attempts(run.id) if report.usage.total_tokens else ():
+                tokens[attempt.path] += attempt.usage.total_tokens
+        return History(report, run.inputs, tokens)
+
+    def workspace_of(self, directory: str) -> str:
+        return self._services.workspaces.locate(directory)
+
+    def recent_runs(self, workspace: str | None, limit: int, before: str | None = None) -> list[RunSummary]:
+        with self._services.store.read() as reader:
+            return [_summary(self._services, run) for run in reader.runs(workspace, limit, before)]
+
+    def runs_starting_with(self, prefix: str, limit: int) -> list[RunSummary]:
+        with self._services.store.read() as reader:
+            found = filter(None, map(reader.run, reader.run_ids(prefix, limit)))
+            return [_summary(self._services, run) for run in found]
+
+    def latest_run(self, directory: str) -> str:
+        workspace = self.workspace_of(directory)
+        if runs := self.recent_runs(workspace, 1):
+            return runs[0].run
+        raise GraphXError(
+            "unknown_run", f"there has been no run in {workspace}; `graphx runs` lists those of all workspaces"
+        )
 
 
 def _remarks(evidence: list[Evidence]) -> dict[str, str]:
@@ -65,22 +135,6 @@ def _remarks(evidence: list[Evidence]) -> dict[str, str]:
             remarks[row.path] = note or "it said no at first, and passed later"
             said_no.discard(row.path)
     return remarks
-
-
-def recent_runs(
-    services: Services, workspace: str | None, limit: int, before: str | None = None
-) -> list[RunSummary]:
-    with services.store.read() as reader:
-        return [_summary(services, run) for run in reader.runs(workspace, limit, before)]
-
-
-def latest_run(services: Services, directory: str) -> str:
-    workspace = services.workspaces.locate(directory)
-    if runs := recent_runs(services, workspace, 1):
-        return runs[0].run
-    raise GraphXError(
-        "unknown_run", f"there has been no run in {workspace}; `graphx runs` lists those of all workspaces"
-    )
 
 
 def _summary(services: Services, run: Run) -> RunSummary:

@@ -1,0 +1,31 @@
+"""`Client`: all that the command line, MCP, the page and the library can do with runs.
+
+An interface parses its input, calls a verb and shows the result. Verbs take and return records of
+`graphx.protocol`, and compiled workflows. None hands out a row of the store or a part of the engine.
+
+Each verb is one method, written in the file of its subject:
+
+    starting      start, rerun, plan_rerun
+    following     detach, follow, host, interrupt
+    deciding      decide and carry_out, for an Answer, a Resolve, a Resume or a Cancel
+    controlling   await_work, bind, submit
+    reporting     find, report, history, attention, recent_runs
+    inspecting    node, attempts, log, follow_log, diff
+    upkeep        recover, gc, store_problems, stuck_leases
+
+A verb that changes a run commits the change and wakes the run's host, which does the work. The committer
+and the host are imported by the first verb that needs them, so that `graphx status` starts quickly.
+"""
+
+from graphx.application.client.controlling import Controlling
+from graphx.application.client.deciding import Deciding
+from graphx.application.client.reporting import Reporting
+from graphx.application.client.starting import Starting
+from graphx.application.client.upkeep import Upkeep
+
+
+class Client(Starting, Deciding, Controlling, Reporting, Upkeep):
+    """Get one from `wiring.open_client`, and close it when done. Threads may share it.
+
+    A `reference` is a run's id or a unique prefix of it. A `run` is the whole id.
+    """

@@ -1,0 +1,176 @@
+"""A person's decisions: answer, resolve, resume and cancel.
+
+A decision is committed here, and carried out by the run's host. Anyone may send one twice, and a program often
+does. The second one must never count for files or an attempt that nobody has seen.
+"""
+
+import getpass
+import os
+
+from msgspec.structs import replace
+
+from graphx.application.client.following import Following
+from graphx.application.client.inspecting import Inspecting, place_of
+from graphx.application.lookup import find_instance
+from graphx.core.engine.approvals import shown_tree
+from graphx.core.engine.records import Attempt, Instance, Run
+from graphx.core.ir import Field
+from graphx.core.kinds.deciding import ApprovalMemo
+from graphx.protocol.decisions import Answer, Cancel, Decided, PersonsDecision, Resolve, Resume, Undecided
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.requests import Caller
+
+# Enough to stop what is left of an execution and restore a large tree. After it, the host goes on alone.
+_NODE_WAIT = 15.0
+_RUN_WAIT = 30.0
+
+
+class Deciding(Following, Inspecting):
+    def decide(self, reference: str, decision: PersonsDecision) -> Decided:
+        """Commit a decision, and start no host. Call `follow` or `detach` next."""
+        self.require_person(type(decision).__name__.lower())
+        run = self._read_run(reference)
+        match decision:
+            case Answer():
+                self._answer(run.id, replace(decision, given_by=_who(self.caller)))
+            case Resolve():
+                return Decided(run.id, self._resolve(run, replace(decision, given_by=_who(self.caller))))
+            case Resume() | Cancel():
+                self._committer(run.id).decide(decision)
+        return Decided(run.id)
+
+    def carry_out(self, reference: str, decision: PersonsDecision) -> Decided:
+        """`decide`, let the run go on detached, and wait briefly for what its host makes of the decision."""
+        if isinstance(decision, Resolve):
+            attempts = self._read_instance(reference, decision.path).attempts
+            decided = self.decide(reference, decision)
+            node = self._await_node(decided.run, decision.path)
+            is_refused = not decided.undecided and node.status == "ambiguous" and node.attempts == attempts
+            return replace(decided, refusal=node.need.message) if node.need and is_refused else decided
+        decided = self.decide(reference, decision)
+        if isinstance(decision, Answer):
+            return self._await_answer(decided.run, decision.path)
+        self._await_host(decided.run, to_rest=isinstance(decision, Cancel))
+        return decided
+
+    def earlier_answer(self, reference: str, path: str, expected: bool | None = None) -> Decided:
+        """What came of the answer that an approval has had. It commits nothing."""
+        node = self._read_instance(reference, path)
+        approved = _last_answer(node)
+        if approved is None:
+            raise GraphXError("not_waiting", f"{path} is {node.status}, not an approval that is waiting")
+        if expected not in (None, approved):
+            verdict = "approved" if approved else "rejected"
+            raise GraphXError("already_decided", f"the person has {verdict} {path}, and an answer is final")
+        return self._await_answer(self._read_run(reference).id, path)
+
+    def fields_to_ask(self, reference: str, path: str) -> tuple[Field, ...]:
+        """When an approval is asked again, its earlier values are defaults. Once it has ended, none."""
+        instance = self._read_instance(reference, path)
+        fields, memo = self.definition(reference, path).output or (), instance.memo
+        earlier = (memo.answer if isinstance(memo, ApprovalMemo) else None) or {}
+        return tuple(
+            replace(each, schema=each.schema | {"default": earlier[each.name]})
+            if each.name in earlier
+            else each
+            for each in fields
+            if not instance.ended
+        )
+
+    def _answer(self, run: str, answer: Answer) -> None:
+        approval = self._read_instance(run, answer.path)
+        is_repeat = self.caller.is_program and answer.tree is None and answer.approve and _last_answer(approval)
+        if not is_repeat:
+            self._committer(run).decide(answer)
+        elif not approval.is_asked:
+            # A second yes that names no tree is about the first one's files. The host may ask again about
+            # others at any moment, and then this yes does not count.
+            try:
+                self._committer(run).decide(replace(answer, tree=shown_tree(approval)))
+            except GraphXError as error:
+                if error.code != "outdated":
+                    raise
+
+    def _resolve(self, run: Run, resolve: Resolve) -> Undecided | None:
+        with self._services.store.read() as reader:
+            instance, attempts = find_instance(reader, run.id, resolve.path), reader.open_attempts(run.id)
+        resolve = _about_one_attempt(resolve, instance, attempts, self.caller)
+        for attempt in attempts if resolve.action == "restore" else ():
+            is_meant = attempt.owner == resolve.path and resolve.attempt in (None, attempt.id)
+            if is_meant and attempt.status == "ambiguous":
+                self._refuse_moved_head(run, attempt)
+        self._committer(run.id).decide(resolve)
+        need, choice = instance.need, self._read_instance(run.id, resolve.path).memo.choice
+        if need and need.attempt and choice and choice.attempt != need.attempt:
+            return Undecided(resolve.path, resolve.action, choice.attempt, need.attempt)
+        return None
+
+    def _refuse_moved_head(self, run: Run, attempt: Attempt) -> None:
+        """The restore would refuse it too, but only after the person has gone."""
+        with self._services.store.read() as reader:
+            place = place_of(reader, run, attempt.workspace)
+        head = self._services.workspaces.measure(place).head
+        if attempt.before and head != attempt.before.head:
+            moved = f"HEAD has moved from {attempt.before.head} to {head} since {attempt.path} began"
+            raise GraphXError(
+                "head_moved", f"{moved}, so a restore is not safe; move it back, or use accept, retry or fail"
+            )
+
+    def _await_answer(self, run: str, path: str) -> Decided:
+        """A yes counts only once the host has seen that the files are still those that were shown."""
+        approval = self._await_node(run, path)
+        if approval.is_asked:
+            return Decided(run, asked_again=True)
+        self._await_host(run)
+        return Decided(run, approved=_last_answer(approval))
+
+    def _await_node(self, run: str, path: str) -> Instance:
+        """The node, once a host has applied the decision on it or has asked again."""
+        self.detach(run)
+
+        def is_carried_out() -> bool:
+            now = self._read_instance(run, path)
+            is_open = (
+                not now.ended if now.kind == "approval" else now.status == "ambiguous" or now.memo.is_resolved
+            )
+            return not is_open or now.need is not None or self.is_at_rest(run)
+
+        self._wait_until(is_carried_out, _NODE_WAIT)
+        return self._read_instance(run, path)
+
+    def _await_host(self, run: str, *, to_rest: bool = False) -> None:
+        """Wait until the run is going again, or with `to_rest` until all its work has stopped."""
+        self.detach(run)
+        self._wait_until(lambda: self.is_at_rest(run) or not (to_rest or self._read_run(run).idle), _RUN_WAIT)
+
+
+def _who(caller: Caller) -> str:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = f"user {os.getuid()}"
+    return f"{user}, through Codex thread {caller.thread_id}" if caller.thread_id else user
+
+
+def _about_one_attempt(
+    resolve: Resolve, instance: Instance, attempts: list[Attempt], caller: Caller
+) -> Resolve:
+    """A decision that names no attempt, and is the same as the last one, may be that one sent again.
+
+    It is taken so where a mistake costs most: from a program, which repeats calls, and for an external effect.
+    """
+    earlier = instance.memo.choice
+    # Trying a blocked check once more costs nothing.
+    is_costly = instance.status == "ambiguous" or (instance.status == "blocked" and resolve.action == "accept")
+    if resolve.attempt or not earlier or earlier.action != resolve.action or not is_costly:
+        return resolve
+    is_external = any(each.owner == instance.path and each.side_effect == "external" for each in attempts)
+    return replace(resolve, attempt=earlier.attempt) if is_external or caller.is_program else resolve
+
+
+def _last_answer(approval: Instance) -> bool | None:
+    """What the person last said, whether or not it still counts. None if they have said nothing."""
+    memo = approval.memo
+    if not isinstance(memo, ApprovalMemo) or (approval.value if approval.ended else memo.answer) is None:
+        return None
+    return approval.is_asked or (approval.passed is not False and not memo.withdrawn)

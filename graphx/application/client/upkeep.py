@@ -1,0 +1,242 @@
+"""Bringing back files that a run put aside, forgetting old runs, and checking the store.
+
+`gc` never touches live, waiting, ambiguous or unmerged work. Each of its steps is worked out from what is
+there, so one that was cut short is finished by the next.
+"""
+
+import os
+import re
+import shlex
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import cache, partial
+from typing import NamedTuple
+
+import msgspec
+
+from graphx.application.client.base import Verbs
+from graphx.application.lookup import find_instance, find_run, standing
+from graphx.application.services import Services
+from graphx.application.store import Reader
+from graphx.application.worktrees import reason_to_keep, remove_if_merged
+from graphx.core.engine.recording import timestamp
+from graphx.core.engine.records import Attempt, Instance, Run, Site
+from graphx.core.kinds.worktree import checkout_of, checkouts_among
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.put_aside import PutAside, Recovered
+from graphx.protocol.report import HeldLease, Tidied
+from graphx.protocol.statuses import RUN_ENDED
+
+_NAMED_FILES = 5
+_EVERY_RUN = 2**62
+# A live host may have measured a snapshot this long ago, and not yet have committed it.
+_UNCOMMITTED_SECONDS = 3600
+_TREE = re.compile(rb'"([0-9a-f]{40})"')
+
+
+class Upkeep(Verbs):
+    def recover(self, reference: str, path: str, attempt: int | None = None) -> Recovered:
+        """Bring back what was put aside at a node: at that attempt, or else at the latest that has anything."""
+        self.require_person("recover files")
+        with self._services.store.read() as reader:
+            run = find_run(reader, reference)
+            instance, attempts = find_instance(reader, run.id, path), reader.attempts(run.id, path)
+            sites = checkouts_among(reader.current_instances(run.id))
+        own, workspaces = run.memo.site.place, self._services.workspaces
+        found = [
+            saved
+            for saved in (
+                *_of_attempts(self._services, run, attempts),
+                *_of_worktrees(self._services, [instance]),
+            )
+            if attempt in (None, saved.attempt) and workspaces.put_aside(own, saved.tree, saved.restored)
+        ]
+        if found:
+            last = found[-1]
+            # What came from a worktree that has gone goes to the run's own workspace.
+            places = (site.place for site in sites if site.place.root == last.root)
+            place = next((each for each in places if os.path.isdir(each.root)), own)
+            parts = [
+                workspaces.bring_back(place, it.tree, it.restored) for it in found if it.attempt == last.attempt
+            ]
+            beside = {path: name for part in parts for path, name in part.beside.items()}
+            return Recovered(parts[0].workspace, tuple(path for part in parts for path in part.files), beside)
+        where = path if attempt is None else f"attempt {attempt} of {path}"
+        raise GraphXError(
+            "nothing_put_aside",
+            f"run {run.id} put nothing aside at {where}; `graphx status {run.id}` lists what it did",
+        )
+
+    def gc(self, age: float, *, dry_run: bool = False) -> Tidied:
+        """Remove the runs that ended more than `age` seconds ago, with their logs, worktrees and snapshots."""
+        cutoff = time.time() - age
+        self.require_person("remove runs")
+        with self._services.store.read() as reader:
+            runs = reader.runs(None, _EVERY_RUN)
+        worktrees = _Worktrees(
+            self._services, partial(reason_to_keep if dry_run else remove_if_merged, self._services)
+        )
+        removed: list[str] = []
+        kept: dict[str, list[str]] = {}
+        # Newest first, so a rerun has its say about a worktree before the run that made it.
+        for run in runs:
+            if not run.ended_at or run.ended_at > timestamp(cutoff) or self._services.hosts.pid(run.id):
+                worktrees.spare_for(run)
+            elif roots := worktrees.clear(run):
+                kept[run.id] = roots
+                worktrees.spare_for(run)
+            else:
+                removed.append(run.id)
+        if dry_run:
+            return Tidied(removed, kept, 0, worktrees.reasons)
+        for each in removed:
+            # Its files go first: if this is cut short, the next `gc` still finds the run.
+            self._services.hosts.forget(each)
+        with self._services.store.write() as writer:
+            writer.delete(removed)
+        return Tidied(removed, kept, _prune(self._services, cutoff), worktrees.reasons)
+
+    def store_problems(self) -> list[str]:
+        """What a check of the store's whole file finds wrong."""
+        return self._services.store.problems()
+
+    def stuck_leases(self) -> list[HeldLease]:
+        """Write leases of runs that have no host or need a person."""
+        with self._services.store.read() as reader:
+            return [
+                HeldLease(each.workspace or "", each.run, each.path)
+                for each in reader.leases()
+                if each.held
+                and each.mode == "write"
+                and standing(self._services, reader, each.run) != "working"
+            ]
+
+
+class _Saved(NamedTuple):
+    """A snapshot that was taken out of the workspace at `root`, and the one that came in its place."""
+
+    path: str
+    attempt: int | None
+    why: str
+    root: str
+    tree: str
+    restored: str | None
+
+
+def put_aside(services: Services, reader: Reader, run: Run) -> list[PutAside]:
+    attempts = reader.attempts(run.id) if run.memo.put_aside else []
+    worktrees = reader.current_instances(run.id) if run.status in RUN_ENDED else []
+    found: list[PutAside] = []
+    for saved in (*_of_attempts(services, run, attempts), *_of_worktrees(services, worktrees)):
+        try:
+            files = services.workspaces.put_aside(run.memo.site.place, saved.tree, saved.restored)
+        except GraphXError:
+            # A status is still of use without the snapshots, and nothing can be brought back from them.
+            continue
+        if files:
+            choice = [] if saved.attempt is None else ["--attempt", str(saved.attempt)]
+            command = shlex.join(["graphx", "recover", run.id, saved.path, *choice])
+            more = f" ({len(files)} files)" if len(files) > _NAMED_FILES else ""
+            found.append(PutAside(saved.path, saved.why + more, tuple(files[:_NAMED_FILES]), command))
+    return found
+
+
+def _of_attempts(services: Services, run: Run, attempts: list[Attempt]) -> Iterator[_Saved]:
+    for each in attempts:
+        if each.memo.saved:
+            restored = each.memo.restored or (each.before and each.before.tree)
+            why = (
+                "the verifier undid this work" if each.kind == "verifier" else "a restore replaced these files"
+            )
+            yield _Saved(each.path, each.number, why, each.workspace, each.memo.saved, restored)
+        if displaced := services.workspaces.displaced_by(run.memo.site.place, each.id):
+            why = "it overwrote or deleted these ignored files"
+            if each.kind == "merge":
+                why = "the merge took away what you had not committed in these files"
+            yield _Saved(each.path, each.number, why, each.workspace, *displaced)
+
+
+def _of_worktrees(services: Services, instances: list[Instance]) -> Iterator[_Saved]:
+    for each in instances:
+        if (site := checkout_of(each)) and (tree := services.workspaces.saved_from(site.place)):
+            why = "these ignored files and reports were in the worktree when it was removed"
+            yield _Saved(each.path, None, why, site.place.root, tree, None)
+
+
+class _Worktrees:
+    """Decides once about each worktree, though a run and its reruns may share it."""
+
+    def __init__(self, services: Services, remove: Callable[[Site], str | None]) -> None:
+        self._services, self._remove = services, remove
+        self._records = cache(partial(_records, services))
+        self._reruns: list[Run] = []
+        self._decided: set[str] = set()
+        self.reasons: dict[str, str] = {}
+
+    def spare_for(self, run: Run) -> None:
+        if run.memo.rerun_of:
+            self._reruns.append(run)
+
+    def clear(self, run: Run) -> list[str]:
+        """Remove those of a run that can go, and return the others."""
+        with self._services.store.read() as reader:
+            sites = checkouts_among(reversed(reader.current_instances(run.id)))
+        for site in sites:
+            root = site.place.root
+            if root not in self._decided and (reason := self._taken_over(site) or self._remove(site)):
+                self.reasons[root] = reason
+            self._decided.add(root)
+        return [site.place.root for site in sites if site.place.root in self.reasons]
+
+    def _taken_over(self, site: Site) -> str | None:
+        root, origin = site.place.root, site.place.origin
+        for run in self._reruns if os.path.isdir(root) else ():
+            if run.memo.site.place.origin == origin and msgspec.json.encode(root) in self._records(run):
+                return f"run {run.id} has taken it over"
+        return None
+
+
+def _prune(services: Services, cutoff: float) -> int:
+    """One store that cannot be pruned, as on a full disk, does not keep the others from making room."""
+    runs_of: dict[str, list[Run]] = defaultdict(list)
+    with services.store.read() as reader:
+        for run in reader.runs(None, _EVERY_RUN):
+            runs_of[run.memo.site.place.origin].append(run)
+    steps = [partial(services.workspaces.prune_others, runs_of, cutoff)]
+    steps += (partial(_prune_workspace, services, origin, runs, cutoff) for origin, runs in runs_of.items())
+    freed, errors = 0, list[GraphXError]()
+    for step in steps:
+        try:
+            freed += step()
+        except GraphXError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+    return freed
+
+
+def _prune_workspace(services: Services, origin: str, runs: list[Run], cutoff: float) -> int:
+    keep = {tree.decode() for run in runs for tree in _TREE.findall(_records(services, run))}
+    return services.workspaces.prune(origin, keep, min([cutoff, *_unrecorded_since(services, runs)]))
+
+
+def _unrecorded_since(services: Services, runs: list[Run]) -> Iterator[float]:
+    """The times since which these runs may have made snapshots that the store does not name."""
+    for run in runs:
+        if not run.ended_at:
+            if services.hosts.pid(run.id):
+                yield time.time() - _UNCOMMITTED_SECONDS
+            with services.store.read() as reader:
+                merges = [each for each in reader.open_attempts(run.id) if each.kind == "merge"]
+            # A merge names its trees in its journal. File times can lag the clock by two seconds.
+            yield from (datetime.fromisoformat(each.reserved_at).timestamp() - 2 for each in merges)
+
+
+def _records(services: Services, run: Run) -> bytes:
+    """All that the engine remembers of a run, as JSON. Any snapshot or worktree that it names may be needed."""
+    with services.store.read() as reader:
+        memos = [each.memo for each in (run, *reader.instances(run.id), *reader.earlier(run.id).values())]
+        attempts = [(each.before, each.after, each.memo) for each in reader.attempts(run.id)]
+        return msgspec.json.encode((memos, attempts, reader.evidence(run.id)))

@@ -1,0 +1,167 @@
+"""Commands that start, continue and stop runs."""
+
+import click
+
+from graphx.interfaces.arguments import resumption
+from graphx.interfaces.cli import completing, options, output
+from graphx.interfaces.cli.following import detach_run, follow_run
+from graphx.interfaces.cli.reports import print_report
+from graphx.protocol.decisions import Cancel
+from graphx.protocol.report import RerunPlan
+from graphx.protocol.requests import Rerun, Start
+
+
+@click.command(
+    "run",
+    epilog=options.examples(
+        "graphx run fix.yaml -i issue='Dates before 1970 crash the parser'",
+        """graphx run sequential -i prompts='["Plan it", "Build it"]'""",
+        "graphx run migrate --inputs packages.yaml -C ~/src/app --detach",
+    ),
+)
+@options.workflow_argument
+@options.input_option
+@options.inputs_file_option
+@options.directory_option
+@options.detach_option
+@options.json_option
+def run(
+    workflow: str,
+    assignments: tuple[str, ...],
+    inputs_file: str | None,
+    directory: str,
+    detach: bool,
+    as_json: bool,
+) -> None:
+    """Start WORKFLOW and follow it until it ends or needs a person.
+
+    WORKFLOW is a file, a name under .graphx/workflows/, or a template. Ctrl-C cancels the run.
+
+    Exits with 0 for a success outcome, 1 for a failure outcome, 2 for a bad workflow or input, 3 if the run
+    failed without an outcome, 4 if it needs a person, and 5 if it was cancelled.
+    """
+    loaded = options.load(workflow, directory)
+    fields = loaded.workflow.graph.fields
+    inputs = options.read_inputs(fields, assignments, inputs_file)
+    client = options.open_client()
+    with options.naming_the_flags(fields, inputs):
+        started = client.start(loaded, Start(inputs, directory))
+    if detach:
+        detach_run(client, started, as_json)
+    else:
+        follow_run(client, started, as_json, is_new=True)
+
+
+@click.command(
+    "resume",
+    epilog=options.examples("graphx resume 3f9a", "graphx resume 3f9a --tokens 2000000 --time 3h --detach"),
+)
+@options.run_argument
+@click.option("--tokens", type=int, metavar="N", help="A new total for the token budget.")
+@click.option("--time", metavar="DURATION", help="A new total for the time budget, such as 90m.")
+@options.detach_option
+@options.json_option
+def resume(run: str, tokens: int | None, time: str | None, detach: bool, as_json: bool) -> None:
+    """Go on with RUN and follow it until it ends or needs a person.
+
+    Work that outlived its host is collected, not repeated, and blocked checks are tried again. If the run has
+    a live host, this only watches, and Ctrl-C leaves the run going. Otherwise Ctrl-C cancels it.
+
+    The exit codes are those of `graphx run`.
+    """
+    client = options.open_client()
+    run = client.decide(run, resumption(tokens, time)).run
+    if detach:
+        detach_run(client, run, as_json)
+    else:
+        follow_run(client, run, as_json)
+
+
+@click.command(
+    "rerun",
+    epilog=options.examples(
+        "graphx rerun 3f9a",
+        "graphx rerun 3f9a --from review --dry-run",
+        "graphx rerun 3f9a --workflow fix.yaml",
+    ),
+)
+@options.run_argument
+@click.option(
+    "--from",
+    "start_from",
+    multiple=True,
+    metavar="PATH",
+    shell_complete=completing.paths,
+    help="Run this node again, and all that depends on it.",
+)
+@click.option("--workflow", metavar="FILE", help="Use this workflow, not the run's frozen copy.")
+@options.input_option
+@click.option("--repeat-external", is_flag=True, help="Repeat `external` nodes that RUN or its reruns began.")
+@click.option("--dry-run", is_flag=True, help="Only show what would be kept and what would run.")
+@options.detach_option
+@options.json_option
+def rerun(
+    run: str,
+    start_from: tuple[str, ...],
+    workflow: str | None,
+    assignments: tuple[str, ...],
+    repeat_external: bool,
+    dry_run: bool,
+    detach: bool,
+    as_json: bool,
+) -> None:
+    """Start a new run from RUN, which has ended, and keep each result that still holds.
+
+    A result holds if its node passed, its definition and inputs are unchanged, nothing that it depends on is
+    redone, and the files still have its edit.
+
+    If the files have changed from outside the run, reviews, read-only commands and commands that wrote ignored
+    files read them again. A node that follows one of those is kept only if what it is given stays the same.
+
+    The exit codes are those of `graphx run`.
+    """
+    client = options.open_client()
+    old, edited = client.find(run).run, options.load(workflow, ".") if workflow else None
+    fields = (edited.workflow if edited else client.workflow(old)).graph.fields
+    request = Rerun(old, start_from, options.read_inputs(fields, assignments), repeat_external)
+    if dry_run:
+        plan = client.plan_rerun(request, edited)
+        if as_json:
+            output.print_json(plan)
+        else:
+            output.show(_plan_lines(plan))
+        return
+    started = client.rerun(request, edited)
+    if detach:
+        detach_run(client, started, as_json)
+    else:
+        follow_run(client, started, as_json, is_new=True)
+
+
+def _plan_lines(plan: RerunPlan) -> list[output.Line]:
+    lines: list[output.Line] = [[("keep  ", "green"), path] for path in plan.kept]
+    lines += [[("redo  ", "yellow"), path, (f"  {why}", "dim")] for path, why in plan.redone.items()]
+    lines += [
+        [],
+        [f"{len(plan.kept)} kept, {len(plan.redone)} redone. Nodes that were not reached run if they apply."],
+    ]
+    if plan.kept and plan.refreshed:
+        lines.append(["A kept node that follows one which reads the files again runs too if its keys change."])
+    if plan.external:
+        lines.append([(f"Repeating {', '.join(plan.external)} needs --repeat-external.", "bold yellow")])
+    return lines
+
+
+@click.command("cancel", epilog=options.examples("graphx cancel 3f9a"))
+@options.run_argument
+@options.json_option
+def cancel(run: str, as_json: bool) -> None:
+    """Stop all of RUN's work, and wait until it has stopped.
+
+    Files stay as they are. An ambiguous node still has to be resolved before the run ends.
+    """
+    output.reserve_stdout()
+    client = options.open_client()
+    run = client.decide(run, Cancel()).run
+    client.follow(run)
+    print_report(client, run, as_json)

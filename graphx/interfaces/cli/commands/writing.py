@@ -1,0 +1,198 @@
+"""Commands for writing workflows."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from graphx.application.describing import Description, describe
+from graphx.core.ir import Workflow
+from graphx.interfaces.cli import completing, exits, options, output
+from graphx.interfaces.showing import words
+from graphx.interfaces.showing.text import one_line
+from graphx.protocol.errors import GraphXError, InvalidWorkflow
+from graphx.protocol.values import Json, JsonObject
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+    from graphx.application.testing import Tested
+
+_EFFECTS = {"none": "reads", "workspaceMutation": "writes", "external": "external"}
+_WIDEST = 40
+
+
+@click.command("init", epilog=options.examples("graphx init", "graphx init release -C ~/src/app"))
+@click.argument("name", default="fix")
+@options.directory_option
+@options.json_option
+def init(name: str, directory: str, as_json: bool) -> None:
+    """Create .graphx/workflows/NAME.yaml (fix.yaml by default), its test cases, and a schema for editors."""
+    from graphx.adapters.files.starter import create_starter
+
+    if not re.fullmatch(r"\w[\w-]{0,99}", name):
+        raise click.BadParameter("use letters, digits, - and _", param_hint="NAME")
+    created = [os.path.relpath(path) for path in create_starter(directory, name)]
+    if as_json:
+        output.print_json({"created": created})
+        return
+    steps = ["graphx test", f"graphx run {name} -i task='What to do' -i test_command='make test'"]
+    output.show([*([("created ", "green"), path] for path in created), [], ["Next:"]])
+    output.show(["  ", (step, "cyan")] for step in steps)
+
+
+@click.command("validate", epilog=options.examples("graphx validate fix.yaml", "graphx validate review --json"))
+@options.workflow_argument
+@options.directory_option
+@options.json_option
+def validate(workflow: str, directory: str, as_json: bool) -> None:
+    """Check WORKFLOW, and list its inputs and what it would execute.
+
+    Every problem is reported at once, with its place and a fix. Nothing is run or imported.
+    """
+    try:
+        description = describe(options.load(workflow, directory).workflow)
+    except InvalidWorkflow as error:
+        if not as_json:
+            raise
+        output.print_json({"valid": False, "problems": error.problems, "error": error.failure})
+        click.get_current_context().exit(exits.BAD_USAGE)
+    if as_json:
+        output.print_json({"valid": True, "problems": [], **msgspec.to_builtins(description)})
+    else:
+        output.show(_description_lines(description))
+
+
+def _description_lines(workflow: Description) -> list[output.Line]:
+    facts = f"  {words.counted(workflow.node_count, 'node')} · {workflow.digest[:19]}"
+    lines: list[output.Line] = [[("✓ ", "green"), (workflow.name, "bold"), " is valid", (facts, "dim")]]
+    inputs = [(name, words.type_of(schema), _about(schema)) for name, schema in workflow.inputs.items()]
+    actions = [
+        (each.path, f"{each.type}, {_EFFECTS[each.side_effect]}", each.runs) for each in workflow.executes
+    ]
+    for title, rows in (("Inputs", inputs), ("Executes", actions)):
+        if rows:
+            lines += [[], [(title, "bold")], *_table(rows)]
+    return [*lines, [], [("Secrets: ", "bold"), ", ".join(workflow.secrets)]] if workflow.secrets else lines
+
+
+def _about(schema: JsonObject) -> str:
+    need = f"default {json.dumps(schema['default'], ensure_ascii=False)}" if "default" in schema else "required"
+    return one_line(f"{need}. {schema['description']}" if "description" in schema else need)
+
+
+def _table(rows: list[tuple[str, str, str]]) -> Iterator[output.Line]:
+    """A script is shown whole, as this is where it gets read before it runs."""
+    names, kinds = (min(_WIDEST, max(len(row[at]) for row in rows)) for at in (0, 1))
+    for name, kind, text in rows:
+        for line in text.rstrip().split("\n"):
+            yield [f"  {name.ljust(names)}  ", (f"{kind.ljust(kinds)}  ", "dim"), line]
+            name = kind = ""
+
+
+@click.command("test", epilog=options.examples("graphx test", "graphx test fix.yaml", "graphx test workflows/"))
+@click.argument("path", required=False)
+@options.directory_option
+@options.json_option
+def test(path: str | None, directory: str, as_json: bool) -> int:
+    """Run the cases in NAME.test.yaml against NAME.yaml, on the real engine, with nothing executed.
+
+    PATH is a folder, a workflow or a file of cases. Exits with 1 if a case fails.
+    """
+    from graphx.adapters.files.cases import find_case_files, read_cases
+    from graphx.application.testing import run_cases
+
+    output.reserve_stdout()
+    tested: dict[str, Tested] = {}
+    for file in find_case_files(path, directory):
+        loaded, cases = read_cases(file)
+        tested[os.path.relpath(file)] = run_cases(loaded.workflow, cases, partial(_function, loaded.base))
+    verdicts = [case.passed for each in tested.values() for case in each.cases]
+    if as_json:
+        output.print_json({"passed": all(verdicts), "files": tested})
+    else:
+        total: output.Line = [f"{sum(verdicts)} passed, {len(verdicts) - sum(verdicts)} failed"]
+        output.show([*(line for file, each in tested.items() for line in _case_lines(file, each)), total])
+    return exits.SUCCESS if all(verdicts) else exits.FAILURE
+
+
+def _function(base: str, call: str) -> Json:
+    """A machine's reducers and routers are part of its control, so they do run."""
+    from graphx.wiring import resolve_function
+
+    return resolve_function(call, base)
+
+
+def _case_lines(file: str, tested: "Tested") -> list[output.Line]:
+    lines: list[output.Line] = [[(file, "bold")]]
+    for case in tested.cases:
+        lines.append([("  ✓ ", "green") if case.passed else ("  ✗ ", "red"), case.name])
+        lines += [["      ", problem] for problem in case.problems]
+        if case.path and not case.passed:
+            lines.append([(f"      it ran: {', '.join(case.path)}", "dim")])
+    return [*lines, *([("  not covered: ", "yellow"), branch] for branch in tested.unreached), []]
+
+
+def _workflows_and_runs(
+    context: click.Context, parameter: click.Parameter, typed: str
+) -> "list[CompletionItem]":
+    runs = completing.runs(context, parameter, typed)
+    workflows = completing.workflows(context, parameter, typed)
+    return [each for each in workflows if not runs or each.type != "file"] + runs
+
+
+@click.command(
+    "graph",
+    epilog=options.examples("graphx graph fix.yaml > fix.mmd", "graphx graph review", "graphx graph 3f9a"),
+)
+@click.argument("subject", metavar="WORKFLOW|RUN", shell_complete=_workflows_and_runs)
+@options.directory_option
+@options.json_option
+def graph(subject: str, directory: str, as_json: bool) -> None:
+    """Print a Mermaid flowchart of WORKFLOW, or of RUN with the state of each node.
+
+    In a run, a loop or a map shows its round or item of most interest, and counts the others.
+    """
+    from graphx.interfaces.showing.mermaid import flowchart, is_oversize
+    from graphx.interfaces.showing.picture import run_picture, workflow_picture
+
+    found = _workflow_or_run(subject, directory)
+    if isinstance(found, Workflow):
+        name, run, picture = found.name, None, workflow_picture(found.graph)
+        text = flowchart(picture, name)
+    else:
+        client = options.open_client()
+        from graphx.interfaces.showing.snapshot import take_snapshot
+
+        snapshot = take_snapshot(client, found)
+        picture = run_picture(client.workflow(found).graph, snapshot.branches)
+        name, run = snapshot.report.workflow, snapshot.report.run
+        text = flowchart(picture, f"{name} · run {run} · {snapshot.report.status}")
+    if as_json:
+        output.print_json({"workflow": name, "run": run, "mermaid": text})
+    else:
+        output.write(text)
+    if is_oversize(picture, text):
+        output.note("To draw a chart this large, raise Mermaid's maxEdges and maxTextSize.")
+
+
+def _workflow_or_run(subject: str, directory: str) -> Workflow | str:
+    """A workflow, or else the id of a run."""
+    try:
+        return options.load(subject, directory).workflow
+    except InvalidWorkflow as error:
+        problem = error.problems[0]
+        if problem.code != "unknown_workflow" or not re.fullmatch("[0-9a-fA-F]+", subject.strip()):
+            raise
+        try:
+            return options.open_client().find(subject).run
+        except GraphXError as missing:
+            if missing.code != "unknown_run":
+                raise
+            message = f"there is no run or workflow {subject!r}; `graphx runs` lists runs, or {problem.fix}"
+            raise GraphXError("unknown_run", message) from None
