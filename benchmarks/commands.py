@@ -7,8 +7,11 @@ from benchmarks.measuring import OWN, PEERS, ROUNDS, medians, process_seconds, r
 from tests.support.repository import make_repository
 
 
-def graphx_chain(product, size):
+def graphx_chain(product, size, verb="run"):
     nodes = {f"s{n}": {"type": "command", "run": "true", "needs": [f"s{n - 1}"] * bool(n)} for n in range(size)}
+    if verb == "validate":
+        # Most workflows declare a field, and so pay for loading the schema validator.
+        nodes["s0"]["output"] = {"out": "string"}
     nodes["done"] = {"type": "terminal", "outcome": "success", "needs": [f"s{size - 1}"]}
     path = product.outside / f"chain{size}.yaml"
     path.write_text(json.dumps({"version": 1, "name": "bench", "nodes": nodes}))
@@ -32,7 +35,7 @@ def commands():
     with scratch_product() as product:
         project = make_repository(product.folder / "rayspec")
         for title, verb, size, goal in contests:
-            own = [OWN / "graphx", verb, graphx_chain(product, size)]
+            own = [OWN / "graphx", verb, graphx_chain(product, size, verb)]
             peer = [PEERS / "rayspec", verb, rayspec_chain(project, size), *["--quiet"] * (verb == "run")]
             entrants = {
                 "GraphX": partial(process_seconds, own, cwd=product.repository, env=product.environment),
