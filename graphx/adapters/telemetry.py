@@ -14,7 +14,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from graphx.core.engine.recording import Changes
+from graphx.core.engine.changes import Changes
 from graphx.core.engine.records import Attempt, Run
 
 type _Attributes = dict[str, str | int | None]

@@ -18,9 +18,9 @@ from graphx.application.secrets import Secrets, texts_in
 from graphx.application.services import Services
 from graphx.application.store import Reader, RunLock, Writer
 from graphx.core.engine import decisions, steps
+from graphx.core.engine.changes import Changes, Records, Stored
 from graphx.core.engine.leases import Lease, LeaseChanges, LeaseTable
 from graphx.core.engine.messages import Decision, Fact, Slept, Submit
-from graphx.core.engine.recording import Changes, Records, Stored
 from graphx.core.engine.records import Earlier, Instance, Run
 from graphx.core.engine.state import Hosting, RunState
 from graphx.core.ir import Workflow

@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 from graphx.application.secrets import Secrets
 from graphx.application.services import Logs, Services
+from graphx.core.engine.changes import Stored
 from graphx.core.engine.messages import Attend, Fact, Order
-from graphx.core.engine.recording import Stored
 from graphx.core.kinds import KINDS
 
 

@@ -21,8 +21,8 @@ from graphx.application.exposure import Recorder
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services, Tenure
 from graphx.application.worktrees import remove_if_merged
+from graphx.core.engine.changes import timestamp
 from graphx.core.engine.messages import Ended, Fact, Prepared, Slept
-from graphx.core.engine.recording import timestamp
 from graphx.core.engine.state import Hosting
 from graphx.core.expressions.tree import Const
 from graphx.core.ir import Graph, Workflow, walk

@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from graphx.application.secrets import Secrets
-from graphx.core.engine.recording import Changes, Stored
+from graphx.core.engine.changes import Changes, Stored
 from graphx.core.engine.records import Attempt, Earlier, Instance, InstanceMemo, Need, Run
 from graphx.core.ir import Workflow, node_at
 from graphx.core.kinds import KINDS

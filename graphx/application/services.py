@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from graphx.application.store import Store
-from graphx.core.engine.recording import Changes
+from graphx.core.engine.changes import Changes
 from graphx.core.engine.records import Run
 from graphx.protocol.execution import Executor
 from graphx.protocol.masks import Mask

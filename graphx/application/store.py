@@ -4,9 +4,9 @@ from collections.abc import Collection
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from graphx.core.engine.changes import Changes, Stored
 from graphx.core.engine.decisions import Rows
 from graphx.core.engine.leases import Lease, LeaseChanges
-from graphx.core.engine.recording import Changes, Stored
 from graphx.core.engine.records import Attempt, Earlier, Instance, Run
 from graphx.core.ir import Workflow
 from graphx.protocol.events import Event

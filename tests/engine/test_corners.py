@@ -6,9 +6,9 @@ import pytest
 
 from graphx.adapters.files.workflows import load_workflow
 from graphx.core.engine import reliance, steps
+from graphx.core.engine.changes import Stored
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Ended, Measured, Prepared
-from graphx.core.engine.recording import Stored
 from graphx.core.engine.records import Run, RunMemo, Site
 from graphx.core.engine.state import Hosting
 from graphx.protocol.decisions import Answer, Cancel, Resolve

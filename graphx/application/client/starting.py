@@ -22,8 +22,8 @@ from graphx.application.lookup import find_instance, find_run
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.application.store import Reader, Writer
+from graphx.core.engine.changes import Stored, timestamp
 from graphx.core.engine.leases import overlap
-from graphx.core.engine.recording import Stored, timestamp
 from graphx.core.engine.records import Earlier, Edit, Instance, Run, RunMemo, Site
 from graphx.core.fields import check_fields
 from graphx.core.ir import Graph, Workflow, digest, without_indices

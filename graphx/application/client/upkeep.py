@@ -21,7 +21,7 @@ from graphx.application.lookup import find_instance, find_run, standing
 from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.application.worktrees import reason_to_keep, remove_if_merged
-from graphx.core.engine.recording import timestamp
+from graphx.core.engine.changes import timestamp
 from graphx.core.engine.records import Attempt, Instance, Run, Site
 from graphx.core.kinds.worktree import checkout_of, checkouts_among
 from graphx.protocol.errors import GraphXError

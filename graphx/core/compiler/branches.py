@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from graphx.core import ir
-from graphx.core.compiler.drafts import Draft, Scope
+from graphx.core.compiler.drafts import Draft, DraftGraph
 from graphx.core.compiler.problems import Problems
 from graphx.core.expressions.tree import And, Compare, Comparison, Const, Expr, Get, Name, Not, Or
 
@@ -18,7 +18,7 @@ _OPPOSITE: dict[Comparison, Comparison] = {"!=": "==", "<=": ">", ">=": "<", "no
 _MOST_CLAIMS = 4096
 
 
-def check_branches(scope: Scope, problems: Problems) -> None:
+def check_branches(scope: DraftGraph, problems: Problems) -> None:
     if not any(node.when for node in scope.order):
         return
     conditions = {node: list(_claims(node.when, True)) if node.when else [] for node in scope.order}

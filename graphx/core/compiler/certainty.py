@@ -5,13 +5,13 @@ from enum import IntEnum
 from functools import cache
 
 from graphx.core import ir
-from graphx.core.compiler.drafts import Draft, Scope
+from graphx.core.compiler.drafts import Draft, DraftGraph
 from graphx.core.walking import depth_first
 
 NONE = frozenset[Draft]()
 
 
-class Ending(IntEnum):
+class EndedAs(IntEnum):
     """The worst that may have happened to a node or a graph that ran."""
 
     FAILED = 0
@@ -20,16 +20,16 @@ class Ending(IntEnum):
     PASSED = 2
 
 
-def ending_in(graph: Ending, node: Draft) -> Ending:
+def ending_in(graph: EndedAs, node: Draft) -> EndedAs:
     """A node that ran, in a graph that ended so."""
-    if graph is Ending.JUDGED:
-        return Ending.PASSED if node.passes_or_halts else Ending.FAILED if node.continues else graph
+    if graph is EndedAs.JUDGED:
+        return EndedAs.PASSED if node.passes_or_halts else EndedAs.FAILED if node.continues else graph
     return graph
 
 
-def body_ending(block: Draft, ending: Ending) -> Ending:
+def body_ending(block: Draft, ending: EndedAs) -> EndedAs:
     # A loop with an `until` can pass on a round that did not.
-    return min(ending, Ending.JUDGED) if "until" in block.keys else ending
+    return min(ending, EndedAs.JUDGED) if "until" in block.keys else ending
 
 
 def passed_with(node: Draft) -> frozenset[Draft]:
@@ -90,7 +90,7 @@ def says_why(node: Draft) -> bool:
 
 def items_say_why(block: Draft) -> bool:
     """An item's `error` also tells of a failure that was let through, but not of an outer node's."""
-    nodes = (block.body or Scope()).nodes
+    nodes = (block.body or DraftGraph()).nodes
     return all(
         says_why(node) and all(wait.path[0] in nodes or wait.mode == "always" for wait in node.waits)
         for node in nodes.values()
@@ -105,18 +105,18 @@ class Certainty:
         self._never_stopped = cache(self._find_never_stopped)
         self._first = cache(_runs_before_any_failure)
 
-    def ran(self, node: Draft, graph: Ending, passed: frozenset[Draft] = NONE) -> bool:
+    def ran(self, node: Draft, graph: EndedAs, passed: frozenset[Draft] = NONE) -> bool:
         """`passed` are nodes of the same graph that are known to have passed."""
         scope = node.scope
         if node not in self._never_off(scope, passed):
             return False
-        if graph is Ending.PASSED:
+        if graph is EndedAs.PASSED:
             return True
         if node not in self._never_stopped(scope, passed):
             return False
-        return graph is Ending.JUDGED or node in self._first(scope)
+        return graph is EndedAs.JUDGED or node in self._first(scope)
 
-    def _find_never_off(self, scope: Scope, passed: frozenset[Draft]) -> set[Draft]:
+    def _find_never_off(self, scope: DraftGraph, passed: frozenset[Draft]) -> set[Draft]:
         if scope.is_machine:
             return {node for node in scope.nodes.values() if scope.dominates(node.id, ir.END)}
         found = set(passed)
@@ -133,7 +133,7 @@ class Certainty:
                 found.add(node)
         return found
 
-    def _find_never_stopped(self, scope: Scope, passed: frozenset[Draft]) -> Collection[Draft]:
+    def _find_never_stopped(self, scope: DraftGraph, passed: frozenset[Draft]) -> Collection[Draft]:
         if scope.is_machine:
             return set(scope.nodes.values())
         found = set(passed)
@@ -157,7 +157,7 @@ class Certainty:
         return found
 
 
-def _runs_before_any_failure(scope: Scope) -> set[Draft]:
+def _runs_before_any_failure(scope: DraftGraph) -> set[Draft]:
     """A failure stops all new work in its graph, except nodes with `always`."""
     nodes = [node for node in scope.nodes.values() if node.kind != "terminal"]
     if scope.is_machine:

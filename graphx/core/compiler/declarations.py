@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Sequence
 
 from graphx.core import ir
-from graphx.core.compiler.problems import Place, Problems, suggest
+from graphx.core.compiler.problems import Location, Problems, suggest
 from graphx.core.compiler.values import ANYTHING, Values, mapping_of
 from graphx.core.expressions.tree import Expr
 from graphx.core.expressions.types import describe, from_schema
@@ -28,7 +28,11 @@ _REDUCES = {"append": {"array"}, "add": {"integer", "number", "string", "array"}
 
 
 def declared_fields(
-    data: JsonObject, place: Place, problems: Problems, reserved: Sequence[str] = (), folder: str | None = None
+    data: JsonObject,
+    place: Location,
+    problems: Problems,
+    reserved: Sequence[str] = (),
+    folder: str | None = None,
 ) -> tuple[ir.Field, ...]:
     """`folder` is given for a machine's state, which may name reducers. A faulty field takes anything."""
     fields: list[ir.Field] = []
@@ -57,7 +61,7 @@ def declared_fields(
     return tuple(fields)
 
 
-def _by_name(data: JsonObject, place: Place, problems: Problems) -> tuple[JsonObject, Place]:
+def _by_name(data: JsonObject, place: Location, problems: Problems) -> tuple[JsonObject, Location]:
     """The fields and their place, also where one JSON Schema was written for them all."""
     if is_object_schema(data) and not shape_fault(data):
         for key in (key for key in data if key not in ABOUT_FIELDS):
@@ -93,7 +97,7 @@ def _not_a_schema(written: Json) -> str:
     return f"{shown(written)} is not a schema; {fix}"
 
 
-def _reducer(reduce: Json, schema: JsonObject, place: Place, folder: str | None, problems: Problems) -> str:
+def _reducer(reduce: Json, schema: JsonObject, place: Location, folder: str | None, problems: Problems) -> str:
     if isinstance(reduce, str) and ":" in reduce:
         return call_reference(reduce, place, folder or "", problems)
     if reduce not in ("replace", *_REDUCES):
@@ -129,7 +133,7 @@ def patch_schema(field: ir.Field) -> JsonObject:
 
 
 def arguments(
-    data: Json, place: Place, fields: Sequence[ir.Field], what: str, values: Values, problems: Problems
+    data: Json, place: Location, fields: Sequence[ir.Field], what: str, values: Values, problems: Problems
 ) -> Expr:
     """A `with` that must give these fields. `what` names one: `input of "review"`."""
     mapping = as_mapping(data)
@@ -150,7 +154,7 @@ def arguments(
     return mapping_of(entries)
 
 
-def call_reference(text: str, place: Place, folder: str, problems: Problems) -> str:
+def call_reference(text: str, place: Location, folder: str, problems: Problems) -> str:
     """`pkg.module:name` or `file.py:name`, the file made relative to the root workflow."""
     where, _, name = text.rpartition(":")
     if where == REGISTERED and name:

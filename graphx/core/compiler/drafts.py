@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from graphx.core import ir
-from graphx.core.compiler.problems import Place
+from graphx.core.compiler.problems import Location
 from graphx.core.expressions.parse import Parsed
 from graphx.core.expressions.tree import Expr
 from graphx.core.expressions.types import ANY, Type
@@ -29,7 +29,7 @@ class Use(Struct, eq=False):
     expr: Expr
     # None for a list or mapping whose templates are uses of their own.
     parsed: Parsed | None
-    place: Place
+    place: Location
     # The key that it belongs to, for messages.
     name: str
     schema: JsonObject
@@ -37,7 +37,7 @@ class Use(Struct, eq=False):
     bare: bool = False
 
 
-class Scope(Struct, eq=False):
+class DraftGraph(Struct, eq=False):
     """One graph: a workflow's top level, or the body of a block."""
 
     owner: "Draft | None" = None
@@ -51,8 +51,8 @@ class Scope(Struct, eq=False):
     def is_machine(self) -> bool:
         return self.owner is not None and self.owner.kind == "machine"
 
-    def outwards(self) -> "Iterator[Scope]":
-        scope: Scope | None = self
+    def outwards(self) -> "Iterator[DraftGraph]":
+        scope: DraftGraph | None = self
         while scope:
             yield scope
             scope = scope.owner.scope if scope.owner else None
@@ -98,7 +98,7 @@ class Scope(Struct, eq=False):
 class Visible(Collection[str]):
     """The names that a scope's expressions can read, without a copy of them."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: DraftGraph) -> None:
         self._layers: list[Collection[str]] = [*(each.nodes for each in scope.outwards()), scope.variables()]
 
     def __contains__(self, name: object) -> bool:
@@ -127,14 +127,14 @@ class Draft(Struct, eq=False):
     id: str
     # None if the file gives no valid `type`.
     kind: Kind | None
-    place: Place
-    scope: Scope
+    place: Location
+    scope: DraftGraph
     # The keys that have a valid shape, and where those from `agents` were written.
     keys: JsonObject = {}
-    inherited: dict[str, list[Place]] = {}
+    inherited: dict[str, list[Location]] = {}
     # False after a fault in its shape, so that what follows from that fault goes unreported.
     sound: bool = True
-    body: Scope | None = None
+    body: DraftGraph | None = None
     used: Compiled | None = None
 
     params: dict[str, Expr] = {}
@@ -144,20 +144,20 @@ class Draft(Struct, eq=False):
     output: tuple[ir.Field, ...] | None = None
     state: tuple[ir.Field, ...] = ()
     patch: dict[str, Expr] = {}
-    routes: list[tuple[ir.Route, Place]] = []
+    routes: list[tuple[ir.Route, Location]] = []
     router: str | None = None
     # In a machine: each route that leads here, with the node that has it.
     ways_in: "list[tuple[Draft, ir.Route]]" = []
 
     # What it names in `needs`, `after`, `always` and `from`.
     named: dict[NodePath, ir.WaitMode] = {}
-    waits: dict[ir.Wait, Place] = {}
+    waits: dict[ir.Wait, Location] = {}
     # The type of a map's item.
     item: Type = ANY
     # As in the IR.
     unread: bool = False
 
-    def at(self, key: str) -> Place:
+    def at(self, key: str) -> Location:
         return self.inherited[key][-1] if key in self.inherited else self.place / key
 
     def outwards(self) -> "Iterator[Draft]":
@@ -171,14 +171,14 @@ class Draft(Struct, eq=False):
         """The node that `this.name` stands for. A map's nodes are reached through its `items`."""
         return self.body.nodes.get(str(name)) if self.body and self.kind != "map" else None
 
-    def scope_of(self, stage: Stage) -> Scope:
+    def scope_of(self, stage: Stage) -> DraftGraph:
         return self.body if self.body and stage == "until" else self.scope
 
     def beside(self, other: "Draft") -> "Draft | None":
         """This node, or the block around it, that is in the same graph as `other`."""
         return next((node for node in self.outwards() if node.scope is other.scope), None)
 
-    def awaitable(self, scopes: Iterable[Scope]) -> Collection[str]:
+    def awaitable(self, scopes: Iterable[DraftGraph]) -> Collection[str]:
         """The ids in these scopes, less its own, those of the blocks around it and the terminals'."""
         own = set(self.outwards())
         nodes = (node for scope in scopes for node in scope.nodes.values())
@@ -205,3 +205,9 @@ class Draft(Struct, eq=False):
     @property
     def side_effect(self) -> SideEffect:
         return self.keys.get("sideEffect", self.traits.side_effect)
+
+
+def awaited(node: Draft) -> list[Draft]:
+    """The nodes of its own graph that it waits for."""
+    siblings = node.scope.nodes
+    return [siblings[name] for name in dict.fromkeys(wait.path[0] for wait in node.waits) if name in siblings]

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from graphx.core import ir
-from graphx.core.compiler.certainty import NONE, Certainty, Ending
-from graphx.core.compiler.drafts import Draft, Scope, Stage
+from graphx.core.compiler.certainty import NONE, Certainty, EndedAs
+from graphx.core.compiler.drafts import Draft, DraftGraph, Stage
 from graphx.core.expressions.tree import And, Expr, Filter, If, Is, Name, Not, children, path_of, references
 
 # Only this many nodes or routes before a node tell it anything, so that checking stays linear.
@@ -20,7 +20,7 @@ def run_by_earlier_passes(until: Expr, loop: Draft, certainty: Certainty) -> fro
     for operand in until.operands:
         for path in references(operand):
             if (node := nodes.get(str(path[0]))) and node not in ran:
-                ran[node] = certainty.ran(node, Ending.JUDGED, passed)
+                ran[node] = certainty.ran(node, EndedAs.JUDGED, passed)
         path = path_of(operand)
         if path and path[1:] == ("passed",) and (node := nodes.get(str(path[0]))):
             passed |= {node}
@@ -69,7 +69,7 @@ def _absent_without(expr: Expr, branches: dict[str, Draft]) -> set[str]:
     return set()
 
 
-def counter_of(scope: Scope) -> tuple[str, int] | None:
+def counter_of(scope: DraftGraph) -> tuple[str, int] | None:
     """The name that counts the rounds or items of which `previous` is the last, and its first value."""
     variables = scope.variables()
     block = variables.get("previous")

@@ -1,12 +1,12 @@
 """The rules of a machine's routes, and which of its nodes are certain to run before which."""
 
 from graphx.core import ir
-from graphx.core.compiler.drafts import Draft, Scope
+from graphx.core.compiler.drafts import Draft, DraftGraph
 from graphx.core.compiler.problems import Problems, suggest
 from graphx.core.walking import depth_first
 
 
-def check_machine(machine: Draft, body: Scope, problems: Problems) -> None:
+def check_machine(machine: Draft, body: DraftGraph, problems: Problems) -> None:
     routed = [_check_routes(node, problems) for node in body.nodes.values()]
     start = machine.keys.get("start")
     if start is None:

@@ -3,8 +3,8 @@
 import re
 
 from graphx.core import ir
-from graphx.core.compiler.drafts import Draft, Scope
-from graphx.core.compiler.problems import Place, Problems, suggest
+from graphx.core.compiler.drafts import Draft, DraftGraph
+from graphx.core.compiler.problems import Location, Problems, suggest
 from graphx.core.compiler.shapes import check_shape
 from graphx.core.wording import as_mapping, correction, meant, shown
 from graphx.protocol.limits import ID_CHARACTERS
@@ -12,7 +12,7 @@ from graphx.protocol.providers import command_key_of
 from graphx.protocol.values import Json, JsonObject
 from graphx.protocol.workflow import SHAPES, AgentSet
 
-type AgentSets = dict[str, tuple[JsonObject, Place]]
+type AgentSets = dict[str, tuple[JsonObject, Location]]
 
 _KEYWORDS = (
     "and",
@@ -34,7 +34,7 @@ _BUILT_IN = ("inputs", "state", "round", "previous", "index", "item", *_KEYWORDS
 _ROUTED_AWAY = ("needs", "after", "always", "when")
 
 
-def agent_sets(data: JsonObject, place: Place, problems: Problems) -> AgentSets:
+def agent_sets(data: JsonObject, place: Location, problems: Problems) -> AgentSets:
     return {
         name: (check_shape(AgentSet, keys, place / name, f'the agent set "{name}"', problems)[0], place / name)
         for name, keys in data.items()
@@ -42,9 +42,9 @@ def agent_sets(data: JsonObject, place: Place, problems: Problems) -> AgentSets:
 
 
 def outline(
-    data: JsonObject, place: Place, owner: Draft | None, agents: AgentSets, problems: Problems
-) -> Scope:
-    scope = Scope(owner)
+    data: JsonObject, place: Location, owner: Draft | None, agents: AgentSets, problems: Problems
+) -> DraftGraph:
+    scope = DraftGraph(owner)
     for name, keys in data.items():
         node = scope.nodes[name] = _draft(name, keys, place / name, scope, problems)
         if node.traits.is_agent:
@@ -57,7 +57,7 @@ def outline(
     return scope
 
 
-def check_names(top: Scope, problems: Problems) -> None:
+def check_names(top: DraftGraph, problems: Problems) -> None:
     for node in top.walk():
         owner = node.scope.owner
         reserved = (*_BUILT_IN, *_beside_nodes(owner)) if owner else _BUILT_IN
@@ -79,7 +79,9 @@ def _beside_nodes(block: Draft) -> list[str]:
     ]
 
 
-def _check_name(name: str, place: Place, reserved: tuple[str, ...], problems: Problems, *, key: bool) -> bool:
+def _check_name(
+    name: str, place: Location, reserved: tuple[str, ...], problems: Problems, *, key: bool
+) -> bool:
     if not name.isidentifier() or len(name) > ID_CHARACTERS:
         better = re.sub(r"^(?=\d|$)", "n", re.sub(r"\W+", "_", name[:40]))
         fix = f'use letters, digits and underscores, as in "{better}", here and wherever it is named'
@@ -90,17 +92,17 @@ def _check_name(name: str, place: Place, reserved: tuple[str, ...], problems: Pr
     return name not in reserved
 
 
-def _check_shadow(name: str, place: Place, owner: Draft, problems: Problems, *, key: bool) -> None:
+def _check_shadow(name: str, place: Location, owner: Draft, problems: Problems, *, key: bool) -> None:
     if owner.scope.find(name) or any(block.keys.get("as") == name for block in owner.outwards()):
         _hides(name, place, problems, key=key)
 
 
-def _hides(name: str, place: Place, problems: Problems, *, key: bool) -> None:
+def _hides(name: str, place: Location, problems: Problems, *, key: bool) -> None:
     message = f'"{name}" is also a name outside this block, which inner nodes see'
     problems.add(place, "shadowed_name", message, "rename one of the two", key=key)
 
 
-def _draft(name: str, data: Json, place: Place, scope: Scope, problems: Problems) -> Draft:
+def _draft(name: str, data: Json, place: Location, scope: DraftGraph, problems: Problems) -> Draft:
     what, kinds = f'the node "{name:.60}"', list(SHAPES)
     mapping = as_mapping(data)
     if mapping is None:

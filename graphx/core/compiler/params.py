@@ -5,7 +5,7 @@ from collections.abc import Callable
 from graphx.core import ir
 from graphx.core.compiler.declarations import arguments, call_reference, declared_fields, patch_schema
 from graphx.core.compiler.drafts import Draft
-from graphx.core.compiler.problems import Place, Problems, suggest
+from graphx.core.compiler.problems import Location, Problems, suggest
 from graphx.core.compiler.scripts import check_script
 from graphx.core.compiler.shapes import check_shape, keys_of
 from graphx.core.compiler.source import Document
@@ -121,7 +121,7 @@ def _prompt(node: Draft, values: Values, read: Callable[[str], Document], proble
             problems.add(node.at(other), error.code, cause, "write the path out" if is_template(name) else fix)
             node.sound = False
         else:
-            node.params["prompt"] = values.value(document.data, Place(document), "prompt", TEXT)
+            node.params["prompt"] = values.value(document.data, Location(document), "prompt", TEXT)
     elif "prompt" not in node.keys and other not in node.keys and node.sound:
         message = f'the {node.kind} "{node.id}" has no prompt'
         problems.add(node.place, "missing_key", message, f"add prompt or {other}", key=True)
@@ -181,7 +181,7 @@ def _routes(node: Draft, folder: str, problems: Problems) -> None:
         problems.add(place, "invalid_route", f"next cannot be {shown(written)}", fix)
 
 
-def _route(node: Draft, data: Json, place: Place, last: bool, problems: Problems) -> None:
+def _route(node: Draft, data: Json, place: Location, last: bool, problems: Problems) -> None:
     keys, sound = check_shape(Route, data, place, "a route", problems)
     when = None
     if "when" in keys:

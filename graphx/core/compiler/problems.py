@@ -10,14 +10,14 @@ from graphx.protocol.errors import InvalidWorkflow, Problem
 from graphx.protocol.limits import PROBLEMS
 
 
-class Place(Struct, frozen=True):
+class Location(Struct, frozen=True):
     """A value in a file."""
 
     document: Document
     path: KeyPath = ()
 
-    def __truediv__(self, step: str | int) -> "Place":
-        return Place(self.document, (*self.path, step))
+    def __truediv__(self, step: str | int) -> "Location":
+        return Location(self.document, (*self.path, step))
 
 
 class Problems:
@@ -29,7 +29,14 @@ class Problems:
         return bool(self._found)
 
     def add(
-        self, place: Place, code: str, message: str, fix: str, *, key: bool = False, before: str | None = None
+        self,
+        place: Location,
+        code: str,
+        message: str,
+        fix: str,
+        *,
+        key: bool = False,
+        before: str | None = None,
     ) -> None:
         """`key` points at the value's key, and `before` at the character of the value that follows it."""
         document = place.document

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from graphx.core.compiler.drafts import Draft, Scope
+from graphx.core.compiler.drafts import Draft, DraftGraph
 from graphx.core.expressions import tree as t
 
 # Filters whose result holds some of the items that they are given, and those that give one of them.
@@ -30,13 +30,13 @@ class _Held(NamedTuple):
 type _Bound = Mapping[str, _Held | None]
 
 
-def reached_by(expr: t.Expr, scope: Scope) -> list[Reached]:
+def reached_by(expr: t.Expr, scope: DraftGraph) -> list[Reached]:
     reach = _Reach(scope)
     reach.use(expr, {})
     return reach.found
 
 
-def mark_unread(top: Scope) -> None:
+def mark_unread(top: DraftGraph) -> None:
     """Marks the nodes whose `watched_output` no expression can reach, such as a command's stdout."""
     nodes = list(top.walk())
     read = {
@@ -53,7 +53,7 @@ def mark_unread(top: Scope) -> None:
 
 
 class _Reach:
-    def __init__(self, scope: Scope, *, follows_item: bool = True) -> None:
+    def __init__(self, scope: DraftGraph, *, follows_item: bool = True) -> None:
         self._scope = scope
         # A map's item is traced back through one `over`, so that nested maps do not multiply the work.
         self._follows_item = follows_item

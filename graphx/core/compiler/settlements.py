@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from graphx.core import ir
-from graphx.core.compiler.drafts import Draft, Scope
+from graphx.core.compiler.drafts import Draft, DraftGraph
 from graphx.core.compiler.problems import Problems, suggest
 
 _CODE = "invalid_settlement"
 
 
-def check_settlements(scope: Scope, problems: Problems) -> None:
+def check_settlements(scope: DraftGraph, problems: Problems) -> None:
     pairs = [
         (verifier, settled)
         for verifier in scope.nodes.values()
@@ -52,7 +52,7 @@ def _check_comes_next(verifier: Draft, settled: Draft, problems: Problems) -> No
         problems.add(verifier.at("settles"), _CODE, message, f'give "{settled.id}" next: {verifier.id}')
 
 
-def _check_waits(scope: Scope, pairs: list[tuple[Draft, Draft]], problems: Problems) -> None:
+def _check_waits(scope: DraftGraph, pairs: list[tuple[Draft, Draft]], problems: Problems) -> None:
     """Whatever else the verifier waits for must already be met when the settled node starts."""
     others = [
         (verifier, settled, wait)

@@ -5,7 +5,7 @@ from functools import cache
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from graphx.core.compiler.problems import Place, Problems
+from graphx.core.compiler.problems import Location, Problems
 from graphx.core.wording import as_mapping, correction, meant, shown
 from graphx.protocol.values import Json, JsonObject
 from graphx.protocol.workflow import SHAPES, Shape, Value
@@ -48,7 +48,7 @@ def keys_of(model: type[Shape]) -> dict[str, JsonObject | None]:
 
 
 def check_shape(
-    model: type[Shape], data: Json, place: Place, what: str, problems: Problems
+    model: type[Shape], data: Json, place: Location, what: str, problems: Problems
 ) -> tuple[JsonObject, bool]:
     """The keys that can be used, and whether there was no fault. An empty key counts as left out."""
     mapping = as_mapping(data)
@@ -96,7 +96,7 @@ def _instead(key: str, model: type[Shape]) -> str:
     return correction(key, known)
 
 
-def _wrong_value(fault: ErrorDetails, place: Place, problems: Problems) -> None:
+def _wrong_value(fault: ErrorDetails, place: Location, problems: Problems) -> None:
     key, value = fault["loc"][0], fault["input"]
     for step in fault["loc"]:
         place /= step

@@ -1,8 +1,8 @@
-"""The last pass: every expression is checked against what its node can see."""
+"""Every expression is checked against what its node can see."""
 
 from graphx.core import ir
 from graphx.core.compiler.certainty import NONE, joined
-from graphx.core.compiler.drafts import Draft, Scope, Stage, Use
+from graphx.core.compiler.drafts import Draft, DraftGraph, Stage, Use
 from graphx.core.compiler.implied import (
     conditions,
     counter_of,
@@ -29,7 +29,7 @@ class TypeCheck:
         self._knowledge = Knowledge(ty.ANY if inputs is None else ty.record(field_types(inputs)))
         self._problems = problems
 
-    def check_graph(self, scope: Scope) -> None:
+    def check_graph(self, scope: DraftGraph) -> None:
         for node in scope.order:
             if over := node.params.get("over"):
                 node.item = ty.present(self._type_of(over, node, "start").items)

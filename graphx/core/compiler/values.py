@@ -3,7 +3,7 @@
 import json
 
 from graphx.core.compiler.drafts import Draft, Stage, Use
-from graphx.core.compiler.problems import Place, Problems
+from graphx.core.compiler.problems import Location, Problems
 from graphx.core.expressions import parse
 from graphx.core.expressions.tree import Const, Expr, ListOf, MappingOf, Text
 from graphx.core.fields import schema_problems
@@ -21,7 +21,7 @@ def is_template(value: Json) -> bool:
     return isinstance(value, str) and parse.is_template(value)
 
 
-def as_typed(value: Json, place: Place) -> Json:
+def as_typed(value: Json, place: Location) -> Json:
     """Where text is wanted, `0.10` and `true` are the text that was typed."""
     if value.__class__ in (str, list, dict):
         return value
@@ -37,7 +37,7 @@ class Values:
         self._problems = problems
         self._stage: Stage = stage
 
-    def expression(self, value: Json, place: Place, name: str, schema: JsonObject = FLAG) -> Expr | None:
+    def expression(self, value: Json, place: Location, name: str, schema: JsonObject = FLAG) -> Expr | None:
         """A bare expression, such as `when`."""
         if isinstance(value, str) and value.strip():
             return self._parse(value, place, name, schema, bare=True)
@@ -47,7 +47,9 @@ class Values:
         self._problems.add(place, "wrong_type", f"{name} must be an expression, not {shown(value)}", fix)
         return None
 
-    def value(self, value: Json, place: Place, name: str, schema: JsonObject, *, in_list: bool = False) -> Expr:
+    def value(
+        self, value: Json, place: Location, name: str, schema: JsonObject, *, in_list: bool = False
+    ) -> Expr:
         """Data that may hold templates. `schema` is one of those in the file's models."""
         if is_template(value) and schema is not SCHEMA:
             if schema is TEXT:
@@ -71,7 +73,7 @@ class Values:
             return self._mapping(mapping, place, name, schema)
         return Const(value)
 
-    def fitting(self, value: Json, place: Place, name: str, schema: JsonObject) -> Expr:
+    def fitting(self, value: Json, place: Location, name: str, schema: JsonObject) -> Expr:
         """Data that may hold templates, and that must fit a user's schema as a whole."""
         if is_template(value):
             return self._parse(value, place, name, schema, bare=False) or Const(value)
@@ -81,19 +83,19 @@ class Values:
             self._node.uses.append(Use(expr, None, place, name, schema, self._stage))
         return expr
 
-    def _parse(self, text: str, place: Place, name: str, schema: JsonObject, *, bare: bool) -> Expr | None:
+    def _parse(self, text: str, place: Location, name: str, schema: JsonObject, *, bare: bool) -> Expr | None:
         parsed = parse.parse_expression(text) if bare else parse.parse_template(text)
         self._node.uses.append(Use(parsed.expr, parsed, place, name, schema, self._stage, bare))
         self._node.sound &= not parsed.faults
         return None if parsed.faults else parsed.expr
 
-    def _schema(self, written: Json, place: Place) -> Expr:
+    def _schema(self, written: Json, place: Location) -> Expr:
         schema = written if shape_fault(written) else expanded(written)
         for problem in schema_problems(schema):
             self._problems.add(place, "invalid_schema", *problem.rpartition("; ")[::2])
         return Const(schema)
 
-    def _list(self, items: list[Json], place: Place, name: str, schema: JsonObject) -> Expr:
+    def _list(self, items: list[Json], place: Location, name: str, schema: JsonObject) -> Expr:
         each = schema.get("items", ANYTHING)
         parts = [
             self.value(item, place / index, f"{name}[{index}]", each, in_list=True)
@@ -102,7 +104,7 @@ class Values:
         constants = [part.value for part in parts if isinstance(part, Const)]
         return Const(constants) if len(constants) == len(parts) else ListOf(tuple(parts))
 
-    def _mapping(self, mapping: JsonObject, place: Place, name: str, schema: JsonObject) -> Expr:
+    def _mapping(self, mapping: JsonObject, place: Location, name: str, schema: JsonObject) -> Expr:
         known, others = schema.get("properties", {}), schema.get("additionalProperties", True)
         entries: dict[str, Expr] = {}
         for key, value in mapping.items():
@@ -117,7 +119,7 @@ class Values:
                 self._problems.add(place, "missing_key", f'{name} has no "{key}"', f"add {key}")
         return mapping_of(entries)
 
-    def _fits(self, value: Json, place: Place, name: str, schema: JsonObject) -> bool:
+    def _fits(self, value: Json, place: Location, name: str, schema: JsonObject) -> bool:
         if fault := misfit(value, name, schema):
             self._problems.add(place, "invalid_value", *fault)
         return fault is None

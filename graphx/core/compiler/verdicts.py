@@ -11,8 +11,7 @@ from msgspec import Struct
 
 from graphx.core import ir
 from graphx.core.compiler.certainty import may_run_nothing
-from graphx.core.compiler.drafts import Draft, Scope, Use
-from graphx.core.compiler.ordering import awaited
+from graphx.core.compiler.drafts import Draft, DraftGraph, Use, awaited
 from graphx.core.compiler.problems import Problems
 from graphx.core.compiler.reach import reached_by
 from graphx.core.expressions.tree import And, Expr, path_of
@@ -60,12 +59,12 @@ class Noes(Struct):
         return self.every & ~self.ignored
 
 
-def check_verdicts(top: Scope, problems: Problems) -> None:
+def check_verdicts(top: DraftGraph, problems: Problems) -> None:
     """The workflow must have no other problem."""
     _Verdicts(_always_stop(top), problems).check(top)
 
 
-def _always_stop(top: Scope) -> set[Draft]:
+def _always_stop(top: DraftGraph) -> set[Draft]:
     """The checks that are plainly harmless. They get no bit, which keeps the sets of a long chain small."""
     successes = [node for node in top.order if node.kind == "terminal" and _succeeds(node)]
     if len(successes) > _FEW:
@@ -86,7 +85,7 @@ class _Verdicts:
         self._noes: dict[Draft, Noes] = {}
         self._ways: dict[Draft, Way] = {}
 
-    def check(self, top: Scope) -> None:
+    def check(self, top: DraftGraph) -> None:
         self._graph(top, Way())
         terminals = [node for node in top.order if node.kind == "terminal"]
         # Failure terminals are decided first, unless the no stops them too.
@@ -100,7 +99,7 @@ class _Verdicts:
             beside = 0 if way.decided & ~way.stops else certain & ~way.upstream
             self._refuse(node, (way.silent | beside) & ~caught)
 
-    def _graph(self, scope: Scope, entry: Way) -> None:
+    def _graph(self, scope: DraftGraph, entry: Way) -> None:
         for node in scope.order:
             way = self._ways[node] = self._way_to(node, entry)
             if _acts(node):
@@ -143,7 +142,7 @@ class _Verdicts:
         way.silent = (way.silent | met & ~way.stated) & ~(said | way.decided | way.stops)
         return way
 
-    def _leave(self, block: Draft, body: Scope, way: Way) -> None:
+    def _leave(self, block: Draft, body: DraftGraph, way: Way) -> None:
         """What the body says of outer nodes holds after the block."""
         inner = [self._ways[node] for node in body.order]
         outer = ~self._inner_bits(body)
@@ -153,7 +152,7 @@ class _Verdicts:
         way.upstream |= _union(each.upstream for each in inner) & outer
         way.stated |= stated
 
-    def _inner_bits(self, body: Scope) -> int:
+    def _inner_bits(self, body: DraftGraph) -> int:
         return _union(self._bits.get(node, 0) for node in body.walk())
 
     def _bit(self, node: Draft) -> int:
@@ -173,7 +172,7 @@ class _Verdicts:
         noes.every |= noes.causes
         return noes
 
-    def _body_noes(self, block: Draft, body: Scope) -> Noes:
+    def _body_noes(self, block: Draft, body: DraftGraph) -> Noes:
         inner = [self._noes[node] for node in body.order]
         every, ignored = _union(each.every for each in inner), _union(each.ignored for each in inner)
         if block.until is None:
@@ -193,21 +192,21 @@ class _Verdicts:
         causes = self._required(block.until, body) if all(passes) else self._bit(block)
         return Noes(causes, ignored & ~heeded, every)
 
-    def _heeded(self, until: Expr, body: Scope) -> int:
+    def _heeded(self, until: Expr, body: DraftGraph) -> int:
         """The verdicts that an `until` reads, itself or through the nodes that it reads."""
         read = (each.node for each in reached_by(until, body) if not each.is_earlier)
         ways = [self._ways[node] for node in read if node in self._ways]
         return self._verdicts(until, body) | _union(way.stops | way.stated for way in ways)
 
-    def _required(self, condition: Expr | None, scope: Scope) -> int:
+    def _required(self, condition: Expr | None, scope: DraftGraph) -> int:
         """The causes of the nodes that must pass for a condition to hold."""
         nodes = (_passing(part, scope) for part in _conjuncts(condition))
         return _union(self._noes[node].causes for node in nodes if node)
 
-    def _verdicts_in(self, uses: Iterable[Use], scope: Scope) -> int:
+    def _verdicts_in(self, uses: Iterable[Use], scope: DraftGraph) -> int:
         return _union(self._verdicts(use.expr, scope) for use in uses)
 
-    def _verdicts(self, expr: Expr, scope: Scope) -> int:
+    def _verdicts(self, expr: Expr, scope: DraftGraph) -> int:
         found = 0
         for node, field, is_earlier in reached_by(expr, scope):
             if field in _VERDICT and not is_earlier and node in self._noes:
@@ -217,7 +216,7 @@ class _Verdicts:
                 found |= _union(self._bits.get(block, 0) for block in maps)
         return found
 
-    def _routes(self, machine: Scope) -> None:
+    def _routes(self, machine: DraftGraph) -> None:
         """Nothing waits in a machine, so every no follows the routes until one of them, or a step, reads it."""
         acting = [(step, node) for step in machine.order for node in _with_body(step) if _acts(node)]
         if not acting:
@@ -343,7 +342,7 @@ def _conjuncts(condition: Expr | None) -> tuple[Expr, ...]:
     return condition.operands if isinstance(condition, And) else (condition,) if condition else ()
 
 
-def _passing(condition: Expr, scope: Scope) -> Draft | None:
+def _passing(condition: Expr, scope: DraftGraph) -> Draft | None:
     """x, if the condition is just `x.passed` for a node of this graph."""
     path = path_of(condition)
     return scope.nodes.get(str(path[0])) if path and path[1:] == ("passed",) else None

@@ -12,21 +12,21 @@ from graphx.core import ir
 from graphx.core.compiler.certainty import (
     NONE,
     Certainty,
-    Ending,
+    EndedAs,
     body_ending,
     ending_in,
     items_say_why,
     passed_with,
     says_why,
 )
-from graphx.core.compiler.drafts import Compiled, Draft, Scope, Stage, Visible
+from graphx.core.compiler.drafts import Compiled, Draft, DraftGraph, Stage, Visible
 from graphx.core.expressions import types as ty
 from graphx.core.expressions.types import ANY, BOOLEAN, INTEGER, STRING, Lazy, Type
 from graphx.core.kinds.base import NodeKind
 
 _FAILURE = ty.record({"code": STRING, "message": STRING})
 _ERROR = ty.nullable(_FAILURE)
-_ENDINGS = {"passed": Ending.PASSED, "no error": Ending.JUDGED}
+_ENDINGS = {"passed": EndedAs.PASSED, "no error": EndedAs.JUDGED}
 
 
 def field_types(fields: tuple[ir.Field, ...]) -> Mapping[str, Type]:
@@ -73,7 +73,7 @@ def _proofs(node: Draft) -> dict[Draft, Proof]:
 class News(Struct, frozen=True):
     """What is known of how a node, a round or an item ended."""
 
-    ending: Ending
+    ending: EndedAs
     did_not_pass: bool = False
     # Inner nodes that passed.
     passed: frozenset[Draft] = NONE
@@ -113,8 +113,8 @@ class View:
         node = self._scope.find(name)
         assert node
         if node.scope is self._reader.body:
-            ran = node in self._also_ran or self._knowledge.certainty.ran(node, Ending.JUDGED)
-            return _maybe(self._value(node, ending_in(Ending.JUDGED, node), waited=False), ran)
+            ran = node in self._also_ran or self._knowledge.certainty.ran(node, EndedAs.JUDGED)
+            return _maybe(self._value(node, ending_in(EndedAs.JUDGED, node), waited=False), ran)
         step = self._reader.beside(node) or self._reader
         return self._step(node, step) if node.scope.is_machine else self._awaited(node, step)
 
@@ -127,10 +127,10 @@ class View:
             case "state":
                 return ty.record(self._knowledge.field_types(block)) if block.sound else ANY
             case "previous" if block.kind == "map":
-                return ty.optional(self._item(block, Ending.PASSED))
+                return ty.optional(self._item(block, EndedAs.PASSED))
             case "previous":
                 return ty.optional(
-                    _refinable(block, News(Ending.JUDGED), lambda news: _record(self._round(block, news)))
+                    _refinable(block, News(EndedAs.JUDGED), lambda news: _record(self._round(block, news)))
                 )
             case _:
                 return block.item
@@ -141,8 +141,8 @@ class View:
             return ANY
         # Only a node with `always` starts after a failure in its graph, and no terminal does.
         late = beside.kind != "terminal" and self._knowledge.runs_always(beside)
-        graph = Ending.FAILED if late else Ending.JUDGED
-        ending = Ending.PASSED if proof.passed else Ending.FAILED if proof.always else ending_in(graph, node)
+        graph = EndedAs.FAILED if late else EndedAs.JUDGED
+        ending = EndedAs.PASSED if proof.passed else EndedAs.FAILED if proof.always else ending_in(graph, node)
         ran = (
             proof.ran or node in self._also_ran or (proof.always and self._knowledge.certainty.ran(node, graph))
         )
@@ -152,9 +152,9 @@ class View:
     def _step(self, node: Draft, step: Draft) -> Type:
         """In a machine, a node has a value if every way to the reader leads through it."""
         is_own = node is self._reader and self._stage in ("patch", "route")
-        ending = ending_in(Ending.JUDGED, node)
+        ending = ending_in(EndedAs.JUDGED, node)
         if is_own and self._stage == "patch":
-            ending = max(ending, Ending.JUDGED)
+            ending = max(ending, EndedAs.JUDGED)
         reached = step.id in step.scope.dominance
         ran = is_own or not reached or (node is not step and node.scope.dominates(node.id, step.id))
         return _maybe(self._value(node, ending, waited=False), ran)
@@ -172,7 +172,7 @@ class View:
                 )  # fmt: skip
         return proof
 
-    def _value(self, node: Draft, ending: Ending, *, waited: bool) -> Type:
+    def _value(self, node: Draft, ending: EndedAs, *, waited: bool) -> Type:
         """`waited` is false for a value that the reader's waits say nothing of, such as an earlier round's."""
         if node.kind is None or (not node.sound and not node.output and not node.body) or _lacks_body(node):
             return ANY
@@ -194,23 +194,23 @@ class View:
             own |= _built_in(node.traits)
             # Whoever rejects need not fill in the fields, but their defaults still apply.
             defaulted = [field.name for field in node.output or () if "default" in field.schema]
-            proven = proven.union(defaulted) if ending > Ending.FAILED else proven
-        if ending >= (Ending.PASSED if node.kind == "approval" else Ending.JUDGED):
+            proven = proven.union(defaulted) if ending > EndedAs.FAILED else proven
+        if ending >= (EndedAs.PASSED if node.kind == "approval" else EndedAs.JUDGED):
             return _record(fields, own)
         return _record(Lazy(fields, lambda name: _maybe(fields[name], name in proven)), own)
 
-    def _block_fields(self, block: Draft, ending: Ending, proven: set[str]) -> dict[str, Type]:
+    def _block_fields(self, block: Draft, ending: EndedAs, proven: set[str]) -> dict[str, Type]:
         fields = _built_in(block.traits)
         if block.kind == "machine":
             return {"state": self._variable("state", block), **fields}
         if block.kind == "map":
             return {"items": ty.array(lambda: self._item(block, ending))}
-        if block.traits.executes and ending <= Ending.FAILED:
+        if block.traits.executes and ending <= EndedAs.FAILED:
             # Its own task may be what failed.
             return {name: _maybe(type_, name in proven) for name, type_ in fields.items()}
         return fields
 
-    def _item(self, block: Draft, ending: Ending) -> Type:
+    def _item(self, block: Draft, ending: EndedAs) -> Type:
         def build(news: News) -> Type:
             error = _error(news.did_not_pass and self._knowledge.items_say_why(block))
             return _record(self._round(block, news), {"item": block.item, "passed": BOOLEAN, "error": error})
@@ -221,16 +221,16 @@ class View:
         return self._nodes(block, news.ending, news.passed, waited=False)
 
     def _nodes(
-        self, block: Draft, graph: Ending, passed: frozenset[Draft], *, waited: bool
+        self, block: Draft, graph: EndedAs, passed: frozenset[Draft], *, waited: bool
     ) -> Mapping[str, Type]:
-        nodes, certainty = (block.body or Scope()).nodes, self._knowledge.certainty
+        nodes, certainty = (block.body or DraftGraph()).nodes, self._knowledge.certainty
 
         def inner(name: str) -> Type:
             node = nodes[name]
             proof = self._proof(node) if waited else Proof()
-            ending = Ending.PASSED if proof.passed or node in passed else ending_in(graph, node)
+            ending = EndedAs.PASSED if proof.passed or node in passed else ending_in(graph, node)
             # A block can fail before its body starts, but an item cannot.
-            opened = graph > Ending.FAILED or block.kind == "map"
+            opened = graph > EndedAs.FAILED or block.kind == "map"
             ran = proof.ran or node in passed or (opened and certainty.ran(node, graph, passed))
             return _maybe(self._value(node, ending, waited=waited), ran)
 
@@ -243,9 +243,11 @@ class View:
             type_, on_success, on_failure = fields[name]
             # A reader that waits for the field is stopped without it, unless the sub-workflow passed.
             unless_passed = (
-                news.ending is Ending.PASSED or name in proven or (news.ending is Ending.JUDGED and on_failure)
+                news.ending is EndedAs.PASSED
+                or name in proven
+                or (news.ending is EndedAs.JUDGED and on_failure)
             )
-            ran = unless_passed and (on_success or (news.did_not_pass and news.ending is not Ending.PASSED))
+            ran = unless_passed and (on_success or (news.did_not_pass and news.ending is not EndedAs.PASSED))
             return _maybe(type_, ran)
 
         return Lazy(fields, field)

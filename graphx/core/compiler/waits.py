@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import cache
 
 from graphx.core import ir
-from graphx.core.compiler.drafts import Draft, NodePath, Scope, Use, Visible
-from graphx.core.compiler.problems import Place, Problems, suggest
+from graphx.core.compiler.drafts import Draft, DraftGraph, NodePath, Use, Visible
+from graphx.core.compiler.problems import Location, Problems, suggest
 from graphx.core.expressions.check import check
 from graphx.core.expressions.parse import Parsed
 from graphx.core.expressions.tree import Expr, Filter, Path, children, path_of, references
@@ -31,7 +31,7 @@ def link(node: Draft, problems: Problems) -> None:
             _reads(node, use, use.parsed, problems)
 
 
-def _resolve(node: Draft, scope: Scope, name: str, place: Place, problems: Problems) -> list[Draft]:
+def _resolve(node: Draft, scope: DraftGraph, name: str, place: Location, problems: Problems) -> list[Draft]:
     path = name.split(".")
     chain = scope.follow(path)
     if len(chain) == len(path):
@@ -49,7 +49,7 @@ def _resolve(node: Draft, scope: Scope, name: str, place: Place, problems: Probl
     return []
 
 
-def _elsewhere(scope: Scope, name: str) -> str | None:
+def _elsewhere(scope: DraftGraph, name: str) -> str | None:
     for each in scope.outwards():
         for block in each.nodes.values():
             if block.body and name in block.body.nodes:
@@ -57,7 +57,7 @@ def _elsewhere(scope: Scope, name: str) -> str | None:
     return "write each id as an entry of its own" if "," in name else None
 
 
-def _name(node: Draft, name: str, mode: ir.WaitMode, place: Place, problems: Problems) -> list[Draft]:
+def _name(node: Draft, name: str, mode: ir.WaitMode, place: Location, problems: Problems) -> list[Draft]:
     chain = _resolve(node, node.scope, name, place, problems)
     node.sound &= bool(chain)
     if not chain or not _may_wait(node, chain[0], place, problems):
@@ -80,13 +80,13 @@ def _name(node: Draft, name: str, mode: ir.WaitMode, place: Place, problems: Pro
     return chain
 
 
-def _remember_approval(node: Draft, chain: list[Draft], place: Place) -> None:
+def _remember_approval(node: Draft, chain: list[Draft], place: Location) -> None:
     """Its block does the waiting, but an approval must hold for the node that names it."""
     if chain[-1].kind == "approval" and (node.kind == "merge" or node.side_effect == "external"):
         node.waits.setdefault(ir.Wait(_path(chain), "order"), place)
 
 
-def _may_wait(node: Draft, target: Draft, place: Place, problems: Problems) -> bool:
+def _may_wait(node: Draft, target: Draft, place: Location, problems: Problems) -> bool:
     if target.kind == "terminal":
         message = f'"{target.id}" is a terminal, which is decided after every other node'
         problems.add(place, "invalid_wait", message, "depend on the nodes that it depends on")
@@ -152,7 +152,7 @@ def _reads(node: Draft, use: Use, parsed: Parsed, problems: Problems) -> None:
         _read(node, chain, str(field) if is_field else None, use.place, problems)
 
 
-def _read(node: Draft, chain: list[Draft], field: str | None, place: Place, problems: Problems) -> None:
+def _read(node: Draft, chain: list[Draft], field: str | None, place: Location, problems: Problems) -> None:
     path = _path(chain)
     if chain[0].scope.is_machine or not _may_wait(node, chain[0], place, problems):
         return

@@ -4,13 +4,13 @@ from functools import cache, partial
 
 from graphx.core import ir
 from graphx.core.compiler.declarations import declared_fields
-from graphx.core.compiler.drafts import Compiled, Draft, Scope
+from graphx.core.compiler.drafts import Compiled, Draft, DraftGraph
+from graphx.core.compiler.graphs import check_graphs
 from graphx.core.compiler.machines import check_machine
 from graphx.core.compiler.outline import agent_sets, check_names, outline
 from graphx.core.compiler.params import read_params
-from graphx.core.compiler.problems import Place, Problems
+from graphx.core.compiler.problems import Location, Problems
 from graphx.core.compiler.reach import mark_unread
-from graphx.core.compiler.rules import check_graphs
 from graphx.core.compiler.shapes import check_shape, keys_of
 from graphx.core.compiler.source import Document, Reader, Source
 from graphx.core.compiler.typecheck import TypeCheck
@@ -52,7 +52,7 @@ class _Compilation:
         return self._done[source.key]
 
     def _file(self, source: Source, depth: int) -> Compiled | None:
-        problems, place = self.problems, Place(source.document)
+        problems, place = self.problems, Location(source.document)
         problems.extend(source.document.problems)
         if source.document.data is None:
             problems.add(place, "missing_key", "the file is empty", "start with version: 1, a name and nodes")
@@ -164,16 +164,16 @@ def _inherited_characters(node: Draft) -> int:
     return sum(len(str(node.keys.get(key, ""))) for key in shared)
 
 
-def _settings(keys: JsonObject, place: Place, problems: Problems) -> Draft:
+def _settings(keys: JsonObject, place: Location, problems: Problems) -> Draft:
     """`maxParallel` and `budget`, as the params of a node that sees only the inputs."""
-    settings = Draft("", None, place, Scope())
+    settings = Draft("", None, place, DraftGraph())
     for key, schema in keys_of(WorkflowFile).items():
         if schema is not None and key in keys:
             settings.params[key] = Values(settings, problems).value(keys[key], place / key, key, schema)
     return settings
 
 
-def _ignores(keys: JsonObject, place: Place, problems: Problems) -> list[str]:
+def _ignores(keys: JsonObject, place: Location, problems: Problems) -> list[str]:
     workspace = check_shape(Workspace, keys.get("workspace", {}), place / "workspace", "workspace", problems)[0]
     for index, glob in enumerate(workspace.get("ignore", ())):
         if "{{" in glob:
@@ -182,7 +182,7 @@ def _ignores(keys: JsonObject, place: Place, problems: Problems) -> list[str]:
     return workspace.get("ignore", [])
 
 
-def _secrets(keys: JsonObject, place: Place, problems: Problems) -> list[str]:
+def _secrets(keys: JsonObject, place: Location, problems: Problems) -> list[str]:
     for index, name in enumerate(keys.get("secrets", ())):
         if not name.isidentifier():
             # What was written may be the secret itself, so it is not shown.
@@ -193,7 +193,7 @@ def _secrets(keys: JsonObject, place: Place, problems: Problems) -> list[str]:
     return keys.get("secrets", [])
 
 
-def _label(keys: JsonObject, key: str, place: Place, problems: Problems) -> str:
+def _label(keys: JsonObject, key: str, place: Location, problems: Problems) -> str:
     if key not in keys:
         return ""
     text: Json = as_typed(keys[key], place / key)
@@ -208,7 +208,7 @@ def _once(names: list[str]) -> tuple[str, ...]:
 
 
 def _graph(
-    scope: Scope, problems: Problems, fields: tuple[ir.Field, ...], start: str | None = None
+    scope: DraftGraph, problems: Problems, fields: tuple[ir.Field, ...], start: str | None = None
 ) -> ir.Graph:
     return ir.Graph(
         tuple(_node(node, node.kind, problems) for node in scope.nodes.values() if node.kind), fields, start

@@ -3,7 +3,7 @@
 import hashlib
 
 from graphx.core.engine import present
-from graphx.core.engine.recording import Records
+from graphx.core.engine.changes import Records
 from graphx.core.engine.records import Instance, Need, Site
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.state import RunState

@@ -3,10 +3,10 @@
 import msgspec
 
 from graphx.core.engine import checks, present, shipping
+from graphx.core.engine.changes import Records
 from graphx.core.engine.jobs import job_for, task_of
 from graphx.core.engine.messages import Action, Attend
 from graphx.core.engine.params import params_of, texts
-from graphx.core.engine.recording import Records
 from graphx.core.engine.records import Attempt, AttemptMemo, Instance, StopReason
 from graphx.core.engine.state import RunState
 from graphx.core.kinds import EXECUTING, KINDS

@@ -3,7 +3,8 @@
 Each function can be called at any time, so a state that was just loaded needs no path of its own.
 """
 
-from graphx.core.engine.growth import body_size, overflow
+from contextlib import suppress
+
 from graphx.core.engine.jobs import task_of
 from graphx.core.engine.lifecycle import (
     children_of,
@@ -18,11 +19,12 @@ from graphx.core.engine.lifecycle import (
 from graphx.core.engine.params import condition, is_list, params_of, whole_number
 from graphx.core.engine.records import Attempt, Instance, Site
 from graphx.core.engine.scope import Scope, values_of
-from graphx.core.engine.skipping import pass_over, unguarded_scope
+from graphx.core.engine.skipping import pass_over, reason_to_skip, unguarded_scope
 from graphx.core.engine.state import RunState
-from graphx.core.engine.waits import reason_to_skip
-from graphx.core.expressions.evaluate import MISSING
+from graphx.core.expressions.evaluate import MISSING, evaluate
+from graphx.core.expressions.tree import references
 from graphx.core.fields import check_fields
+from graphx.core.ir import Node
 from graphx.core.kinds import KINDS
 from graphx.core.kinds.worktree import WorktreeMemo
 from graphx.core.schemas.validation import shape_fault
@@ -254,3 +256,35 @@ def _choose_terminal(state: RunState, terminals: list[Instance], failure: Failur
                 return terminal
             pass_over(state, terminal, verdict)
     return None
+
+
+def overflow(state: RunState, block: Instance, coming: int) -> Failure | None:
+    """Keeps maps, loops and machines from multiplying into more instances than a host can hold."""
+    if state.records.instance_count + coming <= limits.INSTANCES:
+        return None
+    message = f"{block.path} would take the run past its limit of {limits.INSTANCES:,} node instances"
+    return Failure("limit", f"{message}; group items with `| batch(n)`, or split the work into several runs")
+
+
+def body_size(block: Node, scope: Scope) -> int:
+    """The instances that one scope of a block is set to have, as far as `scope` can tell before it opens."""
+    if block.body is None or block.kind == "machine":
+        return int(block.kind == "machine")
+    if block.kind == "workflow":
+        return len(block.body.nodes)
+    return sum(
+        1 + (_known_width(node, scope) * body_size(node, scope) if node.body and node.when is None else 0)
+        for node in block.body.nodes
+    )
+
+
+def _known_width(block: Node, scope: Scope) -> int:
+    if block.kind != "map":
+        return 1
+    over = block.params["over"]
+    if all(path[0] == "inputs" or scope.find(str(path[0])) for path in references(over)):
+        # The inner map reports its own faults, if it gets to run.
+        with suppress(GraphXError):
+            items = evaluate(over, scope.lookup)
+            return len(items) if is_list(items) else 0
+    return 0

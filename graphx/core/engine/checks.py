@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from graphx.core.engine.builds import describe_output, is_build, runs_build_tool
+from graphx.core.engine.builds import command_of, describe_output, runs_build_tool, wrote_ignored_files
 from graphx.core.engine.lifecycle import fail, go_again, hold_up, reach, settled_by, succeed
 from graphx.core.engine.messages import Ended
 from graphx.core.engine.records import Attempt, Instance, InstanceMemo, Latest, Look
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.reviews import look_of
-from graphx.core.engine.roles import command_of
 from graphx.core.engine.state import RunState
 from graphx.core.engine.upstream import upstream
 from graphx.core.kinds import KINDS
@@ -136,7 +135,8 @@ def override(state: RunState, check: Instance, root: str, tree: str, given_by: s
     """A person's word stands in for a verdict."""
     kind = "review" if KINDS[check.kind].is_agent else check.kind
     command = check_of(check).task.command_line if check.kind == "verifier" else None
-    note = f"a person accepted it {'though the files have changed' if is_build(check) else 'without a verdict'}"
+    how = "though the files have changed" if wrote_ignored_files(check) else "without a verdict"
+    note = f"a person accepted it {how}"
     state.records.add_evidence(
         Evidence(check.path, kind, "passed", root, tree, state.records.stamp, None, command, given_by, note)
     )
@@ -215,9 +215,9 @@ def _what_it_lacks(verifier: Instance, root: str) -> str:
     before = [each for each in upstream([verifier]) if each.scope.site is home and home.place.root != root]
     made = [
         f"{each.path} (`{first(command_of(each), 80)}`) "
-        + (f"wrote {describe_output(each)}" if is_build(each) else "found its output up to date")
+        + (f"wrote {describe_output(each)}" if wrote_ignored_files(each) else "found its output up to date")
         for each in before
-        if is_build(each) or runs_build_tool(each)
+        if wrote_ignored_files(each) or runs_build_tool(each)
     ]
     if not made:
         return ", so look at what git ignores, such as dependencies or build output"

@@ -10,8 +10,8 @@ from collections.abc import Collection
 import msgspec
 
 from graphx.core.engine import approvals, attempts, checks
+from graphx.core.engine.changes import Records
 from graphx.core.engine.messages import Bind, Decision, Offer, Submit, TasksEnded
-from graphx.core.engine.recording import Records
 from graphx.core.engine.records import Attempt, Choice, Instance, Run
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import check_fields, read_answer

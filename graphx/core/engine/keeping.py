@@ -9,8 +9,7 @@ from copy import deepcopy
 
 import msgspec
 
-from graphx.core.engine.edits import note_edit
-from graphx.core.engine.lifecycle import end, fail
+from graphx.core.engine.lifecycle import end, fail, note_edit
 from graphx.core.engine.params import params_of
 from graphx.core.engine.records import Earlier, Instance
 from graphx.core.engine.scope import Scope, outwards, value_at

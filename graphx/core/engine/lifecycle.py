@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from functools import partial
 
 from graphx.core.engine.calls import forget_answers
-from graphx.core.engine.records import Children, Instance, Need
-from graphx.core.engine.scope import Links, Scope, is_fatal
+from graphx.core.engine.records import Children, Edit, Instance, Need
+from graphx.core.engine.scope import Links, Scope, is_fatal, outwards
 from graphx.core.engine.state import RunState
 from graphx.core.ir import Node
 from graphx.core.kinds import KINDS
-from graphx.core.kinds.blocks import BlockMemo
+from graphx.core.kinds.blocks import BlockMemo, SubWorkflowMemo
 from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.statuses import AttentionKind, NodeStatus
 from graphx.protocol.values import Failure, JsonObject
@@ -218,3 +218,16 @@ def _release_settled(state: RunState, ended: Instance) -> None:
             settlers = scope.links.settlers.get(holder.node.id, ())
             if not holder.passed or all(scope.instances[name].ended for name in settlers):
                 state.release(holder)
+
+
+def note_edit(state: RunState, instance: Instance, edit: Edit) -> None:
+    """Tell the sub-workflows and the workspaces around a node of its edit."""
+    instance.memo.edit = edit
+    for each in outwards(instance):
+        site, memo = each.scope.site, each.memo
+        if isinstance(memo, SubWorkflowMemo) and site.place.root == edit.root and not memo.base:
+            memo.base = edit.before
+        if instance.has_edited:
+            site.edited_at = max(site.edited_at, edit.at)
+            if KINDS[instance.kind].is_agent:
+                site.agent_edited_at = max(site.agent_edited_at, edit.at)

@@ -5,9 +5,8 @@ A step stores its patch and its route, not the state, so the store grows with th
 
 from collections.abc import Callable
 
-from graphx.core.engine.blocks import end_block
+from graphx.core.engine.blocks import end_block, overflow
 from graphx.core.engine.calls import Unanswered, answer_to, forget_answers
-from graphx.core.engine.growth import overflow
 from graphx.core.engine.lifecycle import children_of, look_at_all, open_scope
 from graphx.core.engine.params import condition, listed, params_of, whole_number
 from graphx.core.engine.records import Children, Instance

@@ -11,9 +11,8 @@ from graphx.core.engine.machines import advance_machine
 from graphx.core.engine.params import params_of, protected, truth
 from graphx.core.engine.records import Instance
 from graphx.core.engine.reliance import is_guarded
-from graphx.core.engine.skipping import pass_over, unguarded_step
+from graphx.core.engine.skipping import pass_over, reason_to_skip, runs_always, unguarded_step
 from graphx.core.engine.state import RunState
-from graphx.core.engine.waits import reason_to_skip, runs_always
 from graphx.core.kinds import KINDS
 from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.errors import GraphXError, StoreError

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from graphx.core.engine import steps
 from graphx.core.engine.calls import Functions, carry_out
+from graphx.core.engine.changes import Records, Stored
 from graphx.core.engine.decisions import decide
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import (
@@ -21,7 +22,6 @@ from graphx.core.engine.messages import (
     Order,
     Prepared,
 )
-from graphx.core.engine.recording import Records, Stored
 from graphx.core.engine.records import Instance, Run, RunMemo, Site
 from graphx.core.engine.state import Hosting, RunState
 from graphx.core.fields import check_fields

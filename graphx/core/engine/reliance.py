@@ -6,7 +6,7 @@ All that is upstream of a node has ended, so this is worked out once, however ma
 from msgspec import Struct
 
 from graphx.core.engine import reviews
-from graphx.core.engine.builds import can_run_again, is_build, runs_build_tool
+from graphx.core.engine.builds import can_run_again, runs_build_tool, wrote_ignored_files
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import follow, history, outwards
 from graphx.core.engine.state import RunState
@@ -165,16 +165,19 @@ def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
             reliance.due.append(verifier)
 
     if step.node.side_effect == "external":
-        reliance.builds = [each for each in before if is_build(each) and _root(each) == own]
-        merged, programs = _merges(before), (each for each in before if is_build(each) or runs_build_tool(each))
+        reliance.builds = [each for each in before if wrote_ignored_files(each) and _root(each) == own]
+        merged, programs = (
+            _merges(before),
+            (each for each in before if wrote_ignored_files(each) or runs_build_tool(each)),
+        )
         reliance.merged_builds = [each for each in programs if _root(each) in merged]
-    elif source or any(map(is_build, before)):
+    elif source or any(map(wrote_ignored_files, before)):
         verifiers = [each for each, _ in reliance.verifiers]
         tested = set(upstream(verifiers))
         here = [each for each in before if each in tested and _root(each) == roots[0]]
         reliance.programs = [each for each in here if source and KINDS[each.kind].is_program]
         reliance.builds = [
-            each for each in here if (can_run_again(each, verifiers) if source else is_build(each))
+            each for each in here if (can_run_again(each, verifiers) if source else wrote_ignored_files(each))
         ]
     if state.checks.reviews:
         around = [step] if step.kind == "terminal" else list(outwards(step))

@@ -13,11 +13,11 @@ from typing import Protocol
 from msgspec import structs
 
 from graphx.core.engine import keeping, nodes, reviews, steps
-from graphx.core.engine.builds import is_build, runs_build_tool
+from graphx.core.engine.builds import runs_build_tool, wrote_ignored_files
 from graphx.core.engine.calls import Functions, carry_out, take_answer
+from graphx.core.engine.changes import Stored
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Call
-from graphx.core.engine.recording import Stored
 from graphx.core.engine.records import Earlier, Instance, Look, Site
 from graphx.core.engine.reliance import is_guarded
 from graphx.core.engine.scope import inside, within
@@ -29,7 +29,7 @@ from graphx.protocol.evidence import Evidence
 from graphx.protocol.values import Record
 
 
-class Workspace(Protocol):
+class PresentFiles(Protocol):
     """What the plan needs to know about the files as they are now."""
 
     def has_edit(self, result: Instance) -> bool: ...
@@ -41,7 +41,7 @@ class Workspace(Protocol):
         ...
 
 
-class Plan(Record, frozen=True):
+class RerunPlan(Record, frozen=True):
     earlier: dict[str, Earlier]
     kept: list[str]
     # The nodes that read the files again. What depends on them is kept if its keys stay the same.
@@ -51,8 +51,8 @@ class Plan(Record, frozen=True):
 
 
 def plan(
-    old: Stored, new: Stored, functions: Functions, start_from: Collection[str], workspace: Workspace
-) -> Plan:
+    old: Stored, new: Stored, functions: Functions, start_from: Collection[str], workspace: PresentFiles
+) -> RerunPlan:
     results = {each.path: each for each in old.instances if each.passed is not None}
     # Replaying the old run shows what each of its nodes was given.
     replayed = _simulate(old, functions, (), lambda each: results.get(each.path))[0]
@@ -100,10 +100,10 @@ def plan(
     ran = [each.path for each in old.instances if _did_work(each)]
     redone = {path: "it depends on a node that runs again" for path in ran if path not in earlier}
     redone |= dict.fromkeys(refreshed, "the files have changed since it ran") | reasons | forced
-    return Plan(earlier, [path for path in ran if path in earlier], refreshed, redone)
+    return RerunPlan(earlier, [path for path in ran if path in earlier], refreshed, redone)
 
 
-def _old_readings(old: RunState, workspace: Workspace) -> list[Instance]:
+def _old_readings(old: RunState, workspace: PresentFiles) -> list[Instance]:
     """Nodes whose results came from files that have since changed from outside. Earlier rounds are history."""
     site = old.run.memo.site
     current = [each for each in within(inside(old.root)) if each.scope.site is site]
@@ -116,7 +116,7 @@ def _old_readings(old: RunState, workspace: Workspace) -> list[Instance]:
     readings.update(
         each
         for each in current
-        if is_build(each)
+        if wrote_ignored_files(each)
         or _found_nothing_to_build(each)
         or (KINDS[each.kind].is_program and each.node.side_effect == "none")
     )
@@ -156,7 +156,7 @@ def _counted(instance: Instance, results: dict[str, Instance]) -> bool:
     return bool(instance.path)
 
 
-def _is_whole(worktree: Instance, workspace: Workspace) -> bool:
+def _is_whole(worktree: Instance, workspace: PresentFiles) -> bool:
     """A worktree is kept with all of its body or not at all. Once removed, it is good only as merged."""
     site = checkout_of(worktree)
     assert site

@@ -3,10 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from graphx.core.engine.records import Instance
-from graphx.core.engine.reliance import reliance_of
-from graphx.core.engine.reviews import look_of
-from graphx.core.engine.roles import (
+from graphx.core.engine.builds import (
     calls_of,
     command_of,
     is_build_tool,
@@ -16,6 +13,9 @@ from graphx.core.engine.roles import (
     products_of,
     role_of,
 )
+from graphx.core.engine.records import Instance
+from graphx.core.engine.reliance import reliance_of
+from graphx.core.engine.reviews import look_of
 from graphx.core.engine.scope import history, outwards
 from graphx.core.engine.state import RunState
 from graphx.core.engine.upstream import upstream

@@ -5,9 +5,9 @@ The rules are functions of this state. Its methods are the few changes that conc
 
 from msgspec import Struct
 
+from graphx.core.engine.changes import Records
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Action, Called
-from graphx.core.engine.recording import Records
 from graphx.core.engine.records import Attempt, Instance, Site
 from graphx.core.engine.schedule import Schedule
 from graphx.core.engine.scope import Links
@@ -42,7 +42,7 @@ class Hosting(Struct):
     last_step: float = 0.0
 
 
-class Checks:
+class ChecksInUse:
     """Which kinds of check a workflow has at all, so that the others cost nothing."""
 
     def __init__(self, workflow: Workflow) -> None:
@@ -58,7 +58,7 @@ class Checks:
 
 class RunState:
     def __init__(self, workflow: Workflow, records: Records, leases: LeaseTable, hosting: Hosting) -> None:
-        self.workflow, self.run, self.checks = workflow, records.run, Checks(workflow)
+        self.workflow, self.run, self.checks = workflow, records.run, ChecksInUse(workflow)
         self.records, self.schedule, self.leases, self.hosting = records, Schedule(), leases, hosting
         # The workflow itself is a block like any other, with no row.
         self.root = Instance("", "workflow", SubWorkflowMemo(), "running")

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from graphx.core.engine import attempts, calls, nodes, verdicts
 from graphx.core.engine.admission import admit, claims_of
+from graphx.core.engine.changes import Archive, Changes, Records, Stored
 from graphx.core.engine.decisions import Rows
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.lifecycle import (
@@ -23,7 +24,6 @@ from graphx.core.engine.lifecycle import (
 )
 from graphx.core.engine.messages import Called, Close, Closed, Ended, Fact, Found, Measured, Prepared, Slept
 from graphx.core.engine.params import whole_number
-from graphx.core.engine.recording import Archive, Changes, Records, Stored
 from graphx.core.engine.records import Attempt, Need, Run
 from graphx.core.engine.scope import inside
 from graphx.core.engine.state import CLOSING, Hosting, RunState

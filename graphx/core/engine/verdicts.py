@@ -1,12 +1,11 @@
 """What follows when a turn has ended: a result, another turn, another attempt, or a call for a person."""
 
 from graphx.core.engine import attempts, blocks, checks, merges, shipping
-from graphx.core.engine.edits import note_edit
+from graphx.core.engine.changes import timestamp
 from graphx.core.engine.jobs import job_for
-from graphx.core.engine.lifecycle import end, fail, go_again, hold_up, settled_by, succeed
+from graphx.core.engine.lifecycle import end, fail, go_again, hold_up, note_edit, settled_by, succeed
 from graphx.core.engine.messages import Ended
 from graphx.core.engine.params import protected
-from graphx.core.engine.recording import timestamp
 from graphx.core.engine.records import Attempt, Edit, Instance, Need
 from graphx.core.engine.reliance import is_guarded, reliance_of
 from graphx.core.engine.results import has_undone, result_of, trespass

@@ -11,37 +11,39 @@ A rule that changes the run's state and belongs to one kind is in the engine's m
 To add a kind that executes:
 
 1. Give its name and keys in `protocol/keys.py` and `protocol/workflow.py`, and its task in `protocol/tasks.py`.
-2. Subclass `base.Executing` in a file here, and add it to `KINDS`.
+2. Subclass `base.ExecutingKind` in a file here, and add it to `KINDS`.
 3. Write the task's executor, and name it in `wiring.py`.
 4. Give the library's builder a method for it.
 """
 
-from graphx.core.kinds.agent import Agent
-from graphx.core.kinds.base import Executing, NodeKind
-from graphx.core.kinds.blocks import Loop, Machine, Map, SubWorkflow
-from graphx.core.kinds.commands import Command, Verifier
-from graphx.core.kinds.deciding import Approval, Gate, Terminal
-from graphx.core.kinds.function import Function
-from graphx.core.kinds.llm import Llm
-from graphx.core.kinds.merge import Merge
-from graphx.core.kinds.worktree import Worktree
+from graphx.core.kinds.agent import AgentKind
+from graphx.core.kinds.base import ExecutingKind, NodeKind
+from graphx.core.kinds.blocks import LoopKind, MachineKind, MapKind, SubWorkflowKind
+from graphx.core.kinds.commands import CommandKind, VerifierKind
+from graphx.core.kinds.deciding import ApprovalKind, GateKind, TerminalKind
+from graphx.core.kinds.function import FunctionKind
+from graphx.core.kinds.llm import LlmKind
+from graphx.core.kinds.merge import MergeKind
+from graphx.core.kinds.worktree import WorktreeKind
 from graphx.protocol.keys import Kind
 
 KINDS: dict[Kind, NodeKind] = {
-    "agent": Agent(),
-    "command": Command(),
-    "verifier": Verifier(),
-    "gate": Gate(),
-    "approval": Approval(),
-    "terminal": Terminal(),
-    "function": Function(),
-    "llm": Llm(),
-    "merge": Merge(),
-    "loop": Loop(),
-    "map": Map(),
-    "worktree": Worktree(),
-    "machine": Machine(),
-    "workflow": SubWorkflow(),
+    "agent": AgentKind(),
+    "command": CommandKind(),
+    "verifier": VerifierKind(),
+    "gate": GateKind(),
+    "approval": ApprovalKind(),
+    "terminal": TerminalKind(),
+    "function": FunctionKind(),
+    "llm": LlmKind(),
+    "merge": MergeKind(),
+    "loop": LoopKind(),
+    "map": MapKind(),
+    "worktree": WorktreeKind(),
+    "machine": MachineKind(),
+    "workflow": SubWorkflowKind(),
 }
 # The kinds that have attempts.
-EXECUTING: dict[Kind, Executing] = {name: kind for name, kind in KINDS.items() if isinstance(kind, Executing)}
+EXECUTING: dict[Kind, ExecutingKind] = {
+    name: kind for name, kind in KINDS.items() if isinstance(kind, ExecutingKind)
+}

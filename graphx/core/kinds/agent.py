@@ -8,7 +8,7 @@ from graphx.core.engine.scope import Scope, follow, inside
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.kinds.base import (
     STRING,
-    Executing,
+    ExecutingKind,
     Finished,
     Output,
     Result,
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _TEXT = Output("text", STRING, "")
 
 
-class Agent(Executing):
+class AgentKind(ExecutingKind):
     outputs = (_TEXT,)
     side_effect = "workspaceMutation"
     is_agent = asks_model = outlives_host = True

@@ -109,7 +109,7 @@ class NodeKind:
         return tuple(map(case_field, self.outputs)) if node.output is None else node.output
 
 
-class Executing(NodeKind, ABC):
+class ExecutingKind(NodeKind, ABC):
     executes = runs_work = takes_result = True
 
     @abstractmethod

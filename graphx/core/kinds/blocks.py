@@ -11,12 +11,12 @@ class BlockMemo(InstanceMemo):
     scopes: int = 0
 
 
-class Block(NodeKind):
+class BlockKind(NodeKind):
     memo = BlockMemo
     is_block = True
 
 
-class Loop(Block):
+class LoopKind(BlockKind):
     outputs = (Output("rounds", INTEGER, 0),)
     first_number, scope_noun, repeats = 1, "round", True
 
@@ -24,14 +24,14 @@ class Loop(Block):
         return {"rounds": BlockMemo.of(instance).scopes, **values_of(inside(instance))}
 
 
-class Map(Block):
+class MapKind(BlockKind):
     first_number, scope_noun = 0, "item"
 
     def value_so_far(self, instance: Instance) -> JsonObject:
         return {"items": []}
 
 
-class Machine(Block):
+class MachineKind(BlockKind):
     outputs = (Output("steps", INTEGER, 0),)
     first_number, scope_noun, repeats = 1, "step", True
 
@@ -44,5 +44,5 @@ class SubWorkflowMemo(BlockMemo):
     base: str | None = None
 
 
-class SubWorkflow(Block):
+class SubWorkflowKind(BlockKind):
     memo = SubWorkflowMemo

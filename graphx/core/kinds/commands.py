@@ -19,7 +19,7 @@ from graphx.core.kinds.base import (
     BOOLEAN,
     INTEGER,
     STRING,
-    Executing,
+    ExecutingKind,
     Finished,
     Output,
     Result,
@@ -42,7 +42,7 @@ _STDOUT = Output("stdout", STRING, "")
 _TIMED_OUT, _LOG = Output("timedOut", BOOLEAN, False), Output("log", STRING, "", "prose")
 
 
-class _Process(Executing):
+class _Process(ExecutingKind):
     runs_command = outlives_host = True
 
     def describe(self, task: Task) -> str | None:
@@ -50,7 +50,7 @@ class _Process(Executing):
         return task.command_line
 
 
-class Command(_Process):
+class CommandKind(_Process):
     outputs = (_STDOUT,)
     side_effect = "workspaceMutation"
     is_program = True
@@ -84,7 +84,7 @@ class VerifierMemo(InstanceMemo):
     check: Check | None = None
 
 
-class Verifier(_Process):
+class VerifierKind(_Process):
     memo = VerifierMemo
     outputs = (
         Output("exitCode", INTEGER, -1),

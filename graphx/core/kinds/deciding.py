@@ -8,7 +8,7 @@ from graphx.protocol.values import JsonObject
 _NOTE = Output("note", STRING, "")
 
 
-class Gate(NodeKind):
+class GateKind(NodeKind):
     is_check = True
 
 
@@ -29,7 +29,7 @@ class ApprovalMemo(InstanceMemo):
     landed: dict[str, int] | None = None
 
 
-class Approval(NodeKind):
+class ApprovalKind(NodeKind):
     memo = ApprovalMemo
     outputs = (_NOTE,)
     is_check = takes_result = True
@@ -43,5 +43,5 @@ class Approval(NodeKind):
         return (Field("passed", BOOLEAN), case_field(_NOTE), *asked)
 
 
-class Terminal(NodeKind):
+class TerminalKind(NodeKind):
     pass

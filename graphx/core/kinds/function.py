@@ -7,7 +7,7 @@ from graphx.core.engine.records import Attempt, Instance
 from graphx.core.fields import check_fields
 from graphx.core.ir import Field
 from graphx.core.kinds.base import (
-    Executing,
+    ExecutingKind,
 )
 from graphx.protocol.execution import Ending, Stopped
 from graphx.protocol.tasks import (
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from graphx.core.engine.state import RunState
 
 
-class Function(Executing):
+class FunctionKind(ExecutingKind):
     side_effect = "workspaceMutation"
     is_program = calls_python = True
     is_measured = False

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from graphx.core.engine.params import optional_text, params_of
 from graphx.core.engine.records import Attempt, Instance
 from graphx.core.expressions.evaluate import as_text
-from graphx.core.kinds.base import INTEGER, STRING, Executing, Output, array_of, output_schema, record_of
+from graphx.core.kinds.base import INTEGER, STRING, ExecutingKind, Output, array_of, output_schema, record_of
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import LlmTask, Task
 from graphx.protocol.values import NO_USAGE, Json, JsonObject
@@ -17,7 +17,7 @@ _TOOL_CALL = record_of({"id": STRING, "name": STRING, "arguments": {}})
 _NO_TOKENS = NO_USAGE.to_dict()
 
 
-class Llm(Executing):
+class LlmKind(ExecutingKind):
     outputs = (
         Output("text", STRING, ""),
         Output("toolCalls", array_of(_TOOL_CALL), []),

@@ -10,7 +10,7 @@ from graphx.core.engine.records import Attempt, Instance, InstanceMemo, Site
 from graphx.core.engine.scope import follow
 from graphx.core.kinds.base import (
     STRING,
-    Executing,
+    ExecutingKind,
     Finished,
     Output,
     Result,
@@ -43,7 +43,7 @@ class MergeMemo(InstanceMemo):
         self.staged = self.tip = None
 
 
-class Merge(Executing):
+class MergeKind(ExecutingKind):
     memo = MergeMemo
     outputs = (Output("files", array_of(STRING), [], "own"), Output("conflicts", array_of(STRING), [], "own"))
     side_effect = "workspaceMutation"

@@ -13,8 +13,8 @@ from graphx.core.expressions.evaluate import MISSING, as_text, evaluate
 from graphx.core.expressions.tree import MappingOf
 from graphx.core.ir import Graph, Node
 from graphx.core.keys import key_misfit
-from graphx.core.kinds.base import STRING, Executing, Output
-from graphx.core.kinds.blocks import Block, BlockMemo
+from graphx.core.kinds.base import STRING, ExecutingKind, Output
+from graphx.core.kinds.blocks import BlockKind, BlockMemo
 from graphx.core.kinds.commands import command_task
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import CheckoutTask, CommandTask, Task
@@ -36,7 +36,7 @@ class WorktreeMemo(BlockMemo):
     site: Site | None = None
 
 
-class Worktree(Block, Executing):
+class WorktreeKind(BlockKind, ExecutingKind):
     memo = WorktreeMemo
     outputs = (Output("path", STRING, "", "own"),)
     runs_work = takes_result = False
