@@ -37,7 +37,7 @@ from graphx.protocol.values import Record
 from graphx.protocol.workspace import Place, describe_paths
 
 if TYPE_CHECKING:
-    from graphx.core.engine.reuse import Plan
+    from graphx.core.engine.reuse import Reuse
 
 
 class Compiled(Protocol):
@@ -61,7 +61,7 @@ class _Prepared(Record, frozen=True):
     old: Run
     workflow: Workflow
     run: Run
-    plan: "Plan"
+    plan: "Reuse"
 
 
 class Starting(Verbs):

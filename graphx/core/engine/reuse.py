@@ -41,7 +41,7 @@ class PresentFiles(Protocol):
         ...
 
 
-class RerunPlan(Record, frozen=True):
+class Reuse(Record, frozen=True):
     earlier: dict[str, Earlier]
     kept: list[str]
     # The nodes that read the files again. What depends on them is kept if its keys stay the same.
@@ -52,7 +52,7 @@ class RerunPlan(Record, frozen=True):
 
 def plan(
     old: Stored, new: Stored, functions: Functions, start_from: Collection[str], workspace: PresentFiles
-) -> RerunPlan:
+) -> Reuse:
     results = {each.path: each for each in old.instances if each.passed is not None}
     # Replaying the old run shows what each of its nodes was given.
     replayed = _simulate(old, functions, (), lambda each: results.get(each.path))[0]
@@ -100,7 +100,7 @@ def plan(
     ran = [each.path for each in old.instances if _did_work(each)]
     redone = {path: "it depends on a node that runs again" for path in ran if path not in earlier}
     redone |= dict.fromkeys(refreshed, "the files have changed since it ran") | reasons | forced
-    return RerunPlan(earlier, [path for path in ran if path in earlier], refreshed, redone)
+    return Reuse(earlier, [path for path in ran if path in earlier], refreshed, redone)
 
 
 def _old_readings(old: RunState, workspace: PresentFiles) -> list[Instance]:
