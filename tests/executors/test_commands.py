@@ -213,7 +213,8 @@ def test_a_supervisor_is_reused_replaced_if_it_dies_and_gone_once_closed(tmp_pat
     assert opened(CommandExecutor(), jobs[0]).stop()
     assert is_alive(first)
     os.kill(first, signal.SIGKILL)
-    wait_for(lambda: not is_alive(first))
+    # It looks dead a moment before its last thread has ended, and only then can its parent tell.
+    os.waitid(os.P_PID, first, os.WEXITED | os.WNOWAIT)
     third = int(carry_out(executor, jobs[2]).stdout)
     executor.close()
     assert not psutil.pid_exists(first) and not psutil.pid_exists(third)
