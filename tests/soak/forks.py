@@ -45,7 +45,7 @@ def import_product():
         importlib.import_module(name)
     for statement in vars(statements).values():
         if isinstance(statement, sqlite.Statement):
-            assert statement._sql
+            assert statement._compiled
     gc.freeze()
 
 
