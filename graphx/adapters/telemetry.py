@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from graphx.core.engine.changes import Changes
 from graphx.core.engine.records import Attempt, Run
+from graphx.core.kinds import KINDS
 
 type _Attributes = dict[str, str | int | None]
 
@@ -34,7 +35,7 @@ class Telemetry:
                     "graphx.node.path": attempt.path,
                     "graphx.node.type": attempt.kind,
                     "graphx.attempt.number": attempt.number,
-                    "graphx.thread.id": attempt.handle if attempt.kind == "agent" else None,
+                    "graphx.thread.id": attempt.handle if KINDS[attempt.kind].is_agent else None,
                 }
                 self._export(run, attempt, attempt.path, attempt.reserved_at, attributes)
         if changes.run and run.ended_at:

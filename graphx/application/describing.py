@@ -7,6 +7,7 @@ from shlex import quote
 from graphx.core.expressions import tree
 from graphx.core.expressions.spell import spell
 from graphx.core.ir import Graph, Node, Workflow, digest, walk
+from graphx.core.kinds import KINDS
 from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.values import JsonObject, Record, SideEffect
 
@@ -56,22 +57,15 @@ def _actions(graph: Graph, prefix: str) -> Iterator[Action]:
 
 
 def _runs(node: Node) -> str | None:
-    params = node.params
-    match node.kind:
-        case "command" | "verifier":
-            return _written(params["run"])
-        case "function":
-            return _written(params["call"])
-        case "agent" | "llm":
-            default = {"provider": tree.Const(DEFAULT_PROVIDER)} if node.kind == "agent" else {}
-            given = default | params
-            words = [_written(given[key]) for key in ("provider", "command", "model") if key in given]
-            rights = [f"({key}: {_written(given[key])})" for key in ("network", "options") if key in given]
-            return " ".join(words + rights)
-        case "merge":
-            return f"from {node.target}"
-        case _:
-            return None
+    params, kind = node.params, KINDS[node.kind]
+    if kind.runs_command or kind.calls_python:
+        return _written(params["run" if kind.runs_command else "call"])
+    if kind.asks_model:
+        given = ({"provider": tree.Const(DEFAULT_PROVIDER)} if kind.is_agent else {}) | params
+        words = [_written(given[key]) for key in ("provider", "command", "model") if key in given]
+        rights = [f"({key}: {_written(given[key])})" for key in ("network", "options") if key in given]
+        return " ".join(words + rights)
+    return f"from {node.target}" if node.kind == "merge" else None
 
 
 def _written(expr: tree.Expr) -> str:

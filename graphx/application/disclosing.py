@@ -1,7 +1,6 @@
 """What an agent or a model gets of a run's secrets: the mask, unless the user has handed it the value."""
 
 from collections.abc import Iterator
-from typing import cast
 
 from msgspec.structs import replace
 
@@ -12,26 +11,24 @@ from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import value_at
 from graphx.core.engine.state import RunState
 from graphx.core.expressions.tree import Const, Expr, MappingOf, children, references
+from graphx.core.kinds import EXECUTING
 from graphx.protocol.masks import Form, Mask
-from graphx.protocol.tasks import AgentTask, LlmTask
+from graphx.protocol.tasks import AgentTask
 from graphx.protocol.values import Json, JsonObject
 
 _SAID = ("prompt", "system", "messages")
-# The parts of a message that a provider goes by.
-_STRUCTURE = ("role", "id", "name", "toolCallId")
 
 
 def disclose(state: RunState, order: Order, secrets: Secrets) -> Order:
-    if not isinstance(order, Attend) or not isinstance(task := order.job.task, AgentTask | LlmTask):
+    if not isinstance(order, Attend):
         return order
-    mask = mask_for(state, order.job.path, secrets)
+    node = state.records.instances[order.job.path]
+    if not (kind := EXECUTING[node.kind]).asks_model:
+        return order
+    task = kind.mask_prompts(order.job.task, mask_for(state, node.path, secrets))
     if isinstance(task, AgentTask):
-        env = task.env | _passed_on(state.records.instances[order.job.path], secrets)
-        withheld = tuple(name for name in secrets.names if name not in env)
-        task = replace(task, prompt=mask(task.prompt), env=env, withheld=withheld)
-    else:
-        messages = tuple(_masked(each, mask, _STRUCTURE) for each in task.messages)
-        task = replace(task, messages=messages, system=task.system and mask(task.system))
+        env = task.env | _passed_on(node, secrets)
+        task = replace(task, env=env, withheld=tuple(name for name in secrets.names if name not in env))
     return replace(order, job=replace(order.job, task=task))
 
 
@@ -78,14 +75,3 @@ def _variables(node: Instance, expr: Expr) -> Iterator[Json]:
     for path in references(expr):
         if path[0] != "previous" and node.scope.find(str(path[0])) is None:
             yield value_at(node.scope, path)
-
-
-def _masked(value: Json, mask: Mask, spared: tuple[str, ...] = ()) -> Json:
-    if isinstance(value, dict):
-        return {
-            key: item if key in spared else _masked(item, mask, spared if key == "toolCalls" else ())
-            for key, item in cast("JsonObject", value).items()
-        }
-    if isinstance(value, list | tuple):
-        return [_masked(item, mask, spared) for item in cast("list[Json]", value)]
-    return mask(value) if isinstance(value, str) else value

@@ -103,7 +103,7 @@ class _Host:
         executors = services.executors(run)
         self._attendant = Attendant(services, executors, base, self._secrets, self._activity)
         # An earlier host may have left a server running, which this one has to stop.
-        self._attendant.used |= providers_of(workflow) - {"llm"}
+        self._attendant.used |= providers_of(workflow) - {kind.optional_executor for kind in KINDS.values()}
         files, worktrees = services.hosts.files(run), services.hosts.worktrees(run)
         # Before any commit, so that a run with a turn of a later release stays as it is.
         with services.store.read() as reader:

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from graphx.core.engine.params import environment, optional_text, params_of, texts
 from graphx.core.engine.records import Attempt, Instance
 from graphx.core.engine.scope import Scope, follow, inside
@@ -17,6 +19,7 @@ from graphx.core.kinds.base import (
     value_from_text,
 )
 from graphx.protocol.execution import Answered, Ending
+from graphx.protocol.masks import Mask
 from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.tasks import (
     AgentTask,
@@ -57,6 +60,10 @@ class AgentKind(ExecutingKind):
     def describe(self, task: Task) -> str | None:
         assert isinstance(task, AgentTask)
         return task.prompt
+
+    def mask_prompts(self, task: Task, mask: Mask) -> Task:
+        assert isinstance(task, AgentTask)
+        return replace(task, prompt=mask(task.prompt))
 
     def result(self, instance: Instance, attempt: Attempt, ending: Finished, log_path: str) -> Result:
         if isinstance(ending, Answered):

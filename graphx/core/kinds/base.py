@@ -12,6 +12,7 @@ from graphx.core.ir import Field, Node
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Ending, Exited, Returned, Stopped
+from graphx.protocol.masks import Mask
 from graphx.protocol.tasks import Task
 from graphx.protocol.values import Failure, Json, JsonObject, Record, SideEffect
 
@@ -119,6 +120,10 @@ class ExecutingKind(NodeKind, ABC):
     def describe(self, task: Task) -> str | None:
         """What people are shown as an attempt's input."""
         return None
+
+    def mask_prompts(self, task: Task, mask: Mask) -> Task:
+        """The task with secrets masked in all that its model is told. A kind that `asks_model` must say how."""
+        raise NotImplementedError(f"{type(self).__name__} would show secrets to a model")
 
     def timeout(self, instance: Instance, attempt: Attempt) -> float | None:
         return timeout_of(instance) if self.is_interruptible(attempt) else None

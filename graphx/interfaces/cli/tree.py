@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.expressions.tree import Const
+from graphx.core.kinds import KINDS
 from graphx.interfaces.cli.output import Line
 from graphx.interfaces.showing import words
 from graphx.interfaces.showing.snapshot import Branch
@@ -121,7 +122,7 @@ def _inside(branch: Branch, detail: Detail) -> list[_Entry]:
     if kind == "loop" and last.node is None and last.state not in _ENDED:
         # The loop's own line says which round this is.
         return [*_folded(earlier, detail.scopes - 1), *_folded(last.children, detail.nodes)]
-    return _folded(branch.children, detail.scopes if kind in ("loop", "map", "machine") else detail.nodes)
+    return _folded(branch.children, detail.scopes if kind and KINDS[kind].scope_noun else detail.nodes)
 
 
 def _folded(siblings: list[Branch], most: int) -> list[_Entry]:
@@ -159,8 +160,9 @@ def _remark(branch: Branch, is_open: bool) -> Line:
         return [(one_line(report.reason), style)]
     if branch.children and node.kind == "map":
         return _progress(branch)
-    if branch.children and node.kind in ("loop", "machine"):
-        noun, done = "round" if node.kind == "loop" else "step", len(branch.children)
+    kind = KINDS[node.kind]
+    if branch.children and kind.repeats:
+        noun, done = kind.scope_noun, len(branch.children)
         if branch.state in _ENDED:
             return [(words.counted(done, noun), "dim")]
         return [(f"{noun} {done}{f' of {branch.total}' if branch.total else ''}", "dim")]
@@ -176,7 +178,7 @@ def _remark(branch: Branch, is_open: bool) -> Line:
             *attempt,
             (one_line(report.reason or "cancelled"), "dim" if branch.state == "skipped" else style),
         ]
-    if branch.state == "succeeded" and node.kind in ("agent", "llm", "function"):
+    if branch.state == "succeeded" and (kind.asks_model or kind.calls_python):
         return [*attempt, (_gist(report.value or {}), "dim")]
     return attempt
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import count
 
+from graphx.core.kinds import KINDS
 from graphx.interfaces.showing.links import Link
 from graphx.interfaces.showing.picture import Box, Iterations, Picture
 from graphx.interfaces.showing.text import one_line
@@ -13,8 +14,7 @@ from graphx.interfaces.showing.words import counted
 _MOST_ARROWS, _MOST_CHARACTERS = 500, 50_000
 
 _SHAPES = {
-    "agent": ("(", ")"),
-    "llm": ("(", ")"),
+    **{name: ("(", ")") for name, kind in KINDS.items() if kind.asks_model},
     "verifier": ("{{", "}}"),
     "gate": ("{{", "}}"),
     "approval": ("[/", "\\]"),

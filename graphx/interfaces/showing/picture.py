@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from graphx.core.ir import Graph, Node, walk
+from graphx.core.kinds import KINDS
 from graphx.interfaces.showing.links import START, STOP, Link, captions_of, links_of
 from graphx.interfaces.showing.snapshot import Branch
 from graphx.interfaces.showing.text import one_line
@@ -21,7 +22,6 @@ _INTEREST = (
     *("ambiguous", "blocked", "waiting", "running", "sleeping", "failed", "unpassed"),
     *("queued", "cancelled", "succeeded", "pending", "skipped"),
 )
-_SCOPE_NOUNS = {"loop": "round", "map": "item", "machine": "step"}
 _SCOPES_NAMED = 8
 _BOXES_WHEN_FOLDED = 16
 FOLDED = "(more)"
@@ -104,7 +104,7 @@ def _interest(branch: Branch) -> int:
 
 def _is_sequence(block: Branch) -> bool:
     """Whether all but its last round or step are history."""
-    return block.node is not None and block.node.kind in ("loop", "machine")
+    return block.node is not None and KINDS[block.node.kind].repeats
 
 
 class _Painter:
@@ -161,9 +161,10 @@ class _Painter:
 
     def _inside(self, node: Node, block: Branch) -> tuple[list[Branch], Iterations | None]:
         scopes = block.children
-        if node.kind not in _SCOPE_NOUNS or not scopes:
+        kind = KINDS[node.kind]
+        if kind.first_number is None or not scopes:
             return scopes, None
-        places, first = range(len(scopes)), 0 if node.kind == "map" else 1
+        places, first = range(len(scopes)), kind.first_number
         usual = places[-1] if _is_sequence(block) else min(places, key=lambda at: _interest(scopes[at]))
         shown = next((at for at in places if self._holds_chosen(scopes[at])), usual)
 
@@ -179,5 +180,5 @@ class _Painter:
         tally = dict(Counter(each.state for each in scopes).most_common())
         # A scope of one node is that node.
         inside = scopes[shown].children if scopes[shown].node is None else [scopes[shown]]
-        summary = Iterations(_SCOPE_NOUNS[node.kind], tally, block.total, named)
+        summary = Iterations(kind.scope_noun, tally, block.total, named)
         return scopes[: shown + 1] if node.kind == "machine" else inside, summary

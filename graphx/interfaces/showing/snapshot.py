@@ -9,6 +9,7 @@ from itertools import count
 from graphx.application.client import Client
 from graphx.core.expressions.evaluate import MISSING, as_text, evaluate
 from graphx.core.ir import Graph, Node
+from graphx.core.kinds import KINDS
 from graphx.interfaces.showing.text import one_line, readable
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import NodeReport, Report
@@ -95,7 +96,7 @@ class _TreeBuilder:
         items: list[Json] = bound if bound.__class__ is list else []
         block.total = len(items) or (bound if isinstance(bound, int) else None)
         item_name = _given(node, "as", names) or "item"
-        for index in count(0 if node.kind == "map" else 1):
+        for index in count(KINDS[node.kind].first_number or 0):
             path, label, inner = f"{block.path}[{index}]", f"[{index}]", names
             if node.kind == "loop":
                 label = f"round {index}"
