@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from graphx.core.engine.reuse import Reuse
 
 
-class Compiled(Protocol):
+class Runnable(Protocol):
     """A workflow, the folder that its `call`s are relative to, and its file if it has one."""
 
     @property
@@ -65,12 +65,12 @@ class _Prepared(Record, frozen=True):
 
 
 class Starting(Verbs):
-    def start(self, compiled: Compiled, start: Start) -> str:
+    def start(self, runnable: Runnable, start: Start) -> str:
         """Store a new run, and return its id. It has no host yet: call `follow` or `detach` next."""
-        Secrets(compiled.workflow.secrets, self._services.environment).require_for(start.inputs, "the inputs")
-        return self._store(compiled.workflow, _new_run(self._services, compiled, start), start.request_id)
+        Secrets(runnable.workflow.secrets, self._services.environment).require_for(start.inputs, "the inputs")
+        return self._store(runnable.workflow, _new_run(self._services, runnable, start), start.request_id)
 
-    def rerun(self, rerun: Rerun, edited: Compiled | None = None) -> str:
+    def rerun(self, rerun: Rerun, edited: Runnable | None = None) -> str:
         """As `start`. An `edited` workflow takes the place of the old run's frozen copy."""
         # It would carry a person's approvals into a new run.
         self.require_person("rerun")
@@ -86,7 +86,7 @@ class Starting(Verbs):
 
         return self._store(prepared.workflow, prepared.run, None, prepared.plan.earlier, admit)
 
-    def plan_rerun(self, rerun: Rerun, edited: Compiled | None = None) -> RerunPlan:
+    def plan_rerun(self, rerun: Rerun, edited: Runnable | None = None) -> RerunPlan:
         prepared = _prepare(self._services, rerun, edited)
         with self._services.store.read() as reader:
             external = _count_externals(reader, rerun, prepared)
@@ -144,12 +144,12 @@ class Starting(Verbs):
         return run.id
 
 
-def _new_run(services: Services, compiled: Compiled, start: Start, rerun_of: str | None = None) -> Run:
+def _new_run(services: Services, runnable: Runnable, start: Start, rerun_of: str | None = None) -> Run:
     """A run that has been checked and not stored."""
     from graphx.application.host import providers_of
     from graphx.core.engine import steps
 
-    workflow, directory = compiled.workflow, os.path.realpath(start.directory)
+    workflow, directory = runnable.workflow, os.path.realpath(start.directory)
     with Secrets(workflow.secrets, services.environment).masking_errors():
         inputs = check_fields(workflow.graph.fields, start.inputs, "the inputs", code="invalid_input")
     root = services.workspaces.locate(directory)
@@ -160,7 +160,7 @@ def _new_run(services: Services, compiled: Compiled, start: Start, rerun_of: str
         raise GraphXError("invalid_workspace", f"{message}, or set GRAPHX_HOME to a folder outside")
     subdirectory = "" if directory == root else os.path.relpath(directory, root)
     site = Site(Place(root, root, workflow.ignore))
-    memo = RunMemo(site, subdirectory, compiled.base, embedded=start.embedded, rerun_of=rerun_of)
+    memo = RunMemo(site, subdirectory, runnable.base, embedded=start.embedded, rerun_of=rerun_of)
     if start.own_models is not None and "llm" in providers_of(workflow):
         memo.embedded, memo.own_models = True, start.own_models
     created_at = timestamp(time.time())
@@ -168,7 +168,7 @@ def _new_run(services: Services, compiled: Compiled, start: Start, rerun_of: str
         os.urandom(6).hex(),
         workflow.name,
         digest(workflow),
-        compiled.source,
+        runnable.source,
         inputs,
         start.dispatch,
         memo,
@@ -214,7 +214,7 @@ def _externals(graph: Graph, prefix: str) -> Iterator[str]:
             yield from _externals(node.body, f"{prefix}{node.id}/")
 
 
-def _prepare(services: Services, rerun: Rerun, edited: Compiled | None) -> _Prepared:
+def _prepare(services: Services, rerun: Rerun, edited: Runnable | None) -> _Prepared:
     from graphx.core.engine import reuse
 
     with services.store.read() as reader:
@@ -230,13 +230,13 @@ def _prepare(services: Services, rerun: Rerun, edited: Compiled | None) -> _Prep
             "missing_callable", f"run {run.id} was built from Python callables; run its program again"
         )
 
-    compiled = edited or _Frozen(old.workflow, memo.base, run.source)
-    workflow, base = compiled.workflow, compiled.base
+    runnable = edited or _Frozen(old.workflow, memo.base, run.source)
+    workflow, base = runnable.workflow, runnable.base
     Secrets(workflow.secrets, services.environment).require_for(rerun.inputs, "the inputs")
     declared = {field.name for field in workflow.graph.fields}
     inputs = {name: value for name, value in run.inputs.items() if name in declared} | rerun.inputs
     executors = services.executors(run.id)
-    new = Stored(workflow, _new_run(services, compiled, Start(inputs, memo.directory()), run.id))
+    new = Stored(workflow, _new_run(services, runnable, Start(inputs, memo.directory()), run.id))
     workspace = _Workspace(services, old)
     if edited is None:
         _refuse_forbidden_edits(old, rerun, workspace)
