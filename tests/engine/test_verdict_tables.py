@@ -13,11 +13,13 @@ import pytest
 from msgspec.structs import replace
 
 from graphx.adapters.files.workflows import load_text
+from graphx.core.compiler.shapes import keys_of
 from graphx.core.engine import steps
 from graphx.core.engine.changes import Records, Stored
 from graphx.core.engine.decisions import decide
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Close, Closed, Ended, Measure, Measured, Prepared
+from graphx.core.engine.nodes import BLOCK_RULES
 from graphx.core.engine.records import Run, RunMemo, Site
 from graphx.core.engine.state import Hosting
 from graphx.core.kinds import EXECUTING, KINDS
@@ -191,7 +193,8 @@ def test_every_kind_has_a_definition_and_a_shape_that_agree():
     for name, kind in KINDS.items():
         keys = SHAPES[name].model_fields
         assert kind.executes == (name in EXECUTING), name
-        assert kind.is_block == ("nodes" in keys or "uses" in keys), name
+        assert not kind.asks_model or {"prompt", kind.instead_of_prompt} <= keys_of(SHAPES[name]).keys(), name
+        assert kind.is_block == ("nodes" in keys or "uses" in keys) == (name in BLOCK_RULES), name
         assert kind.runs_command == ("run" in keys), name
         assert "side_effect" not in keys or keys["side_effect"].default == kind.side_effect, name
 

@@ -15,6 +15,7 @@ from graphx.core.compiler.drafts import Draft, DraftGraph, Use, awaited
 from graphx.core.compiler.problems import Problems
 from graphx.core.compiler.reach import reached_by
 from graphx.core.expressions.tree import And, Expr, path_of
+from graphx.core.kinds import KINDS
 from graphx.core.walking import depth_first
 
 _CODE = "unhandled_no"
@@ -321,7 +322,7 @@ def _succeeds(terminal: Draft) -> bool:
 def _acts(node: Draft) -> bool:
     """Whether it is a merge or an `external` node, or uses a workflow that has one."""
     nodes = ir.walk(node.used.workflow.graph) if node.used else [node]
-    return any(each.kind == "merge" or each.side_effect == "external" for each in nodes)
+    return any((each.kind and KINDS[each.kind].is_guarded) or each.side_effect == "external" for each in nodes)
 
 
 def _is_condition(use: Use) -> bool:

@@ -82,7 +82,7 @@ def _name(node: Draft, name: str, mode: ir.WaitMode, place: Location, problems: 
 
 def _remember_approval(node: Draft, chain: list[Draft], place: Location) -> None:
     """Its block does the waiting, but an approval must hold for the node that names it."""
-    if chain[-1].kind == "approval" and (node.kind == "merge" or node.side_effect == "external"):
+    if chain[-1].kind == "approval" and (node.traits.is_guarded or node.side_effect == "external"):
         node.waits.setdefault(ir.Wait(_path(chain), "order"), place)
 
 

@@ -20,7 +20,7 @@ from graphx.protocol.evidence import Evidence
 from graphx.protocol.keys import Kind
 from graphx.protocol.values import Failure
 
-_BLOCKS: dict[Kind, Callable[[RunState, Instance], None]] = {
+BLOCK_RULES: dict[Kind, Callable[[RunState, Instance], None]] = {
     "loop": advance_loop,
     "map": advance_map,
     "machine": advance_machine,
@@ -64,7 +64,7 @@ def _advance(state: RunState, instance: Instance) -> None:
         and instance.node.body
         and (checkout_of(instance) or not KINDS[instance.kind].executes)
     ):
-        _BLOCKS[instance.kind](state, instance)
+        BLOCK_RULES[instance.kind](state, instance)
     elif instance.path in state.hosting.busy:
         pass
     elif cancelling and status == "pending":
@@ -101,7 +101,7 @@ def _begin(state: RunState, instance: Instance) -> None:
         _decide_gate(state, instance, truth(params["condition"], "condition"))
     elif instance.node.body and not KINDS[kind].executes:
         state.move(instance, "running")
-        _BLOCKS[kind](state, instance)
+        BLOCK_RULES[kind](state, instance)
     elif state.run.memo.rerun_of and keeping.settle(state, instance):
         pass
     elif is_guarded(instance) and (why := unguarded_step(state, instance)):

@@ -49,7 +49,7 @@ _NOTHING = Reliance()
 
 def is_guarded(instance: Instance) -> bool:
     node = instance.node
-    return node.kind == "merge" or node.outcome == "success" or node.side_effect == "external"
+    return KINDS[node.kind].is_guarded or node.outcome == "success" or node.side_effect == "external"
 
 
 def writes(instance: Instance) -> bool:

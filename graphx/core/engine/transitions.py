@@ -1,6 +1,6 @@
 """Every change of status that the engine may make, as three tables.
 
-Each maps a status to those that may follow it; a status with no entry is final. `RunState` refuses any other
+Each maps a status to those that may follow it; a status with no entry is final. `Records` refuses any other
 move, and the diagrams in plan.md are drawn from these tables.
 """
 

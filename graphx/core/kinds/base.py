@@ -56,6 +56,8 @@ class NodeKind:
 
     # It gives a verdict, so it can succeed without passing.
     is_check = False
+    # It goes ahead only if the checks before it still hold, whatever its other keys say.
+    is_guarded = False
     # It has other nodes in it.
     is_block = False
     # A block that opens many scopes: the number in the path of the first, and what one is called.

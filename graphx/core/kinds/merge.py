@@ -47,7 +47,7 @@ class MergeKind(ExecutingKind):
     memo = MergeMemo
     outputs = (Output("files", array_of(STRING), [], "own"), Output("conflicts", array_of(STRING), [], "own"))
     side_effect = "workspaceMutation"
-    runs_work = False
+    is_guarded, runs_work = True, False
 
     def task(self, state: "RunState", instance: Instance, attempt: Attempt) -> Task:
         params, source, memo = params_of(instance), source_of(instance), attempt.memo
