@@ -19,10 +19,10 @@ from graphx.application.services import Services
 from graphx.application.store import Reader, RunLock, Writer
 from graphx.core.engine import decisions, steps
 from graphx.core.engine.changes import Changes, Records, Stored
+from graphx.core.engine.engine import Engine, HostState
 from graphx.core.engine.leases import Lease, LeaseChanges, LeaseTable
 from graphx.core.engine.messages import Decision, Fact, Slept, Submit
 from graphx.core.engine.records import Earlier, Instance, Run
-from graphx.core.engine.state import Hosting, RunState
 from graphx.core.ir import Workflow
 from graphx.core.wording import changed_secrets
 from graphx.protocol.decisions import Answer, Resolve
@@ -84,11 +84,11 @@ class Committer:
     keeps the state as it is stored, and so writes every reference back unharmed.
     """
 
-    def __init__(self, services: Services, run: str, hosting: Hosting | None = None) -> None:
+    def __init__(self, services: Services, run: str, host: HostState | None = None) -> None:
         self._services, self._run = services, run
-        self._hosting = hosting or Hosting()
+        self._host = host or HostState()
         self._access = _Access(services, run)
-        self._state: RunState | None = None
+        self._engine: Engine | None = None
         # How many decisions the state has taken up.
         self.decisions = 0
         self._secrets = Secrets((), {})
@@ -101,28 +101,28 @@ class Committer:
         return self._services.store.lock_for(self._run)
 
     @property
-    def state(self) -> RunState:
+    def engine(self) -> Engine:
         """Loaded on first use."""
-        if self._state is None:
+        if self._engine is None:
             with self._lock:
                 return self._load()
-        return self._state
+        return self._engine
 
     @property
     def has_true_text(self) -> bool:
         return not self._secrets.names or self._sealer is not None
 
     def definition(self) -> tuple[Workflow, Run]:
-        if self._state:
-            return self._state.workflow, self._state.run
+        if self._engine:
+            return self._engine.workflow, self._engine.run
         with self._services.store.read() as reader:
             run = find_run(reader, self._run)
             return reader.workflow(run.digest), run
 
-    def host_with(self, hosting: Hosting) -> None:
-        self._hosting = hosting
-        if self._state:
-            self._state.hosting = hosting
+    def host_with(self, host: HostState) -> None:
+        self._host = host
+        if self._engine:
+            self._engine.host = host
 
     def create(
         self,
@@ -133,33 +133,33 @@ class Committer:
     ) -> None:
         """Store a new run, which may keep the `earlier` results of another."""
         self._take_secrets(workflow, run)
-        state = steps.load(Stored(workflow, run, earlier=earlier or {}), self._hosting, self._access.leases())
-        state.records.emit("run.created", detail=workflow.name)
+        engine = steps.load(Stored(workflow, run, earlier=earlier or {}), self._host, self._access.leases())
+        engine.records.emit("run.created", detail=workflow.name)
         with self._access:
             if unless(writer := self._access.writer()):
                 return
             row, kept = self._sealer.new_run(run, earlier or {}) if self._sealer else (run, earlier or {})
             writer.create(row, workflow, kept)
-            self._save(state.records.take_changes())
-        self._state = state
+            self._save(engine.records.take_changes())
+        self._engine = engine
 
     def step(self, facts: Sequence[Fact], sleeps: Callable[[], Sequence[Slept]] = tuple) -> Changes:
         """For the run's host only."""
         try:
             with self._lock as follows_another:
-                state = self._state or self._load()
+                engine = self._engine or self._load()
                 if follows_another:
-                    self._take_up_decisions(state)
-                state.hosting.missing_secrets = self._secrets.missing or self._changed
-                state.hosting.secrets_changed = bool(self._changed)
+                    self._take_up_decisions(engine)
+                engine.host.missing_secrets = self._secrets.missing or self._changed
+                engine.host.secrets_changed = bool(self._changed)
                 with self._access:
                     now = time.time()
                     # Asked after the clock is read, so that the engine is told of any sleep within `now`.
-                    changes = steps.step(state, [*sleeps(), *facts], now)
-                    self._save(changes, leases := state.leases.take_changes())
+                    changes = steps.step(engine, [*sleeps(), *facts], now)
+                    self._save(changes, leases := engine.leases.take_changes())
         except BaseException:
             # The state in memory is ahead of the store.
-            self._state = None
+            self._engine = None
             raise
         for run in leases.waiters if leases else ():
             self._services.hosts.wake(run)
@@ -200,7 +200,7 @@ class Committer:
             if changed := self._changed or self._unsealed(whole)[1]:
                 raise GraphXError("secrets", changed_secrets(changed))
 
-    def _load(self) -> RunState:
+    def _load(self) -> Engine:
         store = self._services.store
         with store.read() as reader:
             # One lost secret anywhere in its data stops a run, so a run with secrets is read whole.
@@ -211,21 +211,21 @@ class Committer:
         with store.write() as writer:
             leases = self._access.leases([each for each in writer.leases() if each.run == self._run])
         try:
-            self._state = steps.load(
-                self._open(stored), self._hosting, leases, None if is_whole else self._access
+            self._engine = steps.load(
+                self._open(stored), self._host, leases, None if is_whole else self._access
             )
         except (LookupError, AttributeError, AssertionError) as error:
             message = (
                 f"the stored nodes of run {self._run} do not fit its workflow ({error!r}); restore a backup"
             )
             raise StoreError("store_damaged", message) from error
-        return self._state
+        return self._engine
 
-    def _take_up_decisions(self, state: RunState) -> None:
+    def _take_up_decisions(self, engine: Engine) -> None:
         with self._services.store.read() as reader:
             self.decisions = reader.decisions(self._run)
-            events = reader.events(self._run, state.records.last_event)
-            decided = reader.part(self._run, steps.rows_behind(state, events)) if events else None
+            events = reader.events(self._run, engine.records.last_event)
+            decided = reader.part(self._run, steps.rows_behind(engine, events)) if events else None
         if decided and self._sealer:
             opened, lost = self._unsealed(decided)
             if lost:
@@ -233,7 +233,7 @@ class Committer:
                 raise GraphXError("secrets", changed_secrets(lost))
             decided = opened
         if decided:
-            steps.take_up(state, decided)
+            steps.take_up(engine, decided)
 
     def _take_secrets(self, workflow: Workflow, run: Run) -> None:
         if workflow.secrets:

@@ -12,7 +12,7 @@ from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.values import JsonObject, Record, SideEffect
 
 
-class Action(Record, frozen=True):
+class Executes(Record, frozen=True):
     """A node that executes. `runs` is its command, function, provider, model or source worktree."""
 
     path: str
@@ -29,7 +29,7 @@ class Description(Record, frozen=True):
     inputs: dict[str, JsonObject]
     secrets: tuple[str, ...]
     node_count: int
-    executes: tuple[Action, ...]
+    executes: tuple[Executes, ...]
 
 
 def describe(workflow: Workflow) -> Description:
@@ -44,15 +44,15 @@ def describe(workflow: Workflow) -> Description:
     )
 
 
-def _actions(graph: Graph, prefix: str) -> Iterator[Action]:
+def _actions(graph: Graph, prefix: str) -> Iterator[Executes]:
     for node in graph.nodes:
         path = prefix + node.id
         if (runs := _runs(node)) is not None:
-            yield Action(path, node.kind, node.side_effect, runs)
+            yield Executes(path, node.kind, node.side_effect, runs)
         if node.body:
             calls = [each.reduce for each in node.body.fields] + [each.router for each in node.body.nodes]
             # A machine's own reducers and routers are code too.
-            yield from (Action(path, "function", "none", call) for call in calls if call and ":" in call)
+            yield from (Executes(path, "function", "none", call) for call in calls if call and ":" in call)
             yield from _actions(node.body, f"{path}/")
 
 

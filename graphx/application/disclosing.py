@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from graphx.application.secrets import Secrets, texts_in
-from graphx.core.engine.messages import Attend, Order
+from graphx.core.engine.engine import Engine
+from graphx.core.engine.messages import AttemptOrder, Order
 from graphx.core.engine.params import params_of
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import value_at
-from graphx.core.engine.state import RunState
 from graphx.core.expressions.tree import Const, Expr, MappingOf, children, references
 from graphx.core.kinds import EXECUTING
 from graphx.protocol.masks import Form, Mask
@@ -19,22 +19,22 @@ from graphx.protocol.values import Json, JsonObject
 _SAID = ("prompt", "system", "messages")
 
 
-def disclose(state: RunState, order: Order, secrets: Secrets) -> Order:
-    if not isinstance(order, Attend):
+def disclose(engine: Engine, order: Order, secrets: Secrets) -> Order:
+    if not isinstance(order, AttemptOrder):
         return order
-    node = state.records.instances[order.job.path]
+    node = engine.records.instances[order.job.path]
     if not (kind := EXECUTING[node.kind]).asks_model:
         return order
-    task = kind.mask_prompts(order.job.task, mask_for(state, node.path, secrets))
+    task = kind.mask_prompts(order.job.task, mask_for(engine, node.path, secrets))
     if isinstance(task, AgentTask):
         env = task.env | _passed_on(node, secrets)
         task = replace(task, env=env, withheld=tuple(name for name in secrets.names if name not in env))
     return replace(order, job=replace(order.job, task=task))
 
 
-def mask_for(state: RunState, path: str, secrets: Secrets) -> Mask:
+def mask_for(engine: Engine, path: str, secrets: Secrets) -> Mask:
     """For one node's prompts. It lets through what the node's `env` or the user's own words give it."""
-    node, mask = state.records.instances[path], secrets.mask
+    node, mask = engine.records.instances[path], secrets.mask
 
     def forms_in(value: Json) -> set[Form]:
         found = {each.form for text in texts_in(value) for each in mask.find(text)}
@@ -44,7 +44,7 @@ def mask_for(state: RunState, path: str, secrets: Secrets) -> Mask:
     said = [expr for key, expr in node.node.params.items() if key in _SAID]
     env = params_of(node).get("env", {}) | _passed_on(node, secrets)
     handed = forms_in([env, [each for expr in said for each in _constants(expr)]])
-    handed |= forms_in(state.run.inputs) & forms_in([each for expr in said for each in _variables(node, expr)])
+    handed |= forms_in(engine.run.inputs) & forms_in([each for expr in said for each in _variables(node, expr)])
     return Mask((form for form in mask.forms.values() if form not in handed), mask.public) if handed else mask
 
 

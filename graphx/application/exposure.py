@@ -11,7 +11,7 @@ from collections.abc import Callable
 from graphx.application.secrets import Secrets
 from graphx.application.services import Logs, Services
 from graphx.core.engine.changes import Stored
-from graphx.core.engine.messages import Attend, Fact, Order
+from graphx.core.engine.messages import AttemptOrder, Fact, Order
 from graphx.core.kinds import KINDS
 
 
@@ -24,7 +24,7 @@ class Recorder:
         self._lock = threading.Lock()
 
     def before(self, order: Order, work: Callable[[], Fact | None]) -> Callable[[], Fact | None]:
-        if not (self._used and isinstance(order, Attend) and order.action in ("prepare", "start")):
+        if not (self._used and isinstance(order, AttemptOrder) and order.action in ("prepare", "start")):
             return work
 
         def record_and_work() -> Fact | None:
@@ -33,7 +33,7 @@ class Recorder:
 
         return record_and_work
 
-    def _record(self, order: Attend) -> None:
+    def _record(self, order: AttemptOrder) -> None:
         logs, files = self._logs, order.job.files
         with self._lock:
             if not self._used <= (earlier := logs.exposure(self._workspaces)):

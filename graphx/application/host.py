@@ -14,16 +14,16 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from queue import SimpleQueue
 
-from graphx.application.attendant import Attendant, Work
 from graphx.application.committer import Committer
 from graphx.application.disclosing import disclose
+from graphx.application.dispatcher import Dispatcher, Work
 from graphx.application.exposure import Recorder
 from graphx.application.secrets import Secrets
-from graphx.application.services import Services, Tenure
+from graphx.application.services import HostLock, Services
 from graphx.application.worktrees import remove_if_merged
 from graphx.core.engine.changes import timestamp
+from graphx.core.engine.engine import HostState
 from graphx.core.engine.messages import Ended, Fact, Prepared, Slept
-from graphx.core.engine.state import Hosting
 from graphx.core.expressions.tree import Const
 from graphx.core.ir import Graph, Workflow, walk
 from graphx.core.kinds import KINDS
@@ -68,18 +68,18 @@ def _calls_python(graph: Graph) -> bool:
 def host(
     services: Services,
     run: str,
-    tenure: Tenure,
+    host_lock: HostLock,
     on_event: OnEvent | None = None,
     *,
     patient: bool = False,
     committer: Committer | None = None,
 ) -> None:
-    """Advance a run until it ends or needs a person, and give up the tenure.
+    """Advance a run until it ends or needs a person, and give up the host lock.
 
     A `patient` host also waits for a lease whose holder needs a person.
     """
     committer = committer or Committer(services, run)
-    held: Tenure | None = tenure
+    held: HostLock | None = host_lock
     while held:
         try:
             _Host(services, run, committer, on_event).serve(held, patient)
@@ -97,21 +97,21 @@ class _Host:
     def __init__(self, services: Services, run: str, committer: Committer, on_event: OnEvent | None) -> None:
         self._services, self._run, self._committer, self._on_event = services, run, committer, on_event
         workflow, row = committer.definition()
-        self._secrets, base = Secrets.of(services, workflow, row), row.memo.base
+        self._secrets, base = Secrets.of(services, workflow, row), row.state.base
         self._recorder = Recorder(services, run, self._secrets)
         self._masks_output = bool(self._secrets.mask) and _calls_python(workflow.graph)
         executors = services.executors(run)
-        self._attendant = Attendant(services, executors, base, self._secrets, self._activity)
+        self._dispatcher = Dispatcher(services, executors, base, self._secrets, self._activity)
         # An earlier host may have left a server running, which this one has to stop.
-        self._attendant.used |= providers_of(workflow) - {kind.optional_executor for kind in KINDS.values()}
+        self._dispatcher.used |= providers_of(workflow) - {kind.optional_executor for kind in KINDS.values()}
         files, worktrees = services.hosts.files(run), services.hosts.worktrees(run)
         # Before any commit, so that a run with a turn of a later release stays as it is.
         with services.store.read() as reader:
             for attempt in reader.open_attempts(run):
-                services.logs.check_version(f"{files}/{attempt.serial}", attempt.memo.turn)
-        hosting = Hosting(files, worktrees)
-        hosting.has_resources = bool(self._attendant.used)
-        committer.host_with(hosting)
+                services.logs.check_version(f"{files}/{attempt.serial}", attempt.state.turn)
+        host = HostState(files, worktrees)
+        host.has_resources = bool(self._dispatcher.used)
+        committer.host_with(host)
         self._tracer = services.tracer()
 
         self._lock = threading.RLock()
@@ -127,11 +127,11 @@ class _Host:
         self._over = False
         self._fault: BaseException | None = None
 
-    def serve(self, tenure: Tenure, patient: bool) -> None:
+    def serve(self, host_lock: HostLock, patient: bool) -> None:
         with self._services.logs.masking_output(self._secrets.mask) if self._masks_output else nullcontext():
-            self._serve(tenure, patient)
+            self._serve(host_lock, patient)
 
-    def _serve(self, tenure: Tenure, patient: bool) -> None:
+    def _serve(self, host_lock: HostLock, patient: bool) -> None:
         awake.watch(self._wake)
         try:
             while True:
@@ -139,13 +139,13 @@ class _Host:
                     if self._fault:
                         raise self._fault
                     self._hand_out(self._commit())
-                    state = self._committer.state
-                    if state.run.status in RUN_ENDED or (
-                        state.run.idle and not (patient and state.schedule.obstacles)
+                    engine = self._committer.engine
+                    if engine.run.status in RUN_ENDED or (
+                        engine.run.idle and not (patient and engine.schedule.obstacles)
                     ):
                         break
                     self._wake_at = self._next_look()
-                tenure.wait(max(0.0, self._wake_at - time.time()))
+                host_lock.wait(max(0.0, self._wake_at - time.time()))
         finally:
             awake.unwatch(self._wake)
             with self._lock:
@@ -154,13 +154,13 @@ class _Host:
                     self._calls.put(False)
             if self._tracer:
                 self._tracer.close()
-        if state.run.status in RUN_ENDED:
-            if state.hosting.has_resources and (failure := self._attendant.close()):
+        if engine.run.status in RUN_ENDED:
+            if engine.host.has_resources and (failure := self._dispatcher.close()):
                 # The rows of a run that has ended are final, so its report cannot say this.
                 text = f"run {self._run} has ended, but could not clean up: {failure.message}"
-                self._services.logs.warn(f"{state.hosting.files}/host", self._secrets.mask(text))
-            for root in reversed(state.worktrees):
-                remove_if_merged(self._services, state.site(root))
+                self._services.logs.warn(f"{engine.host.files}/host", self._secrets.mask(text))
+            for root in reversed(engine.worktrees):
+                remove_if_merged(self._services, engine.site(root))
 
     def _wake(self) -> None:
         self._services.hosts.wake(self._run)
@@ -170,32 +170,32 @@ class _Host:
         return [Slept(self._slept - told)] if self._slept > told else []
 
     def _next_look(self) -> float:
-        state = self._committer.state
-        latest = time.time() + (_LOOK_FOR_DEAD_HOLDERS if state.schedule.obstacles else _LONGEST_SLEEP)
-        return min(latest, state.schedule.next_alarm() or latest)
+        engine = self._committer.engine
+        latest = time.time() + (_LOOK_FOR_DEAD_HOLDERS if engine.schedule.obstacles else _LONGEST_SLEEP)
+        return min(latest, engine.schedule.next_alarm() or latest)
 
     def _commit(self) -> list[Work]:
-        inbox, attendant = self._inbox, self._attendant
+        inbox, dispatcher = self._inbox, self._dispatcher
         facts = [inbox.popleft() for _ in range(len(inbox))]
         decisions = self._committer.decisions
         changes = self._committer.step(facts, self._new_sleep)
         orders = changes.orders
         if self._secrets.names:
-            orders = [disclose(self._committer.state, order, self._secrets) for order in orders]
-        work = [self._recorder.before(order, attendant.work_for(order)) for order in orders]
+            orders = [disclose(self._committer.engine, order, self._secrets) for order in orders]
+        work = [self._recorder.before(order, dispatcher.work_for(order)) for order in orders]
         for fact in facts:
-            if isinstance(fact, Prepared) and fact.attempt not in self._committer.state.records.attempts:
-                work.append(attendant.discard(fact.attempt))
-            elif isinstance(fact, Ended) and fact.attempt not in self._committer.state.records.attempts:
-                attendant.forget(fact.attempt)
+            if isinstance(fact, Prepared) and fact.attempt not in self._committer.engine.records.attempts:
+                work.append(dispatcher.discard(fact.attempt))
+            elif isinstance(fact, Ended) and fact.attempt not in self._committer.engine.records.attempts:
+                dispatcher.forget(fact.attempt)
         if self._tracer:
-            self._tracer.record(self._committer.state.run, changes)
+            self._tracer.record(self._committer.engine.run, changes)
         if self._on_event:
             events = changes.events
             if not events and decisions != self._committer.decisions:
                 # A decision that led to nothing yet. Its last event tells a follower to catch up.
                 with self._services.store.read() as reader:
-                    events = reader.events(self._run, self._committer.state.records.last_event - 1)
+                    events = reader.events(self._run, self._committer.engine.records.last_event - 1)
             for event in events:
                 self._on_event(event)
         return work
@@ -243,7 +243,7 @@ class _Host:
             except BaseException as fault:
                 self._give_up(fault)
                 return False
-            if self._committer.state.run.idle or self._next_look() < self._wake_at:
+            if self._committer.engine.run.idle or self._next_look() < self._wake_at:
                 self._wake()
             self._hand_out(work, keeping=1)
         return True

@@ -14,11 +14,11 @@ from msgspec.structs import replace
 
 from graphx.application.secrets import Secrets
 from graphx.core.engine.changes import Changes, Stored
-from graphx.core.engine.records import Attempt, Earlier, Instance, InstanceMemo, Need, Run
+from graphx.core.engine.records import Attempt, AttentionRequest, Earlier, Instance, NodeState, Run
 from graphx.core.ir import Workflow, node_at
 from graphx.core.kinds import KINDS
-from graphx.core.kinds.commands import VerifierMemo
-from graphx.core.kinds.deciding import ApprovalMemo
+from graphx.core.kinds.commands import VerifierState
+from graphx.core.kinds.deciding import ApprovalState
 from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Failed, Returned
@@ -82,44 +82,52 @@ class _Rewrite:
     def text(self, text: str | None) -> str | None:
         return text and self._prose(text)
 
-    def told[T: Failure | Need](self, record: T | None) -> T | None:
+    def told[T: Failure | AttentionRequest](self, record: T | None) -> T | None:
         return record and replace(record, message=self._prose(record.message))
 
     def run(self, run: Run) -> Run:
         run = copy(run)
-        run.output, run.error, run.need = self.json(run.output), self.told(run.error), self.told(run.need)
-        run.memo = replace(run.memo, cleanup=self.told(run.memo.cleanup))
+        run.output, run.error, run.attention = (
+            self.json(run.output),
+            self.told(run.error),
+            self.told(run.attention),
+        )
+        run.state = replace(run.state, cleanup=self.told(run.state.cleanup))
         return run
 
     def instance(self, instance: Instance, value: JsonObject | None) -> Instance:
         each = copy(instance)
-        each.value, each.memo = value, self._memo(each.kind, each.memo)
-        each.error, each.need, each.reason = self.told(each.error), self.told(each.need), self.text(each.reason)
+        each.value, each.state = value, self._state(each.kind, each.state)
+        each.error, each.attention, each.reason = (
+            self.told(each.error),
+            self.told(each.attention),
+            self.text(each.reason),
+        )
         return each
 
-    def _memo(self, kind: Kind, memo: InstanceMemo) -> InstanceMemo:
-        if isinstance(memo, VerifierMemo) and memo.check:
-            task = memo.check.task
+    def _state(self, kind: Kind, state: NodeState) -> NodeState:
+        if isinstance(state, VerifierState) and state.check:
+            task = state.check.task
             run = self._data(task.run) if isinstance(task.run, str) else tuple(self.json(task.run))
             task = replace(task, run=run, env=self.json(task.env), stdin=self.json(task.stdin))
-            memo = replace(memo, check=replace(memo.check, task=replace(task, cwd=self.json(task.cwd))))
-        elif isinstance(memo, ApprovalMemo):
-            memo = replace(memo, prompt=self._prose(memo.prompt), answer=self.json(memo.answer))
-        choice, latest = memo.choice, memo.latest
+            state = replace(state, check=replace(state.check, task=replace(task, cwd=self.json(task.cwd))))
+        elif isinstance(state, ApprovalState):
+            state = replace(state, prompt=self._prose(state.prompt), answer=self.json(state.answer))
+        choice, latest = state.choice, state.latest
         return replace(
-            memo,
+            state,
             choice=choice and replace(choice, output=self.value(kind, choice.output)),
-            patch=self.json(memo.patch),
+            patch=self.json(state.patch),
             latest=latest and replace(latest, value=self.value(kind, latest.value)),
         )
 
     def attempt(self, attempt: Attempt) -> Attempt:
-        each, submission = copy(attempt), attempt.memo.submission
+        each, submission = copy(attempt), attempt.state.submission
         if isinstance(submission, Returned):
             submission = Returned(self.json(submission.value))
         elif submission:
             submission = Failed(self.told(submission.failure) or submission.failure)
-        each.memo = replace(each.memo, follow_up=self.text(each.memo.follow_up), submission=submission)
+        each.state = replace(each.state, follow_up=self.text(each.state.follow_up), submission=submission)
         each.input, each.error = self.text(each.input), self.told(each.error)
         return each
 
@@ -136,7 +144,7 @@ class _Rewrite:
             result,
             value=self.value(kind, result.value),
             error=self.told(result.error),
-            memo=self._memo(kind, result.memo),
+            state=self._state(kind, result.state),
             evidence=tuple(map(self.evidence, result.evidence)),
         )
 

@@ -15,7 +15,7 @@ from graphx.application.services import Services
 from graphx.core.engine.records import Run
 from graphx.core.ir import Workflow
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.masks import MASK, SHORTEST, Found, Mask, forms_of
+from graphx.protocol.masks import MASK, SHORTEST, Mask, Occurrence, forms_of
 from graphx.protocol.references import OPENER, REFERENCE, escape
 from graphx.protocol.values import Json, JsonObject
 
@@ -39,12 +39,12 @@ class Secrets:
 
     @classmethod
     def of(cls, services: Services, workflow: Workflow, run: Run) -> "Secrets":
-        return cls(workflow.secrets, services.environment, (run.memo.site.place.root, services.home))
+        return cls(workflow.secrets, services.environment, (run.state.site.place.root, services.home))
 
     def seal(self, text: str) -> str:
         return self.mask.replace(text, self._reference, escape)
 
-    def _reference(self, found: Found) -> str:
+    def _reference(self, found: Occurrence) -> str:
         form, size = found.form, found.end - found.start
         piece = f"{found.offset}:{found.offset + size}" if size < len(form.text) else ""
         return OPENER + " ".join(filter(None, (form.name, self.checks[form.name], form.label, piece))) + "}"

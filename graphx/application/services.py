@@ -15,7 +15,7 @@ from graphx.protocol.values import Json
 from graphx.protocol.workspace import Workspaces
 
 
-class Tenure(Protocol):
+class HostLock(Protocol):
     """The lock that makes a process the host of a run."""
 
     def wait(self, timeout: float | None) -> None:
@@ -28,7 +28,7 @@ class Tenure(Protocol):
 class Hosts(Protocol):
     """Who hosts each run, and where its files are."""
 
-    def claim(self, run: str) -> Tenure | None: ...
+    def claim(self, run: str) -> HostLock | None: ...
 
     def pid(self, run: str) -> int | None:
         """The live host, if there is one."""

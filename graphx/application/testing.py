@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from graphx.core.engine.calls import Functions
+from graphx.core.engine.engine import Engine
 from graphx.core.engine.records import Instance
 from graphx.core.engine.rehearsal import Rehearsal, checked_result
-from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.ir import Graph, Node, Workflow, without_indices
 from graphx.core.kinds import KINDS
@@ -39,11 +39,11 @@ def run_cases(workflow: Workflow, cases: list[Case], functions: Functions) -> Te
         except GraphXError as error:
             results.append(CaseResult(case.name, False, [error.message], []))
             continue
-        instances = list(rehearsal.state.records.instances.values())
+        instances = list(rehearsal.engine.records.instances.values())
         ran = sorted(
             (each for each in instances if each.passed is not None), key=lambda each: each.ended_at or ""
         )
-        problems = list(_differences(case.expect, rehearsal.state, ran))
+        problems = list(_differences(case.expect, rehearsal.engine, ran))
         path = [each.path for each in ran if KINDS[each.kind].takes_result]
         results.append(CaseResult(case.name, not problems, problems, path))
         reached.update(branch for each in instances for branch in _branches_taken(each))
@@ -73,11 +73,11 @@ def _results(case: Case, nodes: dict[str, Node]) -> dict[str, list[JsonObject]]:
     return results
 
 
-def _differences(expect: Expectation, state: RunState, ran: list[Instance]) -> Iterator[str]:
-    run = state.run
-    if not state.root.ended:
+def _differences(expect: Expectation, engine: Engine, ran: list[Instance]) -> Iterator[str]:
+    run = engine.run
+    if not engine.root.ended:
         yield "the run does not end: " + " ".join(
-            sorted(each.need.message for each in state.records.needy if each.need)
+            sorted(each.attention.message for each in engine.records.needing_attention if each.attention)
         )
         return
     terminal = next((each.path for each in ran if each.kind == "terminal" and "/" not in each.path), None)
@@ -103,10 +103,10 @@ def _branches_taken(instance: Instance) -> Iterator[str]:
     path = without_indices(instance.path)
     if instance.passed is not None:
         yield f"{path} never runs"
-    elif instance.memo.switched_off:
+    elif instance.state.switched_off:
         yield f"{path} is never switched off"
-    if instance.memo.route:
-        yield f"{path} never leads to {instance.memo.route}"
+    if instance.state.route:
+        yield f"{path} never leads to {instance.state.route}"
 
 
 def _unreached(nodes: dict[str, Node], reached: set[str]) -> Iterator[str]:

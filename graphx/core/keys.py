@@ -10,7 +10,7 @@ from graphx.protocol.keys import ENV, NAME, TEXT, Kind, schema_of
 from graphx.protocol.values import Json, JsonObject
 
 # A cause and its fix.
-type Fault = tuple[str, str]
+type Misfit = tuple[str, str]
 
 _WANTED = {
     "string": "text", "integer": "a whole number", "number": "a number", "boolean": "true or false",
@@ -25,20 +25,20 @@ def check_params(kind: Kind, params: JsonObject, node: ir.Node | ir.Workflow) ->
             raise GraphXError("expression", "; ".join(fault))
 
 
-def key_misfit(kind: Kind | None, key: str, value: Json) -> Fault | None:
+def key_misfit(kind: Kind | None, key: str, value: Json) -> Misfit | None:
     """What is wrong with the value that a key's templates gave."""
     schema = schema_of(kind, key)
     return None if schema is None else _deep_misfit(value, key, schema)
 
 
-def misfit(value: Json, name: str, schema: JsonObject) -> Fault | None:
+def misfit(value: Json, name: str, schema: JsonObject) -> Misfit | None:
     """What is wrong with a value, its parts aside."""
     if schema and (fault := _wrong_kind(value, name, schema) or _out_of_range(value, schema)):
         return f"{name} must be {fault[0]}, not {shown(value)}", fault[1]
     return None
 
 
-def entry_misfit(key: str, name: str, schema: JsonObject) -> Fault | None:
+def entry_misfit(key: str, name: str, schema: JsonObject) -> Misfit | None:
     """What is wrong with a key of the mapping `name`."""
     if schema is ENV and (not key or "=" in key or "\0" in key):
         return f"{shown(key)} cannot name an environment variable", "write NAME: value"
@@ -47,7 +47,7 @@ def entry_misfit(key: str, name: str, schema: JsonObject) -> Fault | None:
     return None
 
 
-def _deep_misfit(value: Json, name: str, schema: JsonObject) -> Fault | None:
+def _deep_misfit(value: Json, name: str, schema: JsonObject) -> Misfit | None:
     if schema is TEXT or _serves_as_text(value, schema):
         return None
     if isinstance(value, float) and value.is_integer():
@@ -69,7 +69,7 @@ def _deep_misfit(value: Json, name: str, schema: JsonObject) -> Fault | None:
     return next(((f'{name} has no "{key}"', f"add {key}") for key in missing), None)
 
 
-def _misfit_among(items: list[Json], name: str, schema: JsonObject) -> Fault | None:
+def _misfit_among(items: list[Json], name: str, schema: JsonObject) -> Misfit | None:
     for index, item in enumerate(items):
         spliced = as_list(item) if schema["type"] == "string" else None
         for part in [item] if spliced is None else spliced:

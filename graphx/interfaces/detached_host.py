@@ -8,9 +8,9 @@ from graphx.adapters.host.presence import FileHosts
 
 def main(home: str, run: str) -> None:
     # The lock comes before the slow imports, because whoever launched this waits for stdout to close.
-    tenure = FileHosts(home).claim(run)
+    host_lock = FileHosts(home).claim(run)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    if tenure is None:
+    if host_lock is None:
         return
 
     from contextlib import closing
@@ -20,7 +20,7 @@ def main(home: str, run: str) -> None:
 
     try:
         with closing(open_client(home)) as client:
-            client.host(run, tenure)
+            client.host(run, host_lock)
     except GraphXError as error:
         sys.exit(f"{error.code}: {error.message}")
 

@@ -71,7 +71,7 @@ class Form(NamedTuple):
     core: str = ""
 
 
-class Found(NamedTuple):
+class Occurrence(NamedTuple):
     start: int
     end: int
     form: Form
@@ -104,12 +104,12 @@ class _Visible:
         here, there = self._stretches[self._stretch_at(at)]
         return there + at - here
 
-    def pieces_of(self, found: Found) -> Iterator[Found]:
+    def pieces_of(self, found: Occurrence) -> Iterator[Occurrence]:
         """The parts of the original that make it up. The gaps between them stay as they are."""
         inner = self._stretches[self._stretch_at(found.start) + 1 : self._stretch_at(found.end - 1) + 1]
         for start, end in pairwise(sorted({found.start, *(here for here, _ in inner), found.end})):
             place = self.place_of(start)
-            yield Found(place, place + end - start, found.form, found.offset + start - found.start)
+            yield Occurrence(place, place + end - start, found.form, found.offset + start - found.start)
 
 
 def _unwrapped(text: str, wraps: tuple[re.Pattern[str], ...] = _WRAPS) -> Iterator[_Visible]:
@@ -196,7 +196,7 @@ class Mask:
     def __call__(self, text: str) -> str:
         return self.replace(text, lambda _: MASK) if self.forms else text
 
-    def replace(self, text: str, found: Callable[[Found], str], other: Callable[[str], str] = str) -> str:
+    def replace(self, text: str, found: Callable[[Occurrence], str], other: Callable[[str], str] = str) -> str:
         parts: list[str] = []
         done = 0
         for each in self.find(text):
@@ -204,23 +204,23 @@ class Mask:
             done = each.end
         return "".join([*parts, other(text[done:])])
 
-    def find(self, text: str) -> list[Found]:
+    def find(self, text: str) -> list[Occurrence]:
         """In order. Where two overlap, the second is the part that the first leaves."""
         found, visible = self._find(text), _Visible(text)
         if visible.differs:
             found += (piece for each in self._find(visible.text) for piece in visible.pieces_of(each))
-        apart: list[Found] = []
+        apart: list[Occurrence] = []
         for start, end, form, offset in sorted(found, key=lambda each: (each.start, -each.end)):
             covered = max(0, apart[-1].end - start) if apart else 0
             if start + covered < end:
-                apart.append(Found(start + covered, end, form, offset + covered))
+                apart.append(Occurrence(start + covered, end, form, offset + covered))
         return apart
 
-    def _find(self, text: str) -> list[Found]:
+    def _find(self, text: str) -> list[Occurrence]:
         # Most text has none, and this is far quicker than a pattern.
         held = [form for core, forms in self._plain.items() if core in text for form in forms if form in text]
         matches = re.finditer(self._pattern_of(held), text) if held else ()
-        found = [Found(*each.span(), self.forms[each[0]]) for each in matches if each[0] in self.forms]
+        found = [Occurrence(*each.span(), self.forms[each[0]]) for each in matches if each[0] in self.forms]
         found += self._at_cuts(text)
         for joined in _unwrapped(text) if self._encoded and self._may_hold_encoded(text) else ():
             found += (piece for each in self._find_encoded(joined.text) for piece in joined.pieces_of(each))
@@ -238,35 +238,35 @@ class Mask:
         digits = " ".join(text[run.start() : run.end()] for run in runs)
         return ELLIPSIS in text or (bool(digits) and any(anchor in digits for anchor in self._anchors))
 
-    def _find_encoded(self, text: str) -> Iterator[Found]:
+    def _find_encoded(self, text: str) -> Iterator[Occurrence]:
         for form in self._encoded:
             end = 0
             while (start := text.find(form.text, end)) >= 0:
-                yield Found(start, end := start + len(form.text), form)
+                yield Occurrence(start, end := start + len(form.text), form)
         yield from (each for each in self._at_cuts(text) if each.form.is_encoded)
 
-    def _at_cuts(self, text: str) -> Iterator[Found]:
+    def _at_cuts(self, text: str) -> Iterator[Occurrence]:
         for cut in _CUT.finditer(text) if ELLIPSIS in text or "..." in text else ():
             yield from filter(None, (self._before(text, cut.start()), self._after(text, cut.end())))
 
-    def rest_at(self, text: str, start: int) -> Found | None:
+    def rest_at(self, text: str, start: int) -> Occurrence | None:
         """The end of a form whose beginning was cut off at `start`, with any escapes or wraps inside it."""
         for visible in (_Visible(text[start:]), *_unwrapped(text[start:])):
             if rest := self._after(visible.text, 0):
-                return Found(start, start + visible.place_of(rest.end - 1) + 1, rest.form, rest.offset)
+                return Occurrence(start, start + visible.place_of(rest.end - 1) + 1, rest.form, rest.offset)
         return self._after(text, start)
 
-    def _after(self, text: str, start: int) -> Found | None:
+    def _after(self, text: str, start: int) -> Occurrence | None:
         found = (
-            Found(start, start + len(form.text) - offset, form, offset)
+            Occurrence(start, start + len(form.text) - offset, form, offset)
             for form, offset in self._pieces.get(text[start : start + SHORTEST], ())
             if text.startswith(form.text[offset:], start)
         )
         return max(found, key=lambda each: each.end, default=None)
 
-    def _before(self, text: str, end: int) -> Found | None:
+    def _before(self, text: str, end: int) -> Occurrence | None:
         found = (
-            Found(end - offset - SHORTEST, end, form)
+            Occurrence(end - offset - SHORTEST, end, form)
             for form, offset in self._pieces.get(text[max(0, end - SHORTEST) : end], ())
             if text.endswith(form.text[: offset + SHORTEST], 0, end)
         )

@@ -18,16 +18,16 @@ _COMMENT = re.compile(r"""('[^']*'|"(?:\\.|[^"\\])*"|\\.)|(?<!\S)#[^\n]*""", re.
 _NO_COMMANDS = re.compile(r"\$?\(\(.*?\)\)|(?<==)\([^()]*\)|(?<=\[\[ ).*?(?= \]\])|(?<=>)&|&(?=>)|\\[();|&]")
 
 
-class Command(NamedTuple):
+class SimpleCommand(NamedTuple):
     assignments: list[str]
     words: list[str]
     # Whether another command judges its output, as in `./greet | grep hello`.
     is_judged: bool
 
 
-def simple_commands(script: str) -> list[Command]:
+def simple_commands(script: str) -> list[SimpleCommand]:
     parts = list(_parts(script))
-    found: list[Command] = []
+    found: list[SimpleCommand] = []
     for at, (before, words) in enumerate(parts):
         words = list(dropwhile(_KEYWORDS.__contains__, words))
         rest = list(dropwhile(_ASSIGNMENT.match, words))
@@ -35,7 +35,7 @@ def simple_commands(script: str) -> list[Command]:
         is_judged = before.endswith("$(") or (operator.strip() == "|" and following[0] in _COMPARERS)
         # What follows a substitution is the rest of the command around it.
         if not before.endswith((")", "`")):
-            found.append(Command(words[: len(words) - len(rest)], _without_redirections(rest), is_judged))
+            found.append(SimpleCommand(words[: len(words) - len(rest)], _without_redirections(rest), is_judged))
     return found
 
 

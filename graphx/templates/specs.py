@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from graphx.core.expressions.markdown import Item, open_items
-from graphx.protocol.shell import Command, simple_commands
+from graphx.protocol.shell import SimpleCommand, simple_commands
 
 # spec-kit's mark for a task that may run beside its neighbours.
 _PARALLEL = re.compile(r"^.{0,20}\[P\]")
@@ -51,12 +51,12 @@ def programs(gates: list[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _hides_programs(command: Command) -> bool:
+def _hides_programs(command: SimpleCommand) -> bool:
     sets_path = any(word.startswith("PATH=") for word in command.assignments + command.words)
     return sets_path or not _OPAQUE.isdisjoint(command.words[:1])
 
 
-def _installs_programs(command: Command) -> bool:
+def _installs_programs(command: SimpleCommand) -> bool:
     words = command.words
     is_local = not _LOCAL_INSTALLERS.isdisjoint(words[:1]) and {"-g", "--global"}.isdisjoint(words)
     return not is_local and not {"install", "sync"}.isdisjoint(words[1:])

@@ -6,8 +6,8 @@ from random import Random
 
 from graphx.adapters.files.workflows import load_data
 from graphx.core.compiler import workflows
+from graphx.core.engine.engine import HostState
 from graphx.core.engine.rehearsal import Rehearsal
-from graphx.core.engine.state import Hosting
 from graphx.protocol.errors import InvalidWorkflow
 
 SEEDS = int(os.environ.get("GRAPHX_VERDICT_SEEDS", "60"))
@@ -53,9 +53,9 @@ def succeeds_after_a_no(workflow):
     checks = [path for path, node in paths.items() if node.kind == "verifier"]
     for refusing in checks:
         results = {path: [{"passed": path != refusing} if path in checks else {}] for path in paths}
-        rehearsal = Rehearsal(workflow, {}, results, Hosting())
+        rehearsal = Rehearsal(workflow, {}, results, HostState())
         rehearsal.play()
-        if rehearsal.state.run.outcome == "success":
+        if rehearsal.engine.run.outcome == "success":
             return True
     return False
 

@@ -7,10 +7,10 @@ import pytest
 from graphx.adapters.files.workflows import load_workflow
 from graphx.core.engine import reliance, steps
 from graphx.core.engine.changes import Stored
+from graphx.core.engine.engine import HostState
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Ended, Measured, Prepared
-from graphx.core.engine.records import Run, RunMemo, Site
-from graphx.core.engine.state import Hosting
+from graphx.core.engine.records import Run, RunState, Site
 from graphx.protocol.decisions import Answer, Cancel, Resolve
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Limited, Stopped
@@ -171,16 +171,16 @@ class Engine:
     def __init__(self, product, side_effect, dispatch="host"):
         text = f"nodes:\n  ask: {{type: agent, sideEffect: {side_effect}, prompt: Go}}\n" + DONE % "ask"
         workflow = load_workflow(product.workflow(text), str(product.repository)).workflow
-        run = Run("run", "", "", None, {}, dispatch, RunMemo(Site(Place("/work", "/work")), "", ""), "")
-        self.state = steps.load(Stored(workflow, run), Hosting(), LeaseTable(run.id))
+        run = Run("run", "", "", None, {}, dispatch, RunState(Site(Place("/work", "/work")), "", ""), "")
+        self.engine = steps.load(Stored(workflow, run), HostState(), LeaseTable(run.id))
         self.tell()
 
     def tell(self, *facts):
-        steps.step(self.state, facts, 1.0)
+        steps.step(self.engine, facts, 1.0)
 
     @property
     def attempt(self):
-        return self.state.records.attempt_of["ask"]
+        return self.engine.records.attempt_of["ask"]
 
 
 def test_an_external_agent_without_evidence_starts_though_the_tree_keeps_changing(product):
@@ -199,10 +199,10 @@ def test_a_limit_with_an_absurd_reset_time_is_still_a_wait(product):
 
 def test_a_ticket_that_keeps_losing_its_read_lease_fails_in_the_end(product):
     engine = Engine(product, "none", "controller")
-    while "ask" in engine.state.records.attempt_of:
+    while "ask" in engine.engine.records.attempt_of:
         engine.tell(Prepared(engine.attempt.id, Revision("one")))
-        engine.state.schedule.forfeited.append(engine.attempt)
-        engine.state.schedule.agenda.append(engine.state.records.instances["ask"])
+        engine.engine.schedule.forfeited.append(engine.attempt)
+        engine.engine.schedule.agenda.append(engine.engine.records.instances["ask"])
         engine.tell()
         engine.tell(Ended(engine.attempt.id, Stopped()))
-    assert engine.state.records.instances["ask"].error.code == "lost"
+    assert engine.engine.records.instances["ask"].error.code == "lost"

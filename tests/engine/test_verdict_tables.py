@@ -17,11 +17,11 @@ from graphx.core.compiler.shapes import keys_of
 from graphx.core.engine import steps
 from graphx.core.engine.changes import Records, Stored
 from graphx.core.engine.decisions import decide
+from graphx.core.engine.engine import HostState
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Close, Closed, Ended, Measure, Measured, Prepared
 from graphx.core.engine.nodes import BLOCK_RULES
-from graphx.core.engine.records import Run, RunMemo, Site
-from graphx.core.engine.state import Hosting
+from graphx.core.engine.records import Run, RunState, Site
 from graphx.core.kinds import EXECUTING, KINDS
 from graphx.protocol.decisions import Cancel
 from graphx.protocol.execution import (
@@ -108,15 +108,15 @@ class Trial:
 
     def __init__(self, subject, *more):
         self.ok, self.now, self.revision = OK[subject.partition(".")[0]], 1.0, BEFORE
-        run = Run("run", "", "", None, {}, "host", RunMemo(Site(Place("/work", "/work")), "", ""), "")
-        hosting = Hosting(worktrees="/worktrees")
-        self.state = steps.load(Stored(workflow_with(subject, *more), run), hosting, LeaseTable(run.id))
+        run = Run("run", "", "", None, {}, "host", RunState(Site(Place("/work", "/work")), "", ""), "")
+        hosting = HostState(worktrees="/worktrees")
+        self.engine = steps.load(Stored(workflow_with(subject, *more), run), hosting, LeaseTable(run.id))
         self.starts = []
         self.tell()
-        self.node, self.first = self.state.records.instances["it"], self.state.records.attempt_of["it"]
+        self.node, self.first = self.engine.records.instances["it"], self.engine.records.attempt_of["it"]
 
     def tell(self, *facts):
-        for order in steps.step(self.state, facts, self.now).orders:
+        for order in steps.step(self.engine, facts, self.now).orders:
             if isinstance(order, Close):
                 self.tell(Closed())
             elif isinstance(order, Measure):
@@ -130,10 +130,10 @@ class Trial:
 
     def end(self, ending, *circumstances):
         if "cancel" in circumstances:
-            workflow, run = self.state.workflow, self.state.run
-            decided = Stored(workflow, replace(run, memo=deepcopy(run.memo)))
+            workflow, run = self.engine.workflow, self.engine.run
+            decided = Stored(workflow, replace(run, state=deepcopy(run.state)))
             decide(workflow, Records(decided), Cancel(), self.now)
-            steps.take_up(self.state, decided)
+            steps.take_up(self.engine, decided)
         self.now += 3601 * ("timeout" in circumstances)
         self.tell()
         changed = ("a.py",) if {"changed", "protected"} & {*circumstances} else ()
@@ -156,7 +156,7 @@ class Trial:
             first.error.code if first.error else "-",
             started,
             "held"
-            if any(lease.held and lease.mode != "agent" for lease in self.state.leases.of("it"))
+            if any(lease.held and lease.mode != "agent" for lease in self.engine.leases.of("it"))
             else "free",
         )
 

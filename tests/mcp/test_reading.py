@@ -3,7 +3,7 @@
 from unittest import mock
 
 from graphx.adapters.store import rows
-from graphx.adapters.store.session import Session
+from graphx.adapters.store.session import StoreSession
 from graphx.interfaces.mcp import catalogue, tools
 from graphx.protocol.requests import Caller
 from tests.support.hosting import host_on_a_thread
@@ -32,7 +32,7 @@ def test_next_bind_and_submit_read_no_node_that_has_ended(local):
 
     with (
         mock.patch.object(rows, "read_node", wraps=rows.read_node) as read,
-        mock.patch.multiple(Session, **dict.fromkeys(WHOLE_RUN, mock.DEFAULT)) as whole,
+        mock.patch.multiple(StoreSession, **dict.fromkeys(WHOLE_RUN, mock.DEFAULT)) as whole,
     ):
         ticket = call("controller", "next", run=run)["tasks"][0]["ticket"]
         call("task", "bind", ticket=ticket)

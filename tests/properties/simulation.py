@@ -13,9 +13,9 @@ from graphx.application import committer
 from graphx.application.committer import Committer
 from graphx.application.services import Services
 from graphx.core.engine import steps
-from graphx.core.engine.messages import Attend, Bind, Close, Measure, Submit, TasksEnded
-from graphx.core.engine.records import Run, RunMemo, Site
-from graphx.core.engine.state import Hosting
+from graphx.core.engine.engine import HostState
+from graphx.core.engine.messages import AttemptOrder, Bind, Close, Measure, Submit, TasksEnded
+from graphx.core.engine.records import Run, RunState, Site
 from graphx.core.ir import digest
 from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
 from graphx.protocol.errors import GraphXError
@@ -29,7 +29,7 @@ ENDED = ("succeeded", "failed", "cancelled")
 
 class Host:
     def __init__(self, services, run):
-        self.committer = Committer(services, run, Hosting(f"/files/{run}", f"/worktrees/{run}"))
+        self.committer = Committer(services, run, HostState(f"/files/{run}", f"/worktrees/{run}"))
         self.orders, self.facts = [], []
 
 
@@ -96,7 +96,7 @@ class Simulation:
             None,
             {},
             dispatch,
-            RunMemo(Site(Place(root, root)), "", "/"),
+            RunState(Site(Place(root, root)), "", "/"),
             "now",
         )
         steps.configure(workflow, run)
@@ -116,10 +116,12 @@ class Simulation:
     def work(self):
         if host := self.pick(each for each in self.hosts.values() if each.orders):
             order = host.orders.pop(self.random.randrange(len(host.orders)))
-            if isinstance(order, Attend) and order.action == "start":
+            if isinstance(order, AttemptOrder) and order.action == "start":
                 self.check_start(order.job)
             if result := self.world.carry_out(order):
-                (host.orders if isinstance(result, Attend | Measure | Close) else host.facts).append(result)
+                (host.orders if isinstance(result, AttemptOrder | Measure | Close) else host.facts).append(
+                    result
+                )
 
     def commit(self):
         if run := self.pick(self.hosts):
@@ -128,8 +130,8 @@ class Simulation:
             changes = host.committer.step(facts)
             host.orders += changes.orders
             self.check(run, changes)
-            self.check_saved(run, host.committer.state.records)
-            if host.committer.state.run.idle:
+            self.check_saved(run, host.committer.engine.records)
+            if host.committer.engine.run.idle:
                 assert not [each for each in host.orders if each.action != "stop"], "a host left work behind"
                 del self.hosts[run]
 
@@ -167,8 +169,10 @@ class Simulation:
             self.decide(run, Cancel())
 
     def attend(self):
-        if needy := self.pick(self.sql("SELECT run, path, status, type FROM nodes WHERE need IS NOT NULL")):
-            run, path, status, kind = needy
+        if needing_attention := self.pick(
+            self.sql("SELECT run, path, status, type FROM nodes WHERE need IS NOT NULL")
+        ):
+            run, path, status, kind = needing_attention
             action = self.random.choice(["accept", "retry", "restore", "fail"])
             if kind == "approval" and status != "blocked":
                 self.decide(run, Answer(path, self.random.random() < 0.9))

@@ -37,7 +37,7 @@ def test_the_guarantees_hold_after_every_step(tmp_path, empty_store):
 
 
 BREAKS = {
-    "take no lease": (admission, "claims_of", lambda state, instance: [], "G5"),
+    "take no lease": (admission, "claims_of", lambda engine, instance: [], "G5"),
     "let a dead host's mutation lease expire": (
         leases.LeaseTable,
         "_is_forfeit",
@@ -49,10 +49,10 @@ BREAKS = {
     "release before settling": (
         lifecycle,
         "_release_settled",
-        lambda state, ended: state.release(ended),
+        lambda engine, ended: engine.release(ended),
         "settlement",
     ),
-    "let anyone bind": (decisions, "_bind", lambda state, bind: False, "G4"),
+    "let anyone bind": (decisions, "_bind", lambda engine, bind: False, "G4"),
 }
 
 

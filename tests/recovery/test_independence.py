@@ -10,7 +10,7 @@ import pytest
 
 from graphx.adapters.store import rows
 from graphx.application.committer import Committer
-from graphx.core.engine.state import Hosting
+from graphx.core.engine.engine import HostState
 from graphx.protocol.decisions import Answer
 from tests.recovery.scenes import finish, ledger, one_node, open_gate, start, wait_for_ledger
 from tests.support.repository import make_repository
@@ -162,9 +162,9 @@ nodes:
 def test_resuming_deciding_and_taking_that_up_read_no_item_that_has_ended(local):
     run = local.run(ITEMS, {"items": list(range(300))})["run"]
     with mock.patch.object(rows, "read_node", wraps=rows.read_node) as read:
-        host = Committer(local.services, run, Hosting())
+        host = Committer(local.services, run, HostState())
         host.step([])
-        loaded = host.state
+        loaded = host.engine
         Committer(local.services, run).decide(Answer("each[0]/ask", True))
         host.step([])
     assert {call.args[0].path.partition("/")[0] for call in read.call_args_list} == {
@@ -173,5 +173,5 @@ def test_resuming_deciding_and_taking_that_up_read_no_item_that_has_ended(local)
         "each[1]",
         "done",
     }
-    assert host.state is loaded and loaded.records.instances["each[0]/ask"].passed
+    assert host.engine is loaded and loaded.records.instances["each[0]/ask"].passed
     assert local.decide(run, Answer("each[1]/ask", True))["output"] == {"n": 300}

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from graphx.core.engine.messages import Attend
+from graphx.core.engine.messages import AttemptOrder
 from graphx.protocol.tasks import MergeTask, StageTask
 from tests.soak.ledger import DOUBLED, LITTER, LOST, UNCHECKED
 from tests.support.repository import git
@@ -47,7 +47,9 @@ def watch_effects(repository, on_effect):
 def _task_of_this_thread():
     frame = sys._getframe()
     while frame := frame.f_back:
-        if "order" in frame.f_code.co_varnames and isinstance(order := frame.f_locals.get("order"), Attend):
+        if "order" in frame.f_code.co_varnames and isinstance(
+            order := frame.f_locals.get("order"), AttemptOrder
+        ):
             return order.job.task
     return None
 

@@ -9,9 +9,9 @@ import yaml
 
 from graphx.protocol.limits import NESTING
 
-type Kind = Literal["map", "list", "end", "text", "plain", "alias"]
+type YamlEventKind = Literal["map", "list", "end", "text", "plain", "alias"]
 # The kind, the index in the text, a scalar's text or an alias's name, and an anchor.
-type Event = tuple[Kind, int, str, str | None]
+type YamlEvent = tuple[YamlEventKind, int, str, str | None]
 
 QUOTE_IT = "put the whole value in quotes, or write it as a block after |"
 QUOTE_TEMPLATE = 'quote a value that starts with {{ or {%, as in "{{ inputs.name }}"'
@@ -19,7 +19,7 @@ QUOTE_TEMPLATE = 'quote a value that starts with {{ or {%, as in "{{ inputs.name
 _CORE_TAG = "tag:yaml.org,2002:"
 _CORE_TAGS = {_CORE_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq")}
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{}]|[^][{},:\s]+')
-_JSON_MARKS: dict[str, Kind] = {"{": "map", "[": "list", "}": "end", "]": "end"}
+_JSON_MARKS: dict[str, YamlEventKind] = {"{": "map", "[": "list", "}": "end", "]": "end"}
 _ADVICE = (
     (r"^ *\t|^ *-\t", "indent with spaces, not tabs"),
     (r"^ *(?:when|until|condition): +!", "write not in place of !"),
@@ -44,7 +44,7 @@ def too_deep(index: int) -> SyntaxFault:
     return SyntaxFault(index, f"values are nested more than {NESTING} deep", "flatten them", "limit")
 
 
-def events(text: str, file: str) -> Iterator[Event]:
+def events(text: str, file: str) -> Iterator[YamlEvent]:
     """JSON has its own reader, because YAML parsers refuse some of its tabs, escapes and long keys."""
     must_be_json = file.lower().endswith(".json") and text.strip()
     if must_be_json or text.lstrip().startswith(("{", "[")):
@@ -60,7 +60,7 @@ def events(text: str, file: str) -> Iterator[Event]:
     return _yaml_events(text)
 
 
-def _json_events(text: str) -> Iterator[Event]:
+def _json_events(text: str) -> Iterator[YamlEvent]:
     for match in _JSON_TOKEN.finditer(text):
         token = match[0]
         if token in ("NaN", "Infinity", "-Infinity"):
@@ -75,7 +75,7 @@ def _json_events(text: str) -> Iterator[Event]:
             yield "text", match.start(), value, None
 
 
-def _yaml_events(text: str) -> Iterator[Event]:
+def _yaml_events(text: str) -> Iterator[YamlEvent]:
     if unprintable := yaml.reader.Reader.NON_PRINTABLE.search(text):
         message = f"YAML cannot hold the character U+{ord(unprintable[0]):04X}"
         raise SyntaxFault(unprintable.start(), message, "remove it, or escape it inside double quotes")

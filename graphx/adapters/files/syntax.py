@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from graphx.adapters.files.events import QUOTE_TEMPLATE, Event, SyntaxFault, events, too_deep
+from graphx.adapters.files.events import QUOTE_TEMPLATE, SyntaxFault, YamlEvent, events, too_deep
 from graphx.core.compiler.source import Document, Spot, line_and_column
 from graphx.protocol.errors import InvalidWorkflow, Problem
 from graphx.protocol.limits import DOCUMENT_VALUES, FILE_BYTES, MB, NESTING, PROBLEMS
@@ -54,7 +54,7 @@ class _Builder:
         self._text = text
         self._file = file
         self._has_numbered_comment = bool(_NUMBERED_COMMENT.search(text))
-        self._events: Iterator[Event] = iter(())
+        self._events: Iterator[YamlEvent] = iter(())
         # Aliases share their anchor's value, but count as if they were written out.
         self._anchors: dict[str, tuple[Json, Spot, int, int, int]] = {}
         self._values = self._characters = self._deepest = 0
@@ -63,7 +63,7 @@ class _Builder:
         if len(self.problems) < PROBLEMS:
             self.problems.append(Problem(self._file, *line_and_column(self._text, index), code, message, fix))
 
-    def only_document(self, stream: Iterator[Event]) -> tuple[Json, Spot]:
+    def only_document(self, stream: Iterator[YamlEvent]) -> tuple[Json, Spot]:
         self._events = stream
         found: tuple[Json, Spot] = None, Spot(0)
         for event in stream:
@@ -74,7 +74,7 @@ class _Builder:
                 found = data, spot
         return found
 
-    def _value(self, event: Event, depth: int, key: str = "") -> tuple[Json, Spot]:
+    def _value(self, event: YamlEvent, depth: int, key: str = "") -> tuple[Json, Spot]:
         kind, index, text, anchor = event
         if anchor is not None:
             return self._anchored((kind, index, text, None), anchor, depth, key)
@@ -113,7 +113,7 @@ class _Builder:
             size = f"{DOCUMENT_VALUES:,} values or {FILE_BYTES // MB} MB of text"
             raise SyntaxFault(index, f"with aliases written out, the file is past {size}", "split it", "limit")
 
-    def _anchored(self, event: Event, anchor: str, depth: int, key: str) -> tuple[Json, Spot]:
+    def _anchored(self, event: YamlEvent, anchor: str, depth: int, key: str) -> tuple[Json, Spot]:
         values, characters, deepest = self._values, self._characters, self._deepest
         self._deepest = depth
         value, spot = self._value(event, depth, key)
@@ -160,7 +160,7 @@ class _Builder:
                 data[key], spots[key] = value, (event[1], spot)
         return data, Spot(start, None, spots)
 
-    def _key(self, event: Event, start: int, depth: int) -> str:
+    def _key(self, event: YamlEvent, start: int, depth: int) -> str:
         """Keys are always text, as typed."""
         if event[0] in ("plain", "text") and event[3] is None:
             self._characters += len(event[2])

@@ -17,7 +17,7 @@ _guard = threading.Lock()
 _held: set[str] = set()
 
 
-class FileTenure:
+class FileHostLock:
     def __init__(self, folder: str, lock: int) -> None:
         self._folder, self._lock = folder, lock
         with contextlib.suppress(FileExistsError):
@@ -58,7 +58,7 @@ class FileHosts:
         with contextlib.suppress(OSError):
             os.rmdir(self.worktrees(run))
 
-    def claim(self, run: str) -> FileTenure | None:
+    def claim(self, run: str) -> FileHostLock | None:
         folder = self.files(run)
         os.makedirs(folder, 0o700, exist_ok=True)
         with _guard:
@@ -70,9 +70,9 @@ class FileHosts:
             except (BlockingIOError, PermissionError):
                 os.close(lock)
                 return None
-            tenure = FileTenure(folder, lock)
+            host_lock = FileHostLock(folder, lock)
             _held.add(folder)
-            return tenure
+            return host_lock
 
     def pid(self, run: str) -> int | None:
         folder = self.files(run)

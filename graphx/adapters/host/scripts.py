@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from graphx.protocol.shell import Command, simple_commands
+from graphx.protocol.shell import SimpleCommand, simple_commands
 
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", ".", "source"}
 _INTERPRETER = re.compile(
@@ -45,7 +45,7 @@ _NESTING = 32
 type Setting = tuple[str, str | None]
 
 
-class Call(NamedTuple):
+class ProgramCall(NamedTuple):
     """One simple command that would run."""
 
     # The file that has it, or "" for the text that was followed first.
@@ -79,7 +79,7 @@ class Scripts:
         self._depth = 0
         self._source = ""
         self._settings: tuple[Setting, ...] = ()
-        self.calls: list[Call] = []
+        self.calls: list[ProgramCall] = []
         # The scripts in other languages, which are not followed.
         self.unread: set[str] = set()
         self.found: set[str] = set()
@@ -98,7 +98,7 @@ class Scripts:
             source, before = self._source, self._settings
             prefix, words = _unwrapped(command)
             self._settings += tuple(_settings_in(prefix + words if words[:1] in _SETTERS else prefix))
-            self.calls.append(Call(source, folder, words, prefix, self._settings))
+            self.calls.append(ProgramCall(source, folder, words, prefix, self._settings))
             if command.words[:1] == ["cd"]:
                 inner = _path(folder, command.words[-1])
                 folder = folder if "$" in inner else inner
@@ -232,7 +232,7 @@ def _expanded(text: str) -> str:
     return text
 
 
-def _unwrapped(command: Command) -> tuple[list[str], list[str]]:
+def _unwrapped(command: SimpleCommand) -> tuple[list[str], list[str]]:
     """The words before a command's program, and the rest."""
     words, at = command.words, 0
     while at < len(words) and (

@@ -18,7 +18,7 @@ from graphx.adapters.store.tables import (
 )
 from graphx.core import ir
 from graphx.core.engine.leases import Lease
-from graphx.core.engine.records import Attempt, AttemptMemo, Earlier, Instance, Need, Run, RunMemo
+from graphx.core.engine.records import Attempt, AttemptState, AttentionRequest, Earlier, Instance, Run, RunState
 from graphx.core.kinds import KINDS
 from graphx.protocol.errors import StoreError
 from graphx.protocol.events import Event
@@ -30,9 +30,9 @@ _IR_VERSION = 2
 
 _encode = msgspec.json.Encoder().encode
 _any, _object = Decoder[Json]().decode, Decoder[JsonObject](JsonObject).decode
-_run_memo, _attempt_memo = Decoder(RunMemo).decode, Decoder(AttemptMemo).decode
-_node_memos = {name: Decoder(kind.memo).decode for name, kind in KINDS.items()}
-_need, _usage = Decoder(Need).decode, Decoder(Usage).decode
+_run_state, _attempt_state = Decoder(RunState).decode, Decoder(AttemptState).decode
+_node_states = {name: Decoder(kind.state).decode for name, kind in KINDS.items()}
+_attention, _usage = Decoder(AttentionRequest).decode, Decoder(Usage).decode
 
 
 def json_text(value: object) -> str:
@@ -76,16 +76,16 @@ def run_row(run: Run) -> RunRow:
         digest=run.digest,
         source=run.source,
         dispatch=run.dispatch,
-        workspace=run.memo.site.place.root,
+        workspace=run.state.site.place.root,
         created_at=run.created_at,
-        memo=json_text(run.memo),
+        memo=json_text(run.state),
         status=run.status,
         idle=1 if run.idle else 0,
         outcome=run.outcome,
         output=_optional_json(run.output),
         error_code=run.error and run.error.code,
         error_message=run.error and run.error.message,
-        need=_optional_json(run.need),
+        need=_optional_json(run.attention),
         usage=json_text(run.usage),
         ended_at=run.ended_at,
     )
@@ -100,14 +100,14 @@ def read_run(row: RunRow) -> Run:
         source=row.source,
         inputs={},
         dispatch=row.dispatch,
-        memo=_run_memo(row.memo),
+        state=_run_state(row.memo),
         created_at=row.created_at,
         status=row.status,
         idle=bool(row.idle),
         outcome=row.outcome,
         output=_any(row.output) if row.output else None,
         error=_failure(row),
-        need=_need(row.need) if row.need else None,
+        attention=_attention(row.need) if row.need else None,
         usage=_usage(row.usage) if row.usage else NO_USAGE,
         ended_at=row.ended_at,
     )
@@ -118,7 +118,7 @@ def node_row(run: str, node: Instance) -> NodeRow:
         run=run,
         path=node.path,
         type=node.kind,
-        memo=json_text(node.memo),
+        memo=json_text(node.state),
         status=node.status,
         passed=None if node.passed is None else 1 if node.passed else 0,
         attempts=node.attempts,
@@ -126,7 +126,7 @@ def node_row(run: str, node: Instance) -> NodeRow:
         error_code=node.error and node.error.code,
         error_message=node.error and node.error.message,
         reason=node.reason,
-        need=node.need and json_text(node.need),
+        need=node.attention and json_text(node.attention),
         thread_id=node.thread_id,
         started_at=node.started_at,
         ended_at=node.ended_at,
@@ -137,14 +137,14 @@ def read_node(row: NodeRow) -> Instance:
     return Instance(
         path=row.path,
         kind=row.type,
-        memo=_node_memos[row.type](row.memo),
+        state=_node_states[row.type](row.memo),
         status=row.status,
         passed=None if row.passed is None else bool(row.passed),
         attempts=row.attempts,
         value=_object(row.value) if row.value else None,
         error=_failure(row),
         reason=row.reason,
-        need=_need(row.need) if row.need else None,
+        attention=_attention(row.need) if row.need else None,
         thread_id=row.thread_id,
         started_at=row.started_at,
         ended_at=row.ended_at,
@@ -156,7 +156,7 @@ def read_earlier(text: str, workflow: ir.Workflow) -> dict[str, Earlier]:
     earlier: dict[str, Earlier] = {}
     for path, stored in _object(text).items():
         result, kind = msgspec.convert(stored, Earlier), KINDS[ir.node_at(workflow, path).kind]
-        earlier[path] = replace(result, memo=msgspec.convert(stored["memo"], kind.memo))
+        earlier[path] = replace(result, state=msgspec.convert(stored["state"], kind.state))
     return earlier
 
 
@@ -174,7 +174,7 @@ def attempt_row(run: str, attempt: Attempt, first_slot: int) -> AttemptRow:
         workspace=attempt.workspace,
         reserved_at=attempt.reserved_at,
         input=attempt.input,
-        memo=json_text(attempt.memo),
+        memo=json_text(attempt.state),
         status=attempt.status,
         handle=attempt.handle,
         tree_before=before and before.tree,
@@ -198,7 +198,7 @@ def read_attempt(row: AttemptRow) -> Attempt:
         kind=row.type,
         side_effect=row.side_effect,
         workspace=row.workspace,
-        memo=_attempt_memo(row.memo),
+        state=_attempt_state(row.memo),
         reserved_at=row.reserved_at,
         status=row.status,
         input=row.input,

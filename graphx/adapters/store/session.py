@@ -49,7 +49,7 @@ def _inputs(found: list[ValueRow]) -> JsonObject:
     return msgspec.json.decode(_only(found, "a run's inputs").value, type=JsonObject)
 
 
-class Session:
+class StoreSession:
     def __init__(self, connection: Connection) -> None:
         self._db = connection
         # These never change. A workflow is the costliest thing to read.
@@ -144,7 +144,9 @@ class Session:
         named += (row for thread in wanted.threads for row in sql.attempt_of_thread.rows(db, handle=thread))
         attempts = {row.slot: row for row in named if row.run == run and row.ended_at is None}.values()
         nodes = (
-            {row.path: row for row in sql.current_nodes.rows(db, run=run) if row.need} if wanted.needy else {}
+            {row.path: row for row in sql.current_nodes.rows(db, run=run) if row.need}
+            if wanted.needing_attention
+            else {}
         )
         for path in (*wanted.paths, *(row.path for row in attempts)):
             nodes |= {row.path: row for row in sql.node.rows(db, run=run, path=path)}

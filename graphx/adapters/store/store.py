@@ -8,7 +8,7 @@ import msgspec
 
 from graphx.adapters.store import sqlite, statements
 from graphx.adapters.store.locks import FileLock, defer_ctrl_z, restore_ctrl_z
-from graphx.adapters.store.session import Session
+from graphx.adapters.store.session import StoreSession
 from graphx.adapters.store.tables import SCHEMA_VERSION
 from graphx.protocol.errors import StoreError
 
@@ -63,7 +63,7 @@ class _Opened:
         # 3.51.3 can corrupt a WAL database when one connection checkpoints just as another writes.
         self.lock = FileLock(f"{path}.lock", path, patience)
         self.connection = sqlite.connect(path)
-        self.session = Session(self.connection)
+        self.session = StoreSession(self.connection)
         if self._is_behind():
             with self.lock:
                 if self._is_behind():
@@ -84,7 +84,7 @@ class _Transaction:
     def __init__(self, store: SqliteStore, turn: threading.Lock, *, writing: bool) -> None:
         self._store, self._turn, self._writing = store, turn, writing
 
-    def __enter__(self) -> Session:
+    def __enter__(self) -> StoreSession:
         try:
             self._opened = opened = self._store.opened()
             # This comes first, so that a writer that waits for it keeps no thread from reading.

@@ -51,10 +51,10 @@ class Controlling(Following):
             tasks = _tasks(reader, run)
         unclaimed = [each for each in tasks if each.status == "offered" and not is_attempt]
         news = [each for each in unclaimed if _is_news(each)]
-        tickets = _as_many_as_fit(news or sorted(unclaimed, key=lambda each: each.memo.offered_at or 0))
+        tickets = _as_many_as_fit(news or sorted(unclaimed, key=lambda each: each.state.offered_at or 0))
         if tickets:
             self._committer(run).decide(Offer(tuple(each.ticket for each in tickets), self.caller.thread_id))
-        threads = {each.handle: each.memo.submission is not None for each in tasks if each.handle}
+        threads = {each.handle: each.state.submission is not None for each in tasks if each.handle}
         return ControllerWork(run, tickets, max(0, len(news) - len(tickets)), threads)
 
     def bind(self, ticket: str) -> tuple[str, Contract]:
@@ -72,16 +72,16 @@ class Controlling(Following):
         committer.decide(Bind(ticket, thread_id), is_free)
         self.detach(run_of(ticket))
         workflow, run = committer.definition()
-        fields, directory = node_at(workflow, attempt.path).output, run.memo.directory(attempt.workspace)
+        fields, directory = node_at(workflow, attempt.path).output, run.state.directory(attempt.workspace)
         schema = None if fields is None else object_schema(fields)
         prompt = attempt.input or ""
-        if workflow.secrets and (state := committer.state) and committer.has_true_text:
+        if workflow.secrets and (engine := committer.engine) and committer.has_true_text:
             from graphx.application.disclosing import mask_for
             from graphx.core.engine import present
 
-            present.revive(state, state.records.instances[attempt.path].scope)
-            mask = mask_for(state, attempt.path, Secrets.of(self._services, workflow, run))
-            prompt = mask(state.records.attempts[ticket].input or "")
+            present.revive(engine, engine.records.instances[attempt.path].scope)
+            mask = mask_for(engine, attempt.path, Secrets.of(self._services, workflow, run))
+            prompt = mask(engine.records.attempts[ticket].input or "")
         return attempt.id, Contract(prompt, schema, attempt.workspace, directory, attempt.side_effect)
 
     def submit(self, ticket: str, output: JsonObject | str | None, error: str | None) -> None:
@@ -91,7 +91,7 @@ class Controlling(Following):
         attempt, thread_id = self._claimant(ticket)
         committer = self._committer(run_of(ticket))
         submission = Submit(ticket, thread_id, output, error)
-        if attempt.memo.submitted and attempt.handle == thread_id:
+        if attempt.state.submitted and attempt.handle == thread_id:
             require_repeat(attempt, submission)
         else:
             committer.decide(submission)
@@ -106,7 +106,7 @@ class Controlling(Following):
             raise GraphXError("invalid_input", "this client sends no thread id; pass `threadId`")
         with self._services.store.read() as reader:
             attempt = reader.attempt(ticket)
-        if attempt is None or not attempt.memo.ticket:
+        if attempt is None or not attempt.state.ticket:
             raise GraphXError("unknown_ticket", f"there is no ticket {ticket!r}. {STOP_NOW}")
         return attempt, caller.thread_id
 
@@ -159,7 +159,7 @@ class _Watch:
     def _is_work(self, task: Attempt) -> bool:
         if task.status == "offered":
             return self._offer_again or _is_news(task)
-        return task.memo.submission is not None or time.monotonic() - self._began > _CHECK_ON_TASKS
+        return task.state.submission is not None or time.monotonic() - self._began > _CHECK_ON_TASKS
 
 
 def _as_many_as_fit(attempts: list[Attempt]) -> tuple[Ticket, ...]:
@@ -169,16 +169,16 @@ def _as_many_as_fit(attempts: list[Attempt]) -> tuple[Ticket, ...]:
 
 
 def _tasks(reader: Reader, run: str) -> list[Attempt]:
-    if find_run(reader, run).memo.cancelling:
+    if find_run(reader, run).state.cancelling:
         return []
     tickets = [
-        each for each in reader.open_attempts(run) if each.memo.ticket and each.status in ("offered", "active")
+        each for each in reader.open_attempts(run) if each.state.ticket and each.status in ("offered", "active")
     ]
-    return [each for each in tickets if not each.memo.task_ended and not each.memo.stop]
+    return [each for each in tickets if not each.state.task_ended and not each.state.stop]
 
 
 def _is_news(attempt: Attempt) -> bool:
-    return attempt.status == "offered" and time.time() - (attempt.memo.offered_at or 0) > _OFFER_AGAIN
+    return attempt.status == "offered" and time.time() - (attempt.state.offered_at or 0) > _OFFER_AGAIN
 
 
 def _ticket(attempt: Attempt) -> Ticket:

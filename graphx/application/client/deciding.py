@@ -15,7 +15,7 @@ from graphx.application.lookup import find_instance
 from graphx.core.engine.approvals import shown_tree
 from graphx.core.engine.records import Attempt, Instance, Run
 from graphx.core.ir import Field
-from graphx.core.kinds.deciding import ApprovalMemo
+from graphx.core.kinds.deciding import ApprovalState
 from graphx.protocol.decisions import Answer, Cancel, Decided, PersonsDecision, Resolve, Resume, Undecided
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.requests import Caller
@@ -46,7 +46,9 @@ class Deciding(Following, Inspecting):
             decided = self.decide(reference, decision)
             node = self._await_node(decided.run, decision.path)
             is_refused = not decided.undecided and node.status == "ambiguous" and node.attempts == attempts
-            return replace(decided, refusal=node.need.message) if node.need and is_refused else decided
+            return (
+                replace(decided, refusal=node.attention.message) if node.attention and is_refused else decided
+            )
         decided = self.decide(reference, decision)
         if isinstance(decision, Answer):
             return self._await_answer(decided.run, decision.path)
@@ -67,8 +69,8 @@ class Deciding(Following, Inspecting):
     def fields_to_ask(self, reference: str, path: str) -> tuple[Field, ...]:
         """When an approval is asked again, its earlier values are defaults. Once it has ended, none."""
         instance = self._read_instance(reference, path)
-        fields, memo = self.definition(reference, path).output or (), instance.memo
-        earlier = (memo.answer if isinstance(memo, ApprovalMemo) else None) or {}
+        fields, state = self.definition(reference, path).output or (), instance.state
+        earlier = (state.answer if isinstance(state, ApprovalState) else None) or {}
         return tuple(
             replace(each, schema=each.schema | {"default": earlier[each.name]})
             if each.name in earlier
@@ -100,9 +102,9 @@ class Deciding(Following, Inspecting):
             if is_meant and attempt.status == "ambiguous":
                 self._refuse_moved_head(run, attempt)
         self._committer(run.id).decide(resolve)
-        need, choice = instance.need, self._read_instance(run.id, resolve.path).memo.choice
-        if need and need.attempt and choice and choice.attempt != need.attempt:
-            return Undecided(resolve.path, resolve.action, choice.attempt, need.attempt)
+        attention, choice = instance.attention, self._read_instance(run.id, resolve.path).state.choice
+        if attention and attention.attempt and choice and choice.attempt != attention.attempt:
+            return Undecided(resolve.path, resolve.action, choice.attempt, attention.attempt)
         return None
 
     def _refuse_moved_head(self, run: Run, attempt: Attempt) -> None:
@@ -131,9 +133,9 @@ class Deciding(Following, Inspecting):
         def is_carried_out() -> bool:
             now = self._read_instance(run, path)
             is_open = (
-                not now.ended if now.kind == "approval" else now.status == "ambiguous" or now.memo.is_resolved
+                not now.ended if now.kind == "approval" else now.status == "ambiguous" or now.state.is_resolved
             )
-            return not is_open or now.need is not None or self.is_at_rest(run)
+            return not is_open or now.attention is not None or self.is_at_rest(run)
 
         self._wait_until(is_carried_out, _NODE_WAIT)
         return self._read_instance(run, path)
@@ -159,7 +161,7 @@ def _about_one_attempt(
 
     It is taken so where a mistake costs most: from a program, which repeats calls, and for an external effect.
     """
-    earlier = instance.memo.choice
+    earlier = instance.state.choice
     # Trying a blocked check once more costs nothing.
     is_costly = instance.status == "ambiguous" or (instance.status == "blocked" and resolve.action == "accept")
     if resolve.attempt or not earlier or earlier.action != resolve.action or not is_costly:
@@ -170,7 +172,7 @@ def _about_one_attempt(
 
 def _last_answer(approval: Instance) -> bool | None:
     """What the person last said, whether or not it still counts. None if they have said nothing."""
-    memo = approval.memo
-    if not isinstance(memo, ApprovalMemo) or (approval.value if approval.ended else memo.answer) is None:
+    state = approval.state
+    if not isinstance(state, ApprovalState) or (approval.value if approval.ended else state.answer) is None:
         return None
-    return approval.is_asked or (approval.passed is not False and not memo.withdrawn)
+    return approval.is_asked or (approval.passed is not False and not state.withdrawn)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from graphx.application.client.base import Verbs
 from graphx.application.lookup import find_run
 from graphx.application.secrets import Secrets
-from graphx.application.services import Services, Tenure
+from graphx.application.services import HostLock, Services
 from graphx.core.engine.records import Run
 from graphx.protocol.decisions import Cancel
 from graphx.protocol.events import Event
@@ -21,7 +21,7 @@ type OnEvent = Callable[[Event], None]
 
 
 def can_detach(run: Run) -> bool:
-    return not run.memo.embedded or run.memo.cancelling
+    return not run.state.embedded or run.state.cancelling
 
 
 class Following(Verbs):
@@ -30,13 +30,13 @@ class Following(Verbs):
         run = self._read_run(reference)
         self._started.pop(run.id, None)
         if run.status not in RUN_ENDED and can_detach(run) and self._services.hosts.pid(run.id) is None:
-            self._services.hosts.launch(run.id, run.memo.directory())
+            self._services.hosts.launch(run.id, run.state.directory())
 
-    def host(self, run: str, tenure: Tenure) -> None:
+    def host(self, run: str, host_lock: HostLock) -> None:
         """Be the detached host of a run whose lock this process has taken."""
         from graphx.application.host import host
 
-        host(self._services, run, tenure, patient=True)
+        host(self._services, run, host_lock, patient=True)
 
     def follow(
         self,
@@ -66,18 +66,18 @@ class Following(Verbs):
         def host_or_watch() -> None:
             try:
                 fresh = committer
-                while not (tenure := self._services.hosts.claim(run)):
+                while not (host_lock := self._services.hosts.claim(run)):
                     fresh = None
                     self._wait_until(watch, None)
                     if self._read_run(run).idle:
                         break
-                if tenure:
+                if host_lock:
                     # What is in memory is only good if no other host has had the run since.
                     with self._services.store.read() as reader:
                         untouched = (
-                            fresh is not None and reader.last_event(run) == fresh.state.records.last_event
+                            fresh is not None and reader.last_event(run) == fresh.engine.records.last_event
                         )
-                    host(self._services, run, tenure, relay, committer=fresh if untouched else None)
+                    host(self._services, run, host_lock, relay, committer=fresh if untouched else None)
                 if relay:
                     relay.catch_up()
             except BaseException as fault:
@@ -110,7 +110,7 @@ class Following(Verbs):
         if self._services.hosts.pid(run) is None:
             return True
         with self._services.store.read() as reader:
-            waits = (each.need.kind for each in reader.current_instances(run) if each.need)
+            waits = (each.attention.kind for each in reader.current_instances(run) if each.attention)
             return find_run(reader, run).idle and "lease" in waits
 
     def resuming_helps(self, reference: str, attention: Attention) -> bool:

@@ -15,7 +15,7 @@ from graphx.application.store import Reader
 from graphx.core.engine.records import Attempt, Instance, Run
 from graphx.core.ir import Node, node_at
 from graphx.core.kinds import KINDS
-from graphx.core.kinds.deciding import ApprovalMemo
+from graphx.core.kinds.deciding import ApprovalState
 from graphx.core.kinds.worktree import checkout_of, checkouts_among
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import MB
@@ -39,10 +39,14 @@ class Inspecting(Verbs):
 
     def node_details(self, reference: str, path: str) -> NodeDetails:
         node = self._read_instance(reference, path)
-        need, memo = node.need, node.memo
-        prompt = memo.prompt if isinstance(memo, ApprovalMemo) else ""
+        attention, state = node.attention, node.state
+        prompt = state.prompt if isinstance(state, ApprovalState) else ""
         return NodeDetails(
-            node_report(node), prompt, node.ended and bool(need), need and need.run, memo.kept_from
+            node_report(node),
+            prompt,
+            node.ended and bool(attention),
+            attention and attention.run,
+            state.kept_from,
         )
 
     def definition(self, reference: str, path: str) -> Node:
@@ -93,7 +97,7 @@ class Inspecting(Verbs):
         attempt = found[-1]
         live = attempt.ended_at is None and attempt.status != "ambiguous"
         # A log is masked when its attempt ends, but a cancelled run may have had a host without the secrets.
-        if secrets.missing and (live or run.memo.cancelling):
+        if secrets.missing and (live or run.state.cancelling):
             names = ", ".join(secrets.missing)
             raise GraphXError("secrets", f"this log may not have been masked yet; to read it, set {names}")
         files = f"{self._services.hosts.files(run.id)}/{attempt.serial}"
@@ -146,7 +150,7 @@ class Inspecting(Verbs):
         """As `diff`, with surrogate escapes for bytes that are not UTF-8, so that it applies as a patch."""
         with self._services.store.read() as reader:
             run = find_run(reader, reference)
-            site, secrets = run.memo.site, _secrets(self._services, reader, run)
+            site, secrets = run.state.site, _secrets(self._services, reader, run)
             if path is None:
                 latest = site.latest if run.status in RUN_ENDED else None
                 changes: list[_Change] = [(site.place.root, site.base, latest)] if site.base else []
@@ -207,7 +211,7 @@ class Tail:
 
 
 def place_of(reader: Reader, run: Run, root: str) -> Place:
-    own = run.memo.site.place
+    own = run.state.site.place
     if root == own.root:
         return own
     places = (site.place for site in checkouts_among(reader.current_instances(run.id)))
@@ -253,14 +257,14 @@ def _why_hidden(services: Services, secrets: Secrets, run: Run) -> str | None:
 def _changes_of(reader: Reader, run: Run, instance: Instance) -> list[_Change]:
     if site := checkout_of(instance):
         return [(site.place.root, site.base or "", site.latest if instance.ended else None)]
-    if isinstance(instance.memo, ApprovalMemo) and (about := instance.memo.about):
-        sites = [run.memo.site, *checkouts_among(reader.current_instances(run.id))]
+    if isinstance(instance.state, ApprovalState) and (about := instance.state.about):
+        sites = [run.state.site, *checkouts_among(reader.current_instances(run.id))]
         return [
             (each.place.root, each.base, about[each.place.root])
             for each in sites
             if each.place.root in about and each.base
         ]
-    if instance.memo.kept_from and (edit := instance.memo.edit):
+    if instance.state.kept_from and (edit := instance.state.edit):
         return [(edit.root, edit.before, edit.after)]
     inside = (f"{instance.path}[", f"{instance.path}/")
     by_root: dict[str, list[Attempt]] = {}

@@ -14,10 +14,10 @@ from graphx.application.lookup import find_run, standing
 from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.core.engine.approvals import shown_tree
-from graphx.core.engine.records import Instance, Need, Run
+from graphx.core.engine.records import AttentionRequest, Instance, Run
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.ir import Field, Workflow, node_at
-from graphx.core.kinds.deciding import ApprovalMemo
+from graphx.core.kinds.deciding import ApprovalState
 from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.evidence import Evidence
@@ -29,22 +29,22 @@ class Reporting(Verbs):
     def find(self, reference: str) -> RunDetails:
         with self._services.store.read() as reader:
             run = find_run(reader, reference)
-            last_event, memo = reader.last_event(run.id), run.memo
+            last_event, state = reader.last_event(run.id), run.state
         return RunDetails(
             *astuple(_summary(self._services, run)),
             digest=run.digest,
-            directory=memo.directory(),
+            directory=state.directory(),
             output=run.output,
             error=run.error,
             idle=run.idle,
-            needs=run.need and run.need.kind,
-            cancelling=memo.cancelling,
-            embedded=memo.embedded,
+            needs=run.attention and run.attention.kind,
+            cancelling=state.cancelling,
+            embedded=state.embedded,
             can_detach=can_detach(run),
-            own_models=memo.own_models,
-            token_budget=memo.token_budget,
-            time_budget=memo.time_budget,
-            time_spent=memo.time_spent,
+            own_models=state.own_models,
+            token_budget=state.token_budget,
+            time_budget=state.time_budget,
+            time_spent=state.time_spent,
             last_event=last_event,
         )
 
@@ -70,7 +70,7 @@ class Reporting(Verbs):
                 reader.evidence(run.id) if not brief or page is not None or run.status in RUN_ENDED else []
             )
             aside = put_aside(self._services, reader, run)
-            listed = [each for each in instances if not brief or each.need or not each.ended]
+            listed = [each for each in instances if not brief or each.attention or not each.ended]
             if page is not None:
                 listed = reader.page_of_instances(run.id, page)
         sites = {
@@ -139,7 +139,7 @@ def _remarks(evidence: list[Evidence]) -> dict[str, str]:
 
 def _summary(services: Services, run: Run) -> RunSummary:
     pid = None if run.status in RUN_ENDED else services.hosts.pid(run.id)
-    root = run.memo.site.place.root
+    root = run.state.site.place.root
     return RunSummary(
         run.id,
         run.workflow,
@@ -155,8 +155,8 @@ def _summary(services: Services, run: Run) -> RunSummary:
 
 
 def node_report(instance: Instance) -> NodeReport:
-    asked_again = instance.need is not None and instance.status in NODE_ENDED
-    said = instance.memo.latest or instance
+    asked_again = instance.attention is not None and instance.status in NODE_ENDED
+    said = instance.state.latest or instance
     return NodeReport(
         instance.kind,
         "waiting" if asked_again else instance.status,
@@ -174,23 +174,32 @@ def node_report(instance: Instance) -> NodeReport:
 def attention_of(services: Services, reader: Reader, run: Run, instances: list[Instance]) -> list[Attention]:
     if run.status in RUN_ENDED:
         return []
-    needs = [(each, each.need) for each in instances if each.need]
+    needs = [(each, each.attention) for each in instances if each.attention]
     current = [
-        (each, need) for each, need in needs if need.kind != "lease" or _still_stuck(services, reader, need)
+        (each, request)
+        for each, request in needs
+        if request.kind != "lease" or _still_stuck(services, reader, request)
     ]
     attention = [
         Attention(
-            need.kind, each.path, need.message, _commands(reader, run, each, need), _tree(each), need.attempt
+            request.kind,
+            each.path,
+            request.message,
+            _commands(reader, run, each, request),
+            _tree(each),
+            request.attempt,
         )
-        for each, need in current
+        for each, request in current
     ]
-    if run.need:
+    if run.attention:
         attention.append(
-            Attention(run.need.kind, None, run.need.message, _commands(reader, run, None, run.need))
+            Attention(
+                run.attention.kind, None, run.attention.message, _commands(reader, run, None, run.attention)
+            )
         )
     could_go_on = not run.idle or len(current) < len(needs)
     if could_go_on and services.hosts.pid(run.id) is None:
-        if run.memo.embedded and not run.memo.cancelling:
+        if run.state.embedded and not run.state.cancelling:
             message = f'Only the program that built this run can host it: graphx.resume("{run.id}", workflow)'
             attention.append(Attention("host", None, message, (f"graphx cancel {run.id}",)))
         else:
@@ -199,10 +208,10 @@ def attention_of(services: Services, reader: Reader, run: Run, instances: list[I
     return attention
 
 
-def _still_stuck(services: Services, reader: Reader, need: Need) -> bool:
+def _still_stuck(services: Services, reader: Reader, request: AttentionRequest) -> bool:
     """A waiter that has no host does not hear when the way is clear."""
-    holds = any((lease.run, lease.path) == (need.run, need.path) for lease in reader.leases())
-    return holds and standing(services, reader, need.run or "") != "working"
+    holds = any((lease.run, lease.path) == (request.run, request.path) for lease in reader.leases())
+    return holds and standing(services, reader, request.run or "") != "working"
 
 
 def _tree(instance: Instance) -> str | None:
@@ -211,7 +220,7 @@ def _tree(instance: Instance) -> str | None:
 
 def _blanks(reader: Reader, run: Run, approval: Instance) -> str:
     """The fields that a first yes must fill in, as flags to complete."""
-    if approval.value is not None or ApprovalMemo.of(approval).answer is not None:
+    if approval.value is not None or ApprovalState.of(approval).answer is not None:
         return ""
     fields = node_at(reader.workflow(run.digest), approval.path).output or ()
     return "".join(f" -i {quote(each.name)}={_blank(each)}" for each in fields if "default" not in each.schema)
@@ -223,10 +232,12 @@ def _blank(field: Field) -> str:
     return f"<{choices if re.fullmatch(r'[\w|.-]+', choices) else 'value'}>"
 
 
-def _commands(reader: Reader, run: Run, instance: Instance | None, need: Need) -> tuple[str, ...]:
+def _commands(
+    reader: Reader, run: Run, instance: Instance | None, request: AttentionRequest
+) -> tuple[str, ...]:
     node, resume = f"{run.id} {quote(instance.path if instance else '')}", f"graphx resume {run.id}"
-    attempt, cancel = f" --attempt {need.attempt}" if need.attempt else "", f"graphx cancel {run.id}"
-    match need.kind:
+    attempt, cancel = f" --attempt {request.attempt}" if request.attempt else "", f"graphx cancel {run.id}"
+    match request.kind:
         case "approval":
             assert instance
             tree = f"--tree {shown_tree(instance)[:12]}"
@@ -244,18 +255,23 @@ def _commands(reader: Reader, run: Run, instance: Instance | None, need: Need) -
         case "stale_evidence" | "workspace":
             return resume, cancel
         case "budget":
-            memo, tokens = run.memo, run.usage.total_tokens
-            if memo.token_budget is not None and tokens >= memo.token_budget:
+            state, tokens = run.state, run.usage.total_tokens
+            if state.token_budget is not None and tokens >= state.token_budget:
                 resume += f" --tokens {2 * tokens + 1}"
-            if memo.time_budget is not None and memo.time_spent >= memo.time_budget:
-                resume += f" --time {2 * int(memo.time_spent) + 60}s"
+            if state.time_budget is not None and state.time_spent >= state.time_budget:
+                resume += f" --time {2 * int(state.time_spent) + 60}s"
             return (resume,)
         case "lease":
-            holder = find_run(reader, need.run or "")
+            holder = find_run(reader, request.run or "")
             stuck = [
                 each for each in reader.current_instances(holder.id) if each.status in ("ambiguous", "blocked")
             ]
-            first = [line for each in stuck if each.need for line in _commands(reader, holder, each, each.need)]
+            first = [
+                line
+                for each in stuck
+                if each.attention
+                for line in _commands(reader, holder, each, each.attention)
+            ]
             return *(first or [f"graphx resume {holder.id}"]), resume
         case "secrets" | "host":
             return (resume,)

@@ -24,7 +24,7 @@ from graphx.application.services import Services
 from graphx.application.store import Reader, Writer
 from graphx.core.engine.changes import Stored, timestamp
 from graphx.core.engine.leases import overlap
-from graphx.core.engine.records import Earlier, Edit, Instance, Run, RunMemo, Site
+from graphx.core.engine.records import Earlier, Edit, Instance, Run, RunState, Site
 from graphx.core.fields import check_fields
 from graphx.core.ir import Graph, Workflow, digest, without_indices
 from graphx.core.kinds.worktree import checkout_of
@@ -105,7 +105,7 @@ class Starting(Verbs):
         from graphx.application.host import providers_of
         from graphx.application.sealing import Sealer
 
-        workspace, executors = run.memo.site.place.root, self._services.executors(run.id)
+        workspace, executors = run.state.site.place.root, self._services.executors(run.id)
         by_controller = {DEFAULT_PROVIDER} if run.dispatch == "controller" else set[str]()
         for name in sorted(providers_of(workflow) - by_controller):
             executors.get(name).check()
@@ -115,14 +115,14 @@ class Starting(Verbs):
             self._refuse_own_workspace(writer, workspace)
             check(writer)
             for last in writer.runs(workspace, 1):
-                run.memo.report_names = last.memo.report_names
+                run.state.report_names = last.state.report_names
             if request_id is None:
                 return False
             inputs = run.inputs
             if workflow.secrets:
                 inputs = Sealer(Secrets.of(self._services, workflow, run), workflow).json(inputs)
             # A file is known by its path, so that editing it does not turn a repeat into a conflict.
-            payload = (run.source or run.digest, inputs, workspace, run.memo.subdirectory, run.dispatch)
+            payload = (run.source or run.digest, inputs, workspace, run.state.subdirectory, run.dispatch)
             fingerprint = hashlib.sha256(msgspec.json.encode(payload, order="sorted")).hexdigest()
             first = writer.request(request_id)
             if first is None:
@@ -160,9 +160,9 @@ def _new_run(services: Services, runnable: Runnable, start: Start, rerun_of: str
         raise GraphXError("invalid_workspace", f"{message}, or set GRAPHX_HOME to a folder outside")
     subdirectory = "" if directory == root else os.path.relpath(directory, root)
     site = Site(Place(root, root, workflow.ignore))
-    memo = RunMemo(site, subdirectory, runnable.base, embedded=start.embedded, rerun_of=rerun_of)
+    state = RunState(site, subdirectory, runnable.base, embedded=start.embedded, rerun_of=rerun_of)
     if start.own_models is not None and "llm" in providers_of(workflow):
-        memo.embedded, memo.own_models = True, start.own_models
+        state.embedded, state.own_models = True, start.own_models
     created_at = timestamp(time.time())
     run = Run(
         os.urandom(6).hex(),
@@ -171,7 +171,7 @@ def _new_run(services: Services, runnable: Runnable, start: Start, rerun_of: str
         runnable.source,
         inputs,
         start.dispatch,
-        memo,
+        state,
         created_at,
     )
     steps.configure(workflow, run)
@@ -180,28 +180,28 @@ def _new_run(services: Services, runnable: Runnable, start: Start, rerun_of: str
 
 def _count_externals(reader: Reader, rerun: Rerun, prepared: _Prepared) -> list[str]:
     """Tell the new run which external nodes any of its relatives began. Returns those that it would repeat."""
-    memo, externals = prepared.run.memo, set(_externals(prepared.workflow.graph, ""))
-    acted, kept = set(prepared.old.memo.acted), prepared.plan.earlier
+    state, externals = prepared.run.state, set(_externals(prepared.workflow.graph, ""))
+    acted, kept = set(prepared.old.state.acted), prepared.plan.earlier
     open_to_others: set[str] = set()
-    for relative in _relatives(reader, prepared.old, memo) if externals else ():
+    for relative in _relatives(reader, prepared.old, state) if externals else ():
         acted.update(
-            relative.memo.acted, (each.path for each in reader.instances(relative.id) if each.memo.acted)
+            relative.state.acted, (each.path for each in reader.instances(relative.id) if each.state.acted)
         )
         if relative.status not in RUN_ENDED:
             open_to_others = externals - {without_indices(path) for path in kept}
-    memo.acted = tuple(sorted(acted))
-    memo.may_repeat = memo.acted if rerun.repeat_external else rerun.start_from
+    state.acted = tuple(sorted(acted))
+    state.may_repeat = state.acted if rerun.repeat_external else rerun.start_from
     repeated = {path for path in acted if without_indices(path) in externals and path not in kept}
     return [] if rerun.repeat_external else sorted((repeated | open_to_others) - set(rerun.start_from))
 
 
-def _relatives(reader: Reader, old: Run, new: RunMemo) -> list[Run]:
+def _relatives(reader: Reader, old: Run, new: RunState) -> list[Run]:
     """The first run and all its reruns, through any chain."""
-    runs = reader.runs(old.memo.site.place.root, sys.maxsize)
+    runs = reader.runs(old.state.site.place.root, sys.maxsize)
     first: dict[str, str] = {}
     for run in reversed(runs):
-        parent = run.memo.rerun_of
-        first[run.id] = run.memo.first_run or (first.get(parent, parent) if parent else run.id)
+        parent = run.state.rerun_of
+        first[run.id] = run.state.first_run or (first.get(parent, parent) if parent else run.id)
     new.first_run = first[old.id]
     return [run for run in runs if first[run.id] == new.first_run]
 
@@ -222,33 +222,33 @@ def _prepare(services: Services, rerun: Rerun, edited: Runnable | None) -> _Prep
         for path in rerun.start_from:
             find_instance(reader, old.run.id, path)
     old = _with_true_text(services, old, rerun, edited.workflow if edited else old.workflow)
-    run, memo = old.run, old.run.memo
+    run, state = old.run, old.run.state
     if run.status not in RUN_ENDED:
         raise GraphXError("not_ended", f"run {run.id} is {run.status}; resume it, or cancel it first")
-    if memo.embedded:
+    if state.embedded:
         raise GraphXError(
             "missing_callable", f"run {run.id} was built from Python callables; run its program again"
         )
 
-    runnable = edited or _Frozen(old.workflow, memo.base, run.source)
+    runnable = edited or _Frozen(old.workflow, state.base, run.source)
     workflow, base = runnable.workflow, runnable.base
     Secrets(workflow.secrets, services.environment).require_for(rerun.inputs, "the inputs")
     declared = {field.name for field in workflow.graph.fields}
     inputs = {name: value for name, value in run.inputs.items() if name in declared} | rerun.inputs
     executors = services.executors(run.id)
-    new = Stored(workflow, _new_run(services, runnable, Start(inputs, memo.directory()), run.id))
+    new = Stored(workflow, _new_run(services, runnable, Start(inputs, state.directory()), run.id))
     workspace = _Workspace(services, old)
     if edited is None:
         _refuse_forbidden_edits(old, rerun, workspace)
     plan = reuse.plan(old, new, lambda call: executors.function(call, base), rerun.start_from, workspace)
 
     # The new run goes on from what the old one last saw, so that a change since then is an outside change.
-    site, was = new.run.memo.site, memo.site
+    site, was = new.run.state.site, state.site
     site.place = replace(site.place, reports=was.place.reports)
     site.latest, site.outside, site.edits, site.base = was.latest, was.outside, was.edits, workspace.base()
     if any(map(checkout_of, plan.earlier.values())):
         site.branch = was.branch
-    new.run.memo.refreshed, new.run.memo.first_run = tuple(plan.refreshed), memo.first_run
+    new.run.state.refreshed, new.run.state.first_run = tuple(plan.refreshed), state.first_run
     return _Prepared(run, workflow, new.run, plan)
 
 
@@ -287,9 +287,9 @@ def _refuse_forbidden_edits(old: Stored, rerun: Rerun, workspace: "_Workspace") 
 
 class _Workspace:
     def __init__(self, services: Services, old: Stored) -> None:
-        self._workspaces, self._site = services.workspaces, old.run.memo.site
+        self._workspaces, self._site = services.workspaces, old.run.state.site
         self._old = old
-        edits = [each.memo.edit for each in old.instances if each.memo.edit]
+        edits = [each.state.edit for each in old.instances if each.state.edit]
         self._edits = sorted(
             (each for each in edits if each.root == self._site.place.root), key=lambda each: each.at
         )
@@ -312,7 +312,7 @@ class _Workspace:
         return self._present != self._site.latest or self._workspaces.ignored_changed_since(place, since, built)
 
     def has_edit(self, result: Instance) -> bool:
-        return result.memo.edit is None or result.memo.acted or self._has(result.memo.edit)
+        return result.state.edit is None or result.state.acted or self._has(result.state.edit)
 
     def _has(self, edit: Edit) -> bool:
         place, changed = self._site.place, self._workspaces.changed
@@ -330,8 +330,8 @@ class _Workspace:
 
     def still_forbidden(self, instance: Instance) -> list[str]:
         """The protected paths that are as the node left them, on disk or in git. A worktree starts afresh."""
-        place, edit, forbidden = self._site.place, instance.memo.edit, instance.memo.forbidden
-        if (in_git := instance.memo.forbidden_in_git) and in_git[0] == place.root:
+        place, edit, forbidden = self._site.place, instance.state.edit, instance.state.forbidden
+        if (in_git := instance.state.forbidden_in_git) and in_git[0] == place.root:
             self._workspaces.measure(place)
             if committed := self._workspaces.protected_changes(place, in_git[1]):
                 return committed

@@ -44,7 +44,7 @@ class Upkeep(Verbs):
             run = find_run(reader, reference)
             instance, attempts = find_instance(reader, run.id, path), reader.attempts(run.id, path)
             sites = checkouts_among(reader.current_instances(run.id))
-        own, workspaces = run.memo.site.place, self._services.workspaces
+        own, workspaces = run.state.site.place, self._services.workspaces
         found = [
             saved
             for saved in (
@@ -126,12 +126,12 @@ class _Saved(NamedTuple):
 
 
 def put_aside(services: Services, reader: Reader, run: Run) -> list[PutAside]:
-    attempts = reader.attempts(run.id) if run.memo.put_aside else []
+    attempts = reader.attempts(run.id) if run.state.put_aside else []
     worktrees = reader.current_instances(run.id) if run.status in RUN_ENDED else []
     found: list[PutAside] = []
     for saved in (*_of_attempts(services, run, attempts), *_of_worktrees(services, worktrees)):
         try:
-            files = services.workspaces.put_aside(run.memo.site.place, saved.tree, saved.restored)
+            files = services.workspaces.put_aside(run.state.site.place, saved.tree, saved.restored)
         except GraphXError:
             # A status is still of use without the snapshots, and nothing can be brought back from them.
             continue
@@ -145,13 +145,13 @@ def put_aside(services: Services, reader: Reader, run: Run) -> list[PutAside]:
 
 def _of_attempts(services: Services, run: Run, attempts: list[Attempt]) -> Iterator[_Saved]:
     for each in attempts:
-        if each.memo.saved:
-            restored = each.memo.restored or (each.before and each.before.tree)
+        if each.state.saved:
+            restored = each.state.restored or (each.before and each.before.tree)
             why = (
                 "the verifier undid this work" if each.kind == "verifier" else "a restore replaced these files"
             )
-            yield _Saved(each.path, each.number, why, each.workspace, each.memo.saved, restored)
-        if displaced := services.workspaces.displaced_by(run.memo.site.place, each.id):
+            yield _Saved(each.path, each.number, why, each.workspace, each.state.saved, restored)
+        if displaced := services.workspaces.displaced_by(run.state.site.place, each.id):
             why = "it overwrote or deleted these ignored files"
             if each.kind == "merge":
                 why = "the merge took away what you had not committed in these files"
@@ -176,7 +176,7 @@ class _Worktrees:
         self.reasons: dict[str, str] = {}
 
     def spare_for(self, run: Run) -> None:
-        if run.memo.rerun_of:
+        if run.state.rerun_of:
             self._reruns.append(run)
 
     def clear(self, run: Run) -> list[str]:
@@ -193,7 +193,7 @@ class _Worktrees:
     def _taken_over(self, site: Site) -> str | None:
         root, origin = site.place.root, site.place.origin
         for run in self._reruns if os.path.isdir(root) else ():
-            if run.memo.site.place.origin == origin and msgspec.json.encode(root) in self._records(run):
+            if run.state.site.place.origin == origin and msgspec.json.encode(root) in self._records(run):
                 return f"run {run.id} has taken it over"
         return None
 
@@ -203,7 +203,7 @@ def _prune(services: Services, cutoff: float) -> int:
     runs_of: dict[str, list[Run]] = defaultdict(list)
     with services.store.read() as reader:
         for run in reader.runs(None, _EVERY_RUN):
-            runs_of[run.memo.site.place.origin].append(run)
+            runs_of[run.state.site.place.origin].append(run)
     steps = [partial(services.workspaces.prune_others, runs_of, cutoff)]
     steps += (partial(_prune_workspace, services, origin, runs, cutoff) for origin, runs in runs_of.items())
     freed, errors = 0, list[GraphXError]()
@@ -237,6 +237,6 @@ def _unrecorded_since(services: Services, runs: list[Run]) -> Iterator[float]:
 def _records(services: Services, run: Run) -> bytes:
     """All that the engine remembers of a run, as JSON. Any snapshot or worktree that it names may be needed."""
     with services.store.read() as reader:
-        memos = [each.memo for each in (run, *reader.instances(run.id), *reader.earlier(run.id).values())]
-        attempts = [(each.before, each.after, each.memo) for each in reader.attempts(run.id)]
-        return msgspec.json.encode((memos, attempts, reader.evidence(run.id)))
+        states = [each.state for each in (run, *reader.instances(run.id), *reader.earlier(run.id).values())]
+        attempts = [(each.before, each.after, each.state) for each in reader.attempts(run.id)]
+        return msgspec.json.encode((states, attempts, reader.evidence(run.id)))

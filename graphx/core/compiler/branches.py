@@ -11,7 +11,7 @@ from graphx.core.compiler.problems import Problems
 from graphx.core.expressions.tree import And, Compare, Comparison, Const, Expr, Get, Name, Not, Or
 
 # That an expression equals a constant, or does not. Both are in their stored form.
-type Claim = tuple[bytes, bytes, bool]
+type Assumption = tuple[bytes, bytes, bool]
 
 _OPPOSITE: dict[Comparison, Comparison] = {"!=": "==", "<=": ">", ">=": "<", "not in": "in"}
 # Keeps the masks small. Claims past this many are not compared.
@@ -65,7 +65,7 @@ def _report(node: Draft, first: ir.Wait | None, second: ir.Wait | None, problems
     problems.add(node.waits[second], "exclusive_branches", message, fix)
 
 
-def _claims(expr: Expr, truth: bool) -> Iterator[Claim]:
+def _claims(expr: Expr, truth: bool) -> Iterator[Assumption]:
     """What is certain when a condition comes out as `truth`."""
     if isinstance(expr, Not):
         yield from _claims(expr.of, not truth)
@@ -82,7 +82,7 @@ def _claims(expr: Expr, truth: bool) -> Iterator[Claim]:
         yield _equals(expr, True, truth)
 
 
-def _equals(subject: Expr, value: object, truth: bool) -> Claim:
+def _equals(subject: Expr, value: object, truth: bool) -> Assumption:
     if value is False and truth:
         value, truth = True, False
     if isinstance(value, float) and value.is_integer():
@@ -90,19 +90,19 @@ def _equals(subject: Expr, value: object, truth: bool) -> Claim:
     return msgspec.json.encode(subject), msgspec.json.encode(value, order="sorted"), truth
 
 
-def _passed(path: tuple[str, ...]) -> Claim:
+def _passed(path: tuple[str, ...]) -> Assumption:
     subject: Expr = Name(path[0])
     for key in (*path[1:], "passed"):
         subject = Get(subject, key)
     return _equals(subject, True, True)
 
 
-def _masks(claims: list[Claim]) -> dict[Claim, tuple[int, int]]:
+def _masks(claims: list[Assumption]) -> dict[Assumption, tuple[int, int]]:
     """A bit for each claim that shares its subject with another, and the bits of those that it excludes."""
-    by_subject: dict[bytes, dict[Claim, None]] = defaultdict(dict)
+    by_subject: dict[bytes, dict[Assumption, None]] = defaultdict(dict)
     for claim in claims:
         by_subject[claim[0]][claim] = None
-    masks: dict[Claim, tuple[int, int]] = {}
+    masks: dict[Assumption, tuple[int, int]] = {}
     for group in by_subject.values():
         if len(group) > 1 and len(masks) + len(group) <= _MOST_CLAIMS:
             bits = {claim: 1 << number for number, claim in enumerate(group, len(masks))}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from graphx.core import ir
 from graphx.core.compiler.problems import Location, Problems, suggest
-from graphx.core.compiler.values import ANYTHING, Values, mapping_of
+from graphx.core.compiler.values import ANYTHING, ValueReader, mapping_of
 from graphx.core.expressions.tree import Expr
 from graphx.core.expressions.types import describe, from_schema
 from graphx.core.fields import object_schema, schema_problems
@@ -133,7 +133,7 @@ def patch_schema(field: ir.Field) -> JsonObject:
 
 
 def arguments(
-    data: Json, place: Location, fields: Sequence[ir.Field], what: str, values: Values, problems: Problems
+    data: Json, place: Location, fields: Sequence[ir.Field], what: str, values: ValueReader, problems: Problems
 ) -> Expr:
     """A `with` that must give these fields. `what` names one: `input of "review"`."""
     mapping = as_mapping(data)

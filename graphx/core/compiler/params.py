@@ -9,7 +9,7 @@ from graphx.core.compiler.problems import Location, Problems, suggest
 from graphx.core.compiler.scripts import check_script
 from graphx.core.compiler.shapes import check_shape, keys_of
 from graphx.core.compiler.source import Document
-from graphx.core.compiler.values import ANYTHING, Values, as_typed, entries_of, is_template, mapping_of
+from graphx.core.compiler.values import ANYTHING, ValueReader, as_typed, entries_of, is_template, mapping_of
 from graphx.core.expressions.tree import Const, Expr
 from graphx.core.wording import as_list, as_mapping, shown
 from graphx.protocol.errors import GraphXError
@@ -25,11 +25,11 @@ def read_params(node: Draft, folder: str, read_prompt: Callable[[str], Document]
     """A machine's state and a `workflow` node's file must have been read before their nodes get here."""
     if node.kind is None:
         return
-    keys, values = node.keys, Values(node, problems)
+    keys, values = node.keys, ValueReader(node, problems)
     if "when" in keys:
-        node.when = Values(node, problems, "when").expression(keys["when"], node.at("when"), "when")
+        node.when = ValueReader(node, problems, "when").expression(keys["when"], node.at("when"), "when")
     if "until" in keys:
-        node.until = Values(node, problems, "until").expression(keys["until"], node.at("until"), "until")
+        node.until = ValueReader(node, problems, "until").expression(keys["until"], node.at("until"), "until")
     if "state" in keys:
         node.state = declared_fields(keys["state"], node.at("state"), problems, folder=folder)
     if keys.get("output") and node.kind != "terminal":
@@ -50,7 +50,7 @@ def read_params(node: Draft, folder: str, read_prompt: Callable[[str], Document]
         _routes(node, folder, problems)
 
 
-def _layered(node: Draft, key: str, schema: JsonObject, values: Values) -> Expr:
+def _layered(node: Draft, key: str, schema: JsonObject, values: ValueReader) -> Expr:
     """An agent's `env` and `options` may be merged from several places."""
     places = node.inherited.get(key, ())
     if len(places) < 2:
@@ -65,7 +65,7 @@ def _layered(node: Draft, key: str, schema: JsonObject, values: Values) -> Expr:
     return mapping_of(entries)
 
 
-def _special_keys(node: Draft, values: Values, folder: str, problems: Problems) -> None:
+def _special_keys(node: Draft, values: ValueReader, folder: str, problems: Problems) -> None:
     keys, params = node.keys, node.params
     if "run" in keys:
         params["run"] = _run(node, values, problems)
@@ -84,7 +84,7 @@ def _special_keys(node: Draft, values: Values, folder: str, problems: Problems) 
         params["over"] = over
 
 
-def _run(node: Draft, values: Values, problems: Problems) -> Expr:
+def _run(node: Draft, values: ValueReader, problems: Problems) -> Expr:
     place = node.at("run")
     run = as_typed(node.keys["run"], place)
     if not isinstance(run, str):
@@ -95,7 +95,7 @@ def _run(node: Draft, values: Values, problems: Problems) -> Expr:
     return Const(run)
 
 
-def _with(node: Draft, values: Values, problems: Problems) -> None:
+def _with(node: Draft, values: ValueReader, problems: Problems) -> None:
     if node.used:
         fields, what = node.used.workflow.graph.fields, f'input of "{node.used.workflow.name}"'
     else:
@@ -106,7 +106,7 @@ def _with(node: Draft, values: Values, problems: Problems) -> None:
             node.params["with"] = given
 
 
-def _prompt(node: Draft, values: Values, read: Callable[[str], Document], problems: Problems) -> None:
+def _prompt(node: Draft, values: ValueReader, read: Callable[[str], Document], problems: Problems) -> None:
     other = node.traits.instead_of_prompt
     if "prompt" in node.keys and other in node.keys:
         problems.add(
@@ -152,7 +152,7 @@ def _check_retry(node: Draft, problems: Problems) -> None:
 def _patch(node: Draft, machine: Draft, problems: Problems) -> None:
     if "patch" not in node.keys:
         return
-    values, fields = Values(node, problems, "patch"), {field.name: field for field in machine.state}
+    values, fields = ValueReader(node, problems, "patch"), {field.name: field for field in machine.state}
     for name, value in node.keys["patch"].items():
         place = node.at("patch") / name
         if name in fields:
@@ -185,7 +185,7 @@ def _route(node: Draft, data: Json, place: Location, last: bool, problems: Probl
     keys, sound = check_shape(Route, data, place, "a route", problems)
     when = None
     if "when" in keys:
-        when = Values(node, problems, "route").expression(keys["when"], place / "when", "when")
+        when = ValueReader(node, problems, "route").expression(keys["when"], place / "when", "when")
     if sound and last and "when" in keys:
         message = "the last route has a when, so the machine could have nowhere to go"
         problems.add(place, "invalid_route", message, "add a last route without one, such as {to: end}")

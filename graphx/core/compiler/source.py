@@ -86,7 +86,7 @@ class Source(Struct, frozen=True):
     folder: str = ""
 
 
-class Reader(Protocol):
+class SourceReader(Protocol):
     """How the files that a workflow names reach the compiler. Both methods raise GraphXError."""
 
     def workflow(self, reference: str, origin: Source) -> Source: ...

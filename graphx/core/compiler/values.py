@@ -29,7 +29,7 @@ def as_typed(value: Json, place: Location) -> Json:
     return json.dumps(value) if written is None else written
 
 
-class Values:
+class ValueReader:
     """Reads the values of one node at one stage."""
 
     def __init__(self, node: Draft, problems: Problems, stage: Stage = "start") -> None:

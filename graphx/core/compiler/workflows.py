@@ -12,9 +12,9 @@ from graphx.core.compiler.params import read_params
 from graphx.core.compiler.problems import Location, Problems
 from graphx.core.compiler.reach import mark_unread
 from graphx.core.compiler.shapes import check_shape, keys_of
-from graphx.core.compiler.source import Document, Reader, Source
+from graphx.core.compiler.source import Document, Source, SourceReader
 from graphx.core.compiler.typecheck import TypeCheck
-from graphx.core.compiler.values import Values, as_typed, entries_of, mapping_of
+from graphx.core.compiler.values import ValueReader, as_typed, entries_of, mapping_of
 from graphx.core.compiler.verdicts import check_verdicts
 from graphx.core.compiler.waits import link
 from graphx.core.expressions.tree import Expr
@@ -26,7 +26,7 @@ from graphx.protocol.values import Json, JsonObject
 from graphx.protocol.workflow import WorkflowFile, Workspace
 
 
-def compile_workflow(source: Source, reader: Reader) -> ir.Workflow:
+def compile_workflow(source: Source, reader: SourceReader) -> ir.Workflow:
     """Raises InvalidWorkflow with every problem that was found."""
     compilation = _Compilation(reader)
     compiled = compilation.compile(source, 0)
@@ -36,7 +36,7 @@ def compile_workflow(source: Source, reader: Reader) -> ir.Workflow:
 
 
 class _Compilation:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: SourceReader) -> None:
         self.problems = Problems()
         self._reader = reader
         self._find = cache(self._find_once)
@@ -169,7 +169,7 @@ def _settings(keys: JsonObject, place: Location, problems: Problems) -> Draft:
     settings = Draft("", None, place, DraftGraph())
     for key, schema in keys_of(WorkflowFile).items():
         if schema is not None and key in keys:
-            settings.params[key] = Values(settings, problems).value(keys[key], place / key, key, schema)
+            settings.params[key] = ValueReader(settings, problems).value(keys[key], place / key, key, schema)
     return settings
 
 

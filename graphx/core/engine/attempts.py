@@ -4,11 +4,11 @@ import msgspec
 
 from graphx.core.engine import checks, present, shipping
 from graphx.core.engine.changes import Records
+from graphx.core.engine.engine import Engine
 from graphx.core.engine.jobs import job_for, task_of
-from graphx.core.engine.messages import Action, Attend
+from graphx.core.engine.messages import Action, AttemptOrder
 from graphx.core.engine.params import params_of, texts
-from graphx.core.engine.records import Attempt, AttemptMemo, Instance, StopReason
-from graphx.core.engine.state import RunState
+from graphx.core.engine.records import Attempt, AttemptState, Instance, StopReason
 from graphx.core.kinds import EXECUTING, KINDS
 from graphx.protocol import limits
 from graphx.protocol.execution import Ending, Lost, Stopped
@@ -18,18 +18,18 @@ from graphx.protocol.workspace import Revision
 
 
 def reserve(
-    state: RunState,
+    engine: Engine,
     instance: Instance,
     owner: Instance,
     root: str,
     side_effect: SideEffect | None = None,
-    memo: AttemptMemo | None = None,
+    state: AttemptState | None = None,
 ) -> None:
     """Begin an attempt of `instance` in a workspace, under the lease that `owner` holds or runs under."""
-    kind, serial = EXECUTING[instance.kind], state.records.last_attempt + 1
-    side_effect, memo = side_effect or instance.node.side_effect, memo or AttemptMemo()
+    kind, serial = EXECUTING[instance.kind], engine.records.last_attempt + 1
+    side_effect, state = side_effect or instance.node.side_effect, state or AttemptState()
     attempt = Attempt(
-        f"{state.run.id}-{serial}",
+        f"{engine.run.id}-{serial}",
         serial,
         instance.path,
         owner.path,
@@ -37,41 +37,41 @@ def reserve(
         instance.kind,
         side_effect,
         root,
-        memo,
-        state.records.stamp,
+        state,
+        engine.records.stamp,
     )
     # These may refuse the node's keys, so they come before any change.
-    task, memo.time_left = task_of(state, attempt), kind.timeout(instance, attempt)
+    task, state.time_left = task_of(engine, attempt), kind.timeout(instance, attempt)
     attempt.input = kind.describe(task)
-    attempt.memo.ticket = _suits_controller(state, attempt, task)
+    attempt.state.ticket = _suits_controller(engine, attempt, task)
     instance.attempts += 1
-    state.records.add_attempt(attempt)
+    engine.records.add_attempt(attempt)
 
-    before = (owner.seen or state.schedule.fresh).get(root)
+    before = (owner.seen or engine.schedule.fresh).get(root)
     measured = kind.uses_workspace(side_effect)
     # A backup may take a while, so it is made before the node's time begins to run.
-    must_prepare = before is None or _restore(state, attempt) or _ignored_at_risk(state, attempt)
-    must_prepare = must_prepare or shipping.due_builds(state, instance)
+    must_prepare = before is None or _restore(engine, attempt) or _ignored_at_risk(engine, attempt)
+    must_prepare = must_prepare or shipping.due_builds(engine, instance)
     if kind.is_agent or (measured and must_prepare):
-        state.records.emit("attempt.reserved", attempt.path, attempt.id)
-        drive(state, attempt)
+        engine.records.emit("attempt.reserved", attempt.path, attempt.id)
+        drive(engine, attempt)
     else:
         # Nothing outside is needed before it starts, so reservation and activation share a commit.
-        activate(state, attempt, before if measured else None, None)
+        activate(engine, attempt, before if measured else None, None)
 
 
-def check_again(state: RunState, check: Instance, step: Instance, root: str) -> None:
+def check_again(engine: Engine, check: Instance, step: Instance, root: str) -> None:
     """Run a finished check once more, for a step that relies on it."""
-    present.prepare_to_look_again(state, check)
-    reserve(state, check, step, root)
+    present.prepare_to_look_again(engine, check)
+    reserve(engine, check, step, root)
 
 
-def _suits_controller(state: RunState, attempt: Attempt, task: Task) -> bool:
+def _suits_controller(engine: Engine, attempt: Attempt, task: Task) -> bool:
     """A controller's task gets a prompt and nothing else, and works where the controller does."""
     if (
-        state.run.dispatch != "controller"
+        engine.run.dispatch != "controller"
         or not isinstance(task, AgentTask)
-        or attempt.workspace in state.worktrees
+        or attempt.workspace in engine.worktrees
     ):
         return False
     if len(msgspec.json.encode((task.prompt, task.output_schema))) > limits.MCP_CONTRACT_BYTES:
@@ -81,162 +81,164 @@ def _suits_controller(state: RunState, attempt: Attempt, task: Task) -> bool:
     )
 
 
-def activate(state: RunState, attempt: Attempt, before: Revision | None, handle: str | None) -> None:
-    owner = state.records.instances[attempt.owner]
+def activate(engine: Engine, attempt: Attempt, before: Revision | None, handle: str | None) -> None:
+    owner = engine.records.instances[attempt.owner]
     if before:
-        state.observe(attempt.workspace, before, explained=False)
+        engine.observe(attempt.workspace, before, explained=False)
         attempt.before = before
-    attempt.memo.outside = state.site(attempt.workspace).outside
-    if owner.memo.restore and attempt.path == owner.path:
-        owner.memo.restore = owner.memo.restore_from = None
-    if attempt.memo.ticket:
-        state.move_attempt(attempt, "offered")
+    attempt.state.outside = engine.site(attempt.workspace).outside
+    if owner.state.restore and attempt.path == owner.path:
+        owner.state.restore = owner.state.restore_from = None
+    if attempt.state.ticket:
+        engine.move_attempt(attempt, "offered")
         return
-    bind(state.records, attempt, handle or attempt.handle or attempt.id)
-    order(state, attempt, "start")
+    bind(engine.records, attempt, handle or attempt.handle or attempt.id)
+    order(engine, attempt, "start")
 
 
 def bind(records: Records, attempt: Attempt, handle: str) -> None:
     """Give an attempt its one task or process. Its time runs from now."""
-    memo, instance = attempt.memo, records.instances[attempt.path]
-    attempt.handle, memo.issued_at = handle, records.now
-    memo.deadline = memo.time_left and records.now + memo.time_left
+    state, instance = attempt.state, records.instances[attempt.path]
+    attempt.handle, state.issued_at = handle, records.now
+    state.deadline = state.time_left and records.now + state.time_left
     instance.thread_id = handle if KINDS[attempt.kind].is_agent else None
-    instance.memo.acted = attempt.side_effect == "external"
+    instance.state.acted = attempt.side_effect == "external"
     records.move_attempt(attempt, "active", instance.thread_id)
 
 
-def postpone_deadlines(state: RunState, seconds: float) -> None:
-    for attempt in state.records.attempts.values():
-        if attempt.memo.deadline is not None:
-            attempt.memo.deadline += seconds
+def postpone_deadlines(engine: Engine, seconds: float) -> None:
+    for attempt in engine.records.attempts.values():
+        if attempt.state.deadline is not None:
+            attempt.state.deadline += seconds
 
 
-def next_turn(state: RunState, attempt: Attempt, why: str) -> None:
-    attempt.memo.turn += 1
-    attempt.memo.issued_at = state.records.now
-    state.records.emit("attempt.turn", attempt.path, attempt.id, why)
-    order(state, attempt, "start")
+def next_turn(engine: Engine, attempt: Attempt, why: str) -> None:
+    attempt.state.turn += 1
+    attempt.state.issued_at = engine.records.now
+    engine.records.emit("attempt.turn", attempt.path, attempt.id, why)
+    order(engine, attempt, "start")
 
 
-def stop(state: RunState, attempt: Attempt, reason: StopReason) -> None:
-    if attempt.memo.stop is None and attempt.status != "ambiguous":
-        attempt.memo.stop = reason
+def stop(engine: Engine, attempt: Attempt, reason: StopReason) -> None:
+    if attempt.state.stop is None and attempt.status != "ambiguous":
+        attempt.state.stop = reason
 
 
-def drive(state: RunState, attempt: Attempt) -> None:
+def drive(engine: Engine, attempt: Attempt) -> None:
     """Give whatever order an open attempt needs now, if any."""
-    memo, hosting = attempt.memo, state.hosting
-    doing = hosting.busy.get(attempt.id)
+    state, host = attempt.state, engine.host
+    doing = host.busy.get(attempt.id)
     underway = doing in ("start", "collect") or (
-        memo.ticket and attempt.status == "active" and not memo.task_ended
+        state.ticket and attempt.status == "active" and not state.task_ended
     )
-    if underway and memo.deadline is not None and not memo.stop:
-        if memo.deadline <= state.records.now:
-            stop(state, attempt, "timeout")
+    if underway and state.deadline is not None and not state.stop:
+        if state.deadline <= engine.records.now:
+            stop(engine, attempt, "timeout")
         else:
-            state.schedule.wake_at(attempt.owner, memo.deadline)
+            engine.schedule.wake_at(attempt.owner, state.deadline)
     if doing:
-        is_to_stop = underway and memo.stop and attempt.id not in hosting.stopping
+        is_to_stop = underway and state.stop and attempt.id not in host.stopping
         if is_to_stop and EXECUTING[attempt.kind].is_interruptible(attempt):
-            hosting.stopping.add(attempt.id)
-            state.records.order(_attend(state, attempt, "stop"))
+            host.stopping.add(attempt.id)
+            engine.records.order(_order_for(engine, attempt, "stop"))
     elif attempt.status == "ambiguous":
-        owner = state.records.instances[attempt.owner]
-        if (choice := owner.memo.choice) and not owner.need:
+        owner = engine.records.instances[attempt.owner]
+        if (choice := owner.state.choice) and not owner.attention:
             restore = attempt.before if choice.action == "restore" else None
-            order(state, attempt, "finish", Lost("resolved"), restore)
-    elif attempt.status == "active" and not memo.ticket:
-        order(state, attempt, "recover")
-    elif memo.task_ended:
-        order(state, attempt, "finish", memo.submission or Lost("its task ended without submitting"))
-    elif memo.stop:
-        order(state, attempt, "finish", Stopped())
+            order(engine, attempt, "finish", Lost("resolved"), restore)
+    elif attempt.status == "active" and not state.ticket:
+        order(engine, attempt, "recover")
+    elif state.task_ended:
+        order(engine, attempt, "finish", state.submission or Lost("its task ended without submitting"))
+    elif state.stop:
+        order(engine, attempt, "finish", Stopped())
     elif attempt.status == "reserved":
-        order(state, attempt, "prepare", restore=_restore(state, attempt))
+        order(engine, attempt, "prepare", restore=_restore(engine, attempt))
     elif attempt.status == "limited":
-        _continue_after_limit(state, attempt)
+        _continue_after_limit(engine, attempt)
 
 
-def _restore(state: RunState, attempt: Attempt) -> Revision | None:
+def _restore(engine: Engine, attempt: Attempt) -> Revision | None:
     """The restore that a node owes comes before its own next attempt, not before a check that it waits for."""
-    return state.records.instances[attempt.owner].memo.restore if attempt.path == attempt.owner else None
+    return engine.records.instances[attempt.owner].state.restore if attempt.path == attempt.owner else None
 
 
-def _continue_after_limit(state: RunState, attempt: Attempt) -> None:
-    memo, owner = attempt.memo, state.records.instances[attempt.owner]
-    assert memo.wake_at is not None and memo.time_left is not None
-    if memo.wake_at > state.records.now:
-        state.schedule.wake_at(attempt.owner, memo.wake_at)
+def _continue_after_limit(engine: Engine, attempt: Attempt) -> None:
+    state, owner = attempt.state, engine.records.instances[attempt.owner]
+    assert state.wake_at is not None and state.time_left is not None
+    if state.wake_at > engine.records.now:
+        engine.schedule.wake_at(attempt.owner, state.wake_at)
         return
-    memo.deadline, memo.wake_at, owner.reason = state.records.now + memo.time_left, None, None
-    state.move_attempt(attempt, "active")
-    next_turn(state, attempt, "the limit has reset")
+    state.deadline, state.wake_at, owner.reason = engine.records.now + state.time_left, None, None
+    engine.move_attempt(attempt, "active")
+    next_turn(engine, attempt, "the limit has reset")
 
 
 def order(
-    state: RunState,
+    engine: Engine,
     attempt: Attempt,
     action: Action,
     ending: Ending | None = None,
     restore: Revision | None = None,
 ) -> None:
-    state.hosting.busy[attempt.id] = action
-    state.hosting.has_resources = True
-    state.records.order(_attend(state, attempt, action, ending, restore))
+    engine.host.busy[attempt.id] = action
+    engine.host.has_resources = True
+    engine.records.order(_order_for(engine, attempt, action, ending, restore))
     if action in ("start", "collect"):
-        drive(state, attempt)
+        drive(engine, attempt)
 
 
-def _attend(
-    state: RunState,
+def _order_for(
+    engine: Engine,
     attempt: Attempt,
     action: Action,
     ending: Ending | None = None,
     restore: Revision | None = None,
-) -> Attend:
-    instance, memo = state.records.instances[attempt.path], attempt.memo
+) -> AttemptOrder:
+    instance, state = engine.records.instances[attempt.path], attempt.state
     reads = attempt.side_effect == "none"
-    watches_ignored = _may_build_again(state, attempt) if reads else KINDS[attempt.kind].runs_work
-    begins = action == ("prepare" if memo.ticket else "start") and not memo.follow_up
-    has_begun, at_risk = attempt.status not in ("reserved", "offered"), _ignored_at_risk(state, attempt)
-    if action in ("start", "recover", "collect") and _puts_edits_back(state, attempt):
+    watches_ignored = _may_build_again(engine, attempt) if reads else KINDS[attempt.kind].runs_work
+    begins = action == ("prepare" if state.ticket else "start") and not state.follow_up
+    has_begun, at_risk = attempt.status not in ("reserved", "offered"), _ignored_at_risk(engine, attempt)
+    if action in ("start", "recover", "collect") and _puts_edits_back(engine, attempt):
         restore = attempt.before
-    return Attend(
+    return AttemptOrder(
         action,
-        job_for(state, attempt),
+        job_for(engine, attempt),
         KINDS[attempt.kind].uses_workspace(attempt.side_effect),
         reads or "protect" in params_of(instance),
-        not memo.ticket,
+        not state.ticket,
         restore,
         ending,
-        instance.memo.restore_from if action == "prepare" else None,
+        instance.state.restore_from if action == "prepare" else None,
         watches_ignored and begins,
         watches_ignored and has_begun,
-        checks.clues_for(state, attempt, unwatched=action == "recover") if attempt.kind == "verifier" else None,
+        checks.clues_for(engine, attempt, unwatched=action == "recover")
+        if attempt.kind == "verifier"
+        else None,
         at_risk if action == "prepare" else (),
         bool(at_risk) and has_begun,
         at_risk if not reads and (has_begun or action == "prepare") else (),
-        shipping.due_builds(state, instance) if action == "prepare" else (),
+        shipping.due_builds(engine, instance) if action == "prepare" else (),
     )
 
 
-def _puts_edits_back(state: RunState, attempt: Attempt) -> bool:
+def _puts_edits_back(engine: Engine, attempt: Attempt) -> bool:
     """The merged files already have the edits of a build that runs again on them."""
-    return state.records.instances[attempt.path].has_edited and checks.is_in_staging(state, attempt)
+    return engine.records.instances[attempt.path].has_edited and checks.is_in_staging(engine, attempt)
 
 
-def _may_build_again(state: RunState, attempt: Attempt) -> bool:
+def _may_build_again(engine: Engine, attempt: Attempt) -> bool:
     """A verifier may bring up to date what was built before an edit."""
     if attempt.kind != "verifier":
         return False
-    site = state.records.instances[attempt.path].scope.site
+    site = engine.records.instances[attempt.path].scope.site
     return site.has_builds and site.place.root == attempt.workspace and site.edited_at > 0
 
 
-def _ignored_at_risk(state: RunState, attempt: Attempt) -> tuple[str, ...]:
+def _ignored_at_risk(engine: Engine, attempt: Attempt) -> tuple[str, ...]:
     """Globs of the ignored files that an attempt could destroy though its author did not mean it to."""
-    instance = state.records.instances[attempt.path]
+    instance = engine.records.instances[attempt.path]
     if attempt.side_effect != "none":
         return texts(params_of(instance).get("protect") or [])
     home = instance.scope.site.place

@@ -5,6 +5,7 @@ Each function can be called at any time, so a state that was just loaded needs n
 
 from contextlib import suppress
 
+from graphx.core.engine.engine import Engine
 from graphx.core.engine.jobs import task_of
 from graphx.core.engine.lifecycle import (
     children_of,
@@ -20,13 +21,12 @@ from graphx.core.engine.params import condition, is_list, params_of, whole_numbe
 from graphx.core.engine.records import Attempt, Instance, Site
 from graphx.core.engine.scope import Scope, values_of
 from graphx.core.engine.skipping import pass_over, reason_to_skip, unguarded_scope
-from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import MISSING, evaluate
 from graphx.core.expressions.tree import references
 from graphx.core.fields import check_fields
 from graphx.core.ir import Node
 from graphx.core.kinds import KINDS
-from graphx.core.kinds.worktree import WorktreeMemo
+from graphx.core.kinds.worktree import WorktreeState
 from graphx.core.schemas.validation import shape_fault
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
@@ -35,32 +35,32 @@ from graphx.protocol.values import Failure, Json, JsonObject
 
 
 def end_block(
-    state: RunState, block: Instance, value: JsonObject, failure: Failure | None, passed: bool
+    engine: Engine, block: Instance, value: JsonObject, failure: Failure | None, passed: bool
 ) -> None:
     """A block has its value even when it failed."""
-    if state.run.memo.cancelling:
-        end(state, block, "cancelled")
+    if engine.run.state.cancelling:
+        end(engine, block, "cancelled")
     elif failure:
-        fail(state, block, failure, value)
+        fail(engine, block, failure, value)
     else:
-        succeed(state, block, value, passed)
+        succeed(engine, block, value, passed)
         if not passed and block.kind != "workflow":
             scopes = children_of(block).scopes[0 if block.kind == "map" else -1 :]
-            block.reason = next((why for each in scopes if (why := _why_not(state, each))), None)
+            block.reason = next((why for each in scopes if (why := _why_not(engine, each))), None)
 
 
-def _why_not(state: RunState, scope: Scope) -> str | None:
+def _why_not(engine: Engine, scope: Scope) -> str | None:
     """Why a finished scope does not pass, whatever its nodes said."""
     if scope.block.kind == "loop" and all(each.passed is None for each in scope.instances.values()):
         return "nothing ran in its last round"
-    return unguarded_scope(state, scope)
+    return unguarded_scope(engine, scope)
 
 
-def _passes(state: RunState, scope: Scope) -> bool:
-    return scope.passed and not _why_not(state, scope)
+def _passes(engine: Engine, scope: Scope) -> bool:
+    return scope.passed and not _why_not(engine, scope)
 
 
-def variables_of(state: RunState, scope: Scope) -> JsonObject:
+def variables_of(engine: Engine, scope: Scope) -> JsonObject:
     """What a round, an item or a workflow gives its body. All outer scopes must have theirs."""
     block, index = scope.block, scope.index
     scopes = children_of(block).scopes
@@ -73,67 +73,67 @@ def variables_of(state: RunState, scope: Scope) -> JsonObject:
             items = params["over"]
             variables = {params.get("as", "item"): items[index], "index": index}
             if params.get("sequential"):
-                variables["previous"] = _item(state, scopes[index - 1], items[index - 1]) if index else MISSING
+                variables["previous"] = _item(engine, scopes[index - 1], items[index - 1]) if index else MISSING
             return variables
         case "workflow":
-            return {"inputs": _inputs(state, block)}
+            return {"inputs": _inputs(engine, block)}
         case _:
             # A worktree gives none, and a machine's come from its steps.
             return {}
 
 
-def advance_loop(state: RunState, block: Instance) -> None:
+def advance_loop(engine: Engine, block: Instance) -> None:
     children = children_of(block)
     most = whole_number(params_of(block)["max"], "max", 1)
     while True:
         if children.scopes:
             scope, rounds = children.scopes[-1], len(children.scopes)
-            scope.variables = scope.variables or variables_of(state, scope)
+            scope.variables = scope.variables or variables_of(engine, scope)
             if scope.unfinished:
                 return None
             failure, passed = scope.failure, False
-            if not failure and not state.run.memo.cancelling:
+            if not failure and not engine.run.state.cancelling:
                 until = block.node.until
                 passed = scope.passed if until is None else condition(until, scope, "until")
-                passed = passed and not _why_not(state, scope)
+                passed = passed and not _why_not(engine, scope)
             if not (failure or passed or rounds >= most):
-                failure = overflow(state, block, len(scope.instances))
-            if failure or passed or rounds >= most or state.run.memo.cancelling:
-                return end_block(state, block, KINDS[block.kind].value_so_far(block), failure, passed)
-        look_at_all(state, open_scope(state, block))
+                failure = overflow(engine, block, len(scope.instances))
+            if failure or passed or rounds >= most or engine.run.state.cancelling:
+                return end_block(engine, block, KINDS[block.kind].value_so_far(block), failure, passed)
+        look_at_all(engine, open_scope(engine, block))
 
 
-def advance_map(state: RunState, block: Instance) -> None:
+def advance_map(engine: Engine, block: Instance) -> None:
     children, params = children_of(block), params_of(block)
     scopes, items, sequential = children.scopes, _items(params["over"]), params.get("sequential", False)
-    width = 1 if sequential else _width(state, params.get("maxParallel"))
+    width = 1 if sequential else _width(engine, params.get("maxParallel"))
     if not scopes and items:
-        _require_room(state, block, items)
+        _require_room(engine, block, items)
     while True:
         for scope in scopes[children.folded :]:
             if not scope.read:
-                scope.variables = variables_of(state, scope)
+                scope.variables = variables_of(engine, scope)
         children.folded = len(scopes)
-        halted = state.run.memo.cancelling or (sequential and scopes and not _passes(state, scopes[-1]))
-        full = None if halted or len(scopes) == len(items) else overflow(state, block, 1)
+        halted = engine.run.state.cancelling or (sequential and scopes and not _passes(engine, scopes[-1]))
+        full = None if halted or len(scopes) == len(items) else overflow(engine, block, 1)
         if halted or full or len(scopes) == len(items) or children.unfinished >= width:
             break
-        look_at_all(state, open_scope(state, block))
+        look_at_all(engine, open_scope(engine, block))
     if children.unfinished:
         return
-    results = [_item(state, scope, item) for scope, item in zip(scopes, items, strict=False)]
+    results = [_item(engine, scope, item) for scope, item in zip(scopes, items, strict=False)]
     failures = [failure for scope in scopes if (failure := scope.failure)]
     failure = failures[0] if failures else None
     if failure and len(failures) > 1:
         failure = Failure(failure.code, f"{failure.message} ({len(failures)} of {len(items)} items failed)")
-    end_block(state, block, {"items": results}, full or failure, all(result["passed"] for result in results))
+    end_block(engine, block, {"items": results}, full or failure, all(result["passed"] for result in results))
 
 
-def _require_room(state: RunState, block: Instance, items: list[Json]) -> None:
+def _require_room(engine: Engine, block: Instance, items: list[Json]) -> None:
     # Items become part of the map's value, which a later round may nest in its own items.
     if fault := shape_fault(items):
         raise GraphXError("limit", f"`over` {fault}")
-    if failure := overflow(state, block, len(items) * body_size(block.node, block.scope)):
+    if failure := overflow(engine, block, len(items) * body_size(block.node, block.scope)):
         raise GraphXError(failure.code, failure.message)
 
 
@@ -148,119 +148,123 @@ def _items(over: Json) -> list[Json]:
     return over
 
 
-def _width(state: RunState, asked: Json) -> int:
-    memo = state.run.memo
-    if state.schedule.unbounded:
+def _width(engine: Engine, asked: Json) -> int:
+    state = engine.run.state
+    if engine.schedule.unbounded:
         return limits.MAP_ITEMS
     if asked is None:
-        return memo.parallel
+        return state.parallel
     width = whole_number(asked, "maxParallel", 1, limits.PARALLEL)
-    if width > memo.parallel and "maxParallel" not in state.workflow.params:
-        memo.parallel = width
+    if width > state.parallel and "maxParallel" not in engine.workflow.params:
+        state.parallel = width
     return width
 
 
-def _item(state: RunState, scope: Scope, item: Json) -> JsonObject:
+def _item(engine: Engine, scope: Scope, item: Json) -> JsonObject:
     failure = scope.failure or next((each.error for each in scope.instances.values() if each.error), None)
     error = failure and {"code": failure.code, "message": failure.message}
     return {
         "item": item,
-        "passed": _passes(state, scope),
+        "passed": _passes(engine, scope),
         "error": error,
         **values_of(scope.instances.values()),
     }
 
 
-def take_checkout(state: RunState, block: Instance, attempt: Attempt, value: JsonObject) -> None:
+def take_checkout(engine: Engine, block: Instance, attempt: Attempt, value: JsonObject) -> None:
     """A worktree's attempt has succeeded, so its body can begin."""
-    task = task_of(state, attempt)
+    task = task_of(engine, attempt)
     assert attempt.before and isinstance(task, CheckoutTask)
     tree = value.get("tree", attempt.before.tree)
-    WorktreeMemo.of(block).site = Site(task.worktree, tree, tree)
-    state.worktrees[task.worktree.root] = block
-    state.release(block)
-    go_again(state, block)
+    WorktreeState.of(block).site = Site(task.worktree, tree, tree)
+    engine.worktrees[task.worktree.root] = block
+    engine.release(block)
+    go_again(engine, block)
 
 
-def advance_worktree(state: RunState, block: Instance) -> None:
+def advance_worktree(engine: Engine, block: Instance) -> None:
     """Once it has its checkout."""
-    scope = _only_scope(state, block)
+    scope = _only_scope(engine, block)
     if not scope.unfinished:
         value = {"path": scope.site.place.root, **values_of(scope.instances.values())}
-        end_block(state, block, value, scope.failure, _passes(state, scope))
+        end_block(engine, block, value, scope.failure, _passes(engine, scope))
 
 
-def _only_scope(state: RunState, block: Instance) -> Scope:
+def _only_scope(engine: Engine, block: Instance) -> Scope:
     scopes = children_of(block).scopes
     if not scopes:
-        look_at_all(state, open_scope(state, block))
+        look_at_all(engine, open_scope(engine, block))
     return scopes[0]
 
 
-def advance_workflow(state: RunState, block: Instance) -> None:
+def advance_workflow(engine: Engine, block: Instance) -> None:
     """A sub-workflow, or the run's own. When nothing else can run, it picks a terminal."""
-    inputs = _inputs(state, block)
-    scope = _only_scope(state, block)
+    inputs = _inputs(engine, block)
+    scope = _only_scope(engine, block)
     scope.variables["inputs"] = inputs
     if scope.unfinished:
         return
     terminals = [each for each in scope.instances.values() if each.kind == "terminal"]
     terminals.sort(key=lambda each: each.node.outcome != "failure")
     failure = scope.failure
-    if not block.path and (cleanup := state.run.memo.cleanup):
+    if not block.path and (cleanup := engine.run.state.cleanup):
         failure = Failure(failure.code, f"{failure.message}; also, {cleanup.message}") if failure else cleanup
-    chosen = _choose_terminal(state, terminals, failure)
+    chosen = _choose_terminal(engine, terminals, failure)
     if chosen and not chosen.ended:
         if chosen.status == "pending":
-            state.schedule.agenda.append(chosen)
+            engine.schedule.agenda.append(chosen)
         return
     for other in terminals:
         if not other.ended:
-            skip(state, other, f"{chosen.node.id if chosen else 'another terminal'} came first")
+            skip(engine, other, f"{chosen.node.id if chosen else 'another terminal'} came first")
     if chosen is None:
         reasons = "; ".join(f"{each.node.id} was {each.reason}" for each in terminals)
-        end_block(state, block, {}, failure or Failure("no_terminal", f"no terminal applies: {reasons}"), False)
+        end_block(
+            engine, block, {}, failure or Failure("no_terminal", f"no terminal applies: {reasons}"), False
+        )
     elif chosen.error:
-        end_block(state, block, {}, Failure(chosen.error.code, f"{chosen.path}: {chosen.error.message}"), False)
+        end_block(
+            engine, block, {}, Failure(chosen.error.code, f"{chosen.path}: {chosen.error.message}"), False
+        )
     else:
-        end_block(state, block, chosen.value or {}, None, chosen.node.outcome == "success")
+        end_block(engine, block, chosen.value or {}, None, chosen.node.outcome == "success")
 
 
-def _inputs(state: RunState, block: Instance) -> JsonObject:
+def _inputs(engine: Engine, block: Instance) -> JsonObject:
     assert block.node.body
     if not block.path:
-        return state.run.inputs
+        return engine.run.inputs
     if (inputs := children_of(block).variables) == {}:
         given = params_of(block).get("with", {})
         inputs.update(check_fields(block.node.body.fields, given, "`with`", code="invalid_input"))
     return inputs
 
 
-def _choose_terminal(state: RunState, terminals: list[Instance], failure: Failure | None) -> Instance | None:
+def _choose_terminal(engine: Engine, terminals: list[Instance], failure: Failure | None) -> Instance | None:
     for terminal in terminals:
         if terminal.status == "skipped":
             continue
         if terminal.status != "pending":
             return terminal
-        if state.run.memo.cancelling:
-            skip(state, terminal, "the run was cancelled")
+        if engine.run.state.cancelling:
+            skip(engine, terminal, "the run was cancelled")
         elif failure:
-            skip(state, terminal, "something failed before it")
+            skip(engine, terminal, "something failed before it")
         else:
             try:
                 verdict = reason_to_skip(terminal)
             except GraphXError as error:
-                fail(state, terminal, error.failure)
+                fail(engine, terminal, error.failure)
                 return terminal
             if verdict is None:
                 return terminal
-            pass_over(state, terminal, verdict)
+            pass_over(engine, terminal, verdict)
     return None
 
 
-def overflow(state: RunState, block: Instance, coming: int) -> Failure | None:
+def overflow(engine: Engine, block: Instance, coming: int) -> Failure | None:
     """Keeps maps, loops and machines from multiplying into more instances than a host can hold."""
-    if state.records.instance_count + coming <= limits.INSTANCES:
+    if engine.records.instance_count + coming <= limits.INSTANCES:
         return None
     message = f"{block.path} would take the run past its limit of {limits.INSTANCES:,} node instances"
     return Failure("limit", f"{message}; group items with `| batch(n)`, or split the work into several runs")

@@ -35,7 +35,7 @@ _IN_BUILD_FOLDER = re.compile(r"(?:\./)?((?:\w[\w.-]*/)*(?:_?build|dist|out|targ
 def wrote_ignored_files(instance: Instance) -> bool:
     """Whether it is a command or function that passed and wrote ignored files: a build, or maybe a set-up."""
     is_program = KINDS[instance.kind].is_program and instance.node.side_effect != "external"
-    return is_program and bool(instance.memo.wrote and instance.passed)
+    return is_program and bool(instance.state.wrote and instance.passed)
 
 
 def runs_build_tool(instance: Instance) -> bool:
@@ -45,8 +45,8 @@ def runs_build_tool(instance: Instance) -> bool:
 
 
 def describe_output(build: Instance) -> str:
-    more = build.memo.wrote_count - len(build.memo.wrote)
-    return ", ".join(build.memo.wrote) + (f" and {more} more" if more > 0 else "")
+    more = build.state.wrote_count - len(build.state.wrote)
+    return ", ".join(build.state.wrote) + (f" and {more} more" if more > 0 else "")
 
 
 def can_run_again(program: Instance, verifiers: Sequence[Instance]) -> bool:
@@ -79,7 +79,7 @@ def lacks_output(program: Instance, staged: Staged) -> bool:
     if role_of(program) != "build" and not runs_build_tool(program):
         return False
     # It passed over what was up to date, and that most likely lies where the rest of its output does.
-    wrote = _top_folders(program.memo.wrote)
+    wrote = _top_folders(program.state.wrote)
     is_nearby = not wrote or not wrote.isdisjoint(_top_folders(staged.left_out))
     return program.path in staged.also_written_by or (is_nearby and not program.has_edited)
 
@@ -101,7 +101,7 @@ def role_of(node: Instance, verifiers: Sequence[Instance] = ()) -> Role:
     is_program = KINDS[node.kind].is_program and node.node.side_effect == "workspaceMutation"
     output = products_of(node)
     # A build that finds all up to date writes nothing. What only edits, as `cargo fmt` does, is no build.
-    if not (is_program and node.passed) or (node.has_edited and not node.memo.wrote):
+    if not (is_program and node.passed) or (node.has_edited and not node.state.wrote):
         return "neither"
     if "build" in node.node.id.lower():
         return "build"
@@ -134,7 +134,7 @@ def main_call(program: Instance) -> str:
 
 
 def products_of(program: Instance) -> list[str]:
-    return list(filter(is_product, program.memo.wrote))
+    return list(filter(is_product, program.state.wrote))
 
 
 def output_of(path: str) -> str:

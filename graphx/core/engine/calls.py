@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import msgspec
 
+from graphx.core.engine.engine import Engine
 from graphx.core.engine.messages import Call, Called
-from graphx.core.engine.state import RunState
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Failure, Json
 
@@ -20,34 +20,34 @@ class Unanswered(Exception):
     """The instance that is taking its step must wait for a call."""
 
 
-def answer_to(state: RunState, reference: str, *arguments: Json) -> Json:
-    hosting, path = state.hosting, state.advancing.path
+def answer_to(engine: Engine, reference: str, *arguments: Json) -> Json:
+    host, path = engine.host, engine.advancing.path
     request = msgspec.json.encode((reference, arguments))
-    called = hosting.answers.get(path, {}).get(request)
+    called = host.answers.get(path, {}).get(request)
     if called is None:
-        if path not in hosting.calling:
-            hosting.calling.add(path)
-            state.records.order(Call(path, request))
+        if path not in host.calling:
+            host.calling.add(path)
+            engine.records.order(Call(path, request))
         raise Unanswered
     if called.fault:
         raise GraphXError(called.fault.code, called.fault.message)
     return called.value
 
 
-def take_answer(state: RunState, called: Called) -> None:
-    if called.path in state.hosting.calling:
-        state.hosting.calling.remove(called.path)
-        state.hosting.answers.setdefault(called.path, {})[called.request] = called
-        instance = state.records.instances[called.path]
+def take_answer(engine: Engine, called: Called) -> None:
+    if called.path in engine.host.calling:
+        engine.host.calling.remove(called.path)
+        engine.host.answers.setdefault(called.path, {})[called.request] = called
+        instance = engine.records.instances[called.path]
         # The files may have changed meanwhile.
         instance.seen = None
-        state.schedule.agenda.append(instance)
+        engine.schedule.agenda.append(instance)
 
 
-def forget_answers(state: RunState, path: str) -> None:
+def forget_answers(engine: Engine, path: str) -> None:
     """An answer that is still to come is dropped too."""
-    state.hosting.calling.discard(path)
-    state.hosting.answers.pop(path, None)
+    engine.host.calling.discard(path)
+    engine.host.answers.pop(path, None)
 
 
 def carry_out(call: Call, functions: Functions) -> Called:

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from graphx.core.engine import transitions
 from graphx.core.engine.messages import Order
-from graphx.core.engine.records import Attempt, Earlier, Instance, Need, Run
+from graphx.core.engine.records import Attempt, AttentionRequest, Earlier, Instance, Run
 from graphx.core.ir import Workflow
 from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence
@@ -75,7 +75,7 @@ class Records:
         self.earlier = stored.earlier
         self.instances: dict[str, Instance] = {}
         self.instance_count = len(stored.instances) + stored.archived
-        self.needy: set[Instance] = set()
+        self.needing_attention: set[Instance] = set()
         # Open attempts, by id and by owner.
         self.attempts: dict[str, Attempt] = {}
         self.attempt_of: dict[str, Attempt] = {}
@@ -134,7 +134,7 @@ class Records:
         for stored in decided.instances:
             instance = self.instances[stored.path]
             instance.refresh(stored)
-            (self.needy.add if instance.need else self.needy.discard)(instance)
+            (self.needing_attention.add if instance.attention else self.needing_attention.discard)(instance)
         for stored in decided.attempts:
             self.attempts[stored.id].refresh(stored)
 
@@ -146,8 +146,8 @@ class Records:
         for instance in instances:
             self.instances[instance.path] = instance
             instance.watch(self._changed_paths, instance.path)
-            if instance.need:
-                self.needy.add(instance)
+            if instance.attention:
+                self.needing_attention.add(instance)
 
     def _hold_attempt(self, attempt: Attempt) -> None:
         self.attempts[attempt.id] = self.attempt_of[attempt.owner] = attempt
@@ -193,8 +193,8 @@ class Records:
             self._count(instance.status, -1)
             self._count(status, 1)
         instance.status = status
-        if instance.need:
-            self.set_need(instance, None)
+        if instance.attention:
+            self.set_attention(instance, None)
         if status in NODE_ENDED:
             # Its `error` says the rest.
             instance.ended_at, instance.reason = self.stamp, reason if status == "skipped" else None
@@ -203,7 +203,7 @@ class Records:
         if status == "running":
             instance.started_at = instance.started_at or self.stamp
         elif status != "queued":
-            instance.memo.forget_leased()
+            instance.state.forget_leased()
         # Most instances leave the queue within the step. Admission announces those that stay.
         if instance.path and status != "queued":
             self.emit(f"node.{status}", instance.path, None, reason)
@@ -213,9 +213,9 @@ class Records:
             raise IllegalTransition(f"attempt {attempt.id}: {attempt.status} -> {status}")
         attempt.status = status
         if status in ATTEMPT_ENDED:
-            memo = attempt.memo
-            attempt.ended_at, memo.issued_at = self.stamp, 0.0
-            memo.deadline = memo.time_left = memo.submission = memo.follow_up = None
+            state = attempt.state
+            attempt.ended_at, state.issued_at = self.stamp, 0.0
+            state.deadline = state.time_left = state.submission = state.follow_up = None
             self._changes.attempts[attempt.id] = self.attempts.pop(attempt.id)
             del self.attempt_of[attempt.owner]
         self.emit(f"attempt.{status}", attempt.path, attempt.id, detail)
@@ -232,21 +232,21 @@ class Records:
             run.ended_at = self.stamp
         self.emit(f"run.{status}", detail=run.error.message if run.error else run.outcome)
 
-    def set_need(self, instance: Instance, need: Need | None) -> None:
-        if need != instance.need:
-            instance.need = need
-            (self.needy.add if need else self.needy.discard)(instance)
+    def set_attention(self, instance: Instance, attention: AttentionRequest | None) -> None:
+        if attention != instance.attention:
+            instance.attention = attention
+            (self.needing_attention.add if attention else self.needing_attention.discard)(instance)
 
-    def set_run_need(self, need: Need | None) -> None:
-        if need != self.run.need:
-            self.run.need = need
+    def set_run_attention(self, attention: AttentionRequest | None) -> None:
+        if attention != self.run.attention:
+            self.run.attention = attention
 
     def run_status(self, working: bool) -> RunStatus:
         """Of a run that has not ended."""
-        if not self.needy and not self.run.need:
+        if not self.needing_attention and not self.run.attention:
             assert working, f"run {self.run.id} has nothing to do and needs nobody"
             return "running"
-        kinds = {each.need.kind for each in (*self.needy, self.run) if each.need}
+        kinds = {each.attention.kind for each in (*self.needing_attention, self.run) if each.attention}
         if "ambiguous" in kinds:
             return "ambiguous"
         if working:

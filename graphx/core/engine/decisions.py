@@ -17,7 +17,7 @@ from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import check_fields, read_answer
 from graphx.core.ir import Workflow, node_at
 from graphx.core.kinds import EXECUTING, KINDS
-from graphx.core.kinds.deciding import ApprovalMemo
+from graphx.core.kinds.deciding import ApprovalState
 from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Failed, Returned
@@ -35,25 +35,25 @@ class Rows(Record, frozen=True):
     attempts: Collection[str] = ()
     threads: Collection[str] = ()
     # All nodes that need a person.
-    needy: bool = False
+    needing_attention: bool = False
 
 
 def rows_for(decision: Decision, run: Run) -> Rows:
     # Whether the run stays ambiguous depends on its other nodes.
-    needy = run.status == "ambiguous"
+    needing_attention = run.status == "ambiguous"
     match decision:
         case Answer(path) | Resolve(path):
-            return Rows(paths=[path], needy=needy)
+            return Rows(paths=[path], needing_attention=needing_attention)
         case Resume():
-            return Rows(needy=True)
+            return Rows(needing_attention=True)
         case Cancel():
-            return Rows(needy=needy)
+            return Rows(needing_attention=needing_attention)
         case Offer(tickets):
-            return Rows(attempts=tickets, needy=needy)
+            return Rows(attempts=tickets, needing_attention=needing_attention)
         case Bind(ticket) | Submit(ticket):
-            return Rows(attempts=[ticket], needy=needy)
+            return Rows(attempts=[ticket], needing_attention=needing_attention)
         case TasksEnded(thread_ids):
-            return Rows(threads=thread_ids, needy=needy)
+            return Rows(threads=thread_ids, needing_attention=needing_attention)
 
 
 def decide(workflow: Workflow, records: Records, decision: Decision, now: float) -> GraphXError | None:
@@ -89,9 +89,9 @@ def _apply(records: Records, decision: Decision) -> bool | GraphXError:
 
 def _answer(records: Records, answer: Answer) -> bool:
     approval = records.instances[answer.path]
-    memo, is_asking = approval.memo, approval.is_asked
-    earlier = memo.answer if isinstance(memo, ApprovalMemo) and not approval.ended else approval.value
-    if not isinstance(memo, ApprovalMemo) or not (is_asking or earlier is not None):
+    state, is_asking = approval.state, approval.is_asked
+    earlier = state.answer if isinstance(state, ApprovalState) and not approval.ended else approval.value
+    if not isinstance(state, ApprovalState) or not (is_asking or earlier is not None):
         raise GraphXError(
             "not_waiting", f"{approval.path} is {approval.status}, not an approval that is waiting"
         )
@@ -102,8 +102,8 @@ def _answer(records: Records, answer: Answer) -> bool:
         )
     value = _answered_value(approval, answer, earlier)
     if not is_asking:
-        stands = answer.approve == (approval.passed is not False and not memo.withdrawn)
-        if stands and (value == earlier or memo.asked_again):
+        stands = answer.approve == (approval.passed is not False and not state.withdrawn)
+        if stands and (value == earlier or state.asked_again):
             return False
         raise GraphXError("already_decided", f"{approval.path} has been answered, and an answer is final")
 
@@ -111,12 +111,12 @@ def _answer(records: Records, answer: Answer) -> bool:
         message = f"later nodes have read the fields of {approval.path}, so they cannot change"
         raise GraphXError("already_decided", f"{message}; approve without them, or reject")
     approvals.record_answer(records, approval, answer.approve, answer.note, answer.given_by)
-    records.set_need(approval, None)
+    records.set_attention(approval, None)
     if approval.ended:
-        memo.withdrawn = not answer.approve
-    elif answer.approve and memo.guards is not False:
+        state.withdrawn = not answer.approve
+    elif answer.approve and state.guards is not False:
         # The host looks at the files first.
-        memo.answer = value
+        state.answer = value
     else:
         approval.value, approval.passed, approval.error = value, answer.approve, None
         records.move(approval, "succeeded", None if answer.approve else "did not pass")
@@ -139,19 +139,22 @@ def _answered_value(approval: Instance, answer: Answer, earlier: JsonObject | No
 
 def _resolve(records: Records, resolve: Resolve) -> bool:
     instance = records.instances[resolve.path]
-    need, earlier = instance.need if instance.status in ("ambiguous", "blocked") else None, instance.memo.choice
+    attention, earlier = (
+        instance.attention if instance.status in ("ambiguous", "blocked") else None,
+        instance.state.choice,
+    )
     if resolve.output is not None and resolve.action != "accept":
         raise GraphXError("invalid_input", f"an output goes only with accept, not with {resolve.action}")
-    if need is None or resolve.attempt not in (None, need.attempt):
+    if attention is None or resolve.attempt not in (None, attention.attempt):
         return _refuse_unless_repeated(records, instance, resolve, earlier)
     choice = Choice(
-        resolve.action, _accepted_value(instance, resolve), need.attempt, resolve.given_by, need.kind
+        resolve.action, _accepted_value(instance, resolve), attention.attempt, resolve.given_by, attention.kind
     )
     if instance.status == "blocked":
         _resolve_blocked(instance, choice)
-    instance.memo.choice = choice
-    records.set_need(instance, None)
-    records.emit(f"decision.{resolve.action}", instance.path, need.attempt, resolve.given_by)
+    instance.state.choice = choice
+    records.set_attention(instance, None)
+    records.emit(f"decision.{resolve.action}", instance.path, attention.attempt, resolve.given_by)
     return True
 
 
@@ -189,34 +192,34 @@ def _resolve_blocked(instance: Instance, choice: Choice) -> None:
     if choice.action == "retry":
         return checks.start_afresh(instance)
     settles = instance.kind == "verifier" and instance.node.target and choice.about != "workspace"
-    if choice.action == "accept" and not (choice.about == "branch" or settles or instance.memo.unproven):
+    if choice.action == "accept" and not (choice.about == "branch" or settles or instance.state.unproven):
         message = f"there is no verdict to give for {instance.path}: {instance.reason}"
         raise GraphXError("not_ambiguous", message)
-    instance.memo.is_resolved = True
+    instance.state.is_resolved = True
     return None
 
 
 def _resume(records: Records, resume: Resume) -> bool:
-    memo = records.run.memo
+    state = records.run.state
     if records.run.status in RUN_ENDED:
         return False
-    blocked = [each for each in records.needy if each.status == "blocked"]
+    blocked = [each for each in records.needing_attention if each.status == "blocked"]
     for instance in blocked:
         checks.start_afresh(instance)
-        records.set_need(instance, None)
-    budget = (resume.tokens or memo.token_budget, resume.seconds or memo.time_budget)
-    if not blocked and budget == (memo.token_budget, memo.time_budget):
+        records.set_attention(instance, None)
+    budget = (resume.tokens or state.token_budget, resume.seconds or state.time_budget)
+    if not blocked and budget == (state.token_budget, state.time_budget):
         return False
-    memo.token_budget, memo.time_budget = budget
-    records.set_run_need(None)
+    state.token_budget, state.time_budget = budget
+    records.set_run_attention(None)
     records.emit("decision.resume")
     return True
 
 
 def _cancel(records: Records) -> bool:
-    if records.run.status in RUN_ENDED or records.run.memo.cancelling:
+    if records.run.status in RUN_ENDED or records.run.state.cancelling:
         return False
-    records.run.memo.cancelling = True
+    records.run.state.cancelling = True
     records.emit("decision.cancel")
     return True
 
@@ -226,25 +229,25 @@ def _offer(records: Records, tickets: tuple[str, ...], controller: str | None) -
         each for ticket in tickets if (each := records.attempts.get(ticket)) and each.status == "offered"
     ]
     for attempt in offered:
-        attempt.memo.offered_at, attempt.memo.offered_to = records.now, controller
+        attempt.state.offered_at, attempt.state.offered_to = records.now, controller
         records.emit("decision.offer", attempt.path, attempt.id)
     return bool(offered)
 
 
 def _ticket(records: Records, ticket: str) -> Attempt:
     attempt = records.attempts.get(ticket)
-    if attempt is None or not attempt.memo.ticket or attempt.memo.stop or records.run.memo.cancelling:
+    if attempt is None or not attempt.state.ticket or attempt.state.stop or records.run.state.cancelling:
         raise GraphXError("ticket_revoked", f"ticket {ticket} is no longer open. {STOP_NOW}")
     return attempt
 
 
 def _bind(records: Records, bind: Bind) -> bool:
     attempt = _ticket(records, bind.ticket)
-    if attempt.handle == bind.thread_id and not attempt.memo.task_ended:
+    if attempt.handle == bind.thread_id and not attempt.state.task_ended:
         return False
     if attempt.status != "offered":
         raise GraphXError("already_bound", f"another task has taken ticket {bind.ticket}. {STOP_NOW}")
-    if attempt.memo.offered_to == bind.thread_id:
+    if attempt.state.offered_to == bind.thread_id:
         # As an attempt, it could never report its own end.
         raise GraphXError("forbidden", "a controller cannot take its own ticket; create a task for it")
     attempts.bind(records, attempt, bind.thread_id)
@@ -255,21 +258,21 @@ def _submit(records: Records, submit: Submit) -> bool | GraphXError:
     attempt = _ticket(records, submit.ticket)
     if attempt.handle != submit.thread_id:
         raise GraphXError("not_bound", f"this task has not bound ticket {submit.ticket}. {STOP_NOW}")
-    memo = attempt.memo
-    if memo.submission or memo.task_ended:
+    state = attempt.state
+    if state.submission or state.task_ended:
         require_repeat(attempt, submit)
         return False
     submission, refusal = _submission(records.instances[attempt.path], submit), None
     if isinstance(submission, Failed) and submit.error is None:
-        memo.repairs += 1
+        state.repairs += 1
         advice = (
             "Correct it and submit again."
-            if memo.repairs <= REPAIRS
+            if state.repairs <= REPAIRS
             else "The attempt has failed; end your turn."
         )
         refusal = GraphXError("invalid_output", f"{submission.failure.message}. {advice}")
-    if refusal is None or memo.repairs > REPAIRS:
-        memo.submission, memo.submitted = submission, None if refusal else _fingerprint(submit)
+    if refusal is None or state.repairs > REPAIRS:
+        state.submission, state.submitted = submission, None if refusal else _fingerprint(submit)
     records.emit("decision.submit", attempt.path, attempt.id, refusal and refusal.message)
     return refusal or True
 
@@ -292,7 +295,7 @@ def _fingerprint(submit: Submit) -> str:
 
 
 def require_repeat(attempt: Attempt, submit: Submit) -> None:
-    if _fingerprint(submit) != attempt.memo.submitted:
+    if _fingerprint(submit) != attempt.state.submitted:
         raise GraphXError("already_decided", f"the result of ticket {attempt.id} is final. {STOP_NOW}")
 
 
@@ -301,12 +304,12 @@ def _tasks_ended(records: Records, thread_ids: tuple[str, ...]) -> bool:
     ended = [
         each
         for each in records.attempts.values()
-        if each.memo.ticket
+        if each.state.ticket
         and each.handle in thread_ids
         and each.status == "active"
-        and not each.memo.task_ended
+        and not each.state.task_ended
     ]
     for attempt in ended:
-        attempt.memo.task_ended = True
+        attempt.state.task_ended = True
         records.emit("decision.ended", attempt.path, attempt.id)
     return bool(ended)

@@ -9,177 +9,177 @@ Machines go before people, so that nobody is asked to approve files that fail.
 
 from graphx.core.engine import approvals, attempts, builds, checks, merges, present, reviews, shipping
 from graphx.core.engine.admission import enqueue
+from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import fail, hold_up, succeed
 from graphx.core.engine.messages import Measure
 from graphx.core.engine.records import Instance
 from graphx.core.engine.reliance import Held, guards_edits, is_guarded, reliance_of, writes
-from graphx.core.engine.state import RunState
 from graphx.core.kinds import KINDS
-from graphx.core.kinds.deciding import ApprovalMemo
+from graphx.core.kinds.deciding import ApprovalState
 from graphx.protocol.values import Failure
 from graphx.protocol.workspace import Revision
 
 type Seen = dict[str, Revision]
 
 
-def execute(state: RunState, instance: Instance) -> None:
+def execute(engine: Engine, instance: Instance) -> None:
     """Take an admitted node as far as its checks allow."""
     guarded, own = is_guarded(instance), instance.scope.site.place.root
-    if not guarded and not (state.checks.approvals and (instance.kind == "approval" or writes(instance))):
-        return attempts.reserve(state, instance, instance, own)
-    seen = _survey(state, instance)
+    if not guarded and not (engine.checks.approvals and (instance.kind == "approval" or writes(instance))):
+        return attempts.reserve(engine, instance, instance, own)
+    seen = _survey(engine, instance)
     if seen is None:
         return None
     if instance.kind == "approval":
-        return _ask_or_pass(state, instance, seen)
-    if not (_guarded_step_may_go if guarded else _writer_may_go)(state, instance, seen):
+        return _ask_or_pass(engine, instance, seen)
+    if not (_guarded_step_may_go if guarded else _writer_may_go)(engine, instance, seen):
         return None
     if instance.kind == "terminal":
-        return succeed(state, instance, present.output_now(state, instance))
+        return succeed(engine, instance, present.output_now(engine, instance))
     if instance.kind == "merge":
-        return merges.advance(state, instance, seen)
-    return attempts.reserve(state, instance, instance, own)
+        return merges.advance(engine, instance, seen)
+    return attempts.reserve(engine, instance, instance, own)
 
 
-def awaits_approval(state: RunState, instance: Instance) -> bool:
-    reliance = reliance_of(state, instance)
-    return any(approval.need for approval, _ in reliance.named + reliance.approvals)
+def awaits_approval(engine: Engine, instance: Instance) -> bool:
+    reliance = reliance_of(engine, instance)
+    return any(approval.attention for approval, _ in reliance.named + reliance.approvals)
 
 
-def _survey(state: RunState, instance: Instance) -> Seen | None:
+def _survey(engine: Engine, instance: Instance) -> Seen | None:
     """The present revision of each workspace that the node holds. Without them, order a measurement."""
     if instance.seen is None:
-        held = [lease.workspace for lease in state.leases.of(instance.path) if lease.mode != "agent"]
-        roots = list(dict.fromkeys([*held, *reliance_of(state, instance).roots]))
-        if not all(root in state.schedule.fresh for root in roots):
-            state.hosting.busy[instance.path] = None
-            state.records.order(Measure(instance.path, tuple(state.site(root).place for root in roots)))
+        held = [lease.workspace for lease in engine.leases.of(instance.path) if lease.mode != "agent"]
+        roots = list(dict.fromkeys([*held, *reliance_of(engine, instance).roots]))
+        if not all(root in engine.schedule.fresh for root in roots):
+            engine.host.busy[instance.path] = None
+            engine.records.order(Measure(instance.path, tuple(engine.site(root).place for root in roots)))
             return None
-        instance.seen = {root: state.schedule.fresh[root] for root in roots}
+        instance.seen = {root: engine.schedule.fresh[root] for root in roots}
     return instance.seen
 
 
-def _ask_or_pass(state: RunState, approval: Instance, seen: Seen) -> None:
+def _ask_or_pass(engine: Engine, approval: Instance, seen: Seen) -> None:
     """An approval comes here to be asked, and again with a yes, which holds only for what was shown."""
-    memo, reliance = ApprovalMemo.of(approval), reliance_of(state, approval)
+    state, reliance = ApprovalState.of(approval), reliance_of(engine, approval)
     subjects = reliance.subjects if guards_edits(approval) else ()
-    if memo.answer is not None and not any(
-        approvals.has_expired(state, approval, root, seen[root].tree) for root in subjects
+    if state.answer is not None and not any(
+        approvals.has_expired(engine, approval, root, seen[root].tree) for root in subjects
     ):
-        value, memo.answer = memo.answer, None
-        succeed(state, approval, value)
-    elif _verifiers_hold(state, approval, reliance.verifiers, seen):
-        approvals.ask(state, approval)
+        value, state.answer = state.answer, None
+        succeed(engine, approval, value)
+    elif _verifiers_hold(engine, approval, reliance.verifiers, seen):
+        approvals.ask(engine, approval)
 
 
-def _writer_may_go(state: RunState, writer: Instance, seen: Seen) -> bool:
+def _writer_may_go(engine: Engine, writer: Instance, seen: Seen) -> bool:
     # Clearing up after a failure waits for nobody.
     if writer.scope.failed:
         return True
-    if _expired(state, writer, seen) and not _verifiers_hold(
-        state, writer, reliance_of(state, writer).verifiers, seen
+    if _expired(engine, writer, seen) and not _verifiers_hold(
+        engine, writer, reliance_of(engine, writer).verifiers, seen
     ):
         return False
-    return _approvals_hold(state, writer, seen)
+    return _approvals_hold(engine, writer, seen)
 
 
-def _guarded_step_may_go(state: RunState, step: Instance, seen: Seen) -> bool:
+def _guarded_step_may_go(engine: Engine, step: Instance, seen: Seen) -> bool:
     return (
-        (step.kind != "merge" or merges.is_on_its_branch(state, step, seen))
-        and _builds_are_fresh(state, step, seen)
-        and _verifiers_hold(state, step, reliance_of(state, step).verifiers, seen)
-        and _ships_no_old_build(state, step, seen)
-        and _reviews_hold(state, step, seen)
-        and _approvals_hold(state, step, seen)
+        (step.kind != "merge" or merges.is_on_its_branch(engine, step, seen))
+        and _builds_are_fresh(engine, step, seen)
+        and _verifiers_hold(engine, step, reliance_of(engine, step).verifiers, seen)
+        and _ships_no_old_build(engine, step, seen)
+        and _reviews_hold(engine, step, seen)
+        and _approvals_hold(engine, step, seen)
     )
 
 
-def _builds_are_fresh(state: RunState, step: Instance, seen: Seen) -> bool:
+def _builds_are_fresh(engine: Engine, step: Instance, seen: Seen) -> bool:
     """A mutation is never repeated unasked, so a person chooses between the old build and a rerun."""
     site = step.scope.site
     root = site.place.root
-    for build in reliance_of(state, step).builds if step.kind != "merge" else ():
+    for build in reliance_of(engine, step).builds if step.kind != "merge" else ():
         look, tree = reviews.look_of(build), seen[root].tree
         # What the run has since built on may be a set-up, which `shipping` tells from a build.
         built_on_at = site.edited_at if step.kind == "terminal" else site.agent_edited_at
         if look.outside != site.outside and look.tree != tree and built_on_at <= look.at:
-            step.memo.unproven = (build.path, root, tree)
+            step.state.unproven = (build.path, root, tree)
             why = f"{build.path} wrote {builds.describe_output(build)} before the files changed from outside"
             hold_up(
-                state, step, "stale_build", f"{why}; cancel and rerun to build again, or accept the old build"
+                engine, step, "stale_build", f"{why}; cancel and rerun to build again, or accept the old build"
             )
             return False
     return True
 
 
-def _ships_no_old_build(state: RunState, step: Instance, seen: Seen) -> bool:
+def _ships_no_old_build(engine: Engine, step: Instance, seen: Seen) -> bool:
     root = step.scope.site.place.root
-    if root not in seen or not (build := shipping.outdated_build(state, step, seen[root].tree)):
+    if root not in seen or not (build := shipping.outdated_build(engine, step, seen[root].tree)):
         return True
-    step.memo.unproven = (build.path, root, seen[root].tree)
+    step.state.unproven = (build.path, root, seen[root].tree)
     why = f"{build.path} wrote {builds.describe_output(build)} before the run edited the files"
     fix = "add a build after the edit, or accept to go on with that output as it then is"
-    hold_up(state, step, "stale_build", f"{why}, and no node has built again; {fix}")
+    hold_up(engine, step, "stale_build", f"{why}, and no node has built again; {fix}")
     return False
 
 
-def _verifiers_hold(state: RunState, step: Instance, verifiers: list[Held], seen: Seen) -> bool:
+def _verifiers_hold(engine: Engine, step: Instance, verifiers: list[Held], seen: Seen) -> bool:
     for verifier, root in verifiers:
-        if not state.records.has_passed(verifier, root, seen[root].tree):
-            attempts.check_again(state, verifier, step, root)
+        if not engine.records.has_passed(verifier, root, seen[root].tree):
+            attempts.check_again(engine, verifier, step, root)
             return False
     return True
 
 
-def _reviews_hold(state: RunState, step: Instance, seen: Seen) -> bool:
-    reliance = reliance_of(state, step)
+def _reviews_hold(engine: Engine, step: Instance, seen: Seen) -> bool:
+    reliance = reliance_of(engine, step)
     for review, root in reliance.reviews:
-        if reviews.is_stale(state, review, seen[root].tree):
+        if reviews.is_stale(engine, review, seen[root].tree):
             if not KINDS[review.kind].is_agent or any(
-                lease.mode == "agent" for lease in state.leases.of(step.path)
+                lease.mode == "agent" for lease in engine.leases.of(step.path)
             ):
-                attempts.check_again(state, review, step, root)
+                attempts.check_again(engine, review, step, root)
             else:
                 # A request for leases is granted whole, so it asks for all of them anew.
                 step.needs_agent = True
-                state.release(step)
-                enqueue(state, step)
+                engine.release(step)
+                enqueue(engine, step)
             return False
     if step.needs_agent and not KINDS[step.kind].is_agent:
         step.needs_agent = False
-        state.release(step, "agent")
+        engine.release(step, "agent")
     for condition in reliance.conditions:
-        if how := reviews.overturned(state, condition):
+        if how := reviews.overturned(engine, condition):
             for review in condition.reads:
-                checks.record_review(state, review, how)
-            fail(state, step, Failure("stale_evidence", how))
+                checks.record_review(engine, review, how)
+            fail(engine, step, Failure("stale_evidence", how))
             return False
     for review, _ in reliance.reviews:
-        checks.record_review(state, review)
+        checks.record_review(engine, review)
     return True
 
 
-def _expired(state: RunState, step: Instance, seen: Seen) -> list[Held]:
-    reliance = reliance_of(state, step)
+def _expired(engine: Engine, step: Instance, seen: Seen) -> list[Held]:
+    reliance = reliance_of(engine, step)
     return [
         (approval, root)
         for held, named in ((reliance.named, True), (reliance.approvals, False))
         for approval, root in held
-        if approvals.has_expired(state, approval, root, seen[root].tree, named=named)
+        if approvals.has_expired(engine, approval, root, seen[root].tree, named=named)
     ]
 
 
-def _approvals_hold(state: RunState, step: Instance, seen: Seen) -> bool:
-    reliance = reliance_of(state, step)
+def _approvals_hold(engine: Engine, step: Instance, seen: Seen) -> bool:
+    reliance = reliance_of(engine, step)
     relied = list(dict.fromkeys(approval for approval, _ in reliance.named + reliance.approvals))
     for approval in relied:
-        if ApprovalMemo.of(approval).withdrawn and not approval.need:
+        if ApprovalState.of(approval).withdrawn and not approval.attention:
             message = f"the files changed after {approval.path} passed, and it was rejected when asked again"
-            fail(state, step, Failure("stale_evidence", message))
+            fail(engine, step, Failure("stale_evidence", message))
             return False
-    for approval, root in dict.fromkeys(_expired(state, step, seen)):
-        approvals.ask_again(state, approval, root, seen[root].tree)
-    if asked := [approval.path for approval in relied if approval.need]:
-        state.release(step)
-        state.move(step, "waiting", f"waiting for {', '.join(asked)} to be approved again")
+    for approval, root in dict.fromkeys(_expired(engine, step, seen)):
+        approvals.ask_again(engine, approval, root, seen[root].tree)
+    if asked := [approval.path for approval in relied if approval.attention]:
+        engine.release(step)
+        engine.move(step, "waiting", f"waiting for {', '.join(asked)} to be approved again")
     return not asked

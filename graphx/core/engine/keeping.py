@@ -9,17 +9,17 @@ from copy import deepcopy
 
 import msgspec
 
+from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import end, fail, note_edit
 from graphx.core.engine.params import params_of
 from graphx.core.engine.records import Earlier, Instance
 from graphx.core.engine.scope import Scope, outwards, value_at
-from graphx.core.engine.state import RunState
 from graphx.core.engine.upstream import waited_for
 from graphx.core.expressions.evaluate import MISSING
 from graphx.core.expressions.tree import Path, references
 from graphx.core.ir import Graph, walk
 from graphx.core.kinds import KINDS
-from graphx.core.kinds.blocks import BlockMemo
+from graphx.core.kinds.blocks import BlockState
 from graphx.core.kinds.merge import source_of
 from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.values import Failure, Json, JsonObject
@@ -51,36 +51,36 @@ def _read(scope: Scope, path: Path) -> Json:
     return None if value is MISSING else value
 
 
-def inherit(state: RunState, instance: Instance) -> None:
+def inherit(engine: Engine, instance: Instance) -> None:
     """Note whether anything before a node was done afresh."""
     scope = instance.scope
     block, before = scope.block, waited_for(instance)
     if scope.index and block.children and (block.kind != "map" or "previous" in scope.variables):
         before += block.children.scopes[scope.index - 1].instances.values()
-    if block.memo.follows_redone or any(each.memo.redone for each in before):
-        instance.memo.follows_redone = True
-        _mark_redone(state, instance)
+    if block.state.follows_redone or any(each.state.redone for each in before):
+        instance.state.follows_redone = True
+        _mark_redone(engine, instance)
 
 
-def _mark_redone(state: RunState, instance: Instance) -> None:
+def _mark_redone(engine: Engine, instance: Instance) -> None:
     for each in outwards(instance):
-        if not each.memo.redone:
-            each.memo.redone = True
+        if not each.state.redone:
+            each.state.redone = True
 
 
-def settle(state: RunState, instance: Instance) -> bool:
+def settle(engine: Engine, instance: Instance) -> bool:
     """Give a node its earlier result, or refuse to repeat its external effect. False if it is to run."""
-    earlier, memo = state.records.earlier.get(instance.path), state.run.memo
-    if earlier and _still_applies(state, instance, earlier):
-        adopt(state, instance, earlier)
+    earlier, state = engine.records.earlier.get(instance.path), engine.run.state
+    if earlier and _still_applies(engine, instance, earlier):
+        adopt(engine, instance, earlier)
         return True
-    if instance.path not in memo.refreshed and instance.kind != "terminal":
-        instance.memo.follows_redone = True
-        _mark_redone(state, instance)
-    if instance.node.side_effect == "external" and instance.path in set(memo.acted) - set(memo.may_repeat):
+    if instance.path not in state.refreshed and instance.kind != "terminal":
+        instance.state.follows_redone = True
+        _mark_redone(engine, instance)
+    if instance.node.side_effect == "external" and instance.path in set(state.acted) - set(state.may_repeat):
         message = "it has had its effect in an earlier run, and what it depends on has changed"
         fail(
-            state,
+            engine,
             instance,
             Failure("repeats_external", f"{message}; rerun with --repeat-external to repeat it"),
         )
@@ -88,36 +88,36 @@ def settle(state: RunState, instance: Instance) -> bool:
     return False
 
 
-def _still_applies(state: RunState, instance: Instance, earlier: Earlier) -> bool:
+def _still_applies(engine: Engine, instance: Instance, earlier: Earlier) -> bool:
     if instance.kind == "merge":
         # It has landed, and its worktree may be gone.
-        return state.worktrees[source_of(instance).place.root].memo.kept_from is not None
-    if instance.memo.follows_redone:
+        return engine.worktrees[source_of(instance).place.root].state.kept_from is not None
+    if instance.state.follows_redone:
         return False
     return instance.kind == "terminal" or earlier.keys == digest_of_keys(instance)
 
 
-def adopt(state: RunState, instance: Instance, earlier: Earlier) -> None:
-    state.schedule.leave_line(instance)
-    state.move(instance, "running")
-    memo = deepcopy(earlier.memo)
+def adopt(engine: Engine, instance: Instance, earlier: Earlier) -> None:
+    engine.schedule.leave_line(instance)
+    engine.move(instance, "running")
+    state = deepcopy(earlier.state)
     # A machine works its patches and routes out afresh, since they may have been edited.
-    memo.patch = memo.route = memo.choice = None
-    if isinstance(memo, BlockMemo):
-        memo.scopes = 0
-    memo.redone, memo.follows_redone = instance.memo.redone, instance.memo.follows_redone
-    memo.kept_from = memo.kept_from or state.run.memo.rerun_of
-    instance.memo = memo
+    state.patch = state.route = state.choice = None
+    if isinstance(state, BlockState):
+        state.scopes = 0
+    state.redone, state.follows_redone = instance.state.redone, instance.state.follows_redone
+    state.kept_from = state.kept_from or engine.run.state.rerun_of
+    instance.state = state
     for row in earlier.evidence:
-        state.records.add_evidence(row)
+        engine.records.add_evidence(row)
     if site := checkout_of(instance):
         site.merged = site.staging = None
-        state.worktrees[site.place.root] = instance
-        state.schedule.agenda.append(instance)
+        engine.worktrees[site.place.root] = instance
+        engine.schedule.agenda.append(instance)
         return
-    instance.scope.site.has_builds |= bool(memo.wrote) and KINDS[instance.kind].is_program
-    if memo.edit:
-        note_edit(state, instance, memo.edit)
+    instance.scope.site.has_builds |= bool(state.wrote) and KINDS[instance.kind].is_program
+    if state.edit:
+        note_edit(engine, instance, state.edit)
     if instance.kind == "merge" and earlier.passed:
         source = source_of(instance)
         source.merged = source.latest
@@ -125,5 +125,5 @@ def adopt(state: RunState, instance: Instance, earlier: Earlier) -> None:
     instance.thread_id = earlier.thread_id
     if instance.kind == "terminal":
         instance.value = params_of(instance).get("output", {})
-    end(state, instance, earlier.status)
-    instance.reason = f"kept from run {memo.kept_from}"
+    end(engine, instance, earlier.status)
+    instance.reason = f"kept from run {state.kept_from}"

@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 from graphx.core.engine.blocks import end_block, overflow
 from graphx.core.engine.calls import Unanswered, answer_to, forget_answers
+from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import children_of, look_at_all, open_scope
 from graphx.core.engine.params import condition, listed, params_of, whole_number
 from graphx.core.engine.records import Children, Instance
 from graphx.core.engine.scope import Scope, value_of, values_of
-from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import MISSING, evaluate
 from graphx.core.fields import check_fields
 from graphx.core.ir import END, Field
@@ -28,7 +28,7 @@ REDUCERS: dict[str, Callable[[Json, Json], Json]] = {
 _ABOUT_ITEMS = {"type", "items", "$defs", "default", "title", "description"}
 
 
-def advance_machine(state: RunState, block: Instance) -> None:
+def advance_machine(engine: Engine, block: Instance) -> None:
     children, body = children_of(block), block.node.body
     assert body and body.start
     most = max_steps(block)
@@ -40,18 +40,18 @@ def advance_machine(state: RunState, block: Instance) -> None:
             (step,) = scope.instances.values()
             if not step.ended:
                 return
-            failure = _fold(state, body.fields, children, step)
-            route = step.memo.route
+            failure = _fold(engine, body.fields, children, step)
+            route = step.state.route
         if route and route != END:
-            failure = step_limit(block) if children.steps >= most else failure or overflow(state, block, 1)
-        if failure or not route or route == END or state.run.memo.cancelling:
+            failure = step_limit(block) if children.steps >= most else failure or overflow(engine, block, 1)
+        if failure or not route or route == END or engine.run.state.cancelling:
             break
-        look_at_all(state, open_scope(state, block, route))
+        look_at_all(engine, open_scope(engine, block, route))
     latest = children.latest.values()
     for step in latest:
-        state.release(step)
+        engine.release(step)
     value = {"state": children.variables["state"], "steps": children.steps, **values_of(latest)}
-    end_block(state, block, value, failure, all(step.passed for step in latest))
+    end_block(engine, block, value, failure, all(step.passed for step in latest))
 
 
 def _first_variables(block: Instance) -> JsonObject:
@@ -69,12 +69,12 @@ def variables_before(scope: Scope) -> JsonObject:
     for earlier in children_of(block).scopes[: scope.index]:
         (step,) = earlier.instances.values()
         variables[step.node.id] = value_of(step)
-        variables["state"] = _reduce(block.node.body.fields, variables["state"], step.memo.patch or {})
+        variables["state"] = _reduce(block.node.body.fields, variables["state"], step.state.patch or {})
     return variables
 
 
 def replay(
-    state: RunState, first: Scope, value_now: Callable[[Instance], Json]
+    engine: Engine, first: Scope, value_now: Callable[[Instance], Json]
 ) -> tuple[JsonObject, Instance | None]:
     """Go through a machine's steps again from `first`, with other values.
 
@@ -85,7 +85,7 @@ def replay(
     fields = block.node.body.fields
     for scope in children_of(block).scopes[first.index :]:
         (step,) = scope.instances.values()
-        if not step.memo.route:
+        if not step.state.route:
             break
         own, scope.variables = scope.variables, variables
         try:
@@ -95,9 +95,9 @@ def replay(
             ):
                 return variables["state"], step
             variables[step.node.id] = value_now(step)
-            patch = _patch(state, fields, step, variables["state"]) if step.status == "succeeded" else {}
+            patch = _patch(engine, fields, step, variables["state"]) if step.status == "succeeded" else {}
             variables["state"] = _reduce(fields, variables["state"], patch)
-            if _route(state, step, variables["state"]) != step.memo.route:
+            if _route(engine, step, variables["state"]) != step.state.route:
                 return variables["state"], step
         finally:
             scope.variables = own
@@ -112,37 +112,35 @@ def step_limit(block: Instance) -> Failure:
     return Failure("step_limit", f"{block.path} would go past its {max_steps(block)} steps; raise `maxSteps`")
 
 
-def _fold(state: RunState, fields: tuple[Field, ...], children: Children, step: Instance) -> Failure | None:
+def _fold(engine: Engine, fields: tuple[Field, ...], children: Children, step: Instance) -> Failure | None:
     """Take a finished step into the machine: its value, its patch, and its route if it has none yet."""
     variables, failure = children.variables, None
     variables[step.node.id] = value_of(step)
-    if step.memo.route:
-        variables["state"] = _reduce(fields, variables["state"], step.memo.patch or {})
-    elif step.scope.failed or state.run.memo.cancelling:
+    if step.state.route:
+        variables["state"] = _reduce(fields, variables["state"], step.state.patch or {})
+    elif step.scope.failed or engine.run.state.cancelling:
         failure = step.scope.failure
     else:
-        failure = _decide(state, fields, variables, step)
-        forget_answers(state, step.scope.block.path)
+        failure = _decide(engine, fields, variables, step)
+        forget_answers(engine, step.scope.block.path)
     children.folded += 1
-    children.steps += max(1, step.memo.spent)
+    children.steps += max(1, step.state.spent)
     children.latest[step.node.id] = step
     return failure
 
 
-def _decide(
-    state: RunState, fields: tuple[Field, ...], variables: JsonObject, step: Instance
-) -> Failure | None:
+def _decide(engine: Engine, fields: tuple[Field, ...], variables: JsonObject, step: Instance) -> Failure | None:
     """Work out a step's patch and route."""
     before = variables["state"]
     try:
-        patch = _patch(state, fields, step, before) if step.status == "succeeded" else {}
+        patch = _patch(engine, fields, step, before) if step.status == "succeeded" else {}
         if patch:
             reduced = _reduce(fields, before, patch)
             patched = [field for field in fields if field.name in patch]
             new = {field.name: _unchecked(field, reduced, patch) for field in patched}
             check_fields(patched, new, "the state", code="invalid_state")
             variables["state"] = reduced
-        step.memo.route, step.memo.patch = _route(state, step, variables["state"]), patch or None
+        step.state.route, step.state.patch = _route(engine, step, variables["state"]), patch or None
     except Unanswered:
         variables["state"] = before
         raise
@@ -158,14 +156,14 @@ def _unchecked(field: Field, reduced: JsonObject, patch: JsonObject) -> Json:
     return reduced[field.name]
 
 
-def _patch(state: RunState, fields: tuple[Field, ...], step: Instance, current: JsonObject) -> JsonObject:
+def _patch(engine: Engine, fields: tuple[Field, ...], step: Instance, current: JsonObject) -> JsonObject:
     """A custom reducer's result is stored, not its argument, so that loading a run calls no user code."""
     patch = {name: evaluate(expr, step.scope.lookup) for name, expr in step.node.patch.items()}
     if returns_patch(step):
-        patch = dict((step.memo.latest or step).value or {})
+        patch = dict((step.state.latest or step).value or {})
     for field in fields:
         if field.name in patch and field.reduce not in REDUCERS:
-            patch[field.name] = answer_to(state, field.reduce, current[field.name], patch[field.name])
+            patch[field.name] = answer_to(engine, field.reduce, current[field.name], patch[field.name])
     return patch
 
 
@@ -182,13 +180,13 @@ def _reduce(fields: tuple[Field, ...], current: JsonObject, patch: JsonObject) -
     return reduced
 
 
-def _route(state: RunState, step: Instance, current: JsonObject) -> str:
+def _route(engine: Engine, step: Instance, current: JsonObject) -> str:
     node = step.node
     if node.router is None:
         return next(
             each.to for each in node.routes if each.when is None or condition(each.when, step.scope, "when")
         )
-    chosen, declared = answer_to(state, node.router, current), [route.to for route in node.routes]
+    chosen, declared = answer_to(engine, node.router, current), [route.to for route in node.routes]
     if chosen not in declared:
         raise GraphXError("invalid_route", f"its router chose {chosen!r}, not one of {', '.join(declared)}")
     return chosen

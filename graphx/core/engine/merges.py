@@ -3,81 +3,81 @@
 import msgspec
 
 from graphx.core.engine import approvals, attempts, builds, checks, present
+from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import go_again, hold_up
-from graphx.core.engine.records import Attempt, AttemptMemo, Instance, Site
+from graphx.core.engine.records import Attempt, AttemptState, Instance, Site
 from graphx.core.engine.reliance import Reliance, reliance_of
-from graphx.core.engine.state import RunState
-from graphx.core.kinds.merge import MergeMemo, commit_of, source_of
+from graphx.core.kinds.merge import MergeState, commit_of, source_of
 from graphx.protocol.tasks import Staged
 from graphx.protocol.values import JsonObject
 from graphx.protocol.workspace import Revision, staging_of
 
 
-def is_on_its_branch(state: RunState, merge: Instance, seen: dict[str, Revision]) -> bool:
+def is_on_its_branch(engine: Engine, merge: Instance, seen: dict[str, Revision]) -> bool:
     site = merge.scope.site
     now = seen[site.place.root].branch
     if commit_of(merge) is None or now == site.branch:
         return True
     began, here = (f"branch {name}" if name else "a detached HEAD" for name in (site.branch, now))
     why = f"the work began on {began}, and {site.place.root} is now on {here}; switch back and resume"
-    hold_up(state, merge, "branch", f"{why}, or accept to commit on {here}")
+    hold_up(engine, merge, "branch", f"{why}, or accept to commit on {here}")
     return False
 
 
-def advance(state: RunState, merge: Instance, seen: dict[str, Revision]) -> None:
+def advance(engine: Engine, merge: Instance, seen: dict[str, Revision]) -> None:
     """Begin the next attempt that a merge needs: to stage it, to build or verify it there, or to land it."""
-    memo, source, own = MergeMemo.of(merge), source_of(merge), merge.scope.site.place.root
-    onto, tip, reliance = seen[own], seen[source.place.root].tree, reliance_of(state, merge)
-    if memo.staged and (memo.staged.onto, memo.tip) != (onto, tip):
-        memo.staged = None
-        if not checks.may_go_on_after_upset(state, merge, f"the files in {own} keep changing"):
+    state, source, own = MergeState.of(merge), source_of(merge), merge.scope.site.place.root
+    onto, tip, reliance = seen[own], seen[source.place.root].tree, reliance_of(engine, merge)
+    if state.staged and (state.staged.onto, state.tip) != (onto, tip):
+        state.staged = None
+        if not checks.may_go_on_after_upset(engine, merge, f"the files in {own} keep changing"):
             return None
-    memo.tip = tip
+    state.tip = tip
     verifiers = [verifier for verifier, _ in reliance.verifiers] + reliance.due
-    if memo.staged is None:
+    if state.staged is None:
         unbuilt = builds.tested_without_build(reliance.programs, verifiers) if tip != source.base else ()
         # Merged into the tree that it came from, the worktree is itself the merged tree.
         differs = onto.tree != source.base or source.agent_wrote_ignored or reliance.due
         differs = differs or unbuilt or builds.outdated(reliance.builds, verifiers, tip, tip)
         if commit_of(merge) is not None or (verifiers and differs):
-            staging = AttemptMemo(tip=tip, checkout=bool(verifiers), unbuilt=unbuilt)
-            return attempts.reserve(state, merge, merge, own, "none", staging)
-    elif not memo.staged.conflicts:
+            staging = AttemptState(tip=tip, checkout=bool(verifiers), unbuilt=unbuilt)
+            return attempts.reserve(engine, merge, merge, own, "none", staging)
+    elif not state.staged.conflicts:
         assert source.staging
-        root, tree = source.staging.place.root, memo.staged.tree
-        if unchecked := [each for each in verifiers if not state.records.has_passed(each, root, tree)]:
-            if build := _next_build(merge, reliance, memo.staged, tip):
+        root, tree = source.staging.place.root, state.staged.tree
+        if unchecked := [each for each in verifiers if not engine.records.has_passed(each, root, tree)]:
+            if build := _next_build(merge, reliance, state.staged, tip):
                 # The staging place is thrown away, so a build there changes nothing of anybody's.
-                present.prepare_to_look_again(state, build)
-                return attempts.reserve(state, build, merge, root, "none")
-            return attempts.check_again(state, unchecked[0], merge, root)
-    return attempts.reserve(state, merge, merge, own, memo=AttemptMemo(tip=tip, staged=memo.staged))
+                present.prepare_to_look_again(engine, build)
+                return attempts.reserve(engine, build, merge, root, "none")
+            return attempts.check_again(engine, unchecked[0], merge, root)
+    return attempts.reserve(engine, merge, merge, own, state=AttemptState(tip=tip, staged=state.staged))
 
 
 def _next_build(merge: Instance, reliance: Reliance, staged: Staged, tip: str) -> Instance | None:
     """The first that has yet to run again on the merged files."""
     outdated = builds.outdated(reliance.builds, [each for each, _ in reliance.verifiers], tip, staged.tree)
     due = (each for each in reliance.programs if each in outdated or builds.lacks_output(each, staged))
-    return next((each for each in due if each.path not in MergeMemo.of(merge).rebuilt), None)
+    return next((each for each in due if each.path not in MergeState.of(merge).rebuilt), None)
 
 
-def take_staged(state: RunState, merge: Instance, value: JsonObject) -> None:
+def take_staged(engine: Engine, merge: Instance, value: JsonObject) -> None:
     """The merge has been made off to the side, where its verifiers are now to run."""
-    memo, source, staged = MergeMemo.of(merge), source_of(merge), msgspec.convert(value, Staged)
-    memo.staged, memo.rebuilt = staged, ()
+    state, source, staged = MergeState.of(merge), source_of(merge), msgspec.convert(value, Staged)
+    state.staged, state.rebuilt = staged, ()
     source.staging = Site(staging_of(source.place), staged.onto.tree, staged.tree)
-    go_again(state, merge)
+    go_again(engine, merge)
 
 
-def note_landed(state: RunState, merge: Instance, attempt: Attempt) -> None:
+def note_landed(engine: Engine, merge: Instance, attempt: Attempt) -> None:
     if attempt.before and attempt.after:
         source = source_of(merge)
-        source.merged, source.staging = attempt.memo.tip, None
-        approvals.extend(state, merge, attempt.before.tree, attempt.after.tree)
+        source.merged, source.staging = attempt.state.tip, None
+        approvals.extend(engine, merge, attempt.before.tree, attempt.after.tree)
 
 
-def start_over(state: RunState, merge: Instance, why: str) -> None:
+def start_over(engine: Engine, merge: Instance, why: str) -> None:
     """Its target changed just before it could land."""
-    MergeMemo.of(merge).staged = None
-    if checks.may_go_on_after_upset(state, merge, why):
-        go_again(state, merge)
+    MergeState.of(merge).staged = None
+    if checks.may_go_on_after_upset(engine, merge, why):
+        go_again(engine, merge)

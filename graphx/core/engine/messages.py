@@ -11,7 +11,7 @@ from graphx.protocol.workspace import Clues, DueBuild, Place, Revision, Traces
 type Action = Literal["prepare", "start", "recover", "collect", "finish", "stop"]
 
 
-class Attend(Record, frozen=True):
+class AttemptOrder(Record, frozen=True):
     """Take one attempt a step further.
 
     prepare   restore if asked, measure, bind      answered by Prepared
@@ -65,7 +65,7 @@ class Call(Record, frozen=True):
     request: bytes
 
 
-type Order = Attend | Measure | Call | Close
+type Order = AttemptOrder | Measure | Call | Close
 
 
 class Prepared(Record, frozen=True):

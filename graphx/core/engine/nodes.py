@@ -6,13 +6,13 @@ from graphx.core.engine import attempts, checks, guards, keeping, present
 from graphx.core.engine.admission import claims_of, enqueue
 from graphx.core.engine.blocks import advance_loop, advance_map, advance_workflow, advance_worktree
 from graphx.core.engine.calls import Unanswered
+from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import end, fail, settled_by, skip, succeed
 from graphx.core.engine.machines import advance_machine
 from graphx.core.engine.params import params_of, protected, truth
 from graphx.core.engine.records import Instance
 from graphx.core.engine.reliance import is_guarded
 from graphx.core.engine.skipping import pass_over, reason_to_skip, runs_always, unguarded_step
-from graphx.core.engine.state import RunState
 from graphx.core.kinds import KINDS
 from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.errors import GraphXError, StoreError
@@ -20,7 +20,7 @@ from graphx.protocol.evidence import Evidence
 from graphx.protocol.keys import Kind
 from graphx.protocol.values import Failure
 
-BLOCK_RULES: dict[Kind, Callable[[RunState, Instance], None]] = {
+BLOCK_RULES: dict[Kind, Callable[[Engine, Instance], None]] = {
     "loop": advance_loop,
     "map": advance_map,
     "machine": advance_machine,
@@ -29,104 +29,104 @@ BLOCK_RULES: dict[Kind, Callable[[RunState, Instance], None]] = {
 }
 
 
-def advance(state: RunState, instance: Instance) -> None:
+def advance(engine: Engine, instance: Instance) -> None:
     if instance.ended:
         return
-    state.advancing = instance
+    engine.advancing = instance
     try:
-        _advance(state, instance)
+        _advance(engine, instance)
     except Unanswered:
         pass
     except GraphXError as error:
-        blame(state, instance, error)
+        blame(engine, instance, error)
 
 
-def blame(state: RunState, instance: Instance, error: GraphXError) -> None:
+def blame(engine: Engine, instance: Instance, error: GraphXError) -> None:
     """Fail a node whose keys turned out wrong. A fault of the store is no fault of the node."""
-    if isinstance(error, StoreError) or instance.path in state.records.attempt_of:
+    if isinstance(error, StoreError) or instance.path in engine.records.attempt_of:
         raise error
-    fail(state, instance, error.failure, KINDS[instance.kind].value_so_far(instance) or None)
+    fail(engine, instance, error.failure, KINDS[instance.kind].value_so_far(instance) or None)
 
 
-def _advance(state: RunState, instance: Instance) -> None:
-    status, cancelling = instance.status, state.run.memo.cancelling
-    if attempt := state.records.attempt_of.get(instance.path):
+def _advance(engine: Engine, instance: Instance) -> None:
+    status, cancelling = instance.status, engine.run.state.cancelling
+    if attempt := engine.records.attempt_of.get(instance.path):
         if cancelling:
-            attempts.stop(state, attempt, "cancel")
+            attempts.stop(engine, attempt, "cancel")
         if attempt.path != instance.path and attempt.task is None:
             # An earlier host had this check look again.
-            present.prepare_to_look_again(state, state.records.instances[attempt.path])
-        attempts.drive(state, attempt)
-    elif instance.memo.is_resolved:
-        checks.apply_resolution(state, instance)
+            present.prepare_to_look_again(engine, engine.records.instances[attempt.path])
+        attempts.drive(engine, attempt)
+    elif instance.state.is_resolved:
+        checks.apply_resolution(engine, instance)
     elif (
         status == "running"
         and instance.node.body
         and (checkout_of(instance) or not KINDS[instance.kind].executes)
     ):
-        BLOCK_RULES[instance.kind](state, instance)
-    elif instance.path in state.hosting.busy:
+        BLOCK_RULES[instance.kind](engine, instance)
+    elif instance.path in engine.host.busy:
         pass
     elif cancelling and status == "pending":
-        skip(state, instance, "the run was cancelled")
+        skip(engine, instance, "the run was cancelled")
     elif cancelling:
-        end(state, instance, "cancelled")
-    elif instance.scope.failed and _is_new_work(state, instance):
-        skip(state, instance, "another node failed")
+        end(engine, instance, "cancelled")
+    elif instance.scope.failed and _is_new_work(engine, instance):
+        skip(engine, instance, "another node failed")
     elif status == "pending":
-        _begin(state, instance)
-    elif status == "running" and instance in state.schedule.executing:
-        guards.execute(state, instance)
-    elif status == "sleeping" and (instance.memo.wake_at or 0) > state.records.now:
-        state.schedule.wake_at(instance.path, instance.memo.wake_at or 0)
-    elif not instance.need or status == "queued":
-        _ask_to_run(state, instance)
+        _begin(engine, instance)
+    elif status == "running" and instance in engine.schedule.executing:
+        guards.execute(engine, instance)
+    elif status == "sleeping" and (instance.state.wake_at or 0) > engine.records.now:
+        engine.schedule.wake_at(instance.path, instance.state.wake_at or 0)
+    elif not instance.attention or status == "queued":
+        _ask_to_run(engine, instance)
 
 
-def _is_new_work(state: RunState, instance: Instance) -> bool:
+def _is_new_work(engine: Engine, instance: Instance) -> bool:
     unstarted = instance.status in ("pending", "queued", "waiting") and not instance.attempts
-    return unstarted and not runs_always(instance) and not settled_by(state, instance)
+    return unstarted and not runs_always(instance) and not settled_by(engine, instance)
 
 
-def _begin(state: RunState, instance: Instance) -> None:
-    if state.records.earlier:
-        keeping.inherit(state, instance)
+def _begin(engine: Engine, instance: Instance) -> None:
+    if engine.records.earlier:
+        keeping.inherit(engine, instance)
     if verdict := reason_to_skip(instance):
-        return pass_over(state, instance, verdict)
+        return pass_over(engine, instance, verdict)
     params, kind = params_of(instance), instance.kind
     if "protect" in params:
         # A malformed glob fails the node now, not once its work is done.
         protected(instance, ())
     if kind == "gate":
-        _decide_gate(state, instance, truth(params["condition"], "condition"))
+        _decide_gate(engine, instance, truth(params["condition"], "condition"))
     elif instance.node.body and not KINDS[kind].executes:
-        state.move(instance, "running")
-        BLOCK_RULES[kind](state, instance)
-    elif state.run.memo.rerun_of and keeping.settle(state, instance):
+        engine.move(instance, "running")
+        BLOCK_RULES[kind](engine, instance)
+    elif engine.run.state.rerun_of and keeping.settle(engine, instance):
         pass
-    elif is_guarded(instance) and (why := unguarded_step(state, instance)):
-        fail(state, instance, Failure("unguarded", why))
-    elif kind == "terminal" and not claims_of(state, instance):
-        succeed(state, instance, params.get("output", {}))
+    elif is_guarded(instance) and (why := unguarded_step(engine, instance)):
+        fail(engine, instance, Failure("unguarded", why))
+    elif kind == "terminal" and not claims_of(engine, instance):
+        succeed(engine, instance, params.get("output", {}))
     else:
-        _ask_to_run(state, instance)
+        _ask_to_run(engine, instance)
 
 
-def _decide_gate(state: RunState, gate: Instance, passed: bool) -> None:
+def _decide_gate(engine: Engine, gate: Instance, passed: bool) -> None:
     if not passed:
-        state.records.add_evidence(
-            Evidence(gate.path, "gate", "failed", gate.scope.site.place.root, None, state.records.stamp)
+        engine.records.add_evidence(
+            Evidence(gate.path, "gate", "failed", gate.scope.site.place.root, None, engine.records.stamp)
         )
-    succeed(state, gate, {}, passed)
+    succeed(engine, gate, {}, passed)
 
 
-def _ask_to_run(state: RunState, instance: Instance) -> None:
-    if instance.status == "waiting" and guards.awaits_approval(state, instance):
+def _ask_to_run(engine: Engine, instance: Instance) -> None:
+    if instance.status == "waiting" and guards.awaits_approval(engine, instance):
         return
-    if not settled_by(state, instance):
-        enqueue(state, instance)
+    if not settled_by(engine, instance):
+        enqueue(engine, instance)
         return
     # A settlement runs under the lease that it settles: outside the queue, the budget and `maxParallel`.
     if instance.status != "running":
-        state.move(instance, "running")
-    attempts.reserve(state, instance, instance, instance.scope.site.place.root)
+        engine.move(instance, "running")
+    attempts.reserve(engine, instance, instance, instance.scope.site.place.root)

@@ -1,6 +1,6 @@
 """What a run consists of. The fields under `UNSTORED` are worked out again on loading.
 
-Columns hold what people query. A `memo` holds what only the engine needs in order to go on.
+Columns hold what people query. A record's `state` holds what only the engine needs in order to go on.
 """
 
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -36,11 +36,11 @@ if TYPE_CHECKING:
 _UNPLACED: Any = None
 
 
-class Memo(Tracked, omit_defaults=True, rename="camel"):
+class StoredState(Tracked, omit_defaults=True, rename="camel"):
     pass
 
 
-class Need(Record, frozen=True, omit_defaults=True):
+class AttentionRequest(Record, frozen=True, omit_defaults=True):
     """Something that a person must do. For a lease, `run` and `path` name who has it."""
 
     kind: AttentionKind
@@ -51,7 +51,7 @@ class Need(Record, frozen=True, omit_defaults=True):
     attempt: str | None = None
 
 
-class Site(Memo):
+class Site(StoredState):
     """A workspace as the run knows it: its first tree, its latest, and the one last merged from it."""
 
     PARTS = ("staging",)
@@ -110,7 +110,7 @@ class Choice(Record, frozen=True):
     about: AttentionKind | None = None
 
 
-class RunMemo(Memo):
+class RunState(StoredState):
     PARTS = ("site",)
 
     site: Site
@@ -150,7 +150,7 @@ class RunMemo(Memo):
 
 
 class Run(Entity, eq=False):
-    PARTS = ("memo",)
+    PARTS = ("state",)
 
     id: str
     workflow: str
@@ -158,7 +158,7 @@ class Run(Entity, eq=False):
     source: str | None
     inputs: JsonObject
     dispatch: Dispatch
-    memo: RunMemo
+    state: RunState
     created_at: str
     status: RunStatus = "running"
     # Nothing is in flight and nothing will be, until a person acts.
@@ -166,12 +166,12 @@ class Run(Entity, eq=False):
     outcome: Outcome | None = None
     output: Json = None
     error: Failure | None = None
-    need: Need | None = None
+    attention: AttentionRequest | None = None
     usage: Usage = NO_USAGE
     ended_at: str | None = None
 
 
-class InstanceMemo(Memo):
+class NodeState(StoredState):
     """What any node stores. A kind with state of its own adds it in a subclass, which is stored flat."""
 
     switched_off: bool = False
@@ -219,9 +219,9 @@ class InstanceMemo(Memo):
     @classmethod
     def of(cls, instance: "Instance") -> Self:
         """The state of an instance that is known to be of this kind."""
-        memo = instance.memo
-        assert isinstance(memo, cls), f"{instance} has no {cls.__name__}"
-        return memo
+        state = instance.state
+        assert isinstance(state, cls), f"{instance} has no {cls.__name__}"
+        return state
 
     def forget_leased(self) -> None:
         """Drop whatever holds only while the node has its leases."""
@@ -236,19 +236,19 @@ class Earlier(Record, frozen=True):
     value: JsonObject | None
     error: Failure | None
     thread_id: str | None
-    memo: InstanceMemo
+    state: NodeState
     evidence: tuple[Evidence, ...] = ()
 
 
 class Instance(Entity, eq=False):
     """One node in one scope."""
 
-    PARTS = ("memo",)
+    PARTS = ("state",)
     UNSTORED = frozenset(("node", "scope", "unmet", "params", "seen", "needs_agent", "children"))
 
     path: str
     kind: Kind
-    memo: InstanceMemo
+    state: NodeState
     status: NodeStatus = "pending"
     passed: bool | None = None
     attempts: int = 0
@@ -256,7 +256,7 @@ class Instance(Entity, eq=False):
     error: Failure | None = None
     # Why it was skipped, or what it is waiting for.
     reason: str | None = None
-    need: Need | None = None
+    attention: AttentionRequest | None = None
     thread_id: str | None = None
     started_at: str | None = None
     ended_at: str | None = None
@@ -281,11 +281,11 @@ class Instance(Entity, eq=False):
     @property
     def is_asked(self) -> bool:
         """Whether it is an approval that waits for an answer, perhaps a second one."""
-        return self.need is not None and self.need.kind == "approval"
+        return self.attention is not None and self.attention.kind == "approval"
 
     @property
     def has_edited(self) -> bool:
-        return self.memo.edit is not None and self.memo.edit.before != self.memo.edit.after
+        return self.state.edit is not None and self.state.edit.before != self.state.edit.after
 
 
 class Children(Struct):
@@ -303,7 +303,7 @@ class Children(Struct):
 type StopReason = Literal["timeout", "cancel", "lease_lost"]
 
 
-class AttemptMemo(Memo):
+class AttemptState(StoredState):
     turn: int = 1
     issued_at: float = 0.0
     deadline: float | None = None
@@ -338,7 +338,7 @@ class AttemptMemo(Memo):
 
 
 class Attempt(Entity, eq=False):
-    PARTS = ("memo",)
+    PARTS = ("state",)
     UNSTORED = frozenset(("task",))
 
     # "<run>-<serial>"
@@ -351,7 +351,7 @@ class Attempt(Entity, eq=False):
     kind: Kind
     side_effect: SideEffect
     workspace: str
-    memo: AttemptMemo
+    state: AttemptState
     reserved_at: str
     status: AttemptStatus = "reserved"
     # The prompt or the command line, for people.

@@ -9,9 +9,10 @@ from graphx.core.engine import steps
 from graphx.core.engine.calls import Functions, carry_out
 from graphx.core.engine.changes import Records, Stored
 from graphx.core.engine.decisions import decide
+from graphx.core.engine.engine import Engine, HostState
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import (
-    Attend,
+    AttemptOrder,
     Call,
     Close,
     Closed,
@@ -22,8 +23,7 @@ from graphx.core.engine.messages import (
     Order,
     Prepared,
 )
-from graphx.core.engine.records import Instance, Run, RunMemo, Site
-from graphx.core.engine.state import Hosting, RunState
+from graphx.core.engine.records import Instance, Run, RunState, Site
 from graphx.core.fields import check_fields
 from graphx.core.ir import Node, Workflow, without_indices
 from graphx.core.kinds import EXECUTING, KINDS
@@ -47,23 +47,24 @@ class Rehearsal:
         self, workflow: Workflow, inputs: JsonObject, results: dict[str, list[JsonObject]], functions: Functions
     ) -> None:
         inputs = check_fields(workflow.graph.fields, inputs, "the inputs", code="invalid_case")
-        memo = RunMemo(Site(Place("/workspace", "/workspace")), "", "")
-        run = Run("rehearsal", workflow.name, "", None, inputs, "host", memo, "")
+        state = RunState(Site(Place("/workspace", "/workspace")), "", "")
+        run = Run("rehearsal", workflow.name, "", None, inputs, "host", state, "")
         steps.configure(workflow, run)
-        memo.token_budget = memo.time_budget = None
+        state.token_budget = state.time_budget = None
         self._functions = functions
         self._results, self._used = results, Counter[str]()
-        self.state: RunState = steps.load(Stored(workflow, run), Hosting(), LeaseTable(run.id))
+        self.engine: Engine = steps.load(Stored(workflow, run), HostState(), LeaseTable(run.id))
 
     def play(self) -> None:
         """Until the run ends or is blocked."""
-        state, now, orders = self.state, 0.0, deque[Order]()
+        engine, now, orders = self.engine, 0.0, deque[Order]()
         facts: list[Fact] = []
         while True:
             now += 0.001
-            orders += steps.step(state, facts, now).orders
+            orders += steps.step(engine, facts, now).orders
             asking = sorted(
-                (each for each in state.records.needy if each.kind == "approval"), key=lambda each: each.path
+                (each for each in engine.records.needing_attention if each.kind == "approval"),
+                key=lambda each: each.path,
             )
             facts = [self._fact(orders.popleft())] if orders else []
             if facts:
@@ -72,18 +73,18 @@ class Rehearsal:
                 fields = self._result(asking[0])
                 answer = Answer(asking[0].path, fields.pop("passed"), fields.pop("note"), fields)
                 self._answer(answer, asking[0], now)
-            elif (alarm := state.schedule.next_alarm()) is not None:
+            elif (alarm := engine.schedule.next_alarm()) is not None:
                 now = alarm
             else:
                 return
 
     def _answer(self, answer: Answer, approval: Instance, now: float) -> None:
         """As another process would: on copies of the rows, which the host then takes up."""
-        workflow, run = self.state.workflow, self.state.run
-        copies = replace(run, memo=deepcopy(run.memo)), [replace(approval, memo=deepcopy(approval.memo))]
+        workflow, run = self.engine.workflow, self.engine.run
+        copies = replace(run, state=deepcopy(run.state)), [replace(approval, state=deepcopy(approval.state))]
         decided = Stored(workflow, *copies)
         decide(workflow, Records(decided), answer, now)
-        steps.take_up(self.state, decided)
+        steps.take_up(self.engine, decided)
 
     def _fact(self, order: Order) -> Fact:
         match order:
@@ -93,9 +94,9 @@ class Rehearsal:
                 return Closed()
             case Measure(path, places):
                 return Measured(path, {place.root: _TREE for place in places})
-            case Attend("prepare", job):
+            case AttemptOrder("prepare", job):
                 return Prepared(job.attempt, _TREE)
-            case Attend(_, job):
+            case AttemptOrder(_, job):
                 return Ended(job.attempt, self._ending(job), after=_TREE)
 
     def _result(self, instance: Instance) -> JsonObject:
@@ -109,10 +110,10 @@ class Rehearsal:
         return checked_result(instance.node, given, key)
 
     def _ending(self, job: Job) -> Ending:
-        instance = self.state.records.instances[job.path]
+        instance = self.engine.records.instances[job.path]
         if isinstance(job.task, StageTask):
             return Returned(Staged(_TREE, _TREE.tree).to_dict())
-        if self.state.records.attempts[job.attempt].owner != job.path:
+        if self.engine.records.attempts[job.attempt].owner != job.path:
             # No file changes here, so a check that looks again says what it said.
             return Exited(check_of(instance).pass_codes[0])
         if not KINDS[instance.kind].takes_result:

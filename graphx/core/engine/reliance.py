@@ -7,12 +7,12 @@ from msgspec import Struct
 
 from graphx.core.engine import reviews
 from graphx.core.engine.builds import can_run_again, runs_build_tool, wrote_ignored_files
+from graphx.core.engine.engine import Engine
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import follow, history, outwards
-from graphx.core.engine.state import RunState
 from graphx.core.engine.upstream import all_before, upstream, waited_for
 from graphx.core.kinds import KINDS
-from graphx.core.kinds.deciding import ApprovalMemo
+from graphx.core.kinds.deciding import ApprovalState
 from graphx.core.kinds.merge import source_of
 from graphx.core.kinds.worktree import checkout_of
 
@@ -57,32 +57,32 @@ def writes(instance: Instance) -> bool:
     return instance.node.side_effect != "none" or instance.kind == "worktree"
 
 
-def reliance_of(state: RunState, instance: Instance) -> Reliance:
-    if not state.checks.any and instance.node.side_effect != "external":
+def reliance_of(engine: Engine, instance: Instance) -> Reliance:
+    if not engine.checks.any and instance.node.side_effect != "external":
         return _NOTHING
-    if instance not in state.schedule.reliances:
+    if instance not in engine.schedule.reliances:
         if instance.kind == "approval":
-            state.schedule.reliances[instance] = _of_approval(state, instance)
+            engine.schedule.reliances[instance] = _of_approval(engine, instance)
         elif is_guarded(instance):
-            state.schedule.reliances[instance] = _of_guarded_step(state, instance)
-        elif _may_follow_expired_approval(state, instance):
-            state.schedule.reliances[instance] = _of_writer(instance)
+            engine.schedule.reliances[instance] = _of_guarded_step(engine, instance)
+        elif _may_follow_expired_approval(engine, instance):
+            engine.schedule.reliances[instance] = _of_writer(instance)
         else:
             return _NOTHING
-    return state.schedule.reliances[instance]
+    return engine.schedule.reliances[instance]
 
 
 def guards_edits(approval: Instance) -> bool:
     """Any other approval is only a question."""
-    memo = ApprovalMemo.of(approval)
-    if memo.guards is None:
+    state = ApprovalState.of(approval)
+    if state.guards is None:
         changes = map(_has_changed_files, all_before(approval, upstream([approval])))
-        memo.guards = approval.node.expires and any(changes)
-    return memo.guards
+        state.guards = approval.node.expires and any(changes)
+    return state.guards
 
 
 def _has_changed_files(instance: Instance) -> bool:
-    return instance.has_edited or bool(instance.memo.wrote)
+    return instance.has_edited or bool(instance.state.wrote)
 
 
 def _root(instance: Instance) -> str:
@@ -113,15 +113,15 @@ def _verifiers(before: list[Instance], source: str | None = None) -> list[tuple[
     return found
 
 
-def _of_approval(state: RunState, approval: Instance) -> Reliance:
+def _of_approval(engine: Engine, approval: Instance) -> Reliance:
     """An approval of worktrees is about them alone, unless its own workspace was edited beside them."""
     before, own = upstream([approval]), _root(approval)
     unmerged = _unmerged(before)
     edits = [each for each in history(before) if each.has_edited]
     edited = {_root(each) for each in edits}
-    to_merge = {node.target.rpartition(".")[2] for node in state.checks.merges if node.target}
-    if subjects := [root for root in unmerged if root in edited and state.worktrees[root].node.id in to_merge]:
-        checked_out = set(history(upstream(state.worktrees[root] for root in subjects)))
+    to_merge = {node.target.rpartition(".")[2] for node in engine.checks.merges if node.target}
+    if subjects := [root for root in unmerged if root in edited and engine.worktrees[root].node.id in to_merge]:
+        checked_out = set(history(upstream(engine.worktrees[root] for root in subjects)))
         if any(_root(each) == own and each not in checked_out for each in edits):
             subjects.insert(0, own)
     else:
@@ -134,8 +134,8 @@ def _of_approval(state: RunState, approval: Instance) -> Reliance:
     return Reliance(verifiers, subjects=subjects)
 
 
-def _may_follow_expired_approval(state: RunState, instance: Instance) -> bool:
-    return state.checks.approvals and writes(instance) and instance.scope.site.outside > 0
+def _may_follow_expired_approval(engine: Engine, instance: Instance) -> bool:
+    return engine.checks.approvals and writes(instance) and instance.scope.site.outside > 0
 
 
 def _of_writer(writer: Instance) -> Reliance:
@@ -145,7 +145,7 @@ def _of_writer(writer: Instance) -> Reliance:
     return Reliance([(each, root) for each, root, _ in verifiers if root == own], approvals=approvals)
 
 
-def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
+def _of_guarded_step(engine: Engine, step: Instance) -> Reliance:
     # Failure terminals are decided first, so what they read guards a success too.
     rivals = [each for each in step.scope.instances.values() if each.node.outcome == "failure"]
     rivals = rivals if step.kind == "terminal" else []
@@ -153,11 +153,11 @@ def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
     source = source_of(step).place.root if step.kind == "merge" else None
     roots = [source, own] if source else [own, *_unmerged(before)]
     reliance = Reliance()
-    if state.checks.approvals:
+    if engine.checks.approvals:
         reliance.named, reliance.approvals = _named_approvals(step, roots), _approvals_of(step, before, roots)
 
     for verifier, root, markers in _verifiers(before, source):
-        worktree = state.worktrees.get(root)
+        worktree = engine.worktrees.get(root)
         abandoned = root != own and worktree is not None and worktree.passed is False
         if root == source if source else not abandoned:
             reliance.verifiers.append((verifier, root))
@@ -179,9 +179,9 @@ def _of_guarded_step(state: RunState, step: Instance) -> Reliance:
         reliance.builds = [
             each for each in here if (can_run_again(each, verifiers) if source else wrote_ignored_files(each))
         ]
-    if state.checks.reviews:
+    if engine.checks.reviews:
         around = [step] if step.kind == "terminal" else list(outwards(step))
-        declined = [each for each in rivals if each.memo.switched_off and not each.memo.off_by_other]
+        declined = [each for each in rivals if each.state.switched_off and not each.state.off_by_other]
         reliance.conditions = [
             *reviews.conditions_among([*before, *around[1:]]),
             *reviews.whens_of(around, was=True),
@@ -205,7 +205,7 @@ def _approvals_of(step: Instance, before: list[Instance], roots: list[str]) -> l
 
 
 def _about(approval: Instance) -> dict[str, str]:
-    return ApprovalMemo.of(approval).about or {}
+    return ApprovalState.of(approval).about or {}
 
 
 def _named_approvals(step: Instance, roots: list[str]) -> list[Held]:
@@ -214,7 +214,7 @@ def _named_approvals(step: Instance, roots: list[str]) -> list[Held]:
     for each in dict.fromkeys(follow(step.scope, wait.path)[0] for wait in step.node.waits):
         if each and each.kind == "approval" and each.passed and each.node.expires:
             known = [
-                root for root in roots if root in _about(each) or root in (ApprovalMemo.of(each).landed or ())
+                root for root in roots if root in _about(each) or root in (ApprovalState.of(each).landed or ())
             ]
             held += [(each, root) for root in (known[:1] if step.kind == "merge" else known)]
     return held
@@ -237,4 +237,4 @@ def _latest_approvals(before: list[Instance], roots: list[str]) -> list[Held]:
 
 
 def _outside(approval: Instance, root: str) -> int:
-    return (ApprovalMemo.of(approval).outside or {}).get(root, 0)
+    return (ApprovalState.of(approval).outside or {}).get(root, 0)

@@ -21,7 +21,7 @@ _KILLED = (129, 137, 143)
 _LONGEST_DELAY = 86400.0
 
 
-class Retry(Record, frozen=True):
+class NextTry(Record, frozen=True):
     delay: float
     restore: Revision | None
 
@@ -47,18 +47,18 @@ def _is_retried(policy: JsonObject, attempt: Attempt, code: str, spent: int) -> 
 def would_repeat_killed_work(instance: Instance, attempt: Attempt, exit_code: int) -> bool:
     """Whether a mutation's next attempt would start from what a killed program left half done."""
     policy = params_of(instance).get("retry")
-    if exit_code not in _KILLED or attempt.memo.stop or not policy:
+    if exit_code not in _KILLED or attempt.state.stop or not policy:
         return False
     is_undone = policy.get("restore") and attempt.side_effect != "external"
-    return not is_undone and _is_retried(policy, attempt, "exit_code", instance.memo.spent + 1)
+    return not is_undone and _is_retried(policy, attempt, "exit_code", instance.state.spent + 1)
 
 
-def retry_after(instance: Instance, attempt: Attempt, failure: Failure) -> Retry | None:
+def retry_after(instance: Instance, attempt: Attempt, failure: Failure) -> NextTry | None:
     policy = params_of(instance).get("retry")
-    if not policy or not _is_retried(policy, attempt, failure.code, instance.memo.spent):
+    if not policy or not _is_retried(policy, attempt, failure.code, instance.state.spent):
         return None
     # A restore that failed is still owed.
-    snapshot = instance.memo.restore or attempt.before
+    snapshot = instance.state.restore or attempt.before
     restore = snapshot if policy.get("restore") and attempt.side_effect != "none" else None
     if (
         failure.code in _NEED_RESTORE
@@ -71,13 +71,13 @@ def retry_after(instance: Instance, attempt: Attempt, failure: Failure) -> Retry
     if (
         block.kind == "machine"
         and block.children
-        and block.children.steps + instance.memo.spent >= max_steps(block)
+        and block.children.steps + instance.state.spent >= max_steps(block)
     ):
         raise GraphXError("step_limit", step_limit(block).message)
 
     longest = parse_duration(policy.get("maxDelay", _LONGEST_DELAY))
-    growth = min(float(policy.get("factor", 2)), 1000.0) ** min(instance.memo.spent - 1, 100)
+    growth = min(float(policy.get("factor", 2)), 1000.0) ** min(instance.state.spent - 1, 100)
     delay = min(parse_duration(policy.get("delay", 0)) * growth, longest)
     # The attempt's id is random, and is the only source of chance.
     chance = zlib.crc32(attempt.id.encode()) / 2**32
-    return Retry(delay * (1 - min(float(policy.get("jitter", 0)), 1.0) * chance), restore)
+    return NextTry(delay * (1 - min(float(policy.get("jitter", 0)), 1.0) * chance), restore)

@@ -16,14 +16,14 @@ from graphx.core.engine import keeping, nodes, reviews, steps
 from graphx.core.engine.builds import runs_build_tool, wrote_ignored_files
 from graphx.core.engine.calls import Functions, carry_out, take_answer
 from graphx.core.engine.changes import Stored
+from graphx.core.engine.engine import Engine, HostState
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Call
 from graphx.core.engine.records import Earlier, Instance, Look, Site
 from graphx.core.engine.reliance import is_guarded
 from graphx.core.engine.scope import inside, within
-from graphx.core.engine.state import Hosting, RunState
 from graphx.core.kinds import KINDS
-from graphx.core.kinds.deciding import ApprovalMemo
+from graphx.core.kinds.deciding import ApprovalState
 from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.values import Record
@@ -67,19 +67,19 @@ def plan(
             reasons[instance.path] = "it has no result"
         elif not _counted(before, results):
             reasons[instance.path] = "it did not pass"
-        elif isinstance(result.memo, ApprovalMemo) and result.memo.withdrawn:
+        elif isinstance(result.state, ApprovalState) and result.state.withdrawn:
             reasons[instance.path] = "it was asked again and not approved"
         elif difference := _difference(before, instance):
             reasons[instance.path] = difference
-        elif instance.scope.site.place.root == new.run.memo.site.place.root and not workspace.has_edit(result):
+        elif instance.scope.site.place.root == new.run.state.site.place.root and not workspace.has_edit(result):
             reasons[instance.path] = "the files no longer have its edit"
         else:
             return result
         return None
 
     while True:
-        state, earlier = _simulate(new, functions, forced, recall)
-        broken = [each.path for each in state.worktrees.values() if not _is_whole(each, workspace)]
+        engine, earlier = _simulate(new, functions, forced, recall)
+        broken = [each.path for each in engine.worktrees.values() if not _is_whole(each, workspace)]
         if not broken:
             break
         forced |= dict.fromkeys(broken, "its checkout cannot be used again")
@@ -103,9 +103,9 @@ def plan(
     return Reuse(earlier, [path for path in ran if path in earlier], refreshed, redone)
 
 
-def _old_readings(old: RunState, workspace: PresentFiles) -> list[Instance]:
+def _old_readings(old: Engine, workspace: PresentFiles) -> list[Instance]:
     """Nodes whose results came from files that have since changed from outside. Earlier rounds are history."""
-    site = old.run.memo.site
+    site = old.run.state.site
     current = [each for each in within(inside(old.root)) if each.scope.site is site]
     # Not what only a failure terminal reads, such as a triage: it would find its own fix, and decline.
     conditions = [
@@ -120,22 +120,22 @@ def _old_readings(old: RunState, workspace: PresentFiles) -> list[Instance]:
         or _found_nothing_to_build(each)
         or (KINDS[each.kind].is_program and each.node.side_effect == "none")
     )
-    changed = bool(readings) and workspace.has_changed([path for each in readings for path in each.memo.wrote])
+    changed = bool(readings) and workspace.has_changed([path for each in readings for path in each.state.wrote])
     return [
         each
         for each in current
-        if each in readings and (changed or (each.memo.look or Look()).outside != site.outside)
+        if each in readings and (changed or (each.state.look or Look()).outside != site.outside)
     ]
 
 
 def _found_nothing_to_build(instance: Instance) -> bool:
     """A build tool writes nothing if all is up to date, which it no longer is."""
-    return not instance.memo.edit and runs_build_tool(instance)
+    return not instance.state.edit and runs_build_tool(instance)
 
 
 def _did_work(instance: Instance) -> bool:
     return bool(
-        instance.attempts or instance.memo.kept_from or (instance.kind == "approval" and instance.started_at)
+        instance.attempts or instance.state.kept_from or (instance.kind == "approval" and instance.started_at)
     )
 
 
@@ -168,30 +168,30 @@ def _simulate(
     functions: Functions,
     stalled: Collection[str],
     recall: Callable[[Instance], Instance | None],
-) -> tuple[RunState, dict[str, Earlier]]:
-    run = structs.replace(stored.run, memo=deepcopy(stored.run.memo))
-    run.memo.cancelling, run.memo.acted = False, ()
+) -> tuple[Engine, dict[str, Earlier]]:
+    run = structs.replace(stored.run, state=deepcopy(stored.run.state))
+    run.state.cancelling, run.state.acted = False, ()
     earlier: dict[str, Earlier] = {}
-    state = steps.load(Stored(stored.workflow, run), Hosting(), LeaseTable(run.id))
-    state.schedule.unbounded = True
-    while state.schedule.agenda:
-        instance = state.schedule.agenda.popleft()
+    engine = steps.load(Stored(stored.workflow, run), HostState(), LeaseTable(run.id))
+    engine.schedule.unbounded = True
+    while engine.schedule.agenda:
+        instance = engine.schedule.agenda.popleft()
         if instance.path not in stalled:
-            nodes.advance(state, instance)
-        for order in state.records.take_changes().orders if state.hosting.calling else ():
+            nodes.advance(engine, instance)
+        for order in engine.records.take_changes().orders if engine.host.calling else ():
             if isinstance(order, Call):
-                take_answer(state, carry_out(order, functions))
-        if instance in state.schedule.queued and (result := recall(instance)):
+                take_answer(engine, carry_out(order, functions))
+        if instance in engine.schedule.queued and (result := recall(instance)):
             earlier[instance.path] = _earlier(instance, result)
-            keeping.adopt(state, instance, earlier[instance.path])
-    return state, earlier
+            keeping.adopt(engine, instance, earlier[instance.path])
+    return engine, earlier
 
 
 def _earlier(instance: Instance, result: Instance) -> Earlier:
-    memo = result.memo
-    if memo.latest and not memo.latest.passed:
-        memo = structs.replace(memo, latest=None)
+    state = result.state
+    if state.latest and not state.latest.passed:
+        state = structs.replace(state, latest=None)
     # A review's last answer is the one that is about the files.
-    value = memo.latest.value if memo.latest and KINDS[instance.kind].is_agent else result.value
+    value = state.latest.value if state.latest and KINDS[instance.kind].is_agent else result.value
     keys = keeping.digest_of_keys(instance)
-    return Earlier(keys, result.status, result.passed, value, result.error, result.thread_id, memo)
+    return Earlier(keys, result.status, result.passed, value, result.error, result.thread_id, state)

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from graphx.core.engine import present
+from graphx.core.engine.engine import Engine
 from graphx.core.engine.params import params_of, truth
 from graphx.core.engine.records import Instance, Look
 from graphx.core.engine.scope import Scope, follow, inside, within
-from graphx.core.engine.state import RunState
 from graphx.core.expressions.evaluate import evaluate
 from graphx.core.expressions.spell import spell
 from graphx.core.expressions.tree import Expr, references
@@ -120,10 +120,10 @@ def _routed_by(machine: Instance) -> Iterator[Instance]:
 
 
 def look_of(reader: Instance) -> Look:
-    return reader.memo.look or Look(at=datetime.fromisoformat(reader.ended_at or "").timestamp())
+    return reader.state.look or Look(at=datetime.fromisoformat(reader.ended_at or "").timestamp())
 
 
-def is_stale(state: RunState, reader: Instance, tree: str) -> bool:
+def is_stale(engine: Engine, reader: Instance, tree: str) -> bool:
     """Once an agent has edited, a review was a step on the way, and no longer a verdict on the files.
 
     For another reader, any edit of the run's own does that.
@@ -133,21 +133,21 @@ def is_stale(state: RunState, reader: Instance, tree: str) -> bool:
         return False
     kind = KINDS[reader.kind]
     sees_files = kind.is_agent or (kind.sees_files and site.edited_at <= look.at)
-    return (sees_files and look.tree != tree) or present.keys_now(state, reader) != params_of(reader)
+    return (sees_files and look.tree != tree) or present.keys_now(engine, reader) != params_of(reader)
 
 
-def overturned(state: RunState, condition: Condition) -> str | None:
+def overturned(engine: Engine, condition: Condition) -> str | None:
     """How a condition comes out otherwise, now that its reviews have looked again."""
-    again = [each.path for each in condition.reads if each.memo.latest]
+    again = [each.path for each in condition.reads if each.state.latest]
     if not again:
         return None
     owner, cause = condition.owner, f"the files changed, {', '.join(again[:3])} looked again, and"
     try:
         if condition.test is None or condition.scope is None:
-            step = present.replay(state, owner)[1]
+            step = present.replay(engine, owner)[1]
             return step and f"{cause} {step.path} would now lead elsewhere"
-        present.revive(state, condition.scope)
-        now = truth(evaluate(condition.test, present.lookup_now(state, condition.scope)), condition.key)
+        present.revive(engine, condition.scope)
+        now = truth(evaluate(condition.test, present.lookup_now(engine, condition.scope)), condition.key)
     except GraphXError as error:
         return f"{cause} the `{condition.key}` of {owner.path} can no longer be decided: {error.message}"
     if now == condition.was:

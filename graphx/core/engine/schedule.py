@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from graphx.core.engine.reliance import Reliance
 
 # Instances that wait to be admitted, each with its turn and its claims.
-type Line = OrderedDict[Instance, tuple[int, list[Claim]]]
+type Queue = OrderedDict[Instance, tuple[int, list[Claim]]]
 
 
 class Schedule:
@@ -20,7 +20,7 @@ class Schedule:
         # Instances that may be able to take a step. Looking at one that cannot is harmless.
         self.agenda: deque[Instance] = deque()
         # One line for each workspace, and the line in which each instance stands.
-        self.lines: dict[str, Line] = {}
+        self.lines: dict[str, Queue] = {}
         self.queued: dict[Instance, str] = {}
         self._turns = 0
         self.executing: set[Instance] = set()

@@ -67,7 +67,7 @@ class Scope:
 
     @property
     def passed(self) -> bool:
-        return all(each.passed or each.memo.switched_off for each in self.instances.values())
+        return all(each.passed or each.state.switched_off for each in self.instances.values())
 
     @property
     def failure(self) -> Failure | None:

@@ -13,11 +13,11 @@ from graphx.core.engine.builds import (
     products_of,
     role_of,
 )
+from graphx.core.engine.engine import Engine
 from graphx.core.engine.records import Instance
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.reviews import look_of
 from graphx.core.engine.scope import history, outwards
-from graphx.core.engine.state import RunState
 from graphx.core.engine.upstream import upstream
 from graphx.core.kinds import KINDS
 from graphx.protocol.masks import first
@@ -31,12 +31,12 @@ _TICK = 0.05
 class _SinceLastEdit:
     """What has run in a step's workspace since an agent or a merge last edited it."""
 
-    def __init__(self, state: RunState, step: Instance) -> None:
+    def __init__(self, engine: Engine, step: Instance) -> None:
         root, top = step.scope.site.place.root, [*outwards(step)][-1].scope
         here = [each for each in history(top.instances.values()) if each.scope.site.place.root == root]
-        edits = (each.memo.edit for each in here if each.has_edited and not KINDS[each.kind].is_program)
+        edits = (each.state.edit for each in here if each.has_edited and not KINDS[each.kind].is_program)
         self.at = max((edit.at for edit in edits if edit), default=0.0)
-        self.verifiers = [each for each, place in reliance_of(state, step).verifiers if place == root]
+        self.verifiers = [each for each, place in reliance_of(engine, step).verifiers if place == root]
         programs = (each for each in here if KINDS[each.kind].is_program and each.passed)
         ran = [*self.verifiers, *(each for each in programs if look_of(each).at >= self.at)]
         self.rewritten = {output_of(path) for each in ran for path in products_of(each)}
@@ -48,12 +48,12 @@ class _SinceLastEdit:
         return look_of(build).at < self.at and not any(call in script for script in self._scripts)
 
 
-def outdated_build(state: RunState, step: Instance, tree: str) -> Instance | None:
+def outdated_build(engine: Engine, step: Instance, tree: str) -> Instance | None:
     """To be asked once the step's verifiers hold on `tree`, as they may have built again."""
-    builds = reliance_of(state, step).builds
+    builds = reliance_of(engine, step).builds
     if step.kind == "merge" or not builds:
         return None
-    since, relies_on = _SinceLastEdit(state, step), _has_tested if step.kind == "terminal" else _may_ship
+    since, relies_on = _SinceLastEdit(engine, step), _has_tested if step.kind == "terminal" else _may_ship
     for build in builds:
         if look_of(build).tree != tree and since.lacks(build):
             old = [path for path in products_of(build) if output_of(path) not in since.rewritten]
@@ -62,11 +62,11 @@ def outdated_build(state: RunState, step: Instance, tree: str) -> Instance | Non
     return None
 
 
-def due_builds(state: RunState, step: Instance) -> tuple[DueBuild, ...]:
+def due_builds(engine: Engine, step: Instance) -> tuple[DueBuild, ...]:
     """The builds of merged worktrees that a step may ship. Only the files tell if one has run since."""
-    if step.node.side_effect != "external" or not (builds := reliance_of(state, step).merged_builds):
+    if step.node.side_effect != "external" or not (builds := reliance_of(engine, step).merged_builds):
         return ()
-    since = _SinceLastEdit(state, step)
+    since = _SinceLastEdit(engine, step)
     return tuple(
         DueBuild(build.path, first(command_of(build), 200), _shipped(step, paths), since.at - _TICK)
         for build in builds

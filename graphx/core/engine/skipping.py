@@ -8,11 +8,11 @@ work that it was there to guard does not pass.
 from collections.abc import Collection, Iterable
 from typing import Literal
 
+from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import skip
 from graphx.core.engine.params import condition, params_of
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import Scope, follow, history, outwards, within
-from graphx.core.engine.state import RunState
 from graphx.core.engine.upstream import all_before, earlier_scopes, upstream
 from graphx.core.expressions.evaluate import NoValue
 from graphx.core.expressions.tree import references
@@ -110,30 +110,30 @@ def _ending(target: Instance | None, unreached: tuple[str, ...]) -> HowItEnded:
     if target is None:
         return "was switched off"
     if target.passed is None:
-        return "was switched off" if target.memo.switched_off else "was stopped"
+        return "was switched off" if target.state.switched_off else "was stopped"
     if unreached:
         return "was switched off" if target.passed else "was stopped"
     return "passed" if target.passed else "did not pass"
 
 
-def pass_over(state: RunState, instance: Instance, verdict: Skip) -> None:
+def pass_over(engine: Engine, instance: Instance, verdict: Skip) -> None:
     """Skip a node. A check that is switched off, or a block with one in it, goes on record."""
-    instance.memo.off_by_other = verdict.by_other
-    state.run.memo.has_lost_checks |= verdict.by_other
+    instance.state.off_by_other = verdict.by_other
+    engine.run.state.has_lost_checks |= verdict.by_other
     if verdict.switched_off and _holds(instance.node, _CHECKS):
         root = instance.scope.site.place.root
-        state.records.add_evidence(
-            Evidence(instance.path, instance.kind, "off", root, None, state.records.stamp, note=verdict.reason)
+        engine.records.add_evidence(
+            Evidence(instance.path, instance.kind, "off", root, None, engine.records.stamp, note=verdict.reason)
         )
-    skip(state, instance, verdict.reason, switched_off=verdict.switched_off)
+    skip(engine, instance, verdict.reason, switched_off=verdict.switched_off)
 
 
-def unguarded_scope(state: RunState, scope: Scope) -> str | None:
+def unguarded_scope(engine: Engine, scope: Scope) -> str | None:
     """Why a finished round, item or worktree does not pass, though nothing in it said no."""
-    if not (state.checks.any and state.run.memo.has_lost_checks):
+    if not (engine.checks.any and engine.run.state.has_lost_checks):
         return None
     instances = list(within(scope.instances.values()))
-    if not any(each.memo.off_by_other for each in instances):
+    if not any(each.state.off_by_other for each in instances):
         return None
     if why := _unchecked(instances) or _unchecked_in_earlier_rounds(scope, instances):
         return why
@@ -141,9 +141,9 @@ def unguarded_scope(state: RunState, scope: Scope) -> str | None:
     return _unapproved([*instances, *before], instances) if _has_acted(instances) else None
 
 
-def unguarded_step(state: RunState, step: Instance) -> str | None:
+def unguarded_step(engine: Engine, step: Instance) -> str | None:
     """Why a merge, an external node or a success terminal must not go ahead."""
-    if not (state.checks.any and state.run.memo.has_lost_checks):
+    if not (engine.checks.any and engine.run.state.has_lost_checks):
         return None
     before = upstream([step])
     if step.kind != "terminal":
@@ -163,7 +163,7 @@ def _lost(instances: Iterable[Instance], kind: Kind) -> list[Instance]:
     return [
         each
         for each in instances
-        if each.memo.off_by_other and _holds(each.node, (kind,)) and not _is_abandoned(each)
+        if each.state.off_by_other and _holds(each.node, (kind,)) and not _is_abandoned(each)
     ]
 
 

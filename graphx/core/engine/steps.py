@@ -11,6 +11,7 @@ from graphx.core.engine import attempts, calls, nodes, verdicts
 from graphx.core.engine.admission import admit, claims_of
 from graphx.core.engine.changes import Archive, Changes, Records, Stored
 from graphx.core.engine.decisions import Rows
+from graphx.core.engine.engine import CLOSING, Engine, HostState
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.lifecycle import (
     children_of,
@@ -24,9 +25,8 @@ from graphx.core.engine.lifecycle import (
 )
 from graphx.core.engine.messages import Called, Close, Closed, Ended, Fact, Found, Measured, Prepared, Slept
 from graphx.core.engine.params import whole_number
-from graphx.core.engine.records import Attempt, Need, Run
+from graphx.core.engine.records import Attempt, AttentionRequest, Run
 from graphx.core.engine.scope import inside
-from graphx.core.engine.state import CLOSING, Hosting, RunState
 from graphx.core.expressions.evaluate import MISSING, evaluate
 from graphx.core.ir import Workflow
 from graphx.core.keys import check_params
@@ -50,222 +50,223 @@ def configure(workflow: Workflow, run: Run) -> None:
     params = {key: evaluate(expr, lookup) for key, expr in workflow.params.items()}
     check_params("workflow", params, workflow)
     if "maxParallel" in params:
-        run.memo.parallel = whole_number(params["maxParallel"], "maxParallel", 1, limits.PARALLEL)
+        run.state.parallel = whole_number(params["maxParallel"], "maxParallel", 1, limits.PARALLEL)
     budget = params.get("budget", {})
     if "tokens" in budget:
-        run.memo.token_budget = whole_number(budget["tokens"], "budget.tokens", 0)
+        run.state.token_budget = whole_number(budget["tokens"], "budget.tokens", 0)
     if "time" in budget:
-        run.memo.time_budget = parse_duration(budget["time"])
+        run.state.time_budget = parse_duration(budget["time"])
 
 
-def load(stored: Stored, hosting: Hosting, leases: LeaseTable, archive: Archive | None = None) -> RunState:
+def load(stored: Stored, host: HostState, leases: LeaseTable, archive: Archive | None = None) -> Engine:
     """The state of a stored run. For a new run, its changes then hold the first instances."""
-    state = RunState(stored.workflow, Records(stored, archive), leases, hosting)
+    engine = Engine(stored.workflow, Records(stored, archive), leases, host)
     # The root itself takes no step while resources are closing, but its nodes may.
-    open_scope(state, state.root).variables["inputs"] = stored.run.inputs
+    open_scope(engine, engine.root).variables["inputs"] = stored.run.inputs
     for path in (*(each.path for each in stored.instances), *(each.path for each in stored.attempts)):
         if "/" in path:
-            reach(state, path)
-    _look_at_everything(state)
-    hosting.has_resources |= any(state.site(root).staging for root in state.worktrees)
+            reach(engine, path)
+    _look_at_everything(engine)
+    host.has_resources |= any(engine.site(root).staging for root in engine.worktrees)
     for attempt in stored.attempts:
-        owner = state.records.instances[attempt.owner]
-        if owner.status == "running" and not settled_by(state, owner):
-            state.schedule.executing.add(owner)
+        owner = engine.records.instances[attempt.owner]
+        if owner.status == "running" and not settled_by(engine, owner):
+            engine.schedule.executing.add(owner)
             held = {lease.workspace for lease in leases.of(owner.path) if lease.held}
-            if any(root not in held for root, mode in claims_of(state, owner) if mode == "read"):
-                state.schedule.forfeited.append(attempt)
-    return state
+            if any(root not in held for root, mode in claims_of(engine, owner) if mode == "read"):
+                engine.schedule.forfeited.append(attempt)
+    return engine
 
 
-def _look_at_everything(state: RunState) -> None:
-    state.schedule.agenda.append(state.root)
-    look_at_all(state, children_of(state.root).scopes[0])
+def _look_at_everything(engine: Engine) -> None:
+    engine.schedule.agenda.append(engine.root)
+    look_at_all(engine, children_of(engine.root).scopes[0])
 
 
-def rows_behind(state: RunState, events: Sequence[Event]) -> Rows:
+def rows_behind(engine: Engine, events: Sequence[Event]) -> Rows:
     """The rows that the decisions with these events have changed."""
-    records, paths = state.records, {each.path for each in events if each.path}
+    records, paths = engine.records, {each.path for each in events if each.path}
     if any(each.kind == "decision.resume" for each in events):
-        paths.update(each.path for each in records.needy)
+        paths.update(each.path for each in records.needing_attention)
     return Rows(paths, {each.attempt for each in events if each.attempt and each.attempt in records.attempts})
 
 
-def take_up(state: RunState, decided: Stored) -> None:
+def take_up(engine: Engine, decided: Stored) -> None:
     """Go on from the rows that decisions have changed."""
-    records, was_cancelling = state.records, state.run.memo.cancelling
+    records, was_cancelling = engine.records, engine.run.state.cancelling
     instances = [records.instances[each.path] for each in decided.instances]
     ended = {each for each in instances if each.ended}
     records.refresh(decided)
     for instance in instances:
         if not instance.ended:
-            state.schedule.agenda.append(instance)
+            engine.schedule.agenda.append(instance)
         elif instance not in ended:
-            pass_on(state, instance)
-    state.schedule.agenda.extend(records.instances[each.owner] for each in decided.attempts)
+            pass_on(engine, instance)
+    engine.schedule.agenda.extend(records.instances[each.owner] for each in decided.attempts)
     # Any step may be waiting for an approval that was asked again.
-    if state.run.memo.cancelling != was_cancelling or any(each.kind == "approval" for each in ended):
-        _look_at_everything(state)
+    if engine.run.state.cancelling != was_cancelling or any(each.kind == "approval" for each in ended):
+        _look_at_everything(engine)
 
 
-def step(state: RunState, facts: Sequence[Fact], now: float) -> Changes:
+def step(engine: Engine, facts: Sequence[Fact], now: float) -> Changes:
     """A host's step: take in the facts, and go as far as can be gone without anything outside."""
-    run, hosting = state.run, state.hosting
+    run, host = engine.run, engine.host
     slept = sum(fact.seconds for fact in facts if isinstance(fact, Slept))
     if slept:
-        attempts.postpone_deadlines(state, slept)
-    if run.memo.time_budget is not None and hosting.busy and hosting.last_step:
-        run.memo.time_spent += max(0.0, now - hosting.last_step - slept)
-    hosting.last_step = now
-    state.records.set_time(now)
-    state.schedule.fresh = {}
+        attempts.postpone_deadlines(engine, slept)
+    if run.state.time_budget is not None and host.busy and host.last_step:
+        run.state.time_spent += max(0.0, now - host.last_step - slept)
+    host.last_step = now
+    engine.records.set_time(now)
+    engine.schedule.fresh = {}
     if run.status in RUN_ENDED:
-        return state.records.take_changes()
-    if hosting.missing_secrets and not run.memo.cancelling:
-        names = ", ".join(hosting.missing_secrets)
+        return engine.records.take_changes()
+    if host.missing_secrets and not run.state.cancelling:
+        names = ", ".join(host.missing_secrets)
         unset = f"Set the environment variable {names}, and resume from that shell."
-        message = changed_secrets(hosting.missing_secrets) if hosting.secrets_changed else unset
-        state.records.set_run_need(Need("secrets", message))
-        state.records.move_run("blocked", idle=True)
-        return state.records.take_changes()
+        message = changed_secrets(host.missing_secrets) if host.secrets_changed else unset
+        engine.records.set_run_attention(AttentionRequest("secrets", message))
+        engine.records.move_run("blocked", idle=True)
+        return engine.records.take_changes()
 
-    while state.schedule.forfeited:
-        attempt = state.schedule.forfeited.pop()
+    while engine.schedule.forfeited:
+        attempt = engine.schedule.forfeited.pop()
         if attempt.side_effect == "none":
-            attempts.stop(state, attempt, "lease_lost")
+            attempts.stop(engine, attempt, "lease_lost")
     # After a load, blocks must give their scopes variables before any fact is looked at.
-    _work(state)
+    _work(engine)
     for fact in facts:
-        _take(state, fact)
+        _take(engine, fact)
     if len(facts) > 1:
         # One of them may have changed the tree after another was measured.
-        state.schedule.fresh = {}
-    state.schedule.agenda.extend(state.records.instances[path] for path in state.schedule.take_due(now))
+        engine.schedule.fresh = {}
+    engine.schedule.agenda.extend(engine.records.instances[path] for path in engine.schedule.take_due(now))
     while True:
-        _work(state)
-        admit(state)
-        if not state.schedule.agenda:
+        _work(engine)
+        admit(engine)
+        if not engine.schedule.agenda:
             break
-    _report(state)
-    return state.records.take_changes()
+    _report(engine)
+    return engine.records.take_changes()
 
 
-def _work(state: RunState) -> None:
-    agenda, hosting = state.schedule.agenda, state.hosting
+def _work(engine: Engine) -> None:
+    agenda, host = engine.schedule.agenda, engine.host
     while agenda:
         instance = agenda.popleft()
-        if instance is state.root and _must_close(state):
+        if instance is engine.root and _must_close(engine):
             # Resources close before a terminal is chosen, since closing can fail or change files.
-            if CLOSING not in hosting.busy:
-                _close(state, tuple(state.site(root).place for root in state.worktrees))
+            if CLOSING not in host.busy:
+                _close(engine, tuple(engine.site(root).place for root in engine.worktrees))
         else:
-            nodes.advance(state, instance)
+            nodes.advance(engine, instance)
 
 
-def _must_close(state: RunState) -> bool:
+def _must_close(engine: Engine) -> bool:
     """Not once a terminal has been chosen: it and the outcome share one commit, while the evidence holds."""
-    children = state.root.children
-    if CLOSING in state.hosting.busy:
+    children = engine.root.children
+    if CLOSING in engine.host.busy:
         return True
-    if not state.hosting.has_resources or children is None or children.unfinished:
+    if not engine.host.has_resources or children is None or children.unfinished:
         return False
-    return all(each.kind != "terminal" or each.status == "pending" for each in inside(state.root))
+    return all(each.kind != "terminal" or each.status == "pending" for each in inside(engine.root))
 
 
-def _close(state: RunState, worktrees: tuple[Place, ...] = ()) -> None:
-    state.hosting.busy[CLOSING] = None
-    state.records.order(Close(worktrees))
+def _close(engine: Engine, worktrees: tuple[Place, ...] = ()) -> None:
+    engine.host.busy[CLOSING] = None
+    engine.records.order(Close(worktrees))
 
 
-def _take(state: RunState, fact: Fact) -> None:
-    hosting = state.hosting
+def _take(engine: Engine, fact: Fact) -> None:
+    host = engine.host
     match fact:
         case Ended() | Prepared() | Found():
-            del hosting.busy[fact.attempt]
-            hosting.stopping.discard(fact.attempt)
-            attempt = state.records.attempts[fact.attempt]
+            del host.busy[fact.attempt]
+            host.stopping.discard(fact.attempt)
+            attempt = engine.records.attempts[fact.attempt]
             try:
-                _take_for_attempt(state, attempt, fact)
+                _take_for_attempt(engine, attempt, fact)
             except GraphXError as error:
-                nodes.blame(state, state.records.instances[attempt.owner], error)
+                nodes.blame(engine, engine.records.instances[attempt.owner], error)
         case Measured(path, revisions, fault):
-            del hosting.busy[path]
-            instance = state.records.instances[path]
+            del host.busy[path]
+            instance = engine.records.instances[path]
             for root, revision in revisions.items():
-                state.observe(root, revision, explained=False)
+                engine.observe(root, revision, explained=False)
             if fault and fault.code == "workspace_unreachable":
-                hold_up(state, instance, "workspace", fault.message)
+                hold_up(engine, instance, "workspace", fault.message)
             elif fault:
-                fail(state, instance, fault)
+                fail(engine, instance, fault)
             elif instance.status == "running":
                 instance.seen = revisions
-                state.schedule.executing.add(instance)
-            state.schedule.agenda.append(instance)
+                engine.schedule.executing.add(instance)
+            engine.schedule.agenda.append(instance)
         case Called():
-            calls.take_answer(state, fact)
+            calls.take_answer(engine, fact)
         case Closed(fault):
-            del hosting.busy[CLOSING]
-            hosting.has_resources = False
+            del host.busy[CLOSING]
+            host.has_resources = False
             if fault:
-                state.run.memo.cleanup = fault
-            state.schedule.agenda.append(state.root)
+                engine.run.state.cleanup = fault
+            engine.schedule.agenda.append(engine.root)
         case Slept():
             pass
 
 
-def _take_for_attempt(state: RunState, attempt: Attempt, fact: Ended | Prepared | Found) -> None:
+def _take_for_attempt(engine: Engine, attempt: Attempt, fact: Ended | Prepared | Found) -> None:
     if not isinstance(fact, Found) and fact.saved:
-        verdicts.put_aside(state, attempt, fact.saved, fact.after if isinstance(fact, Ended) else fact.before)
+        verdicts.put_aside(engine, attempt, fact.saved, fact.after if isinstance(fact, Ended) else fact.before)
         if isinstance(fact, Prepared):
-            state.observe(attempt.workspace, fact.saved, explained=False)
+            engine.observe(attempt.workspace, fact.saved, explained=False)
             if fact.before:
-                state.observe(attempt.workspace, fact.before, explained=True)
-        state.records.emit(
+                engine.observe(attempt.workspace, fact.before, explained=True)
+        engine.records.emit(
             "workspace.restored", attempt.path, attempt.id, f"the tree before was saved as {fact.saved.tree}"
         )
     if isinstance(fact, Ended):
         if fact.displaced:
-            state.run.memo.put_aside = True
-        if fact.after and fact.quiescent and attempt.memo.stop != "lease_lost":
-            state.schedule.fresh[attempt.workspace] = fact.after
-        verdicts.conclude(state, attempt, fact)
+            engine.run.state.put_aside = True
+        if fact.after and fact.quiescent and attempt.state.stop != "lease_lost":
+            engine.schedule.fresh[attempt.workspace] = fact.after
+        verdicts.conclude(engine, attempt, fact)
     elif isinstance(fact, Found):
-        attempts.order(state, attempt, "collect")
-    elif attempt.memo.stop:
-        attempts.drive(state, attempt)
+        attempts.order(engine, attempt, "collect")
+    elif attempt.state.stop:
+        attempts.drive(engine, attempt)
     elif fact.fault:
-        verdicts.reject(state, attempt, Result(failure=fact.fault))
-    elif verdicts.outdated(state, attempt, fact.before):
-        verdicts.look_again(state, attempt, "the files changed before it started")
+        verdicts.reject(engine, attempt, Result(failure=fact.fault))
+    elif verdicts.outdated(engine, attempt, fact.before):
+        verdicts.look_again(engine, attempt, "the files changed before it started")
     else:
-        attempts.activate(state, attempt, fact.before, fact.handle)
+        attempts.activate(engine, attempt, fact.before, fact.handle)
 
 
-def _report(state: RunState) -> None:
+def _report(engine: Engine) -> None:
     """Set the run's status from what is left to do."""
-    run, root, hosting = state.run, state.root, state.hosting
+    run, root, host = engine.run, engine.root, engine.host
     if root.ended:
-        for instance in list(state.records.needy):
-            state.records.set_need(instance, None)
-        state.records.set_run_need(None)
+        for instance in list(engine.records.needing_attention):
+            engine.records.set_attention(instance, None)
+        engine.records.set_run_attention(None)
         # A cancelled run has no error, unless a resource failed to close.
-        run.error = root.error or run.memo.cleanup
+        run.error = root.error or run.state.cleanup
         if root.status == "succeeded":
             run.outcome, run.output = "success" if root.passed else "failure", root.value
         status = "cancelled" if root.status == "cancelled" else "succeeded" if root.passed else "failed"
-        return state.records.move_run(status, idle=True)
-    closing = CLOSING in hosting.busy
+        return engine.records.move_run(status, idle=True)
+    closing = CLOSING in host.busy
     working = (
-        len(hosting.busy) > closing
-        or bool(state.schedule.alarms or hosting.calling)
-        or any(attempt.status == "offered" for attempt in state.records.attempts.values())
-        or len(state.schedule.obstacles) > sum(each.status == "queued" for each in state.records.needy)
+        len(host.busy) > closing
+        or bool(engine.schedule.alarms or host.calling)
+        or any(attempt.status == "offered" for attempt in engine.records.attempts.values())
+        or len(engine.schedule.obstacles)
+        > sum(each.status == "queued" for each in engine.records.needing_attention)
     )
-    if not working and hosting.has_resources and not closing:
-        _close(state)
+    if not working and host.has_resources and not closing:
+        _close(engine)
         closing = True
     # A run that only closes its resources before it parks already says what it waits for.
-    parks = bool(state.records.needy or run.need)
-    return state.records.move_run(
-        state.records.run_status(working or (closing and not parks)), idle=not working and not closing
+    parks = bool(engine.records.needing_attention or run.attention)
+    return engine.records.move_run(
+        engine.records.run_status(working or (closing and not parks)), idle=not working and not closing
     )

@@ -2,15 +2,15 @@
 
 from graphx.core.engine import attempts, blocks, checks, merges, shipping
 from graphx.core.engine.changes import timestamp
+from graphx.core.engine.engine import Engine
 from graphx.core.engine.jobs import job_for
 from graphx.core.engine.lifecycle import end, fail, go_again, hold_up, note_edit, settled_by, succeed
 from graphx.core.engine.messages import Ended
 from graphx.core.engine.params import protected
-from graphx.core.engine.records import Attempt, Edit, Instance, Need
+from graphx.core.engine.records import Attempt, AttentionRequest, Edit, Instance
 from graphx.core.engine.reliance import is_guarded, reliance_of
 from graphx.core.engine.results import has_undone, result_of, trespass
 from graphx.core.engine.retries import is_named_for_retry, retry_after, would_repeat_killed_work
-from graphx.core.engine.state import RunState
 from graphx.core.kinds import EXECUTING, KINDS
 from graphx.core.kinds.base import Result
 from graphx.protocol import limits
@@ -26,73 +26,73 @@ _LIMIT_WAITS = (15.0, 900.0)
 _IGNORED_NAMES = 10
 
 
-def conclude(state: RunState, attempt: Attempt, ended: Ended) -> None:
-    instance, owner = state.records.instances[attempt.path], state.records.instances[attempt.owner]
-    _account(state, attempt, ended)
+def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
+    instance, owner = engine.records.instances[attempt.path], engine.records.instances[attempt.owner]
+    _account(engine, attempt, ended)
     if attempt.status == "ambiguous":
-        return _apply_choice(state, attempt, ended)
+        return _apply_choice(engine, attempt, ended)
 
-    ending, stop = ended.ending, attempt.memo.stop
+    ending, stop = ended.ending, attempt.state.stop
     worked = attempt.status in ("active", "limited") and not (
         isinstance(ending, NeverStarted) and _is_unused(attempt)
     )
     if stop and isinstance(ending, Lost | NeverStarted | Limited):
         ending = Stopped()
     if worked and (doubt := _doubt(instance, attempt, ended, ending)):
-        return _hold(state, attempt, doubt)
-    if stop == "cancel" and (not worked or isinstance(ending, Stopped) or state.hosting.missing_secrets):
-        return _cancel(state, attempt, ending)
+        return _hold(engine, attempt, doubt)
+    if stop == "cancel" and (not worked or isinstance(ending, Stopped) or engine.host.missing_secrets):
+        return _cancel(engine, attempt, ending)
     if stop == "lease_lost" or isinstance(ending, Lost):
         return _lose(
-            state, attempt, ending.reason if isinstance(ending, Lost) else "another run took the workspace"
+            engine, attempt, ending.reason if isinstance(ending, Lost) else "another run took the workspace"
         )
     if isinstance(ending, NeverStarted):
-        return _start_again(state, attempt)
+        return _start_again(engine, attempt)
 
     if ended.fault:
-        return reject(state, attempt, Result(failure=ended.fault))
+        return reject(engine, attempt, Result(failure=ended.fault))
     if failure := trespass(instance, attempt, ended):
-        return _trespassed(state, attempt, ended, failure)
+        return _trespassed(engine, attempt, ended, failure)
     if isinstance(ending, Limited):
-        return _wait_for_limit(state, attempt, ending)
-    result = result_of(instance, attempt, ending, f"{state.hosting.files}/{attempt.serial}.log")
+        return _wait_for_limit(engine, attempt, ending)
+    result = result_of(instance, attempt, ending, f"{engine.host.files}/{attempt.serial}.log")
     if result.failure is None:
-        if result.passed or not _tries_again(state, attempt, result):
-            state.move_attempt(attempt, "succeeded")
-            _accept(state, instance, owner, attempt, result)
-    elif isinstance(ending, Answered) and not stop and attempt.memo.repairs < REPAIRS:
-        _ask_for_repair(state, attempt, result.failure)
+        if result.passed or not _tries_again(engine, attempt, result):
+            engine.move_attempt(attempt, "succeeded")
+            _accept(engine, instance, owner, attempt, result)
+    elif isinstance(ending, Answered) and not stop and attempt.state.repairs < REPAIRS:
+        _ask_for_repair(engine, attempt, result.failure)
     else:
-        reject(state, attempt, result)
+        reject(engine, attempt, result)
 
 
-def _account(state: RunState, attempt: Attempt, ended: Ended) -> None:
+def _account(engine: Engine, attempt: Attempt, ended: Ended) -> None:
     if ended.traces and ended.traces.left:
-        checks.set_reports_aside(state, attempt, ended.traces)
+        checks.set_reports_aside(engine, attempt, ended.traces)
     if ended.after:
         # What changes while an ambiguous node waits is not that node's doing.
         is_own = attempt.side_effect != "none" and not (
             attempt.status == "ambiguous" and attempt.after and not ended.saved
         )
-        state.observe(attempt.workspace, ended.after, explained=is_own and not ended.changed_later)
+        engine.observe(attempt.workspace, ended.after, explained=is_own and not ended.changed_later)
         attempt.after = ended.after
         if attempt.side_effect != "none":
-            _note_changes(state, attempt, ended)
+            _note_changes(engine, attempt, ended)
         elif attempt.kind == "verifier":
-            _note_written(state, state.records.instances[attempt.path], ended.wrote)
+            _note_written(engine, engine.records.instances[attempt.path], ended.wrote)
     if ended.usage != NO_USAGE:
         attempt.usage += ended.usage
-        state.run.usage += ended.usage
+        engine.run.usage += ended.usage
 
 
-def _note_changes(state: RunState, attempt: Attempt, ended: Ended) -> None:
-    instance, site = state.records.instances[attempt.path], state.site(attempt.workspace)
-    before, after, earlier = attempt.before, attempt.after, instance.memo.edit
+def _note_changes(engine: Engine, attempt: Attempt, ended: Ended) -> None:
+    instance, site = engine.records.instances[attempt.path], engine.site(attempt.workspace)
+    before, after, earlier = attempt.before, attempt.after, instance.state.edit
     if before is None or after is None:
         return
     if earlier or before != after:
         first = earlier.before if earlier else before.tree
-        note_edit(state, instance, Edit(attempt.workspace, first, after.tree, state.records.now))
+        note_edit(engine, instance, Edit(attempt.workspace, first, after.tree, engine.records.now))
     if before != after or ended.wrote:
         kind = KINDS[attempt.kind]
         site.edits += before.tree != after.tree and kind.runs_work
@@ -100,21 +100,21 @@ def _note_changes(state: RunState, attempt: Attempt, ended: Ended) -> None:
         site.has_builds |= bool(ended.wrote) and kind.is_program
         site.agent_wrote_ignored |= bool(ended.wrote) and kind.is_agent
         if ended.wrote:
-            _note_written(state, instance, ended.wrote)
+            _note_written(engine, instance, ended.wrote)
 
 
-def _note_written(state: RunState, instance: Instance, wrote: tuple[str, ...]) -> None:
-    if wrote or instance.memo.wrote:
-        instance.memo.wrote, instance.memo.wrote_count = shipping.sample(wrote, _IGNORED_NAMES), len(wrote)
+def _note_written(engine: Engine, instance: Instance, wrote: tuple[str, ...]) -> None:
+    if wrote or instance.state.wrote:
+        instance.state.wrote, instance.state.wrote_count = shipping.sample(wrote, _IGNORED_NAMES), len(wrote)
 
 
-def put_aside(state: RunState, attempt: Attempt, saved: Revision, in_its_place: Revision | None) -> None:
-    attempt.memo.saved, attempt.memo.restored = saved.tree, in_its_place and in_its_place.tree
-    state.run.memo.put_aside = True
+def put_aside(engine: Engine, attempt: Attempt, saved: Revision, in_its_place: Revision | None) -> None:
+    attempt.state.saved, attempt.state.restored = saved.tree, in_its_place and in_its_place.tree
+    engine.run.state.put_aside = True
 
 
 def _is_unused(attempt: Attempt) -> bool:
-    return not attempt.memo.repairs and not attempt.memo.limits
+    return not attempt.state.repairs and not attempt.state.limits
 
 
 def _doubt(instance: Instance, attempt: Attempt, ended: Ended, ending: Ending) -> str | None:
@@ -129,233 +129,239 @@ def _doubt(instance: Instance, attempt: Attempt, ended: Ended, ending: Ending) -
         return f"it was lost partway: {ending.reason}"
     if isinstance(ending, Exited) and would_repeat_killed_work(instance, attempt, ending.code):
         return f"exit code {ending.code} says that a program of it was killed partway"
-    if isinstance(ending, Stopped) and (attempt.memo.ticket or attempt.side_effect == "external"):
-        cause = "timed out" if attempt.memo.stop == "timeout" else "was cancelled"
+    if isinstance(ending, Stopped) and (attempt.state.ticket or attempt.side_effect == "external"):
+        cause = "timed out" if attempt.state.stop == "timeout" else "was cancelled"
         return f"it {cause}, and " + (
-            f"only you can stop its task {attempt.handle}" if attempt.memo.ticket else "may have had its effect"
+            f"only you can stop its task {attempt.handle}"
+            if attempt.state.ticket
+            else "may have had its effect"
         )
     return None
 
 
-def _hold(state: RunState, attempt: Attempt, doubt: str) -> None:
-    owner = state.records.instances[attempt.owner]
+def _hold(engine: Engine, attempt: Attempt, doubt: str) -> None:
+    owner = engine.records.instances[attempt.owner]
     attempt.error = Failure("ambiguous", doubt)
-    state.move_attempt(attempt, "ambiguous", doubt)
-    state.move(owner, "ambiguous", doubt)
-    state.release(owner, "agent")
+    engine.move_attempt(attempt, "ambiguous", doubt)
+    engine.move(owner, "ambiguous", doubt)
+    engine.release(owner, "agent")
     message = (
         f"{attempt.path} is ambiguous: {doubt}. It keeps its lease and will not run again unless you say so."
     )
-    state.records.set_need(owner, Need("ambiguous", message, attempt=attempt.id))
+    engine.records.set_attention(owner, AttentionRequest("ambiguous", message, attempt=attempt.id))
 
 
-def _apply_choice(state: RunState, attempt: Attempt, ended: Ended) -> None:
+def _apply_choice(engine: Engine, attempt: Attempt, ended: Ended) -> None:
     """Carry out `resolve`, now that the old execution has been stopped and the tree restored or measured."""
-    owner = state.records.instances[attempt.owner]
-    choice = owner.memo.choice
+    owner = engine.records.instances[attempt.owner]
+    choice = owner.state.choice
     assert choice
     refusal = None if ended.quiescent else "a process of it is still running"
     if ended.fault and choice.action == "restore":
         refusal = ended.fault.message
     if refusal:
-        owner.memo.choice = None
+        owner.state.choice = None
         message = f"{attempt.path} is still ambiguous: {refusal}"
-        return state.records.set_need(owner, Need("ambiguous", message, attempt=attempt.id))
-    state.move_attempt(attempt, "resolved", choice.action)
+        return engine.records.set_attention(owner, AttentionRequest("ambiguous", message, attempt=attempt.id))
+    engine.move_attempt(attempt, "resolved", choice.action)
     if choice.action == "fail":
-        fail(state, owner, Failure("resolved", "a person resolved it as failed"))
+        fail(engine, owner, Failure("resolved", "a person resolved it as failed"))
     elif choice.action == "accept" and attempt.path == attempt.owner and not attempt.is_staging:
-        _accept(state, owner, owner, attempt, Result(choice.output or {}))
+        _accept(engine, owner, owner, attempt, Result(choice.output or {}))
     else:
         # It keeps its lease, so that nothing comes between the half-done work and the next attempt.
-        state.move(owner, "running")
-        state.schedule.agenda.append(owner)
+        engine.move(owner, "running")
+        engine.schedule.agenda.append(owner)
 
 
-def _close(state: RunState, attempt: Attempt, status: AttemptStatus, failure: Failure) -> Instance:
+def _close(engine: Engine, attempt: Attempt, status: AttemptStatus, failure: Failure) -> Instance:
     attempt.error = failure
-    state.move_attempt(attempt, status, failure.message)
-    owner = state.records.instances[attempt.owner]
-    state.release(owner, "agent")
+    engine.move_attempt(attempt, status, failure.message)
+    owner = engine.records.instances[attempt.owner]
+    engine.release(owner, "agent")
     return owner
 
 
-def _cancel(state: RunState, attempt: Attempt, ending: Ending) -> None:
+def _cancel(engine: Engine, attempt: Attempt, ending: Ending) -> None:
     failure = EXECUTING[attempt.kind].stop_failure(Failure("cancelled", "the run was cancelled"), ending)
-    end(state, _close(state, attempt, "cancelled", failure), "cancelled")
+    end(engine, _close(engine, attempt, "cancelled", failure), "cancelled")
 
 
-def _lose(state: RunState, attempt: Attempt, reason: str) -> None:
+def _lose(engine: Engine, attempt: Attempt, reason: str) -> None:
     """A lost reader runs again and spends no attempt."""
-    owner = state.records.instances[attempt.owner]
-    owner.memo.losses += 1
-    if owner.memo.losses > LOSSES:
-        return reject(state, attempt, Result(failure=Failure("lost", f"it was lost again and again: {reason}")))
-    _close(state, attempt, "lost", Failure("lost", reason))
-    go_again(state, owner)
+    owner = engine.records.instances[attempt.owner]
+    owner.state.losses += 1
+    if owner.state.losses > LOSSES:
+        return reject(
+            engine, attempt, Result(failure=Failure("lost", f"it was lost again and again: {reason}"))
+        )
+    _close(engine, attempt, "lost", Failure("lost", reason))
+    go_again(engine, owner)
 
 
-def _start_again(state: RunState, attempt: Attempt) -> None:
+def _start_again(engine: Engine, attempt: Attempt) -> None:
     if not _is_unused(attempt):
-        return attempts.next_turn(state, attempt, "the last turn never started")
-    if is_guarded(state.records.instances[attempt.owner]):
-        return look_again(state, attempt, "it never started")
-    attempt.memo.turn += 1
-    state.move_attempt(attempt, "reserved", "it never started")
-    attempts.drive(state, attempt)
+        return attempts.next_turn(engine, attempt, "the last turn never started")
+    if is_guarded(engine.records.instances[attempt.owner]):
+        return look_again(engine, attempt, "it never started")
+    attempt.state.turn += 1
+    engine.move_attempt(attempt, "reserved", "it never started")
+    attempts.drive(engine, attempt)
 
 
-def outdated(state: RunState, attempt: Attempt, before: Revision | None) -> bool:
+def outdated(engine: Engine, attempt: Attempt, before: Revision | None) -> bool:
     """Whether an attempt that relies on evidence is about to start on a tree that was not checked for it."""
-    owner = state.records.instances[attempt.owner]
+    owner = engine.records.instances[attempt.owner]
     if before is None or attempt.path != owner.path or not is_guarded(owner):
         return False
-    if not reliance_of(state, owner).roots:
+    if not reliance_of(engine, owner).roots:
         return False
     return owner.seen is None or owner.seen[attempt.workspace].tree != before.tree
 
 
-def look_again(state: RunState, attempt: Attempt, why: str) -> None:
+def look_again(engine: Engine, attempt: Attempt, why: str) -> None:
     """Drop an attempt that did nothing, so that its node looks at its evidence afresh."""
-    owner = _close(state, attempt, "lost", Failure("lost", why))
-    if attempt.memo.saved:
-        owner.memo.restore = owner.memo.restore_from = None
-    go_again(state, owner)
+    owner = _close(engine, attempt, "lost", Failure("lost", why))
+    if attempt.state.saved:
+        owner.state.restore = owner.state.restore_from = None
+    go_again(engine, owner)
 
 
-def _wait_for_limit(state: RunState, attempt: Attempt, limited: Limited) -> None:
-    memo, owner = attempt.memo, state.records.instances[attempt.owner]
-    assert memo.deadline is not None
+def _wait_for_limit(engine: Engine, attempt: Attempt, limited: Limited) -> None:
+    state, owner = attempt.state, engine.records.instances[attempt.owner]
+    assert state.deadline is not None
     first, longest = _LIMIT_WAITS
-    wake_at = state.records.now + min(first * 2.0 ** min(memo.limits, 9), longest)
-    if limited.reset_at is not None and limited.reset_at > memo.issued_at:
-        wake_at = min(max(limited.reset_at, state.records.now + 1), state.records.now + limits.DURATION_SECONDS)
-    memo.wake_at, memo.time_left = wake_at, max(memo.deadline - state.records.now, 1.0)
-    memo.limits += 1
-    if not memo.repairs:
-        memo.follow_up = (
+    wake_at = engine.records.now + min(first * 2.0 ** min(state.limits, 9), longest)
+    if limited.reset_at is not None and limited.reset_at > state.issued_at:
+        wake_at = min(
+            max(limited.reset_at, engine.records.now + 1), engine.records.now + limits.DURATION_SECONDS
+        )
+    state.wake_at, state.time_left = wake_at, max(state.deadline - engine.records.now, 1.0)
+    state.limits += 1
+    if not state.repairs:
+        state.follow_up = (
             f"A usage limit interrupted you. See what is done, and finish the task:\n\n{attempt.input}"
         )
     owner.reason = f"waiting until {timestamp(wake_at)} for a limit to reset: {limited.message}"
-    state.move_attempt(attempt, "limited", owner.reason)
-    attempts.drive(state, attempt)
+    engine.move_attempt(attempt, "limited", owner.reason)
+    attempts.drive(engine, attempt)
 
 
-def _ask_for_repair(state: RunState, attempt: Attempt, failure: Failure) -> None:
-    attempt.memo.repairs += 1
-    attempt.memo.follow_up = (
+def _ask_for_repair(engine: Engine, attempt: Attempt, failure: Failure) -> None:
+    attempt.state.repairs += 1
+    attempt.state.follow_up = (
         f"Your answer was not accepted: {failure.message}\n\n"
         "Do no more work and change no files. Answer again, with only the corrected JSON object."
     )
-    attempts.next_turn(state, attempt, f"repair: {failure.message}")
+    attempts.next_turn(engine, attempt, f"repair: {failure.message}")
 
 
-def _accept(state: RunState, instance: Instance, owner: Instance, attempt: Attempt, result: Result) -> None:
+def _accept(engine: Engine, instance: Instance, owner: Instance, attempt: Attempt, result: Result) -> None:
     assert result.value is not None
     if owner is not instance:
-        return checks.looked_again(state, attempt, result.passed, result.value)
+        return checks.looked_again(engine, attempt, result.passed, result.value)
     if instance.kind == "worktree":
-        return blocks.take_checkout(state, instance, attempt, result.value)
+        return blocks.take_checkout(engine, instance, attempt, result.value)
     if attempt.is_staging:
-        return merges.take_staged(state, instance, result.value)
+        return merges.take_staged(engine, instance, result.value)
     if instance.kind == "verifier":
-        checks.record_verdict(state, attempt, result.passed, result.value)
+        checks.record_verdict(engine, attempt, result.passed, result.value)
     elif instance.kind == "merge":
-        merges.note_landed(state, instance, attempt)
-    elif attempt.side_effect == "none" or instance.memo.wrote:
-        checks.note_look(state, attempt)
+        merges.note_landed(engine, instance, attempt)
+    elif attempt.side_effect == "none" or instance.state.wrote:
+        checks.note_look(engine, attempt)
     if KINDS[instance.kind].is_agent:
-        state.release(instance, "agent")
-    instance.memo.spent += 1
-    return succeed(state, instance, result.value, result.passed)
+        engine.release(instance, "agent")
+    instance.state.spent += 1
+    return succeed(engine, instance, result.value, result.passed)
 
 
-def _tries_again(state: RunState, attempt: Attempt, result: Result) -> bool:
+def _tries_again(engine: Engine, attempt: Attempt, result: Result) -> bool:
     """Give a verifier that said no another try, if its `retry` asks for that."""
-    verifier, owner = state.records.instances[attempt.path], state.records.instances[attempt.owner]
+    verifier, owner = engine.records.instances[attempt.path], engine.records.instances[attempt.owner]
     assert result.value
     failure = Failure(
         "timeout" if result.value["timedOut"] else "exit_code", checks.how_it_failed(result.value)
     )
-    tries = 1 + (verifier.memo.spent if owner is verifier else owner.memo.noes)
+    tries = 1 + (verifier.state.spent if owner is verifier else owner.state.noes)
     if not is_named_for_retry(verifier, failure, tries):
         return False
-    checks.record_verdict(state, attempt, False, result.value)
-    owner.memo.noes += 1
+    checks.record_verdict(engine, attempt, False, result.value)
+    owner.state.noes += 1
     if owner is verifier:
-        reject(state, attempt, Result(failure=failure))
+        reject(engine, attempt, Result(failure=failure))
     else:
-        go_again(state, _close(state, attempt, "failed", failure))
+        go_again(engine, _close(engine, attempt, "failed", failure))
     return True
 
 
-def _trespassed(state: RunState, attempt: Attempt, ended: Ended, failure: Failure) -> None:
-    instance = state.records.instances[attempt.path]
+def _trespassed(engine: Engine, attempt: Attempt, ended: Ended, failure: Failure) -> None:
+    instance = engine.records.instances[attempt.path]
     ignored = ended.wrote + ended.deleted
     # No snapshot has an ignored file, HEAD or the index, so a retry would start from the forbidden change.
     is_final = has_undone(attempt, ended) or bool(ended.committed or (ignored and protected(instance, ignored)))
     if attempt.side_effect != "none":
-        instance.memo.forbidden = tuple(protected(instance, ended.changed))
+        instance.state.forbidden = tuple(protected(instance, ended.changed))
         if ended.committed:
-            instance.memo.forbidden_in_git = (attempt.workspace, job_for(state, attempt).files)
+            instance.state.forbidden_in_git = (attempt.workspace, job_for(engine, attempt).files)
     elif attempt.before and ended.traces and (ended.traces.undone or ended.traces.has_deleted or is_final):
-        put_aside(state, attempt, attempt.before, attempt.after)
-    if state.run.memo.cancelling or (attempt.side_effect != "none" and not is_final):
-        return reject(state, attempt, Result(failure=failure))
+        put_aside(engine, attempt, attempt.before, attempt.after)
+    if engine.run.state.cancelling or (attempt.side_effect != "none" and not is_final):
+        return reject(engine, attempt, Result(failure=failure))
     if is_final:
-        owner = _close(state, attempt, "failed", failure)
+        owner = _close(engine, attempt, "failed", failure)
         place = "" if owner is instance else f"{instance.path}: "
-        return fail(state, owner, Failure(failure.code, place + failure.message))
-    if attempt.owner == attempt.path and is_named_for_retry(instance, failure, instance.memo.spent + 1):
-        return reject(state, attempt, Result(failure=failure))
-    _close(state, attempt, "failed", failure)
-    return checks.disturbed(state, attempt, ended, failure)
+        return fail(engine, owner, Failure(failure.code, place + failure.message))
+    if attempt.owner == attempt.path and is_named_for_retry(instance, failure, instance.state.spent + 1):
+        return reject(engine, attempt, Result(failure=failure))
+    _close(engine, attempt, "failed", failure)
+    return checks.disturbed(engine, attempt, ended, failure)
 
 
-def reject(state: RunState, attempt: Attempt, result: Result) -> None:
+def reject(engine: Engine, attempt: Attempt, result: Result) -> None:
     """A failed attempt: try again, or fail the node. Where a verdict is owed, block instead of failing."""
     failure = result.failure
     assert failure
-    instance, owner = state.records.instances[attempt.path], _close(state, attempt, "failed", failure)
-    if state.run.memo.cancelling:
-        return end(state, owner, "cancelled")
+    instance, owner = engine.records.instances[attempt.path], _close(engine, attempt, "failed", failure)
+    if engine.run.state.cancelling:
+        return end(engine, owner, "cancelled")
     if failure.code == "workspace_unreachable":
-        return hold_up(state, owner, "workspace", failure.message)
-    if failure.code == "stale_build" and (due := shipping.due_builds(state, owner)):
+        return hold_up(engine, owner, "workspace", failure.message)
+    if failure.code == "stale_build" and (due := shipping.due_builds(engine, owner)):
         build = next((each for each in due if each.describe() in failure.message), due[0])
-        owner.memo.unproven = (build.node, attempt.workspace, state.site(attempt.workspace).latest or "")
-        return hold_up(state, owner, "stale_build", failure.message)
+        owner.state.unproven = (build.node, attempt.workspace, engine.site(attempt.workspace).latest or "")
+        return hold_up(engine, owner, "stale_build", failure.message)
     if owner is not instance:
-        staged = checks.staged_for(state, attempt)
+        staged = checks.staged_for(engine, attempt)
         # A check that could not be prepared was to run on the files as they were last measured.
-        seen = attempt.before.tree if attempt.before else state.site(attempt.workspace).latest
+        seen = attempt.before.tree if attempt.before else engine.site(attempt.workspace).latest
         tree = staged.tree if staged else seen or ""
         if staged and (instance.kind != "verifier" or (failure.code == "cannot_start" and staged.lacks_files)):
-            return checks.refuse_merge(state, owner, f"{instance.path} fails on them: {failure.message}")
-        owner.memo.unproven = (instance.path, attempt.workspace, tree)
+            return checks.refuse_merge(engine, owner, f"{instance.path} fails on them: {failure.message}")
+        owner.state.unproven = (instance.path, attempt.workspace, tree)
         why = f"{instance.path} gave no verdict: {failure.message}"
-        return hold_up(state, owner, "no_verdict", why, attempt.id)
+        return hold_up(engine, owner, "no_verdict", why, attempt.id)
     if instance.kind == "merge" and failure.code == "workspace_changed":
-        return merges.start_over(state, instance, failure.message)
+        return merges.start_over(engine, instance, failure.message)
 
-    instance.memo.spent += 1
+    instance.state.spent += 1
     if retry := retry_after(instance, attempt, failure):
-        instance.error, instance.memo.wake_at = failure, state.records.now + retry.delay
-        if retry.restore is not instance.memo.restore:
-            instance.memo.restore, instance.memo.restore_from = (
+        instance.error, instance.state.wake_at = failure, engine.records.now + retry.delay
+        if retry.restore is not instance.state.restore:
+            instance.state.restore, instance.state.restore_from = (
                 retry.restore,
                 attempt.after and attempt.after.tree,
             )
         # Between a failure and its restore, no other run may change the tree.
         if not retry.restore:
-            state.release(instance)
-        state.move(
+            engine.release(instance)
+        engine.move(
             instance, "sleeping", f"attempt {attempt.number + 1} in {retry.delay:.3g}s: {failure.message}"
         )
-        state.schedule.agenda.append(instance)
-    elif (target := settled_by(state, instance)) and failure.code != "workspace_missing":
+        engine.schedule.agenda.append(instance)
+    elif (target := settled_by(engine, instance)) and failure.code != "workspace_missing":
         why = f"it gave no verdict, so {target.path} keeps its lease: {failure.message}"
-        hold_up(state, instance, "no_verdict", why, attempt.id)
+        hold_up(engine, instance, "no_verdict", why, attempt.id)
     else:
-        fail(state, instance, failure, result.value)
+        fail(engine, instance, failure, result.value)
     return None

@@ -340,7 +340,7 @@ class _Checker:
         elif expr.name in ("sort", "min", "max", "dictsort") and not ft.is_ordered(key):
             message = f"{user} cannot order {ty.describe(key)}"
             self.findings.add(expr, "type_mismatch", message, "name an `attribute` that is a number or text")
-        return result(ft.Use(value, item, key, args))
+        return result(ft.FilterUse(value, item, key, args))
 
     def _loop(self, expr: t.For, facts: Facts) -> None:
         over = self._need(expr.over, facts, ft.SIZED, "`for`")

@@ -22,7 +22,7 @@ PARAMETERS: Final = {
 }  # fmt: skip
 
 
-class Use(Struct, frozen=True):
+class FilterUse(Struct, frozen=True):
     """The types of a filter's value, its items, what its `each` makes of them, and its arguments."""
 
     value: Type
@@ -61,35 +61,35 @@ def _flat(type_: Type) -> Type:
     return OBJECT if "array" in type_.kinds else type_
 
 
-def _members(use: Use) -> Type:
+def _members(use: FilterUse) -> Type:
     return ANY if use.value.is_any else ty.members(use.value)
 
 
-def _pairs(use: Use) -> Type:
+def _pairs(use: FilterUse) -> Type:
     return ty.array(ty.row([STRING, _members(use)]))
 
 
-def _sum(use: Use) -> Type:
+def _sum(use: FilterUse) -> Type:
     if use.args[0].kinds == {"array"}:
         return ty.array(ty.union([use.key.items if use.key.kinds else NEVER, use.args[0].items]))
     return number_from(use.key, use.args[0])
 
 
-def _flatten(use: Use) -> Type:
+def _flatten(use: FilterUse) -> Type:
     inner = [use.item.items] if "array" in use.item.kinds else []
     return ty.array(ty.union([only(use.item, use.item.kinds - {"array"}), *inner]))
 
 
-def _batch(use: Use) -> Type:
+def _batch(use: FilterUse) -> Type:
     return ty.array(ty.array(use.item if use.args[1].kinds == {"null"} else ty.union([use.item, use.args[1]])))
 
 
-def _round(use: Use) -> Type:
+def _round(use: FilterUse) -> Type:
     return number_from(use.value) if use.args[1].values == ("common",) else NUMBER
 
 
 # The value that each takes, and its result. `default` takes what may be absent, so the checker has it.
-RULES: Final[dict[str, tuple[Type, Callable[[Use], Type]]]] = {
+RULES: Final[dict[str, tuple[Type, Callable[[FilterUse], Type]]]] = {
     **dict.fromkeys(
         ("capitalize", "indent", "lower", "replace", "string", "title", "tojson", "trim", "truncate", "upper"),
         (ANY, lambda _: STRING),

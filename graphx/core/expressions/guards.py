@@ -17,7 +17,7 @@ from graphx.protocol.values import Json
 _MOST_FACTS = 1_000
 
 
-class Fact(Struct, frozen=True):
+class Narrowing(Struct, frozen=True):
     subject: t.Expr
     type: Type
     # A guard made sure that it has a value.
@@ -25,16 +25,16 @@ class Fact(Struct, frozen=True):
 
 
 # Keyed by the subject's `repr`, since equal expressions have equal values and not all can be hashed.
-type Facts = Mapping[str, Fact]
+type Facts = Mapping[str, Narrowing]
 
 
-def known(facts: Facts, expr: t.Expr) -> Fact | None:
+def known(facts: Facts, expr: t.Expr) -> Narrowing | None:
     return facts.get(repr(expr)) if facts else None
 
 
 def bind(facts: Facts, names: Mapping[str, Type]) -> Facts:
     """Gives the names new meanings, and forgets what was known of the old ones."""
-    bound = {repr(t.Name(name)): Fact(t.Name(name), type_) for name, type_ in names.items()}
+    bound = {repr(t.Name(name)): Narrowing(t.Name(name), type_) for name, type_ in names.items()}
     return {key: fact for key, fact in facts.items() if not any(name in key for name in bound)} | bound
 
 
@@ -43,7 +43,7 @@ def either(left: Facts, right: Facts) -> Facts:
     return {
         key: fact
         if fact is (other := right[key])
-        else Fact(fact.subject, ty.union([fact.type, other.type]), fact.guarded and other.guarded)
+        else Narrowing(fact.subject, ty.union([fact.type, other.type]), fact.guarded and other.guarded)
         for key, fact in left.items()
         if key in right
     }
@@ -189,7 +189,7 @@ class Guards:
         if not isinstance(subject, t.Name | t.Get | t.Index | t.Filter) or len(facts) > _MOST_FACTS:
             return facts
         before = known(facts, subject)
-        facts = {**facts, repr(subject): Fact(subject, type_, guarded or bool(before and before.guarded))}
+        facts = {**facts, repr(subject): Narrowing(subject, type_, guarded or bool(before and before.guarded))}
         if not isinstance(subject, t.Get | t.Index):
             return facts
         fact = known(facts, subject.of)
@@ -207,7 +207,7 @@ def _told(facts: Facts, subject: t.Expr, news: str) -> Facts:
     return _refined(facts, fact, fact.type.given(news)) if fact and fact.type.given else facts
 
 
-def _refined(facts: Facts, fact: Fact, type_: Type) -> Facts:
+def _refined(facts: Facts, fact: Narrowing, type_: Type) -> Facts:
     """Parts that were only known to be there are refined too, or their old types would hide the new."""
     parts = [
         each for each in facts.values() if isinstance(each.subject, t.Get) and each.subject.of == fact.subject

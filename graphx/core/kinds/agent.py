@@ -28,7 +28,7 @@ from graphx.protocol.tasks import (
 from graphx.protocol.values import JsonObject
 
 if TYPE_CHECKING:
-    from graphx.core.engine.state import RunState
+    from graphx.core.engine.engine import Engine
 
 _TEXT = Output("text", STRING, "")
 
@@ -39,11 +39,11 @@ class AgentKind(ExecutingKind):
     is_agent = asks_model = outlives_host = True
     instead_of_prompt = "promptFile"
 
-    def task(self, state: "RunState", instance: Instance, attempt: Attempt) -> Task:
+    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
         params, earlier = params_of(instance), _earlier(instance.scope, instance.node.continue_from)
         return AgentTask(
             prompt=as_text(params["prompt"]),
-            title=title_of(state.run.id, attempt),
+            title=title_of(engine.run.id, attempt),
             provider=params.get("provider", DEFAULT_PROVIDER),
             output_schema=output_schema(instance.node),
             read_only=instance.node.side_effect == "none",

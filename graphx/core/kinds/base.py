@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 
 from graphx.core.engine.params import timeout_of
-from graphx.core.engine.records import Attempt, Instance, InstanceMemo
+from graphx.core.engine.records import Attempt, Instance, NodeState
 from graphx.core.fields import check_fields, object_schema, read_answer
 from graphx.core.ir import Field, Node
 from graphx.protocol import limits
@@ -17,7 +17,7 @@ from graphx.protocol.tasks import Task
 from graphx.protocol.values import Failure, Json, JsonObject, Record, SideEffect
 
 if TYPE_CHECKING:
-    from graphx.core.engine.state import RunState
+    from graphx.core.engine.engine import Engine
 
 # The endings that a kind gives a meaning to. The engine deals with the others in one way for all kinds.
 type Finished = Exited | Answered | Returned | Stopped
@@ -48,7 +48,7 @@ class Result(Record, frozen=True):
 
 class NodeKind:
     # Its stored state.
-    memo: type[InstanceMemo] = InstanceMemo
+    state: type[NodeState] = NodeState
     # Its fields, unless it declares an `output`. An approval and a block have theirs in any case.
     outputs: tuple[Output, ...] = ()
     # Unless the node says otherwise.
@@ -116,7 +116,7 @@ class ExecutingKind(NodeKind, ABC):
     executes = runs_work = takes_result = True
 
     @abstractmethod
-    def task(self, state: "RunState", instance: Instance, attempt: Attempt) -> Task:
+    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
         """Raises GraphXError if the node's keys make no task."""
 
     def describe(self, task: Task) -> str | None:

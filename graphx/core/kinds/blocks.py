@@ -1,18 +1,18 @@
 """`loop`, `map`, `machine` and `workflow`: nodes with a graph in them. `engine/blocks.py` runs them."""
 
-from graphx.core.engine.records import Instance, InstanceMemo
+from graphx.core.engine.records import Instance, NodeState
 from graphx.core.engine.scope import inside, values_of
 from graphx.core.kinds.base import INTEGER, NodeKind, Output
 from graphx.protocol.values import JsonObject
 
 
-class BlockMemo(InstanceMemo):
+class BlockState(NodeState):
     # How many scopes it has opened.
     scopes: int = 0
 
 
 class BlockKind(NodeKind):
-    memo = BlockMemo
+    state = BlockState
     is_block = True
 
 
@@ -21,7 +21,7 @@ class LoopKind(BlockKind):
     first_number, scope_noun, repeats = 1, "round", True
 
     def value_so_far(self, instance: Instance) -> JsonObject:
-        return {"rounds": BlockMemo.of(instance).scopes, **values_of(inside(instance))}
+        return {"rounds": BlockState.of(instance).scopes, **values_of(inside(instance))}
 
 
 class MapKind(BlockKind):
@@ -39,10 +39,10 @@ class MachineKind(BlockKind):
         return {"steps": 0}
 
 
-class SubWorkflowMemo(BlockMemo):
+class SubWorkflowState(BlockState):
     # The tree before the first edit that a node of it made.
     base: str | None = None
 
 
 class SubWorkflowKind(BlockKind):
-    memo = SubWorkflowMemo
+    state = SubWorkflowState

@@ -12,7 +12,7 @@ from graphx.core.engine.params import (
     timeout_of,
     whole_number,
 )
-from graphx.core.engine.records import Attempt, Instance, InstanceMemo
+from graphx.core.engine.records import Attempt, Instance, NodeState
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.ir import Field, Node
 from graphx.core.kinds.base import (
@@ -34,7 +34,7 @@ from graphx.protocol.tasks import CommandTask, Task
 from graphx.protocol.values import Failure, JsonObject, Record
 
 if TYPE_CHECKING:
-    from graphx.core.engine.state import RunState
+    from graphx.core.engine.engine import Engine
 
 # What a shell answers when it cannot run the program.
 _SHELL_CANNOT_START = (126, 127)
@@ -56,7 +56,7 @@ class CommandKind(_Process):
     is_program = True
     watched_output = _STDOUT.name
 
-    def task(self, state: "RunState", instance: Instance, attempt: Attempt) -> Task:
+    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
         return command_task(params_of(instance), wants_stdout=True)
 
     def result(self, instance: Instance, attempt: Attempt, ending: Finished, log_path: str) -> Result:
@@ -80,12 +80,12 @@ class Check(Record, frozen=True):
     timeout: float
 
 
-class VerifierMemo(InstanceMemo):
+class VerifierState(NodeState):
     check: Check | None = None
 
 
 class VerifierKind(_Process):
-    memo = VerifierMemo
+    state = VerifierState
     outputs = (
         Output("exitCode", INTEGER, -1),
         _TIMED_OUT,
@@ -95,7 +95,7 @@ class VerifierKind(_Process):
     )
     is_check = True
 
-    def task(self, state: "RunState", instance: Instance, attempt: Attempt) -> Task:
+    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
         return check_of(instance).task
 
     def timeout(self, instance: Instance, attempt: Attempt) -> float | None:
@@ -130,12 +130,12 @@ class VerifierKind(_Process):
 
 
 def check_of(verifier: Instance) -> Check:
-    memo = VerifierMemo.of(verifier)
-    if memo.check is None:
+    state = VerifierState.of(verifier)
+    if state.check is None:
         params = params_of(verifier)
         codes = tuple(whole_number(code, "passExitCodes", 0) for code in listed(params.get("passExitCodes", 0)))
-        memo.check = Check(command_task(params, wants_stdout=False), codes, timeout_of(verifier))
-    return memo.check
+        state.check = Check(command_task(params, wants_stdout=False), codes, timeout_of(verifier))
+    return state.check
 
 
 def command_task(params: JsonObject, *, wants_stdout: bool) -> CommandTask:

@@ -1,6 +1,6 @@
 """`gate`, `approval` and `terminal`: nodes that decide something and execute nothing."""
 
-from graphx.core.engine.records import InstanceMemo
+from graphx.core.engine.records import NodeState
 from graphx.core.ir import Field, Node
 from graphx.core.kinds.base import BOOLEAN, STRING, NodeKind, Output, case_field
 from graphx.protocol.values import JsonObject
@@ -12,7 +12,7 @@ class GateKind(NodeKind):
     is_check = True
 
 
-class ApprovalMemo(InstanceMemo):
+class ApprovalState(NodeState):
     prompt: str = ""
     # Whether it has an edit upstream. None until that has been worked out.
     guards: bool | None = None
@@ -30,7 +30,7 @@ class ApprovalMemo(InstanceMemo):
 
 
 class ApprovalKind(NodeKind):
-    memo = ApprovalMemo
+    state = ApprovalState
     outputs = (_NOTE,)
     is_check = takes_result = True
 

@@ -17,7 +17,7 @@ from graphx.protocol.tasks import (
 from graphx.protocol.values import Failure, Json, JsonObject
 
 if TYPE_CHECKING:
-    from graphx.core.engine.state import RunState
+    from graphx.core.engine.engine import Engine
 
 
 class FunctionKind(ExecutingKind):
@@ -25,9 +25,9 @@ class FunctionKind(ExecutingKind):
     is_program = calls_python = True
     is_measured = False
 
-    def task(self, state: "RunState", instance: Instance, attempt: Attempt) -> Task:
+    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
         params = params_of(instance)
-        return FunctionTask(params["call"], state.run.memo.base, params.get("with", {}))
+        return FunctionTask(params["call"], engine.run.state.base, params.get("with", {}))
 
     def describe(self, task: Task) -> str | None:
         assert isinstance(task, FunctionTask)

@@ -14,7 +14,7 @@ from graphx.protocol.tasks import LlmTask, Task
 from graphx.protocol.values import NO_USAGE, Json, JsonObject
 
 if TYPE_CHECKING:
-    from graphx.core.engine.state import RunState
+    from graphx.core.engine.engine import Engine
 
 _TOOL_CALL = record_of({"id": STRING, "name": STRING, "arguments": {}})
 _NO_TOKENS = NO_USAGE.to_dict()
@@ -35,7 +35,7 @@ class LlmKind(ExecutingKind):
     optional_executor = "llm"
     watched_output = "finishReason"
 
-    def task(self, state: "RunState", instance: Instance, attempt: Attempt) -> Task:
+    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
         params = params_of(instance)
         messages = params.get("messages") or [{"role": "user", "content": as_text(params.get("prompt", ""))}]
         system, tools = optional_text(params, "system"), tuple(params.get("tools", ()))

@@ -6,7 +6,7 @@ A first attempt may make the merge off to the side, and a later one lands it. `e
 from typing import TYPE_CHECKING
 
 from graphx.core.engine.params import optional_text, params_of
-from graphx.core.engine.records import Attempt, Instance, InstanceMemo, Site
+from graphx.core.engine.records import Attempt, Instance, NodeState, Site
 from graphx.core.engine.scope import follow
 from graphx.core.kinds.base import (
     STRING,
@@ -29,10 +29,10 @@ from graphx.protocol.values import Failure
 from graphx.protocol.workspace import describe_paths
 
 if TYPE_CHECKING:
-    from graphx.core.engine.state import RunState
+    from graphx.core.engine.engine import Engine
 
 
-class MergeMemo(InstanceMemo):
+class MergeState(NodeState):
     # What is ready to land, and the worktree's tree that it was made from.
     staged: Staged | None = None
     tip: str | None = None
@@ -44,18 +44,18 @@ class MergeMemo(InstanceMemo):
 
 
 class MergeKind(ExecutingKind):
-    memo = MergeMemo
+    state = MergeState
     outputs = (Output("files", array_of(STRING), [], "own"), Output("conflicts", array_of(STRING), [], "own"))
     side_effect = "workspaceMutation"
     is_guarded, runs_work = True, False
 
-    def task(self, state: "RunState", instance: Instance, attempt: Attempt) -> Task:
-        params, source, memo = params_of(instance), source_of(instance), attempt.memo
-        assert source.base and memo.tip
-        merge = (source.place, source.base, memo.tip, commit_of(instance), _leaves_markers(instance))
+    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
+        params, source, state = params_of(instance), source_of(instance), attempt.state
+        assert source.base and state.tip
+        merge = (source.place, source.base, state.tip, commit_of(instance), _leaves_markers(instance))
         if attempt.is_staging:
-            return StageTask(*merge, params.get("hooks", True), memo.checkout, memo.unbuilt)
-        return MergeTask(*merge, memo.staged)
+            return StageTask(*merge, params.get("hooks", True), state.checkout, state.unbuilt)
+        return MergeTask(*merge, state.staged)
 
     def is_interruptible(self, attempt: Attempt) -> bool:
         # Staging runs hooks and a signer, which may take any time.

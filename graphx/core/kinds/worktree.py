@@ -14,14 +14,14 @@ from graphx.core.expressions.tree import MappingOf
 from graphx.core.ir import Graph, Node
 from graphx.core.keys import key_misfit
 from graphx.core.kinds.base import STRING, ExecutingKind, Output
-from graphx.core.kinds.blocks import BlockKind, BlockMemo
+from graphx.core.kinds.blocks import BlockKind, BlockState
 from graphx.core.kinds.commands import command_task
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import CheckoutTask, CommandTask, Task
 from graphx.protocol.values import Json, JsonObject
 
 if TYPE_CHECKING:
-    from graphx.core.engine.state import RunState
+    from graphx.core.engine.engine import Engine
 
 type _Lookup = Callable[[str], Json]
 
@@ -30,19 +30,19 @@ type _Lookup = Callable[[str], Json]
 _ITEMS = 50
 
 
-class WorktreeMemo(BlockMemo):
+class WorktreeState(BlockState):
     PARTS = ("site",)
 
     site: Site | None = None
 
 
 class WorktreeKind(BlockKind, ExecutingKind):
-    memo = WorktreeMemo
+    state = WorktreeState
     outputs = (Output("path", STRING, "", "own"),)
     runs_work = takes_result = False
 
-    def task(self, state: "RunState", instance: Instance, attempt: Attempt) -> Task:
-        params, root = params_of(instance), f"{state.hosting.worktrees}/{re.sub(r'\W+', '-', instance.path)}"
+    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
+        params, root = params_of(instance), f"{engine.host.worktrees}/{re.sub(r'\W+', '-', instance.path)}"
         worktree = replace(instance.scope.site.place, root=root, reports=None)
         copy, as_before = texts(params.get("copy", [])), texts(params.get("asBefore", []))
         return CheckoutTask(worktree, copy, as_before, _commands_ahead(instance))
@@ -50,8 +50,8 @@ class WorktreeKind(BlockKind, ExecutingKind):
 
 def checkout_of(instance: Instance | Earlier) -> Site | None:
     """None unless it is a worktree that has been checked out."""
-    memo = instance.memo
-    return memo.site if isinstance(memo, WorktreeMemo) else None
+    state = instance.state
+    return state.site if isinstance(state, WorktreeState) else None
 
 
 def checkouts_among(instances: Iterable[Instance]) -> list[Site]:

@@ -14,7 +14,7 @@ INTERRUPTED = 130
 CLOSED_PIPE = 141
 
 
-class Fault(GraphXError):
+class ProgramFault(GraphXError):
     """The request was good, and GraphX could not carry it out."""
 
 
@@ -25,4 +25,4 @@ def code_of_run(run: RunSummary) -> int:
 
 
 def code_of_error(error: GraphXError) -> int:
-    return NO_OUTCOME if isinstance(error, StoreError | Fault) else BAD_USAGE
+    return NO_OUTCOME if isinstance(error, StoreError | ProgramFault) else BAD_USAGE

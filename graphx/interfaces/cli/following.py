@@ -10,7 +10,7 @@ import click
 
 from graphx.application.client import Client
 from graphx.interfaces.cli import asking, exits, output
-from graphx.interfaces.cli.progress import LiveView, PlainView, View
+from graphx.interfaces.cli.progress import LiveView, PlainView, ProgressView
 from graphx.interfaces.cli.reports import print_report
 from graphx.interfaces.showing.text import one_line
 from graphx.protocol.decisions import Cancel
@@ -38,7 +38,7 @@ def follow_run(client: Client, run: str, as_json: bool, *, is_new: bool = False)
         with _leaving_on_signals(run):
             _Follower(client, run, is_new).follow_and_ask(asks=not as_json)
     except GraphXError as error:
-        raise exits.Fault(error.code, error.message) from error
+        raise exits.ProgramFault(error.code, error.message) from error
     try:
         shown = print_report(client, run, as_json)
     except output.ClosedPipe:
@@ -91,7 +91,7 @@ class _Follower:
         finally:
             view.close(patience)
 
-    def _view(self) -> View:
+    def _view(self) -> ProgressView:
         run = self._run
         if output.is_terminal(output.STDERR) and os.environ.get("TERM") != "dumb":
             hint = "Ctrl-C stops watching; the run goes on." if self._is_guest else "Ctrl-C cancels the run."

@@ -46,7 +46,7 @@ def execute(arguments: list[str]) -> int:
     except SystemExit as stop:
         if not isinstance(stop.code, str):
             return stop.code or exits.SUCCESS
-        error = exits.Fault("system", stop.code)
+        error = exits.ProgramFault("system", stop.code)
     except output.ClosedPipe:
         return exits.CLOSED_PIPE
     except (click.Abort, KeyboardInterrupt):
@@ -61,13 +61,13 @@ def execute(arguments: list[str]) -> int:
     except GraphXError as expected:
         error = expected
     except OSError as fault:
-        error = exits.Fault("system", str(fault))
+        error = exits.ProgramFault("system", str(fault))
     except Exception as bug:
         import traceback
 
         # Python's own code for this is 1, which would read as a failure outcome.
         output.note(traceback.format_exc())
-        error = exits.Fault("internal", f"{bug!r}; this is a bug in GraphX, so please report it")
+        error = exits.ProgramFault("internal", f"{bug!r}; this is a bug in GraphX, so please report it")
 
     problems = {"problems": error.problems} if isinstance(error, InvalidWorkflow) else {}
     output.note(error.message if problems else f"graphx: {error.message}")

@@ -52,7 +52,7 @@ _SAYS = {
 }
 
 
-class View:
+class ProgressView:
     """Draws on its own thread. `on_event` runs under the host's lock, so it only takes a note."""
 
     def __init__(self) -> None:
@@ -78,7 +78,7 @@ class View:
         self._thread.join(patience)
 
 
-class PlainView(View):
+class PlainView(ProgressView):
     def __init__(self, title: str) -> None:
         super().__init__()
         self._queue: SimpleQueue[Event | str | None] = SimpleQueue()
@@ -118,7 +118,7 @@ class PlainView(View):
         return f"{clock} {path}  {': '.join(filter(None, (verb, detail and one_line(detail))))}"
 
 
-class LiveView(View):
+class LiveView(ProgressView):
     def __init__(self, client: Client, run: str, hint: str) -> None:
         super().__init__()
         self._client, self._run, self._hint = client, run, hint
@@ -127,7 +127,7 @@ class LiveView(View):
         self._told: dict[str, str] = {}
         self._logged: dict[str, str] = {}
         self._snapshot: Snapshot | None = None
-        self._rows: list[tree.Row] = []
+        self._rows: list[tree.TreeRow] = []
         self._height: int = 0
         self._read_at = self._read_after = self._logs_at = 0.0
         self._heard_at = time.monotonic()

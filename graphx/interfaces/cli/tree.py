@@ -44,7 +44,7 @@ FOLDINGS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TreeRow:
     """A branch, or a remark beneath or in place of some."""
 
     guides: str
@@ -52,9 +52,9 @@ class Row:
     remark: Line
 
 
-def fit(branches: list[Branch], height: int, details: tuple[Detail, ...] = FOLDINGS) -> list[Row]:
+def fit(branches: list[Branch], height: int, details: tuple[Detail, ...] = FOLDINGS) -> list[TreeRow]:
     """The first level of detail that fits, or as much of the last as does."""
-    rows: list[Row] = []
+    rows: list[TreeRow] = []
     for detail in details:
         rows = list(_rows(_folded(branches, detail.nodes), detail, None))
         if len(rows) <= height:
@@ -62,7 +62,7 @@ def fit(branches: list[Branch], height: int, details: tuple[Detail, ...] = FOLDI
     return rows[:height]
 
 
-def draw(rows: list[Row], now: float, actions: Mapping[str, str], spinner: str | None = None) -> list[Line]:
+def draw(rows: list[TreeRow], now: float, actions: Mapping[str, str], spinner: str | None = None) -> list[Line]:
     branches = [(row.guides, row.branch) for row in rows if row.branch]
     # Deep in a tree, a name still gets some room.
     columns = max(
@@ -92,27 +92,27 @@ def draw(rows: list[Row], now: float, actions: Mapping[str, str], spinner: str |
     return lines
 
 
-def running_leaves(rows: list[Row]) -> list[Branch]:
+def running_leaves(rows: list[TreeRow]) -> list[Branch]:
     shown = (row.branch for row in rows if row.branch)
     return [each for each in shown if each.state == "running" and each.report and each.report.attempts]
 
 
-def _rows(entries: list[_Entry], detail: Detail, guides: str | None) -> Iterator[Row]:
+def _rows(entries: list[_Entry], detail: Detail, guides: str | None) -> Iterator[TreeRow]:
     """`guides` is None at the top level, which has none."""
     for number, entry in enumerate(entries, 1):
         is_last = number == len(entries)
         head = "" if guides is None else guides + ("└ " if is_last else "├ ")
         below = "" if guides is None else guides + ("  " if is_last else "│ ")
         if isinstance(entry, list):
-            yield Row(head, None, [(f"… {_tally(entry)}", "dim")])
+            yield TreeRow(head, None, [(f"… {_tally(entry)}", "dim")])
             continue
         # A loop's earlier rounds are history, but what made the last one fail is not.
         went_wrong = entry.state in ("failed", "unpassed", "cancelled")
         is_cause = went_wrong and (is_last or not entry.label.startswith("round "))
         is_open = entry.state not in _ENDED or is_cause or detail.history
-        yield Row(head, entry, _remark(entry, is_open))
+        yield TreeRow(head, entry, _remark(entry, is_open))
         if is_open and detail.threads and (thread := _thread(entry)):
-            yield Row(f"{below}  ", None, [(thread, "dim")])
+            yield TreeRow(f"{below}  ", None, [(thread, "dim")])
         if is_open and entry.children:
             yield from _rows(_inside(entry, detail), detail, below)
 

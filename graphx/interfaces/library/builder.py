@@ -8,7 +8,7 @@ from typing import Any, Concatenate, Self, Unpack, overload
 from graphx.adapters.files.workflows import load_data
 from graphx.interfaces.library import keys as k
 from graphx.interfaces.library.origins import Origin, caller, located
-from graphx.interfaces.library.translation import Draft, Translation, refusal
+from graphx.interfaces.library.translation import DraftStep, Translation, refusal
 from graphx.interfaces.library.workflows import StrPath, Workflow
 from graphx.protocol.errors import InvalidWorkflow
 from graphx.protocol.values import Outcome
@@ -22,7 +22,7 @@ class Graph:
 
     def __init__(self, id: str, parent: "Graph | None" = None) -> None:
         self.id = id
-        self._nodes: dict[str, Draft] = {}
+        self._nodes: dict[str, DraftStep] = {}
         # The path of keys that leads to its nodes.
         self._place: str = f"{parent._place}{id}.nodes." if parent else "nodes."
         self._origins: dict[str, Origin] = parent._origins if parent else {"": caller()}
@@ -127,7 +127,7 @@ class Builder(Graph):
             file = sys._getframe(1).f_globals.get("__file__")  # pyright: ignore[reportPrivateUsage]
             base = os.path.dirname(os.path.realpath(file)) if file and os.path.isfile(file) else "."
         self._base = os.path.realpath(base)
-        self._keys: Draft = {**keys, "version": 1, "name": name, "nodes": self._nodes}
+        self._keys: DraftStep = {**keys, "version": 1, "name": name, "nodes": self._nodes}
 
     def build(self) -> Workflow:
         """Compile what has been added so far. Raises InvalidWorkflow with the problems that were found."""

@@ -16,7 +16,7 @@ from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
 from graphx.protocol.values import Json, JsonObject
 
 # A node's keyword arguments, with its `type`.
-type Draft = dict[str, Any]
+type DraftStep = dict[str, Any]
 
 
 def refusal(code: str, message: str) -> InvalidWorkflow:
@@ -37,7 +37,7 @@ class Translation:
         self._model_fields = cache(fields_of)
         self._annotations: dict[int, dict[str, Any]] = {}
 
-    def workflow(self, draft: Draft) -> JsonObject:
+    def workflow(self, draft: DraftStep) -> JsonObject:
         data = self._keys(draft, "", None)
         if self._problems:
             raise InvalidWorkflow(self._problems)
@@ -65,12 +65,12 @@ class Translation:
     def _value(self, draft: Mapping[str, Any], key: str, value: Any, place: str, state: Any) -> Json:
         match key:
             case "nodes" | "agents" if isinstance(value, Mapping):
-                named, inner = cast(Mapping[str, Draft], value), draft.get("state")
+                named, inner = cast(Mapping[str, DraftStep], value), draft.get("state")
                 return {id: self._keys(each, f"{place}.{id}.", inner) for id, each in named.items()}
             case "inputs" | "state" | "output" if draft.get("type") != "terminal":
                 return self._fields(value, place, key == "output" and draft.get("type") == "function")
             case "retry" | "budget" if isinstance(value, Mapping):
-                return self._keys(cast(Draft, value), f"{place}.", None)
+                return self._keys(cast(DraftStep, value), f"{place}.", None)
             case "needs" | "after" | "always":
                 return [*map(_id, cast(list[Any], value if isinstance(value, list | tuple) else [value]))]
             case "start" | "from":

@@ -21,7 +21,7 @@ from graphx.protocol.values import JsonObject, Record
 _LINES, _CODEX_LINES, _COLUMNS = 400, 20, 100
 
 
-class Form(Record, frozen=True):
+class ApprovalForm(Record, frozen=True):
     message: str
     schema: JsonObject
     # By their keys in the form.
@@ -32,7 +32,7 @@ class Form(Record, frozen=True):
     digest: str
 
 
-def form_for(client: Client, answer: Answer) -> Form | None:
+def form_for(client: Client, answer: Answer) -> ApprovalForm | None:
     """None if the node is not asking."""
     client.require_person("answer")
     run = client.find(answer.run).run
@@ -56,7 +56,7 @@ def form_for(client: Client, answer: Answer) -> Form | None:
     schema = {"type": "object", "properties": properties, "required": ["decision"]}
     tree = asking[0].tree
     digest = hashlib.sha256(msgspec.json.encode((run, answer.path, tree, question, diff))).hexdigest()
-    return Form(harmless(message), schema, fields, asking[0].commands, tree, digest)
+    return ApprovalForm(harmless(message), schema, fields, asking[0].commands, tree, digest)
 
 
 def _first_lines(text: str, most: int, command: str) -> str:
@@ -88,7 +88,7 @@ def _property(field: Field, suggested: JsonObject) -> JsonObject:
     return shown | {key: value for key, value in optional.items() if value is not None}
 
 
-def take_form(client: Client, answer: Answer, form: Form, filled: JsonObject) -> JsonObject:
+def take_form(client: Client, answer: Answer, form: ApprovalForm, filled: JsonObject) -> JsonObject:
     decision = filled.get("decision")
     if decision not in ("approve", "reject"):
         ways = " or ".join(f"`{command}`" for command in form.commands[:2])

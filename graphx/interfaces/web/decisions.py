@@ -7,11 +7,11 @@ from graphx.protocol.decisions import Answer, Cancel, PersonsDecision, Resolve
 from graphx.protocol.values import JsonObject, Record, Resolution
 
 
-class Form(Record, frozen=True, forbid_unknown_fields=True):
+class DecisionForm(Record, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class AnswerForm(Form, frozen=True):
+class AnswerForm(DecisionForm, frozen=True):
     path: str
     approve: bool
     note: str = ""
@@ -19,14 +19,14 @@ class AnswerForm(Form, frozen=True):
     tree: str | None = None
 
 
-class ResolveForm(Form, frozen=True):
+class ResolveForm(DecisionForm, frozen=True):
     path: str
     action: Resolution
     fields: dict[str, str] | None = None
     attempt: str | None = None
 
 
-class ResumeForm(Form, frozen=True):
+class ResumeForm(DecisionForm, frozen=True):
     tokens: int | None = None
     time: str | None = None
 
@@ -45,7 +45,7 @@ def resume(client: Client, run: str, form: ResumeForm) -> JsonObject:
     return _decide(client, run, resumption(form.tokens, form.time))
 
 
-def cancel(client: Client, run: str, _: Form) -> JsonObject:
+def cancel(client: Client, run: str, _: DecisionForm) -> JsonObject:
     return _decide(client, run, Cancel())
 
 

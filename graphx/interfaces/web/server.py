@@ -32,7 +32,7 @@ _STATUSES = {
 }
 
 
-class Site:
+class WebSite:
     """Listening from the moment that it is made, so that its address works as soon as it is printed."""
 
     def __init__(self, client: Client, port: int) -> None:
@@ -90,18 +90,18 @@ def _routes(client: Client) -> list[BaseRoute]:
     return [
         Route("/", _page),
         Mount("/static", StaticFiles(directory=_STATIC)),
-        route("GET", "", views.Query, views.runs),
-        route("GET", "/{run}", views.Query, views.overview),
-        route("GET", "/{run}/pulse", views.Query, views.pulse),
-        route("GET", "/{run}/nodes", views.Query, views.nodes),
-        route("GET", "/{run}/attempts", views.Query, views.attempts),
-        route("GET", "/{run}/node", views.Query, views.node),
-        route("GET", "/{run}/log", views.Query, views.log),
-        route("GET", "/{run}/diff", views.Query, views.diff),
+        route("GET", "", views.QueryString, views.runs),
+        route("GET", "/{run}", views.QueryString, views.overview),
+        route("GET", "/{run}/pulse", views.QueryString, views.pulse),
+        route("GET", "/{run}/nodes", views.QueryString, views.nodes),
+        route("GET", "/{run}/attempts", views.QueryString, views.attempts),
+        route("GET", "/{run}/node", views.QueryString, views.node),
+        route("GET", "/{run}/log", views.QueryString, views.log),
+        route("GET", "/{run}/diff", views.QueryString, views.diff),
         route("POST", "/{run}/answer", decisions.AnswerForm, decisions.answer),
         route("POST", "/{run}/resolve", decisions.ResolveForm, decisions.resolve),
         route("POST", "/{run}/resume", decisions.ResumeForm, decisions.resume),
-        route("POST", "/{run}/cancel", decisions.Form, decisions.cancel),
+        route("POST", "/{run}/cancel", decisions.DecisionForm, decisions.cancel),
     ]
 
 

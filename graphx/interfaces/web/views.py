@@ -27,7 +27,7 @@ _ACTIONS_SHOWN = 8
 type _Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 
-class Query(Record, frozen=True, forbid_unknown_fields=True):
+class QueryString(Record, frozen=True, forbid_unknown_fields=True):
     path: str = ""
     before: str | None = None
     # Rows to skip, or a place in a log. The default is the first page of nodes, and the end of anything else.
@@ -37,12 +37,12 @@ class Query(Record, frozen=True, forbid_unknown_fields=True):
     text: str = ""
 
 
-def runs(client: Client, _: str, query: Query) -> JsonObject:
+def runs(client: Client, _: str, query: QueryString) -> JsonObject:
     found = client.recent_runs(None, limits.PAGE_ROWS + 1, query.before)
     return {"runs": found[: limits.PAGE_ROWS], "more": len(found) > limits.PAGE_ROWS}
 
 
-def pulse(client: Client, reference: str, _: Query) -> JsonObject:
+def pulse(client: Client, reference: str, _: QueryString) -> JsonObject:
     """A version that changes when the overview does, and what is being done now. It reads only what is open."""
     run = client.find(reference)
     under_way = [] if run.ended_at else client.attempts(run.run, only_open=True)
@@ -52,7 +52,7 @@ def pulse(client: Client, reference: str, _: Query) -> JsonObject:
     return {"version": str(version), "actions": actions}
 
 
-def overview(client: Client, reference: str, query: Query) -> JsonObject:
+def overview(client: Client, reference: str, query: QueryString) -> JsonObject:
     snapshot = take_snapshot(client, reference)
     report, run = snapshot.report, client.find(snapshot.report.run)
     workflow, focus = client.workflow(run.run), focus_of(snapshot.branches)
@@ -74,7 +74,7 @@ def overview(client: Client, reference: str, query: Query) -> JsonObject:
     }
 
 
-def nodes(client: Client, reference: str, query: Query) -> JsonObject:
+def nodes(client: Client, reference: str, query: QueryString) -> JsonObject:
     wanted = query.text.lower()
     found = [
         (branch, item)
@@ -85,7 +85,7 @@ def nodes(client: Client, reference: str, query: Query) -> JsonObject:
     return {"total": len(found), "offset": offset, "size": limits.PAGE_ROWS, "rows": list(starmap(_row, page))}
 
 
-def attempts(client: Client, reference: str, query: Query) -> JsonObject:
+def attempts(client: Client, reference: str, query: QueryString) -> JsonObject:
     found = client.attempts(reference)
     offset, page = _page(found, len(found) if query.offset is None else query.offset)
     reports = [client.node(reference, each.path) for each in page]
@@ -98,7 +98,7 @@ def attempts(client: Client, reference: str, query: Query) -> JsonObject:
     return {"total": len(found), "offset": offset, "size": limits.PAGE_ROWS, "rows": rows}
 
 
-def node(client: Client, reference: str, query: Query) -> JsonObject:
+def node(client: Client, reference: str, query: QueryString) -> JsonObject:
     details = client.node_details(reference, query.path)
     report = details.report
     definition = client.definition(reference, query.path)
@@ -121,7 +121,7 @@ def node(client: Client, reference: str, query: Query) -> JsonObject:
     }
 
 
-def log(client: Client, reference: str, query: Query) -> JsonObject:
+def log(client: Client, reference: str, query: QueryString) -> JsonObject:
     offset = -limits.PAGE_LOG_BYTES if query.offset is None else query.offset
     page = client.log(reference, query.path, offset, limits.PAGE_LOG_BYTES, query.attempt)
     # Whether the page leaves out the log's beginning, or stops short of its end.
@@ -129,7 +129,7 @@ def log(client: Client, reference: str, query: Query) -> JsonObject:
     return page.to_dict() | {"text": readable(page.text), "full": is_full}
 
 
-def diff(client: Client, reference: str, query: Query) -> JsonObject:
+def diff(client: Client, reference: str, query: QueryString) -> JsonObject:
     text = client.diff(reference, query.path or None)
     return {"text": text[: limits.PAGE_DIFF_CHARACTERS], "cut": len(text) > limits.PAGE_DIFF_CHARACTERS}
 

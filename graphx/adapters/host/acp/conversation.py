@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from graphx.adapters.host.acp import endings
 from graphx.adapters.host.acp.agent import AgentProcess
 from graphx.adapters.host.acp.client import AcpTranscript, AgentCalls, Permissions
-from graphx.adapters.host.acp.endings import Meter, provider_failure
+from graphx.adapters.host.acp.endings import UsageMeter, provider_failure
 from graphx.adapters.host.acp.exchange import Exchange, TurnEnding, TurnResult, withheld_from_program
 from graphx.adapters.host.acp.extras import extras_for
 from graphx.adapters.host.acp.session import AgentSession
@@ -50,7 +50,7 @@ class Conversation:
         self._transcript = AcpTranscript(log, on_activity)
         self._client = AgentCalls(self._transcript, Permissions(job, task))
         self._attachments = attachments_of(job, task)
-        self._meter = Meter(is_new_session=job.handle is None and task.fork_of is None)
+        self._meter = UsageMeter(is_new_session=job.handle is None and task.fork_of is None)
         # Set to the turn's ending when GraphX cuts it short.
         self._cut: asyncio.Future[TurnEnding] = asyncio.get_running_loop().create_future()
 

@@ -82,7 +82,7 @@ def fields(value: Json) -> JsonObject:
     return cast("JsonObject", value) if isinstance(value, dict) else {}
 
 
-class Meter:
+class UsageMeter:
     """Reads raw messages, since the library drops `usage` from the reply to a prompt."""
 
     def __init__(self, is_new_session: bool) -> None:

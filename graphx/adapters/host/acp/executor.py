@@ -32,7 +32,7 @@ from graphx.protocol.execution import (
 from graphx.protocol.providers import Provider, provider_named
 from graphx.protocol.tasks import AgentTask, Job
 
-type Event = Opened | NotOpened | Activity
+type WorkerEvent = Opened | NotOpened | Activity
 
 
 def create_executor(provider: Provider, run_folder: str) -> Executor:
@@ -216,7 +216,7 @@ class AcpExecution(Execution):
             while line and self._process and self._process.stdin:
                 line = line[self._process.stdin.write(line) :]
 
-    def _read_events(self) -> Iterator[Event]:
+    def _read_events(self) -> Iterator[WorkerEvent]:
         """Ends when the turn's process does."""
         for line in self._events or ():
             # A host that was killed may have read half a line.

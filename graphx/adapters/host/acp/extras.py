@@ -35,7 +35,7 @@ _WATCH_SECONDS = 0.5
 _SHORT_WAIT, _LONG_WAIT = 5.0, 60.0
 
 
-class Extras:
+class AgentExtras:
     """What GraphX does for an agent beside ACP. For any agent but OpenCode, that is nothing."""
 
     def __init__(
@@ -65,7 +65,7 @@ class Extras:
         """Returns the turn's usage, if it knows better than ACP."""
 
 
-class _OpenCode(Extras):
+class _OpenCode(AgentExtras):
     def _on_retry(self, cause: str, time_of_retry: float) -> None:
         """Inside OpenCode, the wait for a limit to reset would use up the node's timeout."""
         if time_of_retry - time.time() > (_SHORT_WAIT if is_limit(cause) else _LONG_WAIT):
@@ -211,9 +211,9 @@ class OpenCodeV1(_OpenCode):
         return await asyncio.to_thread(call)
 
 
-def extras_for(agent: AgentProcess, version: str) -> type[Extras]:
+def extras_for(agent: AgentProcess, version: str) -> type[AgentExtras]:
     if not agent.is_opencode:
-        return Extras
+        return AgentExtras
     return OpenCodeV1 if version.startswith("1.") else OpenCodeV2
 
 

@@ -6,7 +6,7 @@ import threading
 import time
 from contextlib import suppress
 
-from graphx.adapters.host.commands.journal import Journal, Status
+from graphx.adapters.host.commands.journal import CommandStatus, Journal
 from graphx.adapters.host.commands.pool import Pool, Supervisor
 from graphx.adapters.host.commands.request import cannot_start, refusal, request_for
 from graphx.adapters.host.processes.stopping import KILL_SECONDS, stop_attempt, system
@@ -142,7 +142,7 @@ class _Command(Execution):
             time.sleep(pause := min(pause * 2, 0.02))
         return True
 
-    def _quiesce(self, status: Status, certain: bool) -> None:
+    def _quiesce(self, status: CommandStatus, certain: bool) -> None:
         """Stop what the supervisor has not. `certain` says that it holds its pid, or did an instant ago."""
         if self._quiescent or status.clear or self._is_revoked():
             self._quiescent = True
@@ -153,7 +153,7 @@ class _Command(Execution):
             # Beside a supervisor that we cannot see, as from another pid namespace, nothing is proven.
             self._quiescent = stop_attempt(self._job.attempt, session) and not self._journal.is_supervised()
 
-    def _bury(self, supervisor: Supervisor, status: Status) -> None:
+    def _bury(self, supervisor: Supervisor, status: CommandStatus) -> None:
         # Only now, since no other process can have the pid of a child that we have not reaped.
         crashed = supervisor.process.wait() > 0
         supervisor.dismiss()
@@ -164,7 +164,7 @@ class _Command(Execution):
             else:
                 self._known_ending = Failed(cannot_start(f"the command's supervisor failed: {why}").failure)
 
-    def _ending(self, status: Status) -> Ending:
+    def _ending(self, status: CommandStatus) -> Ending:
         journal = self._journal
         match status.ending:
             case ("signal", number) if number in _FROM_OUTSIDE:

@@ -26,7 +26,7 @@ from graphx.protocol.values import Failure
 
 
 @dataclass(slots=True)
-class Status:
+class CommandStatus:
     session: Session | None = None
     tail: tuple[int, ...] = ()
     ending: tuple[str, int] | None = None
@@ -46,8 +46,8 @@ class Journal:
         self.folder = TurnFolder(self._job.files, self._job.turn)
         self.folder.make()
 
-    def read(self) -> Status:
-        status = Status()
+    def read(self) -> CommandStatus:
+        status = CommandStatus()
         for line in self.folder.lines("events"):
             match line.split(" "):
                 case ["since", boot, pid_space, forks, pid] if forks.isdecimal() and pid.isdecimal():
@@ -64,7 +64,7 @@ class Journal:
                     pass
         return status
 
-    def predates_boot(self, status: Status) -> bool:
+    def predates_boot(self, status: CommandStatus) -> bool:
         if status.session:
             return status.session.since.boot != system.now().boot
         return self._job.issued_at < system.booted_at()
@@ -87,7 +87,7 @@ class Journal:
             finally:
                 os.close(descriptor)
 
-    def log_tail(self, status: Status) -> str:
+    def log_tail(self, status: CommandStatus) -> str:
         """A command's stderr comes last, so that much stdout cannot crowd out the reason for a failure."""
         tail = b""
         with suppress(FileNotFoundError), open(self._job.log, "rb", buffering=0) as log:

@@ -117,7 +117,7 @@ class Cancelled(Exception):
     """The work was stopped before it had finished."""
 
 
-class Task[T]:
+class AsyncTask[T]:
     """Async work on the loop. Its `outcome` is set only once it has really ended, even when it is cancelled."""
 
     def __init__(self, loop: EventLoop, work: Callable[[], Awaitable[T]], shield: bool = False) -> None:

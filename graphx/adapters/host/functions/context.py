@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from graphx.adapters.host.functions.changes import Changes
     from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 
-type Scope = Literal["node", "run"]
+type ResourceScope = Literal["node", "run"]
 
 
 class Backing:
@@ -31,7 +31,7 @@ class Backing:
         self.stop_signal = threading.Event()
         self.may_have_processes = False
 
-    def resources(self, scope: Scope) -> Resources:
+    def resources(self, scope: ResourceScope) -> Resources:
         if scope not in self.scopes:
             raise ValueError(f"a resource's scope is 'node' or 'run', not {scope!r}")
         return self.scopes[scope]
@@ -99,7 +99,11 @@ class Context:
         return changes_of(self._workspaces, self._job)
 
     def resource[T](
-        self, factory: Callable[[], AbstractContextManager[T]], *, scope: Scope = "node", key: Hashable = None
+        self,
+        factory: Callable[[], AbstractContextManager[T]],
+        *,
+        scope: ResourceScope = "node",
+        key: Hashable = None,
     ) -> T:
         """Enter `factory()` until the scope ends. One `key`, or else one factory, is opened once."""
         home = self._backing.way_back_here() if scope == "node" else in_thread
@@ -110,7 +114,7 @@ class Context:
         self,
         factory: Callable[[], AbstractAsyncContextManager[T]],
         *,
-        scope: Scope = "node",
+        scope: ResourceScope = "node",
         key: Hashable = None,
     ) -> T:
         """Like `resource`, for an async context manager."""

@@ -10,7 +10,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
-from graphx.adapters.host.functions.concurrency import Cancelled, EventLoop, Task
+from graphx.adapters.host.functions.concurrency import AsyncTask, Cancelled, EventLoop
 from graphx.adapters.host.functions.context import Backing, Context
 from graphx.adapters.host.functions.directory import Directory
 from graphx.adapters.host.functions.loading import load
@@ -110,7 +110,7 @@ class _Call(Execution):
     # Defaults on the class, since most calls never need these and each step counts microseconds.
     _started = False
     _stopped = False
-    _task: Task[Any] | None = None
+    _task: AsyncTask[Any] | None = None
     _backing: Backing | None = None
     _abandoned: Future[None] | None = None
     _directory: Directory | None = None
@@ -220,7 +220,7 @@ class _Call(Execution):
             raise _Unusable(error) from None
 
     def _await(self, awaitable: Awaitable[Any]) -> Any:
-        task = self._task = Task(self._executor.loop, lambda: awaitable)
+        task = self._task = AsyncTask(self._executor.loop, lambda: awaitable)
         if self._stopped:
             task.cancel()
         with self._directory.left() if self._directory else nullcontext():

@@ -8,7 +8,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple
 
-from graphx.adapters.host.functions.concurrency import Cancelled, EventLoop, Task, in_thread, settle
+from graphx.adapters.host.functions.concurrency import AsyncTask, Cancelled, EventLoop, in_thread, settle
 
 type Runner = Callable[[Callable[[], Any]], Future[Any]]
 
@@ -70,7 +70,7 @@ class AsyncResource(Resource):
         self._loop = loop
         self._released = anyio.Event()
         self._error: BaseException | None = None
-        self._holder = Task(loop, self._hold, shield=True)
+        self._holder = AsyncTask(loop, self._hold, shield=True)
         self._holder.outcome.add_done_callback(self._fail_to_open)
 
     def open(self) -> None:

@@ -6,7 +6,7 @@ from concurrent.futures import wait
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from graphx.adapters.host.functions.concurrency import EventLoop, Task
+from graphx.adapters.host.functions.concurrency import AsyncTask, EventLoop
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Ending, Execution, Executor, Failed, Lost, OnActivity, Presence, Stopped
 from graphx.protocol.limits import CLEANUP_SECONDS, STOP_GRACE_SECONDS
@@ -60,7 +60,7 @@ class _Request(Execution):
         self._task = task
         self._started = False
         self._stopped = False
-        self._sending: Task[ModelResponse] | None = None
+        self._sending: AsyncTask[ModelResponse] | None = None
 
     def start(self) -> None:
         self._started = True
@@ -85,7 +85,9 @@ class _Request(Execution):
             model = self._executor.model(self._task.model)
         except Exception as error:
             return faults.unavailable(self._task.model, error)
-        sending = self._sending = Task(self._executor.loop, lambda: exchange.send(model, messages, self._task))
+        sending = self._sending = AsyncTask(
+            self._executor.loop, lambda: exchange.send(model, messages, self._task)
+        )
         if self._stopped:
             sending.cancel()
         sending.start()

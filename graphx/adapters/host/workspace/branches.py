@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 
 from graphx.adapters.host.durable import sync, write_durably
-from graphx.adapters.host.workspace.commits import Committer, Draft, Updates, refusal, update_index
+from graphx.adapters.host.workspace.commits import CommitMaker, DraftCommit, Updates, refusal, update_index
 from graphx.adapters.host.workspace.disk import key_of, read_if_present, shown
 from graphx.adapters.host.workspace.git import Git, Stopper, as_fields, fields
 from graphx.adapters.host.workspace.repository import Head, Repository
@@ -73,7 +73,7 @@ class CommitTraces:
         return bool(commit) and not self.repository.git.run(*test, allow=[1, 128])[0]
 
 
-def land(committer: Committer, traces: CommitTraces, draft: Draft, stopper: Stopper) -> None:
+def land(committer: CommitMaker, traces: CommitTraces, draft: DraftCommit, stopper: Stopper) -> None:
     """Move the branch to `draft` and update the index, or do whichever of these is left."""
     has_landed, repository = traces.has_landed(), traces.repository
     if has_landed and not os.path.exists(traces.new_index):
@@ -102,7 +102,7 @@ def land(committer: Committer, traces: CommitTraces, draft: Draft, stopper: Stop
         traces.unlock()
 
 
-def _write_new_index(committer: Committer, traces: CommitTraces, draft: Draft) -> Git:
+def _write_new_index(committer: CommitMaker, traces: CommitTraces, draft: DraftCommit) -> Git:
     git = committer.git_with(index=traces.new_index)
     if os.path.exists(traces.repository.index):
         # Git compares an index's time with its entries', so that is copied too.

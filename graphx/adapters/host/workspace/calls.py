@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise, takewhile
 
-from graphx.adapters.host.scripts import SHELLS, Call, Scripts
+from graphx.adapters.host.scripts import SHELLS, ProgramCall, Scripts
 from graphx.adapters.host.workspace.rules import CACHES
 from graphx.adapters.host.workspace.twins import Twins, text_of
 from graphx.protocol.tasks import CommandTask
@@ -112,7 +112,7 @@ def expanded(text: str, variables: Mapping[str, str]) -> str:
     return _VARIABLE.sub(value_of, text)
 
 
-def resolved(call: Call, inherited: Mapping[str, str]) -> tuple[list[str], list[str], dict[str, str]]:
+def resolved(call: ProgramCall, inherited: Mapping[str, str]) -> tuple[list[str], list[str], dict[str, str]]:
     """Its prefix and its words with their variables written out, and the environment of its program."""
     known = {**inherited, "PWD": call.folder}
     given = dict(known)

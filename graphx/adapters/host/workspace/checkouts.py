@@ -11,7 +11,13 @@ from msgspec import structs
 
 from graphx.adapters.host.workspace.disk import read_if_present
 from graphx.adapters.host.workspace.git import fields
-from graphx.adapters.host.workspace.gitdirs import HEAD_LOG, Start, make_git_directory, record_start, start_of
+from graphx.adapters.host.workspace.gitdirs import (
+    HEAD_LOG,
+    StartingPoint,
+    make_git_directory,
+    record_start,
+    start_of,
+)
 from graphx.adapters.host.workspace.repository import Repository, git_directory, repository_at
 from graphx.adapters.host.workspace.store import Objects
 from graphx.protocol.errors import GraphXError
@@ -48,7 +54,9 @@ class Checkouts:
     def record(self, nested: Iterable[bytes]) -> None:
         """Note, once the files are there, which repositories and submodules the worktree begins with."""
         top = repository_at(self._root)
-        start = structs.replace(start_of(top) or Start(), nested=tuple(nested), submodules=_submodules(top))
+        start = structs.replace(
+            start_of(top) or StartingPoint(), nested=tuple(nested), submodules=_submodules(top)
+        )
         record_start(top.directory, start)
 
     def remove(self) -> None:
@@ -83,7 +91,7 @@ def holds_git_work(place: Place, folders: Iterable[bytes] = ()) -> bool:
     """Whether removing a worktree would destroy a stash or commits, in it or in a clone at one of `folders`."""
     top = repository_at(os.fsencode(place.root))
     try:
-        nested = {prefix[:-1] for prefix in (start_of(top) or Start()).nested} | _submodules(top).keys()
+        nested = {prefix[:-1] for prefix in (start_of(top) or StartingPoint()).nested} | _submodules(top).keys()
         nested |= {path for path in folders if git_directory(top.root + b"/" + path)}
         return any(map(_has_own_commits, [top, *(repository_at(top.root + b"/" + path) for path in nested)]))
     except GraphXError:
@@ -95,7 +103,7 @@ def _has_own_commits(repository: Repository) -> bool:
     # The refs of a linked worktree outlive it.
     if not repository.is_git or repository.common != repository.directory:
         return False
-    start = start_of(repository) or Start()
+    start = start_of(repository) or StartingPoint()
     # Commits on the branch that it began on are its ordinary work, like those on a detached HEAD.
     made = (b"--exclude=" + start.branch, "--glob=refs/heads", "--tags", "--glob=refs/stas[h]")
     elsewhere = ("--not", "--remotes", "--alternate-refs")

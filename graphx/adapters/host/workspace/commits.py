@@ -25,7 +25,7 @@ GITLINK = 0o160000
 # Settings for a private index, whose every entry is to be in reach.
 WHOLE_INDEX = ("core.sparseCheckout=false", "index.sparse=false")
 
-type Listing = dict[bytes, Entry]
+type GitListing = dict[bytes, Entry]
 # None removes a path.
 type Updates = dict[bytes, Entry | None]
 
@@ -34,7 +34,7 @@ def refusal(cause: str, fix: str) -> GraphXError:
     return GraphXError("commit_refused", f"cannot commit the merge: {cause}; {fix}, or merge without `commit`")
 
 
-class Draft(NamedTuple):
+class DraftCommit(NamedTuple):
     """A commit that is on no branch yet."""
 
     onto: Head
@@ -51,11 +51,11 @@ class RepositoryBlobs(NamedTuple):
         return bytes.fromhex(self.git("hash-object", "-w", "--stdin", "--no-filters", stdin=data).decode())
 
 
-def index_listing(git: Git) -> Listing:
+def index_listing(git: Git) -> GitListing:
     return _listing(git("ls-files", "--stage", "-z"), oid_column=1)
 
 
-def tree_listing(git: Git, tree: str) -> Listing:
+def tree_listing(git: Git, tree: str) -> GitListing:
     return _listing(git("ls-tree", "-r", "-z", tree), oid_column=2)
 
 
@@ -66,7 +66,7 @@ def update_index(git: Git, updates: Updates) -> None:
     git("update-index", "-z", "--index-info", stdin=b"".join(added))
 
 
-class Committer:
+class CommitMaker:
     """Makes trees and commits on top of `head`, in a repository whose index and refs it only reads."""
 
     def __init__(self, trees: Trees, repository: Repository, head: Head, lock: int | None = None) -> None:
@@ -105,7 +105,7 @@ class Committer:
         # A partial clone lacks the blobs of files that were never checked out.
         return git("write-tree", "--missing-ok").decode().strip()
 
-    def listing(self, tree: str) -> Listing:
+    def listing(self, tree: str) -> GitListing:
         return tree_listing(self.git, tree)
 
     def change_to(self, tree: str) -> dict[bytes, Change]:
@@ -128,7 +128,7 @@ class Committer:
         options = ["--strip-comments"] if mode == b"strip" else []
         return message if mode == b"verbatim" else self.git("stripspace", *options, stdin=message)
 
-    def commit(self, tree: str, message: bytes) -> Draft:
+    def commit(self, tree: str, message: bytes) -> DraftCommit:
         self.index_updates(tree)
         if not (message := self.cleaned(message)):
             raise refusal("its message is empty", "give it one")
@@ -136,7 +136,7 @@ class Committer:
         if self.git("config", "--type=bool", "commit.gpgSign", allow=[1]).strip() == b"true":
             arguments.append("-S")
         git = self.git_with(environment=self.identity)
-        return Draft(self.head, git("commit-tree", *arguments, stdin=message).decode().strip())
+        return DraftCommit(self.head, git("commit-tree", *arguments, stdin=message).decode().strip())
 
     @cached_property
     def identity(self) -> dict[str, str]:
@@ -180,7 +180,7 @@ class Committer:
         git("read-tree", tree)
         return git
 
-    def _work_tree(self, files: Listing, snapshot: bytes) -> bytes:
+    def _work_tree(self, files: GitListing, snapshot: bytes) -> bytes:
         """A folder with these files and their attributes, and links to the rest of the checkout."""
         objects, root = self._trees.objects, self._repository.root
         real = Files(objects, root)
@@ -215,7 +215,7 @@ class Committer:
             spelled[path] = path if name != path and files.get(name) else name
         return spelled
 
-    def _updates(self, present: Listing, change: Mapping[bytes, Change]) -> Updates:
+    def _updates(self, present: GitListing, change: Mapping[bytes, Change]) -> Updates:
         """Merge a change into a listing of HEAD or of the index."""
         updates: Updates = {}
         tangled: list[bytes] = []
@@ -241,7 +241,7 @@ def builds_on_uncommitted(paths: list[bytes]) -> GraphXError:
     return refusal(f"its changes build on uncommitted work in {named}", "commit that work first")
 
 
-def _listing(output: bytes, oid_column: int) -> Listing:
+def _listing(output: bytes, oid_column: int) -> GitListing:
     rows = ((columns.split(), path) for columns, _, path in (line.partition(b"\t") for line in fields(output)))
     return {path: entry for columns, path in rows if (entry := _entry(columns[0], columns[oid_column]))}
 

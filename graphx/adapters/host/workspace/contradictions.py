@@ -12,7 +12,7 @@ from graphx.adapters.host.workspace.twins import Twins
 from graphx.protocol.errors import GraphXError
 
 
-class Use(NamedTuple):
+class PathUse(NamedTuple):
     node: str
     path: str
     appends: bool = False
@@ -22,8 +22,8 @@ class FullPaths:
     """What a worktree's commands do with their full paths into the user's checkout."""
 
     def __init__(self) -> None:
-        self.written: list[Use] = []
-        self.pointed: list[Use] = []
+        self.written: list[PathUse] = []
+        self.pointed: list[PathUse] = []
 
     def refuse_contradiction(self, twins: Twins) -> None:
         for write in self.written if self.pointed else ():
@@ -39,7 +39,7 @@ class FullPaths:
                 )
 
 
-def _edits_code(twins: Twins, write: Use) -> bool:
+def _edits_code(twins: Twins, write: PathUse) -> bool:
     """A log, a ledger or a report is no code, even in the repository."""
     if twins.is_ignored(write.path) or twins.is_dependency(write.path):
         return False

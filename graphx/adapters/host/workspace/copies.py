@@ -15,7 +15,7 @@ from hashlib import sha1
 from graphx.adapters.host.durable import sync, sync_all
 from graphx.adapters.host.workspace.disk import ABSENT, key_of
 from graphx.adapters.host.workspace.stamps import stamp, stamped
-from graphx.adapters.host.workspace.store import Objects, Store
+from graphx.adapters.host.workspace.store import Objects, SnapshotStore
 from graphx.adapters.host.workspace.trees import UNREADABLE, Entry
 
 # The mode of a copy is this and the file's permissions.
@@ -27,11 +27,11 @@ def is_copy(entry: Entry | None) -> bool:
     return entry is not None and entry.mode & ~0o777 == _COPY
 
 
-def path_of(store: Store, copy: Entry) -> bytes:
+def path_of(store: SnapshotStore, copy: Entry) -> bytes:
     return store.folder + f"/copies/{copy.oid[:_HALF].hex()}/{copy.oid[_HALF:].hex()}".encode()
 
 
-def has_same_content(store: Store, copy: Entry, file: bytes) -> bool:
+def has_same_content(store: SnapshotStore, copy: Entry, file: bytes) -> bool:
     try:
         return not os.path.islink(file) and filecmp.cmp(path_of(store, copy), file, shallow=False)
     except (*ABSENT, PermissionError):
@@ -49,7 +49,7 @@ def _name(path: bytes, its_stamp: int) -> bytes:
 class Copies:
     """The copies of one attempt."""
 
-    def __init__(self, store: Store, attempt: str) -> None:
+    def __init__(self, store: SnapshotStore, attempt: str) -> None:
         self._store = store
         self._note = key_of(f"copies {attempt}")
         self._folder = store.folder + b"/copies/" + self._note

@@ -18,7 +18,7 @@ from graphx.adapters.host.workspace.disk import folders_above, key_of, matching,
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.ignored import IgnoredFiles, outside_tagged_caches
 from graphx.adapters.host.workspace.stamps import stamp, stamped
-from graphx.adapters.host.workspace.store import Store
+from graphx.adapters.host.workspace.store import SnapshotStore
 from graphx.adapters.host.workspace.trees import Change, Entry, Trees, is_unreadable
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import COPIED_IGNORED_BYTES, HASHED_IGNORED_BYTES, MB, SPARE_DISK_BYTES
@@ -174,7 +174,7 @@ def _lost_copies(files: Files, copied: Mapping[bytes, Entry]) -> dict[bytes, Cha
     return {path: Change(copied[path], new.get(path)) for path in lost}
 
 
-def _require_room(store: Store, root: bytes, large: IgnoredFiles, globs: Sequence[str]) -> None:
+def _require_room(store: SnapshotStore, root: bytes, large: IgnoredFiles, globs: Sequence[str]) -> None:
     size = sum(status.st_size for status in large.values())
     free = shutil.disk_usage(store.folder).free
     if size <= min(COPIED_IGNORED_BYTES, free - SPARE_DISK_BYTES):

@@ -10,7 +10,7 @@ from graphx.adapters.host.workspace.checkouts import moved_submodules
 from graphx.adapters.host.workspace.commits import (
     GITLINK,
     WHOLE_INDEX,
-    Listing,
+    GitListing,
     index_listing,
     tree_listing,
     update_index,
@@ -20,7 +20,7 @@ from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.git import Git, as_fields
 from graphx.adapters.host.workspace.gitdirs import start_of
 from graphx.adapters.host.workspace.repository import Repository, left_out_by_sparse, repository_at
-from graphx.adapters.host.workspace.surveyor import Measured
+from graphx.adapters.host.workspace.surveyor import Survey
 from graphx.adapters.host.workspace.trees import Change, Trees, is_unreadable
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.workspace import Place, describe_paths
@@ -34,9 +34,7 @@ class Sides(NamedTuple):
     tip: bytes
 
 
-def real_edits(
-    trees: Trees, sides: Sides, target: Measured, source: Measured
-) -> tuple[Sides, dict[bytes, Change]]:
+def real_edits(trees: Trees, sides: Sides, target: Survey, source: Survey) -> tuple[Sides, dict[bytes, Change]]:
     """The snapshots to merge, and those changes from `base` to `tip` that are edits."""
     hidden: set[bytes] = set()
     for prefix, theirs in source.repositories.items():
@@ -94,7 +92,7 @@ def check_submodules(target: Place, source: Place) -> None:
         )
 
 
-def _submodules_only_in(one: Measured, other: Measured) -> list[bytes]:
+def _submodules_only_in(one: Survey, other: Survey) -> list[bytes]:
     """The prefixes of the submodules of `other` that only `one` has checked out."""
     if not (missing := one.repositories.keys() - other.repositories.keys()):
         return []
@@ -124,7 +122,9 @@ def _with_sparse_files(
     return Sides(base, _with_files(trees, sides.ours, prefix, ours, needed), tip)
 
 
-def _with_files(trees: Trees, snapshot: bytes, prefix: bytes, repository: Repository, stored: Listing) -> bytes:
+def _with_files(
+    trees: Trees, snapshot: bytes, prefix: bytes, repository: Repository, stored: GitListing
+) -> bytes:
     """A snapshot with those of these files that it lacks, as git would check them out."""
     lacking = {p: e for p, e in stored.items() if e.mode != GITLINK and not trees.at(snapshot, prefix + p)}
     if not lacking:

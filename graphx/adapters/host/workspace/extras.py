@@ -10,7 +10,7 @@ from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.patterns import patterns
 from graphx.adapters.host.workspace.rules import CACHES, IGNORE_FILE, Ignored
 from graphx.adapters.host.workspace.store import Objects
-from graphx.adapters.host.workspace.surveyor import Measured
+from graphx.adapters.host.workspace.surveyor import Survey
 from graphx.protocol.errors import GraphXError
 
 
@@ -27,7 +27,7 @@ class Extras:
     """Copies from a workspace to a worktree. A link is copied as a link and never followed."""
 
     def __init__(
-        self, objects: Objects, source: Measured, worktree: bytes, leave_out: Collection[bytes] = ()
+        self, objects: Objects, source: Survey, worktree: bytes, leave_out: Collection[bytes] = ()
     ) -> None:
         self._source = source
         self._files = Files(objects, source.rules.root)

@@ -5,7 +5,7 @@ Their checkout also has the user's uncommitted work, which a `git add --all` in 
 
 from graphx.adapters.host.workspace.commits import (
     GITLINK,
-    Committer,
+    CommitMaker,
     RepositoryBlobs,
     Updates,
     builds_on_uncommitted,
@@ -26,7 +26,7 @@ def stage_in(checkout: Repository, tree: str, branch: str) -> None:
 
 
 def with_fixes(
-    trees: Trees, committer: Committer, checkout: Repository, merged: bytes, tree: str
+    trees: Trees, committer: CommitMaker, checkout: Repository, merged: bytes, tree: str
 ) -> tuple[bytes, str]:
     """The merged snapshot and the commit's tree, each with what the hooks staged in `checkout`."""
     drafted, staged = committer.listing(tree), index_listing(checkout.git)

@@ -33,7 +33,7 @@ _UNSHARED_KEYS = re.compile(
 _PATH_KEYS = re.compile(rb"core\.(excludesfile|hookspath)|remote\..*\.(push)?url")
 
 
-class Start(Record, frozen=True):
+class StartingPoint(Record, frozen=True):
     """What a checkout began with, to tell later what was done in it."""
 
     # Its branch, if it had no commit to be detached at.
@@ -50,14 +50,14 @@ class Start(Record, frozen=True):
         return self.tips[-1].decode() if self.tips and not self.branch else ""
 
 
-def start_of(repository: Repository) -> Start | None:
+def start_of(repository: Repository) -> StartingPoint | None:
     """None unless GraphX made this git directory."""
     with suppress(DecodeError):
-        return msgpack.decode(read_if_present(repository.directory + _START_FILE), type=Start)
+        return msgpack.decode(read_if_present(repository.directory + _START_FILE), type=StartingPoint)
     return None
 
 
-def record_start(directory: bytes, start: Start) -> None:
+def record_start(directory: bytes, start: StartingPoint) -> None:
     write_file(directory + _START_FILE, msgpack.encode(start))
 
 
@@ -88,7 +88,7 @@ def make_git_directory(root: bytes, source: Repository, commit: str) -> None:
     version = b"1" if any(key.startswith(b"extensions.") for key, _ in settings) else b"0"
     settings = [(b"core.repositoryformatversion", version), (b"core.bare", b"false"), *settings]
     write_file(directory + b"/config", _as_config(settings))
-    record_start(directory, Start(branch, (*tips, commit.encode()) if commit else tips))
+    record_start(directory, StartingPoint(branch, (*tips, commit.encode()) if commit else tips))
 
 
 def _settings(source: Repository, root: bytes) -> list[_Setting]:

@@ -19,17 +19,17 @@ _TOOLS = (b"node_modules", b".venv")
 _QUOTED_BYTES = 4000
 
 
-class Installed(NamedTuple):
+class InstalledHooks(NamedTuple):
     """Where a repository keeps its hooks."""
 
     root: bytes
     folder: bytes
 
     @staticmethod
-    def of(repository: Repository) -> "Installed":
+    def of(repository: Repository) -> "InstalledHooks":
         with start_git(["rev-parse", "--git-path", "hooks"], repository.root, {}) as git:
             folder = git.communicate()[0].removesuffix(b"\n")
-        return Installed(repository.root, os.path.normpath(os.path.join(repository.root, folder)))
+        return InstalledHooks(repository.root, os.path.normpath(os.path.join(repository.root, folder)))
 
     def has(self, name: bytes) -> bool:
         return os.access(self.folder + b"/" + name, os.X_OK)

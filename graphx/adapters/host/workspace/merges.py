@@ -11,7 +11,7 @@ from msgspec import json, structs
 
 from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.workspace.branches import CommitTraces, land
-from graphx.adapters.host.workspace.commits import Committer, Draft
+from graphx.adapters.host.workspace.commits import CommitMaker, DraftCommit
 from graphx.adapters.host.workspace.disk import faults, locked
 from graphx.adapters.host.workspace.displaced import displaced_note, note_displaced
 from graphx.adapters.host.workspace.executor import WorkspaceExecution
@@ -47,7 +47,7 @@ class Plan(Record, frozen=True):
     # An earlier release journalled a commit's message, and made the commit afterwards.
     commit: str | None = None
     done: bool = False
-    draft: Draft | None = None
+    draft: DraftCommit | None = None
 
     def ends(self, trees: Trees) -> tuple[bytes, bytes]:
         return trees.objects.snapshot(self.before), trees.objects.snapshot(self.after)
@@ -126,10 +126,10 @@ class MergeExecution(WorkspaceExecution[MergeTask]):
         draft = None
         if staged.commit:
             repository = ours.repositories[b""]
-            draft = Draft(repository.head(), staged.commit)
+            draft = DraftCommit(repository.head(), staged.commit)
             if repository.git.run("cat-file", "-e", draft.commit, allow=[1, 128])[0]:
                 raise GraphXError("workspace_changed", "git pruned the staged commit; try again")
-            Committer(trees, repository, draft.onto).index_updates(draft.commit)
+            CommitMaker(trees, repository, draft.onto).index_updates(draft.commit)
         return Plan(staged.onto.tree, staged.tree, list(staged.files), list(staged.conflicts), draft=draft)
 
     def _resume(self, trees: Trees, lock: int) -> Ending:
@@ -150,7 +150,7 @@ class MergeExecution(WorkspaceExecution[MergeTask]):
             with faults(f"merge into {self._job.place.root}"):
                 Files(trees.objects, self._root).apply(trees.compare(before, after))
                 if draft := plan.draft or self._draft_from_message(trees, plan):
-                    land(Committer(trees, traces.repository, draft.onto, lock), traces, draft, self._stopper)
+                    land(CommitMaker(trees, traces.repository, draft.onto, lock), traces, draft, self._stopper)
         except GraphXError:
             if not traces.has_landed():
                 self._undo(trees, trees.compare(after, before))
@@ -158,7 +158,7 @@ class MergeExecution(WorkspaceExecution[MergeTask]):
         write_durably(self._journal, json.encode(structs.replace(plan, done=True)))
         return plan.result
 
-    def _draft_from_message(self, trees: Trees, plan: Plan) -> Draft | None:
+    def _draft_from_message(self, trees: Trees, plan: Plan) -> DraftCommit | None:
         if plan.commit is None:
             return None
         traces = self._traces()
@@ -166,8 +166,8 @@ class MergeExecution(WorkspaceExecution[MergeTask]):
         if traces.has_landed():
             commit, branch = traces.noted()
             parent = repository.git("rev-parse", "--quiet", "--verify", commit + "^", allow=[1])
-            return Draft(Head(parent.decode().strip(), branch), commit)
-        committer, ends = Committer(trees, repository, repository.head()), plan.ends(trees)
+            return DraftCommit(Head(parent.decode().strip(), branch), commit)
+        committer, ends = CommitMaker(trees, repository, repository.head()), plan.ends(trees)
         with self._stopper.watching():
             tree = committer.tree_for(trees.compare(*ends).files, *ends)
             message = plan.commit.encode(errors="replace")

@@ -8,7 +8,7 @@ from graphx.adapters.host.workspace.disk import folders_above, shown
 from graphx.adapters.host.workspace.edits import Sides, check_submodules, real_edits
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
-from graphx.adapters.host.workspace.surveyor import Measured
+from graphx.adapters.host.workspace.surveyor import Survey
 from graphx.adapters.host.workspace.threeway import TreeMerge, merge_trees
 from graphx.adapters.host.workspace.trees import Change, Trees, as_file, as_folder
 from graphx.adapters.host.workspace.undoing import check_head
@@ -17,7 +17,7 @@ from graphx.protocol.workspace import Place, describe_paths
 
 
 class Planned(NamedTuple):
-    ours: Measured
+    ours: Survey
     # The target's snapshot after the merge.
     tree: bytes
     conflicts: list[str]

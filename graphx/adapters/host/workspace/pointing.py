@@ -13,9 +13,9 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from graphx.adapters.host.scripts import SHELLS, Call, Scripts
+from graphx.adapters.host.scripts import SHELLS, ProgramCall, Scripts
 from graphx.adapters.host.workspace import calls
-from graphx.adapters.host.workspace.contradictions import FullPaths, Use
+from graphx.adapters.host.workspace.contradictions import FullPaths, PathUse
 from graphx.adapters.host.workspace.disk import faults
 from graphx.adapters.host.workspace.redirects import SEARCH_PATH, twin_venv
 from graphx.adapters.host.workspace.site_hook import is_within
@@ -116,7 +116,7 @@ class _Paths:
 class _Pointer:
     """Rewrites one command's `run`, `env` and `cwd`."""
 
-    def __init__(self, paths: _Paths, task: CommandTask, found: list[Call], uses: FullPaths) -> None:
+    def __init__(self, paths: _Paths, task: CommandTask, found: list[ProgramCall], uses: FullPaths) -> None:
         self._uses = uses
         self._paths, self._twins, self._task = paths, paths.twins, task
         self._variables = {**os.environ, **task.env}
@@ -201,7 +201,7 @@ class _Pointer:
 
     def _note_write(self, path: str, *, appends: bool = False) -> None:
         if "\0" not in path and not is_within(located := _located(path), self._twins.root):
-            self._uses.written.append(Use(self._paths.node, located, appends or path in self._appended))
+            self._uses.written.append(PathUse(self._paths.node, located, appends or path in self._appended))
 
     def _target(self, path: str) -> str | None:
         """The path to use in the worktree, or None to leave it as written."""
@@ -214,7 +214,7 @@ class _Pointer:
         if code := self._paths.code_at(path):
             if twins.is_left_behind(code) and twins.is_ignored(code):
                 raise self._paths.refusal("", code, f"{twins.copy_fix(code)}, or name it by a relative path")
-            self._uses.pointed.append(Use(self._paths.node, code))
+            self._uses.pointed.append(PathUse(self._paths.node, code))
             return f"{twins.root}{twins.inner(code)}{ending}"
         if (inner := twins.inner(located)) is None:
             return None
@@ -285,7 +285,7 @@ def _refuse_code(paths: _Paths, source: str, text: str, fix: str = "name it by a
             raise paths.refusal(source, path, fix + copy)
 
 
-def _refuse_install(paths: _Paths, call: Call, target: str) -> None:
+def _refuse_install(paths: _Paths, call: ProgramCall, target: str) -> None:
     """The user's own venv would import from the worktree, and break when that is removed."""
     is_layer = is_within(os.path.normpath(target), paths.twins.folder)
     if target and not is_layer and paths.in_venv(target):
@@ -298,7 +298,7 @@ def _refuse_install(paths: _Paths, call: Call, target: str) -> None:
         )
 
 
-def _refuse_imports(paths: _Paths, call: Call, python: list[str], variables: Mapping[str, str]) -> None:
+def _refuse_imports(paths: _Paths, call: ProgramCall, python: list[str], variables: Mapping[str, str]) -> None:
     """Ask a Python that starts without the site hook where it imports from."""
     *_, imports = ask(python, variables, call.folder if os.path.isdir(call.folder) else paths.twins.root)
     if code := next(filter(None, map(paths.code_at, paths.within(imports))), None):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec import msgpack
 
 from graphx.adapters.host.durable import write_durably
-from graphx.adapters.host.workspace.commits import GITLINK, Committer, index_listing, tree_listing
+from graphx.adapters.host.workspace.commits import GITLINK, CommitMaker, index_listing, tree_listing
 from graphx.adapters.host.workspace.disk import matching, read_if_present, shown
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.repository import Repository, repository_at
@@ -86,7 +86,7 @@ def _unlike_disk(
 ) -> set[bytes]:
     files = Files(trees.objects, repository.root)
     entries = {path: None if is_unreadable(entry := files.entry(path)) else entry for path in new}
-    on_disk = Committer(trees, repository, repository.head()).stored(entries, tree)
+    on_disk = CommitMaker(trees, repository, repository.head()).stored(entries, tree)
     for path in filter(files.is_folder, new):
         if commit := repository_at(repository.root + b"/" + path).head().commit:
             on_disk[path] = Entry(GITLINK, bytes.fromhex(commit))

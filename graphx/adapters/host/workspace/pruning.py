@@ -13,12 +13,12 @@ from contextlib import suppress
 from graphx.adapters.host.durable import sync
 from graphx.adapters.host.workspace.disk import ABSENT, faults, shown
 from graphx.adapters.host.workspace.git import Git
-from graphx.adapters.host.workspace.store import Store, names_in
+from graphx.adapters.host.workspace.store import SnapshotStore, names_in
 
 _FINISHED_PACK = re.compile(rb"pack-[0-9a-f]+\.\w+")
 
 
-def prune(store: Store, keep: Collection[str], older_than: float) -> int:
+def prune(store: SnapshotStore, keep: Collection[str], older_than: float) -> int:
     """Returns the bytes freed."""
     if not store.exists():
         return 0

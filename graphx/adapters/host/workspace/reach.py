@@ -4,8 +4,8 @@ import os
 from functools import lru_cache
 
 from graphx.adapters.host.workspace.disk import read_if_present
-from graphx.adapters.host.workspace.gitdirs import Start, start_of
-from graphx.adapters.host.workspace.repository import Answer, Repository, repository_at
+from graphx.adapters.host.workspace.gitdirs import StartingPoint, start_of
+from graphx.adapters.host.workspace.repository import GitAnswer, Repository, repository_at
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.workspace import Place
 
@@ -50,15 +50,15 @@ def _is_attached(worktree: Repository) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _finds_its_history(worktree: Repository) -> Answer[bool]:
+def _finds_its_history(worktree: Repository) -> GitAnswer[bool]:
     def ask() -> tuple[bool, list[bytes]]:
         alternates = worktree.directory + b"/objects/info/alternates"
         lenders = read_if_present(alternates).splitlines()
-        tips = (start_of(worktree) or Start()).tips[-_SAMPLE:]
+        tips = (start_of(worktree) or StartingPoint()).tips[-_SAMPLE:]
         found = True
         if lenders and tips:
             replies = worktree.git("cat-file", "--batch-check", stdin=b"\n".join(tips) + b"\n", allow=[128])
             found = not all(reply.endswith(b" missing") for reply in replies.splitlines())
         return found, [alternates, *lenders]
 
-    return Answer(ask)
+    return GitAnswer(ask)

@@ -14,7 +14,7 @@ from graphx.protocol.errors import GraphXError
 _MANY = 100
 
 
-class Reader:
+class ObjectReader:
     def __init__(self, git: Git, cleanup: ExitStack) -> None:
         self._git = git
         self._cleanup = cleanup

@@ -15,7 +15,7 @@ from graphx.adapters.host.workspace.stamps import UNSURE, stamp_of
 _SETUP_VARIABLES = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 
 
-class Answer[T]:
+class GitAnswer[T]:
     """Remembers what `ask` gave, until one of the files that it named changes."""
 
     def __init__(self, ask: Callable[[], tuple[T, list[bytes]]]) -> None:
@@ -42,12 +42,12 @@ class Head(NamedTuple):
         return f"{self.commit} {os.fsencode(self.branch).decode(errors='backslashreplace')}".strip()
 
 
-class Settings(NamedTuple):
+class GitSettings(NamedTuple):
     excludes_file: bytes
     ignore_case: bool
 
 
-class Tracked:
+class TrackedFiles:
     """The paths in an index and the directories above them. Git's sorted listing is searched as it is."""
 
     def __init__(self, listing: bytes, ignore_case: bool) -> None:
@@ -79,11 +79,11 @@ class Repository:
         self.common = os.path.normpath(os.path.join(self.directory, shared))
         self.index = self.directory + b"/index"
         self.git = Git(self.directory, root)
-        self.head = Answer(self._head)
-        self.settings = Answer(self._settings)
-        self.tracked = Answer(self._tracked)
+        self.head = GitAnswer(self._head)
+        self.settings = GitAnswer(self._settings)
+        self.tracked = GitAnswer(self._tracked)
 
-    def excludes(self, settings: Settings) -> bytes:
+    def excludes(self, settings: GitSettings) -> bytes:
         """The rules that apply below every .gitignore file, weakest first."""
         sources = (settings.excludes_file, self.common + b"/info/exclude")
         return b"\n".join(read_if_present(path) for path in sources)
@@ -103,7 +103,7 @@ class Repository:
             sources.append(self.common + b"/" + branch)
         return Head(commit.decode(), os.fsdecode(branch)), sources
 
-    def _settings(self) -> tuple[Settings, list[bytes]]:
+    def _settings(self) -> tuple[GitSettings, list[bytes]]:
         home = os.path.expanduser(b"~")
         xdg = (os.environb.get(b"XDG_CONFIG_HOME") or home + b"/.config") + b"/git"
         sources = {home + b"/.gitconfig", xdg + b"/config", self.common + b"/config"}
@@ -123,11 +123,11 @@ class Repository:
                     sources.add(self.directory + b"/HEAD")
         excludes_file = os.path.join(self.root, os.path.expanduser(values[b"core.excludesfile"]))
         ignore_case = values[b"core.ignorecase"].lower() not in (b"false", b"no", b"off", b"0", b"")
-        return Settings(excludes_file, ignore_case), list(sources)
+        return GitSettings(excludes_file, ignore_case), list(sources)
 
-    def _tracked(self) -> tuple[Tracked, list[bytes]]:
+    def _tracked(self) -> tuple[TrackedFiles, list[bytes]]:
         listing = self.git("ls-files", "-z") if self.is_git else b""
-        return Tracked(listing, self.settings().ignore_case), [self.index, self.common + b"/config"]
+        return TrackedFiles(listing, self.settings().ignore_case), [self.index, self.common + b"/config"]
 
 
 def left_out_by_sparse(repository: Repository) -> set[bytes]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from graphx.adapters.host.durable import PARTIAL
 from graphx.adapters.host.workspace.disk import read_if_present
 from graphx.adapters.host.workspace.patterns import patterns
-from graphx.adapters.host.workspace.repository import Repository, Tracked, repository_at
+from graphx.adapters.host.workspace.repository import Repository, TrackedFiles, repository_at
 from graphx.adapters.host.workspace.stamps import stamp_of
 
 # Left out wherever they are, unless git tracks them.
@@ -29,7 +29,7 @@ class Checkout:
         self.ignore_case = settings.ignore_case
         self.excludes = repository.excludes(settings)
         self.index_stamp = stamp_of(repository.index)
-        self._tracked: Tracked | None = None
+        self._tracked: TrackedFiles | None = None
 
     def tracks(self, path: bytes) -> bool:
         if self._tracked is None:

@@ -8,7 +8,7 @@ from graphx.adapters.host.workspace.disk import faults, key_of, shown
 from graphx.adapters.host.workspace.ignored import record_of, removal_note
 from graphx.adapters.host.workspace.reports import Indexes, comparable, sort_traces
 from graphx.adapters.host.workspace.repository import git_directory
-from graphx.adapters.host.workspace.store import Objects, Store
+from graphx.adapters.host.workspace.store import Objects, SnapshotStore
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.adapters.host.workspace.watcher import Watcher
 from graphx.protocol.errors import GraphXError
@@ -143,7 +143,7 @@ class GitWorkspaces(Watcher):
         with faults(f"list {shown(self._folder)}"):
             names = set(os.listdir(self._folder) if os.path.isdir(self._folder) else ())
         others = sorted(names.difference(map(key_of, origins)))
-        return sum(prune(Store(self._folder + b"/" + name), (), older_than) for name in others)
+        return sum(prune(SnapshotStore(self._folder + b"/" + name), (), older_than) for name in others)
 
     def remove_worktree_in(self, objects: Objects, place: Place) -> None:
         """For a checkout in which nothing has worked. Unlike `remove_worktree`, this never refuses."""

@@ -14,7 +14,7 @@ from msgspec import json
 from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.workspace.builds import holds_code
 from graphx.adapters.host.workspace.commits import (
-    Committer,
+    CommitMaker,
     refusal,
 )
 from graphx.adapters.host.workspace.disk import locked, read_if_present, shown
@@ -22,7 +22,7 @@ from graphx.adapters.host.workspace.executor import WorkspaceExecution
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.fixes import stage_in, with_fixes
 from graphx.adapters.host.workspace.git import Stopper
-from graphx.adapters.host.workspace.hooks import Hooks, Installed, post_commit_note
+from graphx.adapters.host.workspace.hooks import Hooks, InstalledHooks, post_commit_note
 from graphx.adapters.host.workspace.ignored import Writers, written, written_by_agents
 from graphx.adapters.host.workspace.plans import Planned, check_committable, plan_merge, strays
 from graphx.adapters.host.workspace.repository import Repository, repository_at
@@ -161,7 +161,7 @@ class _Staging:
         """The merged snapshot as the hooks leave it, and the commit unless it would be empty."""
         check_committable(planned)
         repository, merged = planned.ours.repositories[b""], planned.tree
-        committer = Committer(self._trees, repository, repository.head())
+        committer = CommitMaker(self._trees, repository, repository.head())
         if str(committer.head) != planned.ours.revision.head:
             raise GraphXError("workspace_changed", "HEAD moved while the merge was staged; try again")
         tree = committer.tree_for(planned.changes, planned.ours.tree, merged)
@@ -169,7 +169,7 @@ class _Staging:
             return merged, None
         # Whatever else would refuse the commit does so before any hook runs.
         committer.index_updates(tree)
-        installed = Installed.of(repository)
+        installed = InstalledHooks.of(repository)
         if self._task.hooks and installed.guard_commits(self._trees, merged):
             checkout = self._check_out(
                 merged, copy=installed.ignored_needs(os.fsencode(self._task.source.root))

@@ -22,7 +22,7 @@ from typing import IO
 from graphx.adapters.host.durable import sync
 from graphx.adapters.host.workspace.disk import CHUNK, chunks, locked, read_if_present, shown
 from graphx.adapters.host.workspace.git import WITHOUT_USER_CONFIG, Git, fields
-from graphx.adapters.host.workspace.reader import Reader
+from graphx.adapters.host.workspace.reader import ObjectReader
 from graphx.protocol.errors import GraphXError
 
 BLOB, TREE = b"blob", b"tree"
@@ -46,7 +46,7 @@ def names_in(marker: bytes) -> list[bytes]:
     return [line for line in read_if_present(marker).split() if len(line) == _HEX_DIGITS]
 
 
-class Store:
+class SnapshotStore:
     def __init__(self, folder: bytes) -> None:
         self.folder = folder
 
@@ -100,13 +100,13 @@ class Store:
 class Objects:
     """An open store. New objects wait in a spool, where they can be read, until `keep` or the end."""
 
-    def __init__(self, store: Store, git: Git, cleanup: ExitStack) -> None:
+    def __init__(self, store: SnapshotStore, git: Git, cleanup: ExitStack) -> None:
         self.store = store
         self.git = git
         self._cleanup = cleanup
         self._new: dict[bytes, tuple[bytes, int, int]] = {}
         self._spooled = 0
-        self._reader = Reader(git, cleanup)
+        self._reader = ObjectReader(git, cleanup)
 
     @cached_property
     def _spool(self) -> IO[bytes]:

@@ -23,7 +23,7 @@ from graphx.adapters.host.workspace.reports import Indexes, standing_reports
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.rules import CACHES, Rules
 from graphx.adapters.host.workspace.scan import Folder, Scan, prefixes
-from graphx.adapters.host.workspace.store import Objects, Store
+from graphx.adapters.host.workspace.store import Objects, SnapshotStore
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.workspace import Place, Revision
 
@@ -32,7 +32,7 @@ _WORTH_SAVING = 256 * 1024
 _SCANS_IN_MEMORY = 64
 
 
-class Measured(NamedTuple):
+class Survey(NamedTuple):
     revision: Revision
     tree: bytes
     ignored: bytes
@@ -52,7 +52,7 @@ class _LastScan:
         self.lock = threading.Lock()
         self.folder: Folder | None = None
         self.unsaved_cost = 0
-        self.measured: Measured | None = None
+        self.measured: Survey | None = None
         # All that decided which reports that measurement left out.
         self.reports_basis: object = None
         self.backups = Backups()
@@ -70,7 +70,7 @@ class Surveyor:
         with self.open(place, "measure") as objects:
             return self.survey(objects, place).revision
 
-    def latest(self, place: Place) -> Measured:
+    def latest(self, place: Place) -> Survey:
         """The measurement that the caller has just made."""
         if measured := self._last_scan(place).measured:
             return measured
@@ -90,7 +90,7 @@ class Surveyor:
         private = tuple(home[len(root) + 1 :] for home in homes if home.startswith(root + b"/"))
         return Rules.of(repository, os.fsencode("\n".join(place.ignore)), private)
 
-    def survey(self, objects: Objects, place: Place) -> Measured:
+    def survey(self, objects: Objects, place: Place) -> Survey:
         """Measure within an open store."""
         last = self._last_scan(place)
         with last.lock:
@@ -118,10 +118,10 @@ class Surveyor:
                 objects.keep(tree, unsaved)
             revision = Revision(tree.hex(), str(rules.checkout.repository.head()))
             barred = b"".join(scan.barred)
-            last.measured = Measured(revision, tree, ignored, rules, scan.repositories, barred, reports)
+            last.measured = Survey(revision, tree, ignored, rules, scan.repositories, barred, reports)
             return last.measured
 
-    def watched_files(self, place: Place, measured: Measured, globs: Sequence[str]) -> IgnoredFiles:
+    def watched_files(self, place: Place, measured: Survey, globs: Sequence[str]) -> IgnoredFiles:
         """The ignored files, with those that `globs` cover in a cache that they name."""
         found, names = measured.ignored_files(), names_in_globs(globs)
         left_out = list(fields(measured.ignored + measured.barred)) if names else []
@@ -140,8 +140,8 @@ class Surveyor:
         with self._lock:
             self._scans.pop((place.root, place.origin), None)
 
-    def _store(self, origin: str) -> Store:
-        return Store(self._folder + b"/" + key_of(origin))
+    def _store(self, origin: str) -> SnapshotStore:
+        return SnapshotStore(self._folder + b"/" + key_of(origin))
 
     def _last_scan(self, place: Place) -> _LastScan:
         key = (place.root, place.origin)

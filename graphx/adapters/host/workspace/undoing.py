@@ -8,7 +8,7 @@ import stat
 from collections import Counter
 from collections.abc import Mapping
 
-from graphx.adapters.host.workspace.commits import GITLINK, Listing, index_listing, tree_listing
+from graphx.adapters.host.workspace.commits import GITLINK, GitListing, index_listing, tree_listing
 from graphx.adapters.host.workspace.disk import shown
 from graphx.adapters.host.workspace.gitdirs import start_of
 from graphx.adapters.host.workspace.repository import Repository
@@ -87,7 +87,7 @@ def _content(trees: Trees, entry: Entry | None) -> bytes | None:
     return trees.objects.read(entry.oid) if entry and not is_unreadable(entry) else None
 
 
-def _checked_out(repository: Repository, listing: Listing, path: bytes) -> bytes | None:
+def _checked_out(repository: Repository, listing: GitListing, path: bytes) -> bytes | None:
     """A file of a commit or an index as git would write it, through line-end rules and filters."""
     entry = listing.get(path)
     if entry is None or entry.mode == GITLINK:

@@ -23,7 +23,7 @@ from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.site_hook import is_within
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.store import Objects
-from graphx.adapters.host.workspace.surveyor import Measured
+from graphx.adapters.host.workspace.surveyor import Survey
 from graphx.adapters.host.workspace.trees import Difference, Entry, Trees, as_file, is_unreadable
 from graphx.adapters.host.workspace.twins import Twins
 from graphx.protocol.errors import GraphXError
@@ -195,8 +195,8 @@ def make_checkout(
 
 def _bring_extras(
     objects: Objects,
-    source: Measured,
-    other: Measured | None,
+    source: Survey,
+    other: Survey | None,
     root: bytes,
     folders: list[bytes],
     copy: bytes,

@@ -165,12 +165,12 @@ def ui(port: int, no_open: bool, as_json: bool) -> None:
     """
     import webbrowser
 
-    from graphx.interfaces.web.server import Site
+    from graphx.interfaces.web.server import WebSite
 
     client = options.open_client(serving=True)
     # A store that cannot be opened is reported here, not in the browser.
     client.recent_runs(None, 1)
-    site = Site(client, port)
+    site = WebSite(client, port)
     if as_json:
         output.print_json({"url": site.url})
     else:

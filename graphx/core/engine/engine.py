@@ -13,16 +13,16 @@ from graphx.core.engine.schedule import Schedule
 from graphx.core.engine.scope import Links
 from graphx.core.ir import Node, Workflow, walk
 from graphx.core.kinds import KINDS
-from graphx.core.kinds.blocks import SubWorkflowMemo
+from graphx.core.kinds.blocks import SubWorkflowState
 from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.statuses import AttemptStatus, LeaseMode, NodeStatus
 from graphx.protocol.workspace import STAGING, Revision
 
-# Stands in `Hosting.busy` for the order to close resources.
+# Stands in `HostState.busy` for the order to close resources.
 CLOSING = "/"
 
 
-class Hosting(Struct):
+class HostState(Struct):
     """What belongs to a host and not to the run. It dies with the host."""
 
     # The folders for attempts' files and for worktrees.
@@ -56,12 +56,12 @@ class ChecksInUse:
         self.any = self.approvals or self.reviews or "verifier" in kinds
 
 
-class RunState:
-    def __init__(self, workflow: Workflow, records: Records, leases: LeaseTable, hosting: Hosting) -> None:
+class Engine:
+    def __init__(self, workflow: Workflow, records: Records, leases: LeaseTable, host: HostState) -> None:
         self.workflow, self.run, self.checks = workflow, records.run, ChecksInUse(workflow)
-        self.records, self.schedule, self.leases, self.hosting = records, Schedule(), leases, hosting
+        self.records, self.schedule, self.leases, self.host = records, Schedule(), leases, host
         # The workflow itself is a block like any other, with no row.
-        self.root = Instance("", "workflow", SubWorkflowMemo(), "running")
+        self.root = Instance("", "workflow", SubWorkflowState(), "running")
         self.root.node, self.root.params = Node("", "workflow", body=workflow.graph), {}
         # The instance that is taking its step.
         self.advancing = self.root
@@ -82,7 +82,7 @@ class RunState:
                 self.records.emit("lease.released", instance.path, None, lease.workspace)
 
     def site(self, root: str) -> Site:
-        site = self.run.memo.site
+        site = self.run.state.site
         worktree = root != site.place.root and self.worktrees.get(root.removesuffix(STAGING))
         if worktree:
             site = checkout_of(worktree) or site

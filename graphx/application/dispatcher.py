@@ -14,7 +14,7 @@ from graphx.application.secrets import Secrets
 from graphx.application.services import Executors, Services
 from graphx.core.engine.calls import Functions, carry_out
 from graphx.core.engine.messages import (
-    Attend,
+    AttemptOrder,
     Call,
     Close,
     Closed,
@@ -59,7 +59,7 @@ class _Turn:
         self.reported = threading.Lock()
 
 
-class Attendant:
+class Dispatcher:
     def __init__(
         self,
         services: Services,
@@ -73,14 +73,14 @@ class Attendant:
         self._functions: Functions = partial(executors.function, base=base)
         self._turns: dict[str, _Turn] = {}
         # For each attempt whose ignored files are listed or backed up, the last order that did either.
-        self._watched: dict[str, Attend] = {}
+        self._watched: dict[str, AttemptOrder] = {}
         self.used: set[str] = set()
 
     def work_for(self, order: Order) -> Work:
         """Called in the order of the orders, so that a stop finds the execution that it is meant for."""
         match order:
-            case Attend():
-                return self._attend(order)
+            case AttemptOrder():
+                return self._order_for(order)
             case Measure():
                 return partial(self._measure, order)
             case Call():
@@ -90,7 +90,7 @@ class Attendant:
             case _:
                 assert_never(order)
 
-    def _attend(self, order: Attend) -> Work:
+    def _order_for(self, order: AttemptOrder) -> Work:
         job = order.job
         match order.action:
             case "prepare":
@@ -170,7 +170,7 @@ class Attendant:
         except GraphXError as error:
             return Measured(order.path, {}, error.failure)
 
-    def _prepare(self, order: Attend, turn: _Turn | None) -> Fact:
+    def _prepare(self, order: AttemptOrder, turn: _Turn | None) -> Fact:
         try:
             saved, before = self._restore(order), self._revision(order)
             self._note_ignored(order)
@@ -179,7 +179,7 @@ class Attendant:
         except GraphXError as error:
             return Prepared(order.job.attempt, fault=error.failure)
 
-    def _start(self, order: Attend, turn: _Turn) -> Fact | None:
+    def _start(self, order: AttemptOrder, turn: _Turn) -> Fact | None:
         try:
             if turn.fault:
                 raise turn.fault
@@ -191,7 +191,7 @@ class Attendant:
             return self._end(order, turn, Failed(error.failure))
         return self._collect(order, turn)
 
-    def _recover(self, order: Attend, turn: _Turn) -> Fact | None:
+    def _recover(self, order: AttemptOrder, turn: _Turn) -> Fact | None:
         last_at_work = self._services.logs.last_written(order.job.files)
         presence = turn.execution.probe()
         if presence == "running":
@@ -200,7 +200,7 @@ class Attendant:
             return self._with_later_changes(order, self._end(order, turn, NeverStarted()), 0)
         return self._with_later_changes(order, self._collect(order, turn), last_at_work)
 
-    def _with_later_changes(self, order: Attend, ended: Ended | None, since: int) -> Ended | None:
+    def _with_later_changes(self, order: AttemptOrder, ended: Ended | None, since: int) -> Ended | None:
         """Whoever edits while a finished turn waits for a host makes an outside change."""
         place, before, after = order.job.place, order.job.before, ended and ended.after
         if not (ended and before and after):
@@ -211,7 +211,7 @@ class Attendant:
             return replace(ended, fault=error.failure)
         return replace(ended, changed_later=any(_changed_at(f"{place.root}/{path}") > since for path in paths))
 
-    def _collect(self, order: Attend, turn: _Turn) -> Ended | None:
+    def _collect(self, order: AttemptOrder, turn: _Turn) -> Ended | None:
         ending = turn.execution.collect()
         if self._secrets.names and (
             kept := scrubbing.kept_ending(self._services.logs, self._secrets, order.job)
@@ -219,16 +219,18 @@ class Attendant:
             ending, turn.execution.usage = kept
         return self._end(order, turn, ending)
 
-    def _finish(self, order: Attend, turn: _Turn | None) -> Fact | None:
+    def _finish(self, order: AttemptOrder, turn: _Turn | None) -> Fact | None:
         assert order.ending
         return self._end(order, turn, order.ending)
 
-    def _stop(self, order: Attend, turn: _Turn | None) -> Fact | None:
+    def _stop(self, order: AttemptOrder, turn: _Turn | None) -> Fact | None:
         if turn is None or turn.execution.stop():
             return None
         return self._end(order, turn, Stopped(), stuck=True)
 
-    def _end(self, order: Attend, turn: _Turn | None, ending: Ending, *, stuck: bool = False) -> Ended | None:
+    def _end(
+        self, order: AttemptOrder, turn: _Turn | None, ending: Ending, *, stuck: bool = False
+    ) -> Ended | None:
         job, quiescent, usage = order.job, True, NO_USAGE
         if turn:
             if not turn.reported.acquire(blocking=False):
@@ -244,7 +246,7 @@ class Attendant:
             ended = replace(ended, fault=error.failure)
         return self._with_displaced(order, ended)
 
-    def _with_displaced(self, order: Attend, ended: Ended) -> Ended:
+    def _with_displaced(self, order: AttemptOrder, ended: Ended) -> Ended:
         workspaces, job = self._services.workspaces, order.job
         if order.has_backup and (beside := ended.after or job.before):
             try:
@@ -259,7 +261,7 @@ class Attendant:
             return replace(ended, displaced=workspaces.displaced_by(job.place, job.attempt) is not None)
         return ended
 
-    def _with_changes(self, order: Attend, ended: Ended) -> Ended:
+    def _with_changes(self, order: AttemptOrder, ended: Ended) -> Ended:
         workspaces, job = self._services.workspaces, order.job
         place, saved, after = job.place, self._restore(order), workspaces.measure(job.place)
         # What a build edited in a merge's staging place is nobody's work.
@@ -282,11 +284,11 @@ class Attendant:
         wrote = dict.fromkeys(path for path in ignored if os.path.lexists(f"{place.root}/{path}"))
         return replace(ended, wrote=tuple(wrote), deleted=tuple(path for path in ignored if path not in wrote))
 
-    def _note_ignored(self, order: Attend) -> None:
+    def _note_ignored(self, order: AttemptOrder) -> None:
         if order.notes_ignored:
             self._services.workspaces.note_ignored(order.job.place, order.job.files, order.protects)
 
-    def _back_up(self, order: Attend) -> None:
+    def _back_up(self, order: AttemptOrder) -> None:
         workspaces, job = self._services.workspaces, order.job
         if order.due_builds:
             workspaces.require_built(job.place, order.due_builds)
@@ -296,11 +298,11 @@ class Attendant:
         if order.protects:
             workspaces.note_protected(job.place, job.files, order.protects)
 
-    def _restore(self, order: Attend) -> Revision | None:
+    def _restore(self, order: AttemptOrder) -> Revision | None:
         workspaces, place = self._services.workspaces, order.job.place
         if order.restore and order.restore_from:
             return workspaces.revert(place, order.restore, order.restore_from)
         return order.restore and workspaces.restore(place, order.restore)
 
-    def _revision(self, order: Attend) -> Revision | None:
+    def _revision(self, order: AttemptOrder) -> Revision | None:
         return self._services.workspaces.measure(order.job.place) if order.measured else None
