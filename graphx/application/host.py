@@ -251,7 +251,7 @@ class _Host:
     def _give_up(self, fault: BaseException) -> None:
         """Stop with nothing more committed. What is running goes on, and the next host collects it."""
         if isinstance(fault, OSError):
-            fault = GraphXError("host_failed", f"{fault}; mend that, then `graphx resume {self._run}`")
+            fault = GraphXError("host_failed", f"{fault}", f"mend that, then `graphx resume {self._run}`")
         with self._lock:
             self._fault, self._over = self._fault or fault, True
         self._wake()

@@ -16,10 +16,10 @@ def find_run(reader: Reader, reference: str) -> Run:
     if run is None and reference:
         ids = reader.run_ids(reference, 5)
         if len(ids) > 1:
-            raise GraphXError("ambiguous_run", f"{reference} could be {', '.join(ids)}; type more of the id")
+            raise GraphXError("ambiguous_run", f"{reference} could be {', '.join(ids)}", "type more of the id")
         run = reader.run(ids[0]) if ids else None
     if run is None:
-        raise GraphXError("unknown_run", f"there is no run {reference!r}; `graphx runs` lists them")
+        raise GraphXError("unknown_run", f"there is no run {reference!r}", "`graphx runs` lists them")
     return run
 
 
@@ -29,7 +29,7 @@ def find_instance(reader: Reader, run: str, path: str) -> Instance:
     paths = [each.path for each in reader.instances(run)]
     close = [each for each in paths if each.endswith(f"/{path}")][-3:] or get_close_matches(path, paths[:2000])
     hint = f"did you mean {' or '.join(close)}?" if close else f"`graphx status {run}` lists them"
-    raise GraphXError("unknown_node", f"run {run} has no node {path}; {hint}")
+    raise GraphXError("unknown_node", f"run {run} has no node {path}", hint)
 
 
 def standing(services: Services, reader: Reader, run: str) -> Standing:

@@ -86,8 +86,8 @@ class Secrets:
             names = ", ".join(self.missing)
             raise GraphXError(
                 "secrets",
-                f"{names} is not set here, so GraphX cannot keep it out of {what}; set it and try again "
-                "(from Codex, run `graphx setup --env NAME` and restart Codex)",
+                f"{names} is not set here, so GraphX cannot keep it out of {what}",
+                "set it and try again (from Codex, run `graphx setup --env NAME` and restart Codex)",
             )
 
     @contextmanager
@@ -95,7 +95,7 @@ class Secrets:
         """A refusal may quote what it refuses."""
         try:
             yield
-        except GraphXError as error:
+            error.cause, error.fix, error.message = map(self.mask, (error.cause, error.fix, error.message))
             error.message = self.mask(error.message)
             error.args = (error.message,)
             raise

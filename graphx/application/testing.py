@@ -66,7 +66,7 @@ def _results(case: Case, nodes: dict[str, Node]) -> dict[str, list[JsonObject]]:
         if path not in takers:
             fix = suggest(path, takers, "remove it")
             raise GraphXError(
-                "invalid_case", f"`results` names {key}, which is no node that executes or asks; {fix}"
+                "invalid_case", f"`results` names {key}, which is no node that executes or asks", fix
             )
         for each in given:
             checked_result(nodes[path], each, f"the result of {key}")

@@ -94,7 +94,7 @@ def read_answer(fields: Sequence[Field], text: str, what: str = "the output") ->
         cause = f"it is not JSON ({error}): {excerpt(text)}" if text else "it is empty"
         wanted = ", ".join(f"`{field.name}`" for field in fields) or "no fields"
         raise GraphXError(
-            "invalid_output", f"{what}: {cause}; give one JSON object with {wanted}, and nothing else"
+            "invalid_output", f"{what}: {cause}", f"give one JSON object with {wanted}, and nothing else"
         ) from None
     if value.__class__ is dict and "null" in text and not _storage_fault(value):
         for field in fields:
@@ -204,7 +204,8 @@ def coerce_text(field: Field, text: str) -> Json:
         example = next((_EXAMPLES[kind] for kind in _EXAMPLES if kind in kinds), "null")
         raise GraphXError(
             "invalid_input",
-            f"`{field.name}` must be {wanted}, but is {excerpt(text)}; write JSON: -i {field.name}={example}",
+            f"`{field.name}` must be {wanted}, but is {excerpt(text)}",
+            f"write JSON: -i {field.name}={example}",
         ) from None
     if may_be_text and (
         isinstance(value, str) or shape_fault(value) or faults(field.schema, value, field.name)

@@ -24,8 +24,8 @@ def resumption(tokens: int | None, time: float | str | None) -> Resume:
     """`tokens` and `time` are new totals for the run's budget."""
     if tokens is not None and (type(tokens) is not int or not 1 <= tokens <= BUDGET_TOKENS):
         fix = f"give the run's new total, a whole number from 1 to {BUDGET_TOKENS:,}"
-        raise GraphXError("invalid_input", f"`tokens` is out of range or not a whole number; {fix}")
+        raise GraphXError("invalid_input", "`tokens` is out of range or not a whole number", fix)
     seconds = None if time is None else parse_duration(time)
     if seconds == 0:
-        raise GraphXError("invalid_duration", "`time` is the run's whole budget; give more than 0")
+        raise GraphXError("invalid_duration", "`time` is the run's whole budget", "give more than 0")
     return Resume(tokens, seconds)

@@ -23,6 +23,7 @@ def parse_duration(value: Json) -> float:
     if not 0 <= seconds <= DURATION_SECONDS:
         raise GraphXError(
             "invalid_duration",
-            f"{value!r:.60} is not a duration; write seconds, or text such as 90s, 30m or 1h, up to ten years",
+            f"{value!r:.60} is not a duration",
+            "write seconds, or text such as 90s, 30m or 1h, up to ten years",
         )
     return float(seconds)

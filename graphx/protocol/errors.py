@@ -6,12 +6,12 @@ from graphx.protocol.values import Failure, Record
 
 
 class GraphXError(Exception):
-    """A coded error whose message names the place, the cause and the fix."""
+    """A coded error. `cause` names the place and what is wrong there, and `fix` says what to do about it."""
 
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
-        self.message = message
+    def __init__(self, code: str, cause: str, fix: str = "") -> None:
+        self.code, self.cause, self.fix = code, cause, fix
+        self.message = f"{cause}; {fix}" if fix else cause
+        super().__init__(self.message)
 
     @property
     def failure(self) -> Failure:

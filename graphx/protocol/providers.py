@@ -53,7 +53,9 @@ PROVIDERS: dict[str, Provider] = {
 def provider_named(name: str) -> Provider:
     if name not in PROVIDERS:
         known = ", ".join(PROVIDERS)
-        raise GraphXError("provider", f"there is no provider {name!r}; use one of {known}, or upgrade GraphX")
+        raise GraphXError(
+            "provider", f"there is no provider {name!r}", f"use one of {known}, or upgrade GraphX"
+        )
     return PROVIDERS[name]
 
 

@@ -29,7 +29,7 @@ def find_case_files(reference: str | None, directory: str) -> list[Path]:
         found = [file for each in named.values() for file in _beside(each)] + _below(Path(directory))
     elif not path.exists():
         raise GraphXError(
-            "no_cases", f"there is no file, folder or project workflow {reference}; check the path"
+            "no_cases", f"there is no file, folder or project workflow {reference}", "check the path"
         )
     elif path.is_dir():
         found = _below(path)
@@ -37,7 +37,7 @@ def find_case_files(reference: str | None, directory: str) -> list[Path]:
         found = [path] if _is_case_file(path) else _beside(path)
     if not found:
         fix = f"write them in NAME{SUFFIX}.yaml beside NAME.yaml, or see `graphx init`"
-        raise GraphXError("no_cases", f"there are no test cases for {reference or directory}; {fix}")
+        raise GraphXError("no_cases", f"there are no test cases for {reference or directory}", fix)
     return list(dict.fromkeys(each.resolve() for each in found))
 
 

@@ -51,7 +51,7 @@ def install(program: str, home: str, names: Sequence[str] = ()) -> Installed:
             message = (
                 f"--env takes only a variable's name, not {name.partition('=')[0]!r} with a value or marks"
             )
-            raise GraphXError("invalid_input", f"{message}; write it like --env DEPLOY_TOKEN")
+            raise GraphXError("invalid_input", message, "write it like --env DEPLOY_TOKEN")
     config = _config()
     entry = dict(config.table("mcp_servers", "graphx"))
     if "url" in entry:

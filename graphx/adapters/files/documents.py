@@ -18,15 +18,15 @@ def read_text(path: str | os.PathLike[str]) -> str:
             content = file.read(FILE_BYTES + 1)
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
-        raise GraphXError("unreadable_file", f"cannot read {path}: {cause}; check the path") from None
+        raise GraphXError("unreadable_file", f"cannot read {path}: {cause}", "check the path") from None
     if len(content) > FILE_BYTES:
-        raise GraphXError("file_too_large", f"{path} is larger than {FILE_BYTES // MB} MB; split it")
+        raise GraphXError("file_too_large", f"{path} is larger than {FILE_BYTES // MB} MB", "split it")
     try:
         return plain_text(content.decode(json.detect_encoding(content)))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         message = f"{path}:{line}: byte 0x{error.object[error.start]:02x} is not {error.encoding.upper()} text"
-        raise GraphXError("unreadable_file", f"{message}; save the file as UTF-8") from None
+        raise GraphXError("unreadable_file", message, "save the file as UTF-8") from None
 
 
 def plain_text(text: str) -> str:

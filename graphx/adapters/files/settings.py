@@ -27,5 +27,5 @@ def read_settings(home: str) -> Settings:
         return msgspec.toml.decode(read_text(path), type=Settings)
     except msgspec.MsgspecError as error:
         raise GraphXError(
-            "invalid_settings", f"{path}: {error}; it takes only a line such as `max_agents = 8`"
+            "invalid_settings", f"{path}: {error}", "it takes only a line such as `max_agents = 8`"
         ) from None

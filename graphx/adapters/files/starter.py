@@ -13,7 +13,7 @@ def create_starter(directory: str, name: str) -> list[Path]:
     top = Path(directory, ".graphx")
     files = {top / "workflows" / f"{name}{end}": f"starter{end}" for end in (".yaml", ".test.yaml")}
     if taken := [path for path in files if path.exists()]:
-        raise GraphXError("exists", f"{taken[0]} is there already; name another workflow: graphx init NAME")
+        raise GraphXError("exists", f"{taken[0]} is there already", "name another workflow: graphx init NAME")
     (top / "workflows").mkdir(parents=True, exist_ok=True)
     for path, source in files.items():
         text = (TEMPLATES / "starter" / source).read_text(encoding="utf-8")

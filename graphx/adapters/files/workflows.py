@@ -66,7 +66,7 @@ def load_workflow(reference: str, directory: str) -> Loaded:
 
 def load_text(text: str, directory: str) -> Loaded:
     if len(text) > FILE_BYTES:
-        error = GraphXError("file_too_large", f"the text is larger than {FILE_BYTES // MB} MB; split it")
+        error = GraphXError("file_too_large", f"the text is larger than {FILE_BYTES // MB} MB", "split it")
         raise _unreadable("<text>", error)
     return _compile(_parse(plain_text(text), "<text>"), directory, None)
 
@@ -83,7 +83,7 @@ def load_data(data: JsonObject, directory: str) -> Loaded:
     except (TypeError, ValueError, RecursionError) as error:
         cause = f"the workflow is not JSON data: {error}"
         fix = "use only dicts, lists, text, numbers, booleans and None"
-        raise _unreadable("<data>", GraphXError("syntax", f"{cause}; {fix}")) from None
+        raise _unreadable("<data>", GraphXError("syntax", cause, fix)) from None
     too_large = f"is larger than {FILE_BYTES // MB} MB; split it" if len(text) > FILE_BYTES else None
     if fault := too_large or shape_fault(copy):
         raise _unreadable("<data>", GraphXError("limit", f"the workflow {fault}"))
@@ -111,7 +111,7 @@ def _find(reference: str, directory: str, names_from: str | None = None, but: st
     if reference.isidentifier() and os.path.isfile(template := TEMPLATES / f"{reference}.yaml"):
         return str(template)
     fix = _instead(reference, path, [entry.name for entry in known])
-    raise GraphXError("unknown_workflow", f'there is no file, workflow or template "{reference:.200}"; {fix}')
+    raise GraphXError("unknown_workflow", f'there is no file, workflow or template "{reference:.200}"', fix)
 
 
 def _instead(reference: str, path: str, names: list[str]) -> str:
@@ -171,8 +171,8 @@ class _Files:
         shown = _shown(path, self._directory)
         if not os.path.isfile(path):
             fix = "give a path relative to the workflow file"
-            raise GraphXError("unreadable_file", f"there is no file {shown}; {fix}")
+            raise GraphXError("unreadable_file", f"there is no file {shown}", fix)
         text = read_text(path)
         if not text.strip():
-            raise GraphXError("unreadable_file", f"{shown} is empty; write the prompt in it")
+            raise GraphXError("unreadable_file", f"{shown} is empty", "write the prompt in it")
         return Document(shown, text, text, Spot(0))

@@ -66,7 +66,7 @@ class TurnFolder:
 
             found = f"its folder has version {int(version)}, and this one knows {VERSION}"
             raise StoreError(
-                "store_newer", f"a later GraphX began the turn in {self.path}: {found}; upgrade GraphX"
+                "store_newer", f"a later GraphX began the turn in {self.path}: {found}", "upgrade GraphX"
             )
 
     def read(self, name: str) -> bytes | None:

@@ -71,7 +71,7 @@ class FileLock:
             if named and self._patience and waited - named_at > self._patience:
                 cause = f"process {named} has been writing to {self._guarded} for {self._patience:g} seconds"
                 fix = f"if it is suspended, continue it (`kill -CONT {named}`) or end it, and then try again"
-                raise StoreError("store_busy", f"{cause}; {fix}")
+                raise StoreError("store_busy", cause, fix)
             time.sleep(min(0.0002 + waited / 10, 0.004 if waited < _NOTICE_AFTER else 0.05))
 
     def _holder(self) -> str:

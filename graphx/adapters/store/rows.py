@@ -66,7 +66,7 @@ def read_workflow(row: WorkflowRow) -> ir.Workflow:
     except msgspec.ValidationError as error:
         # It is as it was written, so what wrote it knows more than this release.
         cause = str(error)
-    raise StoreError("store_newer", f"a later GraphX stored workflow {row.digest} ({cause}); upgrade GraphX")
+    raise StoreError("store_newer", f"a later GraphX stored workflow {row.digest} ({cause})", "upgrade GraphX")
 
 
 def run_row(run: Run) -> RunRow:

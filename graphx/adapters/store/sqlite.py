@@ -115,6 +115,6 @@ def explain(path: str, error: Exception) -> StoreError:
         ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
     ):
         fix = "free some space or mend the permissions, then try again; nothing that was committed is lost"
-        return StoreError("store_unwritable", f"cannot write {path} ({error}); {fix}")
+        return StoreError("store_unwritable", f"cannot write {path} ({error})", fix)
     fix = "restore a backup, or move it away to start an empty store"
-    return StoreError("store_damaged", f"{path} is damaged or was edited ({error}); {fix}")
+    return StoreError("store_damaged", f"{path} is damaged or was edited ({error})", fix)

@@ -99,7 +99,7 @@ class _Transaction:
             if (version := opened.version()) > SCHEMA_VERSION:
                 known = f"this GraphX knows only up to {SCHEMA_VERSION}"
                 raise StoreError(
-                    "store_newer", f"{self._store.path} has schema {version}, and {known}; upgrade GraphX"
+                    "store_newer", f"{self._store.path} has schema {version}, and {known}", "upgrade GraphX"
                 )
         except BaseException as error:
             self.__exit__(type(error), error, None)

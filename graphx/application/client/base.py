@@ -48,7 +48,7 @@ class Verbs:
         if attempt:
             who = f"{attempt.path} of run {run_of(attempt.id)}"
             raise GraphXError(
-                "forbidden", f"this is {who}, and an attempt may not {action}; leave that to a person"
+                "forbidden", f"this is {who}, and an attempt may not {action}", "leave that to a person"
             )
 
     def _attempt_behind(self, reader: Reader) -> Attempt | None:
@@ -70,7 +70,9 @@ class Verbs:
             for each in reader.leases()
         ):
             raise GraphXError(
-                "forbidden", f"this is an attempt of run {run}, which holds {workspace}; use a `workflow` node"
+                "forbidden",
+                f"this is an attempt of run {run}, which holds {workspace}",
+                "use a `workflow` node",
             )
 
     def _committer(self, run: str) -> "Committer":

@@ -103,7 +103,7 @@ class Controlling(Following):
                 "sub_agent", f"a sub-agent is not an independent task, so it cannot take a ticket. {STOP_NOW}"
             )
         if not caller.thread_id:
-            raise GraphXError("invalid_input", "this client sends no thread id; pass `threadId`")
+            raise GraphXError("invalid_input", "this client sends no thread id", "pass `threadId`")
         with self._services.store.read() as reader:
             attempt = reader.attempt(ticket)
         if attempt is None or not attempt.state.ticket:

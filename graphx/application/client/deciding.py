@@ -115,7 +115,7 @@ class Deciding(Following, Inspecting):
         if attempt.before and head != attempt.before.head:
             moved = f"HEAD has moved from {attempt.before.head} to {head} since {attempt.path} began"
             raise GraphXError(
-                "head_moved", f"{moved}, so a restore is not safe; move it back, or use accept, retry or fail"
+                "head_moved", f"{moved}, so a restore is not safe", "move it back, or use accept, retry or fail"
             )
 
     def _await_answer(self, run: str, path: str) -> Decided:

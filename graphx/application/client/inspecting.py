@@ -99,7 +99,7 @@ class Inspecting(Verbs):
         # A log is masked when its attempt ends, but a cancelled run may have had a host without the secrets.
         if secrets.missing and (live or run.state.cancelling):
             names = ", ".join(secrets.missing)
-            raise GraphXError("secrets", f"this log may not have been masked yet; to read it, set {names}")
+            raise GraphXError("secrets", "this log may not have been masked yet", f"to read it, set {names}")
         files = f"{self._services.hosts.files(run.id)}/{attempt.serial}"
         _require_values(self._services, secrets, files)
         text, end = _masked_page(self._services.logs, files, offset, limit, secrets.mask, live)
@@ -221,7 +221,7 @@ def place_of(reader: Reader, run: Run, root: str) -> Place:
 def _require_values(services: Services, secrets: Secrets, files: str) -> None:
     if secrets.names and (names := ", ".join(secrets.unknown(services.logs.exposure(files)))):
         message = f"{names} had another value when this log was written, and the log has not been masked yet"
-        raise GraphXError("secrets", f"{message}; to read it, set that value")
+        raise GraphXError("secrets", message, "to read it, set that value")
 
 
 def _masked_page(logs: Logs, files: str, offset: int, limit: int, mask: Mask, live: bool) -> tuple[str, int]:

@@ -117,7 +117,9 @@ class Reporting(Verbs):
         if runs := self.recent_runs(workspace, 1):
             return runs[0].run
         raise GraphXError(
-            "unknown_run", f"there has been no run in {workspace}; `graphx runs` lists those of all workspaces"
+            "unknown_run",
+            f"there has been no run in {workspace}",
+            "`graphx runs` lists those of all workspaces",
         )
 
 

@@ -81,7 +81,7 @@ class Starting(Verbs):
                 names = ", ".join(external[:5])
                 why = "which has had its effect, or may yet in a rerun that is still open"
                 message = f"this would repeat {names}, {why}"
-                raise GraphXError("repeats_external", f"{message}; pass --repeat-external if you mean that")
+                raise GraphXError("repeats_external", message, "pass --repeat-external if you mean that")
             exposure.inherit(self._services, prepared.old.id, prepared.run.id)
 
         return self._store(prepared.workflow, prepared.run, None, prepared.plan.earlier, admit)
@@ -224,10 +224,10 @@ def _prepare(services: Services, rerun: Rerun, edited: Runnable | None) -> _Prep
     old = _with_true_text(services, old, rerun, edited.workflow if edited else old.workflow)
     run, state = old.run, old.run.state
     if run.status not in RUN_ENDED:
-        raise GraphXError("not_ended", f"run {run.id} is {run.status}; resume it, or cancel it first")
+        raise GraphXError("not_ended", f"run {run.id} is {run.status}", "resume it, or cancel it first")
     if state.embedded:
         raise GraphXError(
-            "missing_callable", f"run {run.id} was built from Python callables; run its program again"
+            "missing_callable", f"run {run.id} was built from Python callables", "run its program again"
         )
 
     runnable = edited or _Frozen(old.workflow, state.base, run.source)
@@ -265,10 +265,12 @@ def _with_true_text(services: Services, old: Stored, rerun: Rerun, workflow: Wor
             lost.pop(f"inputs.{field.name}", None)
     for part, names in lost.items():
         if unset := ", ".join(sorted(names.intersection(secrets.missing))):
-            raise GraphXError("secrets", f"{part} of run {old.run.id} holds {unset}, which is not set; set it")
+            raise GraphXError(
+                "secrets", f"{part} of run {old.run.id} holds {unset}, which is not set", "set it"
+            )
         if part.startswith("inputs."):
             message = f"{part} of run {old.run.id} holds an earlier value of {', '.join(sorted(names))}"
-            raise GraphXError("secrets", f"{message}; give that input again with -i")
+            raise GraphXError("secrets", message, "give that input again with -i")
     for each in opened.instances:
         if each.path in lost:
             each.passed = None
@@ -282,7 +284,7 @@ def _refuse_forbidden_edits(old: Stored, rerun: Rerun, workspace: "_Workspace") 
         if is_refused and (paths := workspace.still_forbidden(each)):
             message = f"{describe_paths(paths)} still has the change that {each.path} was not allowed to make"
             fix = f"put it back, or accept it with --from {shlex.quote(each.path)}"
-            raise GraphXError("protected_path", f"{message}; {fix}")
+            raise GraphXError("protected_path", message, fix)
 
 
 class _Workspace:

@@ -66,7 +66,8 @@ class Upkeep(Verbs):
         where = path if attempt is None else f"attempt {attempt} of {path}"
         raise GraphXError(
             "nothing_put_aside",
-            f"run {run.id} put nothing aside at {where}; `graphx status {run.id}` lists what it did",
+            f"run {run.id} put nothing aside at {where}",
+            f"`graphx status {run.id}` lists what it did",
         )
 
     def gc(self, age: float, *, dry_run: bool = False) -> Tidied:

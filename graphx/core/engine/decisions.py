@@ -98,7 +98,7 @@ def _answer(records: Records, answer: Answer) -> bool:
     if answer.tree is not None and not (answer.tree and approvals.shown_tree(approval).startswith(answer.tree)):
         message = f"{approval.path} is about other files than {answer.tree[:40]}, so that answer does not count"
         raise GraphXError(
-            "outdated", f"{message}; see `graphx status {records.run.id}` and look at the diff again"
+            "outdated", message, f"see `graphx status {records.run.id}` and look at the diff again"
         )
     value = _answered_value(approval, answer, earlier)
     if not is_asking:
@@ -109,7 +109,7 @@ def _answer(records: Records, answer: Answer) -> bool:
 
     if approval.ended and answer.approve and value | {"note": ""} != (earlier or {}) | {"note": ""}:
         message = f"later nodes have read the fields of {approval.path}, so they cannot change"
-        raise GraphXError("already_decided", f"{message}; approve without them, or reject")
+        raise GraphXError("already_decided", message, "approve without them, or reject")
     approvals.record_answer(records, approval, answer.approve, answer.note, answer.given_by)
     records.set_attention(approval, None)
     if approval.ended:
@@ -163,9 +163,11 @@ def _refuse_unless_repeated(
 ) -> bool:
     if resolve.attempt is not None and resolve.attempt != (earlier and earlier.attempt):
         message = f"{instance.path} does not wait for a decision about attempt {resolve.attempt[:40]}"
-        raise GraphXError("outdated", f"{message}; `graphx status {records.run.id}` says what it needs now")
+        raise GraphXError("outdated", message, f"`graphx status {records.run.id}` says what it needs now")
     if earlier is None:
-        raise GraphXError("not_ambiguous", f"{instance.path} is {instance.status}; there is nothing to resolve")
+        raise GraphXError(
+            "not_ambiguous", f"{instance.path} is {instance.status}", "there is nothing to resolve"
+        )
     if earlier.action == resolve.action and earlier.output == _accepted_value(instance, resolve):
         return False
     raise GraphXError("already_decided", f"{instance.path} has already been resolved with {earlier.action}")
@@ -178,10 +180,10 @@ def _accepted_value(instance: Instance, resolve: Resolve) -> JsonObject | None:
         try:
             return EXECUTING[instance.kind].checked_value(instance, resolve.output)
         except GraphXError as error:
-            raise GraphXError("invalid_input", f"{error.message}; give its fields with --output JSON") from None
+            raise GraphXError("invalid_input", error.message, "give its fields with --output JSON") from None
     value, given = KINDS[instance.kind].blank_value(), resolve.output or {}
     if any(type(given[name]) is not type(value.get(name)) or name not in value for name in given):
-        raise GraphXError("invalid_input", f"{instance.path} declares no such output; leave --output out")
+        raise GraphXError("invalid_input", f"{instance.path} declares no such output", "leave --output out")
     return value | given
 
 
@@ -249,7 +251,7 @@ def _bind(records: Records, bind: Bind) -> bool:
         raise GraphXError("already_bound", f"another task has taken ticket {bind.ticket}. {STOP_NOW}")
     if attempt.state.offered_to == bind.thread_id:
         # As an attempt, it could never report its own end.
-        raise GraphXError("forbidden", "a controller cannot take its own ticket; create a task for it")
+        raise GraphXError("forbidden", "a controller cannot take its own ticket", "create a task for it")
     attempts.bind(records, attempt, bind.thread_id)
     return True
 

@@ -141,7 +141,7 @@ def check_of(verifier: Instance) -> Check:
 def command_task(params: JsonObject, *, wants_stdout: bool) -> CommandTask:
     run = texts(params["run"]) if is_list(params["run"]) else as_text(params["run"])
     if not run:
-        raise GraphXError("cannot_start", "`run` is empty; name a program")
+        raise GraphXError("cannot_start", "`run` is empty", "name a program")
     stdin, cwd = optional_text(params, "stdin"), optional_text(params, "cwd")
     return CommandTask(run, environment(params), stdin, cwd, wants_stdout)
 

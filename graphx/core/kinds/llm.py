@@ -54,7 +54,7 @@ class LlmKind(ExecutingKind):
         checked = super().checked_value(instance, value)
         if instance.node.unread and checked.get("finishReason") == "length":
             fix = f"ask for less, or read `{instance.node.id}.finishReason` if part of the text will do"
-            raise GraphXError("invalid_output", f"the model's answer was cut at its token limit; {fix}")
+            raise GraphXError("invalid_output", "the model's answer was cut at its token limit", fix)
         return checked
 
 

@@ -114,7 +114,7 @@ def _leaving_on_signals(run: str) -> Generator[None]:
             signal.signal(number, leave)
         yield
     except KeyboardInterrupt:
-        raise GraphXError("interrupted", f"stopped following; to go on: graphx resume {run}") from None
+        raise GraphXError("interrupted", "stopped following", f"to go on: graphx resume {run}") from None
     except _Signalled as signalled:
         output.note(f"graphx: stopped by a signal; to go on: graphx resume {run}")
         signal.raise_signal(signalled.number)

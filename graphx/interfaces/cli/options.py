@@ -22,7 +22,9 @@ def _text(value: str) -> str:
     try:
         value.encode()
     except UnicodeEncodeError:
-        raise GraphXError("invalid_input", f"{value!r:.80} is not valid Unicode; encode it as UTF-8") from None
+        raise GraphXError(
+            "invalid_input", f"{value!r:.80} is not valid Unicode", "encode it as UTF-8"
+        ) from None
     return value
 
 
@@ -89,7 +91,7 @@ def read_inputs(fields: "Sequence[Field]", assignments: Sequence[str], file: str
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
         if not (name and equals):
-            raise GraphXError("invalid_input", f"-i {assignment:.80} is not a pair; write -i NAME=VALUE")
+            raise GraphXError("invalid_input", f"-i {assignment:.80} is not a pair", "write -i NAME=VALUE")
         values[name] = coerce_text(by_name[name], text) if name in by_name else text
     return values
 
@@ -104,7 +106,7 @@ def naming_the_flags(fields: "Sequence[Field]", values: JsonObject) -> Generator
         if error.code != "invalid_input" or not missing:
             raise
         flags = " ".join(f"-i {name}=VALUE" for name in missing)
-        raise GraphXError(error.code, f"{error.message}; add {flags}") from None
+        raise GraphXError(error.code, error.message, f"add {flags}") from None
 
 
 def _read_values(file: str) -> JsonObject:
@@ -115,7 +117,7 @@ def _read_values(file: str) -> JsonObject:
     except InvalidWorkflow as error:
         raise GraphXError("invalid_input", error.message) from None
     if values is not None and values.__class__ is not dict:
-        raise GraphXError("invalid_input", f"{file} is not a mapping; write one `name: value` for each input")
+        raise GraphXError("invalid_input", f"{file} is not a mapping", "write one `name: value` for each input")
     return dict(values or {})
 
 

@@ -38,11 +38,11 @@ def fields_of(declared: Fields, mode: JsonSchemaMode = "validation") -> JsonObje
             return written
         return {name: _field(each, mode) for name, each in declared.items()}
     if not is_model(declared):
-        raise GraphXError("invalid_schema", f"{declared!r} has no fields; give a model or a mapping")
+        raise GraphXError("invalid_schema", f"{declared!r} has no fields", "give a model or a mapping")
     root = _json_schema(declared, mode)
     whole = root["$defs"][root["$ref"].rpartition("/")[2]] if "$ref" in root else root
     if "properties" not in whole:
-        raise GraphXError("invalid_schema", f"{declared!r} is not an object in JSON; give it named fields")
+        raise GraphXError("invalid_schema", f"{declared!r} is not an object in JSON", "give it named fields")
     fields: JsonObject = {}
     marks = _marks(declared)
     for name, schema in whole["properties"].items():
@@ -67,7 +67,7 @@ def _marks(model: Any) -> dict[str, Any]:
     try:
         hints = get_type_hints(get_origin(model) or model, include_extras=True)
     except NameError as error:
-        raise GraphXError("invalid_schema", f"{model!r}: {error}; define that in its module") from None
+        raise GraphXError("invalid_schema", f"{model!r}: {error}", "define that in its module") from None
     return {name: _metadata(hint) for name, hint in hints.items()}
 
 
@@ -99,7 +99,7 @@ def _json_schema(kind: Any, mode: JsonSchemaMode) -> JsonObject:
         return adapter.json_schema(mode=mode, schema_generator=_Schemas, union_format="primitive_type_array")
     except (PydanticUserError, PydanticUndefinedAnnotation) as error:
         cause = error.message.splitlines()[0].partition(". Set ")[0]
-        raise GraphXError("invalid_schema", f"{cause}; use types that JSON can hold") from None
+        raise GraphXError("invalid_schema", cause, "use types that JSON can hold") from None
 
 
 class _Recursive(Exception):

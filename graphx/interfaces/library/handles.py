@@ -56,7 +56,7 @@ class RunHandle:
     def block(self) -> Report:
         """Wait until the run is at rest. Ctrl-C cancels it and waits for that; a second one stops waiting."""
         if inspect.iscoroutinefunction(self._on_event):
-            raise GraphXError("invalid_input", "on_event is async, so nothing would await it; use arun")
+            raise GraphXError("invalid_input", "on_event is async, so nothing would await it", "use arun")
         self._start(self._begin_and_follow)
         try:
             self._deliver_all()

@@ -134,7 +134,7 @@ def resolve(
     With the `attempt` of the attention that was shown, the decision is refused for any other.
     """
     if action not in _RESOLUTIONS:
-        raise GraphXError("invalid_input", f"{action!r} is no action; use one of {', '.join(_RESOLUTIONS)}")
+        raise GraphXError("invalid_input", f"{action!r} is no action", f"use one of {', '.join(_RESOLUTIONS)}")
     decision = Resolve(
         path, action, None if output is None else _object(output, "output"), _name(attempt, "attempt")
     )
@@ -160,7 +160,7 @@ def _starting(
     own_models = (() if callable(models) else tuple(models)) if models else None
     values, place = _object(inputs, "inputs"), os.path.abspath(directory)
     if not os.path.isdir(place):
-        raise GraphXError("invalid_input", f"there is no directory {place}; create it, or pass another")
+        raise GraphXError("invalid_input", f"there is no directory {place}", "create it, or pass another")
     start = Start(values, place, embedded=workflow.embedded, own_models=own_models)
     return RunHandle(
         opener, lambda client: Target(client.start(workflow.loaded, start)), options.get("on_event")
@@ -193,7 +193,7 @@ def _deciding(
         seen = run.last_event - (run.status in RUN_ENDED)
         if workflow and not is_same(workflow.loaded.workflow, client.workflow(run.run)):
             differs = f"run {run.run} follows the workflow {run.digest}, but this one is {workflow.digest}"
-            raise GraphXError("workflow_changed", f"{differs}; pass the workflow as it was, or start a new run")
+            raise GraphXError("workflow_changed", differs, "pass the workflow as it was, or start a new run")
         obstacle = None if isinstance(decision, Cancel) else _why_not_hostable(run, workflow, options)
         if obstacle and isinstance(decision, Resume):
             raise obstacle
@@ -212,17 +212,17 @@ def _why_not_hostable(run: RunDetails, workflow: Workflow | None, options: Optio
         return None
     if workflow is None:
         cause = f"run {run.run} uses Python objects that only the program that started it has"
-        return GraphXError("missing_callable", f'{cause}; call graphx.resume("{run.run}", workflow) there')
+        return GraphXError("missing_callable", cause, f'call graphx.resume("{run.run}", workflow) there')
     # A name that `models` lacks would go to a real provider.
     names, models = run.own_models, options.get("models") or {}
     if names is None or callable(models):
         return None
     if missing := [repr(name) for name in names if name not in models]:
         cause = f"run {run.run} was started with its own model for {', '.join(missing)}"
-        return GraphXError("missing_model", f"{cause}; pass models= again")
+        return GraphXError("missing_model", cause, "pass models= again")
     if not names:
         cause = f"run {run.run} was started with a function that supplies its models"
-        return GraphXError("missing_model", f"{cause}; pass models= a function again")
+        return GraphXError("missing_model", cause, "pass models= a function again")
     return None
 
 
@@ -255,18 +255,18 @@ def _object(values: Values | None, name: str) -> JsonObject:
     except GraphXError as error:
         raise GraphXError("invalid_input", error.message.replace("result", name, 1)) from None
     if type(copy) is not dict:
-        raise GraphXError("invalid_input", f"{name} is of type {type(values).__name__}; pass a mapping")
+        raise GraphXError("invalid_input", f"{name} is of type {type(values).__name__}", "pass a mapping")
     return copy  # pyright: ignore[reportUnknownVariableType]
 
 
 def _answer(path: str, yes: bool, note: object, fields: Values | None, tree: object) -> Answer:
     if not isinstance(note, str):
-        raise GraphXError("invalid_input", f"note is of type {type(note).__name__}; pass text")
+        raise GraphXError("invalid_input", f"note is of type {type(note).__name__}", "pass text")
     return Answer(path, yes, note, _object(fields, "fields"), _name(tree, "tree"))
 
 
 def _name(given: object, name: str) -> str | None:
     if not isinstance(given, str | None):
         fix = f"pass the `{name}` of an entry of report.attention"
-        raise GraphXError("invalid_input", f"{name} is of type {type(given).__name__}; {fix}")
+        raise GraphXError("invalid_input", f"{name} is of type {type(given).__name__}", fix)
     return given

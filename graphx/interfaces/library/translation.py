@@ -103,7 +103,7 @@ class Translation:
             return data
         if isinstance(returned, str):
             cause = f"its return annotation, {returned}, is not defined at the top of its module"
-            raise GraphXError("invalid_schema", f"{cause}; move it there, or pass output=")
+            raise GraphXError("invalid_schema", cause, "move it there, or pass output=")
         if is_model(returned):
             data["output"] = self._fields(returned, place, returned=True)
         return data
@@ -114,7 +114,7 @@ class Translation:
             whole = self._model_fields(state, "validation")
             if reduced := [name for name in whole if whole[name].get("reduce", "replace") != "replace"]:
                 cause = f"it returns the whole state, so {reduced[0]} would be reduced with itself"
-                raise GraphXError("invalid_call", f"{cause}; return only the fields that change")
+                raise GraphXError("invalid_call", cause, "return only the fields that change")
         name, typed = self._taking_state(step, state)
         given = {name: "{{ state }}", **_values(draft.get("with_") or {})}
         return {"call": self.references.to(typed, place), "with": given}
@@ -136,13 +136,13 @@ class Translation:
         returned = getattr(returned, "__value__", returned)
         if get_origin(returned) is not Literal:
             fix = 'annotate it with -> Literal["a", "end"], or pass graphx.Router(function, to=["a", "end"])'
-            raise GraphXError("invalid_route", f"the router does not declare its destinations; {fix}")
+            raise GraphXError("invalid_route", "the router does not declare its destinations", fix)
         return get_args(returned)
 
     def _sync(self, function: Callable[..., Any], place: str) -> str:
         if inspect.iscoroutinefunction(inspect.unwrap(function)):
             cause = "a router or a reducer runs inside a commit and cannot be async"
-            raise GraphXError("invalid_call", f"{cause}; do what needs awaiting in a step")
+            raise GraphXError("invalid_call", cause, "do what needs awaiting in a step")
         return self.references.to(function, place)
 
     def _taking_state(self, function: Any, state: Any) -> tuple[str, Callable[..., Any]]:

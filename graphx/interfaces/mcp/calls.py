@@ -42,10 +42,10 @@ async def call_tool(
     except GraphXError as error:
         return _failure(error)
     except OSError as error:
-        return _failure(GraphXError("system", f"{error}; mend that, and call again"))
+        return _failure(GraphXError("system", f"{error}", "mend that, and call again"))
     except Exception as error:
         logging.getLogger(__name__).exception("%s failed", params.name)
-        return _failure(GraphXError("internal", f"a fault in GraphX: {error!r}; try the command line"))
+        return _failure(GraphXError("internal", f"a fault in GraphX: {error!r}", "try the command line"))
 
 
 async def _blocking[*Ts, T](function: Callable[[*Ts], T], *arguments: *Ts) -> T:

@@ -163,7 +163,7 @@ def _for_models(schema: JsonObject) -> JsonObject:
 
 def read_arguments(tool: str, given: JsonObject) -> Arguments:
     if tool not in TOOLS:
-        raise GraphXError("unknown_tool", f"there is no tool {tool!r:.80}; {suggest(tool, TOOLS, '')}")
+        raise GraphXError("unknown_tool", f"there is no tool {tool!r:.80}", suggest(tool, TOOLS, ""))
     shape = TOOLS[tool][0]
     known = shape.__struct_encode_fields__
     for name in given:
@@ -178,4 +178,4 @@ def read_arguments(tool: str, given: JsonObject) -> Arguments:
         argument = cause.rpartition("`$.")[2].removesuffix("`")
         choices = _input_schema(shape)["properties"].get(argument, {}).get("enum")
         fix = f"use one of {', '.join(choices)}" if choices else f"it takes {', '.join(known)}"
-        raise GraphXError("invalid_arguments", f"{tool}: {cause:.300}; {fix}") from None
+        raise GraphXError("invalid_arguments", f"{tool}: {cause:.300}", fix) from None

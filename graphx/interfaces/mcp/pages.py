@@ -136,7 +136,7 @@ def _text(client: Client, run: str, path: str, part: str) -> str:
 
 def _log_page(client: Client, run: str, path: str, offset: int) -> tuple[str, int | None]:
     if not path:
-        raise GraphXError("invalid_arguments", "a log belongs to a node; pass its `path`")
+        raise GraphXError("invalid_arguments", "a log belongs to a node", "pass its `path`")
     limit = _PAGE
     while (needed := size((page := client.log(run, path, offset, limit)).text)) > _PAGE and limit:
         limit = limit * _PAGE // needed * 9 // 10

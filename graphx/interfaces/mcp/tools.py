@@ -44,7 +44,7 @@ def perform(client: Client, arguments: catalogue.Arguments) -> JsonObject:
             return pages.status(client, arguments)
         case catalogue.Answer(run, path, approve, note, fields, tree):
             if approve is UNSET:
-                raise GraphXError("invalid_arguments", "this client has no forms; ask, and pass `approve`")
+                raise GraphXError("invalid_arguments", "this client has no forms", "ask, and pass `approve`")
             return _decide(client, run, decisions.Answer(path, approve, note, fields, _given(tree)))
         case catalogue.Resolve(run, path, action, output, attempt):
             return _decide(client, run, decisions.Resolve(path, action, _given(output), _given(attempt)))
@@ -66,7 +66,7 @@ def _given[T](value: T | UnsetType) -> T | None:
 def _directory(workspace: str) -> str:
     directory = os.path.abspath(os.path.expanduser(workspace))
     if not os.path.isdir(directory):
-        raise GraphXError("invalid_workspace", f"{directory} is not a directory; give the project's folder")
+        raise GraphXError("invalid_workspace", f"{directory} is not a directory", "give the project's folder")
     return directory
 
 

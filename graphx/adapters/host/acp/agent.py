@@ -44,7 +44,8 @@ class AgentProcess:
         except (OSError, ValueError) as error:
             raise GraphXError(
                 "cannot_start",
-                f"{job.path}: cannot start {self.name}: {error}; check `command`, `env` and PATH",
+                f"{job.path}: cannot start {self.name}: {error}",
+                "check `command`, `env` and PATH",
             ) from None
         self.pid = self._process.pid
         self._last_words: deque[str] = deque(maxlen=_LAST_WORDS)

@@ -150,7 +150,8 @@ class Permissions:
         if level not in _LEVELS:
             raise GraphXError(
                 "invalid_option",
-                f"{job.path}: options.{PERMISSIONS_OPTION} is {level!r}; use one of: {', '.join(_LEVELS)}",
+                f"{job.path}: options.{PERMISSIONS_OPTION} is {level!r}",
+                f"use one of: {', '.join(_LEVELS)}",
             )
         self._everything = level == "all"
         self._task = task

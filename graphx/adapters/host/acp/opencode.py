@@ -76,7 +76,7 @@ def environment(job: Job, task: AgentTask, inherited: Mapping[str, str]) -> dict
     except (ValueError, TypeError, AttributeError) as error:
         raise GraphXError(
             "cannot_start",
-            f"{job.path}: GraphX cannot add its permission rules to {_CONFIG} ({error}); "
+            f"{job.path}: GraphX cannot add its permission rules to {_CONFIG} ({error})",
             "make it a valid OpenCode configuration in plain JSON, without comments",
         ) from None
     if task.withheld:

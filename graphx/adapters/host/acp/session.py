@@ -124,7 +124,7 @@ class AgentSession:
             transcript.end_line()
 
     def _unable(self, cause: str, fix: str) -> GraphXError:
-        return GraphXError("provider", f"{self._job.path}: the agent {cause}; {fix}")
+        return GraphXError("provider", f"{self._job.path}: the agent {cause}", fix)
 
 
 class SessionOptions:
@@ -191,7 +191,7 @@ class SessionOptions:
     def _refusal(self, cause: str, offered: list[Json]) -> GraphXError:
         more = f" and {len(offered) - _LISTED} more" if len(offered) > _LISTED else ""
         fix = f"use one of: {', '.join(map(str, offered[:_LISTED]))}{more}" if offered else "leave that key out"
-        return GraphXError("invalid_option", f"{self._job.path}: {cause}; {fix}")
+        return GraphXError("invalid_option", f"{self._job.path}: {cause}", fix)
 
 
 def _choices(option: Option | None) -> list[schema.SessionConfigSelectOption]:

@@ -40,7 +40,7 @@ def find_codex() -> str:
     program = shutil.which("codex")
     if program is None:
         raise GraphXError(
-            "missing_program", f"there is no `codex` on PATH; {HOW_TO_INSTALL}, then `codex login`"
+            "missing_program", "there is no `codex` on PATH", f"{HOW_TO_INSTALL}, then `codex login`"
         )
     return os.path.abspath(program)
 
@@ -84,7 +84,7 @@ class Servers:
         if connection.server not in self._logged_in:
             state = connection.call("account/read", refreshToken=False)
             if state["requiresOpenaiAuth"] and state.get("account") is None:
-                raise GraphXError("codex_logged_out", "Codex is not logged in; run `codex login`")
+                raise GraphXError("codex_logged_out", "Codex is not logged in", "run `codex login`")
             self._logged_in.add(connection.server)
 
     def stop(self) -> bool:
@@ -151,7 +151,7 @@ class Servers:
             if over:
                 said = last(self._log.read_text(errors="replace").strip(), 600) or "it printed nothing"
                 fix = f"mend what it names, or {HOW_TO_INSTALL}"
-                raise GraphXError("cannot_start", f"Codex's app-server did not start: {said}; {fix}")
+                raise GraphXError("cannot_start", f"Codex's app-server did not start: {said}", fix)
             time.sleep(_PAUSE)
 
 
@@ -194,7 +194,7 @@ def diagnose() -> Diagnosis:
             version = _version(program)
             if tuple(map(int, version.split("."))) < OLDEST_VERSION:
                 oldest = ".".join(map(str, OLDEST_VERSION))
-                raise GraphXError("codex_too_old", f"Codex {version} is older than {oldest}; {HOW_TO_INSTALL}")
+                raise GraphXError("codex_too_old", f"Codex {version} is older than {oldest}", HOW_TO_INSTALL)
             with closing(servers.connect()) as connection:
                 daemon = connection.server.socket == daemon_socket()
                 connection.call("config/read", includeLayers=False)
@@ -212,7 +212,7 @@ def _version(program: str) -> str:
             [program, "--version"], stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT, timeout=20
         ).decode(errors="replace")
     except (OSError, subprocess.SubprocessError) as error:
-        raise GraphXError("cannot_start", f"{program} does not run: {error}; {HOW_TO_INSTALL}") from error
+        raise GraphXError("cannot_start", f"{program} does not run: {error}", HOW_TO_INSTALL) from error
     if found := re.search(r"^codex\S* (\d+\.\d+\.\d+)", said, re.MULTILINE):
         return found[1]
-    raise GraphXError("cannot_start", f"{program} does not name its version as Codex does; {HOW_TO_INSTALL}")
+    raise GraphXError("cannot_start", f"{program} does not name its version as Codex does", HOW_TO_INSTALL)

@@ -65,11 +65,11 @@ class CodexSettings:
             self._options = msgspec.convert(task.options, CodexOptions)
         except msgspec.ValidationError as error:
             fix = "Codex takes `sandbox` (workspace-write or danger-full-access), `writableRoots` and `config`"
-            raise GraphXError("invalid_option", f"{job.path}: `options`: {error}; {fix}") from error
+            raise GraphXError("invalid_option", f"{job.path}: `options`: {error}", fix) from error
         for key in self._options.config:
             if key.split(".")[0] in _OWN_KEYS:
                 fix = "use `sideEffect`, `network`, `options.sandbox` or `options.writableRoots`"
-                raise GraphXError("invalid_option", f"{job.path}: `options.config` cannot set {key}; {fix}")
+                raise GraphXError("invalid_option", f"{job.path}: `options.config` cannot set {key}", fix)
         self._strict = make_strict(task.output_schema) if task.output_schema is not None else None
 
     @property
@@ -131,8 +131,8 @@ class CodexSettings:
         if len(text) > CODEX_PROMPT_CHARACTERS:
             raise GraphXError(
                 "cannot_start",
-                f"{self._job.path}: the prompt has {len(text):,} characters and Codex takes "
-                f"{CODEX_PROMPT_CHARACTERS:,}; put the bulk in a file and name it in `files`",
+                f"{self._job.path}: the prompt has {len(text):,} characters and Codex takes {CODEX_PROMPT_CHARACTERS:,}",
+                "put the bulk in a file and name it in `files`",
             )
         return [{"type": "text", "text": text}, *images]
 

@@ -97,7 +97,7 @@ class Directory:
         problem = self._edit(event, arguments) if self._is_in_place() else self._stray(event, arguments)
         if problem:
             fix = "build paths from `context.directory`, and give it to a subprocess as `cwd`"
-            self.refusal = self.refusal or GraphXError("outside_worktree", f"the function {problem}; {fix}")
+            self.refusal = self.refusal or GraphXError("outside_worktree", f"the function {problem}", fix)
             raise self.refusal
 
     def _edit(self, event: str, arguments: tuple[Any, ...]) -> str | None:

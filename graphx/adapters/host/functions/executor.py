@@ -79,7 +79,7 @@ class FunctionExecutor(Executor):
         if call.startswith(REGISTERED) and call not in self._callables:
             raise GraphXError(
                 "missing_callable",
-                f"{call.removeprefix(REGISTERED)} is a Python callable that this process was not given; "
+                f"{call.removeprefix(REGISTERED)} is a Python callable that this process was not given",
                 "resume the run from the program that built its workflow",
             )
         function = self._callables[call] if call in self._callables else load(call, base)
@@ -272,7 +272,7 @@ def _fields(result: object) -> Json:
     value = plain(result)
     if value is not None and not isinstance(value, dict):
         fix = "return a mapping of its output fields, a model, a dataclass or None"
-        raise GraphXError("invalid_output", f"the function returned {type(result).__name__}; {fix}")
+        raise GraphXError("invalid_output", f"the function returned {type(result).__name__}", fix)
     return value  # pyright: ignore[reportUnknownVariableType]
 
 

@@ -52,7 +52,7 @@ def load(call: str, base: str) -> Callable[..., Any]:
 
 
 def _fault(call: str, cause: str, fix: str) -> GraphXError:
-    return GraphXError("cannot_start", f"cannot call {call}: {cause}; {fix}")
+    return GraphXError("cannot_start", f"cannot call {call}: {cause}", fix)
 
 
 def _refuse_namesakes(call: str, path: str, folder: str) -> None:

@@ -62,7 +62,7 @@ def misfit(function: Callable[..., Any], call: str, arguments: dict[str, Any]) -
         inspect.signature(function).bind(**arguments)
     except TypeError as error:
         fix = "make `with` match its parameters, and annotate one that takes the context as `Context`"
-        return GraphXError("cannot_start", f"cannot call {call}: {error}; {fix}")
+        return GraphXError("cannot_start", f"cannot call {call}: {error}", fix)
     except ValueError:
         # Some built-in functions have no signature.
         pass

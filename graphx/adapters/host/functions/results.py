@@ -42,7 +42,7 @@ def plain(value: object) -> Json:
         if len(msgspec.json.encode(copy)) > VALUE_BYTES:
             raise _Unfit(_TOO_LARGE)
     except UnicodeEncodeError:
-        raise GraphXError("invalid_output", "the result holds text that is not Unicode; decode it") from None
+        raise GraphXError("invalid_output", "the result holds text that is not Unicode", "decode it") from None
     except _Unfit as unfit:
         place = "".join(reversed(unfit.path))[:200].encode(errors="backslashreplace").decode()
         raise GraphXError("invalid_output", f"result{place} {unfit}") from None

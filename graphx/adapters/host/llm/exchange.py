@@ -119,7 +119,7 @@ def usage(response: ModelResponse) -> Usage:
 def answer(task: LlmTask, response: ModelResponse) -> Returned:
     # Only text can be used in part. A provider may close the braces of a call that it cut short.
     if response.finish_reason == "length" and (task.output_schema is not None or response.tool_calls):
-        raise GraphXError("invalid_output", "the model's answer was cut at its token limit; ask for less")
+        raise GraphXError("invalid_output", "the model's answer was cut at its token limit", "ask for less")
     if task.output_schema is not None:
         return Returned(plain(_output(response)))
     calls = [
@@ -141,7 +141,7 @@ def _output(response: ModelResponse) -> Json:
             return _arguments(call)
     if response.tool_calls:
         problem = f"the model called {response.tool_calls[0].tool_name} instead of answering"
-        raise GraphXError("invalid_output", f"{problem}; a node without `output` reports tool calls")
+        raise GraphXError("invalid_output", problem, "a node without `output` reports tool calls")
     text = (response.text or "").strip()
     fenced = _FENCED.fullmatch(text)
     return _object(fenced[1] if fenced else text, "the model's answer")
@@ -157,6 +157,4 @@ def _object(text: str, what: str) -> JsonObject:
         return msgspec.json.decode(text, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError, UnicodeError):
         fix = "add a `retry` or use another model"
-        raise GraphXError(
-            "invalid_output", f"{what} is not a JSON object: {first(text, 200)!r}; {fix}"
-        ) from None
+        raise GraphXError("invalid_output", f"{what} is not a JSON object: {first(text, 200)!r}", fix) from None

@@ -32,8 +32,8 @@ class LlmExecutor(Executor):
         if find_spec("pydantic_ai") is None:
             raise GraphXError(
                 "missing_extra",
-                "`llm` nodes need GraphX's llm extra, which is not installed; in a clone of GraphX, "
-                'run: pip install ".[llm]"',
+                "`llm` nodes need GraphX's llm extra, which is not installed",
+                'in a clone of GraphX, run: pip install ".[llm]"',
             )
 
     def open(self, job: Job, on_activity: OnActivity) -> Execution:

@@ -87,7 +87,7 @@ def land(committer: CommitMaker, traces: CommitTraces, draft: DraftCommit, stopp
                 git("update-index", "-q", "--ignore-submodules", "--refresh", allow=[1])
             stopper.check()
             if repository.head() != draft.onto:
-                raise GraphXError("workspace_changed", "HEAD moved while the merge landed; try again")
+                raise GraphXError("workspace_changed", "HEAD moved while the merge landed", "try again")
             subject = committer.git("cat-file", "commit", draft.commit).partition(b"\n\n")[2].split(b"\n")[0]
             write_durably(traces.note, os.fsencode(f"{draft.commit} {draft.onto.branch}"))
             committer.git("update-ref", "-m", b"commit: " + subject, "HEAD", draft.commit, draft.onto.commit)

@@ -31,7 +31,9 @@ type Updates = dict[bytes, Entry | None]
 
 
 def refusal(cause: str, fix: str) -> GraphXError:
-    return GraphXError("commit_refused", f"cannot commit the merge: {cause}; {fix}, or merge without `commit`")
+    return GraphXError(
+        "commit_refused", f"cannot commit the merge: {cause}", f"{fix}, or merge without `commit`"
+    )
 
 
 class DraftCommit(NamedTuple):

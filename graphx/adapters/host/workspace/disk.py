@@ -89,9 +89,9 @@ def faults(doing: str) -> Generator[None]:
     except OSError as error:
         where = f" ({shown(os.fsencode(error.filename))})" if isinstance(error.filename, str | bytes) else ""
         raise GraphXError(
-            "workspace_error", f"cannot {doing}: {error.strerror or error}{where}; fix that and try again"
+            "workspace_error", f"cannot {doing}: {error.strerror or error}{where}", "fix that and try again"
         ) from error
     except RecursionError:
         raise GraphXError(
-            "workspace_error", f"cannot {doing}: directories nest too deeply; add them to workspace.ignore"
+            "workspace_error", f"cannot {doing}: directories nest too deeply", "add them to workspace.ignore"
         ) from None

@@ -18,7 +18,9 @@ def copy_patterns(copy: Sequence[str]) -> bytes:
     for pattern in copy:
         if pattern.startswith(("/", "~/")) or ".." in pattern.split("/"):
             raise GraphXError(
-                "invalid_copy", f"`copy` names {pattern}, outside the workspace; use a path relative to its top"
+                "invalid_copy",
+                f"`copy` names {pattern}, outside the workspace",
+                "use a path relative to its top",
             )
     return os.fsencode("\n".join(each[1:] if each.startswith("./") else each for each in copy))
 

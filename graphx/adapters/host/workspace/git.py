@@ -109,7 +109,7 @@ def start_git(
     except FileNotFoundError as error:
         if error.filename != "git":
             raise
-        raise GraphXError("git_missing", "git is not on PATH; install git 2.36 or newer") from None
+        raise GraphXError("git_missing", "git is not on PATH", "install git 2.36 or newer") from None
 
 
 def require_trust(directory: bytes, root: bytes) -> None:
@@ -122,8 +122,8 @@ def require_trust(directory: bytes, root: bytes) -> None:
     if b"safe.directory" in errors:
         raise GraphXError(
             "unsafe_repository",
-            f"git refuses {shown(root)}, which belongs to another user; run GraphX as its owner, or if you "
-            "trust it, add it to `safe.directory` with `git config --global --add`",
+            f"git refuses {shown(root)}, which belongs to another user",
+            "run GraphX as its owner, or if you trust it, add it to `safe.directory` with `git config --global --add`",
         )
 
 

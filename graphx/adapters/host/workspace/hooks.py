@@ -80,8 +80,8 @@ class Hooks(NamedTuple):
                 words = shown(log.read()).strip()
             raise GraphXError(
                 "commit_refused",
-                f"cannot commit the merge: the {name} hook exited with {code}; mend what it reports, or set "
-                f"`hooks: false` on the merge{words and '. It said:\n' + words}",
+                f"cannot commit the merge: the {name} hook exited with {code}",
+                f"mend what it reports, or set `hooks: false` on the merge{words and '. It said:\n' + words}",
             )
 
     def _start(self, name: str, *arguments: Argument) -> subprocess.Popen[bytes]:

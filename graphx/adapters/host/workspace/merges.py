@@ -98,7 +98,9 @@ class MergeExecution(WorkspaceExecution[MergeTask]):
         with self._stopper.watching():
             lost = self._losses(trees, before, after)
         if changed := strays(trees, self._root, before, after):
-            raise GraphXError("workspace_changed", f"{changed} changed while the merge was planned; try again")
+            raise GraphXError(
+                "workspace_changed", f"{changed} changed while the merge was planned", "try again"
+            )
         self._stopper.check()
         recorded = bytes.fromhex(self._job.before.tree) if self._job.before else before
         note_displaced(trees, self._job.attempt, recorded, before, lost)
@@ -122,13 +124,13 @@ class MergeExecution(WorkspaceExecution[MergeTask]):
         if ours.revision != staged.onto:
             paths = trees.compare(trees.objects.snapshot(staged.onto.tree), ours.tree).paths()
             what = describe_paths(paths) or "HEAD"
-            raise GraphXError("workspace_changed", f"{what} changed after the merge was staged; try again")
+            raise GraphXError("workspace_changed", f"{what} changed after the merge was staged", "try again")
         draft = None
         if staged.commit:
             repository = ours.repositories[b""]
             draft = DraftCommit(repository.head(), staged.commit)
             if repository.git.run("cat-file", "-e", draft.commit, allow=[1, 128])[0]:
-                raise GraphXError("workspace_changed", "git pruned the staged commit; try again")
+                raise GraphXError("workspace_changed", "git pruned the staged commit", "try again")
             CommitMaker(trees, repository, draft.onto).index_updates(draft.commit)
         return Plan(staged.onto.tree, staged.tree, list(staged.files), list(staged.conflicts), draft=draft)
 

@@ -29,11 +29,13 @@ def absence(place: Place) -> GraphXError:
         loss = "lost its .git" if os.path.isdir(place.root) else "vanished"
         return GraphXError(
             "workspace_missing",
-            f"the worktree {place.root} has {loss}; put it back or start afresh with `graphx rerun`",
+            f"the worktree {place.root} has {loss}",
+            "put it back or start afresh with `graphx rerun`",
         )
     return GraphXError(
         "workspace_unreachable",
-        f"{cause}, as if it was renamed or unmounted; put it back, then `graphx resume`",
+        f"{cause}, as if it was renamed or unmounted",
+        "put it back, then `graphx resume`",
     )
 
 

@@ -49,7 +49,7 @@ class ObjectReader:
         if not found or process.stdout.read(1) != b"\n":
             raise GraphXError(
                 "snapshot_missing",
-                f"object {oid.hex()} in {shown(self._git.directory)} is missing or damaged; "
+                f"object {oid.hex()} in {shown(self._git.directory)} is missing or damaged",
                 "move that folder away and start a new run",
             )
         self._idle = process

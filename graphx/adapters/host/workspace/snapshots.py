@@ -22,7 +22,7 @@ class GitWorkspaces(Watcher):
     def locate(self, directory: str) -> str:
         start = folder = os.path.realpath(directory)
         if not os.path.isdir(start):
-            raise GraphXError("workspace_missing", f"{directory} is not a directory; name one that exists")
+            raise GraphXError("workspace_missing", f"{directory} is not a directory", "name one that exists")
         while not git_directory(os.fsencode(folder)):
             if folder == os.path.dirname(folder):
                 return start
@@ -100,7 +100,7 @@ class GitWorkspaces(Watcher):
                 measured = self.survey(objects, place)
                 removal = Removal(objects, place, measured.ignored_files())
                 if reason := removal.obstacle():
-                    raise GraphXError("worktree_kept", f"{place.root} stays, as {reason}; delete it yourself")
+                    raise GraphXError("worktree_kept", f"{place.root} stays, as {reason}", "delete it yourself")
                 removal.save(measured.tree)
                 os.rename(place.root, aside.root)
             checkouts.remove()
@@ -170,8 +170,8 @@ class GitWorkspaces(Watcher):
             if present.revision.head != to.head:
                 raise GraphXError(
                     "head_moved",
-                    f"cannot restore {place.root}: HEAD was {to.head or 'absent'} and is now "
-                    f"{present.revision.head or 'absent'}; move it back, or go on from the tree as it is",
+                    f"cannot restore {place.root}: HEAD was {to.head or 'absent'} and is now {present.revision.head or 'absent'}",
+                    "move it back, or go on from the tree as it is",
                 )
             # What is ignored now may not be afterwards, and a repeated restore must spare it too.
             objects.keep(target, present.ignored)

@@ -163,7 +163,7 @@ class _Staging:
         repository, merged = planned.ours.repositories[b""], planned.tree
         committer = CommitMaker(self._trees, repository, repository.head())
         if str(committer.head) != planned.ours.revision.head:
-            raise GraphXError("workspace_changed", "HEAD moved while the merge was staged; try again")
+            raise GraphXError("workspace_changed", "HEAD moved while the merge was staged", "try again")
         tree = committer.tree_for(planned.changes, planned.ours.tree, merged)
         if tree == committer.head_tree:
             return merged, None

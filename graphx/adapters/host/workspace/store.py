@@ -160,7 +160,8 @@ class Objects:
         if not re.fullmatch("[0-9a-f]{40}", tree) or not self.has(bytes.fromhex(tree)):
             raise GraphXError(
                 "snapshot_missing",
-                f"snapshot {tree} is not in {shown(self.store.folder)}: it was pruned; start a new run",
+                f"snapshot {tree} is not in {shown(self.store.folder)}: it was pruned",
+                "start a new run",
             )
         return bytes.fromhex(tree)
 

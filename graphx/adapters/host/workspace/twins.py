@@ -152,7 +152,8 @@ class Twins:
     def refusal(self, what: str, path: str, fix: str) -> GraphXError:
         return GraphXError(
             "points_outside",
-            f"{what} points to {path}, so work in a worktree would use that and not its own files; {fix}",
+            f"{what} points to {path}, so work in a worktree would use that and not its own files",
+            fix,
         )
 
     def copy_fix(self, path: str) -> str:

@@ -47,7 +47,7 @@ def _program() -> str:
     """Under `python -m graphx`, the first argument is no program that Codex could start."""
     program = shutil.which(sys.argv[0]) or shutil.which("graphx", path=sysconfig.get_path("scripts"))
     if program is None:
-        raise GraphXError("usage", "this Python has no `graphx` program; run `graphx setup` by that name")
+        raise GraphXError("usage", "this Python has no `graphx` program", "run `graphx setup` by that name")
     return os.path.abspath(program)
 
 
