@@ -95,8 +95,8 @@ class Secrets:
         """A refusal may quote what it refuses."""
         try:
             yield
+        except GraphXError as error:
             error.cause, error.fix, error.message = map(self.mask, (error.cause, error.fix, error.message))
-            error.message = self.mask(error.message)
             error.args = (error.message,)
             raise
 

@@ -131,7 +131,8 @@ class CodexSettings:
         if len(text) > CODEX_PROMPT_CHARACTERS:
             raise GraphXError(
                 "cannot_start",
-                f"{self._job.path}: the prompt has {len(text):,} characters and Codex takes {CODEX_PROMPT_CHARACTERS:,}",
+                f"{self._job.path}: "
+                f"the prompt has {len(text):,} characters and Codex takes {CODEX_PROMPT_CHARACTERS:,}",
                 "put the bulk in a file and name it in `files`",
             )
         return [{"type": "text", "text": text}, *images]

@@ -34,7 +34,8 @@ class FullPaths:
                 read = same or self.pointed[0]
                 raise GraphXError(
                     "points_outside",
-                    f"{write.node} writes to {write.path} in your checkout, but {read.path} in {read.node} leads to the worktree, which would lack that edit",
+                    f"{write.node} writes to {write.path} in your checkout, "
+                    f"but {read.path} in {read.node} leads to the worktree, which would lack that edit",
                     "use relative paths in both",
                 )
 

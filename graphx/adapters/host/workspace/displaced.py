@@ -200,7 +200,8 @@ def _require_room(store: SnapshotStore, root: bytes, large: IgnoredFiles, globs:
         fixes.append("take them out of `protect`")
     raise GraphXError(
         "too_large_to_save",
-        f"it was not started, as {_megabytes(size)} of ignored files in {shown(root)} must be saved first, and {why}. The largest are {names}",
+        f"it was not started, as {_megabytes(size)} of ignored files in {shown(root)} must be saved first, "
+        f"and {why}. The largest are {names}",
         ", or ".join(fixes),
     )
 

@@ -52,7 +52,8 @@ def real_edits(trees: Trees, sides: Sides, target: Survey, source: Survey) -> tu
         if source.repositories[prefix].git("--no-optional-locks", "status", "--porcelain", "-unormal"):
             raise GraphXError(
                 "submodule_changed",
-                f"cannot merge: the worktree edited the submodule {shown(prefix[:-1])}, which is not checked out in {shown(target.rules.root)}",
+                f"cannot merge: the worktree edited the submodule {shown(prefix[:-1])}, "
+                f"which is not checked out in {shown(target.rules.root)}",
                 "run `git submodule update --init` there and merge again",
             )
 
@@ -86,7 +87,8 @@ def check_submodules(target: Place, source: Place) -> None:
     if moves:
         raise GraphXError(
             "submodule_changed",
-            f"cannot merge: the worktree {source.root} changed the pointer of the submodule {describe_paths(moves)}, which a merge cannot carry",
+            f"cannot merge: the worktree {source.root} changed the pointer of the submodule "
+            f"{describe_paths(moves)}, which a merge cannot carry",
             f"do the same in {target.root} and merge again",
         )
 

@@ -123,7 +123,8 @@ def require_trust(directory: bytes, root: bytes) -> None:
         raise GraphXError(
             "unsafe_repository",
             f"git refuses {shown(root)}, which belongs to another user",
-            "run GraphX as its owner, or if you trust it, add it to `safe.directory` with `git config --global --add`",
+            "run GraphX as its owner, or if you trust it, "
+            "add it to `safe.directory` with `git config --global --add`",
         )
 
 

@@ -292,8 +292,10 @@ def _refuse_install(paths: _Paths, call: ProgramCall, target: str) -> None:
         command = " ".join([*call.prefix, *call.words])
         raise GraphXError(
             "points_outside",
-            f"{paths.place_of(call.source)} has `{command}`, which would make {target} import from the worktree and not from your checkout",
-            "activate that venv before the run and call its programs by name, or move the command to the node's `run`, where the worktree's own venv is used",
+            f"{paths.place_of(call.source)} has `{command}`, "
+            f"which would make {target} import from the worktree and not from your checkout",
+            "activate that venv before the run and call its programs by name, "
+            "or move the command to the node's `run`, where the worktree's own venv is used",
         )
 
 

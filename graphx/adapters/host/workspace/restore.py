@@ -87,7 +87,8 @@ def _require_repositories(trees: Trees, root: bytes, to: bytes, unseen: Collecti
         if trees.at(to, folder) and not git_directory(root + b"/" + folder):
             raise GraphXError(
                 "restore_blocked",
-                f"cannot restore the repository {shown(folder)}: its .git is gone, and no snapshot has that; nothing was changed",
+                f"cannot restore the repository {shown(folder)}: its .git is gone, and no snapshot has that; "
+                "nothing was changed",
                 "clone it again, or `git init` it to get only its files, and try again",
             )
 
@@ -128,7 +129,8 @@ def _save_overwritten(
         if obstacle := path if is_unreadable(old) else files.obstacle(path, leaving):
             raise GraphXError(
                 "restore_blocked",
-                f"cannot restore {shown(path)}: {shown(obstacle)} is in the way, and it is ignored or unreadable, so no snapshot has it; nothing was changed",
+                f"cannot restore {shown(path)}: {shown(obstacle)} is in the way, "
+                "and it is ignored or unreadable, so no snapshot has it; nothing was changed",
                 "move it away and try again",
             )
     if not unsaved:

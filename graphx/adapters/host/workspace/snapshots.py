@@ -170,7 +170,8 @@ class GitWorkspaces(Watcher):
             if present.revision.head != to.head:
                 raise GraphXError(
                     "head_moved",
-                    f"cannot restore {place.root}: HEAD was {to.head or 'absent'} and is now {present.revision.head or 'absent'}",
+                    f"cannot restore {place.root}: "
+                    f"HEAD was {to.head or 'absent'} and is now {present.revision.head or 'absent'}",
                     "move it back, or go on from the tree as it is",
                 )
             # What is ignored now may not be afterwards, and a repeated restore must spare it too.

@@ -66,7 +66,8 @@ def check_head(trees: Trees, worktree: Repository, changes: Mapping[bytes, Chang
     if undone:
         raise GraphXError(
             "head_moved",
-            f"cannot merge: the worktree began on commit {start.commit[:12]} and is now on {head[:12]}, which does not descend from it, so the merge would undo committed work in {describe_paths(undone)}",
+            f"cannot merge: the worktree began on commit {start.commit[:12]} and is now on {head[:12]}, which "
+            f"does not descend from it, so the merge would undo committed work in {describe_paths(undone)}",
             f"in {shown(worktree.root)}, bring the work back onto {start.commit[:12]} and merge again",
         )
 

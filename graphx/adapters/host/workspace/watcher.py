@@ -58,7 +58,8 @@ class Watcher(Surveyor):
             if times and max(times) < build.since:
                 raise GraphXError(
                     "stale_build",
-                    f"{build.describe()}, but no merge brings what git ignores, and yours is older than the merge",
+                    f"{build.describe()}, but no merge brings what git ignores, "
+                    "and yours is older than the merge",
                     f"run `{build.command}` in {place.root} and resume, or accept to ship it as it is",
                 )
 

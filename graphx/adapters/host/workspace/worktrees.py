@@ -185,7 +185,8 @@ def make_checkout(
                 paths = describe_paths([shown(path) for path in found])
                 raise GraphXError(
                     "workspace_changed",
-                    f"the new worktree differs from {source.root} in {paths}, as if files or ignore rules changed while it was made",
+                    f"the new worktree differs from {source.root} in {paths}, "
+                    "as if files or ignore rules changed while it was made",
                     "try again",
                 )
     except (GraphXError, OSError):
