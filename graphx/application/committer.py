@@ -26,7 +26,7 @@ from graphx.core.engine.records import Earlier, Instance, Run
 from graphx.core.ir import Workflow
 from graphx.core.wording import changed_secrets
 from graphx.protocol.decisions import Answer, Resolve
-from graphx.protocol.errors import GraphXError, StoreError
+from graphx.protocol.errors import StoreError
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.references import shown
 from graphx.protocol.values import Json
@@ -198,7 +198,7 @@ class Committer:
             with self._services.store.read() as reader:
                 whole = reader.stored(self._run)
             if changed := self._changed or self._unsealed(whole)[1]:
-                raise GraphXError("secrets", changed_secrets(changed))
+                raise changed_secrets(changed)
 
     def _load(self) -> Engine:
         store = self._services.store
@@ -215,10 +215,11 @@ class Committer:
                 self._open(stored), self._host, leases, None if is_whole else self._access
             )
         except (LookupError, AttributeError, AssertionError) as error:
-            message = (
-                f"the stored nodes of run {self._run} do not fit its workflow ({error!r}); restore a backup"
-            )
-            raise StoreError("store_damaged", message) from error
+            raise StoreError(
+                "store_damaged",
+                f"the stored nodes of run {self._run} do not fit its workflow ({error!r})",
+                "restore a backup",
+            ) from error
         return self._engine
 
     def _take_up_decisions(self, engine: Engine) -> None:
@@ -230,7 +231,7 @@ class Committer:
             opened, lost = self._unsealed(decided)
             if lost:
                 # It was decided under another value of a secret. The host stops, and the next one says so.
-                raise GraphXError("secrets", changed_secrets(lost))
+                raise changed_secrets(lost)
             decided = opened
         if decided:
             steps.take_up(engine, decided)

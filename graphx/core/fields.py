@@ -11,7 +11,7 @@ from graphx.core.schemas.structure import hoist, resolver
 from graphx.core.schemas.validation import faults, shape_fault
 from graphx.core.suggest import suggest
 from graphx.protocol import limits
-from graphx.protocol.errors import GraphXError
+from graphx.protocol.errors import GraphXError, Misfit, joined
 from graphx.protocol.values import Json, JsonObject
 
 __all__ = ["check_fields", "coerce_text", "object_schema", "read_answer", "schema_problems"]
@@ -24,14 +24,15 @@ def check_fields(
 ) -> JsonObject:
     """The value in the order of the fields, with their defaults. `what` names it: "the inputs"."""
     if fault := _storage_fault(value):
-        raise GraphXError(code, f"{what}: the value {fault}")
+        cause, fix = fault
+        raise GraphXError(code, f"{what}: the value {cause}", fix)
     if value.__class__ is not dict:
         wanted = ", ".join(f"`{field.name}`" for field in fields) or "no fields"
         raise GraphXError(
             code, f"{what}: expected an object with {wanted}, but got {noun(value)}: {excerpt(value)}"
         )
     result: JsonObject = {}
-    found: list[str] = []
+    found: list[Misfit] = []
     given = 0
     for field in fields:
         name, schema = field.name, field.schema
@@ -48,28 +49,32 @@ def check_fields(
             # A copy, because a function may change what it is given.
             result[name] = msgspec.json.decode(msgspec.json.encode(schema["default"]))
         else:
-            found.append(f"`{name}` is missing")
+            found.append((f"`{name}` is missing", ""))
     if given < len(value):
         names = {field.name: None for field in fields}
         for name in [name for name in value if name not in names][: limits.SHOWN_FAULTS + 1]:
-            found.append(
-                f"`{excerpt(name)[1:].removesuffix('"')}` is not a field; {suggest(name, names, 'remove it')}"
-            )
+            cause = f"`{excerpt(name)[1:].removesuffix('"')}` is not a field"
+            found.append((cause, suggest(name, names, "remove it")))
+    if len(found) == 1:
+        cause, fix = found[0]
+        raise GraphXError(code, f"{what}: {cause}", fix)
     if found:
-        shown = found[: limits.SHOWN_FAULTS] + ["and more"] * (len(found) > limits.SHOWN_FAULTS)
-        raise GraphXError(code, f"{what}: {shown[0]}" if len(shown) == 1 else "\n- ".join([f"{what}:", *shown]))
+        # Each fault keeps its fix on its own line, so the error as a whole has none.
+        shown = [joined(*fault) for fault in found[: limits.SHOWN_FAULTS]]
+        shown += ["and more"] * (len(found) > limits.SHOWN_FAULTS)
+        raise GraphXError(code, "\n- ".join([f"{what}:", *shown]))
     return result
 
 
-def _storage_fault(value: Json) -> str | None:
+def _storage_fault(value: Json) -> Misfit | None:
     if fault := shape_fault(value):
         return fault
     try:
         size = len(msgspec.json.encode(value))
     except UnicodeEncodeError:
-        return "holds text that is not valid Unicode; encode it as UTF-8"
+        return "holds text that is not valid Unicode", "encode it as UTF-8"
     if size > limits.VALUE_BYTES:
-        return f"is larger than {limits.VALUE_BYTES // limits.MB} MB; write it to a file and pass the path"
+        return f"is larger than {limits.VALUE_BYTES // limits.MB} MB", "write it to a file and pass the path"
     return None
 
 

@@ -5,12 +5,9 @@ from graphx.core.expressions.tree import Const
 from graphx.core.schemas.structure import CLASSES
 from graphx.core.wording import as_list, as_mapping, correction, shown
 from graphx.protocol.durations import parse_duration
-from graphx.protocol.errors import GraphXError
+from graphx.protocol.errors import GraphXError, Misfit
 from graphx.protocol.keys import ENV, NAME, TEXT, Kind, schema_of
 from graphx.protocol.values import Json, JsonObject
-
-# A cause and its fix.
-type Misfit = tuple[str, str]
 
 _WANTED = {
     "string": "text", "integer": "a whole number", "number": "a number", "boolean": "true or false",
@@ -22,7 +19,7 @@ def check_params(kind: Kind, params: JsonObject, node: ir.Node | ir.Workflow) ->
     """`params` are the evaluated keys of a node or, with the kind `workflow`, of the whole workflow."""
     for key, expr in node.params.items():
         if expr.__class__ is not Const and (fault := key_misfit(kind, key, params[key])):
-            raise GraphXError("expression", "; ".join(fault))
+            raise GraphXError("expression", *fault)
 
 
 def key_misfit(kind: Kind | None, key: str, value: Json) -> Misfit | None:

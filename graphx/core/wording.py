@@ -4,6 +4,7 @@ import json
 from typing import cast
 
 from graphx.core.suggest import closest, suggest
+from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Json, JsonObject
 
 # What other workflow languages call our keys, in lower case and without separators.
@@ -68,8 +69,9 @@ def correction(word: str, known: list[str]) -> str:
     return suggest(_our_name(word, known) or word, known, "remove it", quote='"')
 
 
-def changed_secrets(names: tuple[str, ...]) -> str:
-    return (
-        f"{', '.join(names)} has changed, and this run's data or output may hold the earlier value; set that "
-        "value again and resume, or cancel the run and rerun it"
+def changed_secrets(names: tuple[str, ...]) -> GraphXError:
+    return GraphXError(
+        "secrets",
+        f"{', '.join(names)} has changed, and this run's data or output may hold the earlier value",
+        "set that value again and resume, or cancel the run and rerun it",
     )

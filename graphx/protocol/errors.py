@@ -4,13 +4,21 @@ from collections.abc import Sequence
 
 from graphx.protocol.values import Failure, Record
 
+# A cause and its fix, from a check that leaves the code and the place to its caller.
+type Misfit = tuple[str, str]
+
+
+def joined(*parts: str) -> str:
+    """A cause and its fixes as one message. Empty parts are left out."""
+    return "; ".join(filter(None, parts))
+
 
 class GraphXError(Exception):
     """A coded error. `cause` names the place and what is wrong there, and `fix` says what to do about it."""
 
     def __init__(self, code: str, cause: str, fix: str = "") -> None:
         self.code, self.cause, self.fix = code, cause, fix
-        self.message = f"{cause}; {fix}" if fix else cause
+        self.message = joined(cause, fix)
         super().__init__(self.message)
 
     @property

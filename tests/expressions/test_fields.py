@@ -197,7 +197,7 @@ DOUBLING = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in ran
     ],
 )
 def test_unusable_schema_has_one_problem(schema, problem):
-    [found] = schema_problems(schema)
+    [found] = map("; ".join, schema_problems(schema))
     assert problem in found
 
 

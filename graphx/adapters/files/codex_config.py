@@ -30,21 +30,23 @@ class CodexConfig:
             self._text = path.read_bytes().decode() if path.exists() else ""
             self.data = _data(self._text)
         except OSError as error:
-            raise self.fault(f"cannot be read ({error.strerror}); check its permissions") from None
+            raise self.fault(f"cannot be read ({error.strerror})", "check its permissions") from None
         except UnicodeDecodeError:
-            raise self.fault("is not UTF-8, so Codex cannot read it either; save it as UTF-8") from None
+            raise self.fault("is not UTF-8, so Codex cannot read it either", "save it as UTF-8") from None
         except (TOMLKitError, RecursionError) as error:
-            raise self.fault(f"is not valid TOML: {error}; mend it, and try again") from None
+            raise self.fault(f"is not valid TOML: {error}", "mend it, and try again") from None
 
-    def fault(self, cause: str) -> GraphXError:
-        return GraphXError("invalid_codex_config", f"{self.path} {cause}")
+    def fault(self, cause: str, fix: str) -> GraphXError:
+        return GraphXError("invalid_codex_config", f"{self.path} {cause}", fix)
 
     def table(self, *keys: str) -> JsonObject:
         found: Any = self.data
         for depth, key in enumerate(keys, 1):
             found = found.get(key, {})
             if found.__class__ is not dict:
-                raise self.fault(f"has `{'.'.join(keys[:depth])}`, but not as a table; mend it, and try again")
+                raise self.fault(
+                    f"has `{'.'.join(keys[:depth])}`, but not as a table", "mend it, and try again"
+                )
         return found
 
     def set_server(self, name: str, entry: JsonObject) -> bool:
@@ -53,7 +55,7 @@ class CodexConfig:
         if servers.get(name) == entry:
             return False
         block = tomlkit.dumps({"mcp_servers": {name: entry}})
-        by_hand = f"; put this in it by hand:\n\n{block}"
+        by_hand = f"put this in it by hand:\n\n{block}"
         wanted = self.data | {"mcp_servers": servers | {name: entry}}
         crlf = self._text.count("\r\n") == self._text.count("\n") > 0
         old = self._text.removeprefix(_BOM).replace("\r\n", "\n" if crlf else "\r\n")
@@ -62,11 +64,11 @@ class CodexConfig:
         if not _means(new := self._dressed(new, crlf), wanted):
             new = self._dressed(_edited(old, name, entry), crlf)
             if not _means(new, wanted):
-                raise self.fault(f"is laid out in a way that cannot be changed safely{by_hand}")
+                raise self.fault("is laid out in a way that cannot be changed safely", by_hand)
         try:
             _replace(self.path, new.encode())
         except OSError as error:
-            raise self.fault(f"cannot be written ({error.strerror}){by_hand}") from None
+            raise self.fault(f"cannot be written ({error.strerror})", by_hand) from None
         return True
 
     def _dressed(self, text: str, crlf: bool) -> str:

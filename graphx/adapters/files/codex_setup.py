@@ -48,14 +48,12 @@ def install(program: str, home: str, names: Sequence[str] = ()) -> Installed:
     for name in names:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             # What follows an `=` may be a secret, so it is not shown.
-            message = (
-                f"--env takes only a variable's name, not {name.partition('=')[0]!r} with a value or marks"
-            )
-            raise GraphXError("invalid_input", message, "write it like --env DEPLOY_TOKEN")
+            cause = f"--env takes only a variable's name, not {name.partition('=')[0]!r} with a value or marks"
+            raise GraphXError("invalid_input", cause, "write it like --env DEPLOY_TOKEN")
     config = _config()
     entry = dict(config.table("mcp_servers", "graphx"))
     if "url" in entry:
-        raise config.fault("has another server named graphx; rename or remove it, and try again")
+        raise config.fault("has another server named graphx", "rename or remove it, and try again")
     listed = _env_vars(config)
     needed = dict.fromkeys((*PASSED_ON, *_provider_variables(config), *names))
     entry |= {"command": program, "args": ["mcp"], "required": True}
@@ -106,8 +104,7 @@ def check_setup(home: str) -> list[Finding]:
                 ]
         return [Finding("MCP server", f"not in {config.path}", _AGAIN), _check_skill()]
     except GraphXError as error:
-        message, _, fix = error.message.rpartition("; ")
-        return [Finding("MCP server", message, fix), _check_skill()]
+        return [Finding("MCP server", error.cause, error.fix), _check_skill()]
 
 
 def _check_server(config: CodexConfig, home: str) -> Finding:
@@ -144,7 +141,7 @@ def _config() -> CodexConfig:
 def _env_vars(config: CodexConfig) -> list[Json]:
     listed = config.table("mcp_servers", "graphx").get("env_vars", [])
     if listed.__class__ is not list:
-        raise config.fault("has `mcp_servers.graphx.env_vars`, but not as a list; mend it, and try again")
+        raise config.fault("has `mcp_servers.graphx.env_vars`, but not as a list", "mend it, and try again")
     return listed
 
 

@@ -25,8 +25,8 @@ def read_text(path: str | os.PathLike[str]) -> str:
         return plain_text(content.decode(json.detect_encoding(content)))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        message = f"{path}:{line}: byte 0x{error.object[error.start]:02x} is not {error.encoding.upper()} text"
-        raise GraphXError("unreadable_file", message, "save the file as UTF-8") from None
+        cause = f"{path}:{line}: byte 0x{error.object[error.start]:02x} is not {error.encoding.upper()} text"
+        raise GraphXError("unreadable_file", cause, "save the file as UTF-8") from None
 
 
 def plain_text(text: str) -> str:

@@ -84,9 +84,10 @@ def load_data(data: JsonObject, directory: str) -> Loaded:
         cause = f"the workflow is not JSON data: {error}"
         fix = "use only dicts, lists, text, numbers, booleans and None"
         raise _unreadable("<data>", GraphXError("syntax", cause, fix)) from None
-    too_large = f"is larger than {FILE_BYTES // MB} MB; split it" if len(text) > FILE_BYTES else None
+    too_large = (f"is larger than {FILE_BYTES // MB} MB", "split it") if len(text) > FILE_BYTES else None
     if fault := too_large or shape_fault(copy):
-        raise _unreadable("<data>", GraphXError("limit", f"the workflow {fault}"))
+        cause, fix = fault
+        raise _unreadable("<data>", GraphXError("limit", f"the workflow {cause}", fix))
     return _compile(Document("<data>", copy), directory, None)
 
 
@@ -128,8 +129,7 @@ def _shown(path: str, directory: str) -> str:
 
 
 def _unreadable(file: str, error: GraphXError) -> InvalidWorkflow:
-    message, _, fix = error.message.rpartition("; ")
-    return InvalidWorkflow([Problem(file, 0, 0, error.code, message, fix)])
+    return InvalidWorkflow([Problem(file, 0, 0, error.code, error.cause, error.fix)])
 
 
 def _parse(text: str, file: str) -> "Document":

@@ -109,8 +109,11 @@ def integrity_problems(connection: Connection) -> list[str]:
 def explain(path: str, error: Exception) -> StoreError:
     name = str(getattr(error, "sqlite_errorname", ""))
     if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
-        message = f"{path} is locked by a program other than GraphX; close its transaction, then try again"
-        return StoreError("store_locked", message)
+        return StoreError(
+            "store_locked",
+            f"{path} is locked by a program other than GraphX",
+            "close its transaction, then try again",
+        )
     if isinstance(error, OSError) or name.startswith(
         ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
     ):

@@ -220,8 +220,8 @@ def place_of(reader: Reader, run: Run, root: str) -> Place:
 
 def _require_values(services: Services, secrets: Secrets, files: str) -> None:
     if secrets.names and (names := ", ".join(secrets.unknown(services.logs.exposure(files)))):
-        message = f"{names} had another value when this log was written, and the log has not been masked yet"
-        raise GraphXError("secrets", message, "to read it, set that value")
+        cause = f"{names} had another value when this log was written, and the log has not been masked yet"
+        raise GraphXError("secrets", cause, "to read it, set that value")
 
 
 def _masked_page(logs: Logs, files: str, offset: int, limit: int, mask: Mask, live: bool) -> tuple[str, int]:

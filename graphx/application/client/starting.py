@@ -80,8 +80,8 @@ class Starting(Verbs):
             if external := _count_externals(reader, rerun, prepared):
                 names = ", ".join(external[:5])
                 why = "which has had its effect, or may yet in a rerun that is still open"
-                message = f"this would repeat {names}, {why}"
-                raise GraphXError("repeats_external", message, "pass --repeat-external if you mean that")
+                cause = f"this would repeat {names}, {why}"
+                raise GraphXError("repeats_external", cause, "pass --repeat-external if you mean that")
             exposure.inherit(self._services, prepared.old.id, prepared.run.id)
 
         return self._store(prepared.workflow, prepared.run, None, prepared.plan.earlier, admit)
@@ -129,10 +129,11 @@ class Starting(Verbs):
                 writer.remember_request(request_id, fingerprint, run.id)
                 return False
             if first[0] != fingerprint:
-                message = (
-                    f"request {request_id!r} started run {first[1]} with other arguments; use a new requestId"
+                raise GraphXError(
+                    "request_conflict",
+                    f"request {request_id!r} started run {first[1]} with other arguments",
+                    "use a new requestId",
                 )
-                raise GraphXError("request_conflict", message)
             earlier.append(first[1])
             return True
 
@@ -269,8 +270,8 @@ def _with_true_text(services: Services, old: Stored, rerun: Rerun, workflow: Wor
                 "secrets", f"{part} of run {old.run.id} holds {unset}, which is not set", "set it"
             )
         if part.startswith("inputs."):
-            message = f"{part} of run {old.run.id} holds an earlier value of {', '.join(sorted(names))}"
-            raise GraphXError("secrets", message, "give that input again with -i")
+            cause = f"{part} of run {old.run.id} holds an earlier value of {', '.join(sorted(names))}"
+            raise GraphXError("secrets", cause, "give that input again with -i")
     for each in opened.instances:
         if each.path in lost:
             each.passed = None
@@ -282,9 +283,9 @@ def _refuse_forbidden_edits(old: Stored, rerun: Rerun, workspace: "_Workspace") 
     for each in old.instances:
         is_refused = each.error and each.error.code == "protected_path" and each.path not in rerun.start_from
         if is_refused and (paths := workspace.still_forbidden(each)):
-            message = f"{describe_paths(paths)} still has the change that {each.path} was not allowed to make"
+            cause = f"{describe_paths(paths)} still has the change that {each.path} was not allowed to make"
             fix = f"put it back, or accept it with --from {shlex.quote(each.path)}"
-            raise GraphXError("protected_path", message, fix)
+            raise GraphXError("protected_path", cause, fix)
 
 
 class _Workspace:

@@ -20,6 +20,7 @@ from graphx.core.schemas.structure import (
 )
 from graphx.core.schemas.validation import shape_fault
 from graphx.core.wording import as_list, as_mapping, shown
+from graphx.protocol.errors import Misfit
 from graphx.protocol.values import Json, JsonObject
 
 REGISTERED = "<registered>"
@@ -49,8 +50,7 @@ def declared_fields(
         if schema is not None and not shape_fault(schema):
             schema = expanded(schema)
         faults = [_not_a_schema(written)] if schema is None else schema_problems(schema)
-        for fault in faults:
-            cause, _, fix = fault.partition("; ")
+        for cause, fix in faults:
             problems.add(place / name, "invalid_schema", f'the field "{name:.60}": {cause}', fix)
         if schema is None or faults:
             fields.append(ir.Field(name, {"default": None}))
@@ -86,7 +86,7 @@ def _by_name(data: JsonObject, place: Location, problems: Problems) -> tuple[Jso
     return data, place
 
 
-def _not_a_schema(written: Json) -> str:
+def _not_a_schema(written: Json) -> Misfit:
     match written:
         case [str(item)] if item in CLASSES:
             fix = f"write {{type: array, items: {item}}}"
@@ -94,7 +94,7 @@ def _not_a_schema(written: Json) -> str:
             fix = "write {enum: [...]} for a choice of values, or {type: [...]} for a choice of types"
         case _:
             fix = "write a type such as string, or a schema such as {type: array, items: string}"
-    return f"{shown(written)} is not a schema; {fix}"
+    return f"{shown(written)} is not a schema", fix
 
 
 def _reducer(reduce: Json, schema: JsonObject, place: Location, folder: str | None, problems: Problems) -> str:

@@ -117,8 +117,8 @@ def _prompt(node: Draft, values: ValueReader, read: Callable[[str], Document], p
         try:
             document = read(name)
         except GraphXError as error:
-            cause, _, fix = error.message.rpartition("; ")
-            problems.add(node.at(other), error.code, cause, "write the path out" if is_template(name) else fix)
+            fix = "write the path out" if is_template(name) else error.fix
+            problems.add(node.at(other), error.code, error.cause, fix)
             node.sound = False
         else:
             node.params["prompt"] = values.value(document.data, Location(document), "prompt", TEXT)

@@ -100,8 +100,8 @@ class TypeCheck:
                     [ir.Field(use.name, use.schema)], {use.name: use.expr.value}, "this value does not fit"
                 )
             except GraphXError as error:
-                message, _, fix = " ".join(error.message.split()).partition("; ")
-                self._problems.add(use.place, "invalid_value", message, fix or "change the value or the field")
+                cause, fix = (" ".join(part.split()) for part in (error.cause, error.fix))
+                self._problems.add(use.place, "invalid_value", cause, fix or "change the value or the field")
             return
         actual, wanted = self._type_of(use.expr, node, use.stage), ty.from_schema(use.schema)
         if not ty.assignable(actual, wanted):

@@ -91,8 +91,8 @@ class ValueReader:
 
     def _schema(self, written: Json, place: Location) -> Expr:
         schema = written if shape_fault(written) else expanded(written)
-        for problem in schema_problems(schema):
-            self._problems.add(place, "invalid_schema", *problem.rpartition("; ")[::2])
+        for cause, fix in schema_problems(schema):
+            self._problems.add(place, "invalid_schema", cause, fix)
         return Const(schema)
 
     def _list(self, items: list[Json], place: Location, name: str, schema: JsonObject) -> Expr:

@@ -148,7 +148,7 @@ class _Compilation:
             self.problems.extend(error.problems)
             return None
         except GraphXError as error:
-            self.problems.add(place, error.code, *error.message.rpartition("; ")[::2])
+            self.problems.add(place, error.code, error.cause, error.fix)
             return None
         if source.key in self._open:
             chain = " -> ".join(each.document.file for each in (*self._open.values(), source))

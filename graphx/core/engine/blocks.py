@@ -132,7 +132,8 @@ def advance_map(engine: Engine, block: Instance) -> None:
 def _require_room(engine: Engine, block: Instance, items: list[Json]) -> None:
     # Items become part of the map's value, which a later round may nest in its own items.
     if fault := shape_fault(items):
-        raise GraphXError("limit", f"`over` {fault}")
+        cause, fix = fault
+        raise GraphXError("limit", f"`over` {cause}", fix)
     if failure := overflow(engine, block, len(items) * body_size(block.node, block.scope)):
         raise GraphXError(failure.code, failure.message)
 
@@ -141,10 +142,11 @@ def _items(over: Json) -> list[Json]:
     if not is_list(over):
         raise GraphXError("expression", "`over` must be a list")
     if len(over) > limits.MAP_ITEMS:
-        message = (
-            f"`over` has {len(over)} items, past the limit of {limits.MAP_ITEMS}; group them with `| batch(n)`"
+        raise GraphXError(
+            "limit",
+            f"`over` has {len(over)} items, past the limit of {limits.MAP_ITEMS}",
+            "group them with `| batch(n)`",
         )
-        raise GraphXError("limit", message)
     return over
 
 

@@ -19,7 +19,7 @@ from graphx.core.ir import Workflow, node_at
 from graphx.core.kinds import EXECUTING, KINDS
 from graphx.core.kinds.deciding import ApprovalState
 from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
-from graphx.protocol.errors import GraphXError
+from graphx.protocol.errors import GraphXError, joined
 from graphx.protocol.execution import Failed, Returned
 from graphx.protocol.limits import REPAIRS
 from graphx.protocol.statuses import RUN_ENDED
@@ -96,10 +96,8 @@ def _answer(records: Records, answer: Answer) -> bool:
             "not_waiting", f"{approval.path} is {approval.status}, not an approval that is waiting"
         )
     if answer.tree is not None and not (answer.tree and approvals.shown_tree(approval).startswith(answer.tree)):
-        message = f"{approval.path} is about other files than {answer.tree[:40]}, so that answer does not count"
-        raise GraphXError(
-            "outdated", message, f"see `graphx status {records.run.id}` and look at the diff again"
-        )
+        cause = f"{approval.path} is about other files than {answer.tree[:40]}, so that answer does not count"
+        raise GraphXError("outdated", cause, f"see `graphx status {records.run.id}` and look at the diff again")
     value = _answered_value(approval, answer, earlier)
     if not is_asking:
         stands = answer.approve == (approval.passed is not False and not state.withdrawn)
@@ -108,8 +106,8 @@ def _answer(records: Records, answer: Answer) -> bool:
         raise GraphXError("already_decided", f"{approval.path} has been answered, and an answer is final")
 
     if approval.ended and answer.approve and value | {"note": ""} != (earlier or {}) | {"note": ""}:
-        message = f"later nodes have read the fields of {approval.path}, so they cannot change"
-        raise GraphXError("already_decided", message, "approve without them, or reject")
+        cause = f"later nodes have read the fields of {approval.path}, so they cannot change"
+        raise GraphXError("already_decided", cause, "approve without them, or reject")
     approvals.record_answer(records, approval, answer.approve, answer.note, answer.given_by)
     records.set_attention(approval, None)
     if approval.ended:
@@ -162,12 +160,10 @@ def _refuse_unless_repeated(
     records: Records, instance: Instance, resolve: Resolve, earlier: Choice | None
 ) -> bool:
     if resolve.attempt is not None and resolve.attempt != (earlier and earlier.attempt):
-        message = f"{instance.path} does not wait for a decision about attempt {resolve.attempt[:40]}"
-        raise GraphXError("outdated", message, f"`graphx status {records.run.id}` says what it needs now")
+        cause = f"{instance.path} does not wait for a decision about attempt {resolve.attempt[:40]}"
+        raise GraphXError("outdated", cause, f"`graphx status {records.run.id}` says what it needs now")
     if earlier is None:
-        raise GraphXError(
-            "not_ambiguous", f"{instance.path} is {instance.status}", "there is nothing to resolve"
-        )
+        raise GraphXError("not_ambiguous", f"{instance.path} is {instance.status}; there is nothing to resolve")
     if earlier.action == resolve.action and earlier.output == _accepted_value(instance, resolve):
         return False
     raise GraphXError("already_decided", f"{instance.path} has already been resolved with {earlier.action}")
@@ -180,7 +176,8 @@ def _accepted_value(instance: Instance, resolve: Resolve) -> JsonObject | None:
         try:
             return EXECUTING[instance.kind].checked_value(instance, resolve.output)
         except GraphXError as error:
-            raise GraphXError("invalid_input", error.message, "give its fields with --output JSON") from None
+            fix = joined(error.fix, "give its fields with --output JSON")
+            raise GraphXError("invalid_input", error.cause, fix) from None
     value, given = KINDS[instance.kind].blank_value(), resolve.output or {}
     if any(type(given[name]) is not type(value.get(name)) or name not in value for name in given):
         raise GraphXError("invalid_input", f"{instance.path} declares no such output", "leave --output out")
@@ -195,8 +192,8 @@ def _resolve_blocked(instance: Instance, choice: Choice) -> None:
         return checks.start_afresh(instance)
     settles = instance.kind == "verifier" and instance.node.target and choice.about != "workspace"
     if choice.action == "accept" and not (choice.about == "branch" or settles or instance.state.unproven):
-        message = f"there is no verdict to give for {instance.path}: {instance.reason}"
-        raise GraphXError("not_ambiguous", message)
+        cause = f"there is no verdict to give for {instance.path}: {instance.reason}"
+        raise GraphXError("not_ambiguous", cause)
     instance.state.is_resolved = True
     return None
 

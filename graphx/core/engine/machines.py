@@ -43,7 +43,9 @@ def advance_machine(engine: Engine, block: Instance) -> None:
             failure = _fold(engine, body.fields, children, step)
             route = step.state.route
         if route and route != END:
-            failure = step_limit(block) if children.steps >= most else failure or overflow(engine, block, 1)
+            failure = (
+                step_limit(block).failure if children.steps >= most else failure or overflow(engine, block, 1)
+            )
         if failure or not route or route == END or engine.run.state.cancelling:
             break
         look_at_all(engine, open_scope(engine, block, route))
@@ -108,8 +110,10 @@ def max_steps(block: Instance) -> int:
     return whole_number(params_of(block)["maxSteps"], "maxSteps", 0)
 
 
-def step_limit(block: Instance) -> Failure:
-    return Failure("step_limit", f"{block.path} would go past its {max_steps(block)} steps; raise `maxSteps`")
+def step_limit(block: Instance) -> GraphXError:
+    return GraphXError(
+        "step_limit", f"{block.path} would go past its {max_steps(block)} steps", "raise `maxSteps`"
+    )
 
 
 def _fold(engine: Engine, fields: tuple[Field, ...], children: Children, step: Instance) -> Failure | None:
@@ -175,8 +179,8 @@ def _reduce(fields: tuple[Field, ...], current: JsonObject, patch: JsonObject) -
             try:
                 reduced[field.name] = reducer(current[field.name], patch[field.name])
             except TypeError as error:
-                message = f"state.{field.name} cannot take this patch with `{field.reduce}`: {error}"
-                raise GraphXError("invalid_state", message) from None
+                cause = f"state.{field.name} cannot take this patch with `{field.reduce}`: {error}"
+                raise GraphXError("invalid_state", cause) from None
     return reduced
 
 

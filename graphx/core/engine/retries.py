@@ -6,7 +6,6 @@ from graphx.core.engine.machines import max_steps, step_limit
 from graphx.core.engine.params import params_of, texts, whole_number
 from graphx.core.engine.records import Attempt, Instance
 from graphx.protocol.durations import parse_duration
-from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Failure, JsonObject, Record
 from graphx.protocol.workspace import Revision
 
@@ -73,7 +72,7 @@ def retry_after(instance: Instance, attempt: Attempt, failure: Failure) -> NextT
         and block.children
         and block.children.steps + instance.state.spent >= max_steps(block)
     ):
-        raise GraphXError("step_limit", step_limit(block).message)
+        raise step_limit(block)
 
     longest = parse_duration(policy.get("maxDelay", _LONGEST_DELAY))
     growth = min(float(policy.get("factor", 2)), 1000.0) ** min(instance.state.spent - 1, 100)

@@ -124,7 +124,7 @@ def step(engine: Engine, facts: Sequence[Fact], now: float) -> Changes:
     if host.missing_secrets and not run.state.cancelling:
         names = ", ".join(host.missing_secrets)
         unset = f"Set the environment variable {names}, and resume from that shell."
-        message = changed_secrets(host.missing_secrets) if host.secrets_changed else unset
+        message = changed_secrets(host.missing_secrets).message if host.secrets_changed else unset
         engine.records.set_run_attention(AttentionRequest("secrets", message))
         engine.records.move_run("blocked", idle=True)
         return engine.records.take_changes()

@@ -299,7 +299,7 @@ class _Checker:
             try:
                 return ft.number_from(ty.of_value(evaluate(expr, lambda _: MISSING)))
             except GraphXError as error:
-                self.findings.add(expr, "expression", error.message.partition(";")[0], "use other numbers")
+                self.findings.add(expr, "expression", error.cause, "use other numbers")
                 return ANY
         may_be_negative = not right.values or any(isinstance(n, str) or n < 0 for n in right.values)
         if expr.operator == "/" or (expr.operator == "**" and may_be_negative):

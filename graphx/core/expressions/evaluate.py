@@ -22,8 +22,8 @@ def evaluate(expr: t.Expr, lookup: Callable[[str], Json]) -> Json:
 
 
 class _Unevaluable(GraphXError):
-    def __init__(self, expr: t.Expr, reason: str) -> None:
-        super().__init__("expression", f"cannot evaluate {brief(expr)}: {reason}")
+    def __init__(self, expr: t.Expr, cause: str, fix: str = "") -> None:
+        super().__init__("expression", f"cannot evaluate {brief(expr)}: {cause}", fix)
         self.expr = expr
 
 
@@ -42,7 +42,7 @@ class _Evaluation(op.Meter):
     def value(self, expr: t.Expr) -> Json:
         value = self.maybe(expr)
         if value is MISSING:
-            raise NoValue(expr, f"{self._why_missing(expr)}; add `| default(...)` or test it with `is defined`")
+            raise NoValue(expr, self._why_missing(expr), "add `| default(...)` or test it with `is defined`")
         return value
 
     def maybe(self, expr: t.Expr) -> Json:
@@ -50,9 +50,9 @@ class _Evaluation(op.Meter):
             self.spend(1)
             return _RULES[expr.__class__](self, expr)
         except Refusal as refusal:
-            raise _Unevaluable(expr, str(refusal)) from None
+            raise _Unevaluable(expr, refusal.cause, refusal.fix) from None
         except ZeroDivisionError:
-            raise _Unevaluable(expr, "it divides by zero; test the divisor first") from None
+            raise _Unevaluable(expr, "it divides by zero", "test the divisor first") from None
         except OverflowError:
             raise _Unevaluable(expr, "a number is too large") from None
         except RecursionError:
@@ -196,7 +196,9 @@ class _Evaluation(op.Meter):
                 self.spend(len(targets))
                 names.update(zip(targets, item, strict=True))
             else:
-                raise Refusal(f"{op.excerpt(item)} is not a list of {len(targets)}; use `| items` on an object")
+                raise Refusal(
+                    f"{op.excerpt(item)} is not a list of {len(targets)}", "use `| items` on an object"
+                )
             yield item
         for target in targets:
             names.pop(target, None)

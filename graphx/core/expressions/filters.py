@@ -73,7 +73,7 @@ def _replace(meter: Meter, value: Json, old: Json, new: Json, count: Json) -> st
 
 def _split(meter: Meter, value: Json, separator: Json, most: Json) -> list[str]:
     if separator is not None and not text(separator):
-        raise Refusal("the separator is empty; use `| list` for the characters")
+        raise Refusal("the separator is empty", "use `| list` for the characters")
     meter.read(text(value), 8)
     return value.split(separator, integer(most))
 
@@ -109,7 +109,7 @@ def _truncate(meter: Meter, value: Json, length: Json, killwords: Json, end: Jso
     meter.read(value)
     value, length = as_text(value), integer(length)
     if length < len(text(end)):
-        raise Refusal(f"the length {length} leaves no room for the ending; raise it, or use a slice")
+        raise Refusal(f"the length {length} leaves no room for the ending", "raise it, or use a slice")
     if len(value) <= length + integer(leeway):
         return value
     kept = value[: length - len(end)]
@@ -144,7 +144,7 @@ def _int(meter: Meter, value: Json, default: Json, base: Json) -> Json:
 
 def _round(_: Meter, value: Json, precision: Json, method: Json) -> Json:
     if method not in ("common", "ceil", "floor"):
-        raise Refusal(f'{excerpt(method)} is no method; use "common", "ceil" or "floor"')
+        raise Refusal(f"{excerpt(method)} is no method", 'use "common", "ceil" or "floor"')
     precision = integer(precision)
     if abs(precision) > 300:
         raise OverflowError
@@ -201,7 +201,7 @@ def _ranks(keys: list[Json], case_sensitive: Json) -> Callable[[int], Json]:
     if len({"number" if is_number(key) else key.__class__ for key in keys}) > 1 or (
         keys and keys[0].__class__ in (dict, type(None))
     ):
-        raise Refusal("the items have no order; they must be all numbers or all text, or name an `attribute`")
+        raise Refusal("the items have no order", "they must be all numbers or all text, or name an `attribute`")
     if keys and keys[0].__class__ is list:
         return [_folded(key, case_sensitive) for key in keys].__getitem__
     return _folded(keys, case_sensitive).__getitem__
@@ -214,7 +214,7 @@ def _sort(_: Meter, items: list[Json], keys: list[Json], reverse: Json, case_sen
 
 def _dictsort(meter: Meter, value: Json, case_sensitive: Json, by: Json, reverse: Json) -> list[Json]:
     if by not in ("key", "value"):
-        raise Refusal(f'it cannot sort by {excerpt(by)}; use "key" or "value"')
+        raise Refusal(f"it cannot sort by {excerpt(by)}", 'use "key" or "value"')
     meter.read(value)
     pairs = _items(meter, value)
     return _sort(meter, pairs, [pair[by == "value"] for pair in pairs], reverse, case_sensitive)

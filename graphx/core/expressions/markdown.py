@@ -65,7 +65,9 @@ def _parser() -> MarkdownIt:
 
 def _parse(text: str) -> tuple[list[str], list[Token]]:
     if "\0" in text:
-        raise Refusal("the text has NUL characters, as UTF-16 without a byte-order mark has; save it as UTF-8")
+        raise Refusal(
+            "the text has NUL characters, as UTF-16 without a byte-order mark has", "save it as UTF-8"
+        )
     lines = re.split(r"\r\n?|\n", text.removeprefix("\ufeff").replace("\xa0", " "))
     return lines, _parser().parse("\n".join(lines))
 
@@ -100,7 +102,7 @@ def section(text: str, title: str) -> str | None:
         doubtful += [at for at, line in enumerate(lines) if _poses_as_heading(line, wanted)]
     if doubtful:
         cause = f"line {doubtful[0] + 1}, {excerpt(lines[doubtful[0]])}, may or may not begin that section"
-        raise Refusal(f"{cause}; write it as the heading `## {title}`, outside any code block, or reword it")
+        raise Refusal(cause, f"write it as the heading `## {title}`, outside any code block, or reword it")
     return "\n".join(found).strip("\n") if found else None
 
 
@@ -261,4 +263,4 @@ def _judged(text: str, spans: list[re.Match[str]]) -> list[bool]:
 
 
 def _unclear(text: str, fix: str) -> Refusal:
-    return Refusal(f"it is unclear what {excerpt(text.strip())} asks to run; {fix}")
+    return Refusal(f"it is unclear what {excerpt(text.strip())} asks to run", fix)

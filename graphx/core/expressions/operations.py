@@ -9,6 +9,7 @@ from typing import Any, Final
 import msgspec
 
 from graphx.protocol import limits
+from graphx.protocol.errors import joined
 from graphx.protocol.values import Json
 
 MISSING: Final[Any] = msgspec.UNSET
@@ -29,6 +30,10 @@ _as_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 class Refusal(Exception):
     """An operation has no result. The evaluator adds the text of the expression."""
 
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(joined(cause, fix))
+        self.cause, self.fix = cause, fix
+
 
 class Meter:
     """Counts an evaluation's work. Every value that it builds is measured first, so sharing hides no size."""
@@ -44,7 +49,8 @@ class Meter:
         self._steps -= steps
         if self._steps < 0:
             raise Refusal(
-                f"it takes more than {limits.EXPRESSION_STEPS:,} steps; do this work in a command or a function"
+                f"it takes more than {limits.EXPRESSION_STEPS:,} steps",
+                "do this work in a command or a function",
             )
 
     def size(self, value: Json) -> int:
@@ -68,8 +74,8 @@ class Meter:
     def write(self, size: int) -> None:
         if size > limits.RENDERED_CHARACTERS:
             raise Refusal(
-                f"its result is longer than {limits.RENDERED_CHARACTERS:,} characters; "
-                "shorten it with a slice or `truncate`, or pass a file's path"
+                f"its result is longer than {limits.RENDERED_CHARACTERS:,} characters",
+                "shorten it with a slice or `truncate`, or pass a file's path",
             )
         self.spend(size // _CHARACTERS_A_STEP)
 
@@ -111,7 +117,7 @@ def is_number(value: Json) -> bool:
 
 def number(value: Json) -> Json:
     if not is_number(value):
-        raise Refusal(f"it needs a number, but got {noun(value)}; convert it with `| int` or `| float`")
+        raise Refusal(f"it needs a number, but got {noun(value)}", "convert it with `| int` or `| float`")
     if (isinstance(value, int) and value.bit_length() > limits.INTEGER_BITS) or not math.isfinite(value):
         raise OverflowError
     return value
@@ -120,13 +126,13 @@ def number(value: Json) -> Json:
 def integer(value: Json) -> int:
     # JSON Schema counts 2.0 as an integer.
     if number(value) != int(value):
-        raise Refusal(f"it needs an integer, but got {value}; convert it with `| int`")
+        raise Refusal(f"it needs an integer, but got {value}", "convert it with `| int`")
     return int(value)
 
 
 def text(value: Json) -> str:
     if not isinstance(value, str):
-        raise Refusal(f"it needs text, but got {noun(value)}; convert it with `| string`")
+        raise Refusal(f"it needs text, but got {noun(value)}", "convert it with `| string`")
     return value
 
 
@@ -176,7 +182,7 @@ def compare(meter: Meter, symbol: str, left: Json, right: Json) -> bool:
     if symbol in ("==", "!="):
         return equal(left, right) == (symbol == "==")
     if not ((is_number(left) and is_number(right)) or (isinstance(left, str) and isinstance(right, str))):
-        raise Refusal(f"{noun(left)} and {noun(right)} have no order; compare two numbers or two texts")
+        raise Refusal(f"{noun(left)} and {noun(right)} have no order", "compare two numbers or two texts")
     return _ORDERS[symbol](left, right)
 
 

@@ -10,6 +10,7 @@ from graphx.core.schemas.structure import CLASSES, IN_PLACE, KEYWORDS, parts, pl
 from graphx.core.schemas.validation import compile_pattern, compile_schema, faults, schema_faults, shape_fault
 from graphx.core.suggest import closest, suggest
 from graphx.protocol import limits
+from graphx.protocol.errors import Misfit, joined
 from graphx.protocol.values import Json
 
 _TYPE_NAMES = {
@@ -26,41 +27,42 @@ _OTHER_KEYWORDS = {
 }
 
 
-def schema_problems(schema: Json) -> list[str]:
-    """Each problem is "cause; fix". The rest of GraphX takes only schemas that have none."""
+def schema_problems(schema: Json) -> list[Misfit]:
+    """The rest of GraphX takes only schemas that have no problems."""
     if fault := shape_fault(schema):
-        return [f"the schema {fault}"]
+        cause, fix = fault
+        return [(f"the schema {cause}", fix)]
     if problems := _structure_problems(schema):
         return problems
     if schema.__class__ is not dict or "default" not in schema:
         return []
     fix = 'add "null" to its `type`' if schema["default"] is None else "change the default or the schema"
-    return [f"{fault}; {fix}" for fault in faults(schema, schema["default"], "default")]
+    return [(cause, joined(hint, fix)) for cause, hint in faults(schema, schema["default"], "default")]
 
 
-def _structure_problems(schema: Json) -> list[str]:
+def _structure_problems(schema: Json) -> list[Misfit]:
     found = places(schema)
     if len(found) > limits.SCHEMA_PARTS:
-        return [f"the schema has more than {limits.SCHEMA_PARTS:,} parts; simplify it"]
-    problems = [_at(pointer, problem) for pointer, part in found.items() for problem in _slips(part)]
+        return [(f"the schema has more than {limits.SCHEMA_PARTS:,} parts", "simplify it")]
+    problems = [_at(pointer, *problem) for pointer, part in found.items() for problem in _slips(part)]
     if problems:
         return problems
     if broken := schema_faults(schema):
-        return [f"the schema's `{at[2:] or '#'}` {reason}; correct it" for at, reason in broken]
+        return [(f"the schema's `{at[2:] or '#'}` {reason}", "correct it") for at, reason in broken]
     resolve = resolver(schema)
     objects = {pointer: part for pointer, part in found.items() if part.__class__ is dict}
     for pointer, part in objects.items():
-        problems += [_at(pointer, problem) for problem in _unsupported(part, part is schema, resolve)]
+        problems += [_at(pointer, *problem) for problem in _unsupported(part, part is schema, resolve)]
     return problems or _expansion_problems(objects, resolve)
 
 
-def _at(pointer: str, problem: str) -> str:
-    return problem if pointer == "#" else f"at `{pointer[2:]}`, {problem}"
+def _at(pointer: str, cause: str, fix: str) -> Misfit:
+    return cause if pointer == "#" else f"at `{pointer[2:]}`, {cause}", fix
 
 
-def _slips(part: Json) -> Iterator[str]:
+def _slips(part: Json) -> Iterator[Misfit]:
     if part.__class__ is str:
-        yield f"{excerpt(part)} is not a schema; write `{{type: {part if part in CLASSES else '...'}}}`"
+        yield f"{excerpt(part)} is not a schema", f"write `{{type: {part if part in CLASSES else '...'}}}`"
     if part.__class__ is not dict:
         return
     for keyword in part:
@@ -71,19 +73,19 @@ def _slips(part: Json) -> Iterator[str]:
                 if guess
                 else "remove it, or put an object's fields under `properties`"
             )
-            yield f"{excerpt(keyword)} is not a supported schema keyword; {_OTHER_KEYWORDS.get(keyword, fix)}"
+            yield f"{excerpt(keyword)} is not a supported schema keyword", _OTHER_KEYWORDS.get(keyword, fix)
     names = part.get("type", [])
     for name in names if names.__class__ is list else [names]:
         if name is None:
-            yield 'a `type` is empty; write "null" in quotes for the type of null'
+            yield "a `type` is empty", 'write "null" in quotes for the type of null'
         elif isinstance(name, str) and name not in CLASSES:
-            yield f"{excerpt(name)} is not a type; {_type_fix(name)}"
+            yield f"{excerpt(name)} is not a type", _type_fix(name)
     if part.get("required") is True:
-        yield "`required` lists properties; remove it: a field is required unless it has a `default`"
+        yield "`required` lists properties", "remove it: a field is required unless it has a `default`"
     if part.get("required") is False:
-        yield "`required` lists properties; remove it, and give the field a `default` to make it optional"
+        yield "`required` lists properties", "remove it, and give the field a `default` to make it optional"
     if part.get("enum") == []:
-        yield "`enum` is empty, so no value fits; list the values"
+        yield "`enum` is empty, so no value fits", "list the values"
 
 
 def _type_fix(name: str) -> str:
@@ -97,13 +99,16 @@ def _type_fix(name: str) -> str:
     return suggest(_TYPE_NAMES.get(name, name), CLASSES, "")
 
 
-def _unsupported(part: Json, is_root: bool, resolve: Callable[[str], Json]) -> Iterator[str]:
+def _unsupported(part: Json, is_root: bool, resolve: Callable[[str], Json]) -> Iterator[Misfit]:
     if "$id" in part and not is_root:
-        yield "an inner `$id` is not supported; remove it, and refer to `#/$defs/NAME`"
+        yield "an inner `$id` is not supported", "remove it, and refer to `#/$defs/NAME`"
     if "$ref" in part and resolve(part["$ref"]) is None:
         local = part["$ref"].startswith("#")
         cause = "names no schema in this field" if local else "is remote or names a file, which is refused"
-        yield f"the `$ref` {excerpt(part['$ref'])} {cause}; put it under `$defs` and refer to `#/$defs/NAME`"
+        yield (
+            f"the `$ref` {excerpt(part['$ref'])} {cause}",
+            "put it under `$defs` and refer to `#/$defs/NAME`",
+        )
     for pattern in [*part.get("patternProperties", ()), *([part["pattern"]] if "pattern" in part else [])]:
         try:
             compile_pattern(pattern)
@@ -112,12 +117,12 @@ def _unsupported(part: Json, is_root: bool, resolve: Callable[[str], Json]) -> I
         except ValueError as error:
             cause = str(error).partition("\n")[0][:80]
             yield (
-                f"the pattern {excerpt(pattern)} is not valid ({cause}); write it for RE2, "
-                "with no look-around, back-reference or count above 1000"
+                f"the pattern {excerpt(pattern)} is not valid ({cause})",
+                "write it for RE2, with no look-around, back-reference or count above 1000",
             )
 
 
-def _expansion_problems(objects: dict[str, Json], resolve: Callable[[str], Json]) -> list[str]:
+def _expansion_problems(objects: dict[str, Json], resolve: Callable[[str], Json]) -> list[Misfit]:
     """Counts the schemas that apply to one value, which references can make endless or exponential."""
     from graphlib import CycleError, TopologicalSorter
 
@@ -133,7 +138,9 @@ def _expansion_problems(objects: dict[str, Json], resolve: Callable[[str], Json]
             sizes[part] = 1 + sum(sizes[inner] for inner in applied.get(part, ()))
             depths[part] = 1 + max((depths[inner] for inner in applied.get(part, ())), default=0)
             if sizes[part] > limits.SCHEMA_PARTS or depths[part] > limits.NESTING:
-                return ["the schema's `$ref`s expand too far; simplify it"]
+                return [("the schema's `$ref`s expand too far", "simplify it")]
     except CycleError:
-        return ["a cycle of `$ref`s never ends; a schema may refer to itself only for a property or an item"]
+        return [
+            ("a cycle of `$ref`s never ends", "a schema may refer to itself only for a property or an item")
+        ]
     return []

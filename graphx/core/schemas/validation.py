@@ -20,6 +20,7 @@ from graphx.core.expressions.operations import NOUNS, excerpt, noun
 from graphx.core.schemas.structure import hoist
 from graphx.core.suggest import suggest
 from graphx.protocol import limits
+from graphx.protocol.errors import Misfit
 from graphx.protocol.values import Json, JsonObject
 
 if TYPE_CHECKING:
@@ -33,49 +34,50 @@ _ALL_FAULTS_BYTES = 256_000
 _steps_left: ContextVar[int] = ContextVar("schema_steps")
 
 
-def shape_fault(value: Json, depth: int = 0) -> str | None:
-    """What keeps a value from being stored and read back unchanged, as "cause; fix"."""
+def shape_fault(value: Json, depth: int = 0) -> Misfit | None:
+    """What keeps a value from being stored and read back unchanged."""
     kind = value.__class__
     if kind is str or kind is bool or value is None:
         return None
     if kind is int:
         fits = value.bit_length() <= limits.INTEGER_BITS
-        return None if fits else "holds an integer that is too large; pass it as text"
+        return None if fits else ("holds an integer that is too large", "pass it as text")
     if kind is float:
-        return None if math.isfinite(value) else f"holds {value}, which JSON lacks; use null or text"
+        return None if math.isfinite(value) else (f"holds {value}, which JSON lacks", "use null or text")
     if kind is not list and kind is not dict:
-        return f"holds a Python `{kind.__name__}`; use text, numbers, booleans, null, lists and objects"
+        return f"holds a Python `{kind.__name__}`", "use text, numbers, booleans, null, lists and objects"
     if depth >= limits.NESTING:
-        return f"is nested more than {limits.NESTING} deep; flatten it"
+        return f"is nested more than {limits.NESTING} deep", "flatten it"
     if kind is dict and not all(key.__class__ is str for key in value):
-        return "holds a key that is not text; put it in quotes"
+        return "holds a key that is not text", "put it in quotes"
     for item in value.values() if kind is dict else value:
         if item.__class__ is not str and (fault := shape_fault(item, depth + 1)):
             return fault
     return None
 
 
-def faults(schema: Json, value: Json, place: str) -> list[str]:
-    """What is wrong with the value at `place`, in words for whoever must mend it."""
+def faults(schema: Json, value: Json, place: str) -> list[Misfit]:
+    """What is wrong with the value at `place`, in words for whoever must mend it. A fix may be empty."""
     try:
         validator, document = compile_schema(msgspec.json.encode(schema))
         size = len(msgspec.json.encode(value))
     except ValueError as error:
-        return [f"`{place}` cannot be checked against its schema: {str(error).splitlines()[0][:200]}"]
+        return [(f"`{place}` cannot be checked against its schema: {str(error).splitlines()[0][:200]}", "")]
     _steps_left.set(limits.SCHEMA_STEPS + 2 * size)
     errors = () if validator.is_valid(value) else _errors(validator, value, size)
     if _steps_left.get() < 0:
-        return [f"`{place}` takes too much work to check; simplify its schema"]
+        return [(f"`{place}` takes too much work to check", "simplify its schema")]
     if not errors:
         return []
     found = islice(_explain(errors, document), limits.SHOWN_FAULTS + 1)
-    return [f"`{place}{''.join(map(_accessor, path))}` {reason}" for path, reason in found]
+    return [(f"`{place}{''.join(map(_accessor, path))}` {cause}", fix) for path, cause, fix in found]
 
 
 def schema_faults(schema: Json) -> list[tuple[str, str]]:
     """Where a schema breaks the rules of JSON Schema, and how."""
     found: dict[str, str] = {}
-    for path, reason in islice(_explain(_meta_validator().iter_errors(schema), None), 10 * limits.SHOWN_FAULTS):
+    errors = _meta_validator().iter_errors(schema)
+    for path, reason, _ in islice(_explain(errors, None), 10 * limits.SHOWN_FAULTS):
         found.setdefault("/".join(["#", *map(str, path)]), reason)
     return list(found.items())
 
@@ -159,28 +161,28 @@ def _errors(validator: "Validator", value: Json, size: int) -> "list[ValidationE
     return []
 
 
-def _explain(errors: "Iterable[ValidationError]", document: Json) -> Iterator[tuple[list[str | int], str]]:
-    """The path and the reason of each fault. `document` is None for the meta-schema, which we do not hold."""
+def _explain(errors: "Iterable[ValidationError]", document: Json) -> Iterator[tuple[list[str | int], str, str]]:
+    """Each fault's path, cause and fix. `document` is None for the meta-schema, which we do not hold."""
     for error in map(_likeliest, errors):
         path, kind = error.instance_path, error.kind
         if kind.name == "required":
-            yield [*path, kind.value], "is missing"
+            yield [*path, kind.value], "is missing", ""
         elif kind.name == "falseSchema":
-            yield path, "is not allowed by its schema"
+            yield path, "is not allowed by its schema", ""
         elif document is None and kind.name == "anyOf":
             # The choice is in `type`, between a name and a list of names.
             yield from _explain(kind.value[-1], None)
         elif document is None:
-            yield path, _reason(kind.name, kind.value, error.instance)
+            yield path, _reason(kind.name, kind.value, error.instance), ""
         else:
             *inside, keyword = error.schema_path
             schema = reduce(getitem, inside, document)
             if kind.name == "additionalProperties":
                 for name in kind.value:
                     fix = suggest(name, schema.get("properties", ()), "remove it")
-                    yield [*path, name], f"is not a field; {fix}"
+                    yield [*path, name], "is not a field", fix
             else:
-                yield path, _reason(str(keyword), schema[keyword], error.instance)
+                yield path, _reason(str(keyword), schema[keyword], error.instance), ""
 
 
 def _likeliest(error: Any) -> "ValidationError":

@@ -23,10 +23,9 @@ def check_everything() -> list[Finding]:
     return [_git(), *_codex(), *check_setup(home), *_store(home), *_tracing()]
 
 
-def _finding(name: str, error: str) -> Finding:
-    """GraphX's messages end with their fix."""
-    message, _, fix = error.rpartition("; ")
-    return Finding(name, message or fix, fix)
+def _finding(name: str, error: GraphXError) -> Finding:
+    # A finding without a fix would count as in order.
+    return Finding(name, error.cause, error.fix or error.cause)
 
 
 def _git() -> Finding:
@@ -40,16 +39,12 @@ def _git() -> Finding:
 
 def _codex() -> Iterator[Finding]:
     codex = diagnose()
-    if codex.version is None or (codex.problem and codex.problem.code == "codex_too_old"):
-        yield _finding("Codex", codex.problem.message if codex.problem else "")
+    if codex.problem and (codex.version is None or codex.problem.code == "codex_too_old"):
+        yield _finding("Codex", codex.problem)
         return
     server = "its shared daemon runs" if codex.daemon else "no shared daemon, so runs start a private server"
     yield Finding("Codex", f"{codex.version} at {codex.program}; {server}")
-    yield (
-        _finding("login", codex.problem.message)
-        if codex.problem
-        else Finding("login", "Codex can reach a model")
-    )
+    yield (_finding("login", codex.problem) if codex.problem else Finding("login", "Codex can reach a model"))
 
 
 def _store(home: str) -> Iterator[Finding]:
@@ -73,7 +68,7 @@ def _store(home: str) -> Iterator[Finding]:
             if not stuck:
                 yield Finding("leases", "none is stuck")
     except GraphXError as error:
-        yield _finding("store", error.message)
+        yield _finding("store", error)
 
 
 def _tracing() -> Iterator[Finding]:

@@ -38,7 +38,7 @@ def follow_run(client: Client, run: str, as_json: bool, *, is_new: bool = False)
         with _leaving_on_signals(run):
             _Follower(client, run, is_new).follow_and_ask(asks=not as_json)
     except GraphXError as error:
-        raise exits.ProgramFault(error.code, error.message) from error
+        raise exits.ProgramFault(error.code, error.cause, error.fix) from error
     try:
         shown = print_report(client, run, as_json)
     except output.ClosedPipe:

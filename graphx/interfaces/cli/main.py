@@ -67,7 +67,7 @@ def execute(arguments: list[str]) -> int:
 
         # Python's own code for this is 1, which would read as a failure outcome.
         output.note(traceback.format_exc())
-        error = exits.ProgramFault("internal", f"{bug!r}; this is a bug in GraphX, so please report it")
+        error = exits.ProgramFault("internal", repr(bug), "this is a bug in GraphX, so please report it")
 
     problems = {"problems": error.problems} if isinstance(error, InvalidWorkflow) else {}
     output.note(error.message if problems else f"graphx: {error.message}")

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from graphx.interfaces.cli import completing
-from graphx.protocol.errors import GraphXError, InvalidWorkflow
+from graphx.protocol.errors import GraphXError, InvalidWorkflow, joined
 from graphx.protocol.values import Json, JsonObject
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ def naming_the_flags(fields: "Sequence[Field]", values: JsonObject) -> Generator
         if error.code != "invalid_input" or not missing:
             raise
         flags = " ".join(f"-i {name}=VALUE" for name in missing)
-        raise GraphXError(error.code, error.message, f"add {flags}") from None
+        raise GraphXError(error.code, error.cause, joined(error.fix, f"add {flags}")) from None
 
 
 def _read_values(file: str) -> JsonObject:
@@ -125,5 +125,8 @@ def read_object(text: str, what: str) -> JsonObject:
     try:
         return msgspec.json.decode(text, type=dict[str, Json])
     except (msgspec.MsgspecError, RecursionError) as error:
-        message = f"""{what} is not a JSON object ({error}); write it like '{{"name": "value"}}'"""
-        raise GraphXError("invalid_input", message) from None
+        raise GraphXError(
+            "invalid_input",
+            f"{what} is not a JSON object ({error})",
+            """write it like '{"name": "value"}'""",
+        ) from None

@@ -98,7 +98,7 @@ class Graph:
         if type(id) is not str:
             raise TypeError(f"the first argument is the id of the {kind}, not {id!r}")
         if id in self._nodes:
-            repeated = refusal("repeated_key", f'"{self.id}" already has a node "{id}"; give it another id')
+            repeated = refusal("repeated_key", f'"{self.id}" already has a node "{id}"', "give it another id")
             raise located(repeated.problems, {"": caller()})
         self._origins[self._place + id] = caller()
         self._nodes[id] = {**keys, **more, "type": kind}

@@ -253,7 +253,7 @@ def _object(values: Values | None, name: str) -> JsonObject:
     try:
         copy = plain({} if values is None else values)
     except GraphXError as error:
-        raise GraphXError("invalid_input", error.message.replace("result", name, 1)) from None
+        raise GraphXError("invalid_input", error.cause.replace("result", name, 1), error.fix) from None
     if type(copy) is not dict:
         raise GraphXError("invalid_input", f"{name} is of type {type(values).__name__}", "pass a mapping")
     return copy  # pyright: ignore[reportUnknownVariableType]

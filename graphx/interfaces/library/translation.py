@@ -19,8 +19,7 @@ from graphx.protocol.values import Json, JsonObject
 type DraftStep = dict[str, Any]
 
 
-def refusal(code: str, message: str) -> InvalidWorkflow:
-    cause, _, fix = message.rpartition("; ")
+def refusal(code: str, cause: str, fix: str) -> InvalidWorkflow:
     return InvalidWorkflow([Problem(NO_FILE, 1, 1, code, cause, fix)])
 
 
@@ -57,7 +56,7 @@ class Translation:
                 else:
                     data[key] = self._value(draft, key, value, place + key, state)
             except GraphXError as error:
-                self._problems += refusal(error.code, f"{place}{key}: {error.message}").problems
+                self._problems += refusal(error.code, f"{place}{key}: {error.cause}", error.fix).problems
         if draft.get("type") == "machine":
             data.setdefault("start", next(iter(draft["nodes"]), "end"))
         return data
@@ -151,8 +150,9 @@ class Translation:
             signature = inspect.signature(function)
             first, *others = signature.parameters.values()
         except (TypeError, ValueError):
-            message = f"{function!r} cannot take the state; pass a function with a parameter for it"
-            raise GraphXError("invalid_call", message) from None
+            raise GraphXError(
+                "invalid_call", f"{function!r} cannot take the state", "pass a function with a parameter for it"
+            ) from None
         declared = self._annotated(function).get(first.name, first.empty)
         needs_model = is_model(state) and (declared in (first.empty, Any) or isinstance(declared, str))
         if not needs_model and first.kind in (first.POSITIONAL_OR_KEYWORD, first.KEYWORD_ONLY):
@@ -189,4 +189,4 @@ def _values(value: Any) -> Json:
     try:
         return plain(value)
     except GraphXError as error:
-        raise GraphXError("invalid_value", error.message.replace("result", "the value", 1)) from None
+        raise GraphXError("invalid_value", error.cause.replace("result", "the value", 1), error.fix) from None

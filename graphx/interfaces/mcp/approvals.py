@@ -92,8 +92,8 @@ def take_form(client: Client, answer: Answer, form: ApprovalForm, filled: JsonOb
     decision = filled.get("decision")
     if decision not in ("approve", "reject"):
         ways = " or ".join(f"`{command}`" for command in form.commands[:2])
-        message = f"the form came back without a decision, so {answer.path} still waits"
-        raise GraphXError("not_answered", message, f"do not decide for the person, who can run {ways}")
+        cause = f"the form came back without a decision, so {answer.path} still waits"
+        raise GraphXError("not_answered", cause, f"do not decide for the person, who can run {ways}")
     present = form_for(client, answer)
     if present and present.digest != form.digest:
         raise GraphXError("not_answered", "the question changed while the form was open", "call again")

@@ -168,8 +168,9 @@ def read_arguments(tool: str, given: JsonObject) -> Arguments:
     known = shape.__struct_encode_fields__
     for name in given:
         if name not in known:
-            message = f"{tool} has no argument {name!r:.80}; {suggest(name, known, '')}"
-            raise GraphXError("invalid_arguments", message)
+            raise GraphXError(
+                "invalid_arguments", f"{tool} has no argument {name!r:.80}", suggest(name, known, "")
+            )
     try:
         # Models write null for an argument that they leave out.
         return msgspec.convert({name: value for name, value in given.items() if value is not None}, shape)

@@ -40,8 +40,11 @@ class WebSite:
             self._socket = socket.create_server((_LOOPBACK, port))
         except OSError as error:
             cause = os.strerror(error.errno or 0).lower()
-            message = f"cannot listen on port {port}: {cause}; pick another, or leave --port out"
-            raise GraphXError("port_unavailable", message) from None
+            raise GraphXError(
+                "port_unavailable",
+                f"cannot listen on port {port}: {cause}",
+                "pick another, or leave --port out",
+            ) from None
         # Connections inherit this. Without it, each answer's body waits for its headers to be acknowledged.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         port = self._socket.getsockname()[1]

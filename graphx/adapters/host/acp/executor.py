@@ -48,8 +48,8 @@ class AcpExecutor(Executor):
         if provider.argv and shutil.which(provider.argv[0]) is None:
             raise GraphXError(
                 "missing_program",
-                f"`provider: {provider.name}` needs the `{provider.argv[0]}` program, which is not on PATH; "
-                + provider.how_to_install,
+                f"`provider: {provider.name}` needs the `{provider.argv[0]}` program, which is not on PATH",
+                provider.how_to_install,
             )
 
     def open(self, job: Job, on_activity: OnActivity) -> Execution:

@@ -142,8 +142,11 @@ class CodexExecution(Execution):
                     raise
             self._hang_up()
             if awake.now() > deadline:
-                message = f"{self._job.path}: thread {self._handle} is in use in another Codex; close it there"
-                raise GraphXError("provider", message)
+                raise GraphXError(
+                    "provider",
+                    f"{self._job.path}: thread {self._handle} is in use in another Codex",
+                    "close it there",
+                )
             self._stopping.wait(_PAUSE * 4)
         return None
 

@@ -24,7 +24,7 @@ from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import STOP_GRACE_SECONDS
 from graphx.protocol.masks import last
-from graphx.protocol.values import Failure, Record
+from graphx.protocol.values import Record
 
 if TYPE_CHECKING:
     from psutil import Process
@@ -180,7 +180,7 @@ class Diagnosis(Record, frozen=True):
     daemon: bool = False
     # True also if the configured provider needs no login.
     logged_in: bool = False
-    problem: Failure | None = None
+    problem: GraphXError | None = None
 
 
 def diagnose() -> Diagnosis:
@@ -200,7 +200,7 @@ def diagnose() -> Diagnosis:
                 connection.call("config/read", includeLayers=False)
                 servers.require_login(connection)
         except GraphXError as error:
-            return Diagnosis(program, version, daemon, problem=error.failure)
+            return Diagnosis(program, version, daemon, problem=error)
         finally:
             servers.stop()
     return Diagnosis(program, version, daemon, logged_in=True)

@@ -16,8 +16,8 @@ from graphx.protocol.tasks import CommandTask, Job
 _HOSTS_HEAD_START = 0.5
 
 
-def cannot_start(message: str) -> GraphXError:
-    return GraphXError("cannot_start", message)
+def cannot_start(cause: str, fix: str = "") -> GraphXError:
+    return GraphXError("cannot_start", cause, fix)
 
 
 def request_for(job: Job, task: CommandTask, log_bytes: int) -> Request:
@@ -35,7 +35,9 @@ def request_for(job: Job, task: CommandTask, log_bytes: int) -> Request:
         request.stdin = None if task.stdin is None else task.stdin.encode()
     except UnicodeEncodeError as error:
         text = error.object[error.start : error.end]
-        raise cannot_start(f"the command's text holds {text!a}, which cannot be encoded; remove it") from error
+        raise cannot_start(
+            f"the command's text holds {text!a}, which cannot be encoded", "remove it"
+        ) from error
     request.attempt, request.brand = job.attempt, system.brand(job.attempt)
     request.files, request.turn, request.log = os.path.abspath(job.files), job.turn, os.path.abspath(job.log)
     request.timeout = job.deadline and awake.until(job.deadline, job.issued_at) + _HOSTS_HEAD_START
@@ -47,11 +49,11 @@ def request_for(job: Job, task: CommandTask, log_bytes: int) -> Request:
 
 def refusal(task: CommandTask, error: OSError) -> GraphXError:
     if error.errno == errno.E2BIG:
-        return cannot_start(f"{_too_big(task)}; pass large values through `stdin`")
+        return cannot_start(_too_big(task), "pass large values through `stdin`")
     if error.errno in (errno.ENOENT, errno.ENOEXEC) and not error.filename and not isinstance(task.run, str):
         fix = "check its `#!` line, and that it is built for this machine"
-        return cannot_start(f"{task.run[0]!r} could not be executed; {fix}")
-    return cannot_start(f"the command could not be started: {error}; fix that and run it again")
+        return cannot_start(f"{task.run[0]!r} could not be executed", fix)
+    return cannot_start(f"the command could not be started: {error}", "fix that and run it again")
 
 
 def _texts(task: CommandTask) -> dict[str, str]:
@@ -66,10 +68,10 @@ def _texts(task: CommandTask) -> dict[str, str]:
 def _refuse_unpassable(task: CommandTask) -> None:
     for name in task.env:
         if not name or "=" in name or "\0" in name:
-            raise cannot_start(f"{name!r} cannot name an environment variable; use a name without `=` or NUL")
+            raise cannot_start(f"{name!r} cannot name an environment variable", "use a name without `=` or NUL")
     for place, text in _texts(task).items():
         if "\0" in text:
-            raise cannot_start(f"{place} holds a NUL byte, which a program cannot be given; use `stdin`")
+            raise cannot_start(f"{place} holds a NUL byte, which a program cannot be given", "use `stdin`")
 
 
 def _too_big(task: CommandTask) -> str:
@@ -81,7 +83,7 @@ def _directory(job: Job, task: CommandTask) -> str:
     directory = os.path.join(job.directory, task.cwd) if task.cwd else job.directory
     if not os.path.isdir(directory):
         fix = "create it first or correct `cwd`" if task.cwd else "bring it back and run again"
-        raise cannot_start(f"the command's directory {directory!r} does not exist or is a file; {fix}")
+        raise cannot_start(f"the command's directory {directory!r} does not exist or is a file", fix)
     return directory if os.path.isabs(directory) else os.path.join(os.getcwd(), directory)
 
 
@@ -90,7 +92,7 @@ def _command(task: CommandTask, directory: str, search_path: str) -> list[str]:
     if isinstance(task.run, str):
         return [SHELL, SHELL, "-c", "--", task.run, "sh"]
     if not task.run or not task.run[0]:
-        raise cannot_start("`run` names no program; its first item must be one")
+        raise cannot_start("`run` names no program", "its first item must be one")
     program = task.run[0]
     folders = [""] if "/" in program else search_path.split(os.pathsep)
     paths = [f"{folder if folder[:1] == '/' else f'{directory}/{folder}'}/{program}" for folder in folders]
@@ -100,7 +102,7 @@ def _command(task: CommandTask, directory: str, search_path: str) -> list[str]:
         return [program if "/" in program else found, *task.run]
     if any(map(os.path.isfile, paths)):
         raise cannot_start(
-            f"{program!r} is not executable; run `chmod +x` on it, or name its interpreter first"
+            f"{program!r} is not executable", "run `chmod +x` on it, or name its interpreter first"
         )
     where = f"from {directory}" if "/" in program else "on PATH"
     fix = (
@@ -108,4 +110,4 @@ def _command(task: CommandTask, directory: str, search_path: str) -> list[str]:
         if " " in program
         else "install it or correct `run`"
     )
-    raise cannot_start(f"no program {program!r} was found {where}; {fix}")
+    raise cannot_start(f"no program {program!r} was found {where}", fix)

@@ -52,8 +52,11 @@ class Parameters:
             faults = "; ".join(
                 f"{'.'.join(map(str, (name, *each['loc'])))}: {each['msg']}" for each in error.errors()[:5]
             )
-            message = f"cannot call {self._call}: {faults}; correct the node's `with` or the annotation"
-            raise GraphXError("cannot_start", message) from None
+            raise GraphXError(
+                "cannot_start",
+                f"cannot call {self._call}: {faults}",
+                "correct the node's `with` or the annotation",
+            ) from None
 
 
 def misfit(function: Callable[..., Any], call: str, arguments: dict[str, Any]) -> GraphXError | None:

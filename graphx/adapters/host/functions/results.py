@@ -16,7 +16,7 @@ from graphx.protocol.masks import first
 from graphx.protocol.values import Json
 
 _MESSAGE_CHARACTERS = 2000
-_TOO_LARGE = f"is larger than the limit of {VALUE_BYTES // MB} MB for a value; write it to a file instead"
+_TOO_LARGE = (f"is larger than the limit of {VALUE_BYTES // MB} MB for a value", "write it to a file instead")
 _CONVERSIONS: tuple[tuple[Any, Callable[[Any], Any]], ...] = (
     (Enum, attrgetter("value")),
     (str, str.__str__),
@@ -40,18 +40,18 @@ def plain(value: object) -> Json:
     try:
         copy = _Copier().copy(value, 0)
         if len(msgspec.json.encode(copy)) > VALUE_BYTES:
-            raise _Unfit(_TOO_LARGE)
+            raise _Unfit(*_TOO_LARGE)
     except UnicodeEncodeError:
         raise GraphXError("invalid_output", "the result holds text that is not Unicode", "decode it") from None
     except _Unfit as unfit:
         place = "".join(reversed(unfit.path))[:200].encode(errors="backslashreplace").decode()
-        raise GraphXError("invalid_output", f"result{place} {unfit}") from None
+        raise GraphXError("invalid_output", f"result{place} {unfit.cause}", unfit.fix) from None
     return copy
 
 
 class _Unfit(Exception):
-    def __init__(self, problem: str) -> None:
-        super().__init__(problem)
+    def __init__(self, cause: str, fix: str) -> None:
+        self.cause, self.fix = cause, fix
         self.path: list[str] = []
 
 
@@ -66,19 +66,19 @@ class _Copier:
         kind = value.__class__
         self._size += len(value) + 2 if kind is str else 2
         if self._size > VALUE_BYTES + 2:
-            raise _Unfit(_TOO_LARGE)
+            raise _Unfit(*_TOO_LARGE)
         if kind is str or kind is bool or value is None:
             return value
         if kind is int:
             if value.bit_length() > INTEGER_BITS:
-                raise _Unfit("is too large a number; return it as text")
+                raise _Unfit("is too large a number", "return it as text")
             return value
         if kind is float:
             if not math.isfinite(value):
-                raise _Unfit(f"is {value}, which JSON cannot hold; return None or text instead")
+                raise _Unfit(f"is {value}, which JSON cannot hold", "return None or text instead")
             return value
         if depth > NESTING:
-            raise _Unfit(f"is nested more than {NESTING} deep or contains itself; flatten it")
+            raise _Unfit(f"is nested more than {NESTING} deep or contains itself", "flatten it")
         if kind is dict:
             return self._object(value, depth)
         if kind is list:
@@ -89,7 +89,7 @@ class _Copier:
         fields: dict[str, Json] = {}
         for key, item in value.items():
             if not isinstance(key, str):
-                raise _Unfit(f"has a key of type {type(key).__name__}; use text for keys")
+                raise _Unfit(f"has a key of type {type(key).__name__}", "use text for keys")
             try:
                 fields[str.__str__(key)] = self.copy(item, depth + 1)
             except _Unfit as unfit:
@@ -117,7 +117,9 @@ def _simpler(value: Any) -> Any:
         try:
             return value.__pydantic_serializer__.to_python(value, mode="json", by_alias=True)
         except ValueError as error:
-            raise _Unfit(f"cannot be written as JSON ({describe(error)}); correct the model") from None
+            raise _Unfit(f"cannot be written as JSON ({describe(error)})", "correct the model") from None
     if dataclasses.is_dataclass(kind):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
-    raise _Unfit(f"is of type {kind.__name__}, which JSON cannot hold; convert it to text, a list or a mapping")
+    raise _Unfit(
+        f"is of type {kind.__name__}, which JSON cannot hold", "convert it to text, a list or a mapping"
+    )

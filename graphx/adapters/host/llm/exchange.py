@@ -56,7 +56,7 @@ def messages(task: LlmTask) -> list[ModelMessage]:
             message = msgspec.convert(fields, _Message)
         except msgspec.ValidationError as error:
             keys = "role, content, toolCalls (id, name, arguments) and toolCallId"
-            raise _unsendable(number, f"is malformed ({error}); its keys are {keys}") from None
+            raise _unsendable(number, f"is malformed ({error})", f"its keys are {keys}") from None
         content = message.content
         text = content if isinstance(content, str) else msgspec.json.encode(content).decode()
         if message.role == "user":
@@ -65,7 +65,7 @@ def messages(task: LlmTask) -> list[ModelMessage]:
             call = message.tool_call_id or next(iter(unanswered), "")
             if call not in unanswered:
                 fix = "put an assistant message with `toolCalls` before it, and name one in `toolCallId`"
-                raise _unsendable(number, f"answers no tool call; {fix}")
+                raise _unsendable(number, "answers no tool call", fix)
             asking.append(ToolReturnPart(unanswered.pop(call), text, call))
         elif message.role == "assistant":
             calls = [ToolCallPart(call.name, call.arguments, call.id) for call in message.tool_calls]
@@ -74,12 +74,12 @@ def messages(task: LlmTask) -> list[ModelMessage]:
             history.append(ModelResponse([TextPart(text), *calls] if text else calls))
             asking = []
         else:
-            raise _unsendable(number, f"has the role {message.role!r}; use user, assistant or tool")
+            raise _unsendable(number, f"has the role {message.role!r}", "use user, assistant or tool")
     return [*history, ModelRequest(asking)] if asking else history
 
 
-def _unsendable(number: int, problem: str) -> GraphXError:
-    return GraphXError("cannot_start", f"message {number} {problem}")
+def _unsendable(number: int, cause: str, fix: str) -> GraphXError:
+    return GraphXError("cannot_start", f"message {number} {cause}", fix)
 
 
 async def send(model: Model, history: list[ModelMessage], task: LlmTask) -> ModelResponse:

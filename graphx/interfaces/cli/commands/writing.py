@@ -194,5 +194,8 @@ def _workflow_or_run(subject: str, directory: str) -> Workflow | str:
         except GraphXError as missing:
             if missing.code != "unknown_run":
                 raise
-            message = f"there is no run or workflow {subject!r}; `graphx runs` lists runs, or {problem.fix}"
-            raise GraphXError("unknown_run", message) from None
+            raise GraphXError(
+                "unknown_run",
+                f"there is no run or workflow {subject!r}",
+                f"`graphx runs` lists runs, or {problem.fix}",
+            ) from None
