@@ -11,6 +11,7 @@ from graphx.adapters.host.logs import FileLogs
 from graphx.adapters.host.presence import FileHosts
 from graphx.adapters.host.workspace.executor import WorkspaceExecutor
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
+from graphx.adapters.store import locks
 from graphx.adapters.store.store import SqliteStore
 from graphx.application.client import Client
 from graphx.application.services import Services, Tracer
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
 
 # -P keeps the user's directory off the import path.
 _HOST_COMMAND = (sys.executable, "-P", "-m", "graphx.interfaces.detached_host")
+
+# For the main thread of an interface that opens its clients on other threads.
+ctrl_z_deferred = locks.ctrl_z_deferred
 
 
 class Embedding(Record, frozen=True):

@@ -38,6 +38,7 @@ class _Access:
     def __init__(self, services: Services, run: str) -> None:
         self._services, self._run = services, run
         self._writer: Writer | None = None
+        self._fault: StoreError | None = None
 
     def __enter__(self) -> None:
         self._writer = None
@@ -49,6 +50,9 @@ class _Access:
             self._transaction.__exit__(*error)  # pyright: ignore[reportArgumentType]
 
     def writer(self) -> Writer:
+        # A rule may have taken a failed read for a fault of the workflow, and gone on without those rows.
+        if self._fault:
+            raise self._fault
         if self._writer is None:
             self._transaction = self._services.store.write()
             self._writer = self._transaction.__enter__()
@@ -56,8 +60,12 @@ class _Access:
 
     @contextmanager
     def _reader(self) -> Generator[Reader]:
-        with ExitStack() as stack:
-            yield self._writer or stack.enter_context(self._services.store.read())
+        try:
+            with ExitStack() as stack:
+                yield self._writer or stack.enter_context(self._services.store.read())
+        except StoreError as fault:
+            self._fault = fault
+            raise
 
     def leases(self, own: Sequence[Lease] = ()) -> LeaseTable:
         return LeaseTable(

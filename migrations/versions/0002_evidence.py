@@ -49,7 +49,14 @@ def upgrade() -> None:
 
 _IS_CURRENT = "(ended_at IS NULL AND status <> 'pending') OR need IS NOT NULL OR type = 'worktree'"
 
+_COUNT_NEW = """INSERT INTO progress VALUES (NEW.run, NEW.status, 1)
+                ON CONFLICT (run, status) DO UPDATE SET nodes = nodes + 1;"""
+
 _TRIGGERS = (
+    f"CREATE TRIGGER new_nodes_are_counted AFTER INSERT ON nodes BEGIN {_COUNT_NEW} END",
+    f"""CREATE TRIGGER moved_nodes_are_counted AFTER UPDATE OF status ON nodes WHEN OLD.status <> NEW.status
+        BEGIN UPDATE progress SET nodes = nodes - 1 WHERE run = OLD.run AND status = OLD.status;
+              {_COUNT_NEW} END""",
     """CREATE TRIGGER evidence_never_changes BEFORE UPDATE ON evidence
        BEGIN SELECT RAISE(ABORT, 'evidence_never_changes'); END""",
     """CREATE TRIGGER evidence_stays_with_its_run BEFORE DELETE ON evidence
@@ -96,9 +103,12 @@ _OLD_EVIDENCE = (
        ORDER BY n.serial""",
 )
 
-# A report looks for what restores put aside only in a run that says it has any.
+# A report looks for what restores put aside only in the attempts that the run names.
 _OLD_RESTORES = """
-    UPDATE runs SET memo = json_set(memo, '$.putAside', json('true'))
+    UPDATE runs SET memo = json_set(memo, '$.putAside', (
+        SELECT json_group_array(run || '-' || serial) FROM attempts
+        WHERE slot BETWEEN runs.serial << 32 AND (runs.serial + 1 << 32) - 1
+          AND json_extract(memo, '$.saved') IS NOT NULL))
     WHERE id IN (SELECT run FROM attempts WHERE json_extract(memo, '$.saved') IS NOT NULL)"""
 
 # A commit is for the branch on which the work began.

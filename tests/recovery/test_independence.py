@@ -3,6 +3,8 @@
 import fcntl
 import os
 import signal
+import subprocess
+import sys
 from unittest import mock
 
 import psutil
@@ -92,6 +94,37 @@ def test_a_run_is_cancelled_though_its_router_never_returns(product, elsewhere):
     assert finish(host, code=5)["status"] == "cancelled"
 
 
+def test_time_in_a_router_counts_against_the_budget(local, elsewhere):
+    open_gate(local.product, "called")
+    (local.outside / "slow.py").write_text(SLOW.replace('return "end"', 'time.sleep(0.6)\n    return "once"'))
+    report = local.run(ROUTED + "budget: {time: 0.5s}\n")
+    assert ([each["kind"] for each in report["attention"]], ledger(local.product)) == (
+        ["budget"],
+        ["step", "called"],
+    )
+
+
+def test_a_yes_does_not_count_for_new_files_while_a_router_is_asked_about_them(local, elsewhere):
+    open_gate(local.product, "called")
+    run = local.run("""
+    nodes:
+      m:
+        type: machine
+        start: edit
+        maxSteps: 5
+        nodes:
+          edit: {type: command, run: 'echo seen >> f', next: tests}
+          tests: {type: verifier, run: 'true', next: {router: "slow.py:router", to: [edit, end]}}
+      ok: {type: approval, needs: [m], prompt: "Ship after {{ m.steps }} steps?"}
+      ship: {type: command, needs: [ok], sideEffect: external, run: 'cp f $OUTSIDE/shipped'}
+      done: {type: terminal, outcome: success, needs: [ship]}
+    """)["run"]
+    (local.repository / "f").write_text("unseen\n")
+    report = local.decide(run, Answer("ok", True))
+    assert [each["path"] for each in report["attention"]] == ["ok"]
+    assert not (local.outside / "shipped").exists()
+
+
 def is_locked(path):
     with open(path) as file:
         try:
@@ -114,14 +147,19 @@ def suspend(host, number):
     wait_for(is_stopped, "the host to stop")
 
 
-def start_busy(product):
-    run, host = start(product, BUSY)
+def start_busy(product, through="command line"):
+    if through == "library":
+        command = [sys.executable, "-c", "import graphx, sys; graphx.run(sys.argv[1])", product.workflow(BUSY)]
+        host = subprocess.Popen(command, cwd=product.repository, env=product.environment)
+    else:
+        host = product.spawn("run", product.workflow(BUSY), "--json")
     wait_for(lambda: product.sql("SELECT count(*) FROM v_attempts")[0][0] > 5, "steps")
-    return run, host
+    return product.sql("SELECT run FROM v_runs")[0][0], host
 
 
-def test_ctrl_z_never_stops_a_host_inside_a_commit(product, elsewhere):
-    run, host = start_busy(product)
+@pytest.mark.parametrize("through", ["command line", "library"])
+def test_ctrl_z_never_stops_a_host_inside_a_commit(product, elsewhere, through):
+    run, host = start_busy(product, through)
     for _ in range(15):
         host.send_signal(signal.SIGCONT)
         steps = product.sql("SELECT count(*) FROM v_attempts")

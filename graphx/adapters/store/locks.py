@@ -10,6 +10,8 @@ import signal
 import threading
 import time
 import weakref
+from collections.abc import Generator
+from contextlib import contextmanager
 
 from graphx.protocol.errors import StoreError
 
@@ -17,6 +19,7 @@ _NOTICE_AFTER = 2.0
 _SIGNATURE_BYTES = 32
 
 _held: set[int] = set()
+_deferring: set[object] = set()
 _wants_to_stop = False
 
 
@@ -90,19 +93,23 @@ def _report_wait(pid: str, guarded: str) -> None:
     )
 
 
-def defer_ctrl_z() -> bool:
-    """Says whether it did. A program that handles the signal itself is left alone."""
-    if threading.current_thread() is not threading.main_thread():
-        return False
-    if signal.getsignal(signal.SIGTSTP) != signal.SIG_DFL:
-        return False
-    signal.signal(signal.SIGTSTP, _on_ctrl_z)
-    return True
+@contextmanager
+def ctrl_z_deferred() -> Generator[None]:
+    """Only the main thread can ask for this. A program that handles the signal itself is left alone."""
+    token = object()
+    if _is_main_thread() and signal.getsignal(signal.SIGTSTP) in (signal.SIG_DFL, _on_ctrl_z):
+        _deferring.add(token)
+        signal.signal(signal.SIGTSTP, _on_ctrl_z)
+    try:
+        yield
+    finally:
+        _deferring.discard(token)
+        if not _deferring and _is_main_thread() and signal.getsignal(signal.SIGTSTP) is _on_ctrl_z:
+            signal.signal(signal.SIGTSTP, signal.SIG_DFL)
 
 
-def restore_ctrl_z() -> None:
-    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTSTP) is _on_ctrl_z:
-        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 def _on_ctrl_z(*_: object) -> None:

@@ -14,7 +14,6 @@ from graphx.adapters.store.tables import (
     SLOTS_PER_RUN,
     AttemptRow,
     NodeRow,
-    ProgressRow,
     RequestRow,
     Row,
     RunRow,
@@ -240,7 +239,6 @@ class StoreSession:
         nodes = [rows.node_row(run, each) for each in changes.instances.values()]
         sql.update_node.each(db, [row for row in nodes if row.path not in changes.added])
         sql.put_node.each(db, [row for row in nodes if row.path in changes.added])
-        sql.add_to_count.each(db, [ProgressRow(run, *each) for each in changes.counts.items() if each[1]])
         for key, attempt in changes.attempts.items():
             write = sql.put_attempt if key in changes.added else sql.update_attempt
             write.each(db, [rows.attempt_row(run, attempt, first)])

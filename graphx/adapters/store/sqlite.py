@@ -68,15 +68,8 @@ class Query[R: Row](Statement):
         return msgspec.convert(self.run(connection, **values), self._rows)
 
 
-def upsert(
-    into: TableClause, values: dict[str, Any], key: list[str], adding: Sequence[str] = ()
-) -> ClauseElement:
-    """Insert a row. If one has that key, it stays, and only some numbers are added to its own."""
-    insert = sqlite.insert(into).values(values)
-    if not adding:
-        return insert.on_conflict_do_nothing(index_elements=key)
-    sums = {name: into.c[name] + insert.excluded[name] for name in adding}
-    return insert.on_conflict_do_update(index_elements=key, set_=sums)
+def insert_if_new(into: TableClause, values: dict[str, Any], key: list[str]) -> ClauseElement:
+    return sqlite.insert(into).values(values).on_conflict_do_nothing(index_elements=key)
 
 
 def connect(path: str) -> Connection:

@@ -18,7 +18,7 @@ from sqlalchemy import (
 )
 
 from graphx.adapters.store import tables
-from graphx.adapters.store.sqlite import Query, Statement, upsert
+from graphx.adapters.store.sqlite import Query, Statement, insert_if_new
 from graphx.adapters.store.tables import (
     AttemptRow,
     EventRow,
@@ -93,7 +93,7 @@ def _last_slot(table: TableClause, row: type[Row]) -> Statement:
 
 schema_version = Statement(lambda: select(tables.alembic_version))
 
-put_workflow = Statement(lambda: upsert(workflows, _values(WorkflowRow), ["digest"]))
+put_workflow = Statement(lambda: insert_if_new(workflows, _values(WorkflowRow), ["digest"]))
 workflow = Query(WorkflowRow, lambda: _select(workflows, WorkflowRow).where(_is(workflows.c.digest)))
 secrets_of_workflow = Statement(
     lambda: select(func.json_extract(workflows.c.ir, "$.secrets")).where(_is(workflows.c.digest))
@@ -161,7 +161,6 @@ page_of_nodes = Query(
 counts = Query(
     ProgressRow, lambda: _select(progress, ProgressRow).where(_is(progress.c.run), progress.c.nodes > 0)
 )
-add_to_count = Statement(lambda: upsert(progress, _values(ProgressRow), ["run", "status"], adding=["nodes"]))
 
 put_attempt = _insert(attempts, AttemptRow)
 update_attempt = _update(

@@ -2,12 +2,13 @@
 
 import os
 import threading
+from contextlib import ExitStack
 from types import TracebackType
 
 import msgspec
 
 from graphx.adapters.store import sqlite, statements
-from graphx.adapters.store.locks import FileLock, defer_ctrl_z, restore_ctrl_z
+from graphx.adapters.store.locks import FileLock, ctrl_z_deferred
 from graphx.adapters.store.session import StoreSession
 from graphx.adapters.store.tables import SCHEMA_VERSION
 from graphx.protocol.errors import StoreError
@@ -22,7 +23,8 @@ class SqliteStore:
         # Held to open the connection, and to use it.
         self._turn = threading.Lock()
         self._opened: _Opened | None = None
-        self._defers_ctrl_z = defer_ctrl_z()
+        self._signals = ExitStack()
+        self._signals.enter_context(ctrl_z_deferred())
 
     def read(self) -> "_Transaction":
         return _Transaction(self, self._turn, writing=False)
@@ -52,8 +54,7 @@ class SqliteStore:
             if opened := self._opened:
                 self._opened = None
                 opened.connection.close()
-        if self._defers_ctrl_z:
-            restore_ctrl_z()
+        self._signals.close()
 
 
 class _Opened:

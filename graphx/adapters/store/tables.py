@@ -78,7 +78,7 @@ class NodeRow(Row):
 
 
 class ProgressRow(Row):
-    """How many of a run's nodes have a status, so that nobody has to count them."""
+    """How many of a run's nodes have a status, which triggers keep up to date."""
 
     run: str
     status: NodeStatus

@@ -69,7 +69,6 @@ class Reporting(Verbs):
             evidence = (
                 reader.evidence(run.id) if not brief or page is not None or run.status in RUN_ENDED else []
             )
-            aside = put_aside(self._services, reader, run)
             listed = [each for each in instances if not brief or each.attention or not each.ended]
             if page is not None:
                 listed = reader.page_of_instances(run.id, page)
@@ -85,7 +84,7 @@ class Reporting(Verbs):
             attention=tuple(attention),
             progress=progress,
             worktrees={path: root for path, root in sites.items() if os.path.isdir(root)},
-            put_aside=tuple(aside),
+            put_aside=tuple(put_aside(self._services, run)),
             checks=_remarks(evidence),
             nodes={each.path: node_report(each) for each in listed},
         )

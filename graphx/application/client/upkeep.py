@@ -19,7 +19,6 @@ import msgspec
 from graphx.application.client.base import Verbs
 from graphx.application.lookup import find_instance, find_run, standing
 from graphx.application.services import Services
-from graphx.application.store import Reader
 from graphx.application.worktrees import reason_to_keep, remove_if_merged
 from graphx.core.engine.changes import timestamp
 from graphx.core.engine.records import Attempt, Instance, Run, Site
@@ -126,9 +125,14 @@ class _Saved(NamedTuple):
     restored: str | None
 
 
-def put_aside(services: Services, reader: Reader, run: Run) -> list[PutAside]:
-    attempts = reader.attempts(run.id) if run.state.put_aside else []
-    worktrees = reader.current_instances(run.id) if run.status in RUN_ENDED else []
+def put_aside(services: Services, run: Run) -> list[PutAside]:
+    """It compares snapshots, so call it outside any transaction."""
+    has_ended = run.status in RUN_ENDED
+    if not (has_ended or run.state.put_aside):
+        return []
+    with services.store.read() as reader:
+        attempts = list(filter(None, map(reader.attempt, run.state.put_aside)))
+        worktrees = reader.current_instances(run.id) if has_ended else []
     found: list[PutAside] = []
     for saved in (*_of_attempts(services, run, attempts), *_of_worktrees(services, worktrees)):
         try:

@@ -23,19 +23,17 @@ def shown_tree(approval: Instance) -> str:
 
 
 def ask(engine: Engine, approval: Instance) -> None:
-    state, reliance, prompt = (
-        ApprovalState.of(approval),
-        reliance_of(engine, approval),
-        approval.node.params.get("prompt"),
-    )
+    state, prompt = ApprovalState.of(approval), approval.node.params.get("prompt")
     assert approval.seen is not None
-    state.about = state.outside = None
-    for root in reliance.subjects:
-        _show(engine, approval, root, approval.seen[root].tree)
-    text = f"Approve {approval.path}?"
+    # First, as this may be broken off for a router, and the last answer must not then count for the new files.
     state.prompt = (
-        text if prompt is None else as_text(evaluate(prompt, present.lookup_now(engine, approval.scope)))
+        f"Approve {approval.path}?"
+        if prompt is None
+        else as_text(evaluate(prompt, present.lookup_now(engine, approval.scope)))
     )
+    state.about = state.outside = None
+    for root in reliance_of(engine, approval).subjects:
+        _show(engine, approval, root, approval.seen[root].tree)
     message = state.prompt if state.answer is None else f"{_CHANGED} {state.prompt}"
     engine.release(approval)
     engine.move(approval, "waiting", message)

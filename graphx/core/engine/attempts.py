@@ -196,6 +196,8 @@ def _order_for(
     restore: Revision | None = None,
 ) -> AttemptOrder:
     instance, state = engine.records.instances[attempt.path], attempt.state
+    if not KINDS[attempt.kind].uses_workspace(attempt.side_effect):
+        return AttemptOrder(action, job_for(engine, attempt), measured=False, ending=ending)
     reads = attempt.side_effect == "none"
     watches_ignored = _may_build_again(engine, attempt) if reads else KINDS[attempt.kind].runs_work
     begins = action == ("prepare" if state.ticket else "start") and not state.follow_up
@@ -205,7 +207,7 @@ def _order_for(
     return AttemptOrder(
         action,
         job_for(engine, attempt),
-        KINDS[attempt.kind].uses_workspace(attempt.side_effect),
+        True,
         reads or "protect" in params_of(instance),
         not state.ticket,
         restore,

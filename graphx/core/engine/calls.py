@@ -1,6 +1,7 @@
 """A machine's routers and reducers are the user's code, so the host calls them, as it does any other work.
 
 The rule that needs an answer is broken off. It starts over when the answer has come, and then finds it here.
+So a rule must change nothing that it goes by until it has all its answers.
 """
 
 from collections.abc import Callable

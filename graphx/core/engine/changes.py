@@ -55,9 +55,8 @@ class Changes(Struct):
     events: list[Event] = []
     evidence: list[Evidence] = []
     orders: list[Order] = []
-    # The paths and ids of those that are new, and by how much the number of instances in each status has grown.
+    # The paths and ids of those that are new.
     added: set[str] = set()
-    counts: dict[NodeStatus, int] = {}
 
 
 class IllegalTransition(AssertionError):
@@ -111,7 +110,6 @@ class Records:
         self._hold_instances([instance])
         self._changed_paths[instance.path] = None
         self._changes.added.add(instance.path)
-        self._count(instance.status, 1)
         self.instance_count += 1
 
     def add_attempt(self, attempt: Attempt) -> None:
@@ -137,10 +135,6 @@ class Records:
             (self.needing_attention.add if instance.attention else self.needing_attention.discard)(instance)
         for stored in decided.attempts:
             self.attempts[stored.id].refresh(stored)
-
-    def _count(self, status: NodeStatus, more: int) -> None:
-        counts = self._changes.counts
-        counts[status] = counts.get(status, 0) + more
 
     def _hold_instances(self, instances: Iterable[Instance]) -> None:
         for instance in instances:
@@ -189,9 +183,6 @@ class Records:
     def move(self, instance: Instance, status: NodeStatus, reason: str | None = None) -> None:
         if status not in transitions.NODE.get(instance.status, ()):
             raise IllegalTransition(f"node {instance.path}: {instance.status} -> {status}")
-        if instance.path:
-            self._count(instance.status, -1)
-            self._count(status, 1)
         instance.status = status
         if instance.attention:
             self.set_attention(instance, None)

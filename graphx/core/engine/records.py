@@ -138,8 +138,8 @@ class RunState(StoredState):
     may_repeat: tuple[str, ...] = ()
     # Files that verifiers have left in this workspace or its worktrees, in earlier runs too.
     report_names: tuple[str, ...] = ()
-    # Whether any attempt put files aside.
-    put_aside: bool = False
+    # The attempts that put files aside.
+    put_aside: tuple[str, ...] = ()
     # Whether any node was switched off by another's `when`.
     has_lost_checks: bool = False
 

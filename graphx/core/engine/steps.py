@@ -114,7 +114,7 @@ def step(engine: Engine, facts: Sequence[Fact], now: float) -> Changes:
     slept = sum(fact.seconds for fact in facts if isinstance(fact, Slept))
     if slept:
         attempts.postpone_deadlines(engine, slept)
-    if run.state.time_budget is not None and host.busy and host.last_step:
+    if run.state.time_budget is not None and (host.busy or host.calling) and host.last_step:
         run.state.time_spent += max(0.0, now - host.last_step - slept)
     host.last_step = now
     engine.records.set_time(now)
@@ -225,7 +225,7 @@ def _take_for_attempt(engine: Engine, attempt: Attempt, fact: Ended | Prepared |
         )
     if isinstance(fact, Ended):
         if fact.displaced:
-            engine.run.state.put_aside = True
+            verdicts.note_put_aside(engine, attempt)
         if fact.after and fact.quiescent and attempt.state.stop != "lease_lost":
             engine.schedule.fresh[attempt.workspace] = fact.after
         verdicts.conclude(engine, attempt, fact)

@@ -110,7 +110,12 @@ def _note_written(engine: Engine, instance: Instance, wrote: tuple[str, ...]) ->
 
 def put_aside(engine: Engine, attempt: Attempt, saved: Revision, in_its_place: Revision | None) -> None:
     attempt.state.saved, attempt.state.restored = saved.tree, in_its_place and in_its_place.tree
-    engine.run.state.put_aside = True
+    note_put_aside(engine, attempt)
+
+
+def note_put_aside(engine: Engine, attempt: Attempt) -> None:
+    if attempt.id not in engine.run.state.put_aside:
+        engine.run.state.put_aside += (attempt.id,)
 
 
 def _is_unused(attempt: Attempt) -> bool:

@@ -16,6 +16,7 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.events import Event
 from graphx.protocol.limits import STOP_GRACE_SECONDS
 from graphx.protocol.report import Report
+from graphx.wiring import ctrl_z_deferred
 
 if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
@@ -53,6 +54,7 @@ class RunHandle:
         self._fault: BaseException | None = None
         self._callback_fault: Exception | None = None
 
+    @ctrl_z_deferred()
     def block(self) -> Report:
         """Wait until the run is at rest. Ctrl-C cancels it and waits for that; a second one stops waiting."""
         if inspect.iscoroutinefunction(self._on_event):
@@ -112,14 +114,15 @@ class RunHandle:
                     interruptions.append(interruption)
                     self._cancel()
 
-        async with anyio.create_task_group() as group:
-            group.start_soon(serve)
-            try:
-                await over.wait()
-            except BaseException:
-                delivery.deadline = anyio.current_time() + STOP_GRACE_SECONDS
-                self._cancel()
-                raise
+        with ctrl_z_deferred():
+            async with anyio.create_task_group() as group:
+                group.start_soon(serve)
+                try:
+                    await over.wait()
+                except BaseException:
+                    delivery.deadline = anyio.current_time() + STOP_GRACE_SECONDS
+                    self._cancel()
+                    raise
         if interruptions:
             raise self._noted(interruptions[0])
         return self._result()

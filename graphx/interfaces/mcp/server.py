@@ -12,6 +12,7 @@ from mcp.shared.exceptions import MCPError
 from graphx.adapters.files.packaged import packaged_folder
 from graphx.interfaces.mcp.catalogue import list_tools
 from graphx.interfaces.mcp.stdio import serve_stdio
+from graphx.wiring import ctrl_z_deferred
 
 _RESOURCES = {
     "graphx://schema": (
@@ -75,4 +76,5 @@ def serve() -> None:
         on_list_resource_templates=_list_resource_templates,
         on_read_resource=_read_resource,
     )
-    anyio.run(serve_stdio, server)
+    with ctrl_z_deferred():
+        anyio.run(serve_stdio, server)
