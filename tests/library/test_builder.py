@@ -134,7 +134,7 @@ def test_every_kind_of_node_builds_to_the_digest_of_its_file(product, steps):
 
 
 def test_the_builder_has_every_kind_and_key_of_a_file():
-    for kind, shape in shapes.KINDS.items():
+    for kind, shape in shapes.SHAPES.items():
         given = dict(getattr(graphx.Graph, kind).__annotations__)
         typed = given.pop("keys").__args__[0].__annotations__
         assert {*given, *typed} - {"id", "return"} == {
