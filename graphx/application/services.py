@@ -34,6 +34,10 @@ class Hosts(Protocol):
         """The live host, if there is one."""
         ...
 
+    def warn_if_suspended(self, run: str) -> bool:
+        """Name a host that is stopped, to whoever waits for it. Says whether it did."""
+        ...
+
     def wake(self, run: str) -> None: ...
 
     def launch(self, run: str, directory: str) -> None:

@@ -116,3 +116,28 @@ def test_the_checkouts_older_build_is_not_shipped_though_the_agent_built_first(l
     steps = agent("echo : > main; make -s"), command("make")
     report = local.run(merged(*steps, ship="tail -1 build/app >> $OUTSIDE/ledger"))
     assert ([each["kind"] for each in report["attention"]], ledger()) == (["stale_build"], [])
+
+
+MAKE = "{type: command, run: [\"{{ NAME | default('true') }}\", app]}"
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "{{type: map, over: [make], nodes: {{it: {}}}}}".format(MAKE.replace("NAME", "item")),
+        "{{type: loop, max: 1, nodes: {{it: {}}}}}".format(MAKE.replace("NAME", "['make'][round - 1]")),
+    ],
+    ids=["map", "loop"],
+)
+def test_a_later_host_knows_a_build_by_the_variables_that_it_ran_with(local, agent, ledger, block):
+    write_files(local.repository, {".gitignore": "app\n", "Makefile": "app: README.md\n\tcp README.md app\n"})
+    parked = local.run(f"""
+    nodes:
+      first: {block}
+      edit: {{{agent("echo new > README.md; echo ok")}, needs: [first]}}
+      ok: {{type: approval, needs: [edit]}}
+      ship: {{type: command, sideEffect: external, needs: [ok], run: 'cat ap? > $OUTSIDE/ledger'}}
+      done: {{type: terminal, outcome: success, needs: [ship]}}
+    """)
+    report = local.decide(parked["run"], Answer("ok", True))
+    assert ([each["kind"] for each in report["attention"]], ledger()) == (["stale_build"], [])

@@ -14,7 +14,7 @@ from graphx.adapters.store import rows
 from graphx.application.committer import Committer
 from graphx.core.engine.engine import HostState
 from graphx.protocol.decisions import Answer
-from tests.recovery.scenes import finish, ledger, one_node, open_gate, start, wait_for_ledger
+from tests.recovery.scenes import EDIT, finish, ledger, one_node, open_gate, start, wait_for_ledger
 from tests.support.repository import make_repository
 from tests.support.waiting import wait_for
 
@@ -182,6 +182,16 @@ def test_a_run_names_the_stopped_process_that_it_waits_for_and_then_goes_on(prod
     assert product.json("status", run)["status"] == "running"
     host.kill()
     assert finish(other)["outcome"] == "success"
+
+
+def test_cancel_names_the_suspended_host_that_it_waits_for(product):
+    run, host = start(product, EDIT)
+    wait_for_ledger(product, "edit")
+    suspend(host, signal.SIGTSTP)
+    cancel = product.spawn("cancel", run, "--json")
+    assert f"waiting for process {host.pid}," in cancel.stderr.readline()
+    host.send_signal(signal.SIGCONT)
+    assert finish(cancel)["status"] == "cancelled"
 
 
 ITEMS = """

@@ -30,7 +30,8 @@ def in_worktree(script, options=""):
 
 def set_aside(local, run):
     with local.services.store.read() as reader:
-        return put_aside(local.services, reader, reader.run(run))
+        found = reader.run(run)
+    return put_aside(local.services, found)
 
 
 @pytest.mark.parametrize("in_its_place", ["nothing", "an empty folder", "another repository"])

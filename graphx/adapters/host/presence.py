@@ -88,6 +88,21 @@ class FileHosts:
             finally:
                 os.close(lock)
 
+    def warn_if_suspended(self, run: str) -> bool:
+        import logging
+
+        import psutil
+
+        with contextlib.suppress(psutil.Error):
+            if (pid := self.pid(run)) and psutil.Process(pid).status() == psutil.STATUS_STOPPED:
+                logging.getLogger("graphx").warning(
+                    "GraphX is waiting for process %s, the host of run %s, which is suspended. Continue it "
+                    "(`fg`, or `kill -CONT %s`) or end it; nothing is lost either way.",
+                    *(pid, run, pid),
+                )
+                return True
+        return False
+
     def wake(self, run: str) -> None:
         # With no host, or one that has a wake-up waiting, there is nothing to do.
         with contextlib.suppress(OSError):

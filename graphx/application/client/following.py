@@ -16,6 +16,7 @@ from graphx.protocol.statuses import RUN_ENDED
 
 # How often a process that is not the host looks at the store.
 _POLL = 0.025
+_NAME_HOST_AFTER = 2.0
 
 type OnEvent = Callable[[Event], None]
 
@@ -68,7 +69,7 @@ class Following(Verbs):
                 fresh = committer
                 while not (host_lock := self._services.hosts.claim(run)):
                     fresh = None
-                    self._wait_until(watch, None)
+                    self._wait_for_host(run, watch)
                     if self._read_run(run).idle:
                         break
                 if host_lock:
@@ -103,7 +104,7 @@ class Following(Verbs):
 
     def await_rest(self, run: str) -> None:
         """Like `follow`, for a run that this process cannot host."""
-        self._wait_until(lambda: self.is_at_rest(run), None)
+        self._wait_for_host(run, lambda: self.is_at_rest(run))
 
     def is_at_rest(self, run: str) -> bool:
         """Whether the host has left, or only waits for a lease whose holder needs a person."""
@@ -126,12 +127,22 @@ class Following(Verbs):
         with self._services.store.read() as reader:
             return find_run(reader, reference)
 
-    def _wait_until(self, condition: Callable[[], bool], seconds: float | None) -> None:
+    def _wait_for_host(self, run: str, condition: Callable[[], bool]) -> None:
+        """For as long as it takes. A host that is suspended is named once."""
+        while not self._wait_until(condition, _NAME_HOST_AFTER):
+            if self._services.hosts.warn_if_suspended(run):
+                self._wait_until(condition, None)
+                return
+
+    def _wait_until(self, condition: Callable[[], bool], seconds: float | None) -> bool:
         deadline = None if seconds is None else time.monotonic() + seconds
         self._checkpoint()
-        while not condition() and (deadline is None or time.monotonic() < deadline):
+        while not condition():
+            if deadline is not None and time.monotonic() >= deadline:
+                return False
             time.sleep(_POLL)
             self._checkpoint()
+        return True
 
 
 class _Relay:

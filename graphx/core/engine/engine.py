@@ -10,7 +10,7 @@ from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Action, Called
 from graphx.core.engine.records import Attempt, Instance, Site
 from graphx.core.engine.schedule import Schedule
-from graphx.core.engine.scope import Links
+from graphx.core.engine.scope import Links, Revive
 from graphx.core.ir import Node, Workflow, walk
 from graphx.core.kinds import KINDS
 from graphx.core.kinds.blocks import SubWorkflowState
@@ -63,6 +63,8 @@ class Engine:
         # The workflow itself is a block like any other, with no row.
         self.root = Instance("", "workflow", SubWorkflowState(), "running")
         self.root.node, self.root.params = Node("", "workflow", body=workflow.graph), {}
+        # Set on loading, as it needs the rules for blocks.
+        self.revive: Revive
         # The instance that is taking its step.
         self.advancing = self.root
         self.links: dict[int, Links] = {}

@@ -42,7 +42,7 @@ def open_scope(engine: Engine, block: Instance, only: str | None = None) -> Scop
 def _add_scope(engine: Engine, block: Instance) -> Scope:
     scopes, outer = children_of(block).scopes, None if block.kind == "workflow" else block.scope
     site = checkout_of(block) or (block.scope.site if block.path else engine.run.state.site)
-    scopes.append(Scope(block, outer, links_of(engine, block), site, len(scopes)))
+    scopes.append(Scope(block, outer, links_of(engine, block), site, len(scopes), engine.revive))
     return scopes[-1]
 
 

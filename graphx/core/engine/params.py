@@ -19,6 +19,8 @@ DEFAULT_TIMEOUT = 3600.0
 def params_of(instance: Instance) -> JsonObject:
     """Evaluated once. What they read has ended, so a later host gets the same values."""
     if instance.params is None:
+        if instance.ended:
+            instance.scope.revive(instance.scope)
         lookup = instance.scope.lookup
         params = {key: evaluate(expr, lookup) for key, expr in instance.node.params.items()}
         check_params(instance.kind, params, instance.node)

@@ -11,6 +11,8 @@ from graphx.core.ir import Graph
 from graphx.core.wording import as_mapping
 from graphx.protocol.values import Failure, Json, JsonObject
 
+type Revive = Callable[[Scope], None]
+
 
 class Links:
     """Who waits for whom in a graph, worked out once for all its scopes."""
@@ -29,7 +31,9 @@ class Links:
 
 
 class Scope:
-    def __init__(self, block: Instance, outer: "Scope | None", links: Links, site: Site, index: int) -> None:
+    def __init__(
+        self, block: Instance, outer: "Scope | None", links: Links, site: Site, index: int, revive: Revive
+    ) -> None:
         self.block = block
         # Its place among the block's scopes, from 0.
         self.index = index
@@ -39,7 +43,9 @@ class Scope:
         self.site = site
         # For a stored scope that nothing has looked at yet, which has therefore ended: reads its instances.
         self.read: Callable[[], None] | None = None
+        # Only an open block gives its scopes their variables. For any other, `revive` works them out.
         self.variables: JsonObject = {}
+        self.revive = revive
         self.unfinished = 0
         self.failed = False
 

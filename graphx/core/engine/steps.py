@@ -6,8 +6,9 @@ recovery is the ordinary path.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
-from graphx.core.engine import attempts, calls, nodes, verdicts
+from graphx.core.engine import attempts, calls, nodes, present, verdicts
 from graphx.core.engine.admission import admit, claims_of
 from graphx.core.engine.changes import Archive, Changes, Records, Stored
 from graphx.core.engine.decisions import Rows
@@ -61,6 +62,7 @@ def configure(workflow: Workflow, run: Run) -> None:
 def load(stored: Stored, host: HostState, leases: LeaseTable, archive: Archive | None = None) -> Engine:
     """The state of a stored run. For a new run, its changes then hold the first instances."""
     engine = Engine(stored.workflow, Records(stored, archive), leases, host)
+    engine.revive = partial(present.revive, engine)
     # The root itself takes no step while resources are closing, but its nodes may.
     open_scope(engine, engine.root).variables["inputs"] = stored.run.inputs
     for path in (*(each.path for each in stored.instances), *(each.path for each in stored.attempts)):
