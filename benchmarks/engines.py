@@ -6,6 +6,7 @@ Each engine is a function that sets itself up and returns the call to be timed, 
 the graph are outside the time, except for `resume`, which counts the build. Each keeps its store's defaults.
 """
 
+import gc
 import json
 import operator
 import os
@@ -172,6 +173,9 @@ def main(engine, kind, size, folder):
     began = time.perf_counter()
     run = set_up(work)
     built = time.perf_counter()
+    # Otherwise a collection that the set-up made due falls within some runs and not others.
+    gc.collect()
+    started = time.perf_counter()
     run()
     ended = time.perf_counter()
     expected = {"resume": 1, "fanout": work.size + 1}.get(kind, work.size)
@@ -179,7 +183,7 @@ def main(engine, kind, size, folder):
     with closing(sqlite3.connect(work.database)) as connection:
         connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    figures = {"build": built - began, "run": ended - built, "memory": memory}
+    figures = {"build": built - began, "run": ended - started, "memory": memory}
     print(json.dumps(figures | {"stored": os.path.getsize(work.database)}), flush=True)
     # Some engines leave threads behind.
     os._exit(0)

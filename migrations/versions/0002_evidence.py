@@ -32,31 +32,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run"),
     )
     op.add_column("workflows", sa.Column("version", sa.Integer, nullable=False, server_default="1"))
-    op.create_table(
-        "progress",
-        _run_column(),
-        sa.Column("status", sa.Text, nullable=False),
-        sa.Column("nodes", sa.Integer, nullable=False),
-        sa.PrimaryKeyConstraint("run", "status"),
-        sqlite_with_rowid=False,
-    )
-    op.execute("INSERT INTO progress SELECT run, status, count(*) FROM nodes GROUP BY run, status")
+    op.add_column("events", sa.Column("tally", sa.Text))
     op.create_index("current_nodes", "nodes", ["run"], sqlite_where=sa.text(_IS_CURRENT))
-    op.create_index("open_attempts", "attempts", ["slot"], sqlite_where=sa.text("ended_at IS NULL"))
     for statement in (*_TRIGGERS, *_VIEWS, *_OLD_EVIDENCE, _OLD_RESTORES, _OLD_BRANCHES):
         op.execute(statement)
 
 
 _IS_CURRENT = "(ended_at IS NULL AND status <> 'pending') OR need IS NOT NULL OR type = 'worktree'"
 
-_COUNT_NEW = """INSERT INTO progress VALUES (NEW.run, NEW.status, 1)
-                ON CONFLICT (run, status) DO UPDATE SET nodes = nodes + 1;"""
-
 _TRIGGERS = (
-    f"CREATE TRIGGER new_nodes_are_counted AFTER INSERT ON nodes BEGIN {_COUNT_NEW} END",
-    f"""CREATE TRIGGER moved_nodes_are_counted AFTER UPDATE OF status ON nodes WHEN OLD.status <> NEW.status
-        BEGIN UPDATE progress SET nodes = nodes - 1 WHERE run = OLD.run AND status = OLD.status;
-              {_COUNT_NEW} END""",
     """CREATE TRIGGER evidence_never_changes BEFORE UPDATE ON evidence
        BEGIN SELECT RAISE(ABORT, 'evidence_never_changes'); END""",
     """CREATE TRIGGER evidence_stays_with_its_run BEFORE DELETE ON evidence

@@ -249,6 +249,8 @@ class Simulation:
             assert rows.node_row(run, each) == rows.node_row(run, records.instances.get(each.path, each))
         for each in stored.attempts:
             assert rows.attempt_row(run, each, 0) == rows.attempt_row(run, records.attempts[each.id], 0)
+        unended = self.sql("SELECT count(*) FROM attempts WHERE run = ? AND ended_at IS NULL", run)
+        assert [(len(stored.attempts),)] == unended
         assert counted == Counter(each.status for each in stored.instances)
 
     def check_evidence(self, run, nodes):

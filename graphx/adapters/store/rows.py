@@ -221,6 +221,7 @@ def event_row(event: Event, first_slot: int) -> EventRow:
         path=event.path,
         attempt=event.attempt,
         detail=event.detail,
+        tally=None,
     )
 
 

@@ -19,7 +19,7 @@ from graphx.adapters.store.tables import (
     RunRow,
     ValueRow,
 )
-from graphx.core.engine.changes import Changes, Stored
+from graphx.core.engine.changes import Changes, Stored, Tally
 from graphx.core.engine.decisions import Rows
 from graphx.core.engine.leases import Lease, LeaseChanges
 from graphx.core.engine.records import Attempt, Earlier, Instance, Run
@@ -124,15 +124,13 @@ class StoreSession:
 
     def open_part(self, run: str) -> Stored:
         nodes = sql.current_nodes.rows(self._db, run=run)
-        counts = self.progress(run)
-        if "pending" in counts:
+        if "pending" in self.progress(run):
             nodes += (each for each in sql.pending_nodes.rows(self._db, run=run) if each.type != "worktree")
-        archived = sum(counts.values()) - len(nodes)
-        return msgspec.structs.replace(self._with(run, nodes), archived=archived)
+        return self._with(run, nodes)
 
     def _with(self, run: str, nodes: list[NodeRow]) -> Stored:
         """All that a host needs of a run, with these of its nodes."""
-        stored = self._stored(run, nodes, sql.open_attempts.rows(self._db, **self._slots(run)))
+        stored = self._stored(run, nodes, self._open_attempt_rows(run))
         stored.run.inputs = _inputs(sql.run_inputs.rows(self._db, run=run))
         last_attempt = (sql.last_attempt.value(self._db, **self._slots(run)) or 0) % SLOTS_PER_RUN
         return msgspec.structs.replace(stored, last_attempt=last_attempt, earlier=self.earlier(run))
@@ -154,7 +152,15 @@ class StoreSession:
     def _stored(self, run: str, nodes: list[NodeRow], attempts: list[AttemptRow]) -> Stored:
         found = rows.read_run(_only(sql.run.rows(self._db, id=run), f"run {run}"))
         instances, open_attempts = list(map(rows.read_node, nodes)), list(map(rows.read_attempt, attempts))
-        return Stored(self.workflow(found.digest), found, instances, open_attempts, 0, self.last_event(run))
+        return Stored(
+            self.workflow(found.digest),
+            found,
+            instances,
+            open_attempts,
+            0,
+            self.last_event(run),
+            tally=self._tally(run),
+        )
 
     def ended_instances(self, run: str, prefix: str, *, nested: bool) -> list[Instance]:
         query = sql.ended_nodes_under if nested else sql.ended_nodes_of_scope
@@ -188,14 +194,24 @@ class StoreSession:
         return self._instances(run, sql.current_nodes.rows(self._db, run=run))
 
     def progress(self, run: str) -> dict[str, int]:
-        return {row.status: row.nodes for row in sql.counts.rows(self._db, run=run)}
+        return dict(sorted(self._tally(run).nodes.items()))
+
+    def _tally(self, run: str) -> Tally:
+        last = _first(sql.last_event.rows(self._db, **self._slots(run)))
+        if last and last.tally:
+            return msgspec.json.decode(last.tally, type=Tally)
+        # The first release kept none.
+        return Tally(dict(sql.count_nodes.run(self._db, run=run)))
+
+    def _open_attempt_rows(self, run: str) -> list[AttemptRow]:
+        return sql.open_attempts.rows(self._db, **self._slots(run, self._tally(run).attempts_ended))
 
     def attempts(self, run: str, path: str | None = None) -> list[Attempt]:
         query = sql.all_attempts if path is None else sql.attempts_of_node
         return self._attempts(query.rows(self._db, path=path, **self._slots(run)))
 
     def open_attempts(self, run: str) -> list[Attempt]:
-        return self._attempts(sql.open_attempts.rows(self._db, **self._slots(run)))
+        return self._attempts(self._open_attempt_rows(run))
 
     def attempt(self, attempt: str) -> Attempt | None:
         return _first(self._attempts(self._attempt_rows(attempt)))
@@ -215,7 +231,8 @@ class StoreSession:
         return rows.read_as(Event, self._masked(run, sql.all_events.rows(self._db, **self._slots(run, after))))
 
     def last_event(self, run: str) -> int:
-        return (sql.last_event.value(self._db, **self._slots(run)) or 0) % SLOTS_PER_RUN
+        last = _first(sql.last_event.rows(self._db, **self._slots(run)))
+        return last.seq if last else 0
 
     def leases(self) -> list[Lease]:
         return rows.read_as(Lease, sql.all_leases.rows(self._db))
@@ -236,14 +253,22 @@ class StoreSession:
         db, first = self._db, self._first_slot(run)
         if changes.run:
             sql.update_run.each(db, [rows.run_row(changes.run)])
-        nodes = [rows.node_row(run, each) for each in changes.instances.values()]
-        sql.update_node.each(db, [row for row in nodes if row.path not in changes.added])
-        sql.put_node.each(db, [row for row in nodes if row.path in changes.added])
+        old: list[NodeRow] = []
+        new: list[NodeRow] = []
+        for path, instance in changes.instances.items():
+            (new if path in changes.added else old).append(rows.node_row(run, instance))
+        sql.update_node.each(db, old)
+        sql.put_node.each(db, new)
         for key, attempt in changes.attempts.items():
             write = sql.put_attempt if key in changes.added else sql.update_attempt
             write.each(db, [rows.attempt_row(run, attempt, first)])
-        sql.put_evidence.each(db, [rows.evidence_row(run, each) for each in changes.evidence])
-        sql.put_event.each(db, [rows.event_row(each, first) for each in changes.events])
+        if changes.evidence:
+            sql.put_evidence.each(db, [rows.evidence_row(run, each) for each in changes.evidence])
+        if events := [rows.event_row(each, first) for each in changes.events]:
+            events[-1].tally = rows.json_text(changes.tally)
+            sql.put_event.each(db, events)
+        elif changes.instances:
+            sql.update_tally.run(db, slot=first + self.last_event(run), tally=rows.json_text(changes.tally))
 
     def save_leases(self, changes: LeaseChanges) -> None:
         sql.drop_lease.each(self._db, list(map(rows.lease_row, changes.gone)))

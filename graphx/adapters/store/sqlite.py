@@ -78,13 +78,13 @@ def connect(path: str) -> Connection:
     connection = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
     connection.executescript("PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA foreign_keys=ON")
     # Syncing a log that grows takes twice as long as syncing one that is reused, so it is reused early.
-    connection.execute("PRAGMA wal_autocheckpoint=256")
+    connection.execute("PRAGMA wal_autocheckpoint=512")
     return connection
 
 
 def prepare_file(connection: Connection) -> None:
     """Settings that the file keeps. A step dirties a few pages, so small ones mean less to sync."""
-    connection.executescript("PRAGMA page_size=2048; PRAGMA journal_mode=WAL")
+    connection.executescript("PRAGMA page_size=1024; PRAGMA journal_mode=WAL")
 
 
 def has_table(connection: Connection, name: str) -> bool:

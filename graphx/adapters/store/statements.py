@@ -25,7 +25,6 @@ from graphx.adapters.store.tables import (
     EvidenceRow,
     LeaseRow,
     NodeRow,
-    ProgressRow,
     RequestRow,
     Row,
     RunRow,
@@ -38,7 +37,6 @@ from graphx.adapters.store.tables import (
     inputs,
     leases,
     nodes,
-    progress,
     requests,
     runs,
     workflows,
@@ -85,10 +83,6 @@ def _history(table: TableClause, row: type[Row], *conditions: ColumnElement[bool
     """The attempts or events between two slots: some or all of one run's."""
     between = (table.c.slot > bindparam("after"), table.c.slot < bindparam("before"))
     return _select(table, row).where(*between, *conditions).order_by(table.c.slot)
-
-
-def _last_slot(table: TableClause, row: type[Row]) -> Statement:
-    return Statement(lambda: _history(table, row).with_only_columns(func.max(table.c.slot)).order_by(None))
 
 
 schema_version = Statement(lambda: select(tables.alembic_version))
@@ -158,8 +152,8 @@ page_of_nodes = Query(
         .order_by(nodes.c.serial)
     ),
 )
-counts = Query(
-    ProgressRow, lambda: _select(progress, ProgressRow).where(_is(progress.c.run), progress.c.nodes > 0)
+count_nodes = Statement(
+    lambda: select(nodes.c.status, func.count()).where(_is(nodes.c.run)).group_by(nodes.c.status)
 )
 
 put_attempt = _insert(attempts, AttemptRow)
@@ -178,11 +172,16 @@ attempt_of_thread = Query(
         _is(attempts.c.handle), attempts.c.type == literal_column("'agent'")
     ),
 )
-last_attempt = _last_slot(attempts, AttemptRow)
+last_attempt = Statement(
+    lambda: _history(attempts, AttemptRow).with_only_columns(func.max(attempts.c.slot)).order_by(None)
+)
 
 put_event = _insert(events, EventRow)
 all_events = Query(EventRow, lambda: _history(events, EventRow))
-last_event = _last_slot(events, EventRow)
+last_event = Query(
+    EventRow, lambda: _history(events, EventRow).order_by(None).order_by(events.c.slot.desc()).limit(1)
+)
+update_tally = Statement(lambda: update(events).values(tally=bindparam("tally")).where(_is(events.c.slot)))
 
 put_evidence = _insert(evidence, EvidenceRow)
 all_evidence = Query(

@@ -77,14 +77,6 @@ class NodeRow(Row):
     ended_at: str | None
 
 
-class ProgressRow(Row):
-    """How many of a run's nodes have a status, which triggers keep up to date."""
-
-    run: str
-    status: NodeStatus
-    nodes: int
-
-
 class AttemptRow(Row):
     slot: int
     run: str
@@ -119,6 +111,8 @@ class EventRow(Row):
     path: str | None
     attempt: str | None
     detail: str | None
+    # On the last event of a commit. Here it costs no page of its own to sync, as a table or an index would.
+    tally: str | None
 
 
 class EvidenceRow(Row):
@@ -159,7 +153,6 @@ runs = _table("runs", RunRow, "serial", "decisions")
 inputs = _table("inputs", ValueRow)
 earlier_results = _table("earlier_results", ValueRow)
 nodes = _table("nodes", NodeRow, "serial")
-progress = _table("progress", ProgressRow)
 attempts = _table("attempts", AttemptRow)
 events = _table("events", EventRow)
 evidence = _table("evidence", EvidenceRow, "serial")

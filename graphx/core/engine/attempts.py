@@ -49,15 +49,20 @@ def reserve(
 
     before = (owner.seen or engine.schedule.fresh).get(root)
     measured = kind.uses_workspace(side_effect)
-    # A backup may take a while, so it is made before the node's time begins to run.
-    must_prepare = before is None or _restore(engine, attempt) or _ignored_at_risk(engine, attempt)
-    must_prepare = must_prepare or shipping.due_builds(engine, instance)
-    if kind.is_agent or (measured and must_prepare):
+    if kind.is_agent or (measured and (before is None or _must_prepare(engine, attempt))):
         engine.records.emit("attempt.reserved", attempt.path, attempt.id)
         drive(engine, attempt)
     else:
         # Nothing outside is needed before it starts, so reservation and activation share a commit.
         activate(engine, attempt, before if measured else None, None)
+
+
+def _must_prepare(engine: Engine, attempt: Attempt) -> bool:
+    """A backup may take a while, so it too is made before the node's time begins to run."""
+    instance = engine.records.instances[attempt.path]
+    return bool(
+        _restore(engine, attempt) or _ignored_at_risk(engine, attempt) or shipping.due_builds(engine, instance)
+    )
 
 
 def check_again(engine: Engine, check: Instance, step: Instance, root: str) -> None:

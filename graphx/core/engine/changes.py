@@ -6,9 +6,10 @@ decision has only those that it is about.
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Protocol
 
+import msgspec
 from msgspec import Struct
 
 from graphx.core.engine import transitions
@@ -19,6 +20,15 @@ from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.statuses import ATTEMPT_ENDED, NODE_ENDED, RUN_ENDED, AttemptStatus, NodeStatus, RunStatus
 from graphx.protocol.values import Record
+
+
+class Tally(Record, frozen=True, array_like=True):
+    """Running totals, so that nobody has to read a whole run to find what is open."""
+
+    # How many instances have each status.
+    nodes: dict[NodeStatus, int] = {}
+    # Every attempt up to this serial has ended.
+    attempts_ended: int = 0
 
 
 class Stored(Record, frozen=True):
@@ -32,8 +42,7 @@ class Stored(Record, frozen=True):
     last_event: int = 0
     evidence: list[Evidence] = []
     earlier: dict[str, Earlier] = {}
-    # How many of its instances are left in the `Archive`.
-    archived: int = 0
+    tally: Tally = msgspec.field(default_factory=Tally)
 
 
 class Archive(Protocol):
@@ -57,6 +66,7 @@ class Changes(Struct):
     orders: list[Order] = []
     # The paths and ids of those that are new.
     added: set[str] = set()
+    tally: Tally | None = None
 
 
 class IllegalTransition(AssertionError):
@@ -64,7 +74,14 @@ class IllegalTransition(AssertionError):
 
 
 def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+    whole, milliseconds = divmod(round(seconds * 1e6) // 1000, 1000)
+    return f"{_second(whole)}.{milliseconds:03}Z"
+
+
+@lru_cache(maxsize=1)
+def _second(seconds: int) -> str:
+    """Many steps fall within one."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat().removesuffix("+00:00")
 
 
 class Records:
@@ -73,7 +90,7 @@ class Records:
         self.last_attempt, self.last_event = stored.last_attempt, stored.last_event
         self.earlier = stored.earlier
         self.instances: dict[str, Instance] = {}
-        self.instance_count = len(stored.instances) + stored.archived
+        self._counts, self._attempts_ended = dict(stored.tally.nodes), stored.tally.attempts_ended
         self.needing_attention: set[Instance] = set()
         # Open attempts, by id and by owner.
         self.attempts: dict[str, Attempt] = {}
@@ -92,6 +109,14 @@ class Records:
         for attempt in stored.attempts:
             self._hold_attempt(attempt)
 
+    @property
+    def tally(self) -> Tally:
+        return Tally({status: count for status, count in self._counts.items() if count}, self._attempts_ended)
+
+    @property
+    def instance_count(self) -> int:
+        return sum(self._counts.values())
+
     def set_time(self, now: float) -> None:
         self.now, self.stamp = now, timestamp(now)
 
@@ -101,6 +126,7 @@ class Records:
         changes.instances = {path: self.instances[path] for path in self._changed_paths}
         ended = changes.attempts
         changes.attempts = {key: ended.get(key) or self.attempts[key] for key in self._changed_attempts}
+        changes.tally = self.tally
         self._changed_runs.clear()
         self._changed_paths.clear()
         self._changed_attempts.clear()
@@ -110,7 +136,7 @@ class Records:
         self._hold_instances([instance])
         self._changed_paths[instance.path] = None
         self._changes.added.add(instance.path)
-        self.instance_count += 1
+        self._counts[instance.status] = self._counts.get(instance.status, 0) + 1
 
     def add_attempt(self, attempt: Attempt) -> None:
         self._hold_attempt(attempt)
@@ -131,10 +157,16 @@ class Records:
         self.last_event = decided.last_event
         for stored in decided.instances:
             instance = self.instances[stored.path]
+            self._recount(instance.status, stored.status)
             instance.refresh(stored)
             (self.needing_attention.add if instance.attention else self.needing_attention.discard)(instance)
         for stored in decided.attempts:
             self.attempts[stored.id].refresh(stored)
+
+    def _recount(self, old: NodeStatus, new: NodeStatus) -> None:
+        counts = self._counts
+        counts[old] = counts.get(old, 0) - 1
+        counts[new] = counts.get(new, 0) + 1
 
     def _hold_instances(self, instances: Iterable[Instance]) -> None:
         for instance in instances:
@@ -183,6 +215,8 @@ class Records:
     def move(self, instance: Instance, status: NodeStatus, reason: str | None = None) -> None:
         if status not in transitions.NODE.get(instance.status, ()):
             raise IllegalTransition(f"node {instance.path}: {instance.status} -> {status}")
+        if instance.path:
+            self._recount(instance.status, status)
         instance.status = status
         if instance.attention:
             self.set_attention(instance, None)
@@ -209,6 +243,9 @@ class Records:
             state.deadline = state.time_left = state.submission = state.follow_up = None
             self._changes.attempts[attempt.id] = self.attempts.pop(attempt.id)
             del self.attempt_of[attempt.owner]
+            # Only a host ends attempts, and it holds all that are open, oldest first.
+            oldest = next(iter(self.attempts.values()), None)
+            self._attempts_ended = oldest.serial - 1 if oldest else self.last_attempt
         self.emit(f"attempt.{status}", attempt.path, attempt.id, detail)
 
     def move_run(self, status: RunStatus, idle: bool) -> None:

@@ -19,7 +19,8 @@ class Tracked(Struct, dict=True):
     _key: ClassVar[str] = ""
 
     def watch(self, changed: dict[str, None], key: str) -> None:
-        vars(self).update(_changed=changed, _key=key)
+        own = vars(self)
+        own["_changed"], own["_key"] = changed, key
         for name in self.PARTS:
             if (part := getattr(self, name)) is not None:
                 part.watch(changed, key)
