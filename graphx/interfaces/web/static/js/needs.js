@@ -107,6 +107,7 @@ const FORMS = {
     }),
   stale_build: (need, form, send) =>
     resolutionForm(need, form, send, {
+      retry: "Look again, if you have run the build that the message names.",
       fail: "Fail the node. A rerun then builds again.",
       accept: "Go ahead with the old build.",
     }),
