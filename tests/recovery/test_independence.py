@@ -152,7 +152,7 @@ def start_busy(product, through="command line"):
         command = [sys.executable, "-c", "import graphx, sys; graphx.run(sys.argv[1])", product.workflow(BUSY)]
         host = subprocess.Popen(command, cwd=product.repository, env=product.environment)
     else:
-        host = product.spawn("run", product.workflow(BUSY), "--json")
+        host = product.spawn("run", product.workflow(BUSY), "--json", stderr=subprocess.DEVNULL)
     wait_for(lambda: product.sql("SELECT count(*) FROM v_attempts")[0][0] > 5, "steps")
     return product.sql("SELECT run FROM v_runs")[0][0], host
 

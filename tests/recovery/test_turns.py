@@ -21,7 +21,7 @@ SIGNS = "echo work >> $OUTSIDE/ledger; cat"
 def uncollected(local, text, inputs=None):
     """A run whose host failed once its command had ended, and the folder of that turn."""
     run = local.start(text, inputs)
-    gone = mock.patch("graphx.application.attendant.Dispatcher._end", side_effect=OSError("gone"))
+    gone = mock.patch("graphx.application.dispatcher.Dispatcher._end", side_effect=OSError("gone"))
     with gone, pytest.raises(GraphXError, match="gone"):
         local.follow(run)
     return run, TurnFolder(f"{local.product.home}/runs/{run}/1", 1)

@@ -206,7 +206,10 @@ def test_isolation_is_followed_from_script_to_script(shop):
     write_files(shop.work, {name: shop.filled(text) for name, text in files.items()})
     for gate in ("sh exports.sh", "sh activates.sh", "env -i sh plain.sh", "make", "python3 check.py"):
         assert f"points to {shop.repo}/src" in shop.run(gate), gate
-    assert [shop.run(gate) for gate in ("sh adds.sh", "make -f adds.mk")] == ["agent", "agent"]
+    assert [shop.run(gate) for gate in ("sh adds.sh", "make -f adds.mk --no-print-directory")] == [
+        "agent",
+        "agent",
+    ]
 
 
 def interpreter_with(folder, project):

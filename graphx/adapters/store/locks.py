@@ -120,7 +120,8 @@ def _on_ctrl_z(*_: object) -> None:
 
 def _stop_if_free() -> None:
     global _wants_to_stop
+    thread = threading.get_ident()
     if _wants_to_stop and not _held:
         _wants_to_stop = False
         # Sent to this thread, which would otherwise run on until another had taken the signal.
-        signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)
+        signal.pthread_kill(thread, signal.SIGSTOP)
