@@ -140,8 +140,17 @@ class Killer:
         for attempt, path, kind in self._open_attempts():
             if not is_graphx or (victim == "host" and kind in _IN_A_HOST):
                 self._ledger.note("harmed", attempt, path)
+        if victim == "host" and self._blow.when == LATER:
+            self._excuse_unseen_functions()
         self.kills[victim, self._blow.when] += 1
         self._aim(struck=struck)
+
+    def _excuse_unseen_functions(self):
+        """A commit that was cut off after its sync shows only when SQLite next recovers its log."""
+        query = """SELECT run, path, (SELECT count(*) FROM v_attempts a WHERE a.run = n.run) + 1
+                   FROM v_nodes n WHERE type = 'function' AND ended_at IS NULL"""
+        for run, path, serial in self._product.sql(query) if (self._product.home / "runs").exists() else ():
+            self._ledger.note("harmed", f"{run}-{serial}", path)
 
 
 def _supervised_by(process):
