@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 _TICK_SECONDS = 0.25
 _LONGEST_GAP = 2 * _TICK_SECONDS
+# How long the main thread sleeps at most. Python handles a signal only there, and does not wake it if another
+# thread received the signal.
+LOOK_FOR_SIGNALS = 0.2
 
 
 class AwakeClock:

@@ -5,6 +5,8 @@ import json
 import resource
 import shutil
 
+import pytest
+
 from tests.recovery.scenes import one_node
 from tests.support.repository import make_repository
 
@@ -39,6 +41,7 @@ def _digest(text):
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+@pytest.mark.slow
 def test_a_gigabyte_and_bytes_that_are_not_text_need_no_memory_and_are_never_cut_silently(product):
     text = f"""
     nodes:

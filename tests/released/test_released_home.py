@@ -5,6 +5,8 @@ import pytest
 from tests.released.home import HERE, product_with_codex, read_view, unpack, workspace
 from tests.support.repository import git
 
+pytestmark = pytest.mark.slow
+
 
 class Home:
     def __init__(self, product, model, seen):

@@ -9,6 +9,7 @@ from graphx.application.lookup import find_run
 from graphx.application.secrets import Secrets
 from graphx.application.services import HostLock, Services
 from graphx.core.engine.records import Run
+from graphx.protocol.clock import LOOK_FOR_SIGNALS
 from graphx.protocol.decisions import Cancel
 from graphx.protocol.events import Event
 from graphx.protocol.report import Attention
@@ -86,13 +87,17 @@ class Following(Verbs):
             finally:
                 done.set()
 
+        def await_done() -> None:
+            while not done.wait(LOOK_FOR_SIGNALS):
+                pass
+
         try:
             threading.Thread(target=host_or_watch, name="graphx-host", daemon=True).start()
-            done.wait()
+            await_done()
         except KeyboardInterrupt:
             on_interrupt()
             self.interrupt(run)
-            done.wait()
+            await_done()
             if not faults and self._read_run(run).status not in RUN_ENDED:
                 host_or_watch()
         if faults:

@@ -12,6 +12,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
 
 from graphx.application.client import Client
+from graphx.protocol.clock import LOOK_FOR_SIGNALS
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.events import Event
 from graphx.protocol.limits import STOP_GRACE_SECONDS
@@ -184,7 +185,7 @@ class RunHandle:
 
     def _await_change(self) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._events or not self._jobs)
+            self._changed.wait_for(lambda: self._events or not self._jobs, LOOK_FOR_SIGNALS)
 
     def _deliver_all(self) -> None:
         while self._jobs or self._events:
