@@ -144,6 +144,7 @@ def test_a_provider_conforms(product, model, provider, version):
     assert len({nodes[name]["threadId"] for name in nodes if name != "done"} - {None}) == 5
 
 
+@pytest.mark.slow
 def test_codex_implements_and_opencode_reviews_with_live_activity(product, model):
     flow = graphx.Builder("second-opinion")
     flow.agent("implement", prompt="implement it")

@@ -3,6 +3,8 @@
 import json
 import random
 
+import pytest
+
 from graphx.protocol.limits import MCP_MESSAGE_BYTES
 from tests.mcp.client import size
 
@@ -116,6 +118,7 @@ def test_a_message_past_the_limit_is_refused_by_its_id_and_the_server_goes_on(cl
     assert client.call("list")["workflows"] == []
 
 
+@pytest.mark.slow
 def test_fuzzed_arguments_get_an_answer_or_a_coded_error(client, start, workspace):
     run = start("""
         nodes:

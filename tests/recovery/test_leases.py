@@ -160,6 +160,7 @@ sys.exit(any([os.wait()[1] for _ in places]))
 """
 
 
+@pytest.mark.slow
 def test_32_runs_share_a_new_store_and_four_workspaces(tmp_path):
     product = Product(tmp_path)
     places = [make_repository(product.folder / f"place-{number}") for number in range(4)]

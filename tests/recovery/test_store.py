@@ -5,6 +5,8 @@ import resource
 import shutil
 import subprocess
 
+import pytest
+
 from tests.recovery import scenes
 from tests.recovery.scenes import finish, gated, leases, ledger, one_node, open_gate, start, wait_for_ledger
 from tests.support.waiting import wait_for
@@ -46,6 +48,7 @@ def test_a_disk_too_full_for_a_snapshot_keeps_the_lease_until_a_person_accepts(p
     assert (product.repository / "big").stat().st_size == 1_000_000
 
 
+@pytest.mark.slow
 def test_a_database_locked_by_sqlite3_stops_the_run_and_loses_nothing(product):
     run, host = start(product, scenes.EDIT)
     wait_for_ledger(product, "edit")
