@@ -100,6 +100,7 @@ def install(product, model, version):
     ("provider", "version"),
     [("codex", "v2"), *(pytest.param("opencode", each, marks=pytest.mark.slow) for each in ("v1", "v2"))],
 )
+@pytest.mark.slow
 def test_a_provider_conforms(product, model, provider, version):
     model.script = script = Script(product.repository)
     with install(product, model, version) as home:

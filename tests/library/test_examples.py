@@ -53,6 +53,7 @@ class Team:
     ],
     ids=["yaml", "python"],
 )
+@pytest.mark.slow
 def test_the_machine_routes_back_to_both_steps_and_survives_a_kill(product, start, resume):
     team = Team()
     with ScriptedModel(team) as model, CodexHome(product.folder / "user", model) as codex:

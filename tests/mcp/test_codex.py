@@ -92,6 +92,7 @@ def test_a_controller_loads_the_skill_and_drives_the_example_in_host_mode(produc
 
 
 @pytest.mark.parametrize("codex", [{"code_mode": True}], indirect=True)
+@pytest.mark.slow
 def test_workers_bind_and_submit_and_those_who_may_not_are_turned_away(product, codex, model):
     """In code mode. The test stands in for `create_thread`, which only the TUI and the app have."""
     set_up(product, codex)

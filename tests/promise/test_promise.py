@@ -21,6 +21,7 @@ OCCASIONS = ("after a check", "after an approval", "after an outside edit", "in 
 
 
 @pytest.mark.timeout(120 + 10 * SEEDS)
+@pytest.mark.slow
 def test_random_runs_among_outside_edits_keep_the_promise(tmp_path):
     trials = list(play(PRESENT, tmp_path, sorted({*range(SEEDS), *KNOWN_SEEDS})))
 

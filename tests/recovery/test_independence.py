@@ -170,6 +170,7 @@ def test_ctrl_z_never_stops_a_host_inside_a_commit(product, elsewhere, through):
     assert product.run(one_node("true"), cwd=elsewhere)["outcome"] == "success"
 
 
+@pytest.mark.slow
 def test_a_run_names_the_stopped_process_that_it_waits_for_and_then_goes_on(product, elsewhere):
     run, host = start_busy(product)
     suspend(host, signal.SIGSTOP)
