@@ -25,6 +25,8 @@ from graphx.core.engine.messages import (
     Measured,
     Order,
     Prepared,
+    Recall,
+    Recalled,
 )
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Ending, Execution, Failed, NeverStarted, Stopped
@@ -81,6 +83,8 @@ class Dispatcher:
         match order:
             case AttemptOrder():
                 return self._order_for(order)
+            case Recall(job):
+                return partial(self._recall, job)
             case Measure():
                 return partial(self._measure, order)
             case Call():
@@ -116,7 +120,7 @@ class Dispatcher:
         fault = None
         if job.outlives_host:
             if may_have_started and (kept := scrubbing.kept_job(self._services.logs, self._secrets, job)):
-                job = kept
+                job = replace(kept, keys=None)
             elif job.place.is_worktree:
                 job, fault = self._in_worktree(job)
         name = executor_name(job.task)
@@ -162,6 +166,10 @@ class Dispatcher:
                 self._services.workspaces.remove_staging(worktree)
         return Closed(self.close())
 
+    def _recall(self, job: Job) -> Fact:
+        kept = scrubbing.kept_job(self._services.logs, self._secrets, job)
+        return Recalled(job.attempt, kept and kept.keys)
+
     def _measure(self, order: Measure) -> Fact:
         try:
             return Measured(
@@ -185,7 +193,8 @@ class Dispatcher:
                 raise turn.fault
             self._note_ignored(order)
             if order.job.outlives_host:
-                scrubbing.keep_job(self._services.logs, self._secrets, replace(order.job, task=turn.task))
+                job = replace(order.job, task=turn.task, keys=order.keys)
+                scrubbing.keep_job(self._services.logs, self._secrets, job)
             turn.execution.start()
         except GraphXError as error:
             return self._end(order, turn, Failed(error.failure))

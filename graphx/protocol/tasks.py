@@ -159,6 +159,8 @@ class Job(Record, frozen=True):
     deadline: float | None = None
     # The tree on which the nearest enclosing worktree or workflow began its work, if it has been measured.
     base: str | None = None
+    # Only as it is stored: the node's evaluated keys, by which a later host judges and retries the turn.
+    keys: JsonObject | None = None
 
     @property
     def log(self) -> str:

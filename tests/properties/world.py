@@ -6,7 +6,17 @@ It keeps its own books of what ran where, and asserts the guarantees against tho
 import itertools
 from dataclasses import dataclass
 
-from graphx.core.engine.messages import Close, Closed, Ended, Found, Measure, Measured, Prepared
+from graphx.core.engine.messages import (
+    Close,
+    Closed,
+    Ended,
+    Found,
+    Measure,
+    Measured,
+    Prepared,
+    Recall,
+    Recalled,
+)
 from graphx.protocol.execution import Answered, Exited, Failed, Limited, Lost, NeverStarted, Returned, Stopped
 from graphx.protocol.tasks import AgentTask, CheckoutTask, CommandTask, Job, MergeTask, Staged, StageTask
 from graphx.protocol.values import Failure
@@ -38,7 +48,7 @@ class World:
     def __init__(self, random, sql):
         self.random, self.sql = random, sql
         self.trees, self.versions = {}, itertools.count()
-        self.processes = {}
+        self.processes, self.keys = {}, {}
         self.passes = set()
         # Mutations that may not run again: those that succeeded, and lost ones that nobody has resolved.
         self.done, self.in_doubt = set(), set()
@@ -105,6 +115,8 @@ class World:
         if isinstance(order, Measure):
             return Measured(order.path, {place.root: self.revision(place.root) for place in order.places})
         job = order.job
+        if isinstance(order, Recall):
+            return Recalled(job.attempt, self.keys.get((job.attempt, job.turn)))
         process = self.processes.get((job.attempt, job.turn))
         if order.action in ("stop", "finish") and process and process.ending is None:
             process.ending = Stopped()
@@ -116,6 +128,7 @@ class World:
                 binds = isinstance(job.task, AgentTask) and order.hosted and not job.handle
                 return Prepared(job.attempt, now, f"thread{next(self.versions)}" if binds else None)
             case "start":
+                self.keys[job.attempt, job.turn] = order.keys
                 self.start(job)
                 return type(order)("collect", job, order.measured)
             case "stop":

@@ -9,6 +9,9 @@ from graphx.adapters.host.commands import CommandExecutor
 from graphx.adapters.host.logs import FileLogs
 from graphx.adapters.host.turns import VERSION, TurnFolder
 from graphx.core.engine import jobs
+from graphx.core.expressions.filters import FILTERS
+from graphx.core.expressions.operations import Refusal
+from graphx.protocol.decisions import Cancel, Resolve
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import CommandTask
 from graphx.protocol.values import Failure
@@ -42,6 +45,42 @@ def test_a_recovered_turn_gets_the_job_that_it_started_with(local):
     run, _ = uncollected(local, one_node(SIGNS, stdin="é {{ 1 + 1 }}", env={"A": "b"}))
     [task] = recovered_tasks(local, run)
     assert (task.run, task.stdin, task.env) == (SIGNS, "é 2", {"A": "b"})
+
+
+def without_upper():
+    """As in a release that can no longer evaluate the filter."""
+    refusal = mock.Mock(side_effect=Refusal("`upper` is gone"))
+    return mock.patch.dict(FILTERS, upper=FILTERS["upper"]._replace(apply=refusal))
+
+
+LOUD = {"stdin": "{{ inputs.word | upper }}", "protect": ["{{ inputs.word | upper }}"]}
+WORD = "inputs: {word: {type: string, default: kept}}\n"
+
+
+def test_a_recovered_turn_ends_though_its_keys_can_no_longer_be_evaluated(local):
+    run, _ = uncollected(local, WORD + one_node(SIGNS, **LOUD))
+    with without_upper():
+        assert local.follow(run)["nodes"]["work"]["value"] == {"stdout": "KEPT"}
+        assert local.run(WORD + one_node(SIGNS, **LOUD))["nodes"]["work"]["error"]["code"] == "expression"
+    assert ledger(local.product) == ["work"]
+
+
+def test_a_recovered_turn_is_judged_by_the_keys_that_it_started_with(local):
+    run, _ = uncollected(local, WORD + one_node("touch KEPT", **LOUD))
+    with without_upper():
+        assert local.follow(run)["nodes"]["work"]["error"]["code"] == "protected_path"
+
+
+@pytest.mark.parametrize(
+    ("script", "decision", "status"),
+    [("true", Cancel(), "cancelled"), ("kill -9 $$", Resolve("work", "accept"), "succeeded")],
+)
+def test_a_decision_about_a_recovered_turn_evaluates_none_of_its_keys(local, script, decision, status):
+    run, _ = uncollected(local, WORD + one_node(script, retry={"maxAttempts": 2}, **LOUD))
+    with without_upper():
+        if isinstance(decision, Resolve):
+            assert local.follow(run)["status"] == "ambiguous"
+        assert local.decide(run, decision)["status"] == status
 
 
 def test_a_stored_job_never_holds_a_secret_and_gives_it_back(local):

@@ -5,15 +5,15 @@ import msgspec
 from graphx.core.engine import checks, present, shipping
 from graphx.core.engine.changes import Records
 from graphx.core.engine.engine import Engine
-from graphx.core.engine.jobs import job_for, task_of
-from graphx.core.engine.messages import Action, AttemptOrder
+from graphx.core.engine.jobs import blank_job, job_for, task_of
+from graphx.core.engine.messages import Action, AttemptOrder, Recall
 from graphx.core.engine.params import params_of, texts
-from graphx.core.engine.records import Attempt, AttemptState, Instance, StopReason
+from graphx.core.engine.records import Attempt, AttemptState, Choice, Instance, StopReason
 from graphx.core.kinds import EXECUTING, KINDS
 from graphx.protocol import limits
 from graphx.protocol.execution import Ending, Lost, Stopped
 from graphx.protocol.tasks import AgentTask, Task
-from graphx.protocol.values import SideEffect
+from graphx.protocol.values import JsonObject, SideEffect
 from graphx.protocol.workspace import Revision
 
 
@@ -129,6 +129,44 @@ def stop(engine: Engine, attempt: Attempt, reason: StopReason) -> None:
         attempt.state.stop = reason
 
 
+def advance(engine: Engine, attempt: Attempt) -> None:
+    """As `drive`, for an attempt that an earlier host may have begun.
+
+    Another release may evaluate its keys otherwise or not at all, so those of a stored job are read first.
+    """
+    if attempt.task is not None:
+        drive(engine, attempt)
+    elif attempt.id in engine.host.busy or (attempt.status == "ambiguous" and not _choice(engine, attempt)):
+        pass
+    elif KINDS[attempt.kind].outlives_host and attempt.status != "reserved" and not attempt.state.ticket:
+        engine.host.busy[attempt.id] = None
+        engine.records.order(Recall(blank_job(engine, attempt)))
+    else:
+        _restore_keys(engine, attempt, None)
+        drive(engine, attempt)
+
+
+def take_keys(engine: Engine, attempt: Attempt, keys: JsonObject | None) -> None:
+    """Go on with the keys of the stored job or, if there is none, with the node as it evaluates now."""
+    _restore_keys(engine, attempt, keys)
+    task_of(engine, attempt)
+    engine.schedule.agenda.append(engine.records.instances[attempt.owner])
+
+
+def _restore_keys(engine: Engine, attempt: Attempt, keys: JsonObject | None) -> None:
+    instance = engine.records.instances[attempt.path]
+    if attempt.path != attempt.owner:
+        present.prepare_to_look_again(engine, instance, keys)
+    elif keys is not None:
+        instance.params = keys
+
+
+def _choice(engine: Engine, attempt: Attempt) -> Choice | None:
+    """The resolution that is to be carried out on an ambiguous attempt."""
+    owner = engine.records.instances[attempt.owner]
+    return None if owner.attention else owner.state.choice
+
+
 def drive(engine: Engine, attempt: Attempt) -> None:
     """Give whatever order an open attempt needs now, if any."""
     state, host = attempt.state, engine.host
@@ -147,8 +185,7 @@ def drive(engine: Engine, attempt: Attempt) -> None:
             host.stopping.add(attempt.id)
             engine.records.order(_order_for(engine, attempt, "stop"))
     elif attempt.status == "ambiguous":
-        owner = engine.records.instances[attempt.owner]
-        if (choice := owner.state.choice) and not owner.attention:
+        if choice := _choice(engine, attempt):
             restore = attempt.before if choice.action == "restore" else None
             order(engine, attempt, "finish", Lost("resolved"), restore)
     elif attempt.status == "active" and not state.ticket:
@@ -227,6 +264,7 @@ def _order_for(
         bool(at_risk) and has_begun,
         at_risk if not reads and (has_begun or action == "prepare") else (),
         shipping.due_builds(engine, instance) if action == "prepare" else (),
+        params_of(instance),
     )
 
 

@@ -7,18 +7,23 @@ from graphx.core.engine.records import Attempt
 from graphx.core.engine.scope import outwards
 from graphx.core.kinds import EXECUTING
 from graphx.core.kinds.blocks import SubWorkflowState
-from graphx.protocol.tasks import (
-    AgentTask,
-    Job,
-    Task,
-)
+from graphx.protocol.tasks import AgentTask, CommandTask, Job, Task
 
 
 def job_for(engine: Engine, attempt: Attempt) -> Job:
     state, task = attempt.state, task_of(engine, attempt)
     if state.follow_up and isinstance(task, AgentTask):
         task = replace(task, prompt=state.follow_up, files=(), read_only=task.read_only or state.repairs > 0)
-    place = engine.site(attempt.workspace).place
+    return _job(engine, attempt, task)
+
+
+def blank_job(engine: Engine, attempt: Attempt) -> Job:
+    """Names an attempt's turn and its files, without evaluating its keys."""
+    return _job(engine, attempt, CommandTask(()))
+
+
+def _job(engine: Engine, attempt: Attempt, task: Task) -> Job:
+    state, place = attempt.state, engine.site(attempt.workspace).place
     return Job(
         engine.run.id,
         attempt.path,

@@ -43,6 +43,14 @@ class AttemptOrder(Record, frozen=True):
     protects: tuple[str, ...] = ()
     # `prepare` fails with `stale_build` if the workspace has older output of one of these.
     due_builds: tuple[DueBuild, ...] = ()
+    # The node's evaluated keys, which `start` stores with a job that outlives its host.
+    keys: JsonObject | None = None
+
+
+class Recall(Record, frozen=True):
+    """Read the keys that an earlier host stored with a turn's job. `job` only names the turn."""
+
+    job: Job
 
 
 class Measure(Record, frozen=True):
@@ -65,7 +73,7 @@ class Call(Record, frozen=True):
     request: bytes
 
 
-type Order = AttemptOrder | Measure | Call | Close
+type Order = AttemptOrder | Recall | Measure | Call | Close
 
 
 class Prepared(Record, frozen=True):
@@ -75,6 +83,12 @@ class Prepared(Record, frozen=True):
     fault: Failure | None = None
     # The tree that a restore replaced.
     saved: Revision | None = None
+
+
+class Recalled(Record, frozen=True):
+    attempt: str
+    # None if the turn has no stored job.
+    keys: JsonObject | None = None
 
 
 class Found(Record, frozen=True):
@@ -129,7 +143,7 @@ class Slept(Record, frozen=True):
     seconds: float
 
 
-type Fact = Prepared | Found | Ended | Measured | Called | Closed | Slept
+type Fact = Prepared | Recalled | Found | Ended | Measured | Called | Closed | Slept
 
 
 class Offer(Record, frozen=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from graphx.core.engine import attempts, checks, guards, keeping, present
+from graphx.core.engine import attempts, checks, guards, keeping
 from graphx.core.engine.admission import claims_of, enqueue
 from graphx.core.engine.blocks import advance_loop, advance_map, advance_workflow, advance_worktree
 from graphx.core.engine.calls import Unanswered
@@ -53,10 +53,7 @@ def _advance(engine: Engine, instance: Instance) -> None:
     if attempt := engine.records.attempt_of.get(instance.path):
         if cancelling:
             attempts.stop(engine, attempt, "cancel")
-        if attempt.path != instance.path and attempt.task is None:
-            # An earlier host had this check look again.
-            present.prepare_to_look_again(engine, engine.records.instances[attempt.path])
-        attempts.drive(engine, attempt)
+        attempts.advance(engine, attempt)
     elif instance.state.is_resolved:
         checks.apply_resolution(engine, instance)
     elif (

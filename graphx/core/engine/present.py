@@ -30,10 +30,15 @@ def keys_now(engine: Engine, instance: Instance) -> JsonObject:
     return {key: evaluate(expr, lookup) for key, expr in instance.node.params.items()}
 
 
-def prepare_to_look_again(engine: Engine, check: Instance) -> None:
-    """A verifier or a build runs as it first did. A reader is given what is known now."""
+def prepare_to_look_again(engine: Engine, check: Instance, keys: JsonObject | None = None) -> None:
+    """A verifier or a build runs as it first did. A reader is given what is known now.
+
+    `keys` are those with which an earlier host had it look again.
+    """
     revive(engine, check.scope)
-    if check.kind != "verifier" and check.node.side_effect == "none":
+    if keys is not None:
+        check.params = keys
+    elif check.kind != "verifier" and check.node.side_effect == "none":
         check.params = keys_now(engine, check)
 
 

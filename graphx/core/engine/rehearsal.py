@@ -22,6 +22,8 @@ from graphx.core.engine.messages import (
     Measured,
     Order,
     Prepared,
+    Recall,
+    Recalled,
 )
 from graphx.core.engine.records import Instance, Run, RunState, Site
 from graphx.core.fields import check_fields
@@ -94,6 +96,8 @@ class Rehearsal:
                 return Closed()
             case Measure(path, places):
                 return Measured(path, {place.root: _TREE for place in places})
+            case Recall(job):
+                return Recalled(job.attempt)
             case AttemptOrder("prepare", job):
                 return Prepared(job.attempt, _TREE)
             case AttemptOrder(_, job):

@@ -24,7 +24,18 @@ from graphx.core.engine.lifecycle import (
     reach,
     settled_by,
 )
-from graphx.core.engine.messages import Called, Close, Closed, Ended, Fact, Found, Measured, Prepared, Slept
+from graphx.core.engine.messages import (
+    Called,
+    Close,
+    Closed,
+    Ended,
+    Fact,
+    Found,
+    Measured,
+    Prepared,
+    Recalled,
+    Slept,
+)
 from graphx.core.engine.params import whole_number
 from graphx.core.engine.records import Attempt, AttentionRequest, Run
 from graphx.core.engine.scope import inside
@@ -190,6 +201,9 @@ def _take(engine: Engine, fact: Fact) -> None:
                 _take_for_attempt(engine, attempt, fact)
             except GraphXError as error:
                 nodes.blame(engine, engine.records.instances[attempt.owner], error)
+        case Recalled(attempt_id, keys):
+            del host.busy[attempt_id]
+            attempts.take_keys(engine, engine.records.attempts[attempt_id], keys)
         case Measured(path, revisions, fault):
             del host.busy[path]
             instance = engine.records.instances[path]
