@@ -1,4 +1,4 @@
-"""Whether looking at runs gets slower as the store fills."""
+"""Whether looking at runs gets slower as the store fills, or as a run grows."""
 
 import json
 import os
@@ -19,6 +19,19 @@ name: tiny
 nodes:
   check: {type: gate, condition: 1 < 2}
   done: {type: terminal, outcome: success, needs: [check]}
+"""
+MAP = """
+version: 1
+name: wide
+inputs: {items: {type: array, items: {type: integer}}, ask: integer}
+nodes:
+  each:
+    type: map
+    over: inputs.items
+    nodes:
+      check: {type: gate, condition: item >= 0}
+      ask: {type: approval, when: item == inputs.ask}
+  done: {type: terminal, outcome: success, needs: [each]}
 """
 
 
@@ -45,6 +58,30 @@ def first_view(product):
     return partial(
         seconds, lambda: [get(each) for each in (url, f"{address}/api/runs", f"{address}/api/runs/{run}")]
     )
+
+
+def run_map(product, items, is_open):
+    directory = str(product.repository)
+    inputs = {"items": list(range(items)), "ask": 0 if is_open else -1}
+    with mock.patch.dict(os.environ, product.environment, clear=True), closing(open_client()) as client:
+        client.follow(run := client.start(load_text(MAP, directory), Start(inputs, directory)))
+    return run
+
+
+def items():
+    with scratch_product() as product:
+        for is_open, label in ((True, "an open run"), (False, "an ended run")):
+            entrants = {
+                f"{count:,} items:": partial(
+                    process_seconds,
+                    [OWN / "graphx", "status", run_map(product, count, is_open)],
+                    cwd=product.repository,
+                    env=product.environment,
+                )
+                for count in (5_000, 100)
+            }
+            work = f"`graphx status` at 5,000 items against 100, {label}"
+            overhead(work, medians(entrants, 2 * ROUNDS + 1), "1.25x")
 
 
 def history():

@@ -10,7 +10,7 @@ from graphx.core.engine.leases import Lease, LeaseChanges
 from graphx.core.engine.records import Attempt, Earlier, Instance, Run
 from graphx.core.ir import Workflow
 from graphx.protocol.events import Event
-from graphx.protocol.evidence import Evidence
+from graphx.protocol.evidence import Evidence, Verdict
 
 
 class Reader(Protocol):
@@ -60,6 +60,32 @@ class Reader(Protocol):
 
     def current_instances(self, run: str) -> list[Instance]:
         """Those that are under way or need a person, and worktrees."""
+        ...
+
+    def instances_at(self, run: str, paths: list[str]) -> list[Instance]:
+        """Those that exist, in any order. A block comes without its value."""
+        ...
+
+    def worst_scopes(self, run: str, block: str, limit: int) -> list[int]:
+        """The numbers of a block's rounds, items or steps in which something went wrong, the worst first."""
+        ...
+
+    def count_troubled_scopes(self, run: str, block: str, but: list[int]) -> dict[str, int]:
+        """How many others of them failed, were cancelled, are `unpassed`, or succeeded all the same."""
+        ...
+
+    def tokens(self, run: str, path: str, inside: str | None) -> int:
+        """What a node has spent, or all nodes whose paths go on from its own with `inside`."""
+        ...
+
+    def remarked_checks(self, run: str, verdict: Verdict, limit: int, *, repeats: bool) -> list[str]:
+        """The paths that last had this verdict, within rounds and items or outside. A pass needs a note."""
+        ...
+
+    def evidence_at(self, run: str, paths: list[str]) -> list[Evidence]: ...
+
+    def latest_attempt(self, run: str, path: str, number: int | None) -> Attempt | None:
+        """A node's last attempt, or the one with that number."""
         ...
 
     def progress(self, run: str) -> dict[str, int]: ...

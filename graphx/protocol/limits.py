@@ -74,3 +74,8 @@ PAGE_LOG_BYTES = 256 * 1024
 
 # How long an MCP call or a request of the page waits for one process to let go of the store or of a run.
 SERVER_LOCK_SECONDS = 10.0
+
+# Of a block's ended rounds, items or steps, a run's tree reads this many of the worst and of the latest.
+OUTLINE_SCOPES = 11
+# A report that does not list every node has the latest remarks of each sort, up to this many.
+OUTLINE_REMARKS = 100

@@ -56,6 +56,8 @@ class Report(RunSummary, frozen=True):
     put_aside: tuple[PutAside, ...]
     # Each check that said no, was switched off, or passed with something to remark, by path.
     checks: dict[str, str]
+    # Whether earlier ones were left out, as they may be from a report that does not list every node.
+    more_checks: bool
     nodes: dict[str, NodeReport]
 
 
@@ -84,13 +86,23 @@ class RunDetails(RunSummary, frozen=True):
     last_event: int
 
 
-class History(Record, frozen=True):
-    """The full report, and what else it takes to draw the run as a tree."""
+class NodeOutline(Record, frozen=True):
+    report: NodeReport
+    # Its own, or those of all nodes within it.
+    tokens: int
+    # It has ended, and does not change again without an event that names it or a node within it.
+    at_rest: bool
+    # A block: the numbers of the rounds, items or steps that were read, and how many others have each state.
+    scopes: tuple[int, ...]
+    omitted: dict[str, int]
+
+
+class Outline(Record, frozen=True):
+    """What it takes to draw a run as a tree. Its report lists the same `nodes`."""
 
     report: Report
     inputs: JsonObject
-    # By the path of the node that spent them.
-    tokens: dict[str, int]
+    nodes: dict[str, NodeOutline]
 
 
 class NodeDetails(Record, frozen=True):

@@ -24,7 +24,7 @@ def upgrade() -> None:
         ),
         sa.CheckConstraint("verdict <> 'passed' OR tree IS NOT NULL", name="a_pass_is_about_a_tree"),
     )
-    op.create_index("evidence_by_run", "evidence", ["run"])
+    op.create_index("evidence_by_check", "evidence", ["run", "path"])
     op.create_table(
         "earlier_results",
         _run_column(),
@@ -34,11 +34,19 @@ def upgrade() -> None:
     op.add_column("workflows", sa.Column("version", sa.Integer, nullable=False, server_default="1"))
     op.add_column("events", sa.Column("tally", sa.Text))
     op.create_index("current_nodes", "nodes", ["run"], sqlite_where=sa.text(_IS_CURRENT))
+    # A report finds what stands out through these. A step that passes and calls no model is in none of them.
+    for name, table, columns, condition in (
+        ("troubled_nodes", "nodes", ["path", "status", "passed"], "passed = 0 OR status = 'cancelled'"),
+        ("remarks", "evidence", ["verdict", sa.text(_REPEATS)], "verdict <> 'passed' OR note IS NOT NULL"),
+        ("attempts_with_usage", "attempts", ["path", "usage"], "usage IS NOT NULL"),
+    ):
+        op.create_index(name, table, ["run", *columns], sqlite_where=sa.text(condition))
     for statement in (*_TRIGGERS, *_VIEWS, *_OLD_EVIDENCE, _OLD_RESTORES, _OLD_BRANCHES):
         op.execute(statement)
 
 
 _IS_CURRENT = "(ended_at IS NULL AND status <> 'pending') OR need IS NOT NULL OR type = 'worktree'"
+_REPEATS = "instr(path, '[') > 0"
 
 _TRIGGERS = (
     """CREATE TRIGGER evidence_never_changes BEFORE UPDATE ON evidence

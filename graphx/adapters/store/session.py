@@ -7,7 +7,7 @@ from collections.abc import Collection
 import msgspec
 from msgspec.structs import astuple
 
-from graphx.adapters.store import rows
+from graphx.adapters.store import glances, rows
 from graphx.adapters.store import statements as sql
 from graphx.adapters.store.sqlite import Connection
 from graphx.adapters.store.tables import (
@@ -25,7 +25,7 @@ from graphx.core.engine.leases import Lease, LeaseChanges
 from graphx.core.engine.records import Attempt, Earlier, Instance, Run
 from graphx.core.ir import Workflow
 from graphx.protocol.events import Event
-from graphx.protocol.evidence import Evidence
+from graphx.protocol.evidence import Evidence, Verdict
 from graphx.protocol.references import shown
 from graphx.protocol.values import JsonObject
 
@@ -42,6 +42,10 @@ def _only[T](found: list[T], what: str) -> T:
     if not found:
         raise msgspec.ValidationError(f"{what} has vanished")
     return found[0]
+
+
+def _beginning(prefix: str) -> dict[str, str]:
+    return {"low": prefix, "high": prefix + _LAST}
 
 
 def _inputs(found: list[ValueRow]) -> JsonObject:
@@ -192,6 +196,35 @@ class StoreSession:
 
     def current_instances(self, run: str) -> list[Instance]:
         return self._instances(run, sql.current_nodes.rows(self._db, run=run))
+
+    def instances_at(self, run: str, paths: list[str]) -> list[Instance]:
+        return self._instances(run, glances.nodes_at.rows(self._db, run=run, paths=rows.json_text(paths)))
+
+    def worst_scopes(self, run: str, block: str, limit: int) -> list[int]:
+        found = glances.worst_scopes.run(self._db, run=run, limit=limit, **_beginning(f"{block}["))
+        return [number for number, _ in found]
+
+    def count_troubled_scopes(self, run: str, block: str, but: list[int]) -> dict[str, int]:
+        found = glances.count_troubled.run(
+            self._db, run=run, but=rows.json_text(but), **_beginning(f"{block}[")
+        )
+        return {glances.STATE_OF_RANK[rank]: count for rank, count in found}
+
+    def tokens(self, run: str, path: str, inside: str | None) -> int:
+        paths = _beginning(path + inside) if inside else {"low": path, "high": path}
+        return glances.tokens.value(self._db, run=run, **paths) or 0
+
+    def remarked_checks(self, run: str, verdict: Verdict, limit: int, *, repeats: bool) -> list[str]:
+        found = glances.remarked_paths.run(self._db, run=run, verdict=verdict, repeats=repeats, limit=limit)
+        return [path for (path,) in found]
+
+    def evidence_at(self, run: str, paths: list[str]) -> list[Evidence]:
+        found = glances.evidence_at.rows(self._db, run=run, paths=rows.json_text(paths))
+        return rows.read_as(Evidence, self._masked(run, found))
+
+    def latest_attempt(self, run: str, path: str, number: int | None) -> Attempt | None:
+        found = glances.latest_attempt.rows(self._db, path=path, number=number, **self._slots(run))
+        return _first(self._attempts(found))
 
     def progress(self, run: str) -> dict[str, int]:
         return dict(sorted(self._tally(run).nodes.items()))

@@ -52,7 +52,7 @@ def _is(column: ColumnElement[Any]) -> ColumnElement[bool]:
     return column == bindparam(column.name)
 
 
-def _select(table: TableClause, row: type[Row]) -> _Select:
+def columns_of(table: TableClause, row: type[Row]) -> _Select:
     return select(*(table.c[name] for name in row.__struct_fields__))
 
 
@@ -71,24 +71,24 @@ def _update(table: TableClause, row: type[Row], key: list[str], fixed: list[str]
 
 
 def _newest(*conditions: ColumnElement[bool]) -> _Select:
-    earlier = _select(runs, RunRow).where(runs.c.serial < bindparam("before"), *conditions)
+    earlier = columns_of(runs, RunRow).where(runs.c.serial < bindparam("before"), *conditions)
     return earlier.order_by(runs.c.serial.desc()).limit(bindparam("limit"))
 
 
 def _nodes(*conditions: Any) -> _Select:
-    return _select(nodes, NodeRow).where(_is(nodes.c.run), *conditions).order_by(nodes.c.serial)
+    return columns_of(nodes, NodeRow).where(_is(nodes.c.run), *conditions).order_by(nodes.c.serial)
 
 
-def _history(table: TableClause, row: type[Row], *conditions: ColumnElement[bool]) -> _Select:
+def between_slots(table: TableClause, row: type[Row], *conditions: ColumnElement[bool]) -> _Select:
     """The attempts or events between two slots: some or all of one run's."""
     between = (table.c.slot > bindparam("after"), table.c.slot < bindparam("before"))
-    return _select(table, row).where(*between, *conditions).order_by(table.c.slot)
+    return columns_of(table, row).where(*between, *conditions).order_by(table.c.slot)
 
 
 schema_version = Statement(lambda: select(tables.alembic_version))
 
 put_workflow = Statement(lambda: insert_if_new(workflows, _values(WorkflowRow), ["digest"]))
-workflow = Query(WorkflowRow, lambda: _select(workflows, WorkflowRow).where(_is(workflows.c.digest)))
+workflow = Query(WorkflowRow, lambda: columns_of(workflows, WorkflowRow).where(_is(workflows.c.digest)))
 secrets_of_workflow = Statement(
     lambda: select(func.json_extract(workflows.c.ir, "$.secrets")).where(_is(workflows.c.digest))
 )
@@ -100,7 +100,7 @@ put_run = _insert(runs, RunRow)
 update_run = _update(
     runs, RunRow, ["id"], ["workflow", "digest", "source", "dispatch", "created_at", "workspace"]
 )
-run = Query(RunRow, lambda: _select(runs, RunRow).where(_is(runs.c.id)))
+run = Query(RunRow, lambda: columns_of(runs, RunRow).where(_is(runs.c.id)))
 run_digest = Statement(lambda: select(runs.c.digest).where(_is(runs.c.id)))
 run_serial = Statement(lambda: select(runs.c.serial).where(_is(runs.c.id)))
 run_ids = Statement(
@@ -119,9 +119,9 @@ count_decision = Statement(
 delete_ended_run = Statement(lambda: delete(runs).where(_is(runs.c.id), runs.c.ended_at.is_not(None)))
 
 put_inputs = _insert(inputs, ValueRow)
-run_inputs = Query(ValueRow, lambda: _select(inputs, ValueRow).where(_is(inputs.c.run)))
+run_inputs = Query(ValueRow, lambda: columns_of(inputs, ValueRow).where(_is(inputs.c.run)))
 put_earlier = _insert(earlier_results, ValueRow)
-earlier = Query(ValueRow, lambda: _select(earlier_results, ValueRow).where(_is(earlier_results.c.run)))
+earlier = Query(ValueRow, lambda: columns_of(earlier_results, ValueRow).where(_is(earlier_results.c.run)))
 
 put_node = _insert(nodes, NodeRow)
 update_node = _update(nodes, NodeRow, ["run", "path"], ["type"])
@@ -139,7 +139,7 @@ ended_nodes_of_scope = Query(
 page_of_nodes = Query(
     NodeRow,
     lambda: (
-        _select(nodes, NodeRow)
+        columns_of(nodes, NodeRow)
         .where(
             nodes.c.serial.in_(
                 _nodes()
@@ -163,36 +163,37 @@ update_attempt = _update(
     ["slot"],
     ["run", "serial", "path", "owner", "number", "type", "side_effect", "workspace", "reserved_at", "input"],
 )
-all_attempts = Query(AttemptRow, lambda: _history(attempts, AttemptRow))
-attempts_of_node = Query(AttemptRow, lambda: _history(attempts, AttemptRow, _is(attempts.c.path)))
-open_attempts = Query(AttemptRow, lambda: _history(attempts, AttemptRow, attempts.c.ended_at.is_(None)))
+all_attempts = Query(AttemptRow, lambda: between_slots(attempts, AttemptRow))
+attempts_of_node = Query(AttemptRow, lambda: between_slots(attempts, AttemptRow, _is(attempts.c.path)))
+open_attempts = Query(AttemptRow, lambda: between_slots(attempts, AttemptRow, attempts.c.ended_at.is_(None)))
 attempt_of_thread = Query(
     AttemptRow,
-    lambda: _select(attempts, AttemptRow).where(
+    lambda: columns_of(attempts, AttemptRow).where(
         _is(attempts.c.handle), attempts.c.type == literal_column("'agent'")
     ),
 )
 last_attempt = Statement(
-    lambda: _history(attempts, AttemptRow).with_only_columns(func.max(attempts.c.slot)).order_by(None)
+    lambda: between_slots(attempts, AttemptRow).with_only_columns(func.max(attempts.c.slot)).order_by(None)
 )
 
 put_event = _insert(events, EventRow)
-all_events = Query(EventRow, lambda: _history(events, EventRow))
+all_events = Query(EventRow, lambda: between_slots(events, EventRow))
 last_event = Query(
-    EventRow, lambda: _history(events, EventRow).order_by(None).order_by(events.c.slot.desc()).limit(1)
+    EventRow, lambda: between_slots(events, EventRow).order_by(None).order_by(events.c.slot.desc()).limit(1)
 )
 update_tally = Statement(lambda: update(events).values(tally=bindparam("tally")).where(_is(events.c.slot)))
 
 put_evidence = _insert(evidence, EvidenceRow)
 all_evidence = Query(
-    EvidenceRow, lambda: _select(evidence, EvidenceRow).where(_is(evidence.c.run)).order_by(evidence.c.serial)
+    EvidenceRow,
+    lambda: columns_of(evidence, EvidenceRow).where(_is(evidence.c.run)).order_by(evidence.c.serial),
 )
 
 put_lease = _insert(leases, LeaseRow)
 drop_lease = Statement(
     lambda: delete(leases).where(_is(leases.c.run), _is(leases.c.path), _is(leases.c.workspace))
 )
-all_leases = Query(LeaseRow, lambda: _select(leases, LeaseRow).order_by(leases.c.position))
+all_leases = Query(LeaseRow, lambda: columns_of(leases, LeaseRow).order_by(leases.c.position))
 
 put_request = _insert(requests, RequestRow)
-request = Query(RequestRow, lambda: _select(requests, RequestRow).where(_is(requests.c.key)))
+request = Query(RequestRow, lambda: columns_of(requests, RequestRow).where(_is(requests.c.key)))

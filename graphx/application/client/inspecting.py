@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from graphx.application import exposure
 from graphx.application.client.base import Verbs
-from graphx.application.client.reporting import node_report
+from graphx.application.client.outlining import node_report
 from graphx.application.lookup import find_instance, find_run
 from graphx.application.secrets import Secrets
 from graphx.application.services import Logs, Services
@@ -86,15 +86,14 @@ class Inspecting(Verbs):
         with self._services.store.read() as reader:
             run = find_run(reader, reference)
             instance = find_instance(reader, run.id, path)
-            found = [each for each in reader.attempts(run.id, path) if number in (None, each.number)]
+            attempt = reader.latest_attempt(run.id, path, number)
             secrets = _secrets(self._services, reader, run)
-        if not found:
+        if attempt is None:
             if number is not None:
                 raise GraphXError(
                     "unknown_attempt", f"{path} has had {instance.attempts} attempts, not {number}"
                 )
             return LogPage("", 0, 0, not instance.ended)
-        attempt = found[-1]
         live = attempt.ended_at is None and attempt.status != "ambiguous"
         # A log is masked when its attempt ends, but a cancelled run may have had a host without the secrets.
         if secrets.missing and (live or run.state.cancelling):
@@ -182,7 +181,8 @@ class Tail:
     def __init__(self, services: Services, run: str, path: str, number: int) -> None:
         self._inspecting, self._run, self._path, self.number = Inspecting(services), run, path, number
         with services.store.read() as reader:
-            attempt = next(each for each in reader.attempts(run, path) if each.number == number)
+            attempt = reader.latest_attempt(run, path, number)
+        assert attempt
         self._log = f"{services.hosts.files(run)}/{attempt.serial}.log"
         self._offset = self._given = self._repeated = 0
         self._inode = self._present_inode()

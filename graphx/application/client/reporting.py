@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections import Counter
+from collections.abc import Collection
 from shlex import quote
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from graphx.application.client.base import Verbs
 from graphx.application.client.following import can_detach
+from graphx.application.client.outlining import Outliner, node_report, still_true
 from graphx.application.client.upkeep import put_aside
 from graphx.application.lookup import find_run, standing
 from graphx.application.services import Services
@@ -21,8 +22,10 @@ from graphx.core.kinds.deciding import ApprovalState
 from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.evidence import Evidence
-from graphx.protocol.report import Attention, History, NodeReport, Report, RunDetails, RunSummary
-from graphx.protocol.statuses import NODE_ENDED, RUN_ENDED
+from graphx.protocol.limits import OUTLINE_REMARKS, OUTLINE_SCOPES
+from graphx.protocol.report import Attention, NodeOutline, Outline, Report, RunDetails, RunSummary
+from graphx.protocol.statuses import RUN_ENDED
+from graphx.protocol.values import JsonObject
 
 
 class Reporting(Verbs):
@@ -63,41 +66,57 @@ class Reporting(Verbs):
         """A `brief` report lists only the nodes that are under way or need a person, or a `page` of all."""
         with self._services.store.read() as reader:
             run = find_run(reader, reference)
-            instances = reader.current_instances(run.id) if brief else reader.instances(run.id)
-            attention = attention_of(self._services, reader, run, instances)
-            progress = reader.progress(run.id)
-            evidence = (
-                reader.evidence(run.id) if not brief or page is not None or run.status in RUN_ENDED else []
-            )
-            listed = [each for each in instances if not brief or each.attention or not each.ended]
+            current = reader.current_instances(run.id)
+            report = self._bare_report(reader, run, current)
+            if not brief or page is not None or run.status in RUN_ENDED:
+                report = _with_checks(reader, report, everything=not brief)
             if page is not None:
                 listed = reader.page_of_instances(run.id, page)
-        sites = {
-            each.path: site.place.root
-            for each in instances
-            if (site := checkout_of(each)) and run.status in RUN_ENDED
-        }
+            else:
+                listed = _open(current) if brief else reader.instances(run.id)
+        nodes = {each.path: node_report(each) for each in listed}
+        return replace(report, nodes=nodes, put_aside=tuple(put_aside(self._services, run)))
+
+    def outline(self, reference: str, *, everything: bool = False) -> Outline:
+        """The nodes that a folded tree can show, without the values of blocks, or else `everything`."""
+        with self._services.store.read() as reader:
+            run = find_run(reader, reference)
+            current = reader.current_instances(run.id)
+            report = _with_checks(reader, self._bare_report(reader, run, current), everything=everything)
+            # A check that passed, and said no when it looked again, stands out only by its remark.
+            wanted = [*(each.path for each in _open(current)), *list(report.checks)[-OUTLINE_SCOPES:]]
+            outliner = Outliner(reader, run, None if everything else wanted, {})
+            nodes = dict(outliner.outline(reader.workflow(run.digest).graph))
+            with_inputs = reader.run(run.id, inputs=True)
+        assert with_inputs
+        report = replace(report, put_aside=tuple(put_aside(self._services, run)))
+        return _outline(report, with_inputs.inputs, nodes)
+
+    def outline_again(self, earlier: Outline, changed: Collection[str]) -> Outline:
+        """For a live view, so without checks or what was put aside. Events have named the `changed` paths."""
+        with self._services.store.read() as reader:
+            run = find_run(reader, earlier.report.run)
+            current = reader.current_instances(run.id)
+            report = self._bare_report(reader, run, current)
+            wanted = [each.path for each in _open(current)]
+            outliner = Outliner(reader, run, wanted, still_true(earlier.nodes, [*changed, *wanted]))
+            return _outline(report, earlier.inputs, dict(outliner.outline(reader.workflow(run.digest).graph)))
+
+    def _bare_report(self, reader: Reader, run: Run, current: list[Instance]) -> Report:
+        """Without nodes, checks or what was put aside."""
+        sites = {each.path: site for each in current if run.status in RUN_ENDED and (site := checkout_of(each))}
         return Report(
             *astuple(_summary(self._services, run)),
             output=run.output,
             error=run.error,
-            attention=tuple(attention),
-            progress=progress,
-            worktrees={path: root for path, root in sites.items() if os.path.isdir(root)},
-            put_aside=tuple(put_aside(self._services, run)),
-            checks=_remarks(evidence),
-            nodes={each.path: node_report(each) for each in listed},
+            attention=tuple(attention_of(self._services, reader, run, current)),
+            progress=reader.progress(run.id),
+            worktrees={path: site.place.root for path, site in sites.items() if os.path.isdir(site.place.root)},
+            put_aside=(),
+            checks={},
+            more_checks=False,
+            nodes={},
         )
-
-    def history(self, reference: str) -> History:
-        """It reads all of the run's nodes, and its attempts if any has spent tokens."""
-        report, tokens = self.report(reference), Counter[str]()
-        with self._services.store.read() as reader:
-            run = reader.run(report.run, inputs=True)
-            assert run
-            for attempt in reader.attempts(run.id) if report.usage.total_tokens else ():
-                tokens[attempt.path] += attempt.usage.total_tokens
-        return History(report, run.inputs, tokens)
 
     def workspace_of(self, directory: str) -> str:
         return self._services.workspaces.locate(directory)
@@ -120,6 +139,27 @@ class Reporting(Verbs):
             f"there has been no run in {workspace}",
             "`graphx runs` lists those of all workspaces",
         )
+
+
+def _open(current: list[Instance]) -> list[Instance]:
+    return [each for each in current if each.attention or not each.ended]
+
+
+def _outline(report: Report, inputs: JsonObject, nodes: dict[str, NodeOutline]) -> Outline:
+    return Outline(replace(report, nodes={path: each.report for path, each in nodes.items()}), inputs, nodes)
+
+
+def _with_checks(reader: Reader, report: Report, *, everything: bool) -> Report:
+    if everything:
+        return replace(report, checks=_remarks(reader.evidence(report.run)))
+    # Each sort has its own bound, so that a check which every item switches off hides no other.
+    sorts = [
+        reader.remarked_checks(report.run, verdict, OUTLINE_REMARKS + 1, repeats=repeats)
+        for verdict in ("failed", "off", "passed")
+        for repeats in (False, True)
+    ]
+    evidence = reader.evidence_at(report.run, [path for paths in sorts for path in paths[:OUTLINE_REMARKS]])
+    return replace(report, checks=_remarks(evidence), more_checks=max(map(len, sorts)) > OUTLINE_REMARKS)
 
 
 def _remarks(evidence: list[Evidence]) -> dict[str, str]:
@@ -152,23 +192,6 @@ def _summary(services: Services, run: Run) -> RunSummary:
         run.usage,
         run.created_at,
         run.ended_at,
-    )
-
-
-def node_report(instance: Instance) -> NodeReport:
-    asked_again = instance.attention is not None and instance.status in NODE_ENDED
-    said = instance.state.latest or instance
-    return NodeReport(
-        instance.kind,
-        "waiting" if asked_again else instance.status,
-        said.passed,
-        instance.attempts,
-        said.value,
-        instance.error,
-        instance.thread_id,
-        instance.reason,
-        instance.started_at,
-        instance.ended_at,
     )
 
 

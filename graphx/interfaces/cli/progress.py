@@ -13,7 +13,7 @@ from graphx.interfaces.cli import output, tree
 from graphx.interfaces.cli.output import Line
 from graphx.interfaces.cli.reports import headline
 from graphx.interfaces.showing import words
-from graphx.interfaces.showing.snapshot import Snapshot, latest_action, take_snapshot
+from graphx.interfaces.showing.snapshot import Snapshot, latest_action, refresh_snapshot, take_snapshot
 from graphx.interfaces.showing.text import one_line
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.events import Event
@@ -123,6 +123,8 @@ class LiveView(ProgressView):
         super().__init__()
         self._client, self._run, self._hint = client, run, hint
         self._changed = True
+        # The paths that events have named since the last snapshot.
+        self._named: set[str] = set()
         # What each running node last did: from events in its own host, and from logs otherwise.
         self._told: dict[str, str] = {}
         self._logged: dict[str, str] = {}
@@ -138,6 +140,7 @@ class LiveView(ProgressView):
         if event.kind == "activity":
             self._told[event.path or ""] = event.detail or ""
             return
+        self._named.add(event.path or "")
         self._changed = True
         if self._told and event.kind.startswith("node."):
             self._told.pop(event.path or "", None)
@@ -169,7 +172,12 @@ class LiveView(ProgressView):
         is_stale = self._changed or now > self._read_at + _LOOK_ANYWAY or height != self._height
         if is_stale and now >= self._read_after:
             self._changed, self._height, self._read_at = False, height, now
-            self._snapshot = take_snapshot(self._client, self._run)
+            named = [self._named.pop() for _ in range(len(self._named))]
+            self._snapshot = (
+                refresh_snapshot(self._client, self._snapshot, named)
+                if self._snapshot
+                else take_snapshot(self._client, self._run)
+            )
             self._rows = tree.fit(self._snapshot.branches, max(1, height - 3 - len(self._footer())))
             # On a busy machine, the time that passed says more than the time that this thread ran.
             crowded = min(_LOOK_ANYWAY, _REST / 3 * (time.monotonic() - now))

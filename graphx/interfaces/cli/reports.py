@@ -22,12 +22,14 @@ _QUOTED_CHARACTERS = 2000
 _BLOCKS = ("loop", "map", "worktree", "machine", "workflow")
 
 
-def print_report(client: Client, run: str, as_json: bool, *, everything: bool = False) -> Report:
+def print_report(
+    client: Client, run: str, as_json: bool, *, everything: bool = False, brief: bool = False
+) -> Report:
     if as_json:
-        found = client.report(run)
+        found = client.outline(run).report if brief else client.report(run)
         output.print_json(found)
         return found
-    snapshot, now = take_snapshot(client, run), time.time()
+    snapshot, now = take_snapshot(client, run, everything=everything), time.time()
     found = snapshot.report
     if everything:
         rows = tree.fit(snapshot.branches, tree.EVERYTHING.nodes, (tree.EVERYTHING,))
@@ -40,7 +42,7 @@ def print_report(client: Client, run: str, as_json: bool, *, everything: bool = 
     sections = (
         page.output(),
         page.checks(),
-        page.failures(),
+        page.failures(sum(each.omitted.get("failed", 0) for each in snapshot.outline.nodes.values())),
         page.worktrees(),
         page.put_aside(),
         page.needs(),
@@ -88,17 +90,17 @@ class _Page:
     def __init__(self, run: Report, everything: bool) -> None:
         self._run, self._everything = run, everything
 
-    def _some(self, entries: list[list[Line]]) -> list[Line]:
+    def _some(self, entries: list[list[Line]], unread: int = 0) -> list[Line]:
         shown = entries if self._everything else entries[:_ENTRIES]
-        if len(shown) < len(entries):
-            shown.append([self._more(len(entries) - len(shown))])
+        if more := len(entries) - len(shown) + unread:
+            shown.append([self._more(more)])
         return _spaced(shown)[1:]
 
     def _more(self, count: int) -> Line:
         return [(f"… and {count} more: graphx status {self._run.run} --all", "dim")]
 
     def checks(self) -> list[Line]:
-        checks = self._run.checks if self._everything else folded_checks(self._run.checks)
+        checks = self._run.checks if self._everything else folded_checks(self._run)
         lines: list[Line] = [[(f"  {path}: ", "dim"), one_line(remark)] for path, remark in checks.items()]
         if len(lines) > _CHECKS and not self._everything:
             lines = [*lines[:_CHECKS], ["  ", *self._more(len(lines) - _CHECKS)]]
@@ -112,7 +114,7 @@ class _Page:
             ]
         )
 
-    def failures(self) -> list[Line]:
+    def failures(self, unread: int) -> list[Line]:
         run = self._run
         failed = {path: node for path, node in run.nodes.items() if node.error}
         # A block only repeats the error of a node inside it.
@@ -123,7 +125,7 @@ class _Page:
             entries.append([title, *quoted(run.error.message, whole=self._everything)])
         if run.status == "failed" and not failed:
             entries = self._last_verdict() + entries
-        return self._some(entries + self._unpassed_blocks())
+        return self._some(entries + self._unpassed_blocks(), unread)
 
     def _unpassed_blocks(self) -> list[list[Line]]:
         """Blocks that have no error, and a reason why they did not pass all the same."""

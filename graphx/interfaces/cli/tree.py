@@ -15,8 +15,8 @@ from graphx.interfaces.showing.text import one_line
 from graphx.protocol.providers import DEFAULT_PROVIDER, provider_named
 from graphx.protocol.statuses import NODE_ENDED
 
-# A branch, or several that are folded into one line.
-type _Entry = Branch | list[Branch]
+# A branch, or the states of several that are folded into one line.
+type _Entry = Branch | Counter[str]
 
 _ENDED = NODE_ENDED | {"unpassed"}
 _URGENCY = {"ambiguous": 0, "blocked": 0, "waiting": 0, "running": 1, "sleeping": 2, "failed": 3, "unpassed": 4}
@@ -103,7 +103,7 @@ def _rows(entries: list[_Entry], detail: Detail, guides: str | None) -> Iterator
         is_last = number == len(entries)
         head = "" if guides is None else guides + ("└ " if is_last else "├ ")
         below = "" if guides is None else guides + ("  " if is_last else "│ ")
-        if isinstance(entry, list):
+        if isinstance(entry, Counter):
             yield TreeRow(head, None, [(f"… {_tally(entry)}", "dim")])
             continue
         # A loop's earlier rounds are history, but what made the last one fail is not.
@@ -121,24 +121,29 @@ def _inside(branch: Branch, detail: Detail) -> list[_Entry]:
     kind, (*earlier, last) = branch.node and branch.node.kind, branch.children
     if kind == "loop" and last.node is None and last.state not in _ENDED:
         # The loop's own line says which round this is.
-        return [*_folded(earlier, detail.scopes - 1), *_folded(last.children, detail.nodes)]
-    return _folded(branch.children, detail.scopes if kind and KINDS[kind].scope_noun else detail.nodes)
+        return [*_folded(earlier, detail.scopes - 1, branch.omitted), *_folded(last.children, detail.nodes)]
+    most = detail.scopes if kind and KINDS[kind].scope_noun else detail.nodes
+    return _folded(branch.children, most, branch.omitted)
 
 
-def _folded(siblings: list[Branch], most: int) -> list[_Entry]:
+def _folded(siblings: list[Branch], most: int, omitted: Mapping[str, int] | None = None) -> list[_Entry]:
     """Keeps what is urgent, then what is nearest to the work. The rest are gathered before and after it."""
-    if len(siblings) <= most + 1:
+    if len(siblings) <= most + 1 and not omitted:
         return list(siblings)
     places = range(len(siblings))
     front = next((at for at in places if siblings[at].state not in _ENDED), len(siblings))
     kept = set(heapq.nsmallest(most, places, lambda at: (_URGENCY.get(siblings[at].state, 9), abs(at - front))))
-    before = [siblings[at] for at in places[:front] if at not in kept]
-    after = [siblings[at] for at in places[front:] if at not in kept]
+    before = Counter(siblings[at].state for at in places[:front] if at not in kept)
+    after = Counter(siblings[at].state for at in places[front:] if at not in kept)
+    (before if front else after).update(omitted)
     return [entry for entry in (before, *(siblings[at] for at in sorted(kept)), after) if entry]
 
 
-def _tally(branches: list[Branch]) -> str:
-    states = Counter(each.state for each in branches)
+def _states(block: Branch) -> Counter[str]:
+    return Counter(each.state for each in block.children) + Counter(block.omitted)
+
+
+def _tally(states: Counter[str]) -> str:
     return ", ".join(f"{number} {_COUNTED_AS.get(state, state)}" for state, number in states.most_common())
 
 
@@ -162,7 +167,7 @@ def _remark(branch: Branch, is_open: bool) -> Line:
         return _progress(branch)
     kind = KINDS[node.kind]
     if branch.children and kind.repeats:
-        noun, done = kind.scope_noun, len(branch.children)
+        noun, done = kind.scope_noun, _states(branch).total()
         if branch.state in _ENDED:
             return [(words.counted(done, noun), "dim")]
         return [(f"{noun} {done}{f' of {branch.total}' if branch.total else ''}", "dim")]
@@ -190,11 +195,12 @@ def _gist(value: Mapping[str, object]) -> str:
 
 
 def _progress(block: Branch) -> Line:
-    ended = [each for each in block.children if each.state in _ENDED and each.state != "cancelled"]
-    failed = sum(each.state in ("failed", "unpassed") for each in ended)
+    states = _states(block)
+    ended = sum(states[state] for state in _ENDED if state != "cancelled")
+    failed = states["failed"] + states["unpassed"]
     faults: Line = [(f"  {failed} failed", "red")] if failed else []
     if block.total is None:
-        return [(f"{words.counted(len(ended), 'item')} done", "dim"), *faults]
-    filled = _BAR_COLUMNS * len(ended) // block.total
+        return [(f"{words.counted(ended, 'item')} done", "dim"), *faults]
+    filled = _BAR_COLUMNS * ended // block.total
     bar: Line = [("━" * filled, words.LOOKS[block.state][1]), ("─" * (_BAR_COLUMNS - filled), "dim")]
-    return [*bar, f" {len(ended)}/{block.total}", *faults]
+    return [*bar, f" {ended}/{block.total}", *faults]

@@ -146,10 +146,13 @@ def cancel(run: str | Report, *, home: StrPath | None = None, on_event: OnEvent 
     return _deciding(run, None, Cancel(), {"home": home, "on_event": on_event}).block()
 
 
-def status(run: str | Report, *, home: StrPath | None = None) -> Report:
-    """The report of a run, by its id or a unique prefix. It changes nothing."""
+def status(run: str | Report, *, brief: bool = False, home: StrPath | None = None) -> Report:
+    """The report of a run, by its id or a unique prefix. It changes nothing.
+
+    A `brief` one leaves out the values of blocks, and most rounds, items and steps that have ended.
+    """
     with closing(_opener(None, {"home": home})(None)) as client:
-        return client.report(_id(run))
+        return client.outline(_id(run)).report if brief else client.report(_id(run))
 
 
 def _starting(

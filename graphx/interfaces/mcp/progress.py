@@ -105,7 +105,7 @@ def progress_after(client: Client, decided: Decided) -> JsonObject:
 
 
 def add_checks(result: JsonObject, report: Report, room: int) -> None:
-    remarks = {path: clip(remark, _REMARK_BYTES) for path, remark in folded_checks(report.checks).items()}
+    remarks = {path: clip(remark, _REMARK_BYTES) for path, remark in folded_checks(report).items()}
     fill_mapping(result, "checks", remarks, room)
 
 

@@ -3,19 +3,20 @@
 import contextlib
 import re
 from collections import ChainMap
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from itertools import count
+from functools import partial
 
 from graphx.application.client import Client
 from graphx.core.expressions.evaluate import MISSING, as_text, evaluate
 from graphx.core.ir import Graph, Node
-from graphx.core.kinds import KINDS
 from graphx.interfaces.showing.text import one_line, readable
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.report import NodeReport, Report
+from graphx.protocol.report import NodeOutline, NodeReport, Outline, Report
 from graphx.protocol.values import Json
 
-type _Names = ChainMap[str, Json]
+# A block's value can be large, so each is fetched when an expression names it.
+type _Names = ChainMap[str, Callable[[], Json]]
 
 # A round or an item is in the first of these states that any of its nodes is in.
 _PRECEDENCE = (
@@ -42,18 +43,29 @@ class Branch:
     report: NodeReport | None = None
     # The most rounds or steps, or how many items, where that is known.
     total: int | None = None
+    # How many rounds, items or steps in each state are not among its `children`. All of them have ended.
+    omitted: dict[str, int] = field(default_factory=dict[str, int])
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    report: Report
+    outline: Outline
     branches: list[Branch]
+    # The values of blocks that were fetched to name items, by path.
+    values: dict[str, Json]
+
+    @property
+    def report(self) -> Report:
+        return self.outline.report
 
 
-def take_snapshot(client: Client, reference: str) -> Snapshot:
-    history = client.history(reference)
-    graph, names = client.workflow(history.report.run).graph, ChainMap[str, Json]({"inputs": history.inputs})
-    return Snapshot(history.report, _TreeBuilder(history.report.nodes, history.tokens).graph(graph, "", names))
+def take_snapshot(client: Client, reference: str, *, everything: bool = False) -> Snapshot:
+    return _TreeBuilder(client, client.outline(reference, everything=everything), {}).snapshot()
+
+
+def refresh_snapshot(client: Client, earlier: Snapshot, changed: Collection[str]) -> Snapshot:
+    """It reads no node again that had ended, unless its path is among the `changed`."""
+    return _TreeBuilder(client, client.outline_again(earlier.outline, changed), earlier.values).snapshot()
 
 
 def latest_action(client: Client, run: str, path: str) -> str:
@@ -68,50 +80,62 @@ def latest_action(client: Client, run: str, path: str) -> str:
 
 
 class _TreeBuilder:
-    def __init__(self, nodes: dict[str, NodeReport], tokens: dict[str, int]) -> None:
-        self._nodes, self._tokens = nodes, tokens
+    def __init__(self, client: Client, outline: Outline, values: dict[str, Json]) -> None:
+        self._client, self._outline, self._values = client, outline, values
 
-    def graph(self, graph: Graph, prefix: str, outer: _Names) -> list[Branch]:
-        present = [
-            (node, self._nodes[prefix + node.id]) for node in graph.nodes if prefix + node.id in self._nodes
-        ]
-        names = outer.new_child({node.id: found.value for node, found in present if found.value is not None})
-        return [self._node(node, found, prefix + node.id, names) for node, found in present]
+    def snapshot(self) -> Snapshot:
+        graph = self._client.workflow(self._outline.report.run).graph
+        branches = self._graph(graph, "", ChainMap({"inputs": lambda: self._outline.inputs}))
+        return Snapshot(self._outline, branches, self._values)
 
-    def _node(self, node: Node, found: NodeReport, path: str, names: _Names) -> Branch:
+    def _graph(self, graph: Graph, prefix: str, outer: _Names) -> list[Branch]:
+        present = {prefix + node.id: node for node in graph.nodes if prefix + node.id in self._outline.nodes}
+        names = outer.new_child({node.id: partial(self._value, node, path) for path, node in present.items()})
+        return [self._node(node, path, names) for path, node in present.items()]
+
+    def _value(self, node: Node, path: str) -> Json:
+        found = self._outline.nodes[path].report
+        if node.body and found.value is None and found.ended_at and path not in self._values:
+            self._values[path] = self._client.node(self._outline.report.run, path).value
+        value = self._values.get(path, found.value)
+        return MISSING if value is None else value
+
+    def _node(self, node: Node, path: str, names: _Names) -> Branch:
+        outline = self._outline.nodes[path]
+        found = outline.report
         state = "unpassed" if found.status == "succeeded" and not found.passed else found.status
-        branch = Branch(node.id, path, state, found.started_at, found.ended_at, 0, [], node, found)
+        branch = Branch(node.id, path, state, found.started_at, found.ended_at, outline.tokens, [], node, found)
         if node.body and node.kind == "workflow":
-            inner: _Names = ChainMap({"inputs": _given(node, "with", names) or MISSING})
-            branch.children = self.graph(node.body, f"{path}/", inner)
+            inner: _Names = ChainMap({"inputs": lambda: _given(node, "with", names) or MISSING})
+            branch.children = self._graph(node.body, f"{path}/", inner)
         elif node.body and node.kind == "worktree":
-            branch.children = self.graph(node.body, f"{path}/", names)
+            branch.children = self._graph(node.body, f"{path}/", names)
         elif node.body and found.status != "pending":
-            self._add_scopes(branch, node, node.body, names)
-        branch.tokens = self._tokens.get(path, 0) + sum(each.tokens for each in branch.children)
+            self._add_scopes(branch, node, outline, names)
         return branch
 
-    def _add_scopes(self, block: Branch, node: Node, body: Graph, names: _Names) -> None:
+    def _add_scopes(self, block: Branch, node: Node, outline: NodeOutline, names: _Names) -> None:
+        assert node.body
         bound = _given(node, {"map": "over", "loop": "max"}.get(node.kind, "maxSteps"), names)
         items: list[Json] = bound if bound.__class__ is list else []
-        block.total = len(items) or (bound if isinstance(bound, int) else None)
+        block.total, block.omitted = len(items) or (bound if isinstance(bound, int) else None), outline.omitted
         item_name = _given(node, "as", names) or "item"
-        for index in count(KINDS[node.kind].first_number or 0):
+        for index in outline.scopes:
             path, label, inner = f"{block.path}[{index}]", f"[{index}]", names
             if node.kind == "loop":
                 label = f"round {index}"
             elif index < len(items):
-                label, inner = f"{label} {_name_of(items[index])}", names.new_child({item_name: items[index]})
-            children = self.graph(body, f"{path}/", inner)
-            if not children:
-                return
-            block.children.append(_scope(label, path, children))
+                label = f"{label} {_name_of(items[index])}"
+                inner = names.new_child({item_name: partial(items.__getitem__, index)})
+            if children := self._graph(node.body, f"{path}/", inner):
+                block.children.append(_scope(label, path, children))
 
 
 def _given(node: Node, key: str, names: _Names) -> Json:
     """The store does not keep a block's settings, so they are worked out again, as far as values allow."""
-    with contextlib.suppress(GraphXError):
-        return evaluate(node.params[key], lambda name: names.get(name, MISSING)) if key in node.params else None
+    if key in node.params:
+        with contextlib.suppress(GraphXError):
+            return evaluate(node.params[key], lambda name: names[name]() if name in names else MISSING)
     return None
 
 

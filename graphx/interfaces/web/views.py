@@ -53,7 +53,7 @@ def pulse(client: Client, reference: str, _: QueryString) -> JsonObject:
 
 
 def overview(client: Client, reference: str, query: QueryString) -> JsonObject:
-    snapshot = take_snapshot(client, reference)
+    snapshot = take_snapshot(client, reference, everything=True)
     report, run = snapshot.report, client.find(snapshot.report.run)
     workflow, focus = client.workflow(run.run), focus_of(snapshot.branches)
     return {
@@ -62,7 +62,7 @@ def overview(client: Client, reference: str, query: QueryString) -> JsonObject:
         ),
         "description": workflow.description,
         "output": _entries(report.output),
-        "checks": list(folded_checks(report.checks).items())[: limits.PAGE_ROWS],
+        "checks": list(folded_checks(report).items())[: limits.PAGE_ROWS],
         "putAside": report.put_aside[: limits.PAGE_ROWS],
         "progress": Counter(each.state for each, _ in _flattened(snapshot.branches)),
         "cancelling": run.cancelling,
@@ -78,7 +78,7 @@ def nodes(client: Client, reference: str, query: QueryString) -> JsonObject:
     wanted = query.text.lower()
     found = [
         (branch, item)
-        for branch, item in _flattened(take_snapshot(client, reference).branches)
+        for branch, item in _flattened(take_snapshot(client, reference, everything=True).branches)
         if query.state in ("", branch.state) and wanted in f"{branch.path} {item}".lower()
     ]
     offset, page = _page(found, query.offset or 0)

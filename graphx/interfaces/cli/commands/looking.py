@@ -18,7 +18,7 @@ from graphx.protocol.report import RunSummary
 @click.command(
     "status",
     epilog=options.examples(
-        "graphx status", "graphx status 3f9a --all", "graphx status 3f9a --json | jq .attention"
+        "graphx status", "graphx status 3f9a --all", "graphx status 3f9a --json --brief | jq .attention"
     ),
 )
 @click.argument("run", required=False, type=options.TEXT, shell_complete=completing.runs)
@@ -26,15 +26,18 @@ from graphx.protocol.report import RunSummary
 @click.option(
     "-a", "--all", "everything", is_flag=True, help="Show every node and message, with nothing folded."
 )
+@click.option("--brief", is_flag=True, help="With --json, leave out most rounds and items that have ended.")
 @options.json_option
-def status(run: str | None, directory: str, everything: bool, as_json: bool) -> None:
+def status(run: str | None, directory: str, everything: bool, brief: bool, as_json: bool) -> None:
     """Show where RUN stands, what it has cost and what it needs.
 
     RUN is an id or the start of one. The default is this workspace's latest run.
     """
+    if everything and brief:
+        raise click.UsageError("--all and --brief contradict each other; give one of them")
     client = options.open_client()
     run = client.latest_run(directory) if run is None else run
-    print_report(client, run, as_json, everything=everything)
+    print_report(client, run, as_json, everything=everything, brief=brief)
 
 
 @click.command("runs", epilog=options.examples("graphx runs", "graphx runs -C . -n 5 --json"))

@@ -169,7 +169,7 @@ def graph(subject: str, directory: str, as_json: bool) -> None:
         client = options.open_client()
         from graphx.interfaces.showing.snapshot import take_snapshot
 
-        snapshot = take_snapshot(client, found)
+        snapshot = take_snapshot(client, found, everything=True)
         picture = run_picture(client.workflow(found).graph, snapshot.branches)
         name, run = snapshot.report.workflow, snapshot.report.run
         text = flowchart(picture, f"{name} · run {run} · {snapshot.report.status}")
