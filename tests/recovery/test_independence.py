@@ -224,3 +224,69 @@ def test_resuming_deciding_and_taking_that_up_read_no_item_that_has_ended(local)
     }
     assert host.engine is loaded and loaded.records.instances["each[0]/ask"].passed
     assert local.decide(run, Answer("each[1]/ask", True))["output"] == {"n": 300}
+
+
+STEPS = """
+inputs: {n: integer, most: {type: integer, default: 1000}}
+nodes:
+  count:
+    type: machine
+    start: first
+    maxSteps: "{{ inputs.most }}"
+    state:
+      seen: {type: array, items: {type: integer}, default: [], reduce: append}
+      i: {type: integer, default: 0, reduce: add}
+    nodes:
+      first: {type: approval, output: {word: string}, next: tick}
+      tick:
+        type: gate
+        condition: state.i >= 0
+        patch: {i: 1, seen: "{{ [state.i] }}"}
+        next: [{when: state.i < inputs.n, to: tick}, {to: ask}]
+      ask: {type: approval, next: last}
+      last: {type: gate, condition: "first.word | default('') == 'early'", next: end}
+  sure: {type: approval, needs: [count]}
+  done:
+    type: terminal
+    outcome: success
+    needs: [sure]
+    output: {seen: "{{ count.state.seen }}", steps: "{{ count.steps }}", last: "{{ count.last.passed }}"}
+"""
+
+
+def at_last_question(local, text=STEPS, **inputs):
+    run = local.run(text, inputs)["run"]
+    local.decide(run, Answer("count[1]/first", True, fields={"word": "early"}))
+    return run, Answer(f"count[{inputs['n'] + 2}]/ask", True)
+
+
+def rows_read_to_resume(local, run):
+    with mock.patch.object(rows, "read_node", wraps=rows.read_node) as read:
+        Committer(local.services, run, HostState()).step([])
+    return read.call_count
+
+
+def test_resuming_a_machine_reads_no_more_rows_after_500_steps_than_after_20(local):
+    counts = []
+    for n in (20, 500):
+        run, answer = at_last_question(local, n=n)
+        while_open = rows_read_to_resume(local, run)
+        local.decide(run, answer)
+        counts.append((while_open, rows_read_to_resume(local, run)))
+        output = local.decide(run, Answer("sure", True))["output"]
+        assert output == {"seen": list(range(n)), "steps": n + 3, "last": True}
+    assert counts[0] == counts[1] and max(counts[1]) < 15, counts
+
+
+def test_a_resumed_machine_counts_the_steps_that_it_does_not_read(local):
+    run, answer = at_last_question(local, n=25, most=27)
+    assert local.decide(run, answer)["error"]["code"] == "step_limit"
+
+
+def test_a_machines_checkpoints_take_no_more_room_than_a_few_copies_of_its_growing_state(local):
+    text = STEPS.replace('"{{ [state.i] }}"', str([10**9] * 100))
+    run, answer = at_last_question(local, text, n=200)
+    [(stored,)] = local.product.sql("SELECT sum(length(memo)) FROM nodes")
+    assert stored < 3 * 200 * 1100
+    local.decide(run, answer)
+    assert local.decide(run, Answer("sure", True))["output"]["seen"] == [10**9] * 100 * 200

@@ -144,10 +144,10 @@ class Records:
         self._changes.added.add(attempt.id)
         self.last_attempt = attempt.serial
 
-    def recall(self, prefix: str, *, nested: bool = False) -> None:
+    def recall(self, prefix: str) -> None:
         """Bring in the ended instances of a scope."""
         if self._archive:
-            found = self._archive.instances(prefix, nested=nested)
+            found = self._archive.instances(prefix, nested=False)
             self._hold_instances(each for each in found if each.path not in self.instances)
 
     def refresh(self, decided: Stored) -> None:

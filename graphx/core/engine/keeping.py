@@ -103,6 +103,7 @@ def adopt(engine: Engine, instance: Instance, earlier: Earlier) -> None:
     state = deepcopy(earlier.state)
     # A machine works its patches and routes out afresh, since they may have been edited.
     state.patch = state.route = state.choice = None
+    state.checkpoint = instance.state.checkpoint
     if isinstance(state, BlockState):
         state.scopes = 0
     state.redone, state.follows_redone = instance.state.redone, instance.state.follows_redone

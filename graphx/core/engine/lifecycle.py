@@ -6,7 +6,7 @@ from functools import partial
 from graphx.core.engine.calls import forget_answers
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.records import AttentionRequest, Children, Edit, Instance
-from graphx.core.engine.scope import Links, Scope, is_fatal, outwards
+from graphx.core.engine.scope import Links, Scope, is_fatal, last_checkpoint, outwards, step_in
 from graphx.core.ir import Node
 from graphx.core.kinds import KINDS
 from graphx.core.kinds.blocks import BlockState, SubWorkflowState
@@ -89,21 +89,35 @@ def _reopen(engine: Engine, block: Instance) -> None:
         engine.worktrees[site.place.root] = block
     if not (opened := BlockState.of(block).scopes):
         return
-    if (step := block.node.body.start) is None:
-        for _ in range(opened):
-            scope = _add_scope(engine, block)
-            scope.read = partial(_recall, engine, scope)
-        return
-    # A machine's state is the sum of all its steps.
-    engine.records.recall(f"{block.path}[", nested=True)
+    is_machine = block.node.body.start is not None
     for _ in range(opened):
-        assert step
         scope = _add_scope(engine, block)
-        _fill(engine, scope, step)
-        instance = scope.instances[step]
-        if instance.ended:
-            children_of(block).latest[step] = instance
-        step = instance.state.route
+        scope.read = partial(_recall_step if is_machine else _recall, engine, scope)
+    if is_machine:
+        _find_latest_steps(children_of(block))
+
+
+def _recall_step(engine: Engine, scope: Scope) -> None:
+    block, prefix = scope.block, _prefix(scope.block, scope.index)
+    assert block.node.body
+    engine.records.recall(prefix)
+    stored = [name for name in scope.links.nodes if prefix + name in engine.records.instances]
+    if len(stored) == 1:
+        name = stored[0]
+    else:
+        # A rerun may have stored a result there that it then went past.
+        scopes = children_of(block).scopes
+        name = step_in(scopes[scope.index - 1]).state.route if scope.index else block.node.body.start
+        assert name
+    _fill(engine, scope, name)
+
+
+def _find_latest_steps(children: Children) -> None:
+    scopes = children.scopes
+    since, checkpoint = last_checkpoint(scopes, len(scopes) - 1)
+    for index in (*(checkpoint.latest.values() if checkpoint else ()), *range(since, len(scopes))):
+        if (step := step_in(scopes[index])).ended:
+            children.latest[step.node.id] = step
 
 
 def reach(engine: Engine, path: str) -> Instance | None:

@@ -1,17 +1,20 @@
 """The machine block: one scope for each step, and a state that only reducers change.
 
-A step stores its patch and its route, not the state, so the store grows with the patches alone.
+A step stores its patch and its route. Now and then one also stores a checkpoint with the whole state, from
+which a later host goes on. The larger the state, the rarer those are, so the store still grows linearly.
 """
 
 from collections.abc import Callable
+
+import msgspec
 
 from graphx.core.engine.blocks import end_block, overflow
 from graphx.core.engine.calls import Unanswered, answer_to, forget_answers
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import children_of, look_at_all, open_scope
 from graphx.core.engine.params import condition, listed, params_of, whole_number
-from graphx.core.engine.records import Children, Instance
-from graphx.core.engine.scope import Scope, value_of, values_of
+from graphx.core.engine.records import Checkpoint, Children, Instance
+from graphx.core.engine.scope import Scope, last_checkpoint, step_in, value_of, values_of
 from graphx.core.expressions.evaluate import MISSING, evaluate
 from graphx.core.fields import check_fields
 from graphx.core.ir import END, Field
@@ -26,18 +29,21 @@ REDUCERS: dict[str, Callable[[Json, Json], Json]] = {
     "merge": lambda old, new: {**old, **new},
 }
 _ABOUT_ITEMS = {"type", "items", "$defs", "default", "title", "description"}
+# Checkpoints are at least this many steps apart, and add at most about this many bytes to each step.
+_CHECKPOINT_STEPS, _CHECKPOINT_BYTES = 10, 500
 
 
 def advance_machine(engine: Engine, block: Instance) -> None:
     children, body = children_of(block), block.node.body
     assert body and body.start
     most = max_steps(block)
-    children.variables = children.variables or _first_variables(block)
+    if not children.variables:
+        _take_up(block, children)
     route, failure = body.start, None
     while True:
         for scope in children.scopes[children.folded :]:
             scope.variables = children.variables
-            (step,) = scope.instances.values()
+            step = step_in(scope)
             if not step.ended:
                 return
             failure = _fold(engine, body.fields, children, step)
@@ -48,7 +54,11 @@ def advance_machine(engine: Engine, block: Instance) -> None:
             )
         if failure or not route or route == END or engine.run.state.cancelling:
             break
-        look_at_all(engine, open_scope(engine, block, route))
+        scope = open_scope(engine, block, route)
+        # A run with secrets is loaded whole, so it has no use for checkpoints, which would need sealing.
+        if scope.index >= children.checkpoint_at and not engine.workflow.secrets:
+            step_in(scope).state.checkpoint = _checkpoint(children)
+        look_at_all(engine, scope)
     latest = children.latest.values()
     for step in latest:
         engine.release(step)
@@ -56,20 +66,41 @@ def advance_machine(engine: Engine, block: Instance) -> None:
     end_block(engine, block, value, failure, all(step.passed for step in latest))
 
 
-def _first_variables(block: Instance) -> JsonObject:
-    body = block.node.body
+def _take_up(block: Instance, children: Children) -> None:
+    """Begin at the last checkpoint, or at the start."""
+    children.folded, checkpoint = last_checkpoint(children.scopes, len(children.scopes) - 1)
+    children.variables = _variables_at(block, checkpoint)
+    children.steps = checkpoint.steps if checkpoint else 0
+    children.checkpoint_at = checkpoint.next_at if checkpoint else _CHECKPOINT_STEPS
+
+
+def _checkpoint(children: Children) -> Checkpoint:
+    state = children.variables["state"]
+    gap = max(_CHECKPOINT_STEPS, len(msgspec.json.encode(state)) // _CHECKPOINT_BYTES)
+    children.checkpoint_at = children.folded + gap
+    latest = {name: step.scope.index for name, step in children.latest.items()}
+    return Checkpoint(state, children.steps, latest, children.checkpoint_at)
+
+
+def _variables_at(block: Instance, checkpoint: Checkpoint | None) -> JsonObject:
+    body, scopes = block.node.body, children_of(block).scopes
     assert body
-    first = check_fields(body.fields, params_of(block).get("with", {}), "`with`", code="invalid_input")
-    return {"state": first} | {node.id: MISSING for node in body.nodes}
+    unset = {node.id: MISSING for node in body.nodes}
+    if checkpoint is None:
+        given = params_of(block).get("with", {})
+        return {"state": check_fields(body.fields, given, "`with`", code="invalid_input")} | unset
+    latest = {name: value_of(step_in(scopes[index])) for name, index in checkpoint.latest.items()}
+    return {"state": checkpoint.state} | unset | latest
 
 
 def variables_before(scope: Scope) -> JsonObject:
     """What a step saw when it began."""
     block = scope.block
     assert block.node.body
-    variables = _first_variables(block)
-    for earlier in children_of(block).scopes[: scope.index]:
-        (step,) = earlier.instances.values()
+    scopes = children_of(block).scopes
+    since, checkpoint = last_checkpoint(scopes, scope.index)
+    variables = _variables_at(block, checkpoint)
+    for step in map(step_in, scopes[since : scope.index]):
         variables[step.node.id] = value_of(step)
         variables["state"] = _reduce(block.node.body.fields, variables["state"], step.state.patch or {})
     return variables
@@ -86,7 +117,7 @@ def replay(
     assert block.node.body
     fields = block.node.body.fields
     for scope in children_of(block).scopes[first.index :]:
-        (step,) = scope.instances.values()
+        step = step_in(scope)
         if not step.state.route:
             break
         own, scope.variables = scope.variables, variables

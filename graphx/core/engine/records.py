@@ -6,6 +6,7 @@ Columns hold what people query. A record's `state` holds what only the engine ne
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import force_setattr, replace
 
 from graphx.core.engine.tracking import Entity, Tracked
 from graphx.core.ir import Node
@@ -97,6 +98,17 @@ class Latest(Record, frozen=True):
 
     value: JsonObject
     passed: bool
+
+
+class Checkpoint(Record, frozen=True):
+    """Where a machine stood when a step began, so that a host need not read the steps before that."""
+
+    state: JsonObject
+    # How many steps had counted against `maxSteps`, and the index of each node's latest step.
+    steps: int
+    latest: dict[str, int]
+    # The index of the step that gets the next checkpoint.
+    next_at: int
 
 
 class Choice(Record, frozen=True):
@@ -205,6 +217,8 @@ class NodeState(StoredState):
     # As a machine's step, which any kind can be: what it gave the reducers, and where it led.
     patch: JsonObject | None = None
     route: str | None = None
+    # Only a few steps have one.
+    checkpoint: Checkpoint | None = None
     # A verifier, or another node that only reads.
     look: Look | None = None
     latest: Latest | None = None
@@ -238,6 +252,11 @@ class Earlier(Record, frozen=True):
     thread_id: str | None
     state: NodeState
     evidence: tuple[Evidence, ...] = ()
+
+    def __post_init__(self) -> None:
+        # A checkpoint is about the earlier run's machine, and has data that the rerun may have to seal.
+        if self.state.checkpoint:
+            force_setattr(self, "state", replace(self.state, checkpoint=None))
 
 
 class Instance(Entity, eq=False):
@@ -298,6 +317,8 @@ class Children(Struct):
     variables: JsonObject = {}
     folded: int = 0
     steps: int = 0
+    # The index of the step that gets the next checkpoint.
+    checkpoint_at: int = 0
 
 
 type StopReason = Literal["timeout", "cancel", "lease_lost"]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
-from graphx.core.engine.records import Instance, Site
+from graphx.core.engine.records import Checkpoint, Instance, Site
 from graphx.core.expressions.evaluate import MISSING
 from graphx.core.expressions.tree import Path
 from graphx.core.ir import Graph
@@ -113,6 +113,20 @@ def inside(block: Instance) -> list[Instance]:
         return list(children.latest.values())
     scopes = children.scopes if block.kind == "map" else children.scopes[-1:]
     return [each for scope in scopes for each in scope.instances.values()]
+
+
+def step_in(scope: Scope) -> Instance:
+    """A machine's scope has one instance."""
+    (step,) = scope.instances.values()
+    return step
+
+
+def last_checkpoint(scopes: list[Scope], index: int) -> tuple[int, Checkpoint | None]:
+    """The nearest of a machine's checkpoints at or before a step, and its index. Without one, the start."""
+    for each in range(index, 0, -1):
+        if checkpoint := step_in(scopes[each]).state.checkpoint:
+            return each, checkpoint
+    return 0, None
 
 
 def follow(scope: Scope, path: tuple[str, ...]) -> tuple[Instance | None, tuple[str, ...]]:
