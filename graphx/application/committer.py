@@ -6,7 +6,7 @@ transaction begins as late as it can: when the engine asks for a lease, or else 
 
 import time
 from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -32,16 +32,13 @@ from graphx.protocol.references import shown
 from graphx.protocol.values import Json
 
 
-class _Access:
+class _Access(AbstractContextManager["_Access"]):
     """The engine's way to the store during one change after another: to the leases, and to the archive."""
 
     def __init__(self, services: Services, run: str) -> None:
         self._services, self._run = services, run
         self._writer: Writer | None = None
         self._fault: StoreError | None = None
-
-    def __enter__(self) -> None:
-        self._writer = None
 
     def __exit__(self, *error: object) -> None:
         """Commits, or undoes, the transaction if one has begun."""

@@ -172,7 +172,8 @@ class _Host:
     def _next_look(self) -> float:
         engine = self._committer.engine
         latest = time.time() + (_LOOK_FOR_DEAD_HOLDERS if engine.schedule.obstacles else _LONGEST_SLEEP)
-        return min(latest, engine.schedule.next_alarm() or latest)
+        alarm = engine.schedule.next_alarm()
+        return latest if alarm is None else min(latest, alarm)
 
     def _commit(self) -> list[Work]:
         inbox, dispatcher = self._inbox, self._dispatcher

@@ -127,6 +127,8 @@ class Trial:
                 self.tell(Ended(order.job.attempt, Returned(None), after=self.revision))
             elif order.action == "start":
                 self.starts.append(order)
+        if self.engine.schedule.postponed:
+            self.tell()
 
     def end(self, ending, *circumstances):
         if "cancel" in circumstances:

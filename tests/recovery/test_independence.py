@@ -12,6 +12,7 @@ import pytest
 
 from graphx.adapters.store import rows
 from graphx.application.committer import Committer
+from graphx.core.engine import params
 from graphx.core.engine.engine import HostState
 from graphx.protocol.decisions import Answer
 from tests.recovery.scenes import EDIT, finish, ledger, one_node, open_gate, start, wait_for_ledger
@@ -193,6 +194,40 @@ def test_cancel_names_the_suspended_host_that_it_waits_for(product):
     assert f"waiting for process {host.pid}," in cancel.stderr.readline()
     host.send_signal(signal.SIGCONT)
     assert finish(cancel)["status"] == "cancelled"
+
+
+CHECKED = """
+nodes:
+  check: {type: verifier, run: "true"}
+  done: {type: terminal, outcome: success, needs: [check]}
+"""
+AFTER_A_LEASE = """
+nodes:
+  inner: {type: workflow, uses: inner.yaml}
+  each:
+    type: map
+    needs: [inner]
+    over: "[1, 2]"
+    nodes: {look: {type: command, sideEffect: none, run: [echo, "{{ item }}"]}}
+  done: {type: terminal, outcome: success, needs: [each]}
+"""
+
+
+def test_no_expression_is_evaluated_while_other_runs_wait_for_the_store(local):
+    local.product.workflow(CHECKED, "inner.yaml")
+    evaluate, free = params.evaluate, []
+
+    def watched(*arguments):
+        with open(f"{local.services.home}/graphx.db.lock") as lock:
+            try:
+                free.append(fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB) is None)
+            except BlockingIOError:
+                free.append(False)
+        return evaluate(*arguments)
+
+    with mock.patch.object(params, "evaluate", watched):
+        assert local.run(AFTER_A_LEASE)["outcome"] == "success"
+    assert free and all(free)
 
 
 ITEMS = """

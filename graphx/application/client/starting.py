@@ -76,14 +76,25 @@ class Starting(Verbs):
         self.require_person("rerun")
         prepared = _prepare(self._services, rerun, edited)
 
-        def admit(reader: Reader) -> None:
+        def refuse_repeats(reader: Reader) -> None:
             if external := _count_externals(reader, rerun, prepared):
                 names = ", ".join(external[:5])
                 why = "which has had its effect, or may yet in a rerun that is still open"
                 cause = f"this would repeat {names}, {why}"
                 raise GraphXError("repeats_external", cause, "pass --repeat-external if you mean that")
+
+        def newest(reader: Reader) -> list[str]:
+            return [each.id for each in reader.runs(prepared.old.state.site.place.root, 1)]
+
+        def admit(reader: Reader) -> None:
+            # Counting reads whole runs, so other writers wait for it only if a relative may just have begun.
+            if newest(reader) != counted_to:
+                refuse_repeats(reader)
             exposure.inherit(self._services, prepared.old.id, prepared.run.id)
 
+        with self._services.store.read() as reader:
+            refuse_repeats(reader)
+            counted_to = newest(reader)
         return self._store(prepared.workflow, prepared.run, None, prepared.plan.earlier, admit)
 
     def plan_rerun(self, rerun: Rerun, edited: Runnable | None = None) -> RerunPlan:

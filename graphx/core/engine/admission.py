@@ -5,6 +5,7 @@ Only the head of each workspace's line asks for a lease, so the cost of a step d
 
 from graphx.core.engine.engine import CLOSING, Engine
 from graphx.core.engine.leases import AGENT_SLOT, Claim, Lease
+from graphx.core.engine.params import params_of
 from graphx.core.engine.records import AttentionRequest, Instance
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.schedule import Queue
@@ -32,6 +33,8 @@ def claims_of(engine: Engine, instance: Instance) -> list[Claim]:
 def enqueue(engine: Engine, instance: Instance) -> None:
     if instance in engine.schedule.queued:
         return
+    # After a load too, its keys are evaluated before any lease is asked for.
+    params_of(instance)
     claims = claims_of(engine, instance)
     key = claims[0][0] if claims else ""
     # One that has a lease, or a place in line for one, must not wait behind those that wait for it.
@@ -42,15 +45,16 @@ def enqueue(engine: Engine, instance: Instance) -> None:
     engine.schedule.join_line(instance, key, claims)
 
 
-def admit(engine: Engine) -> None:
-    """Move all that may start to the agenda."""
+def admit(engine: Engine) -> bool:
+    """Move all that may start to the agenda. Says whether it asked for a lease."""
     engine.schedule.obstacles = []
-    spent, held_back = _spent_budget(engine), None
+    spent, held_back, has_asked = _spent_budget(engine), None, False
     lines: list[Queue] = list(engine.schedule.lines.values())
     closing = CLOSING in engine.host.busy
     while lines and not closing and len(engine.schedule.executing) < engine.run.state.parallel:
         line = min(lines, key=_turn_of_head)
         instance, (_, claims) = next(iter(line.items()))
+        has_asked |= bool(claims)
         if spent and (KINDS[instance.kind].runs_work or instance.needs_agent):
             held_back = spent
         elif not claims or _acquire(engine, instance, claims):
@@ -62,6 +66,7 @@ def admit(engine: Engine) -> None:
                 continue
         lines = [each for each in lines if each is not line]
     engine.records.set_run_attention(held_back)
+    return has_asked
 
 
 def _turn_of_head(line: Queue) -> int:

@@ -22,17 +22,24 @@ from graphx.protocol.workspace import Revision
 type Seen = dict[str, Revision]
 
 
+def has_checks(engine: Engine, instance: Instance) -> bool:
+    """Whether it may have something to see to first."""
+    return is_guarded(instance) or (
+        engine.checks.approvals and (instance.kind == "approval" or writes(instance))
+    )
+
+
 def execute(engine: Engine, instance: Instance) -> None:
     """Take an admitted node as far as its checks allow."""
-    guarded, own = is_guarded(instance), instance.scope.site.place.root
-    if not guarded and not (engine.checks.approvals and (instance.kind == "approval" or writes(instance))):
+    own = instance.scope.site.place.root
+    if not has_checks(engine, instance):
         return attempts.reserve(engine, instance, instance, own)
     seen = _survey(engine, instance)
     if seen is None:
         return None
     if instance.kind == "approval":
         return _ask_or_pass(engine, instance, seen)
-    if not (_guarded_step_may_go if guarded else _writer_may_go)(engine, instance, seen):
+    if not (_guarded_step_may_go if is_guarded(instance) else _writer_may_go)(engine, instance, seen):
         return None
     if instance.kind == "terminal":
         return succeed(engine, instance, present.output_now(engine, instance))

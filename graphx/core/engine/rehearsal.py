@@ -69,7 +69,7 @@ class Rehearsal:
                 key=lambda each: each.path,
             )
             facts = [self._fact(orders.popleft())] if orders else []
-            if facts:
+            if facts or engine.schedule.postponed:
                 continue
             if asking:
                 fields = self._result(asking[0])

@@ -19,6 +19,8 @@ class Schedule:
     def __init__(self) -> None:
         # Instances that may be able to take a step. Looking at one that cannot is harmless.
         self.agenda: deque[Instance] = deque()
+        # Those that are left for the next step, which is due at once.
+        self.postponed: list[Instance] = []
         # One line for each workspace, and the line in which each instance stands.
         self.lines: dict[str, Queue] = {}
         self.queued: dict[Instance, str] = {}
@@ -67,6 +69,10 @@ class Schedule:
             heapq.heappush(self._timers, (when, path))
 
     def next_alarm(self) -> float | None:
+        """When the next step is due even if no fact comes."""
+        return 0.0 if self.postponed else self._first_timer()
+
+    def _first_timer(self) -> float | None:
         timers = self._timers
         while timers and self.alarms.get(timers[0][1]) != timers[0][0]:
             heapq.heappop(timers)
@@ -74,7 +80,7 @@ class Schedule:
 
     def take_due(self, now: float) -> list[str]:
         due: list[str] = []
-        while (alarm := self.next_alarm()) is not None and alarm <= now:
+        while (alarm := self._first_timer()) is not None and alarm <= now:
             due.append(self._timers[0][1])
             del self.alarms[due[-1]]
         return due

@@ -8,7 +8,7 @@ recovery is the ordinary path.
 from collections.abc import Sequence
 from functools import partial
 
-from graphx.core.engine import attempts, calls, nodes, present, verdicts
+from graphx.core.engine import attempts, calls, guards, nodes, present, verdicts
 from graphx.core.engine.admission import admit, claims_of
 from graphx.core.engine.changes import Archive, Changes, Records, Stored
 from graphx.core.engine.decisions import Rows
@@ -37,7 +37,7 @@ from graphx.core.engine.messages import (
     Slept,
 )
 from graphx.core.engine.params import whole_number
-from graphx.core.engine.records import Attempt, AttentionRequest, Run
+from graphx.core.engine.records import Attempt, AttentionRequest, Instance, Run
 from graphx.core.engine.scope import inside
 from graphx.core.expressions.evaluate import MISSING, evaluate
 from graphx.core.ir import Workflow
@@ -146,6 +146,8 @@ def step(engine: Engine, facts: Sequence[Fact], now: float) -> Changes:
         attempt = engine.schedule.forfeited.pop()
         if attempt.side_effect == "none":
             attempts.stop(engine, attempt, "lease_lost")
+    engine.schedule.agenda += engine.schedule.postponed
+    engine.schedule.postponed.clear()
     # After a load, blocks must give their scopes variables before any fact is looked at.
     _work(engine)
     for fact in facts:
@@ -154,25 +156,34 @@ def step(engine: Engine, facts: Sequence[Fact], now: float) -> Changes:
         # One of them may have changed the tree after another was measured.
         engine.schedule.fresh = {}
     engine.schedule.agenda.extend(engine.records.instances[path] for path in engine.schedule.take_due(now))
+    has_asked = False
     while True:
-        _work(engine)
-        admit(engine)
+        _work(engine, has_asked)
+        if not engine.schedule.postponed:
+            has_asked |= admit(engine)
         if not engine.schedule.agenda:
             break
     _report(engine)
     return engine.records.take_changes()
 
 
-def _work(engine: Engine) -> None:
+def _work(engine: Engine, has_asked: bool = False) -> None:
+    """Other runs wait from when this one asks for a lease until it commits, so it then only starts nodes."""
     agenda, host = engine.schedule.agenda, engine.host
     while agenda:
         instance = agenda.popleft()
-        if instance is engine.root and _must_close(engine):
+        if has_asked and not _only_starts(engine, instance):
+            engine.schedule.postponed.append(instance)
+        elif instance is engine.root and _must_close(engine):
             # Resources close before a terminal is chosen, since closing can fail or change files.
             if CLOSING not in host.busy:
                 _close(engine, tuple(engine.site(root).place for root in engine.worktrees))
         else:
             nodes.advance(engine, instance)
+
+
+def _only_starts(engine: Engine, instance: Instance) -> bool:
+    return instance in engine.schedule.executing and not guards.has_checks(engine, instance)
 
 
 def _must_close(engine: Engine) -> bool:
@@ -273,7 +284,7 @@ def _report(engine: Engine) -> None:
     closing = CLOSING in host.busy
     working = (
         len(host.busy) > closing
-        or bool(engine.schedule.alarms or host.calling)
+        or bool(engine.schedule.alarms or engine.schedule.postponed or host.calling)
         or any(attempt.status == "offered" for attempt in engine.records.attempts.values())
         or len(engine.schedule.obstacles)
         > sum(each.status == "queued" for each in engine.records.needing_attention)
