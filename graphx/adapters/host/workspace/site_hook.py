@@ -1,6 +1,7 @@
 """Makes a Python that starts in a worktree import the worktree's code, whatever is installed as editable.
 
 A copy of this file is the worktree's `sitecustomize`, which Python imports after it has read the `.pth` files.
+It repoints the paths that Python has by then, and those that a program adds later, as a `conftest.py` may.
 It runs in the user's interpreters, so it needs only the standard library of Python 3.7.
 """
 
@@ -96,6 +97,58 @@ def _redirect(folder: str) -> None:
         if module and "editable" in module.__name__:
             _repoint(vars(module), moved, 2)
             _repoint([each for each in vars(finder).values() if type(each) is dict], moved, 2)
+    _redirect_later_imports(moved)
+    if sys.version_info >= (3, 8):  # noqa: UP036
+        _refuse_other_versions(origin, root, folder)
+
+
+def _redirect_later_imports(moved: Callable[[str], str]) -> None:
+    """Python asks its path hooks how to search each entry of `sys.path`, and of a package's `__path__`."""
+
+    def search_twin(entry: str) -> Any:
+        # A tool such as node-gyp has its own Python modules among the packages that the worktree borrows.
+        is_own = "/node_modules/" not in entry and (os.path.isabs(entry) or os.path.exists(entry))
+        twin = moved(entry) if is_own else entry
+        if twin != entry:
+            for hook in [each for each in sys.path_hooks if each is not search_twin]:
+                try:
+                    return hook(twin)
+                except ImportError:
+                    continue
+            # The twin is gone, and nothing is to be found in its place.
+            return None
+        raise ImportError
+
+    sys.path_hooks.insert(0, search_twin)
+    sys.path_importer_cache.clear()
+
+
+def _refuse_other_versions(origin: str, root: str, folder: str) -> None:
+    """Code that is run by its full path, as a script or with `runpy`, is past repointing."""
+
+    def content(path: str) -> bytes | None:
+        if not os.path.isfile(path):
+            return None
+        with open(path, "rb") as file:
+            return file.read()
+
+    def check(event: str, arguments: tuple[Any, ...]) -> None:
+        name = getattr(arguments[0], "co_filename", "") if event == "exec" else ""
+        if not name or not os.path.isfile(name):
+            return
+        path = os.path.realpath(name)
+        is_installed = (
+            "site-packages" in path or "/node_modules/" in path or is_within(path, sys.base_prefix + "/lib")
+        )
+        twin = None if is_installed else twin_of(path, origin, root, folder)
+        if twin and not is_in_environment(path, origin) and content(twin) != content(path):
+            # Not an `Exception`, which the program might catch and go on.
+            raise SystemExit(
+                f"graphx: {path} is your checkout's, and its worktree has changed or deleted that file; "
+                "name it by a relative path"
+            )
+
+    sys.addaudithook(check)
 
 
 def _run_the_one_this_hides(folder: str) -> None:
