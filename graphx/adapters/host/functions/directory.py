@@ -1,27 +1,29 @@
-"""Keeps the relative paths and subprocesses of a function in a worktree out of the user's checkout.
+"""Keeps a function in a worktree out of the user's checkout.
 
 A process has one working directory, but on Linux a thread can leave it, and what that thread starts follows.
 Sync code gets such a thread. The event loop is shared and cannot move, nor can any thread on macOS or in a
 container that forbids `unshare`. There, an audit hook refuses whatever would go by the process's directory.
-Everywhere, it refuses a full path that would change the checkout, as `Path(__file__).parent` may give.
+Everywhere, it refuses a full path that would change the checkout, as `Path(__file__).parent` may give, and
+any use of a file or a module of which the worktree has another version.
 """
 
+import inspect
 import os
 import sys
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from traceback import walk_stack
-from typing import TYPE_CHECKING, Any, NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple, NoReturn
 
+from graphx.adapters.host.functions import watching
+from graphx.adapters.host.functions.differences import Differences
+from graphx.adapters.host.functions.reliance import Reliance, Source, note_modules, note_read, users_file
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import Job
-
-if TYPE_CHECKING:
-    from graphx.adapters.host.workspace.twins import Twins
 
 
 class _Use(NamedTuple):
@@ -49,14 +51,15 @@ _USES = {
     "shutil.rmtree": [_Use(0, 1)],
     "sqlite3.connect": [_Use(0)],
     "subprocess.Popen": [_Use(2)],
-    "os.system": [],
 }
-# Imports cache their bytecode beside the source, and `Context.changes` has git look at the checkout.
-_TRUSTED = ("importlib._bootstrap", "graphx.adapters.host.workspace.")
-# These start processes only to ask about the machine, for which any directory will do.
-_ASK_THE_MACHINE = ("platform", "ctypes.util", "uuid")
+# These look at the checkout for `Context.changes`, or start a process only to ask about the machine.
+_TRUSTED = ("graphx.adapters.host.workspace", "platform", "ctypes.util", "uuid")
+# Imports search every folder of `sys.path` and cache their bytecode there, and a traceback quotes its source.
+_IMPORTS, _TRACEBACKS = "importlib", "linecache"
 
-_watched = ContextVar["Directory | None"]("graphx_directory", default=None)
+_PATH_FIX = "build paths from `context.directory`, and give it to a subprocess as `cwd`"
+_CANNOT_MOVE = "%s, as it cannot have its worktree as working directory"
+_CODE_FIX = "run the worktree's code in a subprocess with `cwd=context.directory`, or in a `command` node"
 
 
 class Directory:
@@ -65,19 +68,36 @@ class Directory:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._shared = _current()
+        self._differences = Differences(job)
+        self._stale: dict[ModuleType, str] = {}
         self._moved: threading.Thread | None = None
         # Kept, since the function may catch it and go on without the file.
         self.refusal: GraphXError | None = None
 
-    def enter(self) -> None:
-        """For the rest of this thread's life, and for the tasks that it starts."""
-        _install_hook()
-        _watched.set(self)
+    @contextmanager
+    def entered(self, function: object) -> Generator[None]:
+        """Around the call. The thread, and the tasks that it starts, stay here for the rest of their lives."""
+        watching.watch_audit_events()
+        watching.watch_the_rest()
+        watching.watcher.set(self._check)
+        with watching.unwatched():
+            self._find_stale_modules(function)
         if sys.platform == "linux":
             with suppress(OSError):
                 os.unshare(os.CLONE_FS)
                 os.chdir(self._job.directory)
                 self._moved = threading.current_thread()
+        root = os.path.realpath(self._job.place.root) + "/"
+        # If the host itself was started in the worktree, a thread's directory says nothing.
+        if self._moved and not f"{self._shared}/".startswith(root):
+            watching.by_directory[self._check] = root
+        try:
+            with watching.watching_modules(self._stale):
+                yield
+        finally:
+            watching.by_directory.pop(self._check, None)
+            with watching.unwatched():
+                note_modules()
 
     @contextmanager
     def left(self) -> Generator[None]:
@@ -93,20 +113,96 @@ class Directory:
             os.unshare(os.CLONE_FS)
             os.chdir(self._job.directory)
 
-    def check(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def _find_stale_modules(self, function: object) -> None:
+        """Refuse a function that holds on to one. Any other is refused if the function turns to it."""
+        reliance, is_stale = Reliance(), cache(self._differences.is_stale)
+
+        def stale(sources: Iterable[Source]) -> Iterator[str]:
+            return (each.path for each in sources if is_stale(each))
+
+        modules = note_modules()
+        # The user may mend the function itself, and resume the run.
+        home = os.path.realpath(
+            getattr(sys.modules.get(getattr(function, "__module__", "")), "__file__", "") or "/"
+        )
+        for path in stale(reliance.of_function(function)):
+            if path != home or not self._differences.is_users_later_edit(path):
+                self._refuse_code(path)
+        self._stale = {each: path for each in modules if (path := next(stale(reliance.of_module(each)), None))}
+
+    def _check(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _USES:
+            self._check_paths(event, arguments)
+        elif event == watching.MODULE:
+            if arguments[0] in self._stale and not _is_called_by(*_TRUSTED):
+                self._refuse_code(self._stale[arguments[0]])
+        elif event == "exec":
+            path = _real(getattr(arguments[0], "co_filename", ""))
+            if os.path.isfile(path) and self._differences.in_content(path):
+                self._refuse_code(path)
+        elif event == watching.EXISTS:
+            path = _real(arguments[0])
+            if self._differences.in_existence(path) and not _is_called_by(*_TRUSTED, _TRACEBACKS):
+                self._refuse_read(path)
+        elif not _is_called_by(*_TRUSTED):
+            self._check_process(event, arguments)
+
+    def _check_paths(self, event: str, arguments: tuple[Any, ...]) -> None:
         problem = self._edit(event, arguments) if self._is_in_place() else self._stray(event, arguments)
         if problem:
-            fix = "build paths from `context.directory`, and give it to a subprocess as `cwd`"
-            self.refusal = self.refusal or GraphXError("outside_worktree", f"the function {problem}", fix)
-            raise self.refusal
+            self._refuse(problem, _PATH_FIX)
+        for path in (_real(name) for name, writes in _paths(event, arguments) if not writes):
+            if event in ("os.listdir", "os.scandir"):
+                if not _is_called_by(*_TRUSTED, _IMPORTS) and (entry := self._differences.in_listing(path)):
+                    self._refuse_read(entry)
+            elif self._differences.in_content(path) and not _is_called_by(*_TRUSTED, _TRACEBACKS):
+                (self._refuse_code if path.endswith(".py") and _is_called_by(_IMPORTS) else self._refuse_read)(
+                    path
+                )
+            else:
+                note_read(path)
+
+    def _check_process(self, event: str, arguments: tuple[Any, ...]) -> None:
+        from graphx.adapters.host.functions.starting import leads_to_checkout, point
+
+        try:
+            if event == watching.STARTING:
+                point(self._job, arguments[0])
+            elif not _is_called_by("subprocess"):
+                if not self._is_in_place():
+                    self._refuse(_CANNOT_MOVE % f"would start a process in {_current()}", _PATH_FIX)
+                is_shell = event == "os.system"
+                call = (
+                    {"args": arguments[0], "shell": True}
+                    if is_shell
+                    else {"args": arguments[1], "env": arguments[2]}
+                )
+                if leads_to_checkout(self._job, call):
+                    problem = f"would call {event} with a command or an environment that leads to your checkout"
+                    self._refuse(problem, "use `subprocess`, which GraphX points at the worktree")
+        except GraphXError as error:
+            self.refusal = self.refusal or error
+            raise
+
+    def _refuse_code(self, path: str) -> NoReturn:
+        self._refuse(
+            f"relies on {path}, and its worktree does not have the version that this process loads", _CODE_FIX
+        )
+
+    def _refuse_read(self, path: str) -> NoReturn:
+        self._refuse(f"would read {path}, which is not the same in your checkout as in its worktree", _PATH_FIX)
+
+    def _refuse(self, problem: str, fix: str) -> NoReturn:
+        self.refusal = self.refusal or GraphXError("outside_worktree", f"the function {problem}", fix)
+        raise self.refusal
 
     def _edit(self, event: str, arguments: tuple[Any, ...]) -> str | None:
         """For code that has the worktree as its directory. An empty folder is no edit."""
         for name in (name for name, writes in _paths(event, arguments) if writes and event != "os.mkdir"):
             folder, last = os.path.split(name)
             path = Path(os.path.normpath(os.path.join(os.path.realpath(folder), last)))
-            is_edit = self._is_in_checkout(path) and "__pycache__" not in path.parts and not _is_trusted()
-            if is_edit and not self._twins.is_ignored(str(path)):
+            is_edit = self._differences.is_in_checkout(str(path)) and "__pycache__" not in path.parts
+            if is_edit and not _is_trusted() and not self._differences.twins.is_ignored(str(path)):
                 return f"would use {path}, which is in your checkout and not in its worktree"
         return None
 
@@ -116,28 +212,36 @@ class Directory:
         strays = [
             f"would use {os.path.normpath(os.path.join(_current(), name))}"
             for name, writes in _paths(event, arguments)
-            if not os.path.isabs(name) or (writes and self._is_in_checkout(Path(name)))
+            if not os.path.isabs(name) or (writes and self._differences.is_in_checkout(name))
         ]
-        if event == "os.system" or (event == "subprocess.Popen" and arguments[2] is None):
+        if event == "subprocess.Popen" and arguments[2] is None:
             strays = [f"would start a process in {_current()}"]
         if not strays or _is_trusted():
             return None
-        return f"{strays[0]}, as it cannot have its worktree as working directory"
-
-    @cached_property
-    def _twins(self) -> "Twins":
-        from graphx.adapters.host.workspace.twins import Twins
-
-        return Twins(self._job.place)
+        return _CANNOT_MOVE % strays[0]
 
     def _is_in_place(self) -> bool:
         root = os.path.realpath(self._job.place.root)
         return threading.current_thread() is self._moved or Path(_current()).is_relative_to(root)
 
-    def _is_in_checkout(self, path: Path) -> bool:
-        """GraphX's home, with the worktree and the attempt's files, may itself lie in the workspace."""
-        ours = (self._job.place.root, os.path.dirname(self._job.files))
-        return path.is_relative_to(self._job.place.origin) and not any(map(path.is_relative_to, ours))
+
+@contextmanager
+def noting_reads() -> Generator[None]:
+    """While a function's module is loaded. It belongs to no worktree yet, but may be called in one later."""
+
+    def note(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "exec":
+            note_read(getattr(arguments[0], "co_filename", ""))
+        elif event == "open":
+            for name in (name for name, writes in _paths(event, arguments) if not writes):
+                note_read(name)
+
+    watching.watch_audit_events()
+    token = watching.watcher.set(note)
+    try:
+        yield
+    finally:
+        watching.watcher.reset(token)
 
 
 def _paths(event: str, arguments: tuple[Any, ...]) -> Iterator[tuple[str, bool]]:
@@ -167,17 +271,20 @@ def _current() -> str:
         return "/"
 
 
+def _real(name: Any) -> str:
+    return os.path.realpath(os.fsdecode(name))
+
+
 def _is_trusted() -> bool:
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(None))
-    return any(module.startswith(_TRUSTED) or module in _ASK_THE_MACHINE for module in modules)
+    return _is_called_by(*_TRUSTED, "importlib._bootstrap", "importlib._bootstrap_external")
 
 
-@cache
-def _install_hook() -> None:
-    """Only once it is needed, as a hook cannot be removed."""
-
-    def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _USES and (directory := _watched.get()):
-            directory.check(event, arguments)
-
-    sys.addaudithook(hook)
+def _is_called_by(*packages: str) -> bool:
+    """The top-level code of a module answers for itself, whoever imports it."""
+    prefixes = tuple(f"{package}." for package in packages)
+    for frame, _ in walk_stack(inspect.currentframe()):
+        if f"{frame.f_globals.get('__name__')}.".startswith(prefixes):
+            return True
+        if frame.f_code.co_name == "<module>" and users_file(frame.f_code.co_filename):
+            break
+    return False

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from graphx.adapters.host.functions.concurrency import AsyncTask, Cancelled, EventLoop
 from graphx.adapters.host.functions.context import Backing, Context
-from graphx.adapters.host.functions.directory import Directory
+from graphx.adapters.host.functions.directory import Directory, noting_reads
 from graphx.adapters.host.functions.loading import load
 from graphx.adapters.host.functions.parameters import Parameters, misfit
+from graphx.adapters.host.functions.reliance import note_new_modules
 from graphx.adapters.host.functions.resources import CleanupFault, Resources
 from graphx.adapters.host.functions.results import describe, plain
 from graphx.adapters.host.processes import stop_attempt
@@ -61,6 +62,8 @@ class FunctionExecutor(Executor):
         self.cleanup = cleanup
         self.loop = EventLoop(portal)
         self.run_resources = Resources(cleanup)
+        if callables:
+            note_new_modules()
 
     def by_position(self, call: str, base: str) -> Callable[..., Json]:
         """A router or a reducer. Like a node's function, it gets the models that its annotations ask for."""
@@ -82,7 +85,12 @@ class FunctionExecutor(Executor):
                 f"{call.removeprefix(REGISTERED)} is a Python callable that this process was not given",
                 "resume the run from the program that built its workflow",
             )
-        function = self._callables[call] if call in self._callables else load(call, base)
+        if call in self._callables:
+            function = self._callables[call]
+        else:
+            with noting_reads():
+                function = load(call, base)
+        note_new_modules()
         return self._prepared.setdefault(
             (call, base), (function, Parameters(function, call.removeprefix(REGISTERED)))
         )
@@ -187,9 +195,7 @@ class _Call(Execution):
         arguments |= dict.fromkeys(parameters.contexts, Context(self._job, backing, executor.workspaces))
 
         def work() -> Json:
-            with self._working:
-                if self._directory:
-                    self._directory.enter()
+            with self._working, self._directory.entered(function) if self._directory else nullcontext():
                 return self._invoke(function, arguments)
 
         # On a thread of its own, to have its own directory, and so that its resources close even if it hangs.
@@ -212,6 +218,7 @@ class _Call(Execution):
                 raise _Unusable(fault) from None
             raise
         finally:
+            note_new_modules()
             if marker is not None:
                 _unmark_running(self._job, marker)
         try:
