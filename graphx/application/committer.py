@@ -11,7 +11,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from graphx.application import exposure
+from graphx.application import exposure, secret_history
 from graphx.application.lookup import find_run, standing
 from graphx.application.sealing import Sealer
 from graphx.application.secrets import Secrets, texts_in
@@ -26,7 +26,7 @@ from graphx.core.engine.records import Earlier, Instance, Run
 from graphx.core.ir import Workflow
 from graphx.core.wording import changed_secrets
 from graphx.protocol.decisions import Answer, Resolve
-from graphx.protocol.errors import StoreError
+from graphx.protocol.errors import GraphXError, StoreError
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.references import shown
 from graphx.protocol.values import Json
@@ -35,10 +35,12 @@ from graphx.protocol.values import Json
 class _Access(AbstractContextManager["_Access"]):
     """The engine's way to the store during one change after another: to the leases, and to the archive."""
 
-    def __init__(self, services: Services, run: str) -> None:
-        self._services, self._run = services, run
+    def __init__(
+        self, services: Services, run: str, unseal: Callable[[list[Instance]], list[Instance]]
+    ) -> None:
+        self._services, self._run, self._unseal = services, run, unseal
         self._writer: Writer | None = None
-        self._fault: StoreError | None = None
+        self._fault: GraphXError | None = None
 
     def __exit__(self, *error: object) -> None:
         """Commits, or undoes, the transaction if one has begun."""
@@ -60,7 +62,7 @@ class _Access(AbstractContextManager["_Access"]):
         try:
             with ExitStack() as stack:
                 yield self._writer or stack.enter_context(self._services.store.read())
-        except StoreError as fault:
+        except GraphXError as fault:
             self._fault = fault
             raise
 
@@ -75,7 +77,7 @@ class _Access(AbstractContextManager["_Access"]):
 
     def instances(self, prefix: str, *, nested: bool) -> list[Instance]:
         with self._reader() as reader:
-            return reader.ended_instances(self._run, prefix, nested=nested)
+            return self._unseal(reader.ended_instances(self._run, prefix, nested=nested))
 
     def evidence(self) -> list[Evidence]:
         with self._reader() as reader:
@@ -92,7 +94,7 @@ class Committer:
     def __init__(self, services: Services, run: str, host: HostState | None = None) -> None:
         self._services, self._run = services, run
         self._host = host or HostState()
-        self._access = _Access(services, run)
+        self._access = _Access(services, run, self._open_ended)
         self._engine: Engine | None = None
         # How many decisions the state has taken up.
         self.decisions = 0
@@ -100,6 +102,8 @@ class Committer:
         self._sealer: Sealer | None = None
         # The secrets whose present values are not those in the run's data, or in output yet to be collected.
         self._changed: tuple[str, ...] = ()
+        # The values in data that the run's history is known to have. None until the first save.
+        self._remembered: set[tuple[str, str]] | None = None
 
     @cached_property
     def _lock(self) -> RunLock:
@@ -124,6 +128,12 @@ class Committer:
             run = find_run(reader, self._run)
             return reader.workflow(run.digest), run
 
+    def secrets(self, workflow: Workflow, run: Run) -> Secrets:
+        """A host shares them, so that an earlier value that it sees in a log is known when rows are sealed."""
+        if not (now := Secrets.of(self._services, workflow, run)).is_like(self._secrets):
+            self._secrets, self._engine, self._remembered = now, None, None
+        return self._secrets
+
     def host_with(self, host: HostState) -> None:
         self._host = host
         if self._engine:
@@ -137,12 +147,13 @@ class Committer:
         unless: Callable[[Writer], bool] = lambda _: False,
     ) -> None:
         """Store a new run, which may keep the `earlier` results of another."""
-        self._take_secrets(workflow, run)
         engine = steps.load(Stored(workflow, run, earlier=earlier or {}), self._host, self._access.leases())
         engine.records.emit("run.created", detail=workflow.name)
         with self._access:
             if unless(writer := self._access.writer()):
                 return
+            # Only now has a rerun the history of the old run.
+            self._take_secrets(workflow, run)
             row, kept = self._sealer.new_run(run, earlier or {}) if self._sealer else (run, earlier or {})
             writer.create(row, workflow, kept)
             self._save(engine.records.take_changes())
@@ -198,27 +209,24 @@ class Committer:
         self._secrets.require_for(typed, "this text")
         if not (self._secrets.names and any(texts_in(typed))):
             return
-        if self._changed or self._secrets.unknown(exposure.of_workspaces(self._services, self._run)):
-            # Only all of its data tells whether the run can go on with the new value.
+        if self._changed or self._secrets.unknown(secret_history.read(self._services, self._run).used):
+            # A decision's own rows lack the inputs, and the turns that no host has collected.
             with self._services.store.read() as reader:
-                whole = reader.stored(self._run)
-            if changed := self._changed or self._unsealed(whole)[1]:
+                stored = reader.open_part(self._run)
+            if changed := self._changed or self._unsealed(stored)[1] or self._changed_in_results():
                 raise changed_secrets(changed)
+        self._secrets.refuse_earlier_in(typed)
 
     def _load(self) -> Engine:
         store = self._services.store
         with store.read() as reader:
-            # One lost secret anywhere in its data stops a run, so a run with secrets is read whole.
-            is_whole = bool(reader.workflow(find_run(reader, self._run).digest).secrets)
-            stored = reader.stored(self._run) if is_whole else reader.open_part(self._run)
+            stored = reader.open_part(self._run)
             self.decisions = reader.decisions(self._run)
         # As a writer, so that whoever is taking the leases of this run for want of a host has done so.
         with store.write() as writer:
             leases = self._access.leases([each for each in writer.leases() if each.run == self._run])
         try:
-            self._engine = steps.load(
-                self._open(stored), self._host, leases, None if is_whole else self._access
-            )
+            self._engine = steps.load(self._open(stored, to_go_on=True), self._host, leases, self._access)
         except (LookupError, AttributeError, AssertionError) as error:
             raise StoreError(
                 "store_damaged",
@@ -243,18 +251,37 @@ class Committer:
 
     def _take_secrets(self, workflow: Workflow, run: Run) -> None:
         if workflow.secrets:
-            self._secrets = Secrets.of(self._services, workflow, run)
-            self._sealer, self._changed = Sealer(self._secrets, workflow), ()
+            self._sealer, self._changed = Sealer(self.secrets(workflow, run), workflow), ()
 
-    def _open(self, stored: Stored) -> Stored:
-        """With true text, if this process has all the secrets that it takes."""
+    def _open(self, stored: Stored, *, to_go_on: bool = False) -> Stored:
+        """With true text, if this process has all the secrets that it takes. To go on may take any result."""
         self._take_secrets(stored.workflow, stored.run)
         if self._sealer and not self._secrets.missing:
             opened, self._changed = self._unsealed(stored)
+            if to_go_on:
+                self._changed = tuple(sorted({*self._changed, *self._changed_in_results()}))
             if not self._changed:
                 return opened
         self._sealer = None
         return stored
+
+    def _changed_in_results(self) -> tuple[str, ...]:
+        return self._secrets.unknown(secret_history.read(self._services, self._run).in_data)
+
+    def _open_ended(self, sealed: list[Instance]) -> list[Instance]:
+        lost: set[str] = set()
+        opened = self._sealer.open_ended(sealed, lost) if self._sealer else sealed
+        if lost:
+            # The history would have told, but the run's folder may have been lost.
+            raise changed_secrets(tuple(sorted(lost)))
+        return opened
+
+    def _remember(self, in_data: set[tuple[str, str]]) -> None:
+        if self._remembered is None or not in_data <= self._remembered:
+            before = secret_history.read(self._services, self._run)
+            if (after := self._secrets.added_to(before, in_data)) != before:
+                secret_history.write(self._services, self._run, after)
+            self._remembered = set(after.in_data)
 
     def _unsealed(self, stored: Stored) -> tuple[Stored, tuple[str, ...]]:
         """Also the secrets whose values have changed, so that some of the text cannot be had."""
@@ -265,6 +292,8 @@ class Committer:
 
     def _save(self, changes: Changes, leases: LeaseChanges | None = None) -> None:
         rows = self._sealer.changes(changes) if self._sealer else changes
+        if self._sealer:
+            self._remember(self._sealer.in_data(rows.instances.values()))
         if rows.events or rows.instances or rows.attempts or rows.evidence or rows.run:
             self._access.writer().save(self._run, rows)
         if leases:

@@ -38,14 +38,14 @@ def mask_for(engine: Engine, path: str, secrets: Secrets) -> Mask:
 
     def forms_in(value: Json) -> set[Form]:
         found = {each.form for text in texts_in(value) for each in mask.find(text)}
-        whole = {form.name for form in found if not form.label.startswith("line")}
-        return found | {form for form in mask.forms.values() if form.name in whole}
+        whole = {(form.name, form.check) for form in found if not form.label.startswith("line")}
+        return found | {form for form in mask.forms.values() if (form.name, form.check) in whole}
 
     said = [expr for key, expr in node.node.params.items() if key in _SAID]
     env = params_of(node).get("env", {}) | _passed_on(node, secrets)
     handed = forms_in([env, [each for expr in said for each in _constants(expr)]])
     handed |= forms_in(engine.run.inputs) & forms_in([each for expr in said for each in _variables(node, expr)])
-    return Mask((form for form in mask.forms.values() if form not in handed), mask.public) if handed else mask
+    return mask.without(handed) if handed else mask
 
 
 def _passed_on(node: Instance, secrets: Secrets) -> dict[str, str]:

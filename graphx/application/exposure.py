@@ -8,6 +8,7 @@ unmasked output. In the store, a check would let a reader guess at a weak secret
 import threading
 from collections.abc import Callable
 
+from graphx.application import secret_history
 from graphx.application.secrets import Secrets
 from graphx.application.services import Logs, Services
 from graphx.core.engine.changes import Stored
@@ -50,7 +51,8 @@ def of_workspaces(services: Services, run: str) -> frozenset[tuple[str, str]]:
 
 
 def inherit(services: Services, old: str, rerun: str) -> None:
-    """A rerun's diffs cover what the old run wrote."""
+    """A rerun's diffs cover what the old run wrote, and its commands may print that."""
+    secret_history.inherit(services, old, rerun)
     services.logs.set_exposure(_workspaces(services, rerun), of_workspaces(services, old))
 
 

@@ -18,7 +18,6 @@ from graphx.application.committer import Committer
 from graphx.application.disclosing import disclose
 from graphx.application.dispatcher import Dispatcher, Work
 from graphx.application.exposure import Recorder
-from graphx.application.secrets import Secrets
 from graphx.application.services import HostLock, Services
 from graphx.application.worktrees import remove_if_merged
 from graphx.core.engine.changes import timestamp
@@ -97,7 +96,7 @@ class _Host:
     def __init__(self, services: Services, run: str, committer: Committer, on_event: OnEvent | None) -> None:
         self._services, self._run, self._committer, self._on_event = services, run, committer, on_event
         workflow, row = committer.definition()
-        self._secrets, base = Secrets.of(services, workflow, row), row.state.base
+        self._secrets, base = committer.secrets(workflow, row), row.state.base
         self._recorder = Recorder(services, run, self._secrets)
         self._masks_output = bool(self._secrets.mask) and _calls_python(workflow.graph)
         executors = services.executors(run)

@@ -59,10 +59,12 @@ def scrub(logs: Logs, secrets: Secrets, job: Job, ending: Ending, usage: Usage) 
             logs.keep_ending(job, msgspec.json.encode((ending, usage)))
         exposure.discard(logs, job.files, changed)
         return ending
+    # First, as only the whole log shows an earlier value that its tail has cut.
+    holds_secret = logs.holds(job.files, secrets.mask)
     if isinstance(ending, Exited | Stopped) and len(ending.log) >= LOG_TAIL_BYTES // 4:
         rest = secrets.mask.rest_at(ending.log, 0)
         ending = replace(ending, log=MASK + ending.log[rest.end :]) if rest and rest.offset else ending
-    if logs.holds(job.files, secrets.mask):
+    if holds_secret:
         if ends_in_files and logs.kept_ending(job) is None:
             logs.keep_ending(job, msgspec.json.encode((_rewritten(ending, secrets.seal), usage)))
         logs.scrub(job.files, secrets.mask)

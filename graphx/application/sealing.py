@@ -4,7 +4,7 @@
 never touched. Sealing makes copies, because the engine goes on with the originals.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import cached_property
 from typing import cast
@@ -23,7 +23,7 @@ from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Failed, Returned
 from graphx.protocol.keys import Kind
-from graphx.protocol.references import escape
+from graphx.protocol.references import REFERENCE, escape
 from graphx.protocol.values import Failure, Json, JsonObject
 
 # The keys of values that GraphX makes. Like those that a workflow spells out, they tell nothing.
@@ -221,13 +221,12 @@ class Sealer:
             return _opener(self._secrets, lost.setdefault(name, set()))
 
         lenient = _opener(self._secrets, set())
-        run, instances = lenient.run(stored.run), list[Instance]()
+        run = lenient.run(stored.run)
         run.inputs = {name: part(f"inputs.{name}").json(value) for name, value in run.inputs.items()}
-        for each in stored.instances:
-            rewrite = lenient if not every_value and self._is_only_a_log(each) else part(each.path)
-            instances.append(rewrite.instance(each, value := rewrite.value(each.kind, each.value)))
-            if each.ended:
-                self._final[each.path] = value, each.value
+        instances = [
+            self._open(each, lenient if not every_value and self._is_only_a_log(each) else part(each.path))
+            for each in stored.instances
+        ]
         opened = replace(
             stored,
             run=run,
@@ -237,6 +236,34 @@ class Sealer:
             earlier={path: part(path).earlier(self._kind(path), each) for path, each in stored.earlier.items()},
         )
         return opened, {name: secrets for name, secrets in lost.items() if secrets}
+
+    def open_ended(self, sealed: list[Instance], lost: set[str]) -> list[Instance]:
+        """For the archive. The engine keeps any of them that it has already."""
+        held = {each.path: self._final[each.path] for each in sealed if each.path in self._final}
+        strict, lenient = _opener(self._secrets, lost), _opener(self._secrets, set())
+        opened = [self._open(each, lenient if self._is_only_a_log(each) else strict) for each in sealed]
+        self._final |= held
+        return opened
+
+    def _open(self, sealed: Instance, rewrite: _Rewrite) -> Instance:
+        value = rewrite.value(sealed.kind, sealed.value)
+        if sealed.ended:
+            self._final[sealed.path] = value, sealed.value
+        return rewrite.instance(sealed, value)
+
+    def in_data(self, sealed: Iterable[Instance]) -> set[tuple[str, str]]:
+        """The names and checks of the values without which these cannot be opened."""
+        found: set[tuple[str, str]] = set()
+
+        def note(text: str) -> str:
+            found.update((each["name"], each["check"]) for each in REFERENCE.finditer(text) if each["name"])
+            return text
+
+        look = _Rewrite(note, str, note)
+        for each in sealed:
+            if not self._is_only_a_log(each):
+                look.instance(each, look.value(each.kind, each.value))
+        return found
 
     def _is_only_a_log(self, instance: Instance) -> bool:
         return instance.kind == "command" and node_at(self._workflow, instance.path).unread

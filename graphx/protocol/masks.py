@@ -11,7 +11,7 @@ import re
 from base64 import b64encode
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -69,6 +69,8 @@ class Form(NamedTuple):
     is_encoded: bool = False
     # A part that it shares with the other spellings, so that one search rules them all out.
     core: str = ""
+    # Of an earlier value of the variable. Empty for the present one.
+    check: str = ""
 
 
 class Occurrence(NamedTuple):
@@ -116,6 +118,12 @@ def _unwrapped(text: str, wraps: tuple[re.Pattern[str], ...] = _WRAPS) -> Iterat
     return (_Visible(text, wrap) for wrap in wraps)
 
 
+def readings(text: str) -> list[str]:
+    """As it is, without its escape sequences, and with its lines joined. Empty where that changes nothing."""
+    visible = _Visible(text)
+    return [text, *(each.text if each.differs else "" for each in (visible, *_unwrapped(visible.text)))]
+
+
 def _anchors(digits: str) -> tuple[str, str]:
     """Its first two stretches. One line break leaves one of them whole."""
     size = min(len(digits), WRAPPED_LINE) // 2
@@ -148,25 +156,40 @@ def forms_of(name: str, value: str) -> Iterator[Form]:
     parts = [("trimmed", value.strip()), *(each for each in lines if any(map(str.isalnum, each[1])))]
     for label, text in parts:
         if text:
-            core = max(re.findall("[A-Za-z0-9]+", text), key=len, default="")
-            yield Form(name, label, text, core=core)
-            for how, spell in SPELLINGS.items() if core != text else ():
-                yield Form(name, f"{label}.{how}", spell(text), core=core)
-    # What is encoded may be the value in a JSON file, or as `echo $KEY` prints it.
-    spelled = ((f"trimmed.{how}", SPELLINGS[how](value.strip())) for how in ("json", "words"))
-    for label, text in (*parts, *spelled):
-        for how, digits in _encodings(text, twice=label == "trimmed"):
-            yield Form(name, f"{label}.{how}", digits, is_encoded=True)
+            yield from kin_of(Form(name, label, text))
+
+
+def kin_of(form: Form) -> Iterator[Form]:
+    """A trimmed value, a line or a spelling, and the forms that follow from it."""
+    label, text = form.label, form.text
+    core = max(re.findall("[A-Za-z0-9]+", text), key=len, default="")
+    plain = {label: text}
+    if "." not in label and core != text:
+        plain |= {f"{label}.{how}": spell(text) for how, spell in SPELLINGS.items()}
+    yield from (form._replace(label=label, text=text, core=core) for label, text in plain.items())
+    for label, text in plain.items():
+        # What is encoded may be the value in a JSON file, or as `echo $KEY` prints it.
+        if "." not in label or label in ("trimmed.json", "trimmed.words"):
+            for how, digits in _encodings(text, twice=label == "trimmed"):
+                yield form._replace(label=f"{label}.{how}", text=digits, is_encoded=True)
 
 
 class Mask:
     """`public` names folders that are shown anyway, whose paths a secret such as `postgres` must not garble."""
 
+    # How far around a place it must see a text to recognise a form there that it does not know yet.
+    unknown_reach = 0
+
     def __init__(self, forms: Iterable[Form] = (), public: Iterable[str] = ()) -> None:
-        self.forms: dict[str, Form] = {}
-        for form in forms:
-            self.forms.setdefault(form.text, form)
         self.public = tuple(each for each in public if each)
+        self._hold(forms)
+
+    def _hold(self, forms: Iterable[Form]) -> None:
+        by_text: dict[str, Form] = {}
+        for form in forms:
+            by_text.setdefault(form.text, form)
+        self.forms = by_text
+        vars(self).pop("_pieces", None)
         self._plain: dict[str, list[str]] = defaultdict(list)
         for text, form in self.forms.items():
             if not form.is_encoded:
@@ -194,7 +217,10 @@ class Mask:
         return bool(self.forms)
 
     def __call__(self, text: str) -> str:
-        return self.replace(text, lambda _: MASK) if self.forms else text
+        return self.replace(text, lambda _: MASK) if self else text
+
+    def without(self, forms: Collection[Form]) -> "Mask":
+        return Mask((form for form in self.forms.values() if form not in forms), self.public)
 
     def replace(self, text: str, found: Callable[[Occurrence], str], other: Callable[[str], str] = str) -> str:
         parts: list[str] = []

@@ -45,7 +45,8 @@ class FileLogs:
         sys.stderr.write(line)
 
     def holds(self, files: str, mask: Mask) -> bool:
-        return any(_holds(path, mask) for path in _written(files))
+        # To the end, as the mask may learn an earlier value from any part.
+        return sum(_count(path, mask) for path in _written(files)) > 0
 
     def scrub(self, files: str, mask: Mask) -> None:
         for path in _written(files):
@@ -74,6 +75,14 @@ class FileLogs:
         else:
             with suppress(FileNotFoundError):
                 os.unlink(path)
+
+    def keep_history(self, folder: str, history: bytes) -> None:
+        os.makedirs(folder, 0o700, exist_ok=True)
+        write_durably(os.fsencode(f"{folder}/secrets.history"), history)
+
+    def kept_history(self, folder: str) -> bytes | None:
+        with suppress(FileNotFoundError), open(f"{folder}/secrets.history", "rb") as file:
+            return file.read()
 
     def check_version(self, files: str, turn: int) -> None:
         TurnFolder(files, turn).check_version()
@@ -120,6 +129,6 @@ def _chunks(path: str) -> Iterator[str]:
             yield chunk
 
 
-def _holds(path: str, mask: Mask) -> bool:
+def _count(path: str, mask: Mask) -> int:
     pairs = pairwise(chain([""], _chunks(path)))
-    return any(mask.find(before[mask.settled(before) :] + chunk) for before, chunk in pairs)
+    return sum(len(mask.find(before[mask.settled(before) :] + chunk)) for before, chunk in pairs)

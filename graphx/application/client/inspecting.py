@@ -237,8 +237,11 @@ def _masked_page(logs: Logs, files: str, offset: int, limit: int, mask: Mask, li
         if has_more and not settled:
             return _masked_page(logs, files, offset, 2 * limit + 1, mask, live)
         text, end = text[:settled], end - len(text[settled:].encode())
-    if offset < 0 and end > len(text.encode()) and (rest := mask.rest_at(text, 0)):
-        text = MASK + text[rest.end :]
+    if offset < 0 and (start := end - len(text.encode())) > 0:
+        if reach := mask.unknown_reach:
+            mask.find(logs.read(files, max(0, start - reach), 2 * reach)[0])
+        if rest := mask.rest_at(text, 0):
+            text = MASK + text[rest.end :]
     return mask(text), end
 
 
