@@ -41,6 +41,11 @@ def executor_name(task: Task) -> str:
     return task.provider if isinstance(task, AgentTask) else str(task.__struct_config__.tag)
 
 
+def _may_deliver(job: Job) -> bool:
+    """Whether it may write to the user's checkout from a worktree, by a full path."""
+    return job.place.is_worktree and isinstance(job.task, CommandTask)
+
+
 def _changed_at(path: str) -> int:
     """When a file last changed or, if it is gone, the nearest folder above it."""
     while not os.path.lexists(path):
@@ -192,6 +197,8 @@ class Dispatcher:
             if turn.fault:
                 raise turn.fault
             self._note_ignored(order)
+            if _may_deliver(order.job):
+                self._services.workspaces.back_up_destinations(replace(order.job, task=turn.task))
             if order.job.outlives_host:
                 job = replace(order.job, task=turn.task, keys=order.keys)
                 scrubbing.keep_job(self._services.logs, self._secrets, job)
@@ -257,6 +264,11 @@ class Dispatcher:
 
     def _with_displaced(self, order: AttemptOrder, ended: Ended) -> Ended:
         workspaces, job = self._services.workspaces, order.job
+        if _may_deliver(job):
+            try:
+                ended = replace(ended, displaced=workspaces.put_destinations_aside(job.place, job.attempt))
+            except GraphXError as error:
+                ended = replace(ended, fault=ended.fault or error.failure)
         if order.has_backup and (beside := ended.after or job.before):
             try:
                 workspaces.put_ignored_aside(job.place, job.attempt, beside.tree)
@@ -267,7 +279,8 @@ class Dispatcher:
         if order.has_backup or order.watches_ignored:
             self._watched[job.attempt] = order
         if order.has_backup or isinstance(job.task, MergeTask):
-            return replace(ended, displaced=workspaces.displaced_by(job.place, job.attempt) is not None)
+            has_displaced = workspaces.displaced_by(job.place, job.attempt) is not None
+            return replace(ended, displaced=ended.displaced or has_displaced)
         return ended
 
     def _with_changes(self, order: AttemptOrder, ended: Ended) -> Ended:
@@ -291,11 +304,17 @@ class Dispatcher:
             place, job.files, job.path, by_agent=by_agent, protects=order.protects, attempt=job.attempt
         )
         wrote = dict.fromkeys(path for path in ignored if os.path.lexists(f"{place.root}/{path}"))
+        if by_agent and place.is_worktree:
+            # To delete a package's file is to write to that package.
+            wrote |= dict.fromkeys(workspaces.record_patches(place, job.files))
         return replace(ended, wrote=tuple(wrote), deleted=tuple(path for path in ignored if path not in wrote))
 
     def _note_ignored(self, order: AttemptOrder) -> None:
+        workspaces, job = self._services.workspaces, order.job
         if order.notes_ignored:
-            self._services.workspaces.note_ignored(order.job.place, order.job.files, order.protects)
+            workspaces.note_ignored(job.place, job.files, order.protects)
+            if isinstance(job.task, AgentTask) and job.place.is_worktree:
+                workspaces.note_dependencies(job.place, job.files)
 
     def _back_up(self, order: AttemptOrder) -> None:
         workspaces, job = self._services.workspaces, order.job

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from graphx.protocol.put_aside import Recovered
 from graphx.protocol.values import Record
+
+if TYPE_CHECKING:
+    from graphx.protocol.tasks import Job
 
 
 class Revision(Record, frozen=True):
@@ -45,6 +48,11 @@ STAGING = ".merged"
 def staging_of(worktree: Place) -> Place:
     """Where the merge of a worktree is made and checked before it lands."""
     return Place(worktree.root + STAGING, worktree.origin, worktree.ignore)
+
+
+def delivery_of(attempt: str) -> str:
+    """Stands for an attempt in a worktree where it writes to the user's checkout."""
+    return f"{attempt} delivery"
 
 
 _LIKE_A_REPORT = re.compile(
@@ -170,6 +178,14 @@ class Workspaces(Protocol):
         """
         ...
 
+    def note_dependencies(self, worktree: Place, files: str) -> None:
+        """List what is in `node_modules` and Python environments before an agent's first turn."""
+        ...
+
+    def record_patches(self, worktree: Place, files: str) -> list[str]:
+        """The files there that it has since changed by hand. A merge's checks go without those changes."""
+        ...
+
     def require_built(self, place: Place, builds: Sequence[DueBuild]) -> None:
         """Raises `stale_build` if the workspace has output of one of them, and all of that is too old."""
         ...
@@ -188,6 +204,14 @@ class Workspaces(Protocol):
 
     def put_ignored_aside(self, place: Place, attempt: str, beside: str) -> None:
         """Keep those that it overwrote or deleted, for as long as the snapshot `beside`. Safe to repeat."""
+        ...
+
+    def back_up_destinations(self, job: "Job") -> None:
+        """Before a worktree's command, save what it names in the checkout. Raises `too_large_to_save`."""
+        ...
+
+    def put_destinations_aside(self, place: Place, attempt: str) -> bool:
+        """Whether it overwrote or deleted any of that. `displaced_by` has it under `delivery_of(attempt)`."""
         ...
 
     def displaced_by(self, place: Place, attempt: str) -> tuple[str, str] | None:

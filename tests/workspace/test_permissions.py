@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import graphx.adapters.host.workspace.recovery
 import graphx.adapters.host.workspace.restore  # noqa: F401  (`nobody` may be unable to read the source)
 from graphx.protocol.errors import GraphXError
 from tests.support.repository import write_files
@@ -60,3 +61,32 @@ def test_read_only_directories_are_restored_and_removed(bench):
     work = bench.checkout(root)
     bench.workspaces.remove_worktree(bench.worktree(work))
     assert not work.exists()
+
+
+def with_unreadable_key(bench, mode):
+    root = bench.folder / "plain"
+    write_files(root, {".gitignore": "key\n", "key": "secret"})
+    (root / "key").chmod(mode)
+    return root, bench.place(root), bench.workspaces
+
+
+def test_an_unreadable_ignored_file_that_a_check_deletes_comes_back(bench):
+    root, place, workspaces = with_unreadable_key(bench, 0)
+    workspaces.back_up_ignored(place, "check", ["*"])
+    workspaces.put_ignored_aside(place, "check", tree := bench.measure(root).tree)
+    assert workspaces.displaced_by(place, "check") is None
+
+    (root / "key").unlink()
+    workspaces.put_ignored_aside(place, "check", tree)
+    workspaces.forget_ignored(place, str(bench.folder / "files"), "check")
+
+    assert workspaces.bring_back(place, *workspaces.displaced_by(place, "check")).files == ("key",)
+    assert (root / "key").stat().st_mode & 0o777 == 0
+    (root / "key").chmod(0o600)
+    assert (root / "key").read_text() == "secret"
+
+
+def test_a_check_does_not_start_beside_a_file_that_it_could_overwrite_and_nobody_can_read(bench):
+    _, place, workspaces = with_unreadable_key(bench, 0o200)
+    with pytest.raises(GraphXError, match="could destroy key"):
+        workspaces.back_up_ignored(place, "check", ["*"])

@@ -27,6 +27,7 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.put_aside import PutAside, Recovered
 from graphx.protocol.report import HeldLease, Tidied
 from graphx.protocol.statuses import RUN_ENDED
+from graphx.protocol.workspace import delivery_of
 
 _NAMED_FILES = 5
 _EVERY_RUN = 2**62
@@ -55,10 +56,11 @@ class Upkeep(Verbs):
         if found:
             last = found[-1]
             # What came from a worktree that has gone goes to the run's own workspace.
-            places = (site.place for site in sites if site.place.root == last.root)
-            place = next((each for each in places if os.path.isdir(each.root)), own)
+            places = {site.place.root: site.place for site in sites if os.path.isdir(site.place.root)}
             parts = [
-                workspaces.bring_back(place, it.tree, it.restored) for it in found if it.attempt == last.attempt
+                workspaces.bring_back(places.get(it.root, own), it.tree, it.restored)
+                for it in found
+                if it.attempt == last.attempt
             ]
             beside = {path: name for part in parts for path, name in part.beside.items()}
             return Recovered(parts[0].workspace, tuple(path for part in parts for path in part.files), beside)
@@ -161,6 +163,9 @@ def _of_attempts(services: Services, run: Run, attempts: list[Attempt]) -> Itera
             if each.kind == "merge":
                 why = "the merge took away what you had not committed in these files"
             yield _Saved(each.path, each.number, why, each.workspace, *displaced)
+        if displaced := services.workspaces.displaced_by(own := run.state.site.place, delivery_of(each.id)):
+            why = "it overwrote or deleted these files in your checkout"
+            yield _Saved(each.path, each.number, why, own.root, *displaced)
 
 
 def _of_worktrees(services: Services, instances: list[Instance]) -> Iterator[_Saved]:

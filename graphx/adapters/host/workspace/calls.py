@@ -23,7 +23,7 @@ _LOCAL_PROJECT = re.compile(r"^(?:-e|--editable|\.|\S*\.whl$)", re.M)
 # Programs in these places are not the user's own scripts.
 _INSTALLED = re.compile(r"^/(?:usr|s?bin|opt|nix)/|/(?:shims|node_modules|\.pyenv)/")
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
-_COPIERS = {"cp", "mv", "rsync", "scp", "install"}
+COPIERS = {"cp", "mv", "rsync", "scp", "install"}
 _COMPARERS = {"diff", "cmp", "cp", "rsync"}
 _TRANSFERS = {"push", "pull", "fetch"}
 _LARGEST_SCRIPT = 1024 * 1024
@@ -134,10 +134,10 @@ def is_prose(previous: str, word: str) -> bool:
 
 def destinations(words: list[str]) -> set[str]:
     """The arguments that say where to deliver something."""
-    program, operands = _operands(words)
+    program, operands = operands_of(words)
     if program == "tee" or (program == "git" and not _TRANSFERS.isdisjoint(operands)):
         return set(operands)
-    return set(operands[-1:] if program in _COPIERS else [])
+    return set(operands[-1:] if program in COPIERS else [])
 
 
 def installs_project(words: list[str], folder: str) -> bool:
@@ -166,14 +166,14 @@ def install_target(prefix: list[str], words: list[str], folder: str, variables: 
 
 def beside_their_twins(words: list[str], folder: str, twins: Twins) -> set[str]:
     """The paths that are compared with their twins or copied over them. They can only mean the checkout."""
-    program, operands = _operands(words)
+    program, operands = operands_of(words)
     operands = [word for word in operands if program in _COMPARERS and "\0" not in word]
     located = {word: os.path.realpath(os.path.join(folder, word)) for word in operands}
     twin = {word: f"{twins.root}{twins.inner(path)}" for word, path in located.items()}
     return {word for word, path in located.items() if twin[word] != path and twin[word] in located.values()}
 
 
-def _operands(words: list[str]) -> tuple[str, list[str]]:
+def operands_of(words: list[str]) -> tuple[str, list[str]]:
     return os.path.basename("".join(words[:1])), [word for word in words[1:] if not word.startswith("-")]
 
 

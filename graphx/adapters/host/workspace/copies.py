@@ -13,7 +13,7 @@ from contextlib import suppress
 from hashlib import sha1
 
 from graphx.adapters.host.durable import sync, sync_all
-from graphx.adapters.host.workspace.disk import ABSENT, key_of
+from graphx.adapters.host.workspace.disk import ABSENT, key_of, may
 from graphx.adapters.host.workspace.stamps import stamp, stamped
 from graphx.adapters.host.workspace.store import Objects, SnapshotStore
 from graphx.adapters.host.workspace.trees import UNREADABLE, Entry
@@ -21,10 +21,16 @@ from graphx.adapters.host.workspace.trees import UNREADABLE, Entry
 # The mode of a copy is this and the file's permissions.
 _COPY = UNREADABLE | 0o1000
 _HALF = 10
+# The mode of an entry that only names what was too much to save.
+UNSAVED = UNREADABLE | 0o2000
 
 
 def is_copy(entry: Entry | None) -> bool:
     return entry is not None and entry.mode & ~0o777 == _COPY
+
+
+def is_unsaved(entry: Entry | None) -> bool:
+    return entry is not None and entry.mode == UNSAVED
 
 
 def path_of(store: SnapshotStore, copy: Entry) -> bytes:
@@ -33,9 +39,20 @@ def path_of(store: SnapshotStore, copy: Entry) -> bytes:
 
 def has_same_content(store: SnapshotStore, copy: Entry, file: bytes) -> bool:
     try:
-        return not os.path.islink(file) and filecmp.cmp(path_of(store, copy), file, shallow=False)
+        saved = path_of(store, copy)
+        return not os.path.islink(file) and (
+            os.path.samefile(saved, file) or filecmp.cmp(saved, file, shallow=False)
+        )
     except (*ABSENT, PermissionError):
         return False
+
+
+def copy_file(source: bytes, target: bytes) -> None:
+    """A file that cannot be read gets a second name instead."""
+    if may(os.R_OK, source):
+        shutil.copyfile(source, target)
+    else:
+        os.link(source, target)
 
 
 def is_untouched(copy: Entry, path: bytes, status: os.stat_result) -> bool:
@@ -62,13 +79,14 @@ class Copies:
             oid = bytes.fromhex(self._note.decode()) + _name(path, stamp(status, since))
             copy = Entry(_COPY | status.st_mode & 0o777, oid)
             try:
-                shutil.copyfile(root + b"/" + path, path_of(self._store, copy))
+                copy_file(root + b"/" + path, path_of(self._store, copy))
             except ABSENT:
                 if os.path.lexists(root + b"/" + path):
                     raise
             else:
                 made[path] = copy
-        sync_all([*(path_of(self._store, copy) for copy in made.values()), self._folder])
+        paths = (path_of(self._store, copy) for copy in made.values())
+        sync_all([*(path for path in paths if may(os.R_OK, path)), self._folder])
         sync(os.path.dirname(self._folder), device=True)
         return made
 

@@ -23,6 +23,10 @@ def read_if_present(path: bytes, flags: int = 0) -> bytes:
         return b""
 
 
+def may(mode: int, path: bytes) -> bool:
+    return os.access(path, mode, effective_ids=True)
+
+
 def write_file(path: str | bytes, data: bytes) -> None:
     with open(path, "wb") as file:
         file.write(data)

@@ -13,8 +13,9 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from graphx.adapters.host.workspace.copies import Copies, is_copy, is_untouched
-from graphx.adapters.host.workspace.disk import folders_above, key_of, matching, shown
+from graphx.adapters.host.workspace.copies import UNSAVED, Copies, is_copy, is_unsaved, is_untouched
+from graphx.adapters.host.workspace.dependencies import identity_of
+from graphx.adapters.host.workspace.disk import folders_above, key_of, matching, may, shown
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.ignored import IgnoredFiles, outside_tagged_caches
 from graphx.adapters.host.workspace.stamps import stamp, stamped
@@ -22,9 +23,13 @@ from graphx.adapters.host.workspace.store import SnapshotStore
 from graphx.adapters.host.workspace.trees import Change, Entry, Trees, is_unreadable
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import COPIED_IGNORED_BYTES, HASHED_IGNORED_BYTES, MB, SPARE_DISK_BYTES
+from graphx.protocol.workspace import describe_paths
 
 _FOLDER = stat.S_IFDIR | 0o755
-_ALL = ["*"]
+# The globs of a check in the user's checkout.
+ALL = ("*",)
+# Stands in a backup for the rest of a dependency folder, so that its loss is named.
+_PACKAGES = b"/(installed packages, which were not saved)"
 _NAMED = 5
 
 
@@ -59,32 +64,41 @@ class Backups:
         trees: Trees,
         root: bytes,
         ignored: IgnoredFiles,
-        globs: Sequence[str],
+        globs: tuple[str, ...],
         attempt: str,
         beside: bytes,
+        dependencies: Iterable[bytes] = (),
     ) -> None:
-        """Save every file that matches and can be read, for as long as the snapshot `beside`, or raise."""
+        """Save the files that match, or all with no `globs`, for as long as the snapshot `beside`, or raise."""
         objects, since = trees.objects, time.time_ns()
         files, copies = Files(objects, root), Copies(objects.store, attempt)
         # An attempt that never started is backed up again.
         objects.store.drop_note(displaced_note(attempt))
         drop_backup(trees, attempt)
-        small, large = _by_size(files, _at_risk(ignored, globs))
-        large = {path: status for path, status in large.items() if os.access(root + b"/" + path, os.R_OK)}
+        at_risk = _at_risk(ignored, globs)
+        small, large = _by_size(files, (path for path in at_risk if _is_readable(root, path, ignored[path])))
+        # A new link changes a file's stamp, which `protect` would take for the node's doing.
+        unreadable = {} if globs and globs != ALL else _unreadable(root, ignored, at_risk)
         hashed = self._hash(trees, files, small, since)
         entries = {path: entry for path, (_, entry) in hashed.items()}
-        if large:
+        if large or unreadable:
             _require_room(objects.store, root, large, globs)
             copies.keep_beside(objects, beside)
-            entries |= copies.make(root, large, since)
+            entries |= copies.make(root, large, since) | _linked(copies, root, unreadable, since)
+        entries |= {folder + _PACKAGES: Entry(UNSAVED, identity_of(root, folder)) for folder in dependencies}
         if entries:
             modes = {folder: files.folder_mode(folder) or _FOLDER for folder in folders_above(entries)}
             tree = trees.keep(trees.edit(None, entries, modes))
             objects.note(backup_note(attempt), (beside, tree))
             self._last = (tree, hashed)
 
-    def put_aside(self, trees: Trees, root: bytes, attempt: str, beside: bytes) -> None:
-        """Keep the files of an attempt's backup that are gone, or have other content."""
+    def put_aside(
+        self, trees: Trees, root: bytes, attempt: str, beside: bytes, *, may_grow: bool = False
+    ) -> None:
+        """Keep the files of an attempt's backup that are gone, or have other content.
+
+        With `may_grow`, a file that was only added to is not among them.
+        """
         objects = trees.objects
         if not (noted := objects.store.noted(backup_note(attempt))):
             return
@@ -93,10 +107,18 @@ class Backups:
         lost = _lost_copies(files, copied)
         for path in backup.keys() - copied.keys():
             status, new = files.status(path), None
+            if is_unsaved(old := backup[path]):
+                if identity_of(root, path.removesuffix(_PACKAGES)) != old.oid:
+                    lost[path] = Change(old, None)
+                continue
             if status and status.st_size <= HASHED_IGNORED_BYTES:
                 new = _if_unchanged(known.get(path), status) or files.entry(path)
-            if not new or new.oid != backup[path].oid:
-                lost[path] = Change(backup[path], None if is_unreadable(new) else new)
+            if not new or is_unreadable(new):
+                lost[path] = Change(old, None)
+            elif new.oid != old.oid and not (
+                may_grow and objects.read(new.oid).startswith(objects.read(old.oid))
+            ):
+                lost[path] = Change(old, new)
         if copied:
             Copies(objects.store, attempt).keep_beside(objects, beside)
         note_displaced(trees, attempt, beside, noted[1], lost)
@@ -147,7 +169,39 @@ def _if_unchanged(known: tuple[int, Entry] | None, status: os.stat_result) -> En
 
 
 def _at_risk(ignored: IgnoredFiles, globs: Sequence[str]) -> list[bytes]:
-    return list(outside_tagged_caches(ignored)) if list(globs) == _ALL else matching(ignored, globs)
+    if globs == ALL:
+        return list(outside_tagged_caches(ignored))
+    return matching(ignored, globs) if globs else list(ignored)
+
+
+def _is_readable(root: bytes, path: bytes, status: os.stat_result) -> bool:
+    return not stat.S_ISREG(status.st_mode) or may(os.R_OK, root + b"/" + path)
+
+
+def _unreadable(root: bytes, ignored: IgnoredFiles, paths: Iterable[bytes]) -> IgnoredFiles:
+    """The files that cannot be read, but can be deleted or written."""
+    return {
+        path: ignored[path]
+        for path in paths
+        if not _is_readable(root, path, ignored[path])
+        and any(may(os.W_OK, root + b"/" + each) for each in (path, os.path.dirname(path)))
+    }
+
+
+def _linked(copies: Copies, root: bytes, unreadable: IgnoredFiles, since: int) -> dict[bytes, Entry]:
+    # A link is no guard against a write to the file itself.
+    failed = [path for path in unreadable if may(os.W_OK, root + b"/" + path)]
+    if not failed:
+        try:
+            return copies.make(root, unreadable, since) if unreadable else {}
+        except OSError:
+            failed = list(unreadable)
+    raise GraphXError(
+        "too_large_to_save",
+        f"it was not started, as it could destroy {describe_paths([shown(path) for path in failed])} "
+        f"in {shown(root)}, which GraphX can neither read nor keep by a hard link",
+        "make that readable, or move it out of the workspace",
+    )
 
 
 def _by_size(files: Files, paths: Iterable[bytes]) -> tuple[IgnoredFiles, IgnoredFiles]:
@@ -177,7 +231,7 @@ def _lost_copies(files: Files, copied: Mapping[bytes, Entry]) -> dict[bytes, Cha
 def _require_room(store: SnapshotStore, root: bytes, large: IgnoredFiles, globs: Sequence[str]) -> None:
     size = sum(status.st_size for status in large.values())
     free = shutil.disk_usage(store.folder).free
-    if size <= min(COPIED_IGNORED_BYTES, free - SPARE_DISK_BYTES):
+    if not large or size <= min(COPIED_IGNORED_BYTES, free - SPARE_DISK_BYTES):
         return
     tops = Counter[bytes]()
     for path, status in large.items():
@@ -194,9 +248,9 @@ def _require_room(store: SnapshotStore, root: bytes, large: IgnoredFiles, globs:
     else:
         why = f"{shown(store.folder)} has only {_megabytes(free)} free"
         fixes.insert(0, "free some space")
-    if list(globs) == _ALL:
+    if globs == ALL:
         fixes.append("put a file named CACHEDIR.TAG in each folder that you can afford to lose")
-    else:
+    elif globs:
         fixes.append("take them out of `protect`")
     raise GraphXError(
         "too_large_to_save",

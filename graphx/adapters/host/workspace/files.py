@@ -8,8 +8,8 @@ from collections.abc import Collection, Generator, Mapping
 from contextlib import contextmanager, suppress
 
 from graphx.adapters.host.durable import PARTIAL, SYNC_EACH, sync
-from graphx.adapters.host.workspace.copies import has_same_content, is_copy, path_of
-from graphx.adapters.host.workspace.disk import ABSENT, folders_above, parents
+from graphx.adapters.host.workspace.copies import copy_file, has_same_content, is_copy, path_of
+from graphx.adapters.host.workspace.disk import ABSENT, folders_above, may, parents
 from graphx.adapters.host.workspace.scan import read_entry
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.trees import Difference, Entry, Trees, as_folder
@@ -171,6 +171,9 @@ class Files:
     def _create(self, path: bytes, entry: Entry, durable: bool) -> None:
         if stat.S_ISLNK(entry.mode):
             os.symlink(self._objects.read(entry.oid), path)
+            return
+        if is_copy(entry) and not may(os.R_OK, saved := path_of(self._objects.store, entry)):
+            copy_file(saved, path)
             return
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         with open(descriptor, "wb", buffering=8192) as file:

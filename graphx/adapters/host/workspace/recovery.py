@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterable, Mapping
 from itertools import count
 
-from graphx.adapters.host.workspace.copies import is_copy
+from graphx.adapters.host.workspace.copies import is_copy, is_unsaved
 from graphx.adapters.host.workspace.disk import parents, shown
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.rules import Ignored, Rules
@@ -26,7 +26,9 @@ def put_aside(trees: Trees, saved: bytes, restored: bytes | None) -> dict[bytes,
 def bring_back(trees: Trees, rules: Rules, saved: bytes, restored: bytes | None) -> Recovered:
     root, is_ignored = rules.root, Ignored(rules)
     files, merge = Files(trees.objects, root), FileMerger(trees.objects, trees.objects)
-    wanted = put_aside(trees, saved, restored)
+    wanted = {
+        path: each for path, each in put_aside(trees, saved, restored).items() if not is_unsaved(each.new)
+    }
     writes: dict[bytes, Change] = {}
     beside: dict[bytes, bytes] = {}
     for path, (base, aside) in wanted.items():

@@ -4,8 +4,10 @@ import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
+from graphx.adapters.host.workspace.copies import is_unsaved
 from graphx.adapters.host.workspace.disk import faults, key_of, shown
 from graphx.adapters.host.workspace.ignored import record_of, removal_note
+from graphx.adapters.host.workspace.patches import patches_record
 from graphx.adapters.host.workspace.reports import Indexes, comparable, sort_traces
 from graphx.adapters.host.workspace.repository import git_directory
 from graphx.adapters.host.workspace.store import Objects, SnapshotStore
@@ -122,7 +124,9 @@ class GitWorkspaces(Watcher):
 
         with self.open(place, "compare snapshots of") as objects:
             instead = objects.snapshot(restored) if restored else None
-            return [shown(path) for path in put_aside(Trees(objects), objects.snapshot(saved), instead)]
+            found = put_aside(Trees(objects), objects.snapshot(saved), instead)
+            # Only the first few are shown, and what cannot be brought back must be among them.
+            return [shown(path) for path in sorted(found, key=lambda path: not is_unsaved(found[path].new))]
 
     def bring_back(self, place: Place, saved: str, restored: str | None) -> Recovered:
         from graphx.adapters.host.workspace.recovery import bring_back
@@ -158,8 +162,9 @@ class GitWorkspaces(Watcher):
 
     def _forget(self, objects: Objects, place: Place) -> None:
         self._forget_scan(objects, place)
-        with suppress(FileNotFoundError):
-            os.unlink(record_of(objects, place))
+        for record in (record_of(objects, place), patches_record(objects, place)):
+            with suppress(FileNotFoundError):
+                os.unlink(record)
 
     def _go_back(self, place: Place, to: Revision, after: str | None) -> Revision:
         from graphx.adapters.host.workspace.restore import Restore

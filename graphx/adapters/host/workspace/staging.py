@@ -38,7 +38,7 @@ from graphx.protocol.execution import (
     Stopped,
 )
 from graphx.protocol.tasks import Job, Staged, StageTask
-from graphx.protocol.workspace import staging_of
+from graphx.protocol.workspace import describe_paths, staging_of
 
 _NAMED_LEFT_OUT = 20
 
@@ -102,7 +102,11 @@ class _Staging:
     def make(self) -> Staged:
         task = self._task
         planned = plan_merge(self._workspaces, self._trees, self._job.place, task)
-        self._left_out = written_by_agents(self._trees.objects, task.source)
+        patched = self._workspaces.patched_by_agents(self._trees.objects, task.source)
+        if task.checkout:
+            self._require_originals(patched)
+        self._left_out = dict.fromkeys(patched, Writers(agent=True))
+        self._left_out |= written_by_agents(self._trees.objects, task.source)
         merged, commit = planned.tree, None
         if task.commit is not None and planned.changes and not planned.conflicts:
             merged, commit = self._commit(planned, task.commit.encode(errors="replace"))
@@ -128,6 +132,17 @@ class _Staging:
 
     def discard(self) -> None:
         self._workspaces.remove_worktree_in(self._trees.objects, self._place)
+
+    def _require_originals(self, patched: list[bytes]) -> None:
+        """A deletion among installed packages can be taken back only with the target's file."""
+        roots = [os.fsencode(place.root) + b"/" for place in (self._task.source, self._job.place)]
+        if lost := [shown(path) for path in patched if not any(os.path.lexists(root + path) for root in roots)]:
+            raise GraphXError(
+                "stale_evidence",
+                f"nothing was merged, as an agent deleted {describe_paths(lost)} by hand, "
+                "which no merge can do, and the checks passed without that",
+                f"install the packages again in {self._task.source.root}, then `graphx rerun`",
+            )
 
     def _remove_if_unbuilt(self, merged: bytes, named: str) -> bool:
         """An ignored program that came with `copy`, or in place of an agent's, predates the merged files."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec import DecodeError, msgpack
 
+from graphx.adapters.host.workspace.dependencies import dependency_folders
 from graphx.adapters.host.workspace.disk import faults, key_of, matching, read_if_present
 from graphx.adapters.host.workspace.displaced import Backups
 from graphx.adapters.host.workspace.git import fields
@@ -133,6 +134,11 @@ class Surveyor:
             left_out = [path for path in left_out if path.rpartition(b"/")[2] in names]
         more = ignored_files(measured.rules, left_out, names)
         return found | {path: more[path] for path in matching(more.keys() - found.keys(), globs)}
+
+    def dependency_folders(self, place: Place) -> list[bytes]:
+        """As of the last measurement."""
+        measured, scanned = self.latest(place), prefixes(self._last_scan(place).folder)
+        return dependency_folders(measured.rules, scanned, fields(measured.ignored + measured.barred))
 
     def _forget_scan(self, objects: Objects, place: Place) -> None:
         with suppress(FileNotFoundError):

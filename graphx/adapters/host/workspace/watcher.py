@@ -5,18 +5,31 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from graphx.adapters.host.workspace.dependencies import dependency_folders
 from graphx.adapters.host.workspace.disk import faults, shown
-from graphx.adapters.host.workspace.displaced import displaced_note, drop_backup, unlike_backup
+from graphx.adapters.host.workspace.displaced import (
+    ALL,
+    Backups,
+    backup_note,
+    displaced_note,
+    drop_backup,
+    unlike_backup,
+)
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.ignored import (
     Watch,
     clone_histories,
+    ignored_files,
     record_writes,
 )
+from graphx.adapters.host.workspace.patches import PatchWatch, patched_by_agents, patched_files, patches_record
+from graphx.adapters.host.workspace.rules import NEVER
+from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.surveyor import Surveyor
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.workspace import DueBuild, Place, is_product
+from graphx.protocol.tasks import CommandTask, Job
+from graphx.protocol.workspace import DueBuild, Place, delivery_of, is_product
 
 
 class Watcher(Surveyor):
@@ -47,6 +60,22 @@ class Watcher(Surveyor):
             with self.open(place, "list the ignored files of") as objects:
                 record_writes(objects, place, present, changed, node, by_agent)
         return [shown(path) for path in changed]
+
+    def note_dependencies(self, worktree: Place, files: str) -> None:
+        with faults(f"list the dependencies of {worktree.root}"):
+            PatchWatch(worktree, files).begin(self.dependency_folders(worktree))
+
+    def record_patches(self, worktree: Place, files: str) -> list[str]:
+        with self.open(worktree, "list the dependencies of") as objects:
+            edits = PatchWatch(worktree, files).record(objects, self.dependency_folders(worktree))
+        return [shown(path) for path in edits]
+
+    def patched_by_agents(self, objects: Objects, worktree: Place) -> list[bytes]:
+        if not os.path.exists(patches_record(objects, worktree)):
+            return []
+        is_tracked = self.survey(objects, worktree).rules.checkout.tracks
+        patched = patched_by_agents(objects, worktree, self.dependency_folders(worktree))
+        return [path for path in patched if not is_tracked(path)]
 
     def require_built(self, place: Place, builds: Sequence[DueBuild]) -> None:
         with self.open(place, "list the ignored files of") as objects:
@@ -82,7 +111,36 @@ class Watcher(Surveyor):
             now, backups = self.survey(objects, place), self._last_scan(place).backups
             present = self.watched_files(place, now, globs)
             present |= clone_histories(now.rules, fields(now.ignored))
-            backups.save(Trees(objects), now.rules.root, present, globs, attempt, now.tree)
+            root, folders = now.rules.root, self.dependency_folders(place) if tuple(globs) == ALL else []
+            present |= patched_files(root, folders)
+            backups.save(Trees(objects), root, present, tuple(globs), attempt, now.tree, folders)
+
+    def back_up_destinations(self, job: Job) -> None:
+        from graphx.adapters.host.workspace.deliveries import at_risk
+
+        assert isinstance(job.task, CommandTask)
+        place, own = job.place, Place(job.place.origin, job.place.origin)
+        with faults(f"find what {job.path} writes to in {own.root}"):
+            paths = at_risk(place, job.task, job.directory, job.path)
+        if not paths:
+            return
+        with self.open(own, "save the files of") as objects:
+            rules, beside = self.rules(own), self.survey(objects, place).tree
+            if b"" in paths:
+                paths += os.listdir(rules.root)
+            named = {name for path in paths for name in path.split(b"/")}.difference(NEVER)
+            present = ignored_files(rules, paths, named)
+            present |= patched_files(rules.root, dependency_folders(rules, (), paths))
+            Backups().save(Trees(objects), rules.root, present, (), delivery_of(job.attempt), beside)
+
+    def put_destinations_aside(self, place: Place, attempt: str) -> bool:
+        delivery, own = delivery_of(attempt), Place(place.origin, place.origin)
+        if noted := self._store(own.root).noted(backup_note(delivery)):
+            with self.open(own, "save the files of") as objects:
+                trees = Trees(objects)
+                Backups().put_aside(trees, os.fsencode(own.root), delivery, noted[0], may_grow=True)
+                drop_backup(trees, delivery)
+        return self.displaced_by(own, delivery) is not None
 
     def put_ignored_aside(self, place: Place, attempt: str, beside: str) -> None:
         with self.open(place, "save the ignored files of") as objects:
@@ -95,6 +153,7 @@ class Watcher(Surveyor):
 
     def forget_ignored(self, place: Place, files: str, attempt: str | None) -> None:
         Watch(place, files).end()
+        PatchWatch(place, files).end()
         if attempt:
             # `gc` removes what is left.
             with suppress(GraphXError), self.open(place, "drop a backup of") as objects:

@@ -87,6 +87,7 @@ class CheckoutExecution(WorkspaceExecution[CheckoutTask]):
                 copy=copy,
                 lock=lock,
                 leave_out=as_before,
+                unpatched=self._workspaces.patched_by_agents(objects, job.place) if as_before else (),
                 commands=task.commands,
             )
             write_durably(self._finished, tree.hex().encode() if as_before else b"")
@@ -130,14 +131,16 @@ def make_checkout(
     commit: str | None = None,
     ignored_from: Place | None = None,
     leave_out: Collection[bytes] = (),
+    unpatched: Collection[bytes] = (),
     commands: Iterable[tuple[str, CommandTask]] = (),
 ) -> None:
     """Make `worktree` a checkout of snapshot `tree`, in place of whatever is there. A failure leaves nothing.
 
     It has the HEAD and the index of `source`, or those of `commit`. Of the ignored files it has those of
     `source` that `copy` matches, and all of `ignored_from`, less `leave_out`. With `ignored_from`, a file that
-    is left out is as `source` has it. `directory` is where work runs in `source`. `commands` are to run
-    in it, each with its node's name, and one that would test the user's checkout is refused now.
+    is left out is as `source` has it. The files `unpatched` are as the user's checkout has them. `directory`
+    is where work runs in `source`. `commands` are to run in it, each with its node's name, and one that would
+    test the user's checkout is refused now.
     """
     root = os.fsencode(worktree.root)
     checkouts = Checkouts(objects, worktree, key_of(worktree.root))
@@ -154,7 +157,12 @@ def make_checkout(
 
         readable = {path: change for path, change in files.items() if not is_unreadable(change.new)}
         Files(objects, root).apply(Difference(readable, folders), fresh=True)
-        brought = _bring_extras(objects, ours, other, root, [b"", *folders], copy, leave_out)
+        brought = _bring_extras(objects, ours, other, root, [b"", *folders], copy, {*leave_out, *unpatched})
+        if unpatched:
+            own = Place(source.origin, source.origin, source.ignore)
+            originals = Extras(objects, workspaces.survey(objects, own), root)
+            originals.bring_ignored(unpatched)
+            brought |= originals.brought
         twins = Twins(worktree, [place.root for place in (source, ignored_from) if place])
         # What the user asked to copy must work. Other files may never be used, so a bad one is no error.
         strict = not ignored_from and copy != b"*"

@@ -1,0 +1,235 @@
+"""Dependency folders, `node_modules` and Python environments: telling a hand edit in one from an install.
+
+A wheel's RECORD has the hash of each file that it installed. npm and its like keep no such list, but they write
+a package in one go, its `package.json` included, and write a marker when all is done.
+"""
+
+import csv
+import os
+import re
+from base64 import urlsafe_b64encode
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from glob import glob
+from hashlib import algorithms_guaranteed, new, sha1
+from itertools import pairwise
+
+from graphx.adapters.host.workspace.disk import ABSENT, parents, read_if_present
+from graphx.adapters.host.workspace.rules import CACHES, NEVER, Rules
+
+# Files by their paths in the workspace. None stands for one that was deleted.
+type Touched = Mapping[bytes, os.stat_result | None]
+
+_MODULES, _ENVIRONMENT, _MANIFEST = b"node_modules", b"pyvenv.cfg", b"package.json"
+# Of npm, pnpm, and Yarn 1 and later.
+_MARKERS = (b".package-lock.json", b".modules.yaml", b".yarn-integrity", b".yarn-state.yml")
+# Any other hidden name in `node_modules` is some tool's cache or state.
+_HOLD_PACKAGES = (b".bin", b".pnpm", b".store", b".bun")
+_PACKAGE = re.compile(rb"(?:.*/)?node_modules/(?:@[^/]+/)?[^/.][^/]*(?=/)", re.DOTALL)
+_BUILDS_ITSELF = re.compile(rb'"(?:(?:pre|post)?install|gypfile)"\s*:')
+_PATCHED = re.compile(
+    rb"^diff --git a/.* b/(.+?)\r?\n(?:(?:new|old) .*\n)*(?:index \w+\.\.(\w+))?", re.MULTILINE
+)
+# What virtualenv and setuptools put among the packages with no RECORD.
+_UNRECORDED = re.compile(
+    rb"/(?:_virtualenv\.(?:py|pth)|easy-install\.pth)$|\.(?:egg(?:-link|-info)?|dist-info)(?:/|$)"
+)
+_SECOND = 1_000_000_000
+# How long it may take to make an empty environment, and how long an installer may pause within one package.
+_MAKING, LONG_PAUSE, SHORT_PAUSE = 60 * _SECOND, 10 * _SECOND, _SECOND // 4
+
+
+def dependency_folders(rules: Rules, scanned: Iterable[bytes], left_out: Iterable[bytes]) -> list[bytes]:
+    """Those in the `scanned` directories or at or below the paths `left_out`."""
+    found: set[bytes] = set()
+    pending = [*left_out, *(prefix + name for prefix in scanned for name in (_MODULES, b".venv"))]
+    while pending:
+        path = pending.pop()
+        folder, name = rules.root + b"/" + path, os.path.basename(path)
+        if name in NEVER or path in rules.private or not os.path.isdir(folder) or os.path.islink(folder):
+            continue
+        if name == _MODULES or os.path.isfile(folder + b"/" + _ENVIRONMENT):
+            found.add(path)
+        elif name not in CACHES:
+            pending += (path + b"/" + entry.name for entry in _entries(folder) if entry.is_dir())
+    return sorted(path for path in found if found.isdisjoint(parents(path)))
+
+
+def files_in(root: bytes, folder: bytes) -> dict[bytes, os.stat_result]:
+    """The files and links of a dependency folder, less the caches that tools keep there."""
+    found: dict[bytes, os.stat_result] = {}
+    pending = [folder]
+    while pending:
+        inner = pending.pop()
+        hides_caches = inner == folder or inner.endswith(b"/" + _MODULES)
+        for entry in _entries(root + b"/" + inner):
+            name = entry.name
+            if hides_caches and name.startswith(b".") and name not in _HOLD_PACKAGES + _MARKERS:
+                continue
+            if not entry.is_dir(follow_symlinks=False):
+                with suppress(*ABSENT, PermissionError):
+                    found[inner + b"/" + name] = entry.stat(follow_symlinks=False)
+            elif name not in (b"__pycache__", b".cache"):
+                pending.append(inner + b"/" + name)
+    return found
+
+
+def identity_of(root: bytes, folder: bytes) -> bytes:
+    """Changes when a dependency folder is deleted, emptied or installed afresh."""
+    place = root + b"/" + folder
+    witnesses = [_ENVIRONMENT, *glob(b"*/" + _MANIFEST, root_dir=place)]
+    found = [(each.st_mtime_ns, each.st_ino) for name in witnesses if (each := _status(place + b"/" + name))]
+    return sha1(repr((min(found, default=None), bool(_entries(place)))).encode()).digest()
+
+
+def edited_by_hand(root: bytes, folder: bytes, touched: Touched, pause: int) -> list[bytes]:
+    """Those of the `touched` files in `folder` that no installer left as they are.
+
+    A file that was written more than `pause` nanoseconds after the rest of its npm package is one of them.
+    """
+    if os.path.basename(folder) == _MODULES:
+        return sorted(_Modules(root, folder, touched, pause).edits())
+    return sorted(_environment_edits(root, folder, touched))
+
+
+def patched_on_install(root: bytes, folder: bytes) -> dict[bytes, bool]:
+    """The files that a project patches as patch-package does, and whether each is as its patch leaves it."""
+    prefix, patched = folder.removesuffix(_MODULES), dict[bytes, bool]()
+    project = root + b"/" + prefix
+    if re.search(rb'"(?:postinstall|prepare)"\s*:', read_if_present(project + _MANIFEST)):
+        for name in glob(b"patches/**/*.patch", root_dir=project, recursive=True):
+            for path, result in _PATCHED.findall(read_if_present(project + name)):
+                content = read_if_present(project + path)
+                blob = sha1(b"blob %d\0%s" % (len(content), content)).hexdigest().encode()
+                is_gone = not os.path.lexists(project + path) and not result.strip(b"0")
+                patched[prefix + path] = patched.get(prefix + path) or is_gone or blob.startswith(result)
+    return patched
+
+
+class _Modules:
+    def __init__(self, root: bytes, folder: bytes, touched: Touched, pause: int) -> None:
+        self._root, self._folder, self._touched, self._pause = root + b"/", folder, touched, pause
+        self._has_installed = any(folder + b"/" + name in touched for name in _MARKERS)
+        # In a monorepo only the top has a marker.
+        projects = [root + b"/" + each for each in (*parents(folder), b"")]
+        markers = (_status(b"/".join((each, _MODULES, name))) for each in projects for name in _MARKERS)
+        self._installed_at: float = max((each.st_mtime_ns for each in markers if each), default=0)
+        # Bun writes none.
+        if not self._installed_at and any(glob(b"bun.lock*", root_dir=each) for each in projects):
+            self._installed_at = float("inf")
+
+    def edits(self) -> Iterator[bytes]:
+        packages = defaultdict[bytes, list[bytes]](list)
+        for path in self._touched:
+            if os.path.basename(path) not in _MARKERS:
+                packages[found[0] if (found := _PACKAGE.match(path)) else b""].append(path)
+        patched = patched_on_install(self._root[:-1], self._folder)
+        for package, paths in packages.items():
+            for path in self._edits_in(package, paths):
+                if not (patched.get(path) or (path in patched and self._came_with_install(path))):
+                    yield path
+
+    def _came_with_install(self, path: bytes) -> bool:
+        """An install may apply a patch to another version than it was made from."""
+        is_fresh = self._pause == LONG_PAUSE and self._has_installed
+        return is_fresh and self._written_at(path) - self._installed_at < LONG_PAUSE
+
+    def _edits_in(self, package: bytes, paths: list[bytes]) -> list[bytes]:
+        last_written = self._last_written(package, paths) if package else self._installed_at
+        edits = [path for path in paths if self._written_at(path) > last_written]
+        if edits and package and self._builds_itself(package):
+            later = (path for path in edits if self._written_at(path) > self._installed_at)
+            return [path for path in later if not path.startswith(package + b"/build/")]
+        return edits
+
+    def _last_written(self, package: bytes, paths: list[bytes]) -> float:
+        """When an installer was done with a package."""
+        if package + b"/" + _MANIFEST not in self._touched or not self._installed_at:
+            return float("-inf")
+        # A hard link has the time at which some other project first installed that file.
+        statuses = filter(None, map(self._touched.get, paths))
+        times = sorted(it.st_mtime_ns for it in statuses if it.st_nlink == 1 or self._pause < LONG_PAUSE)
+        pauses = (before for before, after in pairwise(times) if after - before > self._pause)
+        return min(next(pauses, self._installed_at), self._installed_at)
+
+    def _written_at(self, path: bytes) -> int:
+        """For a deleted file, when its directory changed. That tells nothing in a folder of packages."""
+        if status := self._touched[path]:
+            return status.st_mtime_ns
+        if self._has_installed:
+            inside = (each for each in parents(path) if _PACKAGE.match(each + b"/"))
+        else:
+            inside = parents(path)
+        status = next(filter(None, (_status(self._root + each) for each in inside)), None)
+        return status.st_mtime_ns if status else 0
+
+    def _builds_itself(self, package: bytes) -> bool:
+        manifest = read_if_present(self._root + package + b"/" + _MANIFEST)
+        return bool(_BUILDS_ITSELF.search(manifest)) or os.path.exists(self._root + package + b"/binding.gyp")
+
+
+def _environment_edits(root: bytes, folder: bytes, touched: Touched) -> Iterator[bytes]:
+    made = _status(b"/".join((root, folder, _ENVIRONMENT)))
+    installed, altered = set[bytes](), set[bytes]()
+    for name in glob(b"lib*/*/site-packages/*.dist-info/RECORD", root_dir=root + b"/" + folder):
+        record, site = folder + b"/" + name, folder + b"/" + name.rsplit(b"/", 2)[0]
+        if os.path.islink(b"/".join((root, folder, name.partition(b"/")[0]))):
+            continue
+        written = touched.get(record)
+        for path, digest, size in _recorded(root + b"/" + record, site):
+            if status := touched.get(path):
+                is_old = written and status.st_mtime_ns <= written.st_mtime_ns and size == str(status.st_size)
+                (installed if is_old or _has_digest(root + b"/" + path, digest) else altered).add(path)
+            elif path in touched or (written and _is_missing(root, folder, path)):
+                altered.add(path)
+    # Two packages may install the same file.
+    yield from altered - installed
+    legacy = _installed_from_eggs(root, folder)
+    for path, status in touched.items():
+        if not status or path in installed or path in altered or path in legacy or _UNRECORDED.search(path):
+            continue
+        if b"/site-packages/" in path or (made and status.st_mtime_ns > made.st_mtime_ns + _MAKING):
+            yield path
+
+
+def _is_missing(root: bytes, folder: bytes, path: bytes) -> bool:
+    is_listed = path.startswith(folder + b"/") and not path.endswith(b".pyc")
+    return is_listed and not os.path.lexists(root + b"/" + path)
+
+
+def _recorded(record: bytes, site: bytes) -> Iterator[tuple[bytes, str, str]]:
+    """Each file's path, hash and size: https://packaging.python.org/specifications/recording-installed-packages"""
+    with suppress(csv.Error):
+        for row in csv.reader(os.fsdecode(read_if_present(record)).splitlines()):
+            if len(row) == 3:
+                yield os.path.normpath(site + b"/" + os.fsencode(row[0])), row[1], row[2]
+
+
+def _installed_from_eggs(root: bytes, folder: bytes) -> set[bytes]:
+    lists = glob(b"lib/*/site-packages/*.egg-info/installed-files.txt", root_dir=root + b"/" + folder)
+    return {
+        os.path.normpath(b"/".join((folder, os.path.dirname(name), line)))
+        for name in lists
+        for line in read_if_present(b"/".join((root, folder, name))).splitlines()
+    }
+
+
+def _has_digest(file: bytes, recorded: str) -> bool:
+    algorithm, _, digest = recorded.partition("=")
+    if algorithm not in algorithms_guaranteed or algorithm.startswith("shake"):
+        return True
+    found = new(algorithm, read_if_present(file))
+    return digest.rstrip("=") in (urlsafe_b64encode(found.digest()).rstrip(b"=").decode(), found.hexdigest())
+
+
+def _entries(folder: bytes) -> list[os.DirEntry[bytes]]:
+    with suppress(*ABSENT, PermissionError):
+        return list(os.scandir(folder))
+    return []
+
+
+def _status(path: bytes) -> os.stat_result | None:
+    with suppress(*ABSENT, PermissionError):
+        return os.lstat(path)
+    return None

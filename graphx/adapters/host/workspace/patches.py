@@ -1,0 +1,103 @@
+"""Hand edits in dependency folders: those that a worktree's agents made, and those that the user has.
+
+The files are listed before an agent's attempt and compared after each turn, since a later install would hide
+who wrote what. What the agents edited adds up to a record in the store, and no merge's checks get those edits.
+"""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from msgspec import msgpack
+
+from graphx.adapters.host.durable import write_durably
+from graphx.adapters.host.workspace.dependencies import (
+    LONG_PAUSE,
+    SHORT_PAUSE,
+    edited_by_hand,
+    files_in,
+    patched_on_install,
+)
+from graphx.adapters.host.workspace.disk import key_of, read_if_present
+from graphx.adapters.host.workspace.store import Objects
+from graphx.protocol.workspace import Place
+
+type _Stamps = dict[bytes, int]
+_GONE = 0
+
+
+def patched_files(root: bytes, folders: Iterable[bytes]) -> dict[bytes, os.stat_result]:
+    """The files that may hold somebody's hand edit. In doubt a file counts."""
+    found: dict[bytes, os.stat_result] = {}
+    for folder in folders:
+        files = files_in(root, folder)
+        edited = edited_by_hand(root, folder, files, SHORT_PAUSE)
+        found |= {path: files[path] for path in edited if path in files}
+    return found
+
+
+class PatchWatch:
+    """The dependency folders of a worktree during one agent's attempt, whose own files begin with `files`."""
+
+    def __init__(self, worktree: Place, files: str) -> None:
+        self._worktree, self._root = worktree, os.fsencode(worktree.root)
+        self._note = os.fsencode(files) + b".dependencies"
+
+    def begin(self, folders: Iterable[bytes]) -> None:
+        if not os.path.exists(self._note):
+            listed = {folder: _stamps(files_in(self._root, folder)) for folder in folders}
+            os.makedirs(os.path.dirname(self._note), 0o700, exist_ok=True)
+            write_durably(self._note, msgpack.encode(listed))
+
+    def record(self, objects: Objects, folders: Iterable[bytes]) -> list[bytes]:
+        """Add the attempt's hand edits to the worktree's record, and return them."""
+        if not (saved := read_if_present(self._note)):
+            return []
+        listed, edits = msgpack.decode(saved, type=dict[bytes, _Stamps]), dict[bytes, int]()
+        for folder in folders:
+            before, now = listed.get(folder, {}), files_in(self._root, folder)
+            changed = {path: status for path, status in now.items() if _stamp(status) != before.get(path)}
+            if touched := changed | dict.fromkeys(before.keys() - now.keys()):
+                by_hand = edited_by_hand(self._root, folder, touched, LONG_PAUSE)
+                edits |= {path: _stamp(now.get(path)) for path in by_hand}
+        if edits:
+            record = _recorded(objects, self._worktree) | edits
+            write_durably(patches_record(objects, self._worktree), msgpack.encode(record))
+        return sorted(edits)
+
+    def end(self) -> None:
+        with suppress(OSError):
+            os.unlink(self._note)
+
+
+def patches_record(objects: Objects, worktree: Place) -> bytes:
+    return objects.store.folder + b"/checkouts/" + key_of(worktree.root) + b".patched"
+
+
+def patched_by_agents(objects: Objects, worktree: Place, folders: Iterable[bytes]) -> list[bytes]:
+    """The files that agents edited, added or deleted by hand, unless an install has since put that right."""
+    root, record = os.fsencode(worktree.root), _recorded(objects, worktree)
+    standing: set[bytes] = set()
+    for folder in folders if record else ():
+        if recorded := [path for path in record if path.startswith(folder + b"/")]:
+            files = files_in(root, folder)
+            as_left = {path for path in recorded if record[path] == _stamp(files.get(path))}
+            # An agent may have made a patch of its edit in a later turn.
+            is_as_patched = patched_on_install(root, folder).get
+            standing.update(path for path in as_left if not is_as_patched(path))
+            standing.update(set(edited_by_hand(root, folder, files, LONG_PAUSE)).intersection(recorded))
+    return sorted(standing)
+
+
+def _recorded(objects: Objects, worktree: Place) -> _Stamps:
+    saved = read_if_present(patches_record(objects, worktree))
+    return msgpack.decode(saved, type=_Stamps) if saved else {}
+
+
+def _stamps(files: dict[bytes, os.stat_result]) -> _Stamps:
+    return {path: _stamp(status) for path, status in files.items()}
+
+
+def _stamp(status: os.stat_result | None) -> int:
+    """Without the time of the last change, which moves whenever pnpm or uv links the file elsewhere."""
+    return hash((status.st_mtime_ns, status.st_size, status.st_ino)) if status else _GONE
