@@ -10,6 +10,7 @@ import psutil
 
 from graphx.adapters.host.commands import pool
 from tests.soak.merging import IN_THE_HOST, PAUSES
+from tests.soak.wal import rows_after_a_kill
 from tests.support.product import kill
 
 EVERYTHING = "all at once"
@@ -133,24 +134,16 @@ class Killer:
     def _open_attempts(self):
         if not (self._product.home / "runs").exists():
             return []
-        return self._product.sql("SELECT attempt, path, type FROM v_attempts WHERE ended_at IS NULL")
+        query = "SELECT attempt, path, type FROM v_attempts WHERE ended_at IS NULL"
+        return rows_after_a_kill(self._product.home / "graphx.db", query)
 
     def _record(self, victim, struck=()):
         is_graphx = victim in ("host", "MCP server", "command line")
         for attempt, path, kind in self._open_attempts():
             if not is_graphx or (victim == "host" and kind in _IN_A_HOST):
                 self._ledger.note("harmed", attempt, path)
-        if victim == "host" and self._blow.when == LATER:
-            self._excuse_unseen_functions()
         self.kills[victim, self._blow.when] += 1
         self._aim(struck=struck)
-
-    def _excuse_unseen_functions(self):
-        """A commit that was cut off after its sync shows only when SQLite next recovers its log."""
-        query = """SELECT run, path, (SELECT count(*) FROM v_attempts a WHERE a.run = n.run) + 1
-                   FROM v_nodes n WHERE type = 'function' AND ended_at IS NULL"""
-        for run, path, serial in self._product.sql(query) if (self._product.home / "runs").exists() else ():
-            self._ledger.note("harmed", f"{run}-{serial}", path)
 
 
 def _supervised_by(process):
