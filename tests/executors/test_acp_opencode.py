@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import pytest
 
+from graphx.adapters.host.acp import opencode
 from graphx.protocol.execution import Answered, Limited, Lost
 from graphx.protocol.values import Usage
 from tests.executors.acp_harness import TITLE, Harness, processes_of
@@ -21,6 +22,7 @@ from tests.support.repository import write_files
 from tests.support.scripted_model import Call, ScriptedModel, Shell, rate_limit, steps
 from tests.support.waiting import wait_for
 
+TURN = "graphx.adapters.host.acp.turn"
 USER_CONFIG = {"permission": {"edit": "ask", "bash": {"git push*": "ask"}}}
 
 
@@ -133,38 +135,114 @@ def background_service(acp):
             service.kill()
 
 
+def delegate(prompt):
+    return Call("subagent", {"agent": "general", "description": "help", "prompt": prompt, "background": True})
+
+
+def signal_all(job, *stages):
+    for stage in stages:
+        for process in processes_of(job):
+            getattr(process, stage)()
+
+
 @pytest.mark.parametrize("version", ["v2"])
 @pytest.mark.parametrize("crashed", [True, False])
 @pytest.mark.slow
-def test_background_service_replays_neither_a_turn_nor_its_sub_agent(acp, model, version, crashed):
-    release = threading.Event()
-    helper = {"agent": "general", "description": "help", "prompt": "Help", "background": True}
+def test_background_service_replays_neither_a_turn_nor_a_sub_agent_that_graphx_has_not_seen(
+    acp, model, version, crashed
+):
+    release, job = threading.Event(), acp.job("Work")
+
+    def driver():
+        [found] = [each for each in processes_of(job) if TURN in each.info["cmdline"]]
+        return found
 
     def script(asked):
         if asked.prompts == ["Work"] and not asked.step:
-            return Call("subagent", helper)
+            driver().suspend()
+            return delegate("Help")
         release.wait()
         return "done"
 
+    def helpers():
+        return [asked for asked in model.requests if "Help" in asked.first_prompt]
+
+    def is_dealt_with():
+        return len(helpers()) > 1 or not any(sessions(acp, version, "time_suspended").values())
+
     model.script = script
-    job = acp.job("Work")
     execution = acp.start(job)
     try:
-        wait_for(lambda: len(model.requests) == 3, "the turn and its sub-agent")
-        wait_for(lambda: all(sessions(acp, version, "resume_attempts").values()), "GraphX to see the sub-agent")
-        assert len(sessions(acp, version, "id")) == 2
+        wait_for(helpers, "the sub-agent")
         # As when the machine goes down, nothing of GraphX is left to tidy up.
-        for stage in ("suspend", "kill") if crashed else ():
-            for process in processes_of(job):
-                getattr(process, stage)()
-
-        def is_dealt_with():
-            return len(model.requests) > 3 or not any(sessions(acp, version, "time_suspended").values())
-
+        if crashed:
+            signal_all(job, "suspend", "kill")
         with background_service(acp):
             wait_for(is_dealt_with, "the service to look at the sessions")
-        assert len(model.requests) == 3
+        assert (len(helpers()), len(model.requests)) == (1, 2)
     finally:
         release.set()
+        signal_all(job, "resume")
     ending = acp.finish(job, execution)
     assert isinstance(ending, Lost) if crashed else ending == Answered("done")
+
+
+@pytest.mark.parametrize("version", ["v2"])
+@pytest.mark.parametrize("spelling", ["plugin", "plugins"])
+@pytest.mark.slow
+def test_turn_waits_for_a_background_sub_agent_and_keeps_the_users_plugins(acp, model, version, spelling):
+    plugin = """import {writeFileSync} from "fs"
+    export default {id: "mine", setup: () => writeFileSync(import.meta.dir + "/../loaded", "")}"""
+    write_files(acp.folder, {"mine/index.js": plugin})
+    inline = json.loads(os.environ["OPENCODE_CONFIG_CONTENT"]) | {spelling: [str(acp.folder / "mine")]}
+    os.environ["OPENCODE_CONFIG_CONTENT"] = json.dumps(inline)
+    work, helper = steps(delegate("Help")), steps("touch helped", answer="HELPED")
+    model.script = lambda asked: helper(asked) if "Help" in asked.first_prompt else work(asked)
+
+    assert acp.run(acp.job("Work")) == Answered("done")
+
+    assert "HELPED" in model.requests[-1].results[0] and (acp.workspace / "helped").exists()
+    assert (acp.folder / "loaded").exists()
+
+
+@pytest.mark.parametrize("version", ["v2"])
+@pytest.mark.slow
+def test_stopping_a_turn_ends_the_sub_agent_that_it_waits_for(acp, model, version):
+    work, helper = steps(delegate("Help")), steps("touch waiting; sleep 600")
+    model.script = lambda asked: helper(asked) if "Help" in asked.first_prompt else work(asked)
+    job = acp.job("Work")
+    execution = acp.start(job)
+    wait_for((acp.workspace / "waiting").exists)
+
+    assert execution.stop()
+
+    assert processes_of(job) == [] and sessions(acp, version, "time_suspended")[acp.handle] is None
+
+
+@pytest.mark.parametrize("version", ["v2"])
+@pytest.mark.slow
+def test_prompt_after_a_refusal_cannot_be_resumed_from_its_start(acp, model, version):
+    # The turn ends in silence, and with it OpenCode's count of resumptions.
+    counts, work, helper = [], steps(delegate("Help"), answer=""), steps("git push")
+
+    def script(asked):
+        counts.append(sessions(acp, version, "resume_attempts")[acp.handle])
+        if "Help" in asked.first_prompt:
+            return helper(asked)
+        return "done" if "refused" in asked.prompt else work(asked)
+
+    model.script = script
+
+    assert acp.run(acp.job("Work")) == Answered("done")
+
+    assert "refused" in model.requests[-1].prompt and min(counts) > 10
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.slow
+def test_only_v2_is_given_the_plugin(acp, version):
+    job = acp.job("Work")
+
+    config = json.loads(opencode.environment(job, job.task, os.environ)["OPENCODE_CONFIG_CONTENT"])
+
+    assert ("plugins" in config) == (version == "v2")

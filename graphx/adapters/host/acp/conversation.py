@@ -111,6 +111,7 @@ class Conversation:
         text, attachments = _prompt_text(self._task, history), self._attachments
         for _ in range(1 + _NUDGES):
             refusals = self._client.refusals
+            self._extras.before_prompt()
             self._transcript.prompted(text)
             content = [schema.TextContentBlock(type="text", text=text), *attachments]
             try:

@@ -56,7 +56,10 @@ class AgentExtras:
         """`title` is given for a new session."""
 
     def begin(self) -> None:
-        """The prompt is about to be sent."""
+        """The turn is about to begin."""
+
+    def before_prompt(self) -> None:
+        """A turn has more than one if the agent gives up after a refusal."""
 
     def notice(self, update: object) -> None:
         """Sees each update during the turn."""
@@ -102,8 +105,10 @@ class OpenCodeV2(_OpenCode):
 
     def begin(self) -> None:
         write_durably(bytes(Exchange(self._job).unfinished), self._session.encode())
-        self._forbid_replay()
         self._watching = asyncio.create_task(self._watch())
+
+    def before_prompt(self) -> None:
+        self._forbid_replay()
 
     def notice(self, update: object) -> None:
         meta = update.field_meta if isinstance(update, schema.SessionInfoUpdate) else None
@@ -120,7 +125,7 @@ class OpenCodeV2(_OpenCode):
             Exchange(self._job).unfinished.unlink(missing_ok=True)
 
     async def _watch(self) -> None:
-        """For new sub-agents, and for a count that OpenCode has set back."""
+        """For a count that OpenCode has set back, and for sub-agents if a policy has kept our plugin out."""
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
             await asyncio.to_thread(self._forbid_replay)

@@ -20,7 +20,8 @@ from graphx.protocol.values import JsonObject
 
 USERNAME, PASSWORD = "OPENCODE_SERVER_USERNAME", "OPENCODE_SERVER_PASSWORD"
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
-_ENDING_SECONDS = 30
+_COMMAND_SECONDS = 30
+_PLUGIN = Path(__file__).with_name("opencode_plugin")
 _SHELLS = ("bash", "zsh", "dash", "ksh", "sh")
 
 # A tool's name, then a path or command, then the effect. Both are patterns.
@@ -73,6 +74,8 @@ def environment(job: Job, task: AgentTask, inherited: Mapping[str, str]) -> dict
                 _add_rules(config["agents"][mode], reader)
             else:
                 _add_rules(config.setdefault("agent", {}).setdefault(mode, {}), reader)
+        elif not _is_v1(job, inherited):
+            config.setdefault("plugin" if "plugin" in config else "plugins", []).append(str(_PLUGIN))
     except (ValueError, TypeError, AttributeError) as error:
         raise GraphXError(
             "cannot_start",
@@ -83,6 +86,23 @@ def environment(job: Job, task: AgentTask, inherited: Mapping[str, str]) -> dict
         config["shell"] = _shell_without(task.withheld, job, inherited)
     # Without a password, v1 lets any local user drive it over HTTP.
     return {_CONFIG: json.dumps(config), USERNAME: "graphx", PASSWORD: secrets.token_urlsafe()}
+
+
+def _is_v1(job: Job, variables: Mapping[str, str]) -> bool:
+    """Asked before it starts, since an earlier v1 may refuse a configuration with an unknown key."""
+    try:
+        printed = subprocess.check_output(
+            ["opencode", "--version"],
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd=job.directory,
+            env=variables,
+            timeout=_COMMAND_SECONDS,
+        )
+    except (OSError, ValueError, subprocess.SubprocessError):
+        # Its launch will say what is wrong.
+        return False
+    return any(line.startswith(b"1.") for line in printed.splitlines())
 
 
 def _shell_without(names: tuple[str, ...], job: Job, inherited: Mapping[str, str]) -> str:
@@ -119,7 +139,7 @@ def end_interrupted_session(session: str, inherited: Mapping[str, str]) -> None:
             stderr=subprocess.DEVNULL,
             cwd=empty,
             env=kept | blank,
-            timeout=_ENDING_SECONDS,
+            timeout=_COMMAND_SECONDS,
         )
 
 
