@@ -56,7 +56,9 @@ class Reader(Protocol):
 
     def instances(self, run: str) -> list[Instance]: ...
 
-    def page_of_instances(self, run: str, page: range) -> list[Instance]: ...
+    def page_of_instances(self, run: str, page: range) -> list[Instance]:
+        """A map of more than `LISTED_ITEMS` comes without its value."""
+        ...
 
     def current_instances(self, run: str) -> list[Instance]:
         """Those that are under way or need a person, and worktrees."""

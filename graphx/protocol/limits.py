@@ -79,3 +79,5 @@ SERVER_LOCK_SECONDS = 10.0
 OUTLINE_SCOPES = 11
 # A report that does not list every node has the latest remarks of each sort, up to this many.
 OUTLINE_REMARKS = 100
+# The results of more items than this never fit a page's entry for their map, so they are not read for it.
+LISTED_ITEMS = 60

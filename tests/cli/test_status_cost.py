@@ -5,10 +5,13 @@ from types import SimpleNamespace
 from unittest import mock
 
 import pytest
+from pydantic_ai.models.test import TestModel
 
 import graphx as library
 from graphx.adapters.store import rows
 from graphx.interfaces.cli import tree
+from graphx.interfaces.mcp import pages
+from graphx.interfaces.mcp.catalogue import Status
 from graphx.interfaces.showing.snapshot import refresh_snapshot, take_snapshot
 from graphx.protocol.decisions import Answer, Cancel
 
@@ -140,6 +143,40 @@ def test_json_and_the_library_list_every_node_unless_asked_to_be_brief(local, gr
     assert brief["nodes"].items() <= whole["nodes"].items() and brief | {"nodes": 0} == whole | {"nodes": 0}
     assert (library.status(run).to_dict(), library.status(run, brief=True).to_dict()) == (whole, brief)
     assert "contradict" in graphx("status", "--all", "--brief", code=2).err
+
+
+def test_a_page_of_nodes_names_the_items_of_a_wide_map_without_reading_them(local):
+    for count, omitted in ((2, None), (61, ["items"])):
+        run = local.run(MAP, {"items": [1] * count})["run"]
+        entry = pages.status(local.client, Status(run))["nodes"]["each"]
+        assert entry.get("omitted") == omitted and ("items" in entry["value"]) == (omitted is None)
+    assert local.client.report(run, brief=True, page=range(1)).nodes["each"].value is None
+    assert len(local.client.node(run, "each").value["items"]) == 61
+
+
+@pytest.mark.slow
+def test_a_block_counts_the_tokens_of_items_that_are_not_read(local):
+    workflow = local.product.workflow("""
+        inputs: {items: {type: array, items: {type: integer}}}
+        nodes:
+          each: {type: map, over: inputs.items, nodes: {say: {type: llm, model: fast, prompt: Hello}}}
+          each_other: {type: llm, model: fast, prompt: Hello}
+          done: {type: terminal, outcome: success, needs: [each, each_other]}
+    """)
+    report = library.run(
+        workflow, {"items": [1] * 30}, directory=local.repository, models={"fast": TestModel()}
+    )
+    each, other, done = take_snapshot(local.client, report.run).branches
+    assert each.omitted == {"succeeded": 19} and [item.tokens for item in each.children] == [other.tokens] * 11
+    assert (each.tokens, 31 * other.tokens, done.tokens) == (30 * other.tokens, report.usage.total_tokens, 0)
+    assert other.tokens > 0
+
+
+def test_a_rerun_shows_the_items_that_it_kept(local, graphx):
+    run = local.run(MAP, {"items": [0, *[1] * 40]})["run"]
+    again = graphx("rerun", run, "--json", code=3)["run"]
+    page = drawn(take_snapshot(local.client, again))
+    assert page == drawn(take_snapshot(local.client, again, everything=True)) and "41/41  1 failed" in page
 
 
 def test_items_are_named_from_the_value_of_an_earlier_block(local, graphx):

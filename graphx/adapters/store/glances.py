@@ -1,4 +1,4 @@
-"""Queries for a look at a run. None of them visits a round, an item or a step that simply passed."""
+"""Queries for a look at a run. They read no round, item or step that is not shown."""
 
 from typing import Any
 
@@ -18,9 +18,10 @@ from sqlalchemy import (
 )
 
 from graphx.adapters.store.sqlite import Query, Statement
-from graphx.adapters.store.statements import between_slots, columns_of
+from graphx.adapters.store.statements import between_slots, columns_of, nodes_where
 from graphx.adapters.store.tables import AttemptRow, EvidenceRow, NodeRow, attempts, evidence, nodes
 from graphx.core.kinds import KINDS
+from graphx.protocol.limits import LISTED_ITEMS
 
 type _Select = Select[*tuple[Any, ...]]
 
@@ -42,12 +43,25 @@ def _begins(path: ColumnElement[Any]) -> ColumnElement[bool]:
     return path.between(bindparam("low"), bindparam("high"))
 
 
+def _nodes_without_value(condition: ColumnElement[bool]) -> _Select:
+    """A block's value holds all of its items."""
+    value = case((condition, null()), else_=nodes.c.value)
+    return select(*(value if name == "value" else nodes.c[name] for name in NodeRow.__struct_fields__))
+
+
 def _nodes_at() -> _Select:
-    # A block's value holds all of its items.
     is_block = or_(*(nodes.c.type == name for name, kind in KINDS.items() if kind.is_block))
-    value = case((is_block, null()), else_=nodes.c.value)
-    columns = (value if name == "value" else nodes.c[name] for name in NodeRow.__struct_fields__)
-    return select(*columns).where(nodes.c.run == bindparam("run"), nodes.c.path.in_(_listed("paths")))
+    wanted = nodes.c.run == bindparam("run"), nodes.c.path.in_(_listed("paths"))
+    return _nodes_without_value(is_block).where(*wanted)
+
+
+def _page_of_nodes() -> _Select:
+    # The inner query sorts only keys, so that no value outside the page is read.
+    keys = nodes_where().with_only_columns(nodes.c.serial).limit(bindparam("limit")).offset(bindparam("offset"))
+    is_wide = (nodes.c.type == "map") & (func.json_extract(nodes.c.memo, "$.scopes") > LISTED_ITEMS)
+    return (
+        _nodes_without_value(is_wide).where(nodes.c.serial.in_(keys.correlate(None))).order_by(nodes.c.serial)
+    )
 
 
 def _troubled() -> _Select:
@@ -84,6 +98,7 @@ def _latest_attempt() -> _Select:
 
 
 nodes_at = Query(NodeRow, _nodes_at)
+page_of_nodes = Query(NodeRow, _page_of_nodes)
 worst_scopes = Statement(lambda: _troubled().order_by("rank", "number").limit(bindparam("limit")))
 count_troubled = Statement(_count_troubled)
 remarked_paths = Statement(_remarked_paths)

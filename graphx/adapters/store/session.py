@@ -191,7 +191,7 @@ class StoreSession:
 
     def page_of_instances(self, run: str, page: range) -> list[Instance]:
         return self._instances(
-            run, sql.page_of_nodes.rows(self._db, run=run, limit=len(page), offset=page.start)
+            run, glances.page_of_nodes.rows(self._db, run=run, limit=len(page), offset=page.start)
         )
 
     def current_instances(self, run: str) -> list[Instance]:

@@ -75,7 +75,7 @@ def _newest(*conditions: ColumnElement[bool]) -> _Select:
     return earlier.order_by(runs.c.serial.desc()).limit(bindparam("limit"))
 
 
-def _nodes(*conditions: Any) -> _Select:
+def nodes_where(*conditions: Any) -> _Select:
     return columns_of(nodes, NodeRow).where(_is(nodes.c.run), *conditions).order_by(nodes.c.serial)
 
 
@@ -125,32 +125,15 @@ earlier = Query(ValueRow, lambda: columns_of(earlier_results, ValueRow).where(_i
 
 put_node = _insert(nodes, NodeRow)
 update_node = _update(nodes, NodeRow, ["run", "path"], ["type"])
-node = Query(NodeRow, lambda: _nodes(_is(nodes.c.path)))
-all_nodes = Query(NodeRow, _nodes)
-current_nodes = Query(NodeRow, lambda: _nodes(_IS_CURRENT))
-pending_nodes = Query(NodeRow, lambda: _nodes(nodes.c.status == literal_column("'pending'")))
+node = Query(NodeRow, lambda: nodes_where(_is(nodes.c.path)))
+all_nodes = Query(NodeRow, nodes_where)
+current_nodes = Query(NodeRow, lambda: nodes_where(_IS_CURRENT))
+pending_nodes = Query(NodeRow, lambda: nodes_where(nodes.c.status == literal_column("'pending'")))
 _ENDED_UNDER = (nodes.c.path.between(bindparam("low"), bindparam("high")), nodes.c.ended_at.is_not(None))
-ended_nodes_under = Query(NodeRow, lambda: _nodes(*_ENDED_UNDER))
+ended_nodes_under = Query(NodeRow, lambda: nodes_where(*_ENDED_UNDER))
 ended_nodes_of_scope = Query(
     NodeRow,
-    lambda: _nodes(func.instr(func.substr(nodes.c.path, bindparam("name_at")), "/") == 0, *_ENDED_UNDER),
-)
-# The inner query sorts only keys, so that no value outside the page is read.
-page_of_nodes = Query(
-    NodeRow,
-    lambda: (
-        columns_of(nodes, NodeRow)
-        .where(
-            nodes.c.serial.in_(
-                _nodes()
-                .with_only_columns(nodes.c.serial)
-                .limit(bindparam("limit"))
-                .offset(bindparam("offset"))
-                .correlate(None)
-            )
-        )
-        .order_by(nodes.c.serial)
-    ),
+    lambda: nodes_where(func.instr(func.substr(nodes.c.path, bindparam("name_at")), "/") == 0, *_ENDED_UNDER),
 )
 count_nodes = Statement(
     lambda: select(nodes.c.status, func.count()).where(_is(nodes.c.run)).group_by(nodes.c.status)

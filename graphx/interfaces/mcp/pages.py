@@ -71,7 +71,9 @@ def _entry(node: NodeReport, room: int) -> JsonObject:
     }
     if node.reason:
         entry["reason"] = clip(node.reason, 300)
-    if node.value and size(node.value) > room:
+    if node.type == "map" and node.passed is not None and node.value is None:
+        entry |= {"value": {}, "omitted": ["items"]}
+    elif node.value and size(node.value) > room:
         kept = dict(leading(sorted(node.value.items(), key=size), room))
         entry["value"] = {name: value for name, value in node.value.items() if name in kept}
         entry["omitted"] = leading((name for name in node.value if name not in kept), 300)
