@@ -4,7 +4,7 @@ import shutil
 import sys
 
 from tests.support.repository import write_files
-from tests.workspace.test_redirects import PROJECT, edit, shell
+from tests.workspace.test_redirects import PROJECT, activated, edit, editable_venv, shell
 
 FIND = "import os, runpy, sys\nsource = os.environ['HOME'] + open('settings').read()\n"
 PROGRAMS = {
@@ -40,3 +40,12 @@ def test_a_tool_among_the_checkouts_installed_packages_still_imports_its_own_mod
     repo = bench.repository(PROJECT)
     write_files(repo, {"node_modules/gyp/main.py": "import part", "node_modules/gyp/part.py": "print('gyp')"})
     assert shell(bench, bench.checkout(repo), f"{sys.executable} {repo}/node_modules/gyp/main.py") == "gyp"
+
+
+def test_a_worktrees_own_venv_redirects_later_paths_even_without_pythonpath(bench):
+    repo = bench.repository(PROJECT | PROGRAMS)
+    variables = activated(editable_venv(bench.folder / "venv", repo)) | {"HOME": repo.parent}
+    work = bench.checkout(repo)
+    edit(work)
+    for start in ("PYTHONPATH=tests python", "python -I"):
+        assert shell(bench, work, f"{start} added.py", **variables) == "agent"

@@ -150,7 +150,8 @@ def _copy_hooks(twins: Twins, venv: str, hooks: dict[str, str], draft: str) -> N
     for site in _sites(venv):
         os.makedirs(draft + site[len(venv) :])
         # Read first. Python does not read the .pth files of a directory that is added this way.
-        _write(f"{draft}{site[len(venv) :]}/!original.pth", site + "\n")
+        # The site hook is for the paths that a program adds as it runs.
+        _write(f"{draft}{site[len(venv) :]}/!original.pth", f"{twins.hook_folder}\n{site}\n")
     for path, text in hooks.items():
         if path.endswith(".pth"):
             lines = (_anchored(line, os.path.dirname(path)) for line in text.splitlines())
