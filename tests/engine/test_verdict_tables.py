@@ -20,9 +20,8 @@ from graphx.core.engine.decisions import decide
 from graphx.core.engine.engine import HostState
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Close, Closed, Ended, Measure, Measured, Prepared
-from graphx.core.engine.nodes import BLOCK_RULES
 from graphx.core.engine.records import Run, RunState, Site
-from graphx.core.kinds import EXECUTING, KINDS
+from graphx.core.kinds import BLOCKS, DECIDING, EXECUTING, KINDS
 from graphx.protocol.decisions import Cancel
 from graphx.protocol.execution import (
     Answered,
@@ -196,7 +195,9 @@ def test_every_kind_has_a_definition_and_a_shape_that_agree():
         keys = SHAPES[name].model_fields
         assert kind.executes == (name in EXECUTING), name
         assert not kind.asks_model or {"prompt", kind.instead_of_prompt} <= keys_of(SHAPES[name]).keys(), name
-        assert kind.is_block == ("nodes" in keys or "uses" in keys) == (name in BLOCK_RULES), name
+        assert kind.is_block == ("nodes" in keys or "uses" in keys) == (name in BLOCKS), name
+        assert (name in DECIDING) != (kind.executes or kind.is_block), name
+        assert name not in BLOCKS | DECIDING or kind.name == name
         assert kind.runs_command == ("run" in keys), name
         assert "side_effect" not in keys or keys["side_effect"].default == kind.side_effect, name
 

@@ -149,7 +149,7 @@ class Certainty:
                 return True
             if wait.mode != "read" or last.id == node.keys.get("settles"):
                 return False
-            return wait.field is None or (not last.continues and last.kind not in ("approval", "workflow"))
+            return wait.field is None or not (last.continues or last.traits.no_may_lack_fields)
 
         for node in scope.order:
             if all(wait.mode in ("always", "order") or lets_run(node, wait) for wait in node.waits):

@@ -20,7 +20,6 @@ type NodePath = tuple[str, ...]
 type Stage = Literal["when", "start", "until", "patch", "route"]
 
 _NO_KIND = NodeKind()
-_VARIABLES = {"loop": ("round", "previous"), "machine": ("state",)}
 
 
 class Use(Struct, eq=False):
@@ -73,14 +72,7 @@ class DraftGraph(Struct, eq=False):
         """The names that are not nodes, each with the innermost block that gives it."""
         found: dict[str, Draft | None] = {"inputs": None}
         for block in self.owner.outwards() if self.owner else ():
-            names = _VARIABLES.get(block.kind or "", ())
-            if block.kind == "map":
-                names = (
-                    block.keys.get("as", "item"),
-                    "index",
-                    *["previous"] * bool(block.keys.get("sequential")),
-                )
-            for name in names:
+            for name in block.traits.variable_names(block.keys):
                 found.setdefault(name, block)
         return found
 

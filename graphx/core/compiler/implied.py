@@ -73,8 +73,9 @@ def counter_of(scope: DraftGraph) -> tuple[str, int] | None:
     """The name that counts the rounds or items of which `previous` is the last, and its first value."""
     variables = scope.variables()
     block = variables.get("previous")
-    name, first = ("round", 1) if block and block.kind == "loop" else ("index", 0)
-    return (name, first) if block and variables[name] is block else None
+    if block is None or variables[block.traits.counter] is not block:
+        return None
+    return block.traits.counter, block.traits.first_number or 0
 
 
 def conditions(node: Draft, stage: Stage) -> Iterator[Expr]:

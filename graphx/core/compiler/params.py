@@ -33,7 +33,11 @@ def read_params(node: Draft, folder: str, read_prompt: Callable[[str], Document]
     if "state" in keys:
         node.state = declared_fields(keys["state"], node.at("state"), problems, folder=folder)
     if keys.get("output") and node.kind != "terminal":
-        reserved = ("passed", "error", *["note"] * (node.kind == "approval"))
+        reserved = (
+            "passed",
+            "error",
+            *(each.name for each in node.traits.outputs if node.traits.keeps_outputs),
+        )
         node.output = declared_fields(keys["output"], node.at("output"), problems, reserved)
     if node.kind == "machine" or node.used:
         _with(node, values, problems)

@@ -94,7 +94,7 @@ def _has_all_fields(reader: Draft, wait: ir.Wait, target: Draft) -> bool:
     """Whether a node that lets this reader start has its whole value, even if it did not pass."""
     may_have_failed = target.continues or any(each.mode == "always" for each in reader.waits)
     return (
-        target.kind != "approval"
+        not target.traits.no_may_lack_fields
         and not target.traits.is_block
         and (wait.field is not None or not may_have_failed)
     )

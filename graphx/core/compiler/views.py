@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any
+from typing import Any, assert_never
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,6 +22,7 @@ from graphx.core.compiler.certainty import (
 from graphx.core.compiler.drafts import Compiled, Draft, DraftGraph, Stage, Visible
 from graphx.core.expressions import types as ty
 from graphx.core.expressions.types import ANY, BOOLEAN, INTEGER, STRING, Lazy, Type
+from graphx.core.kinds import BLOCKS
 from graphx.core.kinds.base import NodeKind
 
 _FAILURE = ty.record({"code": STRING, "message": STRING})
@@ -190,25 +191,31 @@ class View:
                 return ty.record(own)
             return _record(self._nodes(node, body_ending(node, ending), news.passed, waited=waited), own)
         fields = self._knowledge.field_types(node) if node.output else _built_in(node.traits)
-        if node.kind == "approval":
+        if node.traits.keeps_outputs:
             own |= _built_in(node.traits)
+        if node.traits.no_may_lack_fields:
             # Whoever rejects need not fill in the fields, but their defaults still apply.
             defaulted = [field.name for field in node.output or () if "default" in field.schema]
             proven = proven.union(defaulted) if ending > EndedAs.FAILED else proven
-        if ending >= (EndedAs.PASSED if node.kind == "approval" else EndedAs.JUDGED):
+        if ending >= (EndedAs.PASSED if node.traits.no_may_lack_fields else EndedAs.JUDGED):
             return _record(fields, own)
         return _record(Lazy(fields, lambda name: _maybe(fields[name], name in proven)), own)
 
     def _block_fields(self, block: Draft, ending: EndedAs, proven: set[str]) -> dict[str, Type]:
+        assert block.kind
         fields = _built_in(block.traits)
-        if block.kind == "machine":
-            return {"state": self._variable("state", block), **fields}
-        if block.kind == "map":
-            return {"items": ty.array(lambda: self._item(block, ending))}
-        if block.traits.executes and ending <= EndedAs.FAILED:
-            # Its own task may be what failed.
-            return {name: _maybe(type_, name in proven) for name, type_ in fields.items()}
-        return fields
+        match kind := BLOCKS[block.kind].name:
+            case "machine":
+                return {"state": self._variable("state", block), **fields}
+            case "map":
+                return {"items": ty.array(lambda: self._item(block, ending))}
+            case "worktree" if ending <= EndedAs.FAILED:
+                # Its own task may be what failed.
+                return {name: _maybe(type_, name in proven) for name, type_ in fields.items()}
+            case "loop" | "workflow" | "worktree":
+                return fields
+            case _:
+                assert_never(kind)
 
     def _item(self, block: Draft, ending: EndedAs) -> Type:
         def build(news: News) -> Type:

@@ -4,6 +4,7 @@ Each function can be called at any time, so a state that was just loaded needs n
 """
 
 from contextlib import suppress
+from typing import assert_never
 
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.jobs import task_of
@@ -25,7 +26,7 @@ from graphx.core.expressions.evaluate import MISSING, evaluate
 from graphx.core.expressions.tree import references
 from graphx.core.fields import check_fields
 from graphx.core.ir import Node
-from graphx.core.kinds import KINDS
+from graphx.core.kinds import BLOCKS, KINDS
 from graphx.core.kinds.worktree import WorktreeState
 from graphx.core.schemas.validation import shape_fault
 from graphx.protocol import limits
@@ -45,7 +46,7 @@ def end_block(
     else:
         succeed(engine, block, value, passed)
         if not passed and block.kind != "workflow":
-            scopes = children_of(block).scopes[0 if block.kind == "map" else -1 :]
+            scopes = BLOCKS[block.kind].final_scopes(children_of(block))
             block.reason = next((why for each in scopes if (why := _why_not(engine, each))), None)
 
 
@@ -64,7 +65,7 @@ def variables_of(engine: Engine, scope: Scope) -> JsonObject:
     """What a round, an item or a workflow gives its body. All outer scopes must have theirs."""
     block, index = scope.block, scope.index
     scopes = children_of(block).scopes
-    match block.kind:
+    match name := BLOCKS[block.kind].name:
         case "loop":
             previous = values_of(scopes[index - 1].instances.values()) if index else MISSING
             return {"round": index + 1, "previous": previous}
@@ -77,9 +78,11 @@ def variables_of(engine: Engine, scope: Scope) -> JsonObject:
             return variables
         case "workflow":
             return {"inputs": _inputs(engine, block)}
-        case _:
+        case "worktree" | "machine":
             # A worktree gives none, and a machine's come from its steps.
             return {}
+        case _:
+            assert_never(name)
 
 
 def advance_loop(engine: Engine, block: Instance) -> None:
@@ -274,14 +277,19 @@ def overflow(engine: Engine, block: Instance, coming: int) -> Failure | None:
 
 def body_size(block: Node, scope: Scope) -> int:
     """The instances that one scope of a block is set to have, as far as `scope` can tell before it opens."""
-    if block.body is None or block.kind == "machine":
-        return int(block.kind == "machine")
-    if block.kind == "workflow":
-        return len(block.body.nodes)
-    return sum(
-        1 + (_known_width(node, scope) * body_size(node, scope) if node.body and node.when is None else 0)
-        for node in block.body.nodes
-    )
+    assert block.body
+    match name := BLOCKS[block.kind].name:
+        case "machine":
+            return 1
+        case "workflow":
+            return len(block.body.nodes)
+        case "loop" | "map" | "worktree":
+            blocks = (node for node in block.body.nodes if node.body and node.when is None)
+            return len(block.body.nodes) + sum(
+                _known_width(node, scope) * body_size(node, scope) for node in blocks
+            )
+        case _:
+            assert_never(name)
 
 
 def _known_width(block: Node, scope: Scope) -> int:

@@ -7,6 +7,8 @@ that so, or starts one thing that may make it so and returns False; the node com
 Machines go before people, so that nobody is asked to approve files that fail.
 """
 
+from typing import assert_never
+
 from graphx.core.engine import approvals, attempts, builds, checks, merges, present, reviews, shipping
 from graphx.core.engine.admission import enqueue
 from graphx.core.engine.engine import Engine
@@ -14,7 +16,7 @@ from graphx.core.engine.lifecycle import fail, hold_up, succeed
 from graphx.core.engine.messages import Measure
 from graphx.core.engine.records import Instance
 from graphx.core.engine.reliance import Held, guards_edits, is_guarded, reliance_of, writes
-from graphx.core.kinds import KINDS
+from graphx.core.kinds import DECIDING, KINDS
 from graphx.core.kinds.deciding import ApprovalState
 from graphx.protocol.values import Failure
 from graphx.protocol.workspace import Revision
@@ -31,21 +33,31 @@ def has_checks(engine: Engine, instance: Instance) -> bool:
 
 def execute(engine: Engine, instance: Instance) -> None:
     """Take an admitted node as far as its checks allow."""
-    own = instance.scope.site.place.root
-    if not has_checks(engine, instance):
-        return attempts.reserve(engine, instance, instance, own)
-    seen = _survey(engine, instance)
-    if seen is None:
-        return None
-    if instance.kind == "approval":
-        return _ask_or_pass(engine, instance, seen)
-    if not (_guarded_step_may_go if is_guarded(instance) else _writer_may_go)(engine, instance, seen):
-        return None
-    if instance.kind == "terminal":
-        return succeed(engine, instance, present.output_now(engine, instance))
-    if instance.kind == "merge":
-        return merges.advance(engine, instance, seen)
-    return attempts.reserve(engine, instance, instance, own)
+    if instance.kind in DECIDING:
+        return _decide(engine, instance)
+    if has_checks(engine, instance):
+        seen = _survey(engine, instance)
+        may_go = _guarded_step_may_go if is_guarded(instance) else _writer_may_go
+        if seen is None or not may_go(engine, instance, seen):
+            return None
+        if instance.kind == "merge":
+            return merges.advance(engine, instance, seen)
+    return attempts.reserve(engine, instance, instance, instance.scope.site.place.root)
+
+
+def _decide(engine: Engine, instance: Instance) -> None:
+    if (seen := _survey(engine, instance)) is None:
+        return
+    match name := DECIDING[instance.kind].name:
+        case "approval":
+            _ask_or_pass(engine, instance, seen)
+        case "terminal":
+            if _guarded_step_may_go(engine, instance, seen):
+                succeed(engine, instance, present.output_now(engine, instance))
+        case "gate":
+            raise AssertionError("a gate is decided as it begins")
+        case _:
+            assert_never(name)
 
 
 def awaits_approval(engine: Engine, instance: Instance) -> bool:

@@ -1,11 +1,13 @@
 """From an instance to the job that an executor gets."""
 
+from typing import assert_never
+
 from msgspec.structs import replace
 
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.records import Attempt
 from graphx.core.engine.scope import outwards
-from graphx.core.kinds import EXECUTING
+from graphx.core.kinds import BLOCKS, EXECUTING
 from graphx.core.kinds.blocks import SubWorkflowState
 from graphx.protocol.tasks import AgentTask, CommandTask, Job, Task
 
@@ -47,10 +49,15 @@ def _base(engine: Engine, attempt: Attempt) -> str | None:
     site, instance = engine.site(attempt.workspace), engine.records.instances[attempt.path]
     if attempt.kind != "verifier" and instance.scope.block.path:
         for each in outwards(instance.scope.block):
-            if each.kind == "workflow":
-                return SubWorkflowState.of(each).base or site.latest
-            if each.kind == "worktree":
-                break
+            match name := BLOCKS[each.kind].name:
+                case "workflow":
+                    return SubWorkflowState.of(each).base or site.latest
+                case "worktree":
+                    break
+                case "loop" | "map" | "machine":
+                    pass
+                case _:
+                    assert_never(name)
     return site.base
 
 

@@ -55,7 +55,7 @@ def inherit(engine: Engine, instance: Instance) -> None:
     """Note whether anything before a node was done afresh."""
     scope = instance.scope
     block, before = scope.block, waited_for(instance)
-    if scope.index and block.children and (block.kind != "map" or "previous" in scope.variables):
+    if scope.index and block.children and (KINDS[block.kind].repeats or "previous" in scope.variables):
         before += block.children.scopes[scope.index - 1].instances.values()
     if block.state.follows_redone or any(each.state.redone for each in before):
         instance.state.follows_redone = True

@@ -8,7 +8,7 @@ from graphx.core.engine.engine import Engine
 from graphx.core.engine.records import AttentionRequest, Children, Edit, Instance
 from graphx.core.engine.scope import Links, Scope, is_fatal, last_checkpoint, outwards, step_in
 from graphx.core.ir import Node
-from graphx.core.kinds import KINDS
+from graphx.core.kinds import BLOCKS, KINDS
 from graphx.core.kinds.blocks import BlockState, SubWorkflowState
 from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.statuses import AttentionKind, NodeStatus
@@ -17,7 +17,7 @@ from graphx.protocol.values import Failure, JsonObject
 
 def children_of(block: Instance) -> Children:
     if block.children is None:
-        block.children = Children()
+        block.children = Children(BLOCKS[block.kind])
     return block.children
 
 

@@ -1,6 +1,6 @@
 """The next step for one instance, by its status. Calling this when there is none is harmless."""
 
-from collections.abc import Callable
+from typing import assert_never
 
 from graphx.core.engine import attempts, checks, guards, keeping
 from graphx.core.engine.admission import claims_of, enqueue
@@ -13,20 +13,11 @@ from graphx.core.engine.params import params_of, protected, truth
 from graphx.core.engine.records import Instance
 from graphx.core.engine.reliance import is_guarded
 from graphx.core.engine.skipping import pass_over, reason_to_skip, runs_always, unguarded_step
-from graphx.core.kinds import KINDS
+from graphx.core.kinds import BLOCKS, DECIDING, KINDS
 from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.errors import GraphXError, StoreError
 from graphx.protocol.evidence import Evidence
-from graphx.protocol.keys import Kind
 from graphx.protocol.values import Failure
-
-BLOCK_RULES: dict[Kind, Callable[[Engine, Instance], None]] = {
-    "loop": advance_loop,
-    "map": advance_map,
-    "machine": advance_machine,
-    "workflow": advance_workflow,
-    "worktree": advance_worktree,
-}
 
 
 def advance(engine: Engine, instance: Instance) -> None:
@@ -61,7 +52,7 @@ def _advance(engine: Engine, instance: Instance) -> None:
         and instance.node.body
         and (checkout_of(instance) or not KINDS[instance.kind].executes)
     ):
-        BLOCK_RULES[instance.kind](engine, instance)
+        _advance_block(engine, instance)
     elif instance.path in engine.host.busy:
         pass
     elif cancelling and status == "pending":
@@ -80,6 +71,22 @@ def _advance(engine: Engine, instance: Instance) -> None:
         _ask_to_run(engine, instance)
 
 
+def _advance_block(engine: Engine, block: Instance) -> None:
+    match name := BLOCKS[block.kind].name:
+        case "machine":
+            advance_machine(engine, block)
+        case "loop":
+            advance_loop(engine, block)
+        case "map":
+            advance_map(engine, block)
+        case "workflow":
+            advance_workflow(engine, block)
+        case "worktree":
+            advance_worktree(engine, block)
+        case _:
+            assert_never(name)
+
+
 def _is_new_work(engine: Engine, instance: Instance) -> bool:
     unstarted = instance.status in ("pending", "queued", "waiting") and not instance.attempts
     return unstarted and not runs_always(instance) and not settled_by(engine, instance)
@@ -90,23 +97,42 @@ def _begin(engine: Engine, instance: Instance) -> None:
         keeping.inherit(engine, instance)
     if verdict := reason_to_skip(instance):
         return pass_over(engine, instance, verdict)
-    params, kind = params_of(instance), instance.kind
-    if "protect" in params:
+    if "protect" in params_of(instance):
         # A malformed glob fails the node now, not once its work is done.
         protected(instance, ())
-    if kind == "gate":
-        _decide_gate(engine, instance, truth(params["condition"], "condition"))
-    elif instance.node.body and not KINDS[kind].executes:
+    if KINDS[instance.kind].executes:
+        if not _ends_unrun(engine, instance):
+            _ask_to_run(engine, instance)
+    elif instance.kind in BLOCKS:
         engine.move(instance, "running")
-        BLOCK_RULES[kind](engine, instance)
-    elif engine.run.state.rerun_of and keeping.settle(engine, instance):
-        pass
-    elif is_guarded(instance) and (why := unguarded_step(engine, instance)):
-        fail(engine, instance, Failure("unguarded", why))
-    elif kind == "terminal" and not claims_of(engine, instance):
-        succeed(engine, instance, params.get("output", {}))
+        _advance_block(engine, instance)
     else:
-        _ask_to_run(engine, instance)
+        _begin_deciding(engine, instance)
+
+
+def _begin_deciding(engine: Engine, instance: Instance) -> None:
+    params = params_of(instance)
+    match name := DECIDING[instance.kind].name:
+        case "gate":
+            _decide_gate(engine, instance, truth(params["condition"], "condition"))
+        case "approval" | "terminal" if _ends_unrun(engine, instance):
+            pass
+        case "terminal" if not claims_of(engine, instance):
+            succeed(engine, instance, params.get("output", {}))
+        case "approval" | "terminal":
+            _ask_to_run(engine, instance)
+        case _:
+            assert_never(name)
+
+
+def _ends_unrun(engine: Engine, instance: Instance) -> bool:
+    """End a node that a rerun settles, or whose checks were switched off. False if it is to run."""
+    if engine.run.state.rerun_of and keeping.settle(engine, instance):
+        return True
+    if is_guarded(instance) and (why := unguarded_step(engine, instance)):
+        fail(engine, instance, Failure("unguarded", why))
+        return True
+    return False
 
 
 def _decide_gate(engine: Engine, gate: Instance, passed: bool) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import assert_never
 
 from graphx.core.engine import machines
 from graphx.core.engine.blocks import variables_of
@@ -65,7 +66,7 @@ def value_now(engine: Engine, instance: Instance) -> Json:
         return value | latest.value | {"passed": latest.passed}
     assert instance.children
     scopes = instance.children.scopes
-    match instance.kind:
+    match name := instance.children.kind.name:
         case "map":
             items = zip(value["items"], scopes, strict=False)
             return value | {
@@ -76,8 +77,10 @@ def value_now(engine: Engine, instance: Instance) -> Json:
             return value | (output_now(engine, terminal) if terminal else {})
         case "machine" if "state" in value:
             return value | _values(engine, inside(instance)) | {"state": replay(engine, instance)[0]}
-        case _:
+        case "loop" | "machine" | "worktree":
             return value | _values(engine, inside(instance))
+        case _:
+            assert_never(name)
 
 
 def _values(engine: Engine, instances: list[Instance]) -> JsonObject:

@@ -31,6 +31,7 @@ from graphx.protocol.workspace import Place, Revision
 
 if TYPE_CHECKING:
     from graphx.core.engine.scope import Scope
+    from graphx.core.kinds.blocks import BlockKind
 
 
 # Stands for an instance's place in the graph until its scope is opened.
@@ -310,6 +311,7 @@ class Instance(Entity, eq=False):
 class Children(Struct):
     """The scopes of a block."""
 
+    kind: "BlockKind"
     scopes: "list[Scope]" = []
     unfinished: int = 0
     # A machine: each node's latest instance, what its steps see, and how many steps that covers.

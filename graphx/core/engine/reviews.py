@@ -6,6 +6,7 @@ So is any other read-only step that the condition rests on, such as a scan or an
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from typing import assert_never
 
 from graphx.core.engine import present
 from graphx.core.engine.engine import Engine
@@ -15,7 +16,7 @@ from graphx.core.engine.scope import Scope, follow, inside, within
 from graphx.core.expressions.evaluate import evaluate
 from graphx.core.expressions.spell import spell
 from graphx.core.expressions.tree import Expr, references
-from graphx.core.kinds import KINDS
+from graphx.core.kinds import BLOCKS, KINDS
 from graphx.core.kinds.function import returns_patch
 from graphx.core.walking import depth_first
 from graphx.protocol.errors import GraphXError
@@ -84,16 +85,25 @@ def _read_by(expr: Expr, scope: Scope) -> Iterator[Instance]:
             continue
         if _is_reader(target):
             yield target
-        elif target.kind == "workflow":
-            terminal = present.chosen_terminal(target)
+        elif target.kind in BLOCKS:
+            yield from _read_in(target, rest, expr)
+
+
+def _read_in(block: Instance, rest: tuple[str, ...], expr: Expr) -> Iterator[Instance]:
+    """The readers behind a part of a block's value. `rest` is the path to that part."""
+    match name := BLOCKS[block.kind].name:
+        case "workflow":
+            terminal = present.chosen_terminal(block)
             if terminal and "output" in terminal.node.params:
                 yield from _read_by(terminal.node.params["output"], terminal.scope)
-        elif target.kind == "machine" and rest[:1] == ("state",):
-            yield from _patching(target, rest[1:2])
-        elif target.children:
+        case "machine" if rest[:1] == ("state",):
+            yield from _patching(block, rest[1:2])
+        case "loop" | "map" | "machine" | "worktree":
             # A filter names what it reads of a map's items in text, as in `selectattr("review.vote")`.
             words = set(re.findall(r"\w+", spell(expr)))
-            yield from (each for each in within(inside(target)) if each.node.id in words and _is_reader(each))
+            yield from (each for each in within(inside(block)) if each.node.id in words and _is_reader(each))
+        case _:
+            assert_never(name)
 
 
 def _patching(machine: Instance, fields: tuple[str, ...]) -> Iterator[Instance]:

@@ -106,13 +106,7 @@ def values_of(instances: Iterable[Instance]) -> JsonObject:
 
 def inside(block: Instance) -> list[Instance]:
     """The instances that make up a block's value: every item of a map, else the last of each node."""
-    children = block.children
-    if children is None:
-        return []
-    if block.kind == "machine":
-        return list(children.latest.values())
-    scopes = children.scopes if block.kind == "map" else children.scopes[-1:]
-    return [each for scope in scopes for each in scope.instances.values()]
+    return block.children.kind.parts(block.children) if block.children else []
 
 
 def step_in(scope: Scope) -> Instance:

@@ -177,7 +177,7 @@ def _verdicts(instances: Iterable[Instance]) -> list[Instance]:
 
 
 def _has_edited(instance: Instance) -> bool:
-    return instance.kind != "merge" and instance.has_edited and not _is_abandoned(instance)
+    return KINDS[instance.kind].runs_work and instance.has_edited and not _is_abandoned(instance)
 
 
 def _has_acted(instances: Iterable[Instance]) -> bool:

@@ -89,8 +89,7 @@ def _earlier(scope: Scope, path: tuple[str, ...]) -> Instance | None:
             return None
         scope = scope.outer
     assert scope.block.children
-    position: int = scope.variables["round"] - 1 if scope.block.kind == "loop" else scope.variables["index"]
-    found = scope.block.children.scopes[position - 1].instances.get(path[1]) if position else None
+    found = scope.block.children.scopes[scope.index - 1].instances.get(path[1]) if scope.index else None
     for name in path[2:]:
         found = found and next((each for each in inside(found) if each.node.id == name), None)
     return found

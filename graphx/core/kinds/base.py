@@ -49,13 +49,16 @@ class Result(Record, frozen=True):
 class NodeKind:
     # Its stored state.
     state: type[NodeState] = NodeState
-    # Its fields, unless it declares an `output`. An approval and a block have theirs in any case.
+    # Its fields. An `output` that the node declares takes their place, unless it keeps them.
     outputs: tuple[Output, ...] = ()
+    keeps_outputs = False
     # Unless the node says otherwise.
     side_effect: SideEffect = "none"
 
     # It gives a verdict, so it can succeed without passing.
     is_check = False
+    # When it says no, it may leave out fields that it has when it passes.
+    no_may_lack_fields = False
     # It goes ahead only if the checks before it still hold, whatever its other keys say.
     is_guarded = False
     # It has other nodes in it.
@@ -63,6 +66,8 @@ class NodeKind:
     # A block that opens many scopes: the number in the path of the first, and what one is called.
     first_number: int | None = None
     scope_noun = ""
+    # The variable that has that number, if its body can read `previous`.
+    counter = ""
     # A block whose later scopes supersede the earlier ones.
     repeats = False
 
@@ -96,6 +101,10 @@ class NodeKind:
     def uses_workspace(self, side_effect: SideEffect) -> bool:
         """Whether a node takes a lease and is measured."""
         return self.is_measured or side_effect != "none"
+
+    def variable_names(self, keys: JsonObject) -> tuple[str, ...]:
+        """The names that it gives its body, besides those of nodes. `keys` are as they are written."""
+        return ()
 
     def value_so_far(self, instance: Instance) -> JsonObject:
         """What a node can show for itself even if it fails on its own keys."""

@@ -1,9 +1,14 @@
 """`loop`, `map`, `machine` and `workflow`: nodes with a graph in them. `engine/blocks.py` runs them."""
 
-from graphx.core.engine.records import Instance, NodeState
-from graphx.core.engine.scope import inside, values_of
+from typing import Literal
+
+from graphx.core.engine.records import Children, Instance, NodeState
+from graphx.core.engine.scope import Scope, inside, values_of
 from graphx.core.kinds.base import INTEGER, NodeKind, Output
 from graphx.protocol.values import JsonObject
+
+# A rule that differs from block to block matches on this, so a new block is a type error in each such rule.
+type BlockName = Literal["loop", "map", "machine", "workflow", "worktree"]
 
 
 class BlockState(NodeState):
@@ -12,28 +17,55 @@ class BlockState(NodeState):
 
 
 class BlockKind(NodeKind):
+    name: BlockName
     state = BlockState
     is_block = True
 
+    def final_scopes(self, children: Children) -> list[Scope]:
+        """The scopes that decide whether it passes."""
+        return children.scopes[-1:]
+
+    def parts(self, children: Children) -> list[Instance]:
+        """The instances that make up its value."""
+        return [each for scope in self.final_scopes(children) for each in scope.instances.values()]
+
 
 class LoopKind(BlockKind):
+    name = "loop"
     outputs = (Output("rounds", INTEGER, 0),)
-    first_number, scope_noun, repeats = 1, "round", True
+    first_number, scope_noun, counter, repeats = 1, "round", "round", True
+
+    def variable_names(self, keys: JsonObject) -> tuple[str, ...]:
+        return (self.counter, "previous")
 
     def value_so_far(self, instance: Instance) -> JsonObject:
         return {"rounds": BlockState.of(instance).scopes, **values_of(inside(instance))}
 
 
 class MapKind(BlockKind):
-    first_number, scope_noun = 0, "item"
+    name = "map"
+    first_number, scope_noun, counter = 0, "item", "index"
+
+    def variable_names(self, keys: JsonObject) -> tuple[str, ...]:
+        return (keys.get("as", "item"), self.counter, *["previous"] * bool(keys.get("sequential")))
+
+    def final_scopes(self, children: Children) -> list[Scope]:
+        return children.scopes
 
     def value_so_far(self, instance: Instance) -> JsonObject:
         return {"items": []}
 
 
 class MachineKind(BlockKind):
+    name = "machine"
     outputs = (Output("steps", INTEGER, 0),)
     first_number, scope_noun, repeats = 1, "step", True
+
+    def variable_names(self, keys: JsonObject) -> tuple[str, ...]:
+        return ("state",)
+
+    def parts(self, children: Children) -> list[Instance]:
+        return list(children.latest.values())
 
     def value_so_far(self, instance: Instance) -> JsonObject:
         return {"steps": 0}
@@ -45,4 +77,6 @@ class SubWorkflowState(BlockState):
 
 
 class SubWorkflowKind(BlockKind):
+    name = "workflow"
     state = SubWorkflowState
+    no_may_lack_fields = True

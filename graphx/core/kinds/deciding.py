@@ -1,5 +1,7 @@
 """`gate`, `approval` and `terminal`: nodes that decide something and execute nothing."""
 
+from typing import Literal
+
 from graphx.core.engine.records import NodeState
 from graphx.core.ir import Field, Node
 from graphx.core.kinds.base import BOOLEAN, STRING, NodeKind, Output, case_field
@@ -8,7 +10,13 @@ from graphx.protocol.values import JsonObject
 _NOTE = Output("note", STRING, "")
 
 
-class GateKind(NodeKind):
+class DecidingKind(NodeKind):
+    # The engine matches on this, so a new one is a type error until it has a rule there.
+    name: Literal["gate", "approval", "terminal"]
+
+
+class GateKind(DecidingKind):
+    name = "gate"
     is_check = True
 
 
@@ -29,10 +37,11 @@ class ApprovalState(NodeState):
     landed: dict[str, int] | None = None
 
 
-class ApprovalKind(NodeKind):
+class ApprovalKind(DecidingKind):
+    name = "approval"
     state = ApprovalState
     outputs = (_NOTE,)
-    is_check = takes_result = True
+    is_check = takes_result = keeps_outputs = no_may_lack_fields = True
 
     def blank_value(self) -> JsonObject:
         # Accepting a blocked approval settles its verifiers. It does not answer the question.
@@ -43,5 +52,5 @@ class ApprovalKind(NodeKind):
         return (Field("passed", BOOLEAN), case_field(_NOTE), *asked)
 
 
-class TerminalKind(NodeKind):
-    pass
+class TerminalKind(DecidingKind):
+    name = "terminal"

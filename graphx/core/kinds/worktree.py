@@ -37,6 +37,7 @@ class WorktreeState(BlockState):
 
 
 class WorktreeKind(BlockKind, ExecutingKind):
+    name = "worktree"
     state = WorktreeState
     outputs = (Output("path", STRING, "", "own"),)
     runs_work = takes_result = False
