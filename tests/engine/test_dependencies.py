@@ -28,6 +28,11 @@ def commit(local, files):
     git(local.repository, "commit", "--quiet", "--message", "more")
 
 
+def shell(local, script):
+    environment = local.product.environment | {"OUTSIDE": str(local.outside)}
+    subprocess.run(script, shell=True, cwd=local.repository, env=environment, check=True)
+
+
 @pytest.fixture
 def installed(local):
     """A checkout with packages as npm and pip leave them."""
@@ -115,10 +120,7 @@ def tarballs(local):
         with tarfile.open(local.outside / f"{name}.tgz", "w:gz") as archive:
             archive.add(local.outside / name, "package")
     commit(local, {".gitignore": "node_modules\n", "package.json": "{}"})
-    environment = os.environ | {"OUTSIDE": str(local.outside)}
-    subprocess.run(
-        f"{NPM} install $OUTSIDE/pad.tgz", shell=True, cwd=local.repository, env=environment, check=True
-    )
+    shell(local, f"{NPM} install $OUTSIDE/pad.tgz")
     commit(local, {"package.json": (local.repository / "package.json").read_text()})
 
 
@@ -141,15 +143,26 @@ PATCH = (
         (f"{PATCH}; echo newer > {PAD}", f"grep newer {PAD}", False),
         (f"{NPM} ci; echo new > {PAD}", f"grep new {PAD}", False),
         (f"{NPM} ci; rm {PAD}", f"! ls {PAD}", False),
+        (f"{NPM} pkg set scripts.postinstall='echo new > {PAD}'; {NPM} ci", f"grep new {PAD}", True),
         (f"echo new > {PAD}; {NPM} install $OUTSIDE/more.tgz", f"grep new {PAD}", False),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 @pytest.mark.usefixtures("tarballs")
 def test_what_npm_installs_lands_and_an_edit_beside_it_does_not(local, agent, script, check, lands):
     report = run(local, agent(f"touch work; {script}"), check)
     assert (local.repository / "work").exists() == lands
     assert lands or PAD in report["error"]["message"]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tarballs")
+def test_a_file_that_an_agent_installs_and_then_deletes_refuses_the_merge(local, agent):
+    report = run(local, agent(f"touch work; {NPM} ci; rm {PAD}"), f"! ls {PAD}", "[]")
+    assert (report["error"]["code"], "node_modules/pad/" in report["error"]["message"]) == (
+        "stale_evidence",
+        True,
+    )
 
 
 @pytest.mark.parametrize(
@@ -168,8 +181,15 @@ def test_hand_patches_that_a_merged_check_destroys_come_back_and_their_folders_a
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("tarballs")
-def test_a_hand_patch_comes_back_after_npm_ci(local):
+@pytest.mark.parametrize(
+    "then", ["true", f"{NPM} install $OUTSIDE/more.tgz"], ids=["last", "before an install"]
+)
+def test_a_hand_patch_comes_back_after_npm_ci(local, then):
     write_files(local.repository, {PAD: "mine\n"})
+    first = (local.repository / PAD).with_name("package.json")
+    os.utime(first, (first.stat().st_mtime - 1,) * 2)
+    shell(local, then)
+    commit(local, {"more": ""})
     report = run(local, "type: command, run: 'touch work'", f"{NPM} ci", "[]")
     assert (local.repository / PAD).read_text() == "old\n"
     local.client.recover(report["run"], "work/tests")

@@ -23,10 +23,10 @@ type Touched = Mapping[bytes, os.stat_result | None]
 
 _MODULES, _ENVIRONMENT, _MANIFEST = b"node_modules", b"pyvenv.cfg", b"package.json"
 # Of npm, pnpm, and Yarn 1 and later.
-_MARKERS = (b".package-lock.json", b".modules.yaml", b".yarn-integrity", b".yarn-state.yml")
+_MARKERS = (b".package-lock.json", b".modules.yaml", b".pnpm/lock.yaml", b".yarn-integrity", b".yarn-state.yml")
 # Any other hidden name in `node_modules` is some tool's cache or state.
 _HOLD_PACKAGES = (b".bin", b".pnpm", b".store", b".bun")
-_PACKAGE = re.compile(rb"(?:.*/)?node_modules/(?:@[^/]+/)?[^/.][^/]*(?=/)", re.DOTALL)
+_PACKAGE = re.compile(rb"(?:.*/)?node_modules/(?:@[^/]+/)?[^/.@][^/]*(?=/)(?!.*/node_modules/)", re.DOTALL)
 _BUILDS_ITSELF = re.compile(rb'"(?:(?:pre|post)?install|gypfile)"\s*:')
 _PATCHED = re.compile(
     rb"^diff --git a/.* b/(.+?)\r?\n(?:(?:new|old) .*\n)*(?:index \w+\.\.(\w+))?", re.MULTILINE
@@ -35,9 +35,15 @@ _PATCHED = re.compile(
 _UNRECORDED = re.compile(
     rb"/(?:_virtualenv\.(?:py|pth)|easy-install\.pth)$|\.(?:egg(?:-link|-info)?|dist-info)(?:/|$)"
 )
+# A script of the project's that may change packages in ways of its own.
+_POSTINSTALL = re.compile(rb'"postinstall"\s*:\s*"(?![^"]*(?:patch|husky))')
+# Stands for a file that was installed and deleted with no listing in between.
+UNKNOWN_FILE = b"/(a file that was just installed)"
 _SECOND = 1_000_000_000
 # How long it may take to make an empty environment, and how long an installer may pause within one package.
-_MAKING, LONG_PAUSE, SHORT_PAUSE = 60 * _SECOND, 10 * _SECOND, _SECOND // 4
+_MAKING, _PAUSE = 60 * _SECOND, 10 * _SECOND
+# So few files, with nothing else written this long before or after them, are unlike an install.
+_FEW, _QUIET = 20, _SECOND // 4
 
 
 def dependency_folders(rules: Rules, scanned: Iterable[bytes], left_out: Iterable[bytes]) -> list[bytes]:
@@ -83,14 +89,30 @@ def identity_of(root: bytes, folder: bytes) -> bytes:
     return sha1(repr((min(found, default=None), bool(_entries(place)))).encode()).digest()
 
 
-def edited_by_hand(root: bytes, folder: bytes, touched: Touched, pause: int) -> list[bytes]:
-    """Those of the `touched` files in `folder` that no installer left as they are.
-
-    A file that was written more than `pause` nanoseconds after the rest of its npm package is one of them.
-    """
+def edited_by_hand(root: bytes, folder: bytes, touched: Touched) -> list[bytes]:
+    """Those of the `touched` files in `folder` that no installer left as they are."""
     if os.path.basename(folder) == _MODULES:
-        return sorted(_Modules(root, folder, touched, pause).edits())
+        return sorted(_Modules(root, folder, touched).edits())
     return sorted(_environment_edits(root, folder, touched))
+
+
+def written_apart(files: Mapping[bytes, os.stat_result]) -> Iterator[bytes]:
+    """Files of npm packages that were written on their own, as an edit is even if an install soon follows."""
+    bursts: list[list[bytes]] = []
+    began, last = dict[bytes, int](), float("-inf")
+    for at, path in sorted((status.st_mtime_ns, path) for path, status in files.items()):
+        if at - last > _QUIET:
+            bursts.append([])
+        bursts[-1].append(path)
+        last = at
+    for number, burst in enumerate(bursts):
+        for path in burst:
+            if (
+                (found := _PACKAGE.match(path))
+                and began.setdefault(found[0], number) < number
+                and len(burst) <= _FEW
+            ):
+                yield path
 
 
 def patched_on_install(root: bytes, folder: bytes) -> dict[bytes, bool]:
@@ -108,8 +130,8 @@ def patched_on_install(root: bytes, folder: bytes) -> dict[bytes, bool]:
 
 
 class _Modules:
-    def __init__(self, root: bytes, folder: bytes, touched: Touched, pause: int) -> None:
-        self._root, self._folder, self._touched, self._pause = root + b"/", folder, touched, pause
+    def __init__(self, root: bytes, folder: bytes, touched: Touched) -> None:
+        self._root, self._folder, self._touched = root + b"/", folder, touched
         self._has_installed = any(folder + b"/" + name in touched for name in _MARKERS)
         # In a monorepo only the top has a marker.
         projects = [root + b"/" + each for each in (*parents(folder), b"")]
@@ -122,23 +144,42 @@ class _Modules:
     def edits(self) -> Iterator[bytes]:
         packages = defaultdict[bytes, list[bytes]](list)
         for path in self._touched:
-            if os.path.basename(path) not in _MARKERS:
+            if not path.endswith(_MARKERS):
                 packages[found[0] if (found := _PACKAGE.match(path)) else b""].append(path)
         patched = patched_on_install(self._root[:-1], self._folder)
+        manifest = read_if_present(self._root + self._folder.removesuffix(_MODULES) + _MANIFEST)
+        has_script = bool(_POSTINSTALL.search(manifest))
         for package, paths in packages.items():
             for path in self._edits_in(package, paths):
-                if not (patched.get(path) or (path in patched and self._came_with_install(path))):
+                if not (
+                    patched.get(path) or ((has_script or path in patched) and self._came_with_install(path))
+                ):
                     yield path
+            if package and self._has_installed and not (has_script or patched):
+                yield from self._deletions_in(package, paths)
+
+    def _deletions_in(self, package: bytes, paths: list[bytes]) -> Iterator[bytes]:
+        """A directory that changed after the install, though nothing in it did, has lost a file."""
+        if not all(map(self._touched.get, paths)):
+            return
+        for folder in {package, *(path.rpartition(b"/")[0] for path in paths)}:
+            if (status := _status(self._root + folder)) and status.st_mtime_ns > self._installed_at:
+                inside = filter(None, (_status(entry.path) for entry in _entries(self._root + folder)))
+                is_explained = any(each.st_mtime_ns > self._installed_at for each in inside)
+                if not is_explained and not self._builds_itself(package):
+                    yield folder + UNKNOWN_FILE
 
     def _came_with_install(self, path: bytes) -> bool:
-        """An install may apply a patch to another version than it was made from."""
-        is_fresh = self._pause == LONG_PAUSE and self._has_installed
-        return is_fresh and self._written_at(path) - self._installed_at < LONG_PAUSE
+        """Whether a script that follows the install may have written it."""
+        return self._has_installed and self._written_at(path) - self._installed_at < _PAUSE
 
     def _edits_in(self, package: bytes, paths: list[bytes]) -> list[bytes]:
-        last_written = self._last_written(package, paths) if package else self._installed_at
+        if not package:
+            later = (path for path in paths if self._written_at(path) > self._installed_at)
+            return [path for path in later if not self._is_shim(path)]
+        last_written = self._last_written(package, paths)
         edits = [path for path in paths if self._written_at(path) > last_written]
-        if edits and package and self._builds_itself(package):
+        if edits and self._builds_itself(package):
             later = (path for path in edits if self._written_at(path) > self._installed_at)
             return [path for path in later if not path.startswith(package + b"/build/")]
         return edits
@@ -149,8 +190,8 @@ class _Modules:
             return float("-inf")
         # A hard link has the time at which some other project first installed that file.
         statuses = filter(None, map(self._touched.get, paths))
-        times = sorted(it.st_mtime_ns for it in statuses if it.st_nlink == 1 or self._pause < LONG_PAUSE)
-        pauses = (before for before, after in pairwise(times) if after - before > self._pause)
+        times = sorted(it.st_mtime_ns for it in statuses if it.st_nlink == 1)
+        pauses = (before for before, after in pairwise(times) if after - before > _PAUSE)
         return min(next(pauses, self._installed_at), self._installed_at)
 
     def _written_at(self, path: bytes) -> int:
@@ -163,6 +204,10 @@ class _Modules:
             inside = parents(path)
         status = next(filter(None, (_status(self._root + each) for each in inside)), None)
         return status.st_mtime_ns if status else 0
+
+    def _is_shim(self, path: bytes) -> bool:
+        """pnpm may write the scripts in `.bin` after its markers."""
+        return self._came_with_install(path) and b"basedir=$(dirname" in read_if_present(self._root + path)
 
     def _builds_itself(self, package: bytes) -> bool:
         manifest = read_if_present(self._root + package + b"/" + _MANIFEST)

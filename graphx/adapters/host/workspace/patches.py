@@ -12,11 +12,11 @@ from msgspec import msgpack
 
 from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.workspace.dependencies import (
-    LONG_PAUSE,
-    SHORT_PAUSE,
+    UNKNOWN_FILE,
     edited_by_hand,
     files_in,
     patched_on_install,
+    written_apart,
 )
 from graphx.adapters.host.workspace.disk import key_of, read_if_present
 from graphx.adapters.host.workspace.store import Objects
@@ -31,7 +31,7 @@ def patched_files(root: bytes, folders: Iterable[bytes]) -> dict[bytes, os.stat_
     found: dict[bytes, os.stat_result] = {}
     for folder in folders:
         files = files_in(root, folder)
-        edited = edited_by_hand(root, folder, files, SHORT_PAUSE)
+        edited = [*edited_by_hand(root, folder, files), *written_apart(files)]
         found |= {path: files[path] for path in edited if path in files}
     return found
 
@@ -58,7 +58,7 @@ class PatchWatch:
             before, now = listed.get(folder, {}), files_in(self._root, folder)
             changed = {path: status for path, status in now.items() if _stamp(status) != before.get(path)}
             if touched := changed | dict.fromkeys(before.keys() - now.keys()):
-                by_hand = edited_by_hand(self._root, folder, touched, LONG_PAUSE)
+                by_hand = edited_by_hand(self._root, folder, touched)
                 edits |= {path: _stamp(now.get(path)) for path in by_hand}
         if edits:
             record = _recorded(objects, self._worktree) | edits
@@ -84,8 +84,10 @@ def patched_by_agents(objects: Objects, worktree: Place, folders: Iterable[bytes
             as_left = {path for path in recorded if record[path] == _stamp(files.get(path))}
             # An agent may have made a patch of its edit in a later turn.
             is_as_patched = patched_on_install(root, folder).get
-            standing.update(path for path in as_left if not is_as_patched(path))
-            standing.update(set(edited_by_hand(root, folder, files, LONG_PAUSE)).intersection(recorded))
+            standing.update(
+                path for path in as_left if not (is_as_patched(path) or path.endswith(UNKNOWN_FILE))
+            )
+            standing.update(set(edited_by_hand(root, folder, files)).intersection(recorded))
     return sorted(standing)
 
 
