@@ -297,6 +297,8 @@ class Dispatcher:
         if order.protects:
             committed = workspaces.protected_changes(place, job.files, changed)
             ended = replace(ended, committed=tuple(committed))
+        if order.output_check:
+            ended = replace(ended, old_output=workspaces.old_output(job, order.output_check))
         if not order.watches_ignored:
             return ended
         by_agent = isinstance(job.task, AgentTask)
@@ -320,6 +322,8 @@ class Dispatcher:
         workspaces, job = self._services.workspaces, order.job
         if order.due_builds:
             workspaces.require_built(job.place, order.due_builds)
+        if order.output_check:
+            workspaces.old_output(job, order.output_check).refuse_to_ship()
         if order.backs_up:
             self._watched[job.attempt] = order
             workspaces.back_up_ignored(job.place, job.attempt, order.backs_up)

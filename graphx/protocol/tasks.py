@@ -80,8 +80,8 @@ class StageTask(Record, frozen=True, tag="stage"):
     """Make a merge off to the side, changing neither workspace. Returns a `Staged`, as JSON.
 
     With `checkout` and no conflict, `staging_of(source)` is then a checkout of the merged tree and its commit.
-    It has the ignored files of `source`, less those that agents wrote, and less the programs among `unbuilt`
-    that no other node wrote. Those are paths from the job's directory.
+    It has the ignored files of `source`, less those that agents wrote, and less the old output that no other
+    node wrote: the paths in `unbuilt`, and with "*" among them every program in a build folder.
     """
 
     source: Place
@@ -106,7 +106,7 @@ class Staged(Record, frozen=True):
     left_out: tuple[str, ...] = ()
     # The paths of the other nodes that wrote any of them, before or after the agent.
     also_written_by: tuple[str, ...] = ()
-    # Those of `StageTask.unbuilt` that were left out.
+    # The first of the old output that was left out.
     unbuilt: tuple[str, ...] = ()
 
     @property

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
+from graphx.protocol.output import LIKE_A_REPORT, OldOutput, OutputCheck
 from graphx.protocol.put_aside import Recovered
 from graphx.protocol.values import Record
 
@@ -55,13 +56,6 @@ def delivery_of(attempt: str) -> str:
     return f"{attempt} delivery"
 
 
-_LIKE_A_REPORT = re.compile(
-    r"(report|result|junit|coverage|lcov)[^/]*\.(xml|json|html|txt|csv|info)$|\.(log|tap|trx|sarif|out)$"
-    r"|(^|/)(htmlcov|coverage|test-results|test-reports)/",
-    re.IGNORECASE,
-)
-
-
 class Clues(Record, frozen=True):
     """What tells a verifier's reports from files that someone else wrote while it ran."""
 
@@ -79,15 +73,7 @@ class Clues(Record, frozen=True):
     def suggests(self, path: str) -> bool:
         """Whether a file is named like a report, or follows `>` or an option in the command."""
         as_output = rf"(>\s*|--[\w-]+[= ]|-o ?)\S*(?<![\w.-]){re.escape(path.rpartition('/')[2])}(?![\w.-])"
-        return bool(_LIKE_A_REPORT.search(path) or re.search(as_output, self.command))
-
-
-_SET_UP_OR_BACKUP = re.compile(r"(^|/)(\.env[^/]*|Makefile|config\.(status|h))$|\.egg-info/|(\.bak|\.orig|~)$")
-
-
-def is_product(path: str) -> bool:
-    """Whether an ignored file may be a build's output."""
-    return not (_SET_UP_OR_BACKUP.search(path) or (Clues().suggests(path) and not path.endswith(".out")))
+        return bool(LIKE_A_REPORT.search(path) or re.search(as_output, self.command))
 
 
 class DueBuild(Record, frozen=True):
@@ -188,6 +174,10 @@ class Workspaces(Protocol):
 
     def require_built(self, place: Place, builds: Sequence[DueBuild]) -> None:
         """Raises `stale_build` if the workspace has output of one of them, and all of that is too old."""
+        ...
+
+    def old_output(self, job: "Job", check: OutputCheck) -> OldOutput:
+        """What a command uses of the ignored output, as the workspace was just measured."""
         ...
 
     def note_protected(self, place: Place, files: str, globs: Sequence[str]) -> None:

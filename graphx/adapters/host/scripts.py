@@ -86,6 +86,10 @@ class Scripts:
         # Files that would take the place of a script or a test runner if they were added.
         self.shadows: set[str] = set()
         self.programs: set[str] = set()
+        # What the rule files can make from other files, and what the targets that run need. A rule file that
+        # cannot be read may need anything.
+        self.targets: set[str] = set()
+        self.prerequisites: set[str] = set()
 
     def follow(self, script: str, folder: str, *, direct: bool = True) -> None:
         """What a gate or a target runs is `direct`. What a shell script runs may be the program under test."""
@@ -189,12 +193,15 @@ class Scripts:
         candidates = [_path(folder, name) for name in ([named] if named else _RULE_FILES[program])]
         path = next((each for each in candidates if each in self._files), None)
         if path is None:
+            self.prerequisites.add("*")
             return
         self.shadows.update(candidates)
         text = _expanded("\n".join(self._with_includes(path, folder, set())))
         rules = [(found[1].split(), found[2].split(), found[3]) for found in _RULE.finditer(text)]
         names = [name for targets, _, _ in rules for name in targets if not name.startswith(".")]
         wanted = [word for word in arguments if word in names] or names[:1]
+        made = (targets for targets, needs, _ in rules if needs[:1] not in ([], ["|"]))
+        self.targets.update(name for targets in made for name in targets)
         self._source = path
         for exported, inherited, value in _EXPORT.findall(text):
             self.follow("export " + shlex.quote(f"{exported or inherited}={value.strip()}"), folder)
@@ -203,6 +210,9 @@ class Scripts:
             for targets, prerequisites, recipe in rules:
                 if any(fnmatchcase(target, each.replace("%", "*")) for each in targets):
                     wanted += [each for each in prerequisites if each not in wanted]
+                    self.prerequisites.update(
+                        _path(folder, each) for each in [target, *prerequisites] if prerequisites
+                    )
                     first = prerequisites[0] if prerequisites else ""
                     for line in recipe.replace("$<", first).replace("$$", "$").split("\n"):
                         self.follow(line.strip().lstrip("@+-"), folder)

@@ -61,7 +61,10 @@ def _must_prepare(engine: Engine, attempt: Attempt) -> bool:
     """A backup may take a while, so it too is made before the node's time begins to run."""
     instance = engine.records.instances[attempt.path]
     return bool(
-        _restore(engine, attempt) or _ignored_at_risk(engine, attempt) or shipping.due_builds(engine, instance)
+        _restore(engine, attempt)
+        or _ignored_at_risk(engine, attempt)
+        or shipping.due_builds(engine, instance)
+        or shipping.output_check(engine, attempt, "prepare")
     )
 
 
@@ -265,6 +268,7 @@ def _order_for(
         at_risk if not reads and (has_begun or action == "prepare") else (),
         shipping.due_builds(engine, instance) if action == "prepare" else (),
         params_of(instance),
+        output_check=shipping.output_check(engine, attempt, action),
     )
 
 

@@ -1,7 +1,7 @@
 """Whether a command or function is a build, a set-up or neither, and which of them a merge must run again.
 
 Both write files that git ignores. A build's output goes out of date when the files change, and a set-up's does
-not. Nothing proves which of the two a node is, so this goes by its words and by where its output lies.
+not. Nothing proves which of the two a node is, so it is a build unless its words say that it sets up.
 """
 
 import re
@@ -12,24 +12,24 @@ from graphx.core.engine.params import params_of, texts
 from graphx.core.engine.records import Instance
 from graphx.core.engine.reviews import look_of
 from graphx.core.kinds import KINDS
+from graphx.core.kinds.commands import VerifierState
+from graphx.protocol.output import BUILD_TOOLS, Writer, in_build_folder, is_product
 from graphx.protocol.shell import simple_commands
 from graphx.protocol.tasks import Staged
-from graphx.protocol.workspace import is_product
 
 type Role = Literal["build", "set-up", "neither"]
 
-_BUILD_TOOL = re.compile(
-    r"(^|[;&|(])\s*(\S*/)?"
-    r"(make|ninja|cmake|meson|cargo|go|gradlew?|mvnw?|bazel|dotnet|tsc|npm run|pnpm|yarn)\b",
-    re.MULTILINE,
-)
+_BUILD_TOOL = re.compile(rf"(^|[;&|(])\s*(\S*/)?({BUILD_TOOLS}|npm run|pnpm|yarn)\b", re.MULTILINE)
 _OUTPUT_FOLDER = re.compile(
     r"(.*?/)??(_?build|dist|out|output|target|bin|release|public|_?site|\.next|\.nuxt|\.output)(?=/|$)"
 )
-_SETS_UP = re.compile(r"\b(install|set-?up(?!\.py)|deps|configure|bootstrap|vendor|fetch|restore|ci$)\b|^yarn$")
+_SETS_UP = re.compile(
+    r"(?<![a-z\d])(install|set[-_]?up(?!\.py)|deps|configure|bootstrap|vendor|fetch|download|restore|seed|migrate"
+    r"|fixtures?|clone|curl|wget|venv|ci$)(?![a-z\d])|^yarn$"
+)
 _HOW_FAST_OR_LOUD = re.compile(r" (-j ?\d*|-s|-q|--quiet|--silent)(?!\S)")
-# Not `bin`, which as often holds downloaded tools.
-_IN_BUILD_FOLDER = re.compile(r"(?:\./)?((?:\w[\w.-]*/)*(?:_?build|dist|out|target)(?:/\w[\w.-]*)+)")
+# How many paths and words a workspace remembers of those who wrote ignored files.
+_REMEMBERED = 200
 
 
 def wrote_ignored_files(instance: Instance) -> bool:
@@ -49,22 +49,39 @@ def describe_output(build: Instance) -> str:
     return ", ".join(build.state.wrote) + (f" and {more} more" if more > 0 else "")
 
 
-def can_run_again(program: Instance, verifiers: Sequence[Instance]) -> bool:
-    """What is not known to be a build is taken for a set-up once an agent's edit has followed it."""
-    role = role_of(program, verifiers)
-    if role == "build":
+def note_writer(instance: Instance) -> None:
+    """Tell a node's workspace of the ignored files that it wrote."""
+    site, state, kind = instance.scope.site, instance.state, KINDS[instance.kind]
+    if not state.wrote or not (kind.is_agent or kind.is_program):
+        return
+    site.has_builds |= kind.is_program
+    is_set_up = kind.is_program and (instance.node.side_effect == "external" or _sets_up(instance))
+    writer: Writer = "agent" if kind.is_agent else "set-up" if is_set_up else "build"
+    paths = products_of(instance)
+    if state.wrote_count > len(state.wrote):
+        paths += [
+            output_of(path) if in_build_folder(path) else path.rpartition("/")[0] or path for path in paths
+        ]
+    site.writers = dict(list((site.writers | dict.fromkeys(paths, writer)).items())[-_REMEMBERED:])
+    if writer == "build" and paths:
+        words = (word.removeprefix("./") for word in command_of(instance).split()[:_REMEMBERED])
+        site.builders_name = tuple(dict.fromkeys([*site.builders_name, *words]))[-_REMEMBERED:]
+
+
+def can_run_again(program: Instance) -> bool:
+    """A set-up does so only while no agent's edit has followed it."""
+    if role_of(program) == "build":
         return True
-    if not wrote_ignored_files(program) or program.scope.site.agent_edited_at > look_of(program).at:
-        return False
-    return not program.has_edited or (role == "neither" and bool(products_of(program)))
+    is_latest = wrote_ignored_files(program) and program.scope.site.agent_edited_at <= look_of(program).at
+    return is_latest and not program.has_edited
 
 
-def outdated(builds: list[Instance], verifiers: Sequence[Instance], tip: str, merged: str) -> list[Instance]:
+def outdated(builds: list[Instance], tip: str, merged: str) -> list[Instance]:
     """A worktree's builds, from the first that was not made from the merged files."""
     if merged != tip or any(look_of(each).outside != each.scope.site.outside for each in builds):
         return builds
     for index, each in enumerate(builds):
-        if each.scope.site.edited_at > look_of(each).at and role_of(each, verifiers) == "build":
+        if each.scope.site.edited_at > look_of(each).at and role_of(each) == "build":
             return builds[index:]
     return []
 
@@ -84,31 +101,41 @@ def lacks_output(program: Instance, staged: Staged) -> bool:
     return program.path in staged.also_written_by or (is_nearby and not program.has_edited)
 
 
-def tested_without_build(programs: Sequence[Instance], verifiers: Sequence[Instance]) -> tuple[str, ...]:
-    """The paths in a build folder that verifiers name, if no node builds."""
-    if any(role_of(each, verifiers) == "build" for each in programs):
-        return ()
-    words = (word for each in verifiers for call in calls_of(each) for word in call.split())
-    return tuple(dict.fromkeys(found[1] for word in words if (found := _IN_BUILD_FOLDER.fullmatch(word))))
+def unbuilt(programs: Sequence[Instance], verifiers: Sequence[Instance]) -> tuple[str, ...]:
+    """As `StageTask.unbuilt`: the old output that verifiers ran on, and all of it if no node builds."""
+    tested = dict.fromkeys(path for each in verifiers for path in VerifierState.of(each).old_output)
+    return tuple(tested) if any(role_of(each) == "build" for each in programs) else (*tested, "*")
+
+
+def may_have_tested(unbuilt: tuple[str, ...], worktree: Instance) -> bool:
+    """Whether the verdicts in a worktree may rest on any of that."""
+    if unbuilt != ("*",):
+        return bool(unbuilt)
+    return any(each == "*" or in_build_folder(each) for each in texts(params_of(worktree).get("copy", [])))
 
 
 def _top_folders(paths: Iterable[str]) -> set[str]:
     return {path.partition("/")[0] if "/" in path else "" for path in paths}
 
 
-def role_of(node: Instance, verifiers: Sequence[Instance] = ()) -> Role:
-    """That one of `verifiers` names its output is a sign of a build too."""
+def role_of(node: Instance) -> Role:
     is_program = KINDS[node.kind].is_program and node.node.side_effect == "workspaceMutation"
-    output = products_of(node)
     # A build that finds all up to date writes nothing. What only edits, as `cargo fmt` does, is no build.
     if not (is_program and node.passed) or (node.has_edited and not node.state.wrote):
         return "neither"
-    if "build" in node.node.id.lower():
-        return "build"
-    if _SETS_UP.search(call := main_call(node)):
+    if _sets_up(node):
         return "set-up"
-    is_tested = any(names_any(each, output) for each in verifiers)
-    return "build" if is_tested or is_build_tool(call) or any(map(_OUTPUT_FOLDER.match, output)) else "neither"
+    return (
+        "build" if products_of(node) or _is_named_build(node) or is_build_tool(main_call(node)) else "neither"
+    )
+
+
+def _is_named_build(node: Instance) -> bool:
+    return "build" in node.node.id.lower()
+
+
+def _sets_up(node: Instance) -> bool:
+    return not _is_named_build(node) and any(map(_SETS_UP.search, (node.node.id.lower(), main_call(node))))
 
 
 def is_build_tool(command: str) -> bool:

@@ -137,7 +137,8 @@ def override(engine: Engine, check: Instance, root: str, tree: str, given_by: st
     """A person's word stands in for a verdict."""
     kind = "review" if KINDS[check.kind].is_agent else check.kind
     command = check_of(check).task.command_line if check.kind == "verifier" else None
-    how = "though the files have changed" if wrote_ignored_files(check) else "without a verdict"
+    is_old = wrote_ignored_files(check) or engine.site(root).accepted_with_old_output == tree
+    how = "though the files have changed" if is_old else "without a verdict"
     note = f"a person accepted it {how}"
     engine.records.add_evidence(
         Evidence(check.path, kind, "passed", root, tree, engine.records.stamp, None, command, given_by, note)
@@ -161,6 +162,8 @@ def apply_resolution(engine: Engine, blocked: Instance) -> None:
         override(engine, blocked, site.place.root, site.latest or "", choice.given_by)
         return succeed(engine, blocked, {**(choice.output or {}), "revision": site.latest or ""})
     elif unproven and (check := reach(engine, unproven[0])):
+        if choice.about == "stale_build":
+            engine.site(unproven[1]).accepted_with_old_output = unproven[2]
         override(engine, check, *unproven[1:], choice.given_by)
     return engine.schedule.agenda.append(blocked)
 

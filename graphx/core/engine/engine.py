@@ -98,6 +98,8 @@ class Engine:
         if site.latest not in (None, revision.tree) and not explained:
             site.outside += 1
             self.records.emit("workspace.drift", detail=f"{root}: {site.latest} -> {revision.tree}")
+        if site.latest != revision.tree:
+            site.current = ()
         site.base, site.latest = site.base or revision.tree, revision.tree
         if site.branch is None:
             site.branch = revision.branch

@@ -17,7 +17,9 @@ from graphx.core.engine.messages import Measure
 from graphx.core.engine.records import Instance
 from graphx.core.engine.reliance import Held, guards_edits, is_guarded, reliance_of, writes
 from graphx.core.kinds import DECIDING, KINDS
+from graphx.core.kinds.commands import VerifierState
 from graphx.core.kinds.deciding import ApprovalState
+from graphx.protocol.output import OldOutput
 from graphx.protocol.values import Failure
 from graphx.protocol.workspace import Revision
 
@@ -108,6 +110,7 @@ def _guarded_step_may_go(engine: Engine, step: Instance, seen: Seen) -> bool:
         and _builds_are_fresh(engine, step, seen)
         and _verifiers_hold(engine, step, reliance_of(engine, step).verifiers, seen)
         and _ships_no_old_build(engine, step, seen)
+        and _tested_no_old_build(engine, step, seen)
         and _reviews_hold(engine, step, seen)
         and _approvals_hold(engine, step, seen)
     )
@@ -140,6 +143,22 @@ def _ships_no_old_build(engine: Engine, step: Instance, seen: Seen) -> bool:
     fix = "add a build after the edit, or accept to go on with that output as it then is"
     hold_up(engine, step, "stale_build", f"{why}, and no node has built again; {fix}")
     return False
+
+
+def _tested_no_old_build(engine: Engine, step: Instance, seen: Seen) -> bool:
+    """A verifier that ran on old output runs once more first, as a node or a person may have built since."""
+    for verifier, root in reliance_of(engine, step).verifiers if step.kind != "merge" else ():
+        state, site = VerifierState.of(verifier), verifier.scope.site
+        if not state.old_output or site.place.root != root or site.accepted_with_old_output == seen[root].tree:
+            continue
+        if state.ran_for != step.path:
+            attempts.check_again(engine, verifier, step, root)
+            return False
+        state.ran_for, step.state.unproven = None, (verifier.path, root, seen[root].tree)
+        why = f"{verifier.path} ran on {OldOutput(state.old_output).describe()}"
+        hold_up(engine, step, "stale_build", f"{why}; build again and resume, or accept that verdict")
+        return False
+    return True
 
 
 def _verifiers_hold(engine: Engine, step: Instance, verifiers: list[Held], seen: Seen) -> bool:

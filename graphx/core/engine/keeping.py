@@ -9,6 +9,7 @@ from copy import deepcopy
 
 import msgspec
 
+from graphx.core.engine.builds import note_writer
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import end, fail, note_edit
 from graphx.core.engine.params import params_of
@@ -18,7 +19,6 @@ from graphx.core.engine.upstream import waited_for
 from graphx.core.expressions.evaluate import MISSING
 from graphx.core.expressions.tree import Path, references
 from graphx.core.ir import Graph, walk
-from graphx.core.kinds import KINDS
 from graphx.core.kinds.blocks import BlockState
 from graphx.core.kinds.merge import source_of
 from graphx.core.kinds.worktree import checkout_of
@@ -116,7 +116,7 @@ def adopt(engine: Engine, instance: Instance, earlier: Earlier) -> None:
         engine.worktrees[site.place.root] = instance
         engine.schedule.agenda.append(instance)
         return
-    instance.scope.site.has_builds |= bool(state.wrote) and KINDS[instance.kind].is_program
+    note_writer(instance)
     if state.edit:
         note_edit(engine, instance, state.edit)
     if instance.kind == "merge" and earlier.passed:

@@ -245,5 +245,7 @@ def note_edit(engine: Engine, instance: Instance, edit: Edit) -> None:
             state.base = edit.before
         if instance.has_edited:
             site.edited_at = max(site.edited_at, edit.at)
+            if site.place.root == edit.root and not KINDS[instance.kind].is_program:
+                site.reworked_at = max(site.reworked_at, edit.at)
             if KINDS[instance.kind].is_agent:
                 site.agent_edited_at = max(site.agent_edited_at, edit.at)

@@ -35,10 +35,11 @@ def advance(engine: Engine, merge: Instance, seen: dict[str, Revision]) -> None:
     state.tip = tip
     verifiers = [verifier for verifier, _ in reliance.verifiers] + reliance.due
     if state.staged is None:
-        unbuilt = builds.tested_without_build(reliance.programs, verifiers) if tip != source.base else ()
+        unbuilt = builds.unbuilt(reliance.programs, verifiers) if tip != source.base else ()
         # Merged into the tree that it came from, the worktree is itself the merged tree.
         differs = onto.tree != source.base or source.agent_wrote_ignored or reliance.due
-        differs = differs or unbuilt or builds.outdated(reliance.builds, verifiers, tip, tip)
+        differs = differs or builds.may_have_tested(unbuilt, engine.worktrees[source.place.root])
+        differs = differs or builds.outdated(reliance.builds, tip, tip)
         if commit_of(merge) is not None or (verifiers and differs):
             staging = AttemptState(tip=tip, checkout=bool(verifiers), unbuilt=unbuilt)
             return attempts.reserve(engine, merge, merge, own, "none", staging)
@@ -56,7 +57,7 @@ def advance(engine: Engine, merge: Instance, seen: dict[str, Revision]) -> None:
 
 def _next_build(merge: Instance, reliance: Reliance, staged: Staged, tip: str) -> Instance | None:
     """The first that has yet to run again on the merged files."""
-    outdated = builds.outdated(reliance.builds, [each for each, _ in reliance.verifiers], tip, staged.tree)
+    outdated = builds.outdated(reliance.builds, tip, staged.tree)
     due = (each for each in reliance.programs if each in outdated or builds.lacks_output(each, staged))
     return next((each for each in due if each.path not in MergeState.of(merge).rebuilt), None)
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from graphx.protocol.decisions import PersonsDecision
 from graphx.protocol.execution import Ending
+from graphx.protocol.output import OldOutput, OutputCheck
 from graphx.protocol.tasks import Job
 from graphx.protocol.values import NO_USAGE, Failure, Json, JsonObject, Record, Usage
 from graphx.protocol.workspace import Clues, DueBuild, Place, Revision, Traces
@@ -45,6 +46,8 @@ class AttemptOrder(Record, frozen=True):
     due_builds: tuple[DueBuild, ...] = ()
     # The node's evaluated keys, which `start` stores with a job that outlives its host.
     keys: JsonObject | None = None
+    # Look for old output that the command uses: at `prepare`, which then fails as well, or after the work.
+    output_check: OutputCheck | None = None
 
 
 class Recall(Record, frozen=True):
@@ -118,6 +121,7 @@ class Ended(Record, frozen=True):
     changed_later: bool = False
     # It overwrote or deleted files that git does not have, and they were put aside.
     displaced: bool = False
+    old_output: OldOutput | None = None
 
 
 class Measured(Record, frozen=True):

@@ -13,6 +13,7 @@ from graphx.core.ir import Node
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Failed, Returned
 from graphx.protocol.keys import Kind
+from graphx.protocol.output import Writer
 from graphx.protocol.statuses import NODE_ENDED, AttemptStatus, AttentionKind, NodeStatus, RunStatus
 from graphx.protocol.tasks import Staged, Task
 from graphx.protocol.values import (
@@ -71,6 +72,13 @@ class Site(StoredState):
     agent_wrote_ignored: bool = False
     # Whether a command or a function wrote ignored files there.
     has_builds: bool = False
+    # As in `OutputCheck`.
+    writers: dict[str, Writer] = {}
+    builders_name: tuple[str, ...] = ()
+    reworked_at: float = 0.0
+    # `OldOutput.current` of all commands since the last change, and the tree for which a person accepted more.
+    current: tuple[str, ...] = ()
+    accepted_with_old_output: str | None = None
     # The branch that a commit is for. Only the run's own nodes move it.
     branch: str | None = None
     # A worktree: where its merge is checked.

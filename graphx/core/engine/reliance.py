@@ -177,7 +177,7 @@ def _of_guarded_step(engine: Engine, step: Instance) -> Reliance:
         here = [each for each in before if each in tested and _root(each) == roots[0]]
         reliance.programs = [each for each in here if source and KINDS[each.kind].is_program]
         reliance.builds = [
-            each for each in here if (can_run_again(each, verifiers) if source else wrote_ignored_files(each))
+            each for each in here if (can_run_again(each) if source else wrote_ignored_files(each))
         ]
     if engine.checks.reviews:
         around = [step] if step.kind == "terminal" else list(outwards(step))

@@ -1,4 +1,8 @@
-"""Whether an external node would ship, or a success would rest on, a build that is older than an edit."""
+"""Whether an external node would ship, or a success would rest on, a build that is older than an edit.
+
+The workspace tells by file times which old output a command names. An external node may ship output that it
+does not name, so it is also held to the builds that the run itself made.
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +10,6 @@ from collections.abc import Sequence
 from graphx.core.engine.builds import (
     calls_of,
     command_of,
-    is_build_tool,
     main_call,
     names_any,
     output_of,
@@ -14,14 +17,17 @@ from graphx.core.engine.builds import (
     role_of,
 )
 from graphx.core.engine.engine import Engine
-from graphx.core.engine.records import Instance
+from graphx.core.engine.messages import Action
+from graphx.core.engine.records import Attempt, Instance
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.reviews import look_of
 from graphx.core.engine.scope import history, outwards
 from graphx.core.engine.upstream import upstream
 from graphx.core.kinds import KINDS
+from graphx.core.kinds.commands import VerifierState
 from graphx.protocol.masks import first
-from graphx.protocol.workspace import DueBuild, is_product
+from graphx.protocol.output import OldOutput, OutputCheck, is_product
+from graphx.protocol.workspace import DueBuild
 
 _SENDS_NO_BUILD = re.compile(r"(cd|git|gh (pr|issue)) ")
 # A file's time may lag this many seconds behind the clock.
@@ -36,9 +42,9 @@ class _SinceLastEdit:
         here = [each for each in history(top.instances.values()) if each.scope.site.place.root == root]
         edits = (each.state.edit for each in here if each.has_edited and not KINDS[each.kind].is_program)
         self.at = max((edit.at for edit in edits if edit), default=0.0)
-        self.verifiers = [each for each, place in reliance_of(engine, step).verifiers if place == root]
+        verifiers = [each for each, place in reliance_of(engine, step).verifiers if place == root]
         programs = (each for each in here if KINDS[each.kind].is_program and each.passed)
-        ran = [*self.verifiers, *(each for each in programs if look_of(each).at >= self.at)]
+        ran = [*verifiers, *(each for each in programs if look_of(each).at >= self.at)]
         self.rewritten = {output_of(path) for each in ran for path in products_of(each)}
         self._scripts = [f" && {' && '.join(calls_of(each))} && " for each in (*ran, step)]
 
@@ -48,16 +54,44 @@ class _SinceLastEdit:
         return look_of(build).at < self.at and not any(call in script for script in self._scripts)
 
 
+def output_check(engine: Engine, attempt: Attempt, action: Action) -> OutputCheck | None:
+    """An external command is looked at before it runs, and any other after, when it may have built."""
+    instance = engine.records.instances[attempt.path]
+    site, is_external = instance.scope.site, attempt.side_effect == "external"
+    if not KINDS[attempt.kind].runs_command or is_external != (action == "prepare"):
+        return None
+    if site.place.root != attempt.workspace or not site.base or site.latest == site.base:
+        return None
+    if site.accepted_with_old_output == site.latest or "*" in site.current:
+        return None
+    return OutputCheck(
+        site.base, site.writers, site.builders_name, site.current, site.edited_at, site.reworked_at
+    )
+
+
+def note_old_output(engine: Engine, attempt: Attempt, found: OldOutput | None) -> None:
+    """A build tool passes over what an edit does not concern, so its output is current whatever its time."""
+    instance = engine.records.instances[attempt.path]
+    if instance.scope.site.place.root != attempt.workspace:
+        return
+    if found and found.current:
+        instance.scope.site.current = tuple(dict.fromkeys(instance.scope.site.current + found.current))
+    if attempt.kind == "verifier":
+        state = VerifierState.of(instance)
+        state.old_output = found.paths if found else ()
+        state.ran_for = attempt.owner if state.old_output else None
+
+
 def outdated_build(engine: Engine, step: Instance, tree: str) -> Instance | None:
     """To be asked once the step's verifiers hold on `tree`, as they may have built again."""
     builds = reliance_of(engine, step).builds
-    if step.kind == "merge" or not builds:
+    if step.node.side_effect != "external" or not builds:
         return None
-    since, relies_on = _SinceLastEdit(engine, step), _has_tested if step.kind == "terminal" else _may_ship
+    since = _SinceLastEdit(engine, step)
     for build in builds:
         if look_of(build).tree != tree and since.lacks(build):
             old = [path for path in products_of(build) if output_of(path) not in since.rewritten]
-            if old and relies_on(step, build, old, since.verifiers):
+            if old and _may_ship(step, build, old):
                 return build
     return None
 
@@ -71,7 +105,7 @@ def due_builds(engine: Engine, step: Instance) -> tuple[DueBuild, ...]:
         DueBuild(build.path, first(command_of(build), 200), _shipped(step, paths), since.at - _TICK)
         for build in builds
         if (paths := products_of(build) or _built_by_agents(build)) and since.lacks(build)
-        if _may_ship(step, build, paths, since.verifiers)
+        if _may_ship(step, build, paths)
     )
 
 
@@ -96,18 +130,8 @@ def _shipped(step: Instance, paths: list[str]) -> tuple[str, ...]:
     return tuple(named or dict.fromkeys(map(output_of, paths)))
 
 
-def _may_ship(step: Instance, build: Instance, paths: list[str], verifiers: list[Instance]) -> bool:
-    if _names_output(step, paths):
+def _may_ship(step: Instance, build: Instance, paths: list[str]) -> bool:
+    if names_any(step, {*paths, *map(output_of, paths)}):
         return True
     sends_no_build = (calls := calls_of(step)) and all(map(_SENDS_NO_BUILD.match, calls))
-    return not sends_no_build and role_of(build, verifiers) == "build"
-
-
-def _has_tested(_: Instance, build: Instance, paths: list[str], verifiers: list[Instance]) -> bool:
-    """A verifier that runs a build tool is taken to bring its own subject up to date."""
-    testers = (each for each in verifiers if not is_build_tool(command_of(each)))
-    return role_of(build) == "build" and any(_names_output(each, paths) for each in testers)
-
-
-def _names_output(instance: Instance, paths: list[str]) -> bool:
-    return names_any(instance, {*paths, *map(output_of, paths)})
+    return not sends_no_build and role_of(build) == "build"

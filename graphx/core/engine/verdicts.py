@@ -1,6 +1,6 @@
 """What follows when a turn has ended: a result, another turn, another attempt, or a call for a person."""
 
-from graphx.core.engine import attempts, blocks, checks, merges, shipping
+from graphx.core.engine import attempts, blocks, builds, checks, merges, shipping
 from graphx.core.engine.changes import timestamp
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.jobs import job_for
@@ -80,6 +80,7 @@ def _account(engine: Engine, attempt: Attempt, ended: Ended) -> None:
             _note_changes(engine, attempt, ended)
         elif attempt.kind == "verifier":
             _note_written(engine, engine.records.instances[attempt.path], ended.wrote)
+    shipping.note_old_output(engine, attempt, ended.old_output)
     if ended.usage != NO_USAGE:
         attempt.usage += ended.usage
         engine.run.usage += ended.usage
@@ -97,10 +98,10 @@ def _note_changes(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         kind = KINDS[attempt.kind]
         site.edits += before.tree != after.tree and kind.runs_work
         site.branch = site.branch if before.branch == after.branch else after.branch
-        site.has_builds |= bool(ended.wrote) and kind.is_program
         site.agent_wrote_ignored |= bool(ended.wrote) and kind.is_agent
         if ended.wrote:
             _note_written(engine, instance, ended.wrote)
+            builds.note_writer(instance)
 
 
 def _note_written(engine: Engine, instance: Instance, wrote: tuple[str, ...]) -> None:
@@ -332,9 +333,13 @@ def reject(engine: Engine, attempt: Attempt, result: Result) -> None:
         return end(engine, owner, "cancelled")
     if failure.code == "workspace_unreachable":
         return hold_up(engine, owner, "workspace", failure.message)
-    if failure.code == "stale_build" and (due := shipping.due_builds(engine, owner)):
-        build = next((each for each in due if each.describe() in failure.message), due[0])
-        owner.state.unproven = (build.node, attempt.workspace, engine.site(attempt.workspace).latest or "")
+    if failure.code == "stale_build":
+        due = (each.node for each in shipping.due_builds(engine, owner) if each.describe() in failure.message)
+        owner.state.unproven = (
+            next(due, owner.path),
+            attempt.workspace,
+            engine.site(attempt.workspace).latest or "",
+        )
         return hold_up(engine, owner, "stale_build", failure.message)
     if owner is not instance:
         staged = checks.staged_for(engine, attempt)

@@ -82,6 +82,9 @@ class Check(Record, frozen=True):
 
 class VerifierState(NodeState):
     check: Check | None = None
+    # The old output that it last ran on in its own workspace, and the path of the node that had it run.
+    old_output: tuple[str, ...] = ()
+    ran_for: str | None = None
 
 
 class VerifierKind(_Process):

@@ -5,25 +5,23 @@ checkout of their own, and what they stage is taken into both the commit and the
 """
 
 import os
-import stat
 import threading
 from contextlib import suppress
 
 from msgspec import json
 
 from graphx.adapters.host.durable import write_durably
-from graphx.adapters.host.workspace.builds import holds_code
 from graphx.adapters.host.workspace.commits import (
     CommitMaker,
     refusal,
 )
 from graphx.adapters.host.workspace.disk import locked, read_if_present, shown
 from graphx.adapters.host.workspace.executor import WorkspaceExecution
-from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.fixes import stage_in, with_fixes
 from graphx.adapters.host.workspace.git import Stopper
 from graphx.adapters.host.workspace.hooks import Hooks, InstalledHooks, post_commit_note
-from graphx.adapters.host.workspace.ignored import Writers, written, written_by_agents
+from graphx.adapters.host.workspace.ignored import Writers, written_by_agents
+from graphx.adapters.host.workspace.old_output import remove_unbuilt
 from graphx.adapters.host.workspace.plans import Planned, check_committable, plan_merge, strays
 from graphx.adapters.host.workspace.repository import Repository, repository_at
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
@@ -113,7 +111,7 @@ class _Staging:
         unbuilt: tuple[str, ...] = ()
         if task.checkout and not planned.conflicts:
             self._check_out(merged, commit)
-            unbuilt = tuple(path for path in task.unbuilt if self._remove_if_unbuilt(merged, path))
+            unbuilt = remove_unbuilt(self._workspaces, self._trees.objects, task)
         else:
             self.discard()
         files = self._trees.compare(planned.ours.tree, merged).paths()
@@ -143,18 +141,6 @@ class _Staging:
                 "which no merge can do, and the checks passed without that",
                 f"install the packages again in {self._task.source.root}, then `graphx rerun`",
             )
-
-    def _remove_if_unbuilt(self, merged: bytes, named: str) -> bool:
-        """An ignored program that came with `copy`, or in place of an agent's, predates the merged files."""
-        objects, root = self._trees.objects, os.fsencode(self._place.root)
-        path = os.fsencode(os.path.relpath(f"{self._job.directory}/{named}", self._job.place.root))
-        status, file = Files(objects, root).status(path), root + b"/" + path
-        if not (status and stat.S_ISREG(status.st_mode) and holds_code(os.fsdecode(file))):
-            return False
-        if self._trees.at(merged, path) or written(objects, self._task.source).get(path, Writers()).others:
-            return False
-        os.unlink(file)
-        return True
 
     def _check_out(self, merged: bytes, commit: str | None = None, copy: bytes = b"") -> Repository:
         make_checkout(

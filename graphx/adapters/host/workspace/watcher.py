@@ -28,8 +28,9 @@ from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.surveyor import Surveyor
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.output import OldOutput, OutputCheck, is_product
 from graphx.protocol.tasks import CommandTask, Job
-from graphx.protocol.workspace import DueBuild, Place, delivery_of, is_product
+from graphx.protocol.workspace import DueBuild, Place, delivery_of
 
 
 class Watcher(Surveyor):
@@ -91,6 +92,16 @@ class Watcher(Surveyor):
                     "and yours is older than the merge",
                     f"run `{build.command}` in {place.root} and resume, or accept to ship it as it is",
                 )
+
+    def old_output(self, job: Job, check: OutputCheck) -> OldOutput:
+        now = self.latest(job.place)
+        if not (now.ignored or now.barred):
+            return OldOutput()
+        from graphx.adapters.host.workspace.old_output import old_output
+
+        with self.open(job.place, "list the ignored files of") as objects:
+            edited = Trees(objects).compare(objects.snapshot(check.base), now.tree).files
+            return old_output(now, job, check, list(map(os.fsdecode, edited)))
 
     def note_protected(self, place: Place, files: str, globs: Sequence[str]) -> None:
         from graphx.adapters.host.workspace.protected import note_protected

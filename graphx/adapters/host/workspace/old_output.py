@@ -1,0 +1,238 @@
+"""Ignored output that is older than an edit, and whether a command would use it.
+
+Like make, this goes by file times, so it does not matter who built the output or when. A command uses what it
+names, itself or through the scripts, targets and tests that it runs, unless it builds first.
+"""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import pairwise
+
+from graphx.adapters.host.scripts import ProgramCall, Scripts
+from graphx.adapters.host.workspace.builds import is_built_code, is_program
+from graphx.adapters.host.workspace.calls import expanded, followed, script_at
+from graphx.adapters.host.workspace.disk import shown
+from graphx.adapters.host.workspace.git import fields
+from graphx.adapters.host.workspace.ignored import Writers, outside_tagged_caches, written
+from graphx.adapters.host.workspace.store import Objects
+from graphx.adapters.host.workspace.surveyor import Survey, Surveyor
+from graphx.protocol.output import BUILD_TOOLS, OldOutput, OutputCheck, in_build_folder, is_product
+from graphx.protocol.tasks import CommandTask, Job, StageTask
+from graphx.protocol.workspace import staging_of
+
+_BUILDS = re.compile(rf"{BUILD_TOOLS}|webpack|rollup|parcel|(.*[-_:])?(re)?(build|compile)([-_:.].*)?")
+# These read no file that they name, or only ask whether it is there.
+_READS_NOTHING = {"echo", "printf", "rm", "rmdir", "mkdir", "cd", "git", "make", "just", "chmod", "find"}
+# To these, `build` is a folder and no verb.
+_TAKES_PATHS = {"cd", "ls", "cp", "mv", "rm", "mkdir", "rsync", "scp", "tar", "zip", "echo", "test", "["}
+_COPIERS = {"cp", "mv", "install"}
+_PASSES_OVER = re.compile(r"-x$|--?[\w-]*(exclude|ignore|omit|skip|prune)")
+_TEST_RUNNER = re.compile(r"test|^(tox|nox|jest|mocha|ava|tap|bats|prove|rspec|node)$")
+_TESTS = re.compile(r"(^|[/_.-])(conftest|tests?|specs?)[/_.-]")
+_PROSE = re.compile(r"\.(md|rst|adoc)$|(^|/)(README|CHANGE(S|LOG)|NEWS|LICENSE|\.gitignore)[^/]*$")
+_NOT_COMPILED = re.compile(r"\.(sh|bats|py|txt|json|ya?ml|expected|golden)$")
+_STARTS_A_BUILD = re.compile(rf"""[(\[]\s*["']({BUILD_TOOLS})["' ]""")
+_PATH = re.compile(r"[\w.*?/@+-]+")
+_NAMED = 20
+
+
+def old_output(survey: Survey, job: Job, check: OutputCheck, edited: Collection[str]) -> OldOutput:
+    """`edited` are the paths that differ from the workspace's first tree."""
+    assert isinstance(job.task, CommandTask)
+    output = _Output(survey, job.place.root, check, edited)
+    if not output.old:
+        return OldOutput()
+    command = _Command(survey, job, job.task)
+    current = command.builds(output.old)
+    used = {path for name in command.names() for path in output.old_among(name)}
+    if "*" not in current:
+        used |= command.reached_by_code(output.old, check)
+    # A command that has yet to run may write more than its targets say.
+    if job.side_effect == "external" and command.has_prerequisites:
+        return OldOutput()
+    old = (path for path in used.difference(command.overwrites()) if not _is_among(path, current))
+    return OldOutput(tuple(sorted(old)[:_NAMED]), current)
+
+
+def _is_among(path: str, globs: Collection[str]) -> bool:
+    return any(fnmatchcase(path, glob) or fnmatchcase(path, glob + "/*") for glob in globs)
+
+
+def remove_unbuilt(workspaces: Surveyor, objects: Objects, task: StageTask) -> tuple[str, ...]:
+    """Take from a merge's checkout what predates it: output that was copied, or stands in for an agent's."""
+    place, writers = staging_of(task.source), written(objects, task.source)
+    present = workspaces.survey(objects, place).ignored_files()
+    # A tool that tags its folder as a cache, as Cargo does, would take long to make all of that again.
+    everything = outside_tagged_caches(present) if "*" in task.unbuilt else {}
+    removed: list[str] = []
+    for raw in sorted(present):
+        path, (by_agent, others) = os.fsdecode(raw), writers.get(raw, Writers())
+        file = f"{place.root}/{path}"
+        is_old = (by_agent or raw in everything) and is_built_code(place.root, path)
+        if not others and (is_old or path in task.unbuilt or (by_agent and is_program(file))):
+            os.unlink(file)
+            removed.append(shown(raw))
+    return tuple(removed[:_NAMED])
+
+
+class _Output:
+    def __init__(self, survey: Survey, root: str, check: OutputCheck, edited: Collection[str]) -> None:
+        self._root, self._check = root, check
+        ignored = ((os.fsdecode(path), status) for path, status in survey.ignored_files().items())
+        self._times = {path: status.st_ctime for path, status in ignored if self._is_output(path)}
+        edits = {path: self._edited_at(path) for path in edited} if self._times else {}
+        self._last_edit = max(edits.values(), default=0.0)
+        self._last_edit_of_code = max((at for path, at in edits.items() if _is_source(path)), default=0.0)
+        self.old = set(filter(self._is_old, self._times))
+
+    def old_among(self, name: str) -> list[str]:
+        """What a path or a glob covers. A folder may keep leftovers, so one new file speaks for all.
+
+        Whoever names a folder of sources, or `*.js`, does not mean the output that lies further down.
+        """
+        is_output_folder = in_build_folder(name) or self._check.writer_of(name) == "build"
+        within = (path for path in self._times if is_output_folder or path.count("/") == name.count("/"))
+        covered = [path for path in within if _is_among(path, [name])]
+        return covered if self.old.issuperset(covered) else []
+
+    def _is_output(self, path: str) -> bool:
+        writer = self._check.writer_of(path)
+        if writer == "set-up" or not is_product(path):
+            return False
+        if writer == "build" or in_build_folder(path):
+            return True
+        return (writer == "agent" and is_program(f"{self._root}/{path}")) or path in self._made_by_make
+
+    @cached_property
+    def _made_by_make(self) -> set[str]:
+        return followed(CommandTask("make"), self._root, self._root).targets
+
+    def _is_old(self, path: str) -> bool:
+        edit = self._last_edit
+        if self._check.writer_of(path) == "build":
+            edit = min(edit, self._check.reworked_at)
+        if self._times[path] >= edit or _is_among(path, self._check.current):
+            return False
+        return self._times[path] < self._last_edit_of_code or not is_program(f"{self._root}/{path}")
+
+    def _edited_at(self, path: str) -> float:
+        with suppress(OSError):
+            return os.lstat(f"{self._root}/{path}").st_ctime
+        # It was deleted, which changed its folder.
+        return min(self._edited_at(os.path.dirname(path)), self._check.edited_at) if path else 0.0
+
+
+def _is_source(path: str) -> bool:
+    """No program is made from prose, or from a test that is not compiled."""
+    return not (_PROSE.search(path) or (_TESTS.search(path) and _NOT_COMPILED.search(path)))
+
+
+class _Command:
+    def __init__(self, survey: Survey, job: Job, task: CommandTask) -> None:
+        self._repository, self._root = survey.repositories[b""], job.place.root
+        self._scripts: Scripts = followed(task, self._root, job.directory)
+        self._variables = dict(task.env)
+        self._calls = [call for call in self._scripts.calls if call.words]
+        for call in self._scripts.calls:
+            for name, _, value in (word.partition("=") for word in call.prefix + call.words if "=" in word):
+                self._variables.setdefault(name, value)
+
+    @property
+    def has_prerequisites(self) -> bool:
+        return bool(self._scripts.prerequisites)
+
+    def builds(self, old: set[str]) -> tuple[str, ...]:
+        """Globs of the output that it brings up to date."""
+        needed = {
+            os.path.relpath(os.path.join(self._root, each), self._root) for each in self._scripts.prerequisites
+        }
+        globs = {glob for call in self._calls if (glob := _built_by(call))}
+        if "*" in globs or any("$" in each or each == "*" for each in needed):
+            return ("*",)
+        return tuple(sorted(globs | (needed & old)))
+
+    def names(self) -> set[str]:
+        found = {path for call in self._calls for word in _read_by(call) for path in self._paths(call, word)}
+        return found.difference([".", "*"])
+
+    def overwrites(self) -> Iterator[str]:
+        for call in self._calls:
+            written = [word for option, word in pairwise(call.words) if option == "-o"]
+            for word in written + (call.words[-1:] if _program(call) in _COPIERS else []):
+                yield from self._paths(call, word)
+
+    def reached_by_code(self, old: set[str], check: OutputCheck) -> set[str]:
+        """Code in another language is not followed, but it has to spell out what it opens."""
+        files = [os.path.relpath(path, self._root) for path in self._scripts.unread]
+        # What a build left among the sources may be opened by any of them.
+        generated = {path for path in old if check.writers.get(path) == "build" and not in_build_folder(path)}
+        runs_tests = any(map(_TEST_RUNNER.search, self._scripts.programs))
+        if runs_tests:
+            files += filter(_TESTS.search, self._project_files)
+        if any(call.words[1:2] == ["publish"] for call in self._calls):
+            files.append("package.json")
+        spelled = {_relative(word) for file in files for word in self._words_in(file)}
+        found = old & spelled
+        if generated and (files or runs_tests):
+            sources = (file for file in self._project_files if _is_source(file) or file in files)
+            readers = (file for file in sources if file not in check.builders_name and file != "Makefile")
+            names = {os.path.basename(word) for file in readers for word in self._words_in(file)}
+            found |= {path for path in generated if os.path.basename(path) in names}
+        return found
+
+    @cached_property
+    def _project_files(self) -> list[str]:
+        if not self._repository.is_git:
+            return []
+        listed = self._repository.git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        return list(map(os.fsdecode, fields(listed)))
+
+    def _words_in(self, file: str) -> list[str]:
+        """With the parts of a path joined, as `join("build", "app")` does. None if it builds for itself."""
+        text = script_at(f"{self._root}/{file}")
+        if _STARTS_A_BUILD.search(text):
+            return []
+        return _PATH.findall(text) + _PATH.findall(re.sub(r"""["']\s*[,/]\s*["']""", "/", text))
+
+    def _paths(self, call: ProgramCall, word: str) -> Iterator[str]:
+        word = expanded(expanded(word, self._variables), self._variables)
+        for part in re.split(r"[=:,]|^@", word):
+            # A folder that is not known, as in "$(dirname $0)/../build", is taken for the top.
+            if unknown := re.fullmatch(r".*[$)}`][^/]*/(.*)", part):
+                yield _relative(unknown[1])
+            elif part:
+                yield os.path.relpath(os.path.join(call.folder, part), self._root)
+
+
+def _relative(path: str) -> str:
+    return re.sub(r"^(\.{0,2}/)+", "", os.path.normpath(path))
+
+
+def _program(call: ProgramCall) -> str:
+    return os.path.basename(call.words[0])
+
+
+def _built_by(call: ProgramCall) -> str | None:
+    """A glob of what `cargo test`, `./build.sh` or `npm run build` builds. A Makefile is read."""
+    program, arguments = _program(call), call.words[1:]
+    verbs = [word for word in arguments if word not in ("run", "-m")][:1]
+    if program == "cargo":
+        profile = "debug" if {"--release", "-r"}.isdisjoint(arguments) else "release"
+        return f"*target*/{profile}" if verbs and verbs[0] in ("build", "run", "test") else None
+    names = [program, *(map(os.path.basename, verbs) if program not in _TAKES_PATHS else ())]
+    builders = (name for name in names if name not in ("make", "go") and not name.startswith("-"))
+    return "*" if any(map(_BUILDS.fullmatch, builders)) else None
+
+
+def _read_by(call: ProgramCall) -> Iterator[str]:
+    if _program(call) in _READS_NOTHING:
+        return
+    for previous, word in pairwise(["", *call.prefix, *call.words]):
+        is_passed_over = _PASSES_OVER.match(word) or (_PASSES_OVER.match(previous) and "=" not in previous)
+        # A program with no folder is found on the PATH.
+        if not is_passed_over and (word is not call.words[0] or "/" in word or "$" in word):
+            yield word

@@ -1,0 +1,114 @@
+"""Old output is noticed whoever made it and however it is reached, and what does not use it goes on."""
+
+import pytest
+
+from graphx.protocol.decisions import Resolve, Resume
+from tests.engine.test_landing import commits
+from tests.engine.test_old_builds import MAKEFILE, built_project, command, make, merged  # noqa: F401
+from tests.support.repository import git, write_files
+
+# File times may be as coarse as the kernel's tick.
+EDIT = "sleep 0.02; echo : > main"
+GEN = command("sh gen.sh")
+TARGETS = "test: build/app\n\tbuild/app\ncheck: lint\n\tsh run-tests.sh\nlint:\ntool: main\n\tcp main tool\n"
+PROJECT = {
+    ".gitignore": "build/\ndist/\nvendor/\ndata/\n.env\ntable.bin\n/tool\n",
+    "Makefile": MAKEFILE
+    + "test: build/app\n\tbuild/app\ncheck:\n\tsh run-tests.sh\ntool: main\n\tcp main tool\n",
+    "run-tests.sh": 'APP="$PWD/build/app"\n"$APP"\n',
+    "hidden.sh": "$(echo dliub | rev)/app\n",
+    "gen.sh": "cp main table.bin\n",
+    "load.py": "open('table.bin')\n",
+    "drive.py": "import os, subprocess\nsubprocess.run(os.path.join('build', 'app'), check=True)\n",
+    "test_load.py": "import load, unittest\nclass Load(unittest.TestCase):\n    def test(self): pass\n",
+}
+UNUSED = {"dist/old.whl": "", "vendor/x/dist/x.js": "", "data/rows": "", ".env": "", "tool": "true"}
+
+
+@pytest.fixture(autouse=True)
+def project(local, built_project):  # noqa: F811
+    write_files(local.repository, PROJECT | UNUSED)
+    git(local.repository, "add", "--all")
+    git(local.repository, "commit", "--quiet", "--amend", "--no-edit")
+
+
+def in_place(local, *steps, tests="true", ship=None):
+    steps += (f"type: verifier, run: '{tests}'",)
+    steps += (f"type: command, sideEffect: external, run: '{ship} >> $OUTSIDE/ledger'",) if ship else ()
+    steps += ("type: terminal, outcome: success",)
+    nodes = (f"n{n}: {{{each}, needs: [{f'n{n - 1}' if n else ''}]}}" for n, each in enumerate(steps))
+    return local.run(f"nodes: {{{', '.join(nodes)}}}")
+
+
+def needs(report):
+    return [each["kind"] for each in report["attention"]]
+
+
+@pytest.mark.parametrize("tests", ["sh run-tests.sh", "make check", "python3 drive.py", "sh tool"])
+def test_no_success_rests_on_a_program_that_predates_the_run(local, agent, tests):
+    assert needs(in_place(local, agent(EDIT), tests=tests)) == ["stale_build"]
+
+
+@pytest.mark.parametrize(("main", "outcome"), [(":", "success"), ("false", "failure")])
+def test_a_verifier_of_an_agents_old_build_runs_again_once_that_is_built(local, agent, main, outcome):
+    report = in_place(local, agent(f"make -sB; sleep 0.02; echo {main} > main"), tests="sh run-tests.sh")
+    assert needs(local.decide(report["run"], Resume())) == ["stale_build"]
+    make(local)
+    assert (local.decide(report["run"], Resume())["outcome"] == "success") == (outcome == "success")
+
+
+def test_an_agents_old_build_ships_only_on_a_persons_word(local, agent, ledger):
+    report = in_place(local, agent("make -sB"), agent(EDIT), ship="tail -1 build/*")
+    assert (needs(report), ledger()) == (["stale_build"], [])
+    assert (local.decide(report["run"], Resolve("n3", "accept"))["outcome"], ledger()) == ("success", ["true"])
+
+
+@pytest.mark.parametrize("use", [{"ship": "echo sent"}, {"tests": "python3 -B -m unittest"}])
+def test_a_command_that_wrote_output_is_a_build_whatever_its_name(local, agent, ledger, use):
+    assert (needs(in_place(local, GEN, agent(EDIT), **use)), ledger()) == (["stale_build"], [])
+
+
+def test_a_merge_makes_any_commands_output_again(local, agent):
+    report = local.run(merged(GEN, agent("echo false > main"), tests="sh $(echo nib.elbat | rev)"))
+    assert (report["error"]["code"], commits(local)) == ("stale_evidence", [])
+
+
+@pytest.mark.parametrize(
+    ("edit", "copy", "tests"),
+    [
+        ("echo false > main", "[build]", "sh hidden.sh"),
+        ("make -s; echo false > main", "[]", "sh hidden.sh"),
+        ("echo false > main", "[tool]", "sh tool"),
+    ],
+)
+def test_no_merge_rests_on_a_program_that_predates_the_edit(local, agent, edit, copy, tests):
+    report = local.run(merged(agent(edit), tests=tests, copy=copy))
+    assert (report["error"]["code"], commits(local)) == ("stale_evidence", [])
+
+
+def test_a_merge_keeps_the_copied_data_and_dependencies_that_its_tests_read(local, agent):
+    tests = "cat data/rows .env vendor/x/dist/x.js && make test"
+    report = local.run(merged(agent(EDIT), tests=tests, copy='["*"]'))
+    assert (report["outcome"], commits(local)) == ("success", ["Land"])
+
+
+@pytest.mark.parametrize(
+    ("edit", "tests", "ship"),
+    [
+        (f"{EDIT}; make -s; sleep 0.02; echo more >> README.md", "sh run-tests.sh", "cat build/app"),
+        ("echo x > other.c", "make test", "cat build/app"),
+        (
+            EDIT,
+            "cat data/rows .env vendor/x/dist/x.js; ls --ignore dist *.whl . || :; rm -rf dist",
+            "git status",
+        ),
+        (EDIT, "python3 -B -m compileall -q -x dist drive.py", "make -s && cat build/app"),
+    ],
+)
+def test_what_builds_first_or_uses_no_output_goes_on(local, agent, edit, tests, ship):
+    assert in_place(local, agent(edit), tests=tests, ship=ship)["outcome"] == "success"
+
+
+def test_a_build_that_had_nothing_to_do_vouches_for_the_output(local, agent):
+    report = in_place(local, agent("echo x > other.c"), command("make"), tests="sh run-tests.sh")
+    assert report["outcome"] == "success"
