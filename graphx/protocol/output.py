@@ -39,8 +39,8 @@ class OutputCheck(Record, frozen=True):
     base: str
     # Who last wrote an ignored file, or the files in a folder.
     writers: dict[str, Writer]
-    # The words of the commands that built. A script among them names its output without using it.
-    builders_name: tuple[str, ...]
+    # The scripts that builds ran, which name their output without using it.
+    build_scripts: tuple[str, ...]
     # Globs of the output that a build tool has seen to since the last change.
     current: tuple[str, ...]
     # When any node last edited, and when an agent or a merge did. Only those outdate a build of the run's.

@@ -1,8 +1,14 @@
 """Old output is noticed whoever made it and however it is reached, and what does not use it goes on."""
 
+import json
+
 import pytest
 
+from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.protocol.decisions import Resolve, Resume
+from graphx.protocol.output import OutputCheck
+from graphx.protocol.tasks import CommandTask, Job
+from graphx.protocol.workspace import Place
 from tests.engine.test_landing import commits
 from tests.engine.test_old_builds import MAKEFILE, built_project, command, make, merged  # noqa: F401
 from tests.support.repository import git, write_files
@@ -49,6 +55,7 @@ def test_no_success_rests_on_a_program_that_predates_the_run(local, agent, tests
     assert needs(in_place(local, agent(EDIT), tests=tests)) == ["stale_build"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("main", "outcome"), [(":", "success"), ("false", "failure")])
 def test_a_verifier_of_an_agents_old_build_runs_again_once_that_is_built(local, agent, main, outcome):
     report = in_place(local, agent(f"make -sB; sleep 0.02; echo {main} > main"), tests="sh run-tests.sh")
@@ -68,11 +75,13 @@ def test_a_command_that_wrote_output_is_a_build_whatever_its_name(local, agent, 
     assert (needs(in_place(local, GEN, agent(EDIT), **use)), ledger()) == (["stale_build"], [])
 
 
+@pytest.mark.slow
 def test_a_merge_makes_any_commands_output_again(local, agent):
     report = local.run(merged(GEN, agent("echo false > main"), tests="sh $(echo nib.elbat | rev)"))
     assert (report["error"]["code"], commits(local)) == ("stale_evidence", [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "copy", "tests"),
     [
@@ -86,6 +95,7 @@ def test_no_merge_rests_on_a_program_that_predates_the_edit(local, agent, edit, 
     assert (report["error"]["code"], commits(local)) == ("stale_evidence", [])
 
 
+@pytest.mark.slow
 def test_a_merge_keeps_the_copied_data_and_dependencies_that_its_tests_read(local, agent):
     tests = "cat data/rows .env vendor/x/dist/x.js && make test"
     report = local.run(merged(agent(EDIT), tests=tests, copy='["*"]'))
@@ -112,3 +122,48 @@ def test_what_builds_first_or_uses_no_output_goes_on(local, agent, edit, tests, 
 def test_a_build_that_had_nothing_to_do_vouches_for_the_output(local, agent):
     report = in_place(local, agent("echo x > other.c"), command("make"), tests="sh run-tests.sh")
     assert report["outcome"] == "success"
+
+
+def test_data_that_a_set_up_brought_never_gets_old(local, agent):
+    write_files(local.repository, {"download_data.sh": "echo 1 > data/rows"})
+    report = in_place(
+        local, command("sh download_data.sh"), agent(EDIT), tests="cat data/rows", ship="echo sent"
+    )
+    assert report["outcome"] == "success"
+
+
+@pytest.mark.parametrize(
+    ("run", "used"),
+    [
+        ("npm test", ["dist/old.whl"]),
+        ("npm publish", ["dist/old.whl"]),
+        ("twine upload dist/*", ["dist/old.whl"]),
+        ("aws s3 sync dist s3://bucket", ["dist/old.whl"]),
+        ("cd build && ./app", ["build/app"]),
+        ("cargo test && target/release/app", ["target/release/app"]),
+        ("cargo test && target/debug/app", []),
+        ("cargo test", []),
+        ("npm run check", []),
+        ("npm run dist", []),
+        ("python -m build && twine upload dist/*", []),
+        ("cc -o build/app main.c && build/app", []),
+        ("pytest -k build && ruff check . --exclude dist", []),
+        ("gh pr create --title 'build: mend' --label build", []),
+        ("git push origin build", []),
+    ],
+)
+def test_a_command_uses_the_old_output_that_it_names_and_does_not_build(local, tmp_path, run, used):
+    scripts = {"test": "node dist/old.whl", "check": "tsc && npm test", "dist": "true"}
+    files = {"package.json": json.dumps({"main": "dist/old.whl", "scripts": scripts})}
+    write_files(
+        local.repository,
+        files | {".git/info/exclude": "target", "target/debug/app": "", "target/release/app": ""},
+    )
+    root, workspaces = str(local.repository), GitWorkspaces(str(tmp_path / "snapshots"))
+    place, built_at = Place(root, root), (local.repository / "target/release/app").stat().st_ctime
+    base = workspaces.measure(place).tree
+    while (local.repository / "main").stat().st_ctime <= built_at:
+        write_files(local.repository, {"main": ":"})
+    workspaces.measure(place)
+    job = Job("run", "it", "run-1", 1, 1, CommandTask(run), "none", place, root, str(tmp_path / "1"))
+    assert list(workspaces.old_output(job, OutputCheck(base, {}, (), (), 0, 0)).paths) == used

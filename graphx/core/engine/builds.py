@@ -23,12 +23,13 @@ _BUILD_TOOL = re.compile(rf"(^|[;&|(])\s*(\S*/)?({BUILD_TOOLS}|npm run|pnpm|yarn
 _OUTPUT_FOLDER = re.compile(
     r"(.*?/)??(_?build|dist|out|output|target|bin|release|public|_?site|\.next|\.nuxt|\.output)(?=/|$)"
 )
-_SETS_UP = re.compile(
-    r"(?<![a-z\d])(install|set[-_]?up(?!\.py)|deps|configure|bootstrap|vendor|fetch|download|restore|seed|migrate"
-    r"|fixtures?|clone|curl|wget|venv|ci$)(?![a-z\d])|^yarn$"
+_SETS_UP = re.compile(r"\b(install|set-?up(?!\.py)|deps|configure|bootstrap|vendor|fetch|restore|ci$)\b|^yarn$")
+_BRINGS_DATA = re.compile(
+    r"(?<![a-z-])(set_?up|install|deps|fetch|download|seed|migrate|clone|curl|wget)(?![a-z])"
 )
+_SCRIPT = re.compile(r"(?<!\S)(?:\./)?([\w/-]+\.[a-z]{1,3})(?!\S)")
 _HOW_FAST_OR_LOUD = re.compile(r" (-j ?\d*|-s|-q|--quiet|--silent)(?!\S)")
-# How many paths and words a workspace remembers of those who wrote ignored files.
+# How many paths and scripts a workspace remembers of those who wrote ignored files.
 _REMEMBERED = 200
 
 
@@ -62,10 +63,12 @@ def note_writer(instance: Instance) -> None:
         paths += [
             output_of(path) if in_build_folder(path) else path.rpartition("/")[0] or path for path in paths
         ]
-    site.writers = dict(list((site.writers | dict.fromkeys(paths, writer)).items())[-_REMEMBERED:])
+    writers = site.writers.copy()
+    writers.update((path, writer) for path in paths)
+    site.writers = dict(list(writers.items())[-_REMEMBERED:])
     if writer == "build" and paths:
-        words = (word.removeprefix("./") for word in command_of(instance).split()[:_REMEMBERED])
-        site.builders_name = tuple(dict.fromkeys([*site.builders_name, *words]))[-_REMEMBERED:]
+        scripts = _SCRIPT.findall(command_of(instance))
+        site.build_scripts = tuple(dict.fromkeys([*site.build_scripts, *scripts]))[-_REMEMBERED:]
 
 
 def can_run_again(program: Instance) -> bool:
@@ -135,7 +138,12 @@ def _is_named_build(node: Instance) -> bool:
 
 
 def _sets_up(node: Instance) -> bool:
-    return not _is_named_build(node) and any(map(_SETS_UP.search, (node.node.id.lower(), main_call(node))))
+    if _is_named_build(node):
+        return False
+    if _SETS_UP.search(call := main_call(node)):
+        return True
+    looks_built = is_build_tool(call) or any(map(_OUTPUT_FOLDER.match, products_of(node)))
+    return not looks_built and bool(_BRINGS_DATA.search(f"{node.node.id.lower().replace('-', ' ')} {call}"))
 
 
 def is_build_tool(command: str) -> bool:

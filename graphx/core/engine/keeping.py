@@ -19,6 +19,7 @@ from graphx.core.engine.upstream import waited_for
 from graphx.core.expressions.evaluate import MISSING
 from graphx.core.expressions.tree import Path, references
 from graphx.core.ir import Graph, walk
+from graphx.core.kinds import KINDS
 from graphx.core.kinds.blocks import BlockState
 from graphx.core.kinds.merge import source_of
 from graphx.core.kinds.worktree import checkout_of

@@ -74,7 +74,7 @@ class Site(StoredState):
     has_builds: bool = False
     # As in `OutputCheck`.
     writers: dict[str, Writer] = {}
-    builders_name: tuple[str, ...] = ()
+    build_scripts: tuple[str, ...] = ()
     reworked_at: float = 0.0
     # `OldOutput.current` of all commands since the last change, and the tree for which a person accepted more.
     current: tuple[str, ...] = ()

@@ -65,7 +65,7 @@ def output_check(engine: Engine, attempt: Attempt, action: Action) -> OutputChec
     if site.accepted_with_old_output == site.latest or "*" in site.current:
         return None
     return OutputCheck(
-        site.base, site.writers, site.builders_name, site.current, site.edited_at, site.reworked_at
+        site.base, site.writers, site.build_scripts, site.current, site.edited_at, site.reworked_at
     )
 
 

@@ -29,6 +29,8 @@ _BUILDS = re.compile(rf"{BUILD_TOOLS}|webpack|rollup|parcel|(.*[-_:])?(re)?(buil
 _READS_NOTHING = {"echo", "printf", "rm", "rmdir", "mkdir", "cd", "git", "make", "just", "chmod", "find"}
 # To these, `build` is a folder and no verb.
 _TAKES_PATHS = {"cd", "ls", "cp", "mv", "rm", "mkdir", "rsync", "scp", "tar", "zip", "echo", "test", "["}
+_TAKES_NAMES = {"cargo", "go", "docker", "npm", "pnpm", "yarn"}
+_BEFORE_A_NAME = {"run", "-k", "-m", "-e"}
 _COPIERS = {"cp", "mv", "install"}
 _PASSES_OVER = re.compile(r"-x$|--?[\w-]*(exclude|ignore|omit|skip|prune)")
 _TEST_RUNNER = re.compile(r"test|^(tox|nox|jest|mocha|ava|tap|bats|prove|rspec|node)$")
@@ -179,7 +181,7 @@ class _Command:
         found = old & spelled
         if generated and (files or runs_tests):
             sources = (file for file in self._project_files if _is_source(file) or file in files)
-            readers = (file for file in sources if file not in check.builders_name and file != "Makefile")
+            readers = (file for file in sources if file not in check.build_scripts and file != "Makefile")
             names = {os.path.basename(word) for file in readers for word in self._words_in(file)}
             found |= {path for path in generated if os.path.basename(path) in names}
         return found
@@ -200,7 +202,7 @@ class _Command:
 
     def _paths(self, call: ProgramCall, word: str) -> Iterator[str]:
         word = expanded(expanded(word, self._variables), self._variables)
-        for part in re.split(r"[=:,]|^@", word):
+        for part in [word] if " " in word else re.split(r"[=:,]|^@", word):
             # A folder that is not known, as in "$(dirname $0)/../build", is taken for the top.
             if unknown := re.fullmatch(r".*[$)}`][^/]*/(.*)", part):
                 yield _relative(unknown[1])
@@ -229,10 +231,11 @@ def _built_by(call: ProgramCall) -> str | None:
 
 
 def _read_by(call: ProgramCall) -> Iterator[str]:
-    if _program(call) in _READS_NOTHING:
+    if _program(call) in _READS_NOTHING or call.words[:2] in (["gh", "pr"], ["gh", "issue"]):
         return
     for previous, word in pairwise(["", *call.prefix, *call.words]):
         is_passed_over = _PASSES_OVER.match(word) or (_PASSES_OVER.match(previous) and "=" not in previous)
-        # A program with no folder is found on the PATH.
-        if not is_passed_over and (word is not call.words[0] or "/" in word or "$" in word):
+        # A bare word may be a program on the PATH, a verb or a label.
+        is_name = word is call.words[0] or previous in _BEFORE_A_NAME or _program(call) in _TAKES_NAMES
+        if not is_passed_over and (not is_name or "/" in word or "$" in word):
             yield word
