@@ -16,6 +16,7 @@ from graphx.core.engine import params
 from graphx.core.engine.engine import HostState
 from graphx.protocol.decisions import Answer
 from tests.recovery.scenes import EDIT, finish, ledger, one_node, open_gate, start, wait_for_ledger
+from tests.secrets.conftest import TOKEN, left_behind
 from tests.support.repository import make_repository
 from tests.support.waiting import wait_for
 
@@ -311,6 +312,16 @@ def test_resuming_a_machine_reads_no_more_rows_after_500_steps_than_after_20(loc
         output = local.decide(run, Answer("sure", True))["output"]
         assert output == {"seen": list(range(n)), "steps": n + 3, "last": True}
     assert counts[0] == counts[1] and max(counts[1]) < 15, counts
+
+
+def test_a_long_machine_with_a_secret_in_its_state_resumes_and_never_stores_it(local):
+    os.environ["TOKEN"] = TOKEN
+    text = STEPS.replace("inputs: {", "secrets: [TOKEN]\ninputs: {key: string, ")
+    text = text.replace("    state:\n", '    with: {key: "{{ inputs.key }}"}\n    state:\n      key: string\n')
+    run, answer = at_last_question(local, text, n=25, key=TOKEN)
+    local.decide(run, answer)
+    assert local.decide(run, Answer("sure", True))["output"]["seen"] == list(range(25))
+    assert TOKEN not in left_behind(local.product)
 
 
 def test_a_resumed_machine_counts_the_steps_that_it_does_not_read(local):

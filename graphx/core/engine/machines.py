@@ -55,7 +55,7 @@ def advance_machine(engine: Engine, block: Instance) -> None:
         if failure or not route or route == END or engine.run.state.cancelling:
             break
         scope = open_scope(engine, block, route)
-        # A run with secrets is loaded whole, so it has no use for checkpoints, which would need sealing.
+        # Checkpoints are not sealed, so a run with secrets has none.
         if scope.index >= children.checkpoint_at and not engine.workflow.secrets:
             step_in(scope).state.checkpoint = _checkpoint(children)
         look_at_all(engine, scope)
