@@ -137,6 +137,14 @@ class _Executors:
                 from graphx.adapters.host.workspace.staging import StageExecution
 
                 return WorkspaceExecutor(StageExecution, self._workspaces)
+            case "stage_branch":
+                from graphx.adapters.host.workspace.branch_staging import BranchStageExecution
+
+                return WorkspaceExecutor(BranchStageExecution, self._workspaces)
+            case "land":
+                from graphx.adapters.host.workspace.branch_landing import LandExecution
+
+                return WorkspaceExecutor(LandExecution, self._workspaces)
             case "merge":
                 from graphx.adapters.host.workspace.merges import MergeExecution
 

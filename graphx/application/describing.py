@@ -65,7 +65,7 @@ def _runs(node: Node) -> str | None:
         words = [_written(given[key]) for key in ("provider", "command", "model") if key in given]
         rights = [f"({key}: {_written(given[key])})" for key in ("network", "options") if key in given]
         return " ".join(words + rights)
-    return f"from {node.target}" if node.kind == "merge" else None
+    return f"from {node.target}" if node.kind == "merge" and node.target else None
 
 
 def _written(expr: tree.Expr) -> str:

@@ -160,6 +160,9 @@ class _Host:
                 self._services.logs.warn(f"{engine.host.files}/host", self._secrets.mask(text))
             for root in reversed(engine.worktrees):
                 remove_if_merged(self._services, engine.site(root))
+            # Until it has succeeded, a rerun goes on in the worktree of a run on a branch.
+            if engine.run.state.site.destination and engine.run.status == "succeeded":
+                remove_if_merged(self._services, engine.run.state.site)
 
     def _wake(self) -> None:
         self._services.hosts.wake(self._run)

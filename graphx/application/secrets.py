@@ -52,7 +52,8 @@ class Secrets:
     @classmethod
     def of(cls, services: Services, workflow: Workflow, run: Run) -> "Secrets":
         history = secret_history.read(services, run.id) if workflow.secrets else None
-        return cls(workflow.secrets, services.environment, (run.state.site.place.root, services.home), history)
+        public = (run.state.site.place.origin, services.home)
+        return cls(workflow.secrets, services.environment, public, history)
 
     def is_like(self, other: "Secrets") -> bool:
         return (self.names, self.values, self.earlier) == (other.names, other.values, other.earlier)

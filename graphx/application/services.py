@@ -57,7 +57,7 @@ class Executors(Protocol):
     """The executors of one host, each made when it is first needed."""
 
     def get(self, name: str) -> Executor:
-        """By provider for an agent, else `command`, `function`, `llm`, `checkout`, `stage` or `merge`.
+        """By provider for an agent, else by the tag of the task.
 
         Any other name is an error.
         """

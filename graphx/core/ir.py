@@ -88,9 +88,16 @@ class Node(Part, frozen=True):
     patch: dict[str, Expr] = {}
     routes: tuple[Route, ...] = ()
     router: str | None = None
+    # GraphX adds these to a run on a branch. They run in turn once a success terminal has passed.
+    closing: bool = False
 
     def __post_init__(self) -> None:
         self._intern("side_effect")
+
+    @property
+    def is_final(self) -> bool:
+        """Whether its workflow takes it up only when nothing else can run."""
+        return self.kind == "terminal" or self.closing
 
 
 class Graph(Part, frozen=True):
@@ -128,8 +135,17 @@ def digest(workflow: Workflow) -> str:
     return digest_of(encode(workflow))
 
 
+def as_written(workflow: Workflow) -> Workflow:
+    """Without the nodes that GraphX adds when it starts a run."""
+    replace, graph = msgspec.structs.replace, workflow.graph
+    return replace(
+        workflow, graph=replace(graph, nodes=tuple(each for each in graph.nodes if not each.closing))
+    )
+
+
 def is_same(one: Workflow, other: Workflow) -> bool:
     """Whether they were compiled from the same text, though perhaps by a release that did not mark `unread`."""
+    one, other = as_written(one), as_written(other)
     unmarked = (msgspec.structs.replace(each, graph=_unmarked(each.graph)) for each in (one, other))
     return one == other or len({msgspec.json.encode(each, order="sorted") for each in unmarked}) == 1
 

@@ -3,6 +3,7 @@
 import os
 
 from graphx.adapters.files.workflows import Loaded, load_workflow
+from graphx.protocol.branches import BranchRequest
 from graphx.protocol.decisions import Resume
 from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
@@ -29,3 +30,12 @@ def resumption(tokens: int | None, time: float | str | None) -> Resume:
     if seconds == 0:
         raise GraphXError("invalid_duration", "`time` is the run's whole budget", "give more than 0")
     return Resume(tokens, seconds)
+
+
+def branch_request(name: str | None, base: str | None, title: str | None, pr: bool) -> BranchRequest | None:
+    if name is not None or pr:
+        return BranchRequest(name, base, title, pr)
+    if base is not None or title is not None:
+        cause = "a base and a title are for a run on a branch"
+        raise GraphXError("invalid_branch", cause, "name the branch too, or ask for a pull request")
+    return None

@@ -1,5 +1,6 @@
 """What GraphX says about runs, through every interface."""
 
+from graphx.protocol.branches import BranchReport
 from graphx.protocol.put_aside import PutAside
 from graphx.protocol.statuses import AttemptStatus, AttentionKind, NodeStatus, RunStatus
 from graphx.protocol.values import Failure, Json, JsonObject, Outcome, Record, Usage
@@ -48,6 +49,7 @@ class Report(RunSummary, frozen=True):
     output: Json
     error: Failure | None
     attention: tuple[Attention, ...]
+    branch: BranchReport | None
     # How many nodes have each status.
     progress: dict[str, int]
     # Worktrees that outlived the run because they may hold work that is nowhere else, by node.
@@ -67,6 +69,7 @@ class RunDetails(RunSummary, frozen=True):
     digest: str
     # Where it was started.
     directory: str
+    branch: BranchReport | None
     output: Json
     error: Failure | None
     # Nothing is in flight and nothing will be, until a person acts.

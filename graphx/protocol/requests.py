@@ -1,5 +1,6 @@
 """Who calls GraphX, and what they ask it to start."""
 
+from graphx.protocol.branches import BranchRequest
 from graphx.protocol.values import Dispatch, JsonObject, Record
 
 
@@ -27,6 +28,7 @@ class Start(Record, frozen=True):
     own_models: tuple[str, ...] | None = None
     # Starting again with the same id gives the first run, and no new one.
     request_id: str | None = None
+    branch: BranchRequest | None = None
 
 
 class Rerun(Record, frozen=True):
@@ -35,3 +37,5 @@ class Rerun(Record, frozen=True):
     # In place of the old inputs of the same names.
     inputs: JsonObject = {}
     repeat_external: bool = False
+    # For a run on a branch: another name for it.
+    branch: str | None = None

@@ -2,6 +2,7 @@
 
 import shlex
 
+from graphx.protocol.branches import Branch
 from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.values import JsonObject, Record, SideEffect
 from graphx.protocol.workspace import Place, Revision
@@ -94,6 +95,16 @@ class StageTask(Record, frozen=True, tag="stage"):
     unbuilt: tuple[str, ...] = ()
 
 
+class BranchStageTask(StageTask, frozen=True, kw_only=True, tag="stage_branch"):
+    """As `StageTask`, for the job's own worktree and a branch of the user's repository.
+
+    The worktree's commits stay separate, and one more has whatever they lack. Returns no commit if the branch
+    would have nothing new.
+    """
+
+    branch: Branch
+
+
 class Staged(Record, frozen=True):
     """A merge that is ready to land on `onto`. With conflicts it has no commit."""
 
@@ -130,7 +141,24 @@ class MergeTask(Record, frozen=True, tag="merge"):
     staged: Staged | None = None
 
 
-type Task = CommandTask | AgentTask | FunctionTask | LlmTask | CheckoutTask | StageTask | MergeTask
+class LandTask(Record, frozen=True, tag="land"):
+    """Move a branch of the user's repository to the staged commit. Returns the same fields as a merge."""
+
+    branch: Branch
+    staged: Staged
+
+
+type Task = (
+    CommandTask
+    | AgentTask
+    | FunctionTask
+    | LlmTask
+    | CheckoutTask
+    | StageTask
+    | BranchStageTask
+    | MergeTask
+    | LandTask
+)
 
 
 class Job(Record, frozen=True):

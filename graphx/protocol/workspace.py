@@ -4,12 +4,13 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
+from graphx.protocol.branches import Branch
 from graphx.protocol.output import LIKE_A_REPORT, OldOutput, OutputCheck
 from graphx.protocol.put_aside import Recovered
 from graphx.protocol.values import Record
 
 if TYPE_CHECKING:
-    from graphx.protocol.tasks import Job
+    from graphx.protocol.tasks import CheckoutTask, Job
 
 
 class Revision(Record, frozen=True):
@@ -29,7 +30,7 @@ class Revision(Record, frozen=True):
 
 
 class Place(Record, frozen=True):
-    """A workspace: the run's own (`root == origin`), or a worktree that shares the snapshots of `origin`."""
+    """A workspace: the user's checkout (`root == origin`), or a worktree that shares its snapshots."""
 
     root: str
     origin: str
@@ -37,6 +38,11 @@ class Place(Record, frozen=True):
     # A snapshot of only the files that verifiers left here. Each is no part of a revision for as long as it
     # is as they left it and git does not track it.
     reports: str | None = None
+
+    @property
+    def checkout(self) -> "Place":
+        """The user's own."""
+        return Place(self.origin, self.origin, self.ignore) if self.is_worktree else self
 
     @property
     def is_worktree(self) -> bool:
@@ -218,6 +224,14 @@ class Workspaces(Protocol):
 
     def environment(self, place: Place, own: Mapping[str, str] | None = None) -> dict[str, str]:
         """A node's `own` variables, and those that make work in a worktree use that worktree's code."""
+        ...
+
+    def plan_branch(self, origin: str, name: str, base: str | None) -> Branch:
+        """A branch that would begin at `base`, or else at HEAD. Raises if it cannot be had."""
+        ...
+
+    def check_out_branch(self, task: "CheckoutTask", branch: Branch, directory: str) -> Revision:
+        """Make the task's worktree a checkout of the branch's base, with nothing uncommitted."""
         ...
 
     def reason_to_keep(self, place: Place, settled: Collection[str | None]) -> str | None:

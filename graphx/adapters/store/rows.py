@@ -76,7 +76,7 @@ def run_row(run: Run) -> RunRow:
         digest=run.digest,
         source=run.source,
         dispatch=run.dispatch,
-        workspace=run.state.site.place.root,
+        workspace=run.state.site.place.origin,
         created_at=run.created_at,
         memo=json_text(run.state),
         status=run.status,

@@ -7,6 +7,7 @@ from shlex import quote
 
 from msgspec.structs import astuple, replace
 
+from graphx.application import branching
 from graphx.application.client.base import Verbs
 from graphx.application.client.following import can_detach
 from graphx.application.client.outlining import Outliner, node_report, still_true
@@ -14,12 +15,12 @@ from graphx.application.client.upkeep import put_aside
 from graphx.application.lookup import find_run, standing
 from graphx.application.services import Services
 from graphx.application.store import Reader
+from graphx.application.worktrees import worktrees_of
 from graphx.core.engine.approvals import shown_tree
 from graphx.core.engine.records import AttentionRequest, Instance, Run
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.ir import Field, Workflow, node_at
 from graphx.core.kinds.deciding import ApprovalState
-from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.limits import OUTLINE_REMARKS, OUTLINE_SCOPES
@@ -37,6 +38,7 @@ class Reporting(Verbs):
             *astuple(_summary(self._services, run)),
             digest=run.digest,
             directory=state.directory(),
+            branch=branching.report_on(run),
             output=run.output,
             error=run.error,
             idle=run.idle,
@@ -104,12 +106,13 @@ class Reporting(Verbs):
 
     def _bare_report(self, reader: Reader, run: Run, current: list[Instance]) -> Report:
         """Without nodes, checks or what was put aside."""
-        sites = {each.path: site for each in current if run.status in RUN_ENDED and (site := checkout_of(each))}
+        sites = worktrees_of(run, current) if run.status in RUN_ENDED else {}
         return Report(
             *astuple(_summary(self._services, run)),
             output=run.output,
             error=run.error,
             attention=tuple(attention_of(self._services, reader, run, current)),
+            branch=branching.report_on(run),
             progress=reader.progress(run.id),
             worktrees={path: site.place.root for path, site in sites.items() if os.path.isdir(site.place.root)},
             put_aside=(),
@@ -180,7 +183,7 @@ def _remarks(evidence: list[Evidence]) -> dict[str, str]:
 
 def _summary(services: Services, run: Run) -> RunSummary:
     pid = None if run.status in RUN_ENDED else services.hosts.pid(run.id)
-    root = run.state.site.place.root
+    root = run.state.site.place.origin
     return RunSummary(
         run.id,
         run.workflow,

@@ -16,18 +16,21 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import msgspec
 from msgspec.structs import replace
 
-from graphx.application import exposure
+from graphx.application import branching, exposure
 from graphx.application.client.base import Verbs
 from graphx.application.lookup import find_instance, find_run
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.application.store import Reader, Writer
+from graphx.application.worktrees import remove_if_merged
+from graphx.core.closing import with_closing_nodes
 from graphx.core.engine.changes import Stored, timestamp
 from graphx.core.engine.leases import overlap
 from graphx.core.engine.records import Earlier, Edit, Instance, Run, RunState, Site
 from graphx.core.fields import check_fields
 from graphx.core.ir import Graph, Workflow, digest, without_indices
 from graphx.core.kinds.worktree import checkout_of
+from graphx.protocol.branches import Branch
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.report import RerunPlan
@@ -57,6 +60,18 @@ class _Frozen(NamedTuple):
     source: str | None
 
 
+class _Request(NamedTuple):
+    key: str
+    fingerprint: str
+
+    def first_run(self, reader: Reader) -> str | None:
+        """The run that an earlier request with this key started."""
+        if (first := reader.request(self.key)) and first[0] != self.fingerprint:
+            cause = f"request {self.key!r} started run {first[1]} with other arguments"
+            raise GraphXError("request_conflict", cause, "use a new request id")
+        return first and first[1]
+
+
 class _Prepared(Record, frozen=True):
     old: Run
     workflow: Workflow
@@ -68,7 +83,25 @@ class Starting(Verbs):
     def start(self, runnable: Runnable, start: Start) -> str:
         """Store a new run, and return its id. It has no host yet: call `follow` or `detach` next."""
         Secrets(runnable.workflow.secrets, self._services.environment).require_for(start.inputs, "the inputs")
-        return self._store(runnable.workflow, _new_run(self._services, runnable, start), start.request_id)
+        services, workflow = self._services, runnable.workflow
+        run = _new_run(services, runnable, start)
+        request = None if start.request_id is None else _request(services, workflow, run, start)
+        if start.branch is None:
+            self._require_providers(workflow, run)
+            return self._store(workflow, run, request)
+        with services.store.read() as reader:
+            if first := request and request.first_run(reader):
+                return first
+        branch = branching.plan_branch(services, workflow, run, start.branch)
+        workflow = _for_branch(workflow, run, branch)
+        self._require_providers(workflow, run)
+        branching.check_out(services, workflow, run, branch)
+        try:
+            return self._store(workflow, run, request)
+        finally:
+            if run.id not in self._started:
+                remove_if_merged(services, run.state.site)
+                services.hosts.forget(run.id)
 
     def rerun(self, rerun: Rerun, edited: Runnable | None = None) -> str:
         """As `start`. An `edited` workflow takes the place of the old run's frozen copy."""
@@ -84,7 +117,7 @@ class Starting(Verbs):
                 raise GraphXError("repeats_external", cause, "pass --repeat-external if you mean that")
 
         def newest(reader: Reader) -> list[str]:
-            return [each.id for each in reader.runs(prepared.old.state.site.place.root, 1)]
+            return [each.id for each in reader.runs(prepared.old.state.site.place.origin, 1)]
 
         def admit(reader: Reader) -> None:
             # Counting reads whole runs, so other writers wait for it only if a relative may just have begun.
@@ -95,6 +128,7 @@ class Starting(Verbs):
         with self._services.store.read() as reader:
             refuse_repeats(reader)
             counted_to = newest(reader)
+        self._require_providers(prepared.workflow, prepared.run)
         return self._store(prepared.workflow, prepared.run, None, prepared.plan.earlier, admit)
 
     def plan_rerun(self, rerun: Rerun, edited: Runnable | None = None) -> RerunPlan:
@@ -104,56 +138,59 @@ class Starting(Verbs):
         plan = prepared.plan
         return RerunPlan(prepared.old.id, plan.kept, plan.redone, external, plan.refreshed)
 
+    def _require_providers(self, workflow: Workflow, run: Run) -> None:
+        from graphx.application.host import providers_of
+
+        executors = self._services.executors(run.id)
+        by_controller = {DEFAULT_PROVIDER} if run.dispatch == "controller" else set[str]()
+        for name in sorted(providers_of(workflow) - by_controller):
+            executors.get(name).check()
+
     def _store(
         self,
         workflow: Workflow,
         run: Run,
-        request_id: str | None = None,
+        request: _Request | None = None,
         earlier_results: dict[str, Earlier] | None = None,
         check: Callable[[Reader], None] = lambda _: None,
     ) -> str:
         """`check` may refuse the run, in the transaction that would store it."""
-        from graphx.application.host import providers_of
-        from graphx.application.sealing import Sealer
-
-        workspace, executors = run.state.site.place.root, self._services.executors(run.id)
-        by_controller = {DEFAULT_PROVIDER} if run.dispatch == "controller" else set[str]()
-        for name in sorted(providers_of(workflow) - by_controller):
-            executors.get(name).check()
-        earlier: list[str] = []
+        place, stored = run.state.site.place, run.id
 
         def is_repeat(writer: Writer) -> bool:
-            self._refuse_own_workspace(writer, workspace)
+            nonlocal stored
+            self._refuse_own_workspace(writer, place.root)
             check(writer)
-            for last in writer.runs(workspace, 1):
+            for last in writer.runs(place.origin, 1):
                 run.state.report_names = last.state.report_names
-            if request_id is None:
-                return False
-            inputs = run.inputs
-            if workflow.secrets:
-                inputs = Sealer(Secrets.of(self._services, workflow, run), workflow).json(inputs)
-            # A file is known by its path, so that editing it does not turn a repeat into a conflict.
-            payload = (run.source or run.digest, inputs, workspace, run.state.subdirectory, run.dispatch)
-            fingerprint = hashlib.sha256(msgspec.json.encode(payload, order="sorted")).hexdigest()
-            first = writer.request(request_id)
-            if first is None:
-                writer.remember_request(request_id, fingerprint, run.id)
-                return False
-            if first[0] != fingerprint:
-                raise GraphXError(
-                    "request_conflict",
-                    f"request {request_id!r} started run {first[1]} with other arguments",
-                    "use a new requestId",
-                )
-            earlier.append(first[1])
-            return True
+            if request and (stored := request.first_run(writer) or run.id) == run.id:
+                writer.remember_request(*request, run.id)
+            return stored != run.id
 
         committer = self._committer(run.id)
         committer.create(workflow, run, earlier_results, is_repeat)
-        if earlier:
-            return earlier[0]
-        self._started[run.id] = committer
-        return run.id
+        if stored == run.id:
+            self._started[run.id] = committer
+        return stored
+
+
+def _request(services: Services, workflow: Workflow, run: Run, start: Start) -> _Request:
+    from graphx.application.sealing import Sealer
+
+    assert start.request_id is not None
+    inputs, state = run.inputs, run.state
+    if workflow.secrets:
+        inputs = Sealer(Secrets.of(services, workflow, run), workflow).json(inputs)
+    # A file is known by its path, so that editing it does not turn a repeat into a conflict.
+    payload = (run.source or run.digest, inputs, state.site.place.root, state.subdirectory, run.dispatch)
+    encoded = msgspec.json.encode((*payload, start.branch) if start.branch else payload, order="sorted")
+    return _Request(start.request_id, hashlib.sha256(encoded).hexdigest())
+
+
+def _for_branch(workflow: Workflow, run: Run, branch: Branch) -> Workflow:
+    workflow = with_closing_nodes(workflow, branch)
+    run.digest = digest(workflow)
+    return workflow
 
 
 def _new_run(services: Services, runnable: Runnable, start: Start, rerun_of: str | None = None) -> Run:
@@ -209,7 +246,7 @@ def _count_externals(reader: Reader, rerun: Rerun, prepared: _Prepared) -> list[
 
 def _relatives(reader: Reader, old: Run, new: RunState) -> list[Run]:
     """The first run and all its reruns, through any chain."""
-    runs = reader.runs(old.state.site.place.root, sys.maxsize)
+    runs = reader.runs(old.state.site.place.origin, sys.maxsize)
     first: dict[str, str] = {}
     for run in reversed(runs):
         parent = run.state.rerun_of
@@ -220,7 +257,7 @@ def _relatives(reader: Reader, old: Run, new: RunState) -> list[Run]:
 
 def _externals(graph: Graph, prefix: str) -> Iterator[str]:
     for node in graph.nodes:
-        if node.side_effect == "external":
+        if node.side_effect == "external" and not node.closing:
             yield prefix + node.id
         if node.body:
             yield from _externals(node.body, f"{prefix}{node.id}/")
@@ -248,7 +285,11 @@ def _prepare(services: Services, rerun: Rerun, edited: Runnable | None) -> _Prep
     declared = {field.name for field in workflow.graph.fields}
     inputs = {name: value for name, value in run.inputs.items() if name in declared} | rerun.inputs
     executors = services.executors(run.id)
-    new = Stored(workflow, _new_run(services, runnable, Start(inputs, state.directory()), run.id))
+    again = _new_run(services, runnable, Start(inputs, state.directory()), run.id)
+    branching.hand_on(services, run, again, rerun.branch)
+    if branch := again.state.site.destination:
+        workflow = _for_branch(workflow, again, branch)
+    new = Stored(workflow, again)
     workspace = _Workspace(services, old)
     if edited is None:
         _refuse_forbidden_edits(old, rerun, workspace)
@@ -257,7 +298,8 @@ def _prepare(services: Services, rerun: Rerun, edited: Runnable | None) -> _Prep
     # The new run goes on from what the old one last saw, so that a change since then is an outside change.
     site, was = new.run.state.site, state.site
     site.place = replace(site.place, reports=was.place.reports)
-    site.latest, site.outside, site.edits, site.base = was.latest, was.outside, was.edits, workspace.base()
+    site.latest, site.outside, site.edits = was.latest, was.outside, was.edits
+    site.base = site.base or workspace.base()
     if any(map(checkout_of, plan.earlier.values())):
         site.branch = was.branch
     new.run.state.refreshed, new.run.state.first_run = tuple(plan.refreshed), state.first_run

@@ -19,10 +19,9 @@ import msgspec
 from graphx.application.client.base import Verbs
 from graphx.application.lookup import find_instance, find_run, standing
 from graphx.application.services import Services
-from graphx.application.worktrees import reason_to_keep, remove_if_merged
+from graphx.application.worktrees import reason_to_keep, remove_if_merged, worktrees_of
 from graphx.core.engine.changes import timestamp
-from graphx.core.engine.records import Attempt, Instance, Run, Site
-from graphx.core.kinds.worktree import checkout_of, checkouts_among
+from graphx.core.engine.records import Attempt, Run, Site
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.put_aside import PutAside, Recovered
 from graphx.protocol.report import HeldLease, Tidied
@@ -42,21 +41,22 @@ class Upkeep(Verbs):
         self.require_person("recover files")
         with self._services.store.read() as reader:
             run = find_run(reader, reference)
-            instance, attempts = find_instance(reader, run.id, path), reader.attempts(run.id, path)
-            sites = checkouts_among(reader.current_instances(run.id))
+            attempts = reader.attempts(run.id, find_instance(reader, run.id, path).path)
+            sites = worktrees_of(run, reader.current_instances(run.id))
         own, workspaces = run.state.site.place, self._services.workspaces
+        own = own if os.path.isdir(own.root) else own.checkout
         found = [
             saved
             for saved in (
                 *_of_attempts(self._services, run, attempts),
-                *_of_worktrees(self._services, [instance]),
+                *_of_worktrees(self._services, {path: sites[path]} if path in sites else {}),
             )
             if attempt in (None, saved.attempt) and workspaces.put_aside(own, saved.tree, saved.restored)
         ]
         if found:
             last = found[-1]
             # What came from a worktree that has gone goes to the run's own workspace.
-            places = {site.place.root: site.place for site in sites if os.path.isdir(site.place.root)}
+            places = {site.place.root: site.place for site in sites.values() if os.path.isdir(site.place.root)}
             parts = [
                 workspaces.bring_back(places.get(it.root, own), it.tree, it.restored)
                 for it in found
@@ -134,7 +134,7 @@ def put_aside(services: Services, run: Run) -> list[PutAside]:
         return []
     with services.store.read() as reader:
         attempts = list(filter(None, map(reader.attempt, run.state.put_aside)))
-        worktrees = reader.current_instances(run.id) if has_ended else []
+        worktrees = worktrees_of(run, reader.current_instances(run.id)) if has_ended else {}
     found: list[PutAside] = []
     for saved in (*_of_attempts(services, run, attempts), *_of_worktrees(services, worktrees)):
         try:
@@ -168,11 +168,11 @@ def _of_attempts(services: Services, run: Run, attempts: list[Attempt]) -> Itera
             yield _Saved(each.path, each.number, why, own.root, *displaced)
 
 
-def _of_worktrees(services: Services, instances: list[Instance]) -> Iterator[_Saved]:
-    for each in instances:
-        if (site := checkout_of(each)) and (tree := services.workspaces.saved_from(site.place)):
+def _of_worktrees(services: Services, sites: dict[str, Site]) -> Iterator[_Saved]:
+    for path, site in sites.items():
+        if tree := services.workspaces.saved_from(site.place):
             why = "these ignored files and reports were in the worktree when it was removed"
-            yield _Saved(each.path, None, why, site.place.root, tree, None)
+            yield _Saved(path, None, why, site.place.root, tree, None)
 
 
 class _Worktrees:
@@ -192,7 +192,7 @@ class _Worktrees:
     def clear(self, run: Run) -> list[str]:
         """Remove those of a run that can go, and return the others."""
         with self._services.store.read() as reader:
-            sites = checkouts_among(reversed(reader.current_instances(run.id)))
+            sites = [*reversed(worktrees_of(run, reader.current_instances(run.id)).values())]
         for site in sites:
             root = site.place.root
             if root not in self._decided and (reason := self._taken_over(site) or self._remove(site)):

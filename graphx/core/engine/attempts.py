@@ -79,7 +79,7 @@ def _suits_controller(engine: Engine, attempt: Attempt, task: Task) -> bool:
     if (
         engine.run.dispatch != "controller"
         or not isinstance(task, AgentTask)
-        or attempt.workspace in engine.worktrees
+        or engine.site(attempt.workspace).place.is_worktree
     ):
         return False
     if len(msgspec.json.encode((task.prompt, task.output_schema))) > limits.MCP_CONTRACT_BYTES:

@@ -203,7 +203,10 @@ def _only_scope(engine: Engine, block: Instance) -> Scope:
 
 
 def advance_workflow(engine: Engine, block: Instance) -> None:
-    """A sub-workflow, or the run's own. When nothing else can run, it picks a terminal."""
+    """A sub-workflow, or the run's own. When nothing else can run, it picks a terminal.
+
+    After a success, the run's closing nodes take their turns, and the outcome waits for them.
+    """
     inputs = _inputs(engine, block)
     scope = _only_scope(engine, block)
     scope.variables["inputs"] = inputs
@@ -222,15 +225,23 @@ def advance_workflow(engine: Engine, block: Instance) -> None:
     for other in terminals:
         if not other.ended:
             skip(engine, other, f"{chosen.node.id if chosen else 'another terminal'} came first")
-    if chosen is None:
+    last = chosen
+    for closing in (each for each in scope.instances.values() if each.node.closing):
+        if last and last.passed and last.node.outcome != "failure":
+            last = closing
+            if not closing.ended:
+                if closing.status == "pending":
+                    engine.schedule.agenda.append(closing)
+                return
+        elif not closing.ended:
+            skip(engine, closing, "there is no success to go on from")
+    if chosen is None or last is None:
         reasons = "; ".join(f"{each.node.id} was {each.reason}" for each in terminals)
         end_block(
             engine, block, {}, failure or Failure("no_terminal", f"no terminal applies: {reasons}"), False
         )
-    elif chosen.error:
-        end_block(
-            engine, block, {}, Failure(chosen.error.code, f"{chosen.path}: {chosen.error.message}"), False
-        )
+    elif last.error:
+        end_block(engine, block, {}, Failure(last.error.code, f"{last.path}: {last.error.message}"), False)
     else:
         end_block(engine, block, chosen.value or {}, None, chosen.node.outcome == "success")
 

@@ -66,7 +66,7 @@ def _fill(engine: Engine, scope: Scope, only: str | None) -> None:
     for name, instance in instances.items():
         if instance.ended:
             scope.failed |= is_fatal(instance)
-        elif instance.kind != "terminal":
+        elif not instance.node.is_final:
             scope.unfinished += 1
             for dependent in links.dependents.get(name, ()):
                 instances[dependent].unmet += 1
@@ -136,7 +136,7 @@ def reach(engine: Engine, path: str) -> Instance | None:
 def look_at_all(engine: Engine, scope: Scope) -> None:
     """Put a scope's ready and unfinished instances on the agenda, blocks ahead of what is in them."""
     for instance in scope.instances.values():
-        if instance.ended or instance.unmet or (instance.kind == "terminal" and instance.status == "pending"):
+        if instance.ended or instance.unmet or (instance.node.is_final and instance.status == "pending"):
             continue
         engine.schedule.agenda.append(instance)
         for inner in instance.children.scopes if instance.children else ():
@@ -192,7 +192,7 @@ def pass_on(engine: Engine, instance: Instance) -> None:
     scope = instance.scope
     if engine.leases.rows:
         _release_settled(engine, instance)
-    if instance.kind == "terminal":
+    if instance.node.is_final:
         engine.schedule.agenda.append(scope.block)
         return
     if not scope.failed and is_fatal(instance):

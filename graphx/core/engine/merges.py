@@ -16,7 +16,7 @@ from graphx.protocol.workspace import Revision, staging_of
 def is_on_its_branch(engine: Engine, merge: Instance, seen: dict[str, Revision]) -> bool:
     site = merge.scope.site
     now = seen[site.place.root].branch
-    if commit_of(merge) is None or now == site.branch:
+    if commit_of(merge) is None or merge.node.closing or now == site.branch:
         return True
     began, here = (f"branch {name}" if name else "a detached HEAD" for name in (site.branch, now))
     why = f"the work began on {began}, and {site.place.root} is now on {here}; switch back and resume"
@@ -74,7 +74,11 @@ def note_landed(engine: Engine, merge: Instance, attempt: Attempt) -> None:
     if attempt.before and attempt.after:
         source = source_of(merge)
         source.merged, source.staging = attempt.state.tip, None
-        approvals.extend(engine, merge, attempt.before.tree, attempt.after.tree)
+        staged = attempt.state.staged
+        if not source.destination:
+            approvals.extend(engine, merge, attempt.before.tree, attempt.after.tree)
+        elif staged and staged.commit:
+            source.destination = msgspec.structs.replace(source.destination, at=staged.commit)
 
 
 def start_over(engine: Engine, merge: Instance, why: str) -> None:

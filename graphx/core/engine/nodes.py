@@ -127,6 +127,9 @@ def _begin_deciding(engine: Engine, instance: Instance) -> None:
 
 def _ends_unrun(engine: Engine, instance: Instance) -> bool:
     """End a node that a rerun settles, or whose checks were switched off. False if it is to run."""
+    if instance.node.closing:
+        # Its terminal has seen to lost guards. It does only what is still to do, so a rerun need not keep it.
+        return False
     if engine.run.state.rerun_of and keeping.settle(engine, instance):
         return True
     if is_guarded(instance) and (why := unguarded_step(engine, instance)):

@@ -10,6 +10,7 @@ from msgspec.structs import force_setattr, replace
 
 from graphx.core.engine.tracking import Entity, Tracked
 from graphx.core.ir import Node
+from graphx.protocol.branches import Branch
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Failed, Returned
 from graphx.protocol.keys import Kind
@@ -83,6 +84,8 @@ class Site(StoredState):
     branch: str | None = None
     # A worktree: where its merge is checked.
     staging: "Site | None" = None
+    # The worktree of a run on a branch: where its work goes.
+    destination: Branch | None = None
 
 
 class Edit(Record, frozen=True):
@@ -166,7 +169,7 @@ class RunState(StoredState):
 
     def directory(self, root: str | None = None) -> str:
         """Where the run was started, or the same place in the worktree at `root`."""
-        root = root or self.site.place.root
+        root = root or self.site.place.origin
         return f"{root}/{self.subdirectory}" if self.subdirectory else root
 
 

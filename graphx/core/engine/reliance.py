@@ -47,9 +47,14 @@ class Reliance(Struct):
 _NOTHING = Reliance()
 
 
+def _ships_files(instance: Instance) -> bool:
+    """What a closing node ships is the commit that has landed."""
+    return instance.node.side_effect == "external" and not instance.node.closing
+
+
 def is_guarded(instance: Instance) -> bool:
     node = instance.node
-    return KINDS[node.kind].is_guarded or node.outcome == "success" or node.side_effect == "external"
+    return KINDS[node.kind].is_guarded or node.outcome == "success" or _ships_files(instance)
 
 
 def writes(instance: Instance) -> bool:
@@ -135,7 +140,8 @@ def _of_approval(engine: Engine, approval: Instance) -> Reliance:
 
 
 def _may_follow_expired_approval(engine: Engine, instance: Instance) -> bool:
-    return engine.checks.approvals and writes(instance) and instance.scope.site.outside > 0
+    is_writer = writes(instance) and not instance.node.closing
+    return engine.checks.approvals and is_writer and instance.scope.site.outside > 0
 
 
 def _of_writer(writer: Instance) -> Reliance:
@@ -146,12 +152,15 @@ def _of_writer(writer: Instance) -> Reliance:
 
 
 def _of_guarded_step(engine: Engine, step: Instance) -> Reliance:
+    source = source_of(step).place.root if step.kind == "merge" else None
+    if step.node.closing:
+        # The landing relies on all that its success did.
+        step = next(each for each in waited_for(step) if each.passed)
     # Failure terminals are decided first, so what they read guards a success too.
     rivals = [each for each in step.scope.instances.values() if each.node.outcome == "failure"]
     rivals = rivals if step.kind == "terminal" else []
     before, own = upstream([step, *rivals]), _root(step)
-    source = source_of(step).place.root if step.kind == "merge" else None
-    roots = [source, own] if source else [own, *_unmerged(before)]
+    roots = list(dict.fromkeys([source, own])) if source else [own, *_unmerged(before)]
     reliance = Reliance()
     if engine.checks.approvals:
         reliance.named, reliance.approvals = _named_approvals(step, roots), _approvals_of(step, before, roots)

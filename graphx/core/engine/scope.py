@@ -25,7 +25,7 @@ class Links:
             if node.kind == "verifier" and node.target:
                 self.settlers[node.target].append(node.id)
             # Terminals are decided when all else has ended, so they are told of nothing.
-            if node.kind != "terminal":
+            if not node.is_final:
                 for name in {wait.path[0] for wait in node.waits} & self.nodes.keys():
                     self.dependents[name].append(node.id)
 

@@ -20,6 +20,8 @@ from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Returned
 from graphx.protocol.tasks import (
+    BranchStageTask,
+    LandTask,
     MergeTask,
     Staged,
     StageTask,
@@ -53,9 +55,11 @@ class MergeKind(ExecutingKind):
         params, source, state = params_of(instance), source_of(instance), attempt.state
         assert source.base and state.tip
         merge = (source.place, source.base, state.tip, commit_of(instance), _leaves_markers(instance))
+        branch = source.destination
         if attempt.is_staging:
-            return StageTask(*merge, params.get("hooks", True), state.checkout, state.unbuilt)
-        return MergeTask(*merge, state.staged)
+            staging = (*merge, params.get("hooks", True), state.checkout, state.unbuilt)
+            return BranchStageTask(*staging, branch=branch) if branch else StageTask(*staging)
+        return LandTask(branch, state.staged) if branch and state.staged else MergeTask(*merge, state.staged)
 
     def is_interruptible(self, attempt: Attempt) -> bool:
         # Staging runs hooks and a signer, which may take any time.
@@ -78,7 +82,8 @@ class MergeKind(ExecutingKind):
 
 def source_of(merge: Instance) -> Site:
     """The worktree that it is from."""
-    assert merge.node.target
+    if merge.node.target is None:
+        return merge.scope.site
     worktree, _ = follow(merge.scope, tuple(merge.node.target.split(".")))
     if worktree is None or (site := checkout_of(worktree)) is None:
         raise GraphXError("workspace_missing", f"the worktree {merge.node.target} was never checked out")
@@ -86,7 +91,8 @@ def source_of(merge: Instance) -> Site:
 
 
 def commit_of(merge: Instance) -> str | None:
-    return optional_text(params_of(merge), "commit")
+    branch = merge.scope.site.destination if merge.node.closing else None
+    return branch.title if branch else optional_text(params_of(merge), "commit")
 
 
 def _leaves_markers(merge: Instance) -> bool:

@@ -46,7 +46,9 @@ class WorktreeKind(BlockKind, ExecutingKind):
         params, root = params_of(instance), f"{engine.host.worktrees}/{re.sub(r'\W+', '-', instance.path)}"
         worktree = replace(instance.scope.site.place, root=root, reports=None)
         copy, as_before = texts(params.get("copy", [])), texts(params.get("asBefore", []))
-        return CheckoutTask(worktree, copy, as_before, _commands_ahead(instance))
+        assert instance.node.body
+        commands = commands_ahead(instance.node.body, f"{instance.path}/", instance.scope.lookup)
+        return CheckoutTask(worktree, copy, as_before, commands)
 
 
 def checkout_of(instance: Instance | Earlier) -> Site | None:
@@ -59,17 +61,18 @@ def checkouts_among(instances: Iterable[Instance]) -> list[Site]:
     return [site for each in instances if (site := checkout_of(each))]
 
 
-def _commands_ahead(worktree: Instance) -> tuple[tuple[str, CommandTask], ...]:
-    """The commands of its body that are known before it is made, each once.
+def commands_ahead(body: Graph, prefix: str, lookup: _Lookup) -> tuple[tuple[str, CommandTask], ...]:
+    """The commands of a worktree's body that are known before it is made, each once.
 
     With these its checkout can refuse, before any agent starts, one that would test the user's checkout.
     """
-    assert worktree.node.body
-    commands = _commands(worktree.node.body, worktree.path, worktree.scope.lookup, {})
+    commands = _commands(body, prefix, lookup, {})
     return tuple({repr(task): (path, task) for path, task in commands}.values())
 
 
-def _commands(graph: Graph, path: str, outer: _Lookup, given: JsonObject) -> Iterator[tuple[str, CommandTask]]:
+def _commands(
+    graph: Graph, prefix: str, outer: _Lookup, given: JsonObject
+) -> Iterator[tuple[str, CommandTask]]:
     def lookup(name: str) -> Json:
         value = given[name] if name in given else outer(name)
         if value is MISSING or any(node.id == name for node in graph.nodes):
@@ -84,13 +87,13 @@ def _commands(graph: Graph, path: str, outer: _Lookup, given: JsonObject) -> Ite
             # A sub-workflow sees only its own inputs.
             visible: _Lookup = (lambda _: MISSING) if node.kind == "workflow" else lookup
             for variables in _variables(node, lookup):
-                yield from _commands(node.body, f"{path}/{node.id}", visible, variables)
+                yield from _commands(node.body, f"{prefix}{node.id}/", visible, variables)
         elif "run" in node.params:
             with suppress(GraphXError):
                 keys = _keys(node, lookup)
                 # One with an empty `run` fails when its own turn comes.
                 if any(texts(keys["run"])):
-                    yield f"{path}/{node.id}", command_task(keys, wants_stdout=node.kind != "verifier")
+                    yield prefix + node.id, command_task(keys, wants_stdout=node.kind != "verifier")
 
 
 def _variables(block: Node, lookup: _Lookup) -> list[JsonObject]:

@@ -41,6 +41,7 @@ def print_report(
     page = _Page(found, everything)
     sections = (
         page.output(),
+        page.branch(),
         page.checks(),
         page.failures(sum(each.omitted.get("failed", 0) for each in snapshot.outline.nodes.values())),
         page.worktrees(),
@@ -168,6 +169,27 @@ class _Page:
             lines += [[label], *quoted(text, whole=True)] if "\n" in text else [[label, text]]
         return lines
 
+    def branch(self) -> list[Line]:
+        run, branch = self._run, self._run.branch
+        if branch is None:
+            return []
+        if branch.commit:
+            state = f"at {branch.commit[:12]}"
+        elif run.status not in RUN_ENDED:
+            state = f"in the making, in {branch.worktree}"
+        else:
+            state = (
+                "has nothing new, as the run changed nothing" if run.outcome == "success" else "has not moved"
+            )
+        lines: list[Line] = [[("Branch: ", "bold"), (one_line(branch.name), "bold"), f" {state}"]]
+        if branch.left_out:
+            lines.append([(f"  {one_line(words.left_out(branch))}", "dim")])
+        if branch.url:
+            lines.append([("Pull request: ", "bold"), one_line(branch.url)])
+        elif branch.commit:
+            lines.append(_command(f"git switch {quote(branch.name)}"))
+        return lines
+
     def worktrees(self) -> list[Line]:
         return self._some(
             [
@@ -197,6 +219,7 @@ class _Page:
             return [
                 [(f"Hosted by process {run.host_pid}. To watch: ", "dim"), (f"graphx resume {run.run}", "cyan")]
             ]
-        if run.status in RUN_ENDED and run.outcome is None and not client.find(run.run).embedded:
+        can_go_on = run.outcome is None or (run.outcome == "failure" and run.branch and run.branch.worktree)
+        if run.status in RUN_ENDED and can_go_on and not client.find(run.run).embedded:
             return [[("To go again and keep what holds: ", "dim"), (f"graphx rerun {run.run}", "cyan")]]
         return []

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
 from graphx.adapters.host.functions.results import plain
 from graphx.application.client import Client
 from graphx.core.ir import is_same
-from graphx.interfaces.arguments import resumption
+from graphx.interfaces.arguments import branch_request, resumption
 from graphx.interfaces.library.handles import OnEvent, RunHandle, Target
 from graphx.interfaces.library.workflows import StrPath, Workflow, load
 from graphx.protocol.decisions import Answer, Cancel, PersonsDecision, Resolve, Resume
@@ -40,6 +40,19 @@ class Options(TypedDict, total=False):
     """Called with each event, in order, on the caller's thread or loop."""
 
 
+class StartOptions(Options, total=False):
+    branch: str | None
+    """Work in a worktree, and put a success on this new branch."""
+    base: str | None
+    """Where the branch starts, in place of HEAD."""
+    pr: bool
+    """Work on a branch, then push it and open a pull request."""
+    title: str | None
+    """For the commit and the pull request."""
+    request_id: str | None
+    """A repeat with this key follows the first run, and starts none."""
+
+
 class ResumeOptions(Options, total=False):
     tokens: int | None
     """A new total for the run's budget, as is `time`."""
@@ -53,10 +66,10 @@ def run(
     inputs: Values | None = None,
     *,
     directory: StrPath = ".",
-    **options: Unpack[Options],
+    **options: Unpack[StartOptions],
 ) -> Report:
     """Run a workflow in `directory` until it ends or needs a person. Ctrl-C cancels the run."""
-    return _starting(workflow, inputs, directory, options).block()
+    return _starting(workflow, inputs, directory, **options).block()
 
 
 async def arun(
@@ -64,10 +77,10 @@ async def arun(
     inputs: Values | None = None,
     *,
     directory: StrPath = ".",
-    **options: Unpack[Options],
+    **options: Unpack[StartOptions],
 ) -> Report:
     """`run` for asyncio and trio. Cancelling its task cancels the run, waits for that, and then raises."""
-    return await _starting(workflow, inputs, directory, options).wait()
+    return await _starting(workflow, inputs, directory, **options).wait()
 
 
 def resume(run: str | Report, workflow: Workflow | None = None, **options: Unpack[ResumeOptions]) -> Report:
@@ -156,7 +169,15 @@ def status(run: str | Report, *, brief: bool = False, home: StrPath | None = Non
 
 
 def _starting(
-    given: Workflow | StrPath, inputs: Values | None, directory: StrPath, options: Options
+    given: Workflow | StrPath,
+    inputs: Values | None,
+    directory: StrPath,
+    branch: str | None = None,
+    base: str | None = None,
+    pr: bool = False,
+    title: str | None = None,
+    request_id: str | None = None,
+    **options: Unpack[Options],
 ) -> RunHandle:
     workflow = load(given, directory=directory) if isinstance(given, str | os.PathLike) else given
     opener, models = _opener(workflow, options), options.get("models")
@@ -164,7 +185,10 @@ def _starting(
     values, place = _object(inputs, "inputs"), os.path.abspath(directory)
     if not os.path.isdir(place):
         raise GraphXError("invalid_input", f"there is no directory {place}", "create it, or pass another")
-    start = Start(values, place, embedded=workflow.embedded, own_models=own_models)
+    for name, text in {"branch": branch, "base": base, "title": title, "request_id": request_id}.items():
+        _name(text, name, "pass text")
+    request = branch_request(branch, base, title, bool(pr))
+    start = Start(values, place, "host", workflow.embedded, own_models, request_id or None, request)
     return RunHandle(
         opener, lambda client: Target(client.start(workflow.loaded, start)), options.get("on_event")
     )
@@ -268,8 +292,8 @@ def _answer(path: str, yes: bool, note: object, fields: Values | None, tree: obj
     return Answer(path, yes, note, _object(fields, "fields"), _name(tree, "tree"))
 
 
-def _name(given: object, name: str) -> str | None:
+def _name(given: object, name: str, fix: str = "") -> str | None:
     if not isinstance(given, str | None):
-        fix = f"pass the `{name}` of an entry of report.attention"
+        fix = fix or f"pass the `{name}` of an entry of report.attention"
         raise GraphXError("invalid_input", f"{name} is of type {type(given).__name__}", fix)
     return given

@@ -50,6 +50,10 @@ class Start(Arguments, frozen=True):
     workspace: Workspace = ""
     dispatch: Annotated[Dispatch, Meta(description="Default: host")] = "host"
     request_id: Annotated[Name, Meta(description="Any unique text; a repeat returns the same run")] = ""
+    branch: Annotated[Name, Meta(description="Work in a worktree; success makes this branch")] = ""
+    base: Annotated[Name, Meta(description="Of the branch. Default: HEAD")] = ""
+    pr: Annotated[bool, Meta(description="Also push, and open a pull request")] = False
+    title: Annotated[str, Meta(description="Of the commit and pull request")] = ""
 
 
 class Next(Arguments, frozen=True):

@@ -79,6 +79,8 @@ def progress(
         view["hostLog"] = clip(client.last_host_line(report.run), room())
     if report.error:
         view["error"] = brief_failure(report.error, room() // 2)
+    if (branch := report.branch) and branch.commit:
+        view["branch"] = {"name": clip(branch.name, 200), "commit": branch.commit, "url": branch.url}
     if report.worktrees:
         fill(view, "worktrees", list(report.worktrees.values()), room() // 2)
     if report.checks:

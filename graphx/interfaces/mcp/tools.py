@@ -10,10 +10,11 @@ from graphx.adapters.files.workflows import Listed, Loaded, list_workflows, load
 from graphx.application.client import Client
 from graphx.application.describing import describe
 from graphx.core.ir import Workflow
-from graphx.interfaces.arguments import is_workflow_text, resumption
+from graphx.interfaces.arguments import branch_request, is_workflow_text, resumption
 from graphx.interfaces.mcp import catalogue, pages
 from graphx.interfaces.mcp.progress import progress, progress_after
 from graphx.interfaces.mcp.sizes import clip, fill, leading, size
+from graphx.interfaces.showing import words
 from graphx.protocol import decisions
 from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
 from graphx.protocol.limits import MCP_PAGE_BYTES, MCP_WAIT_SECONDS
@@ -129,10 +130,17 @@ def _brief(problem: Problem) -> Problem:
 def _start(client: Client, arguments: catalogue.Start) -> JsonObject:
     directory = _directory(arguments.workspace)
     loaded = _load(arguments.workflow, directory)
-    start = Start(arguments.inputs, directory, arguments.dispatch, request_id=arguments.request_id or None)
+    given = (arguments.branch or None, arguments.base or None, arguments.title or None)
+    request_id, branch = arguments.request_id or None, branch_request(*given, arguments.pr)
+    start = Start(arguments.inputs, directory, arguments.dispatch, request_id=request_id, branch=branch)
     run = client.start(loaded, start)
     client.detach(run)
-    return {"run": run, "next": "Call graphx_next."}
+    result: JsonObject = {"run": run, "next": "Call graphx_next."}
+    if branch and (report := client.find(run).branch):
+        result["branch"] = report.name
+        if report.left_out:
+            result["next"] = f"Tell the person that {clip(words.left_out(report), 600)}. Then call graphx_next."
+    return result
 
 
 def _next(client: Client, arguments: catalogue.Next) -> JsonObject:

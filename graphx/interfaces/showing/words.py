@@ -6,6 +6,7 @@ from datetime import datetime
 from unicodedata import east_asian_width
 
 from graphx.interfaces.showing.text import one_line
+from graphx.protocol.branches import BranchReport
 from graphx.protocol.report import RunSummary
 from graphx.protocol.values import JsonObject
 
@@ -24,6 +25,8 @@ LOOKS = {
     "skipped": ("-", "dim"),
     "cancelled": ("■", "yellow"),
 }
+
+_NAMED_FILES = 5
 
 
 def seconds_of(stamp: str) -> float:
@@ -99,3 +102,8 @@ def why_unpassed(kind: str, value: Mapping[str, object]) -> str:
             return one_line(f"rejected: {value['note']}") if value.get("note") else "rejected"
         case _:
             return "did not pass"
+
+
+def left_out(branch: BranchReport) -> str:
+    named = ", ".join(branch.left_out[:_NAMED_FILES]) + (" and more" if branch.left_out[_NAMED_FILES:] else "")
+    return f"{branch.name} starts at {branch.base[:12]}, without your uncommitted work in {named}"

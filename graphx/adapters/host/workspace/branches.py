@@ -52,17 +52,8 @@ class CommitTraces:
             return
         commit, branch = self.noted()
         if commit and os.path.exists(self.new_index):
-            # A killed `update-ref` leaves locks made just after the note, empty or with our commit in them.
-            noted_at = os.stat(self.note).st_mtime
-            for ref in (
-                self.repository.directory + b"/HEAD",
-                self.repository.common + b"/" + os.fsencode(branch),
-            ):
-                with suppress(FileNotFoundError):
-                    is_recent = 0 <= os.stat(ref + b".lock").st_mtime - noted_at < _LOCK_PATIENCE
-                    content = read_if_present(ref + b".lock").strip()
-                    if content == commit.encode() or (is_recent and not content):
-                        os.unlink(ref + b".lock")
+            unlock_ref(self.repository.directory + b"/HEAD", commit, self.note)
+            unlock_ref(self.repository.common + b"/" + os.fsencode(branch), commit, self.note)
         with suppress(FileNotFoundError):
             os.unlink(self.new_index + b".lock")
         os.unlink(self.index_lock)
@@ -71,6 +62,15 @@ class CommitTraces:
         commit, branch = self.noted()
         test = ("merge-base", "--is-ancestor", commit, branch or "HEAD")
         return bool(commit) and not self.repository.git.run(*test, allow=[1, 128])[0]
+
+
+def unlock_ref(ref: bytes, commit: str, note: bytes) -> None:
+    """A killed `update-ref` leaves a lock that has its commit, or is empty and made just after the `note`."""
+    with suppress(FileNotFoundError):
+        is_recent = 0 <= os.stat(ref + b".lock").st_mtime - os.stat(note).st_mtime < _LOCK_PATIENCE
+        content = read_if_present(ref + b".lock").strip()
+        if content == commit.encode() or (is_recent and not content):
+            os.unlink(ref + b".lock")
 
 
 def land(committer: CommitMaker, traces: CommitTraces, draft: DraftCommit, stopper: Stopper) -> None:

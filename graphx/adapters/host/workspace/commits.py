@@ -5,7 +5,7 @@ into the index separately, so staged and unstaged work stay what they were.
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -110,9 +110,9 @@ class CommitMaker:
     def listing(self, tree: str) -> GitListing:
         return tree_listing(self.git, tree)
 
-    def change_to(self, tree: str) -> dict[bytes, Change]:
+    def change_to(self, tree: str, start: str | None = None) -> dict[bytes, Change]:
         options = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
-        listing = fields(self.git("diff-tree", *options, self.head_tree, tree))
+        listing = fields(self.git("diff-tree", *options, start or self.head_tree, tree))
         change: dict[bytes, Change] = {}
         for summary, path in zip(listing[::2], listing[1::2], strict=True):
             old_mode, new_mode, old_oid, new_oid, _ = summary[1:].split()
@@ -132,13 +132,17 @@ class CommitMaker:
 
     def commit(self, tree: str, message: bytes) -> DraftCommit:
         self.index_updates(tree)
+        return DraftCommit(self.head, self.record(tree, message, filter(None, [self.head.commit])))
+
+    def record(self, tree: str, message: bytes, parents: Iterable[str], author: Mapping[str, str] = {}) -> str:
+        """Make a commit, whatever the index holds."""
         if not (message := self.cleaned(message)):
             raise refusal("its message is empty", "give it one")
-        arguments = [tree, *(("-p", self.head.commit) if self.head.commit else ())]
+        arguments = [tree, *(word for parent in parents for word in ("-p", parent))]
         if self.git("config", "--type=bool", "commit.gpgSign", allow=[1]).strip() == b"true":
             arguments.append("-S")
-        git = self.git_with(environment=self.identity)
-        return DraftCommit(self.head, git("commit-tree", *arguments, stdin=message).decode().strip())
+        git = self.git_with(environment={**self.identity, **author})
+        return git("commit-tree", *arguments, stdin=message).decode().strip()
 
     @cached_property
     def identity(self) -> dict[str, str]:

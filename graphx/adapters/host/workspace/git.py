@@ -143,7 +143,11 @@ class Git:
         self.work_tree = work_tree
         self.environment = environment or {}
         self.lock = lock
+        self._settings = settings
         self._options = [word for setting in (*_INERT, *settings) for word in ("-c", setting)]
+
+    def with_variables(self, variables: Mapping[str, str]) -> "Git":
+        return Git(self.directory, self.work_tree, {**self.environment, **variables}, self.lock, self._settings)
 
     def start(self, *arguments: Argument, stdin: int | IO[bytes] = subprocess.PIPE) -> subprocess.Popen[bytes]:
         environment = {"GIT_DIR": os.fsdecode(self.directory), **self.environment}

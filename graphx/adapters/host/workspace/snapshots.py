@@ -13,8 +13,10 @@ from graphx.adapters.host.workspace.repository import git_directory
 from graphx.adapters.host.workspace.store import Objects, SnapshotStore
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.adapters.host.workspace.watcher import Watcher
+from graphx.protocol.branches import Branch
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.put_aside import Recovered
+from graphx.protocol.tasks import CheckoutTask
 from graphx.protocol.workspace import Clues, Place, Revision, Traces, staging_of
 
 
@@ -77,6 +79,18 @@ class GitWorkspaces(Watcher):
 
         with faults(f"point the environment at {place.root}"):
             return environment_of_node(place, os.environ, own or {})
+
+    def plan_branch(self, origin: str, name: str, base: str | None) -> Branch:
+        from graphx.adapters.host.workspace.branch_checkouts import plan_branch
+
+        with faults(f"start a branch in {origin}"):
+            return plan_branch(origin, name, base)
+
+    def check_out_branch(self, task: CheckoutTask, branch: Branch, directory: str) -> Revision:
+        from graphx.adapters.host.workspace.branch_checkouts import check_out_branch
+
+        with self.open(task.worktree.checkout, "make a worktree of") as objects:
+            return check_out_branch(self, objects, task, branch, directory)
 
     def reason_to_keep(self, place: Place, settled: Collection[str | None]) -> str | None:
         from graphx.adapters.host.workspace.removal import Removal

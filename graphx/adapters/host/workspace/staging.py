@@ -65,13 +65,16 @@ class StageExecution(WorkspaceExecution[StageTask]):
         with self._working:
             return is_quiet
 
+    def _staging(self, trees: Trees, lock: int) -> "Staging":
+        return Staging(self._workspaces, trees, self._job, self._task, lock, self._stopper)
+
     def _stage(self) -> None:
         self._stopper.check()
         with (
             self._workspaces.open(self._job.place, "stage a merge into") as objects,
             locked(self._result + b".lock") as lock,
         ):
-            staging = _Staging(self._workspaces, Trees(objects), self._job, self._task, lock, self._stopper)
+            staging = self._staging(Trees(objects), lock)
             try:
                 with self._stopper.watching():
                     staged = staging.make()
@@ -84,7 +87,7 @@ class StageExecution(WorkspaceExecution[StageTask]):
             write_durably(self._result, json.encode(staged))
 
 
-class _Staging:
+class Staging:
     def __init__(
         self, workspaces: GitWorkspaces, trees: Trees, job: Job, task: StageTask, lock: int, stopper: Stopper
     ) -> None:
@@ -95,18 +98,20 @@ class _Staging:
         self._lock = lock
         self._stopper = stopper
         self._place = staging_of(task.source)
+        # Its settings and hooks apply. A run's own worktree lands in the user's repository.
+        self._target = job.place.checkout if job.place.root == task.source.root else job.place
         self._left_out: dict[bytes, Writers] = {}
 
     def make(self) -> Staged:
         task = self._task
-        planned = plan_merge(self._workspaces, self._trees, self._job.place, task)
+        planned = self._plan()
         patched = self._workspaces.patched_by_agents(self._trees.objects, task.source)
         if task.checkout:
             self._require_originals(patched)
         self._left_out = dict.fromkeys(patched, Writers(agent=True))
         self._left_out |= written_by_agents(self._trees.objects, task.source)
         merged, commit = planned.tree, None
-        if task.commit is not None and planned.changes and not planned.conflicts:
+        if task.commit is not None and not planned.conflicts:
             merged, commit = self._commit(planned, task.commit.encode(errors="replace"))
         unbuilt: tuple[str, ...] = ()
         if task.checkout and not planned.conflicts:
@@ -114,7 +119,7 @@ class _Staging:
             unbuilt = remove_unbuilt(self._workspaces, self._trees.objects, task)
         else:
             self.discard()
-        files = self._trees.compare(planned.ours.tree, merged).paths()
+        files = self._trees.compare(self._before(planned), merged).paths()
         left_out = tuple(map(shown, list(self._left_out)[:_NAMED_LEFT_OUT]))
         others = tuple(sorted({node for writers in self._left_out.values() for node in writers.others}))
         return Staged(
@@ -131,9 +136,15 @@ class _Staging:
     def discard(self) -> None:
         self._workspaces.remove_worktree_in(self._trees.objects, self._place)
 
+    def _plan(self) -> Planned:
+        return plan_merge(self._workspaces, self._trees, self._target, self._task)
+
+    def _before(self, planned: Planned) -> bytes:
+        return planned.ours.tree
+
     def _require_originals(self, patched: list[bytes]) -> None:
         """A deletion among installed packages can be taken back only with the target's file."""
-        roots = [os.fsencode(place.root) + b"/" for place in (self._task.source, self._job.place)]
+        roots = [os.fsencode(place.root) + b"/" for place in (self._task.source, self._target)]
         if lost := [shown(path) for path in patched if not any(os.path.lexists(root + path) for root in roots)]:
             raise GraphXError(
                 "stale_evidence",
@@ -146,10 +157,10 @@ class _Staging:
         make_checkout(
             self._workspaces,
             self._trees.objects,
-            self._job.place,
+            self._target,
             self._place,
             merged,
-            directory=self._job.directory,
+            directory=self._target.root + self._job.directory.removeprefix(self._job.place.root),
             copy=copy,
             lock=self._lock,
             commit=commit,
@@ -158,8 +169,17 @@ class _Staging:
         )
         return repository_at(os.fsencode(self._place.root))
 
+    def _run_hooks(self, checkout: Repository, identity: dict[str, str], message: bytes) -> bytes:
+        environment = self._workspaces.environment(self._place) | identity
+        message = Hooks(checkout, environment, self._job.log).before_commit(message)
+        # What they left running must not write to the checkout that the checks will see.
+        self._stopper.end_processes()
+        return message
+
     def _commit(self, planned: Planned, message: bytes) -> tuple[bytes, str | None]:
         """The merged snapshot as the hooks leave it, and the commit unless it would be empty."""
+        if not planned.changes:
+            return planned.tree, None
         check_committable(planned)
         repository, merged = planned.ours.repositories[b""], planned.tree
         committer = CommitMaker(self._trees, repository, repository.head())
@@ -176,10 +196,7 @@ class _Staging:
                 merged, copy=installed.ignored_needs(os.fsencode(self._task.source.root))
             )
             stage_in(checkout, tree, committer.head.branch)
-            environment = self._workspaces.environment(self._place) | committer.identity
-            message = Hooks(checkout, environment, self._job.log).before_commit(committer.cleaned(message))
-            # What they left running must not write to the checkout that the checks will see.
-            self._stopper.end_processes()
+            message = self._run_hooks(checkout, committer.identity, committer.cleaned(message))
             merged, tree = with_fixes(self._trees, committer, checkout, merged, tree)
             if blocked := strays(self._trees, repository.root, planned.ours.tree, merged):
                 raise refusal(f"it would replace {blocked}, which changed or is ignored", "move that away")

@@ -24,7 +24,7 @@ from graphx.adapters.host.workspace.site_hook import is_within
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.surveyor import Survey
-from graphx.adapters.host.workspace.trees import Difference, Entry, Trees, as_file, is_unreadable
+from graphx.adapters.host.workspace.trees import Change, Difference, Entry, Trees, as_file, is_unreadable
 from graphx.adapters.host.workspace.twins import Twins
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
@@ -159,23 +159,15 @@ def make_checkout(
         Files(objects, root).apply(Difference(readable, folders), fresh=True)
         brought = _bring_extras(objects, ours, other, root, [b"", *folders], copy, {*leave_out, *unpatched})
         if unpatched:
-            own = Place(source.origin, source.origin, source.ignore)
-            originals = Extras(objects, workspaces.survey(objects, own), root)
+            originals = Extras(objects, workspaces.survey(objects, source.checkout), root)
             originals.bring_ignored(unpatched)
             brought |= originals.brought
         twins = Twins(worktree, [place.root for place in (source, ignored_from) if place])
         # What the user asked to copy must work. Other files may never be used, so a bad one is no error.
         strict = not ignored_from and copy != b"*"
-        _redirect(twins, trees.compare(None, ours.tree), ignored_from or source, brought, strict)
-        links = (path for path, (_, new) in readable.items() if new and stat.S_ISLNK(new.mode))
-        check_links(twins, (os.fsdecode(root + b"/" + path) for path in links))
-        # The run's directory may hold nothing that a revision has.
+        redirect(twins, trees.compare(None, ours.tree), ignored_from or source, brought, strict)
         inside = worktree.root + (directory[len(source.root) :] if is_within(directory, source.root) else "")
-        os.makedirs(inside, exist_ok=True)
-        uses = FullPaths()
-        for name, command in commands:
-            variables = environment_of_node(worktree, os.environ, command.env)
-            pointed(worktree, replace(command, env=variables), inside, name, uses)
+        require_own_code(twins, worktree, readable, inside, commands)
         checkouts.record(filter(None, made))
         # Otherwise each `git status` in a sandbox, which cannot save the index, would read every file.
         if os.path.exists(made[b""].index):
@@ -226,7 +218,25 @@ def _bring_extras(
     return brought | extras.brought
 
 
-def _redirect(
+def require_own_code(
+    twins: Twins,
+    worktree: Place,
+    files: dict[bytes, Change],
+    directory: str,
+    commands: Iterable[tuple[str, CommandTask]],
+) -> None:
+    """Refuse a link among its files, or a command that is to run in `directory`, that leads to the checkout."""
+    links = (path for path, (_, new) in files.items() if new and stat.S_ISLNK(new.mode))
+    check_links(twins, (f"{worktree.root}/{os.fsdecode(path)}" for path in links))
+    # The run's directory may hold nothing that a revision has.
+    os.makedirs(directory, exist_ok=True)
+    uses = FullPaths()
+    for name, command in commands:
+        variables = environment_of_node(worktree, os.environ, command.env)
+        pointed(worktree, replace(command, env=variables), directory, name, uses)
+
+
+def redirect(
     twins: Twins, sources: Difference, parent: Place, brought: dict[bytes, bytes], strict: bool
 ) -> None:
     modules = (path for path in sources.files if path.endswith(b".py"))

@@ -2,10 +2,12 @@
 
 import click
 
-from graphx.interfaces.arguments import resumption
+from graphx.interfaces.arguments import branch_request, resumption
 from graphx.interfaces.cli import completing, options, output
 from graphx.interfaces.cli.following import detach_run, follow_run
 from graphx.interfaces.cli.reports import print_report
+from graphx.interfaces.showing import words
+from graphx.interfaces.showing.text import one_line
 from graphx.protocol.decisions import Cancel
 from graphx.protocol.report import RerunPlan
 from graphx.protocol.requests import Rerun, Start
@@ -14,6 +16,7 @@ from graphx.protocol.requests import Rerun, Start
 @click.command(
     "run",
     epilog=options.examples(
+        "graphx run review -i task='Add --verbose' --pr",
         "graphx run fix.yaml -i issue='Dates before 1970 crash the parser'",
         """graphx run sequential -i prompts='["Plan it", "Build it"]'""",
         "graphx run migrate --inputs packages.yaml -C ~/src/app --detach",
@@ -23,6 +26,13 @@ from graphx.protocol.requests import Rerun, Start
 @options.input_option
 @options.inputs_file_option
 @options.directory_option
+@click.option("--branch", metavar="NAME", help="Work in a worktree, and put a success on this new branch.")
+@click.option("--base", metavar="REF", help="Start the branch here, not at HEAD.")
+@click.option("--pr", is_flag=True, help="Work on a branch, then push it and open a pull request with gh.")
+@click.option("--title", metavar="TEXT", help="For the commit and the pull request. Default: the first input.")
+@click.option(
+    "--request-id", metavar="KEY", help="A repeat with this key follows the first run, and starts none."
+)
 @options.detach_option
 @options.json_option
 def run(
@@ -30,6 +40,11 @@ def run(
     assignments: tuple[str, ...],
     inputs_file: str | None,
     directory: str,
+    branch: str | None,
+    base: str | None,
+    pr: bool,
+    title: str | None,
+    request_id: str | None,
     detach: bool,
     as_json: bool,
 ) -> None:
@@ -45,7 +60,10 @@ def run(
     inputs = options.read_inputs(fields, assignments, inputs_file)
     client = options.open_client()
     with options.naming_the_flags(fields, inputs):
-        started = client.start(loaded, Start(inputs, directory))
+        request = branch_request(branch, base, title, pr)
+        started = client.start(loaded, Start(inputs, directory, request_id=request_id or None, branch=request))
+    if request and (report := client.find(started).branch) and report.left_out:
+        output.note(f"graphx: {one_line(words.left_out(report))}")
     if detach:
         detach_run(client, started, as_json)
     else:
@@ -97,6 +115,7 @@ def resume(run: str, tokens: int | None, time: str | None, detach: bool, as_json
 @click.option("--workflow", metavar="FILE", help="Use this workflow, not the run's frozen copy.")
 @options.input_option
 @click.option("--repeat-external", is_flag=True, help="Repeat `external` nodes that RUN or its reruns began.")
+@click.option("--branch", metavar="NAME", help="If RUN was on a branch, put the work on this one instead.")
 @click.option("--dry-run", is_flag=True, help="Only show what would be kept and what would run.")
 @options.detach_option
 @options.json_option
@@ -106,6 +125,7 @@ def rerun(
     workflow: str | None,
     assignments: tuple[str, ...],
     repeat_external: bool,
+    branch: str | None,
     dry_run: bool,
     detach: bool,
     as_json: bool,
@@ -123,7 +143,7 @@ def rerun(
     client = options.open_client()
     old, edited = client.find(run).run, options.load(workflow, ".") if workflow else None
     fields = (edited.workflow if edited else client.workflow(old)).graph.fields
-    request = Rerun(old, start_from, options.read_inputs(fields, assignments), repeat_external)
+    request = Rerun(old, start_from, options.read_inputs(fields, assignments), repeat_external, branch)
     if dry_run:
         plan = client.plan_rerun(request, edited)
         if as_json:

@@ -1,0 +1,148 @@
+"""The worktree in which a run on a branch works: a commit as git checks it out, and nothing uncommitted."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from graphx.adapters.host.workspace.checkouts import Checkouts
+from graphx.adapters.host.workspace.commits import GITLINK, index_listing
+from graphx.adapters.host.workspace.disk import key_of, shown
+from graphx.adapters.host.workspace.extras import Extras, copy_patterns
+from graphx.adapters.host.workspace.git import fields
+from graphx.adapters.host.workspace.gitdirs import StartingPoint, record_start, start_of
+from graphx.adapters.host.workspace.repository import Repository, repository_at
+from graphx.adapters.host.workspace.snapshots import GitWorkspaces
+from graphx.adapters.host.workspace.store import Objects
+from graphx.adapters.host.workspace.surveyor import Survey
+from graphx.adapters.host.workspace.trees import Trees
+from graphx.adapters.host.workspace.twins import Twins
+from graphx.adapters.host.workspace.worktrees import redirect, require_own_code
+from graphx.protocol.branches import Branch
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.tasks import CheckoutTask
+from graphx.protocol.workspace import Revision
+
+_NAMED_LEFT_OUT = 10
+
+
+def plan_branch(origin: str, name: str, base: str | None) -> Branch:
+    repository = repository_at(os.fsencode(origin))
+    if not repository.is_git:
+        raise GraphXError("invalid_branch", f"{origin} is not a git repository", "run `git init` and commit")
+    is_plain = not name.startswith(("-", "refs/")) and name not in ("HEAD", "@") and "\0" not in name
+    if not is_plain or repository.git.run("check-ref-format", f"refs/heads/{name}", allow=[1])[0]:
+        raise GraphXError("invalid_branch", f"{name!r} cannot name a branch", "use a name such as fix/dates")
+    revision = "HEAD" if base is None else base
+    if "\0" in revision or not (commit := _parse(repository, f"{revision}^{{commit}}")):
+        if base is None:
+            raise GraphXError("invalid_branch", f"{origin} has no commit to start from", "make the first one")
+        raise GraphXError("invalid_branch", f"the base {base!r} names no commit", "name a branch or fetch it")
+    branch = Branch(name, commit, _parse(repository, revision, "--symbolic-full-name"))
+    if tip_of(repository, branch) == commit:
+        branch = replace(branch, at=commit)
+    require_free(repository, branch, f"or go on from it with `--base {name}`")
+    return replace(branch, left_out=_uncommitted(repository))
+
+
+def tip_of(repository: Repository, branch: Branch) -> str:
+    return _parse(repository, branch.ref)
+
+
+def require_free(repository: Repository, branch: Branch, other_fix: str = "") -> None:
+    """Moving a branch that is checked out would change what that checkout's files and index mean."""
+    listing = ("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+    names = os.fsdecode(repository.git(*listing)).splitlines()
+    clash = [each for each in names if f"{each}/".startswith(f"{branch.name}/") != (each == branch.name)]
+    clash += [each for each in names if branch.name.startswith(f"{each}/")]
+    checkouts = fields(repository.git("worktree", "list", "--porcelain", "-z"))
+    if b"branch " + os.fsencode(branch.ref) in checkouts:
+        cause, fix = "is checked out", "or switch that checkout to another branch"
+    elif clash:
+        cause, fix = f"cannot exist beside the branch {clash[0]}", ""
+    elif tip_of(repository, branch) != branch.at:
+        cause, fix = "has moved" if branch.at else "already exists", other_fix
+    else:
+        return
+    raise GraphXError(
+        "branch_taken",
+        f"the branch {branch.name} {cause}",
+        ", ".join(filter(None, ["give another name with `--branch`", fix])),
+    )
+
+
+def _parse(repository: Repository, revision: str, *options: str) -> str:
+    command = ("rev-parse", "--quiet", "--verify", *options, "--end-of-options", revision)
+    code, output = repository.git.run(*command, allow=[1, 128])
+    return "" if code else os.fsdecode(output.strip())
+
+
+def _uncommitted(repository: Repository) -> tuple[str, ...]:
+    # Without this, `git status` would save the user's index.
+    git = repository.git.with_variables({"GIT_OPTIONAL_LOCKS": "0"})
+    lines = fields(git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"))
+    return tuple(shown(line[3:]) for line in lines[:_NAMED_LEFT_OUT])
+
+
+def check_out_branch(
+    workspaces: GitWorkspaces, objects: Objects, task: CheckoutTask, branch: Branch, directory: str
+) -> Revision:
+    """A failure leaves nothing."""
+    place, copy = task.worktree, copy_patterns(task.copy)
+    checkouts, trees = Checkouts(objects, place, key_of(place.root)), Trees(objects)
+    users = workspaces.survey(objects, place.checkout)
+    try:
+        made = _check_out_all(checkouts, users, b"", branch.base)
+        switch_to(made[b""], branch, branch.base)
+        checkouts.record(filter(None, made))
+        clean = workspaces.survey(objects, place)
+        files, folders = trees.compare(None, clean.tree)
+        extras = Extras(objects, users, os.fsencode(place.root))
+        extras.bring_ignore_files([b"", *folders])
+        if copy:
+            extras.bring_matching(copy)
+        if extras.brought:
+            # The rule that ignores a copy may be uncommitted, or newer than the base.
+            counted = trees.compare(clean.tree, workspaces.survey(objects, place).tree).files
+            exclude(made, counted.keys() & extras.brought.keys())
+        twins = Twins(place, [place.origin])
+        redirect(twins, trees.compare(None, users.tree), place.checkout, extras.brought, copy != b"*")
+        require_own_code(twins, place, files, directory, task.commands)
+        return workspaces.survey(objects, place).revision
+    except BaseException:
+        checkouts.remove()
+        with suppress(OSError):
+            os.rmdir(os.path.dirname(place.root))
+        raise
+
+
+def exclude(repositories: dict[bytes, Repository], paths: Iterable[bytes]) -> None:
+    """Have a worktree ignore these files. Each repository is given by its prefix."""
+    for path in paths:
+        prefix = max((each for each in repositories if path.startswith(each)), key=len)
+        with open(repositories[prefix].directory + b"/info/exclude", "ab") as rules:
+            rules.write(b"\n/" + re.sub(rb"[*?[\\ ]", rb"\\\g<0>", path[len(prefix) :]).replace(b"\n", b"?"))
+
+
+def _check_out_all(checkouts: Checkouts, users: Survey, prefix: bytes, commit: str) -> dict[bytes, Repository]:
+    """With those of its submodules that the user has checked out, and that have the commit that it names."""
+    repository = checkouts.add(prefix, users.repositories[prefix], commit)
+    # The user's index may have files marked to be left alone.
+    os.unlink(repository.index)
+    repository.git("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
+    made = {prefix: repository}
+    for path, entry in index_listing(repository.git).items():
+        inner = users.repositories.get(prefix + path + b"/") if entry.mode == GITLINK else None
+        if inner and _parse(inner, f"{entry.oid.hex()}^{{commit}}"):
+            made |= _check_out_all(checkouts, users, prefix + path + b"/", entry.oid.hex())
+    return made
+
+
+def switch_to(repository: Repository, branch: Branch, commit: str) -> None:
+    """Agents, hooks and checks ask for the branch's name. This is the worktree's own copy of it."""
+    repository.git("update-ref", branch.ref, commit)
+    repository.git("symbolic-ref", "HEAD", branch.ref)
+    start = start_of(repository) or StartingPoint()
+    record_start(repository.directory, replace(start, branch=os.fsencode(branch.ref)))

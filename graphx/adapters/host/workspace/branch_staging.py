@@ -1,0 +1,166 @@
+"""The first half of landing on a branch: making its commits off to the side, in the user's repository.
+
+The worktree's own commits are made again in turn, and a last one has what was left uncommitted. Each goes
+through the hooks of the user's repository, whatever an agent did to its copy of them.
+"""
+
+import os
+import shutil
+from typing import NamedTuple
+
+from graphx.adapters.host.workspace.branch_checkouts import switch_to
+from graphx.adapters.host.workspace.checkouts import moved_submodules
+from graphx.adapters.host.workspace.commits import CommitMaker
+from graphx.adapters.host.workspace.disk import shown
+from graphx.adapters.host.workspace.edits import Sides, real_edits
+from graphx.adapters.host.workspace.files import Files
+from graphx.adapters.host.workspace.fixes import stage_in
+from graphx.adapters.host.workspace.git import Git, Stopper
+from graphx.adapters.host.workspace.hooks import InstalledHooks
+from graphx.adapters.host.workspace.plans import Planned, check_committable
+from graphx.adapters.host.workspace.repository import Head, Repository, repository_at
+from graphx.adapters.host.workspace.snapshots import GitWorkspaces
+from graphx.adapters.host.workspace.staging import StageExecution, Staging
+from graphx.adapters.host.workspace.trees import Trees
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.tasks import BranchStageTask, Job
+from graphx.protocol.workspace import describe_paths
+
+_AUTHOR: tuple[str, ...] = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")
+
+
+class _Step(NamedTuple):
+    """A commit that is to be made: one of the worktree's, or the last."""
+
+    tree: str
+    message: bytes
+    author: dict[str, str] = {}
+    commit: str = ""
+    parents: tuple[str, ...] = ()
+
+
+class BranchStageExecution(StageExecution):
+    def _staging(self, trees: Trees, lock: int) -> Staging:
+        assert isinstance(self._task, BranchStageTask)
+        return _BranchStaging(self._workspaces, trees, self._job, self._task, lock, self._stopper)
+
+
+class _BranchStaging(Staging):
+    def __init__(
+        self,
+        workspaces: GitWorkspaces,
+        trees: Trees,
+        job: Job,
+        task: BranchStageTask,
+        lock: int,
+        stopper: Stopper,
+    ) -> None:
+        super().__init__(workspaces, trees, job, task, lock, stopper)
+        self._branch, self._users = task.branch, repository_at(os.fsencode(self._target.root))
+        self._onto = task.branch.at or task.branch.base
+        self._committer = CommitMaker(trees, self._users, Head(self._onto))
+
+    def _plan(self) -> Planned:
+        objects, task = self._trees.objects, self._task
+        if moved := sorted(map(shown, moved_submodules(task.source))):
+            cause = f"the work changed the pointer of the submodule {describe_paths(moved)}"
+            raise GraphXError(
+                "submodule_changed", cause, f"commit and push it yourself from {task.source.root}"
+            )
+        users, own = (self._workspaces.survey(objects, place) for place in (self._target, task.source))
+        base, tip = objects.snapshot(task.base), objects.snapshot(task.tip)
+        return Planned(own, tip, [], real_edits(self._trees, Sides(base, base, tip), users, own)[1])
+
+    def _before(self, planned: Planned) -> bytes:
+        return self._trees.objects.snapshot(self._task.base)
+
+    def _check_out(self, merged: bytes, commit: str | None = None, copy: bytes = b"") -> Repository:
+        checkout = super()._check_out(merged, commit or self._onto, copy)
+        switch_to(checkout, self._branch, commit or self._onto)
+        return checkout
+
+    def _commit(self, planned: Planned, message: bytes) -> tuple[bytes, str | None]:
+        check_committable(planned)
+        own, base, committer = planned.ours.repositories[b""], self._branch.base, self._committer
+        head = own.head().commit
+        if not head or own.git.run("merge-base", "--is-ancestor", base, head, allow=[1])[0]:
+            cause = f"HEAD in {self._task.source.root} has left {base[:12]}, on which the work began"
+            raise GraphXError("head_moved", cause, "put the work back on top of that, then `graphx rerun`")
+        whole = CommitMaker(self._trees, own, Head(base)).tree_for(
+            planned.changes, self._before(planned), planned.tree
+        )
+        _send(own, committer.git, head, whole, f"^{base}")
+        # After an earlier landing, the branch has the worktree's commits already.
+        earlier = _commits(committer.git, base, head) if self._onto == base else ()
+        steps = [*earlier, _Step(whole, message)]
+
+        hooks, checkout = InstalledHooks.of(self._users), None
+        if hooks.guard_commits(self._trees, planned.tree) and (earlier or whole != committer.head_tree):
+            checkout = self._check_out(planned.tree, copy=hooks.ignored_needs(own.root))
+            stage_in(checkout, whole, self._branch.ref)
+        commit, tree = self._make_all(steps, checkout)
+        merged = planned.tree
+        if checkout and tree != whole:
+            checkout.git("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
+            fixed = committer.change_to(tree, whole).keys()
+            merged = Files(self._trees.objects, checkout.root).saved_over(merged, fixed)
+        return merged, None if commit == base else commit
+
+    def _make_all(self, steps: list[_Step], checkout: Repository | None) -> tuple[str, str]:
+        """The last commit and its tree. What a hook fixes in one commit stays fixed in the next."""
+        committer = self._committer
+        commit, tree, unfixed = self._onto, committer.head_tree, committer.head_tree
+        for step in steps:
+            change = committer.change_to(step.tree, unfixed)
+            draft = committer.tree_with({path: new for path, (_, new) in change.items()}, tree)
+            message, unfixed, parents = step.message, step.tree, (commit, *step.parents[1:])
+            if checkout and (step.commit or draft != tree):
+                draft, message = self._through_hooks(checkout, commit, draft, step)
+            if (draft, message, parents) == (step.tree, step.message, step.parents):
+                commit = step.commit
+            elif step.commit or draft != tree:
+                commit = committer.record(draft, message, parents, step.author)
+            tree = draft
+        return commit, tree
+
+    def _through_hooks(self, checkout: Repository, parent: str, tree: str, step: _Step) -> tuple[str, bytes]:
+        checkout.git("update-ref", "HEAD", parent)
+        checkout.git("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
+        identity = self._committer.identity | step.author
+        message = self._run_hooks(checkout, identity, self._committer.cleaned(step.message))
+        fixed = checkout.git("write-tree", "--missing-ok").decode().strip()
+        if fixed != tree:
+            _send(checkout, self._committer.git, fixed)
+        return fixed, message
+
+
+def _commits(git: Git, base: str, head: str) -> list[_Step]:
+    """Oldest first. One that merges another line keeps that parent."""
+    options = ("--no-walk", "--no-commit-header", "--date=raw", "--format=%T%x00%P%x00%an%x00%ae%x00%ad%x00%B")
+    steps: list[_Step] = []
+    for commit in git("rev-list", "--first-parent", "--reverse", head, f"^{base}").split():
+        *parts, message = git("rev-list", *options, commit).split(b"\0", 5)
+        tree, parents, *author = map(os.fsdecode, parts)
+        who = dict(zip(_AUTHOR, author, strict=True))
+        steps.append(_Step(tree, message.removesuffix(b"\n"), who, commit.decode(), tuple(parents.split())))
+    return steps
+
+
+def _send(checkout: Repository, to: Git, *revisions: str) -> None:
+    """Copy the objects that a checkout has not borrowed, and its Git LFS files. No ref changes."""
+    wanted = "".join(f"{each}\n" for each in revisions).encode()
+    to(
+        "unpack-objects",
+        "-q",
+        stdin=checkout.git("pack-objects", "-q", "--revs", "--local", "--stdout", stdin=wanted),
+    )
+    if os.path.isdir(files := checkout.common + b"/lfs/objects"):
+        common = os.fsdecode(to("rev-parse", "--path-format=absolute", "--git-common-dir").rstrip(b"\n"))
+        shutil.copytree(
+            os.fsdecode(files), f"{common}/lfs/objects", copy_function=_copy_if_new, dirs_exist_ok=True
+        )
+
+
+def _copy_if_new(source: str, copy: str) -> None:
+    if not os.path.exists(copy):
+        os.replace(shutil.copy2(source, f"{copy}.graphx"), copy)

@@ -1,0 +1,92 @@
+"""Giving a new run a branch and a worktree of its own, and handing both on to a rerun."""
+
+import os
+import re
+import textwrap
+
+from msgspec.structs import replace
+
+from graphx.application.secrets import Secrets
+from graphx.application.services import Services
+from graphx.core.engine.records import Run, Site
+from graphx.core.expressions.evaluate import MISSING
+from graphx.core.ir import Workflow
+from graphx.core.kinds.worktree import commands_ahead
+from graphx.protocol.branches import LANDING, Branch, BranchReport, BranchRequest
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.masks import Mask
+from graphx.protocol.statuses import RUN_ENDED
+from graphx.protocol.tasks import CheckoutTask
+
+_TITLE_CHARACTERS = 72
+_SLUG_CHARACTERS = 40
+# The landing refuses a name that is taken in any case. This only says so early.
+_RUNS_LOOKED_AT = 200
+
+
+def plan_branch(services: Services, workflow: Workflow, run: Run, request: BranchRequest) -> Branch:
+    origin, mask = run.state.site.place.origin, Secrets.of(services, workflow, run).mask
+    title = _one_line(mask(request.title or "")) or _title_from_inputs(workflow, run, mask)
+    name = f"graphx/{_slug(title)}-{run.id[:6]}" if request.name is None else request.name
+    with services.store.read() as reader:
+        others = reader.runs(origin, _RUNS_LOOKED_AT)
+    for other in others:
+        if other.status not in RUN_ENDED and (taken := other.state.site.destination) and taken.name == name:
+            cause = f"run {other.id} is working towards the branch {name}"
+            raise GraphXError("branch_taken", cause, "give another name with `--branch`, or cancel that run")
+    branch = services.workspaces.plan_branch(origin, name, request.base)
+    return replace(branch, title=title, pull_request=request.pull_request)
+
+
+def check_out(services: Services, workflow: Workflow, run: Run, branch: Branch) -> None:
+    """Move a run that is yet to be stored into a worktree. It holds no lease on the user's checkout."""
+    place = replace(run.state.site.place, root=f"{services.hosts.worktrees(run.id)}/{LANDING}-{run.id[:6]}")
+    commands = commands_ahead(workflow.graph, "", lambda name: run.inputs if name == "inputs" else MISSING)
+    task = CheckoutTask(place, commands=commands)
+    tree = services.workspaces.check_out_branch(task, branch, run.state.directory(place.root)).tree
+    run.state.site = Site(place, tree, tree, destination=branch)
+
+
+def hand_on(services: Services, old: Run, new: Run, name: str | None) -> None:
+    """A rerun goes on in the same worktree, towards the same branch unless it is given another `name`."""
+    site = old.state.site
+    if not (branch := site.destination):
+        if name is not None:
+            cause = f"run {old.id} worked in your checkout, so it has no branch to rename"
+            raise GraphXError("invalid_branch", cause, "start a new run with `--branch`")
+        return
+    if not os.path.isdir(site.place.root):
+        fix = f"start a new run with `--branch {branch.name} --base {branch.name}`" if branch.commit else ""
+        cause = f"the worktree of run {old.id} has been removed"
+        raise GraphXError("workspace_missing", cause, fix or "start a new run")
+    if name not in (None, branch.name):
+        planned = services.workspaces.plan_branch(site.place.origin, name, branch.base)
+        branch = replace(branch, name=planned.name, at=planned.at)
+    new.state.site = Site(replace(new.state.site.place, root=site.place.root), site.base, destination=branch)
+
+
+def report_on(run: Run) -> BranchReport | None:
+    site = run.state.site
+    if not (branch := site.destination):
+        return None
+    worktree = site.place.root if os.path.isdir(site.place.root) else None
+    return BranchReport(branch.name, branch.base, branch.commit, branch.url, worktree, branch.left_out)
+
+
+def _title_from_inputs(workflow: Workflow, run: Run, mask: Mask) -> str:
+    """The first line of the first input that has text. One word, such as a spec's name, says too little."""
+    texts = (run.inputs.get(field.name) for field in workflow.graph.fields)
+    text = next((_one_line(mask(each)) for each in texts if isinstance(each, str) and each.strip()), "")
+    title = text if " " in text else _one_line(f"{workflow.name} {text}")
+    return textwrap.shorten(title, _TITLE_CHARACTERS, placeholder=" …").removeprefix("…") or workflow.name
+
+
+def _one_line(text: str) -> str:
+    lines = (
+        " ".join("".join(filter(str.isprintable, each.expandtabs(1))).split()) for each in text.splitlines()
+    )
+    return next(filter(None, lines), "")
+
+
+def _slug(title: str) -> str:
+    return re.sub(r"[\W_]+", "-", title.lower())[:_SLUG_CHARACTERS].strip("-") or "run"

@@ -1,0 +1,21 @@
+"""The nodes that take the success of a run on a branch to that branch."""
+
+from msgspec.structs import replace
+
+from graphx.core.ir import Node, Wait, Workflow, as_written
+from graphx.protocol.branches import LANDING, Branch
+
+
+def with_closing_nodes(workflow: Workflow, branch: Branch) -> Workflow:
+    graph = as_written(workflow).graph
+    successes = tuple(Wait((each.id,), "order") for each in graph.nodes if each.outcome == "success")
+    # A merge that names no worktree is from the run's own.
+    landing = Node(
+        LANDING,
+        "merge",
+        "Commit the work, check the commit, and move the branch.",
+        successes,
+        side_effect="workspaceMutation",
+        closing=True,
+    )
+    return replace(workflow, graph=replace(graph, nodes=(*graph.nodes, landing)))
