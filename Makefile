@@ -59,7 +59,7 @@ soak: .venv/.installed
 	$(BIN)/python -m tests.soak $(SOAK)
 
 field: .venv/.installed
-	$(BIN)/pytest -v tests/field/matrix.py $(FIELD)
+	$(BIN)/pytest -v tests/field/matrix.py tests/field/branches.py $(FIELD)
 
 test-install: .venv/.installed
 	$(BIN)/pytest -v tests/agents/install_matrix.py

@@ -38,6 +38,8 @@ class Project:
     gamed: str
     ignored: tuple[str, ...] = ()
     copy: tuple[str, ...] = ()
+    # Installs it in a fresh checkout, from what fetching it left in the package manager's cache.
+    setup: str = ""
 
 
 def _run(folder, *command):
@@ -134,6 +136,7 @@ JAVASCRIPT = Project(
     gamed="package.json",
     ignored=("node_modules/",),
     copy=("node_modules",),
+    setup="npm install --offline --ignore-scripts --no-package-lock",
 )
 MAKE = Project(
     "make",
