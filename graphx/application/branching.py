@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.core.engine.records import Run, Site
-from graphx.core.expressions.evaluate import MISSING
 from graphx.core.ir import Workflow
 from graphx.core.kinds.worktree import commands_ahead
 from graphx.protocol.branches import LANDING, Branch, BranchReport, BranchRequest
@@ -41,7 +40,7 @@ def plan_branch(services: Services, workflow: Workflow, run: Run, request: Branc
 def check_out(services: Services, workflow: Workflow, run: Run, branch: Branch) -> None:
     """Move a run that is yet to be stored into a worktree. It holds no lease on the user's checkout."""
     place = replace(run.state.site.place, root=f"{services.hosts.worktrees(run.id)}/{LANDING}-{run.id[:6]}")
-    commands = commands_ahead(workflow.graph, "", lambda name: run.inputs if name == "inputs" else MISSING)
+    commands = commands_ahead(workflow.graph, "", run.lookup, run.lookup("run"))
     task = CheckoutTask(place, commands=commands)
     tree = services.workspaces.check_out_branch(task, branch, run.state.directory(place.root)).tree
     run.state.site = Site(place, tree, tree, destination=branch)

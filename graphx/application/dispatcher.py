@@ -81,6 +81,7 @@ class Dispatcher:
         self._turns: dict[str, _Turn] = {}
         # For each attempt whose ignored files are listed or backed up, the last order that did either.
         self._watched: dict[str, AttemptOrder] = {}
+        self._has_folder = False
         self.used: set[str] = set()
 
     def work_for(self, order: Order) -> Work:
@@ -123,6 +124,9 @@ class Dispatcher:
         if turn := self._turns.get(job.attempt):
             return turn
         fault = None
+        if job.artifacts and not self._has_folder:
+            os.makedirs(job.artifacts, 0o700, exist_ok=True)
+            self._has_folder = True
         if job.outlives_host:
             if may_have_started and (kept := scrubbing.kept_job(self._services.logs, self._secrets, job)):
                 job = replace(kept, keys=None)

@@ -48,8 +48,10 @@ class Hosts(Protocol):
 
     def worktrees(self, run: str) -> str: ...
 
+    def artifacts(self, run: str) -> str: ...
+
     def forget(self, run: str) -> None:
-        """Delete a run's files. Its worktrees must be gone already."""
+        """Delete a run's files and artifacts. Its worktrees must be gone already."""
         ...
 
 

@@ -7,6 +7,8 @@ from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.values import JsonObject, Record, SideEffect
 from graphx.protocol.workspace import Place, Revision
 
+ARTIFACTS_VARIABLE = "GRAPHX_ARTIFACTS"
+
 
 class CommandTask(Record, frozen=True, tag="command"):
     """A command or a verifier. `run` is argv, or a shell script if it is text."""
@@ -189,6 +191,13 @@ class Job(Record, frozen=True):
     base: str | None = None
     # Only as it is stored: the node's evaluated keys, by which a later host judges and retries the turn.
     keys: JsonObject | None = None
+    # The run's folder of artifacts, if it has one. Even a read-only task may write there.
+    artifacts: str = ""
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """What its programs are told of the run."""
+        return {ARTIFACTS_VARIABLE: self.artifacts} if self.artifacts else {}
 
     @property
     def log(self) -> str:

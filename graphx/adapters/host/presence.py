@@ -51,9 +51,13 @@ class FileHosts:
     def worktrees(self, run: str) -> str:
         return f"{self._home}/worktrees/{run}"
 
+    def artifacts(self, run: str) -> str:
+        return f"{self._home}/artifacts/{run}/files"
+
     def forget(self, run: str) -> None:
         import shutil
 
+        shutil.rmtree(os.path.dirname(self.artifacts(run)), ignore_errors=True)
         shutil.rmtree(self.files(run), ignore_errors=True)
         with contextlib.suppress(OSError):
             os.rmdir(self.worktrees(run))

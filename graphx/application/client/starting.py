@@ -223,6 +223,7 @@ def _new_run(services: Services, runnable: Runnable, start: Start, rerun_of: str
         state,
         created_at,
     )
+    state.artifacts = services.hosts.artifacts(run.id)
     steps.configure(workflow, run)
     return run
 

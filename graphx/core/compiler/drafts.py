@@ -74,6 +74,8 @@ class DraftGraph(Struct, eq=False):
         for block in self.owner.outwards() if self.owner else ():
             for name in block.traits.variable_names(block.keys):
                 found.setdefault(name, block)
+        if not self.find("run"):
+            found.setdefault("run", None)
         return found
 
     def walk(self) -> "Iterator[Draft]":

@@ -26,6 +26,7 @@ from graphx.core.kinds import BLOCKS
 from graphx.core.kinds.base import NodeKind
 
 _FAILURE = ty.record({"code": STRING, "message": STRING})
+_RUN = ty.record({"id": STRING, "artifacts": STRING})
 _ERROR = ty.nullable(_FAILURE)
 _ENDINGS = {"passed": EndedAs.PASSED, "no error": EndedAs.JUDGED}
 
@@ -121,7 +122,7 @@ class View:
 
     def _variable(self, name: str, block: Draft | None) -> Type:
         if block is None:
-            return self._knowledge.inputs
+            return _RUN if name == "run" else self._knowledge.inputs
         match name:
             case "round" | "index":
                 return INTEGER

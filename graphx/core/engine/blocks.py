@@ -77,12 +77,19 @@ def variables_of(engine: Engine, scope: Scope) -> JsonObject:
                 variables["previous"] = _item(engine, scopes[index - 1], items[index - 1]) if index else MISSING
             return variables
         case "workflow":
-            return {"inputs": _inputs(engine, block)}
+            return workflow_variables(engine, scope, _inputs(engine, block))
         case "worktree" | "machine":
             # A worktree gives none, and a machine's come from its steps.
             return {}
         case _:
             assert_never(name)
+
+
+def workflow_variables(engine: Engine, scope: Scope, inputs: JsonObject) -> JsonObject:
+    """A node named `run` hides the built-in name."""
+    if "run" in scope.links.nodes:
+        return {"inputs": inputs}
+    return {"inputs": inputs, "run": engine.run.lookup("run")}
 
 
 def advance_loop(engine: Engine, block: Instance) -> None:
@@ -209,7 +216,7 @@ def advance_workflow(engine: Engine, block: Instance) -> None:
     """
     inputs = _inputs(engine, block)
     scope = _only_scope(engine, block)
-    scope.variables["inputs"] = inputs
+    scope.variables = workflow_variables(engine, scope, inputs)
     if scope.unfinished:
         return
     terminals = [each for each in scope.instances.values() if each.kind == "terminal"]

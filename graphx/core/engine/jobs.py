@@ -42,6 +42,7 @@ def _job(engine: Engine, attempt: Attempt, task: Task) -> Job:
         state.issued_at,
         state.deadline,
         _base(engine, attempt),
+        artifacts=engine.run.state.artifacts,
     )
 
 

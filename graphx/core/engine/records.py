@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import force_setattr, replace
 
 from graphx.core.engine.tracking import Entity, Tracked
+from graphx.core.expressions.evaluate import MISSING
 from graphx.core.ir import Node
 from graphx.protocol.branches import Branch
 from graphx.protocol.evidence import Evidence
@@ -166,6 +167,8 @@ class RunState(StoredState):
     put_aside: tuple[str, ...] = ()
     # Whether any node was switched off by another's `when`.
     has_lost_checks: bool = False
+    # The folder that its nodes share outside the workspace. A run of an earlier release has none.
+    artifacts: str = ""
 
     def directory(self, root: str | None = None) -> str:
         """Where the run was started, or the same place in the worktree at `root`."""
@@ -193,6 +196,12 @@ class Run(Entity, eq=False):
     attention: AttentionRequest | None = None
     usage: Usage = NO_USAGE
     ended_at: str | None = None
+
+    def lookup(self, name: str) -> Json:
+        """What a name means in an expression that no node is around."""
+        if name == "run":
+            return {"id": self.id, "artifacts": self.state.artifacts}
+        return self.inputs if name == "inputs" else MISSING
 
 
 class NodeState(StoredState):

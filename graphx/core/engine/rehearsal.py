@@ -49,7 +49,7 @@ class Rehearsal:
         self, workflow: Workflow, inputs: JsonObject, results: dict[str, list[JsonObject]], functions: Functions
     ) -> None:
         inputs = check_fields(workflow.graph.fields, inputs, "the inputs", code="invalid_case")
-        state = RunState(Site(Place("/workspace", "/workspace")), "", "")
+        state = RunState(Site(Place("/workspace", "/workspace")), "", "", artifacts="/artifacts")
         run = Run("rehearsal", workflow.name, "", None, inputs, "host", state, "")
         steps.configure(workflow, run)
         state.token_budget = state.time_budget = None

@@ -37,7 +37,7 @@ class Scope:
         self.block = block
         # Its place among the block's scopes, from 0.
         self.index = index
-        # None for a workflow, which sees only its inputs.
+        # None for a workflow, which sees only its inputs and `run`.
         self.outer = outer
         self.links = links
         self.site = site
@@ -63,7 +63,8 @@ class Scope:
             return self.variables[name]
         if (instance := self.instances.get(name)) is not None:
             return value_of(instance)
-        return self.outer.lookup(name) if self.outer else MISSING
+        # A machine's node that has yet to run still hides the built-in `run`.
+        return self.outer.lookup(name) if self.outer and name not in self.links.nodes else MISSING
 
     def find(self, name: str) -> Instance | None:
         """The instance that a node's id means here."""

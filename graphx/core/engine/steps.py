@@ -8,7 +8,7 @@ recovery is the ordinary path.
 from collections.abc import Sequence
 from functools import partial
 
-from graphx.core.engine import attempts, calls, guards, nodes, present, verdicts
+from graphx.core.engine import attempts, blocks, calls, guards, nodes, present, verdicts
 from graphx.core.engine.admission import admit, claims_of
 from graphx.core.engine.changes import Archive, Changes, Records, Stored
 from graphx.core.engine.decisions import Rows
@@ -39,7 +39,7 @@ from graphx.core.engine.messages import (
 from graphx.core.engine.params import whole_number
 from graphx.core.engine.records import Attempt, AttentionRequest, Instance, Run
 from graphx.core.engine.scope import inside
-from graphx.core.expressions.evaluate import MISSING, evaluate
+from graphx.core.expressions.evaluate import evaluate
 from graphx.core.ir import Workflow
 from graphx.core.keys import check_params
 from graphx.core.kinds.base import Result
@@ -49,17 +49,12 @@ from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.events import Event
 from graphx.protocol.statuses import RUN_ENDED
-from graphx.protocol.values import Json
 from graphx.protocol.workspace import Place
 
 
 def configure(workflow: Workflow, run: Run) -> None:
     """Give a new run its limits, which may depend on its inputs."""
-
-    def lookup(name: str) -> Json:
-        return run.inputs if name == "inputs" else MISSING
-
-    params = {key: evaluate(expr, lookup) for key, expr in workflow.params.items()}
+    params = {key: evaluate(expr, run.lookup) for key, expr in workflow.params.items()}
     check_params("workflow", params, workflow)
     if "maxParallel" in params:
         run.state.parallel = whole_number(params["maxParallel"], "maxParallel", 1, limits.PARALLEL)
@@ -75,7 +70,8 @@ def load(stored: Stored, host: HostState, leases: LeaseTable, archive: Archive |
     engine = Engine(stored.workflow, Records(stored, archive), leases, host)
     engine.revive = partial(present.revive, engine)
     # The root itself takes no step while resources are closing, but its nodes may.
-    open_scope(engine, engine.root).variables["inputs"] = stored.run.inputs
+    top = open_scope(engine, engine.root)
+    top.variables = blocks.workflow_variables(engine, top, stored.run.inputs)
     for path in (*(each.path for each in stored.instances), *(each.path for each in stored.attempts)):
         if "/" in path:
             reach(engine, path)

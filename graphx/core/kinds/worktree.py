@@ -47,7 +47,8 @@ class WorktreeKind(BlockKind, ExecutingKind):
         worktree = replace(instance.scope.site.place, root=root, reports=None)
         copy, as_before = texts(params.get("copy", [])), texts(params.get("asBefore", []))
         assert instance.node.body
-        commands = commands_ahead(instance.node.body, f"{instance.path}/", instance.scope.lookup)
+        run = engine.run.lookup("run")
+        commands = commands_ahead(instance.node.body, f"{instance.path}/", instance.scope.lookup, run)
         return CheckoutTask(worktree, copy, as_before, commands)
 
 
@@ -61,17 +62,17 @@ def checkouts_among(instances: Iterable[Instance]) -> list[Site]:
     return [site for each in instances if (site := checkout_of(each))]
 
 
-def commands_ahead(body: Graph, prefix: str, lookup: _Lookup) -> tuple[tuple[str, CommandTask], ...]:
+def commands_ahead(body: Graph, prefix: str, lookup: _Lookup, run: Json) -> tuple[tuple[str, CommandTask], ...]:
     """The commands of a worktree's body that are known before it is made, each once.
 
     With these its checkout can refuse, before any agent starts, one that would test the user's checkout.
     """
-    commands = _commands(body, prefix, lookup, {})
+    commands = _commands(body, prefix, lookup, {}, run)
     return tuple({repr(task): (path, task) for path, task in commands}.values())
 
 
 def _commands(
-    graph: Graph, prefix: str, outer: _Lookup, given: JsonObject
+    graph: Graph, prefix: str, outer: _Lookup, given: JsonObject, run: Json
 ) -> Iterator[tuple[str, CommandTask]]:
     def lookup(name: str) -> Json:
         value = given[name] if name in given else outer(name)
@@ -84,10 +85,12 @@ def _commands(
             if node.when and evaluate(node.when, lookup) is False:
                 continue
         if node.body:
-            # A sub-workflow sees only its own inputs.
-            visible: _Lookup = (lambda _: MISSING) if node.kind == "workflow" else lookup
+            # A sub-workflow sees only its own inputs, and the built-in `run`.
+            visible: _Lookup = (
+                (lambda name: run if name == "run" else MISSING) if node.kind == "workflow" else lookup
+            )
             for variables in _variables(node, lookup):
-                yield from _commands(node.body, f"{prefix}{node.id}/", visible, variables)
+                yield from _commands(node.body, f"{prefix}{node.id}/", visible, variables, run)
         elif "run" in node.params:
             with suppress(GraphXError):
                 keys = _keys(node, lookup)

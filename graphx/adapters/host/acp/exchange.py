@@ -131,4 +131,4 @@ def agent_environment(job: Job, task: AgentTask) -> dict[str, str]:
     withheld = withheld_from_program(task)
     inherited = {name: value for name, value in os.environ.items() if name not in withheld}
     # OpenCode believes an inherited PWD over its real directory.
-    return inherited | task.env | {"PWD": job.directory, ATTEMPT_VARIABLE: job.attempt}
+    return inherited | job.variables | task.env | {"PWD": job.directory, ATTEMPT_VARIABLE: job.attempt}

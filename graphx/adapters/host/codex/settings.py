@@ -168,7 +168,7 @@ class CodexSettings:
         }
 
     def _environment(self, config: JsonObject, user_config: JsonObject) -> JsonObject:
-        variables = {**self._task.env, ATTEMPT_VARIABLE: self._job.attempt}
+        variables = {**self._job.variables, **self._task.env, ATTEMPT_VARIABLE: self._job.attempt}
         policy = _table(user_config, "shell_environment_policy") | _table(config, "shell_environment_policy")
         withheld, filters = self._task.withheld, _table(policy, "filters")
         # What the user's own policy sets comes after what is excluded.

@@ -24,7 +24,7 @@ def request_for(job: Job, task: CommandTask, log_bytes: int) -> Request:
     """Raise a GraphXError if the command cannot begin."""
     _refuse_unpassable(task)
     request, directory = Request(), _directory(job, task)
-    additions = {"PWD": os.path.abspath(directory), **task.env, ATTEMPT_VARIABLE: job.attempt}
+    additions = {"PWD": os.path.abspath(directory), **job.variables, **task.env, ATTEMPT_VARIABLE: job.attempt}
     try:
         request.environment = dict(os.environb)
         for name, value in additions.items():

@@ -64,6 +64,12 @@ class Context:
         """Where a command in this node's place would run."""
 
     @property
+    def artifacts(self) -> Path:
+        """The run's folder for files that are no part of the workspace."""
+        assert self._job.artifacts, "a run that an earlier release began has no folder of artifacts"
+        return Path(self._job.artifacts)
+
+    @property
     def deadline(self) -> float | None:
         """When the node times out, in seconds since the epoch. Time asleep moves it on."""
         return self._job.deadline and self._job.deadline + awake.slept_since(self._job.issued_at)
@@ -89,7 +95,7 @@ class Context:
         place = self._job.place
         in_worktree = self._workspaces.environment(place) if self._workspaces else {}
         here = {"PWD": self._job.directory} if place.is_worktree else {}
-        return {**os.environ, **here, **in_worktree, ATTEMPT_VARIABLE: self.attempt_id}
+        return {**os.environ, **here, **in_worktree, **self._job.variables, ATTEMPT_VARIABLE: self.attempt_id}
 
     def changes(self) -> "Changes":
         """The files that differ from when the nearest enclosing worktree or workflow began its work."""
