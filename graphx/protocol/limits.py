@@ -58,6 +58,7 @@ CODEX_INLINE_BYTES = 256 * 1024
 # A workflow with its prompt files, agent sets and sub-workflows written out.
 WORKFLOW_CHARACTERS = 64 * MB
 BLOCK_DEPTH = 24
+INCLUDE_DEPTH = 16
 # MCP results, as JSON. Codex drops the middle of one over 48 kB, and code mode may print a page twice.
 MCP_PROGRESS_BYTES = 1_900
 MCP_PAGE_BYTES = 20_000

@@ -164,15 +164,13 @@ class _Files:
         document = _parse(read_text(path), _shown(path, self._directory))
         return Source(document, path, os.path.relpath(os.path.dirname(path), self._base))
 
-    def prompt(self, reference: str, origin: "Source") -> "Document":
-        from graphx.core.compiler.source import Document, Spot
+    def prompt(self, reference: str, origin: "Source") -> "Source":
+        from graphx.core.compiler.source import Document, Source, Spot
 
         path = os.path.join(self._folder(origin), reference)
         shown = _shown(path, self._directory)
         if not os.path.isfile(path):
-            fix = "give a path relative to the workflow file"
+            fix = "give a path relative to the file that names it"
             raise GraphXError("unreadable_file", f"there is no file {shown}", fix)
         text = read_text(path)
-        if not text.strip():
-            raise GraphXError("unreadable_file", f"{shown} is empty", "write the prompt in it")
-        return Document(shown, text, text, Spot(0))
+        return Source(Document(shown, text, text, Spot(0)), os.path.realpath(path))

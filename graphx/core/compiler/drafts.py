@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from graphx.core import ir
 from graphx.core.compiler.problems import Location
+from graphx.core.compiler.source import Document
 from graphx.core.expressions.parse import Parsed
 from graphx.core.expressions.tree import Expr
 from graphx.core.expressions.types import ANY, Type
@@ -34,6 +35,15 @@ class Use(Struct, eq=False):
     schema: JsonObject
     stage: Stage = "start"
     bare: bool = False
+    # As in `Prompt`.
+    included: tuple[tuple[int, Document], ...] = ()
+
+    def locate(self, offset: int) -> tuple[Location, str]:
+        """The value or included file that has this character of `parsed.text`, and its text up to there."""
+        for start, document in reversed(self.included):
+            if start <= offset:
+                return Location(document), document.text[: offset - start]
+        return self.place, self.parsed.text[:offset] if self.parsed else ""
 
 
 class DraftGraph(Struct, eq=False):

@@ -1,19 +1,18 @@
 """The second pass: a node's keys become expressions, fields and routes."""
 
-from collections.abc import Callable
-
 from graphx.core import ir
 from graphx.core.compiler.declarations import arguments, call_reference, declared_fields, patch_schema
 from graphx.core.compiler.drafts import Draft
 from graphx.core.compiler.problems import Location, Problems, suggest
+from graphx.core.compiler.prompts import Prompts
 from graphx.core.compiler.scripts import check_script
 from graphx.core.compiler.shapes import check_shape, keys_of
-from graphx.core.compiler.source import Document
+from graphx.core.compiler.source import Source
 from graphx.core.compiler.values import ANYTHING, ValueReader, as_typed, entries_of, is_template, mapping_of
 from graphx.core.expressions.tree import Const, Expr
 from graphx.core.wording import as_list, as_mapping, shown
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.keys import ARGV, RETRY_CODES, TEXT
+from graphx.protocol.keys import ARGV, RETRY_CODES
 from graphx.protocol.providers import DEFAULT_PROVIDER, command_key_of
 from graphx.protocol.values import Json, JsonObject
 from graphx.protocol.workflow import SHAPES, Route, Router
@@ -21,7 +20,7 @@ from graphx.protocol.workflow import SHAPES, Route, Router
 _LIST: JsonObject = {"type": "array"}
 
 
-def read_params(node: Draft, folder: str, read_prompt: Callable[[str], Document], problems: Problems) -> None:
+def read_params(node: Draft, folder: str, prompts: Prompts, problems: Problems) -> None:
     """A machine's state and a `workflow` node's file must have been read before their nodes get here."""
     if node.kind is None:
         return
@@ -41,12 +40,15 @@ def read_params(node: Draft, folder: str, read_prompt: Callable[[str], Document]
         node.output = declared_fields(keys["output"], node.at("output"), problems, reserved)
     if node.kind == "machine" or node.used:
         _with(node, values, problems)
+    for key in ("prompt", "system"):
+        if is_template(keys.get(key)):
+            node.params[key] = values.prompt(prompts.parse(keys[key]), node.at(key), key)
     for key, schema in keys_of(SHAPES[node.kind]).items():
         if schema is not None and key in keys and key not in node.params:
             node.params[key] = _layered(node, key, schema, values)
     _special_keys(node, values, folder, problems)
     if node.traits.asks_model:
-        _prompt(node, values, read_prompt, problems)
+        _prompt(node, values, prompts, problems)
     _check_provider(node, problems)
     _check_retry(node, problems)
     if node.scope.owner and node.scope.is_machine:
@@ -110,7 +112,7 @@ def _with(node: Draft, values: ValueReader, problems: Problems) -> None:
             node.params["with"] = given
 
 
-def _prompt(node: Draft, values: ValueReader, read: Callable[[str], Document], problems: Problems) -> None:
+def _prompt(node: Draft, values: ValueReader, prompts: Prompts, problems: Problems) -> None:
     other = node.traits.instead_of_prompt
     if "prompt" in node.keys and other in node.keys:
         problems.add(
@@ -119,16 +121,23 @@ def _prompt(node: Draft, values: ValueReader, read: Callable[[str], Document], p
     elif "promptFile" in node.keys:
         name = node.keys["promptFile"]
         try:
-            document = read(name)
+            file = prompts.file(name)
         except GraphXError as error:
             fix = "write the path out" if is_template(name) else error.fix
             problems.add(node.at(other), error.code, error.cause, fix)
             node.sound = False
         else:
-            node.params["prompt"] = values.value(document.data, Location(document), "prompt", TEXT)
+            node.params["prompt"] = _prompt_file(file, values, prompts)
     elif "prompt" not in node.keys and other not in node.keys and node.sound:
         message = f'the {node.kind} "{node.id}" has no prompt'
         problems.add(node.place, "missing_key", message, f"add prompt or {other}", key=True)
+
+
+def _prompt_file(file: Source, values: ValueReader, prompts: Prompts) -> Expr:
+    text = file.document.text
+    if not is_template(text):
+        return Const(text)
+    return values.prompt(prompts.parse(text, file), Location(file.document), "prompt")
 
 
 def _check_provider(node: Draft, problems: Problems) -> None:

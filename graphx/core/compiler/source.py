@@ -79,7 +79,7 @@ def line_and_column(text: str, index: int) -> tuple[int, int]:
 
 
 class Source(Struct, frozen=True):
-    """A workflow file. `key` is the same however the file was reached; `folder` is relative to the root's."""
+    """A workflow or prompt file. `key` is the same however it was reached; `folder` is from the root's."""
 
     document: Document
     key: str
@@ -91,6 +91,6 @@ class SourceReader(Protocol):
 
     def workflow(self, reference: str, origin: Source) -> Source: ...
 
-    def prompt(self, reference: str, origin: Source) -> Document:
-        """A document whose data is the file's text."""
+    def prompt(self, reference: str, origin: Source) -> Source:
+        """The data of its document is the file's text."""
         ...

@@ -56,9 +56,8 @@ class TypeCheck:
             faulty |= bool(checked.faults)
             for fault in checked.faults:
                 message = fault.message.replace("this key", use.name)
-                self._problems.add(
-                    use.place, fault.code, message, fault.fix, before=use.parsed.text[: fault.offset]
-                )
+                place, before = use.locate(fault.offset)
+                self._problems.add(place, fault.code, message, fault.fix, before=before)
         if node.uses and not faulty:
             self._check_constants(node)
 

@@ -4,6 +4,7 @@ import json
 
 from graphx.core.compiler.drafts import Draft, Stage, Use
 from graphx.core.compiler.problems import Location, Problems
+from graphx.core.compiler.prompts import Prompt
 from graphx.core.expressions import parse
 from graphx.core.expressions.tree import Const, Expr, ListOf, MappingOf, Text
 from graphx.core.fields import schema_problems
@@ -83,9 +84,17 @@ class ValueReader:
             self._node.uses.append(Use(expr, None, place, name, schema, self._stage))
         return expr
 
+    def prompt(self, prompt: Prompt, place: Location, name: str) -> Expr:
+        parsed = prompt.parsed
+        use = Use(parsed.expr, parsed, place, name, ANYTHING, included=prompt.included)
+        return self._keep(use, parsed) or Const(parsed.text)
+
     def _parse(self, text: str, place: Location, name: str, schema: JsonObject, *, bare: bool) -> Expr | None:
         parsed = parse.parse_expression(text) if bare else parse.parse_template(text)
-        self._node.uses.append(Use(parsed.expr, parsed, place, name, schema, self._stage, bare))
+        return self._keep(Use(parsed.expr, parsed, place, name, schema, self._stage, bare), parsed)
+
+    def _keep(self, use: Use, parsed: parse.Parsed) -> Expr | None:
+        self._node.uses.append(use)
         self._node.sound &= not parsed.faults
         return None if parsed.faults else parsed.expr
 

@@ -1,6 +1,6 @@
 """Runs the passes over a file and the files that it uses, and puts the IR together."""
 
-from functools import cache, partial
+from functools import cache
 
 from graphx.core import ir
 from graphx.core.compiler.declarations import declared_fields
@@ -10,9 +10,10 @@ from graphx.core.compiler.machines import check_machine
 from graphx.core.compiler.outline import agent_sets, check_names, outline
 from graphx.core.compiler.params import read_params
 from graphx.core.compiler.problems import Location, Problems
+from graphx.core.compiler.prompts import Prompts
 from graphx.core.compiler.reach import mark_unread
 from graphx.core.compiler.shapes import check_shape, keys_of
-from graphx.core.compiler.source import Document, Source, SourceReader
+from graphx.core.compiler.source import Source, SourceReader
 from graphx.core.compiler.typecheck import TypeCheck
 from graphx.core.compiler.values import ValueReader, as_typed, entries_of, mapping_of
 from graphx.core.compiler.verdicts import check_verdicts
@@ -106,25 +107,19 @@ class _Compilation:
     def _read(self, nodes: list[Draft], source: Source, depth: int) -> tuple[int, int, int] | None:
         """Reads each node's keys and files. Returns the size of it all, or None if that is past a limit."""
         count, characters, height = 0, len(source.document.text), 0
-        cached = cache(partial(self._reader.prompt, origin=source))
-
-        def prompt(name: str) -> Document:
-            nonlocal characters
-            characters += len(cached(name).text)
-            return cached(name)
-
+        prompts = Prompts(self._reader, source)
         for node in nodes:
             level = sum(1 for _ in node.outwards())
             if "uses" in node.keys and depth + level <= limits.BLOCK_DEPTH:
                 node.used = self._use(node, source, depth + level)
                 node.sound &= node.used is not None
-            read_params(node, source.folder, prompt, self.problems)
+            read_params(node, source.folder, prompts, self.problems)
             count += 1 + (node.used.nodes if node.used else 0)
             characters += node.used.characters if node.used else _inherited_characters(node)
             height = max(height, level + (node.used.depth if node.used else 0))
             for size, most, what in (
                 (count, limits.NODES, "nodes"),
-                (characters, limits.WORKFLOW_CHARACTERS, "characters"),
+                (characters + prompts.characters, limits.WORKFLOW_CHARACTERS, "characters"),
                 (depth + height, limits.BLOCK_DEPTH, "levels of blocks"),
             ):
                 if size > most:
@@ -135,7 +130,7 @@ class _Compilation:
                         node.place, "limit", message, "split it, or repeat work with a map", key=True
                     )
                     return None
-        return count, characters, height
+        return count, characters + prompts.characters, height
 
     def _find_once(self, reference: str, origin: str) -> Source:
         return self._reader.workflow(reference, self._open[origin])

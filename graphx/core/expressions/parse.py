@@ -1,5 +1,7 @@
 """Text to a stored expression. Text with no `{{` or `{%` costs no import of Jinja2."""
 
+from collections.abc import Callable
+
 from msgspec import Struct
 
 from graphx.core.expressions.faults import Fault, Unreadable, fault_at
@@ -22,21 +24,24 @@ def is_template(text: str) -> bool:
     return "{{" in text or "{%" in text
 
 
-def parse_template(text: str) -> Parsed:
-    """Exactly one `{{ }}` keeps its type. Anything else is text."""
-    return _parse(text, bare=False) if is_template(text) else Parsed(text, Const(text))
+def parse_template(text: str, include: Callable[[str], Expr] | None = None) -> Parsed:
+    """Exactly one `{{ }}` keeps its type. Anything else is text.
+
+    `include` gives the expression of a file that the text includes, or raises GraphXError.
+    """
+    return _parse(text, include, bare=False) if is_template(text) else Parsed(text, Const(text))
 
 
 def parse_expression(text: str) -> Parsed:
     """A bare expression, such as a `when`."""
-    return _parse(text, bare=True)
+    return _parse(text, None, bare=True)
 
 
-def _parse(text: str, *, bare: bool) -> Parsed:
+def _parse(text: str, include: Callable[[str], Expr] | None, *, bare: bool) -> Parsed:
     from graphx.core.expressions.syntax import read
     from graphx.core.expressions.translate import Translator
 
-    translator = Translator()
+    translator = Translator(include)
     try:
         expr = translator.whole(read(text, bare=bare))
     except Unreadable as error:

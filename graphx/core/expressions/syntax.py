@@ -14,7 +14,7 @@ from graphx.protocol import limits
 # The lexer would drop carriage returns, so it is shown another space in their place. As it then never sees
 # one, no comment can start, and `${#name}` stays text.
 _ENVIRONMENT = Environment(keep_trailing_newline=True, comment_start_string="\r", comment_end_string="\r")
-_TAGS = ("if", "elif", "else", "endif", "for", "endfor")
+_TAGS = ("if", "elif", "else", "endif", "for", "endfor", "include")
 _ESCAPE = re.compile(r"""(\\[\n\\'"abfnrtvxuUN0-3])|\\""")
 
 _NEAR_MISSES = [
@@ -40,7 +40,6 @@ _NEAR_MISSES = [
 _OTHER_TAGS = {
     "elseif": "write `elif`", "elsif": "write `elif`", "end": "write `endif` or `endfor`",
     "set": "nothing can be assigned; repeat the expression where it is needed",
-    "include": "use `promptFile`, or pass the text as an input",
     "endraw": "open it with `{% raw %}`",
 }  # fmt: skip
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from typing import Any, Final
 
 from jinja2 import nodes as j
@@ -13,6 +14,7 @@ from graphx.core.expressions.habits import FUNCTIONS
 from graphx.core.expressions.operations import KIND_TESTS, OTHER_TESTS
 from graphx.core.suggest import closest
 from graphx.protocol import limits
+from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Json
 
 _COMPARISONS: Final[dict[str, t.Comparison]] = {
@@ -40,7 +42,8 @@ _IDIOMS = {
 
 
 class Translator:
-    def __init__(self) -> None:
+    def __init__(self, include: Callable[[str], t.Expr] | None) -> None:
+        self._include = include
         self.errors: list[Unreadable] = []
         self.offsets: dict[int, int] = {}
         # Parts that are folded away stay alive, so that no other part takes their ids.
@@ -133,10 +136,27 @@ class Translator:
                 return t.For(
                     _targets(node), expr(node.iter), when, self._body(node.body), self._body(node.else_)
                 )
+            case j.Include():
+                return self._included(node)
             case j.Call():
                 raise _call(node)
             case _:
                 raise Unreadable(node.lineno or 0, "this form is not allowed", "use `if`, `for` and filters")
+
+    def _included(self, node: j.Include) -> t.Expr:
+        at, name = node.lineno, node.template
+        if not self._include:
+            fix = "move it to a `prompt` or a `promptFile`, or pass the text as an input"
+            raise Unreadable(at, "only a prompt can include a file", fix)
+        if not isinstance(name, j.Const) or not isinstance(name.value, str):
+            fix = 'write `{% include "name.md" %}`, and choose between files with `{% if %}`'
+            raise Unreadable(at, "the name of an included file must be written out, in quotes", fix)
+        if node.ignore_missing or not node.with_context:
+            raise Unreadable(at, "an include takes nothing but a file's name", "remove the words after it")
+        try:
+            return self._include(name.value)
+        except GraphXError as error:
+            raise Unreadable(name.lineno, error.cause, error.fix, error.code) from None
 
     def _mapping(self, node: j.Dict) -> t.Expr:
         entries: dict[str, t.Expr] = {}
