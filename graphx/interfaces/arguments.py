@@ -15,10 +15,10 @@ def is_workflow_text(given: str) -> bool:
     return "\n" in given.strip() or given.lstrip().startswith("{")
 
 
-def load_from_here(reference: str, directory: str) -> Loaded:
+def load_from_here(reference: str, directory: str, home: str | None = None) -> Loaded:
     """A path is tried from the process's directory, then from `directory`. A name belongs to `directory`."""
     is_here = os.path.isfile(reference) and not reference.isidentifier()
-    return load_workflow(os.path.abspath(reference) if is_here else reference, directory)
+    return load_workflow(os.path.abspath(reference) if is_here else reference, directory, home)
 
 
 def resumption(tokens: int | None, time: float | str | None) -> Resume:

@@ -23,13 +23,16 @@ _SHAPES: dict[str | int, str] = {
 
 def find_case_files(reference: str | None, directory: str) -> list[Path]:
     """Those below a folder, that of a workflow, or one file. By default, those of the project's workflows."""
-    named = {each.name: Path(each.path) for each in list_workflows(directory) if each.kind == "project"}
+    listed = list_workflows(directory)
+    named = {each.name: Path(each.path) for each in listed if each.kind == "project"}
+    if reference and not Path(directory, reference).exists():
+        named |= {each.name: Path(each.path) for each in listed if each.kind == "user"}
     path = named.get(reference) or Path(directory, reference) if reference else None
     if path is None:
         found = [file for each in named.values() for file in _beside(each)] + _below(Path(directory))
     elif not path.exists():
         raise GraphXError(
-            "no_cases", f"there is no file, folder or project workflow {reference}", "check the path"
+            "no_cases", f"there is no file, folder or workflow of your own called {reference}", "check the path"
         )
     elif path.is_dir():
         found = _below(path)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 from graphx.adapters.files.documents import plain_text, read_text
+from graphx.adapters.files.settings import home_folder
 from graphx.protocol import cases
 from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
 from graphx.protocol.limits import FILE_BYTES, MB
@@ -21,6 +22,9 @@ TEMPLATES = Path(__file__).parents[2] / "templates"
 SUFFIXES = (".yaml", ".yml", ".json")
 
 
+type Origin = Literal["project", "user", "template"]
+
+
 class Loaded(Struct, frozen=True):
     workflow: "ir.Workflow"
     # The real folder that `call` is relative to.
@@ -32,15 +36,16 @@ class Listed(Record, frozen=True):
     """A workflow that can be run by name. Load its `path` for its description and inputs."""
 
     name: str
-    kind: Literal["project", "template"]
+    kind: Origin
     path: str
 
 
-def list_workflows(directory: str) -> list[Listed]:
-    """The project's workflows, nearest first, then the templates. A name stands for the first that has it."""
+def list_workflows(directory: str, home: str | None = None) -> list[Listed]:
+    """The project's, nearest first, the user's, then the templates. A name stands for the first that has it."""
+    folders: dict[Path, Origin] = dict.fromkeys(_project_folders(Path(directory).resolve()), "project")
+    folders |= {Path(home_folder(home), "workflows"): "user", TEMPLATES: "template"}
     found: dict[str, Listed] = {}
-    for folder in (*_project_folders(Path(directory).resolve()), TEMPLATES):
-        kind = "template" if folder is TEMPLATES else "project"
+    for folder, kind in folders.items():
         for path in sorted(folder.glob("[!.]*")):
             if (
                 path.suffix.lower() in SUFFIXES
@@ -51,24 +56,24 @@ def list_workflows(directory: str) -> list[Listed]:
     return list(found.values())
 
 
-def load_workflow(reference: str, directory: str) -> Loaded:
-    """Compile a file (relative to `directory`), a workflow under `.graphx/workflows/`, or a template."""
+def load_workflow(reference: str, directory: str, home: str | None = None) -> Loaded:
+    """Compile a file (relative to `directory`), or the workflow that `list_workflows` has under this name."""
     try:
-        path = _find(reference, directory)
+        path = _find(reference, directory, home)
         document = _parse(read_text(path), _shown(path, directory))
     except InvalidWorkflow:
         raise
     except GraphXError as error:
         raise _unreadable(reference, error) from None
     real = os.path.realpath(path)
-    return _compile(document, directory, real)
+    return _compile(document, directory, real, home)
 
 
-def load_text(text: str, directory: str) -> Loaded:
+def load_text(text: str, directory: str, home: str | None = None) -> Loaded:
     if len(text) > FILE_BYTES:
         error = GraphXError("file_too_large", f"the text is larger than {FILE_BYTES // MB} MB", "split it")
         raise _unreadable("<text>", error)
-    return _compile(_parse(plain_text(text), "<text>"), directory, None)
+    return _compile(_parse(plain_text(text), "<text>"), directory, None, home)
 
 
 def load_data(data: JsonObject, directory: str) -> Loaded:
@@ -97,16 +102,18 @@ def _project_folders(directory: Path) -> list[Path]:
     return [folder / ".graphx" / "workflows" for folder in chain[: top + 1]]
 
 
-def _find(reference: str, directory: str, names_from: str | None = None, but: str | None = None) -> str:
+def _find(
+    reference: str, directory: str, home: str | None, names_from: str | None = None, but: str | None = None
+) -> str:
     """`but` is the file that asks, so that a project's `review` can use the template of that name."""
     path = os.path.join(directory, os.path.expanduser(reference.replace("\0", "")))
     is_file = os.path.exists(path) and not os.path.isdir(path) if but is None else os.path.isfile(path)
     # A script called `review` in the project must not hide the workflow of that name.
     if is_file and not (reference.isidentifier() and os.access(path, os.X_OK)):
         return path
-    known = list_workflows(names_from or directory)
+    known = list_workflows(names_from or directory, home)
     for entry in known:
-        with_suffix = entry.kind == "project" and reference == os.path.basename(entry.path)
+        with_suffix = entry.kind != "template" and reference == os.path.basename(entry.path)
         if (reference == entry.name or with_suffix) and os.path.realpath(entry.path) != but:
             return entry.path
     if reference.isidentifier() and os.path.isfile(template := TEMPLATES / f"{reference}.yaml"):
@@ -138,21 +145,22 @@ def _parse(text: str, file: str) -> "Document":
     return parse(text, file)
 
 
-def _compile(document: "Document", directory: str, source: str | None) -> Loaded:
+def _compile(document: "Document", directory: str, source: str | None, home: str | None = None) -> Loaded:
     from graphx.core.compiler.source import Source
     from graphx.core.compiler.workflows import compile_workflow
 
     base = os.path.dirname(source) if source else os.path.realpath(directory)
-    workflow = compile_workflow(Source(document, source or ""), _Files(base, directory))
+    workflow = compile_workflow(Source(document, source or ""), _Files(base, directory, home))
     return Loaded(workflow, base, source)
 
 
 class _Files:
     """The compiler's reader."""
 
-    def __init__(self, base: str, directory: str) -> None:
+    def __init__(self, base: str, directory: str, home: str | None) -> None:
         self._base = base
         self._directory = directory
+        self._home = home
 
     def _folder(self, origin: "Source") -> str:
         return os.path.dirname(origin.key) or self._base
@@ -160,7 +168,7 @@ class _Files:
     def workflow(self, reference: str, origin: "Source") -> "Source":
         from graphx.core.compiler.source import Source
 
-        path = os.path.realpath(_find(reference, self._folder(origin), self._directory, origin.key))
+        path = os.path.realpath(_find(reference, self._folder(origin), self._home, self._directory, origin.key))
         document = _parse(read_text(path), _shown(path, self._directory))
         return Source(document, path, os.path.relpath(os.path.dirname(path), self._base))
 

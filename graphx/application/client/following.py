@@ -60,17 +60,12 @@ class Following(Verbs):
         faults: list[BaseException] = []
         done = threading.Event()
 
-        def watch() -> bool:
-            if relay:
-                relay.catch_up()
-            return self.is_at_rest(run)
-
         def host_or_watch() -> None:
             try:
                 fresh = committer
                 while not (host_lock := self._services.hosts.claim(run)):
                     fresh = None
-                    self._wait_for_host(run, watch)
+                    self._wait_for_host(run, lambda: self._catch_up(run, relay))
                     if self._read_run(run).idle:
                         break
                 if host_lock:
@@ -107,9 +102,17 @@ class Following(Verbs):
         """Cancel a run that the caller follows. Unlike a `Cancel` decision, an attempt may do this too."""
         self._committer(run).decide(Cancel())
 
-    def await_rest(self, run: str) -> None:
-        """Like `follow`, for a run that this process cannot host."""
-        self._wait_for_host(run, lambda: self.is_at_rest(run))
+    def await_rest(self, run: str, on_event: OnEvent | None = None) -> None:
+        """Like `follow`, for a run that this process is not to host."""
+        relay = on_event and _Relay(self._services, run, 0, on_event)
+        self._wait_for_host(run, lambda: self._catch_up(run, relay))
+        self._catch_up(run, relay)
+
+    def _catch_up(self, run: str, relay: "_Relay | None") -> bool:
+        """Says whether the run is at rest."""
+        if relay:
+            relay.catch_up()
+        return self.is_at_rest(run)
 
     def is_at_rest(self, run: str) -> bool:
         """Whether the host has left, or only waits for a lease whose holder needs a person."""

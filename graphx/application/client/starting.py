@@ -86,12 +86,31 @@ class Starting(Verbs):
         services, workflow = self._services, runnable.workflow
         run = _new_run(services, runnable, start)
         request = None if start.request_id is None else _request(services, workflow, run, start)
+        if first := self._first_run(request):
+            return first
+        try:
+            return self._start_new(workflow, run, start, request)
+        except GraphXError:
+            # The same request may have been stored meanwhile, and have taken the branch.
+            if first := self._first_run(request):
+                return first
+            raise
+
+    def has_started(self, run: str) -> bool:
+        """Whether this client stored the run, and not an earlier request. Ask before `follow` or `detach`."""
+        return run in self._started
+
+    def _first_run(self, request: _Request | None) -> str | None:
+        if request is None:
+            return None
+        with self._services.store.read() as reader:
+            return request.first_run(reader)
+
+    def _start_new(self, workflow: Workflow, run: Run, start: Start, request: _Request | None) -> str:
+        services = self._services
         if start.branch is None:
             self._require_providers(workflow, run)
             return self._store(workflow, run, request)
-        with services.store.read() as reader:
-            if first := request and request.first_run(reader):
-                return first
         branch = branching.plan_branch(services, workflow, run, start.branch)
         workflow = _for_branch(workflow, run, branch)
         self._require_providers(workflow, run)

@@ -31,12 +31,18 @@ def detach_run(client: Client, run: str, as_json: bool) -> None:
     print_report(client, run, as_json)
 
 
-def follow_run(client: Client, run: str, as_json: bool, *, is_new: bool = False) -> NoReturn:
-    """Show the run's progress, print its report, and exit with its code. `is_new` if it was started here."""
+def follow_run(client: Client, run: str, as_json: bool, *, is_repeat: bool = False) -> NoReturn:
+    """Show the run's progress, print its report, and exit with its code.
+
+    The run of a request that `is_repeat` is the first caller's, so it is never cancelled from here.
+    """
     output.reserve_stdout()
     try:
         with _leaving_on_signals(run):
-            _Follower(client, run, is_new).follow_and_ask(asks=not as_json)
+            if is_repeat:
+                # So that leaving does not take its host away.
+                client.detach(run)
+            _Follower(client, run, is_repeat).follow_and_ask(asks=not as_json)
     except GraphXError as error:
         raise exits.ProgramFault(error.code, error.cause, error.fix) from error
     try:
@@ -47,10 +53,10 @@ def follow_run(client: Client, run: str, as_json: bool, *, is_new: bool = False)
 
 
 class _Follower:
-    def __init__(self, client: Client, run: str, is_new: bool) -> None:
+    def __init__(self, client: Client, run: str, is_repeat: bool) -> None:
         self._client, self._run = client, client.find(run)
         # Whoever only looks in on a run that another process hosts can walk away from it.
-        self._is_guest = not is_new
+        self._is_guest, self._is_repeat = not client.has_started(run), is_repeat
         # Functions run in this process, so it goes where a detached host would be.
         with contextlib.suppress(OSError):
             os.chdir(self._run.directory)
@@ -73,7 +79,7 @@ class _Follower:
     def _follow(self) -> None:
         client, run = self._client, self._run.run
         now = client.find(run)
-        self._is_guest = self._is_guest and now.host_alive
+        self._is_guest = self._is_repeat or (self._is_guest and now.host_alive)
 
         def on_interrupt() -> None:
             if self._is_guest:

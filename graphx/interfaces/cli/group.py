@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 SECTIONS = {
     ("writing", "Write workflows"): {
         "init": "Create a starter workflow with a test.",
+        "list": "Show the workflows that run by name, with their inputs.",
         "validate": "Check a workflow, and list what it would execute.",
         "test": "Run a workflow's test cases, executing nothing.",
         "graph": "Draw a workflow or a run as Mermaid.",
@@ -64,7 +65,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         for (module, _), section in SECTIONS.items():
             if cmd_name in section:
-                return getattr(import_module(f"graphx.interfaces.cli.commands.{module}"), cmd_name)
+                commands = import_module(f"graphx.interfaces.cli.commands.{module}")
+                return getattr(commands, "list_" if cmd_name == "list" else cmd_name)
         if not ctx.resilient_parsing and (guess := closest(cmd_name, COMMANDS)):
             ctx.fail(f"No such command {cmd_name!r}. Did you mean {guess!r}?")
         return None

@@ -32,6 +32,12 @@ class Target(NamedTuple):
     # The last event that the caller does not want.
     after: int = 0
     follows: bool = True
+    # Of a request that another call made first. Giving up on it cancels nothing.
+    is_repeat: bool = False
+
+
+class _GaveUp(Exception):
+    pass
 
 
 class RunHandle:
@@ -153,11 +159,26 @@ class RunHandle:
                 return
             target = self._begin(client)
             self._seen = target.after
-            self._run = target.run if target.follows else None
+            follows = self._watch(client, target.run) if target.is_repeat else target.follows
+            self._run = target.run if follows else None
             self._begun.set()
-            if target.follows:
+            if follows:
                 self._follow(client, target.run)
             self._report = client.report(target.run)
+
+    def _watch(self, client: Client, run: str) -> bool:
+        """Wait for another call's run. Says whether it is left without a host, and so falls to this call."""
+
+        def give_up() -> None:
+            if self._cancelled:
+                raise _GaveUp
+
+        client.detach(run)
+        try:
+            client.on_behalf_of(client.caller, give_up).await_rest(run, self._on_event and self._post)
+        except _GaveUp:
+            return False
+        return not client.find(run).idle
 
     def _follow(self, client: Client, run: str) -> None:
         client.follow(run, self._on_event and self._post, after=self._seen)

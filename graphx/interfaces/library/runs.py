@@ -179,7 +179,8 @@ def _starting(
     request_id: str | None = None,
     **options: Unpack[Options],
 ) -> RunHandle:
-    workflow = load(given, directory=directory) if isinstance(given, str | os.PathLike) else given
+    home = options.get("home")
+    workflow = load(given, directory=directory, home=home) if isinstance(given, str | os.PathLike) else given
     opener, models = _opener(workflow, options), options.get("models")
     own_models = (() if callable(models) else tuple(models)) if models else None
     values, place = _object(inputs, "inputs"), os.path.abspath(directory)
@@ -189,9 +190,12 @@ def _starting(
         _name(text, name, "pass text")
     request = branch_request(branch, base, title, bool(pr))
     start = Start(values, place, "host", workflow.embedded, own_models, request_id or None, request)
-    return RunHandle(
-        opener, lambda client: Target(client.start(workflow.loaded, start)), options.get("on_event")
-    )
+
+    def begin(client: Client) -> Target:
+        started = client.start(workflow.loaded, start)
+        return Target(started, is_repeat=not client.has_started(started))
+
+    return RunHandle(opener, begin, options.get("on_event"))
 
 
 def _resuming(

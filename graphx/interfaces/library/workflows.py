@@ -36,10 +36,10 @@ class Workflow:
         return f"<graphx.Workflow {self.name!r} {self.digest[:19]}>"
 
 
-def load(reference: StrPath, *, directory: StrPath = ".") -> Workflow:
-    """Compile a file, a workflow's text, or the project's workflow or template of this name in `directory`.
+def load(reference: StrPath, *, directory: StrPath = ".", home: StrPath | None = None) -> Workflow:
+    """Compile a file, a workflow's text, or the workflow of this name: the project's, the user's or a template.
 
     Raises InvalidWorkflow with every problem that was found.
     """
     read = load_text if isinstance(reference, str) and is_workflow_text(reference) else load_from_here
-    return Workflow(read(os.fspath(reference), os.path.abspath(directory)))
+    return Workflow(read(os.fspath(reference), os.path.abspath(directory), os.fspath(home) if home else None))

@@ -6,10 +6,10 @@ import msgspec
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from graphx.adapters.files.workflows import Listed, Loaded, list_workflows, load_text, load_workflow
+from graphx.adapters.files.catalogue import Entry, read_catalogue
+from graphx.adapters.files.workflows import Loaded, load_text, load_workflow
 from graphx.application.client import Client
-from graphx.application.describing import describe
-from graphx.core.ir import Workflow
+from graphx.application.describing import Description, describe
 from graphx.interfaces.arguments import branch_request, is_workflow_text, resumption
 from graphx.interfaces.mcp import catalogue, pages
 from graphx.interfaces.mcp.progress import progress, progress_after
@@ -84,23 +84,21 @@ def _list(client: Client, directory: str) -> JsonObject:
         for each in client.recent_runs(workspace, _RECENT_RUNS)
     ]
     result: JsonObject = {"workspace": workspace, "runs": runs}
-    listed = list_workflows(directory)
-    for key, kind in (("templates", "template"), ("workflows", "project")):
-        entries = [_entry(each, directory) for each in listed if each.kind == kind]
+    listed = read_catalogue(directory)
+    for key, kinds in (("templates", ("template",)), ("workflows", ("project", "user"))):
+        entries = [_entry(each) for each in listed if each.kind in kinds]
         room = MCP_PAGE_BYTES - size(result) - 300
         fill(result, key, entries if size(entries) <= room else [{"name": e["name"]} for e in entries], room)
     return result | {"next": "graphx_validate shows a workflow's inputs and steps; graphx_start runs it."}
 
 
-def _entry(listed: Listed, directory: str) -> JsonObject:
-    try:
-        return _about(load_workflow(listed.path, directory).workflow) | {"name": listed.name}
-    except InvalidWorkflow as error:
-        return {"name": listed.name, "problem": clip(str(error.problems[0]), 300)}
+def _entry(entry: Entry) -> JsonObject:
+    about = {"problem": clip(str(entry.problems[0]), 300)} if entry.problems else _about(entry)
+    return about | {"name": entry.name} | ({"kind": entry.kind} if entry.kind == "user" else {})
 
 
-def _about(workflow: Workflow) -> JsonObject:
-    inputs = {field.name: field.schema for field in workflow.graph.fields}
+def _about(workflow: Entry | Description) -> JsonObject:
+    inputs = workflow.inputs
     if size(inputs) > MCP_PAGE_BYTES // 4:
         inputs = clip(msgspec.json.encode(inputs).decode(), MCP_PAGE_BYTES // 4)
     about = {"name": clip(workflow.name, 100), "description": clip(workflow.description, 500), "inputs": inputs}
@@ -109,14 +107,14 @@ def _about(workflow: Workflow) -> JsonObject:
 
 def _validate(reference: str, directory: str) -> JsonObject:
     try:
-        workflow = _load(reference, directory).workflow
+        workflow = describe(_load(reference, directory).workflow)
     except InvalidWorkflow as error:
         result: JsonObject = {"valid": False, "next": "Mend each problem, and validate again."}
         fill(result, "problems", [_brief(each) for each in error.problems], MCP_PAGE_BYTES - 200)
         return result
     result = {"valid": True, "problems": [], **_about(workflow)}
     result["next"] = "Tell the person what it executes, then call graphx_start."
-    actions = [replace(each, runs=clip(each.runs, _LONG_TEXT)) for each in describe(workflow).executes]
+    actions = [replace(each, runs=clip(each.runs, _LONG_TEXT)) for each in workflow.executes]
     fill(result, "executes", actions, MCP_PAGE_BYTES - size(result) - 100)
     return result
 

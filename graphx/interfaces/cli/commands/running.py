@@ -31,7 +31,10 @@ from graphx.protocol.requests import Rerun, Start
 @click.option("--pr", is_flag=True, help="Work on a branch, then push it and open a pull request with gh.")
 @click.option("--title", metavar="TEXT", help="For the commit and the pull request. Default: the first input.")
 @click.option(
-    "--request-id", metavar="KEY", help="A repeat with this key follows the first run, and starts none."
+    "--request-id",
+    type=options.TEXT,
+    metavar="KEY",
+    help="A repeat with this key follows the first run, and starts none.",
 )
 @options.detach_option
 @options.json_option
@@ -50,24 +53,29 @@ def run(
 ) -> None:
     """Start WORKFLOW and follow it until it ends or needs a person.
 
-    WORKFLOW is a file, a name under .graphx/workflows/, or a template. Ctrl-C cancels the run.
+    WORKFLOW is a file, or a name that `graphx list` shows. Ctrl-C cancels the run.
 
     Exits with 0 for a success outcome, 1 for a failure outcome, 2 for a bad workflow or input, 3 if the run
     failed without an outcome, 4 if it needs a person, and 5 if it was cancelled.
     """
+    if request_id == "":
+        # Most likely a variable that is not set, and every repeat would start a run.
+        raise click.BadParameter("it is empty; give a key, or leave it out", param_hint="--request-id")
     loaded = options.load(workflow, directory)
     fields = loaded.workflow.graph.fields
     inputs = options.read_inputs(fields, assignments, inputs_file)
     client = options.open_client()
     with options.naming_the_flags(fields, inputs):
         request = branch_request(branch, base, title, pr)
-        started = client.start(loaded, Start(inputs, directory, request_id=request_id or None, branch=request))
-    if request and (report := client.find(started).branch) and report.left_out:
+        started = client.start(loaded, Start(inputs, directory, request_id=request_id, branch=request))
+    if is_repeat := not client.has_started(started):
+        output.note(f"graphx: this request has already started run {started}")
+    elif request and (report := client.find(started).branch) and report.left_out:
         output.note(f"graphx: {one_line(words.left_out(report))}")
     if detach:
         detach_run(client, started, as_json)
     else:
-        follow_run(client, started, as_json, is_new=True)
+        follow_run(client, started, as_json, is_repeat=is_repeat)
 
 
 @click.command(
@@ -155,7 +163,7 @@ def rerun(
     if detach:
         detach_run(client, started, as_json)
     else:
-        follow_run(client, started, as_json, is_new=True)
+        follow_run(client, started, as_json)
 
 
 def _plan_lines(plan: RerunPlan) -> list[output.Line]:

@@ -21,6 +21,7 @@ from graphx.protocol.values import Json, JsonObject
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
+    from graphx.adapters.files.catalogue import Entry
     from graphx.application.testing import Tested
 
 _EFFECTS = {"none": "reads", "workspaceMutation": "writes", "external": "external"}
@@ -44,6 +45,34 @@ def init(name: str, directory: str, as_json: bool) -> None:
     steps = ["graphx test", f"graphx run {name} -i task='What to do' -i test_command='make test'"]
     output.show([*([("created ", "green"), path] for path in created), [], ["Next:"]])
     output.show(["  ", (step, "cyan")] for step in steps)
+
+
+@click.command("list", epilog=options.examples("graphx list", "graphx list -C ~/src/app --json"))
+@options.directory_option
+@options.json_option
+def list_(directory: str, as_json: bool) -> None:
+    """Show the workflows that run by name, with their inputs.
+
+    They are the project's, in .graphx/workflows/; your own, in workflows/ under the GraphX home; and the
+    templates. Of two with one name, the first in that order is used.
+    """
+    from graphx.adapters.files.catalogue import read_catalogue
+
+    entries = read_catalogue(directory)
+    if as_json:
+        output.print_json(entries)
+    else:
+        output.show([line for entry in entries for line in _entry_lines(entry)][1:])
+
+
+def _entry_lines(entry: "Entry") -> list[output.Line]:
+    lines: list[output.Line] = [[], [(one_line(entry.name), "bold"), (f"  {entry.kind}", "dim")]]
+    if entry.problems:
+        more = f" (and {len(entry.problems) - 1} more)" * (len(entry.problems) > 1)
+        lines.append([("  ✗ ", "red"), one_line(str(entry.problems[0])), more])
+    if entry.description:
+        lines.append(["  ", one_line(entry.description)])
+    return [*lines, *_table(_input_rows(entry.inputs))]
 
 
 @click.command("validate", epilog=options.examples("graphx validate fix.yaml", "graphx validate review --json"))
@@ -71,14 +100,17 @@ def validate(workflow: str, directory: str, as_json: bool) -> None:
 def _description_lines(workflow: Description) -> list[output.Line]:
     facts = f"  {words.counted(workflow.node_count, 'node')} · {workflow.digest[:19]}"
     lines: list[output.Line] = [[("✓ ", "green"), (workflow.name, "bold"), " is valid", (facts, "dim")]]
-    inputs = [(name, words.type_of(schema), _about(schema)) for name, schema in workflow.inputs.items()]
     actions = [
         (each.path, f"{each.type}, {_EFFECTS[each.side_effect]}", each.runs) for each in workflow.executes
     ]
-    for title, rows in (("Inputs", inputs), ("Executes", actions)):
+    for title, rows in (("Inputs", _input_rows(workflow.inputs)), ("Executes", actions)):
         if rows:
             lines += [[], [(title, "bold")], *_table(rows)]
     return [*lines, [], [("Secrets: ", "bold"), ", ".join(workflow.secrets)]] if workflow.secrets else lines
+
+
+def _input_rows(inputs: dict[str, JsonObject]) -> list[tuple[str, str, str]]:
+    return [(name, words.type_of(schema), _about(schema)) for name, schema in inputs.items()]
 
 
 def _about(schema: JsonObject) -> str:
@@ -88,7 +120,7 @@ def _about(schema: JsonObject) -> str:
 
 def _table(rows: list[tuple[str, str, str]]) -> Iterator[output.Line]:
     """A script is shown whole, as this is where it gets read before it runs."""
-    names, kinds = (min(_WIDEST, max(len(row[at]) for row in rows)) for at in (0, 1))
+    names, kinds = (min(_WIDEST, max((len(row[at]) for row in rows), default=0)) for at in (0, 1))
     for name, kind, text in rows:
         for line in text.rstrip().split("\n"):
             yield [f"  {name.ljust(names)}  ", (f"{kind.ljust(kinds)}  ", "dim"), line]

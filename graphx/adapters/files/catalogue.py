@@ -1,0 +1,36 @@
+"""The workflows that run by name, each with what it takes or what is wrong with it."""
+
+import os
+
+from graphx.adapters.files.workflows import Listed, list_workflows, load_workflow
+from graphx.protocol.errors import InvalidWorkflow, Problem
+from graphx.protocol.values import JsonObject
+
+
+class Entry(Listed, frozen=True):
+    description: str = ""
+    # Each input's schema. One without a `default` is required.
+    inputs: dict[str, JsonObject] = {}
+    secrets: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()
+
+
+def read_catalogue(directory: str) -> list[Entry]:
+    return [_entry(each, directory) for each in list_workflows(directory)]
+
+
+def _entry(listed: Listed, directory: str) -> Entry:
+    name, path = _as_text(listed.name), _as_text(listed.path)
+    if name != listed.name:
+        problem = Problem(path, 0, 0, "unreadable_file", "the file's name is not UTF-8", "rename it")
+        return Entry(name, listed.kind, path, problems=(problem,))
+    try:
+        workflow = load_workflow(listed.path, directory).workflow
+    except InvalidWorkflow as error:
+        return Entry(name, listed.kind, path, problems=tuple(error.problems))
+    inputs = {field.name: field.schema for field in workflow.graph.fields}
+    return Entry(name, listed.kind, path, workflow.description, inputs, workflow.secrets)
+
+
+def _as_text(path: str) -> str:
+    return os.fsencode(path).decode(errors="replace")
