@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from graphx.adapters.files.project import read_project
 from graphx.adapters.files.settings import home_folder, read_settings
 from graphx.adapters.host.logs import FileLogs
 from graphx.adapters.host.presence import FileHosts
@@ -66,6 +67,7 @@ def open_services(
         environment=os.environ,
         max_agents=read_settings(home).max_agents,
         tracer=_tracer,
+        project=read_project,
     )
 
 

@@ -10,7 +10,7 @@ from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.core.engine.records import Run, Site
 from graphx.core.ir import Workflow
-from graphx.core.kinds.worktree import commands_ahead
+from graphx.core.kinds.worktree import commands_ahead, projects_copy
 from graphx.protocol.branches import LANDING, Branch, BranchReport, BranchRequest
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.masks import Mask
@@ -41,7 +41,7 @@ def check_out(services: Services, workflow: Workflow, run: Run, branch: Branch) 
     """Move a run that is yet to be stored into a worktree. It holds no lease on the user's checkout."""
     place = replace(run.state.site.place, root=f"{services.hosts.worktrees(run.id)}/{LANDING}-{run.id[:6]}")
     commands = commands_ahead(workflow.graph, "", run.lookup, run.lookup("run"))
-    task = CheckoutTask(place, commands=commands)
+    task = CheckoutTask(place, projects_copy(workflow), commands=commands)
     tree = services.workspaces.check_out_branch(task, branch, run.state.directory(place.root)).tree
     run.state.site = Site(place, tree, tree, destination=branch)
 

@@ -8,6 +8,8 @@ from graphx.core.expressions import tree
 from graphx.core.expressions.spell import spell
 from graphx.core.ir import Graph, Node, Workflow, digest, walk
 from graphx.core.kinds import KINDS
+from graphx.core.project import project_inputs, set_up_keys, with_project
+from graphx.protocol.project import SET_UP, Project
 from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.values import JsonObject, Record, SideEffect
 
@@ -32,15 +34,23 @@ class Description(Record, frozen=True):
     executes: tuple[Executes, ...]
 
 
-def describe(workflow: Workflow) -> Description:
+def describe(workflow: Workflow, project: Project | None = None) -> Description:
+    inputs = {field.name: field.schema for field in workflow.graph.fields}
+    for name, value in project_inputs(project, workflow.graph.fields).items():
+        inputs[name] = inputs[name] | {"default": value}
+    actions = list(_actions(with_project(workflow, project).graph, ""))
+    if keys := set_up_keys(project):
+        actions.insert(
+            0, Executes(f"{SET_UP} (on a branch)", "command", "workspaceMutation", _written(keys["run"]))
+        )
     return Description(
         workflow.name,
         workflow.description,
         digest(workflow),
-        {field.name: field.schema for field in workflow.graph.fields},
+        inputs,
         workflow.secrets,
         len(walk(workflow.graph)),
-        tuple(_actions(workflow.graph, "")),
+        tuple(actions),
     )
 
 

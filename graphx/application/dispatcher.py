@@ -289,6 +289,8 @@ class Dispatcher:
 
     def _with_changes(self, order: AttemptOrder, ended: Ended) -> Ended:
         workspaces, job = self._services.workspaces, order.job
+        if order.is_set_up and job.before:
+            workspaces.set_aside_set_up(job.place, job.before.tree)
         place, saved, after = job.place, self._restore(order), workspaces.measure(job.place)
         # What a build edited in a merge's staging place is nobody's work.
         saved = None if job.place.root.endswith(STAGING) and job.place.is_worktree else saved
@@ -324,6 +326,8 @@ class Dispatcher:
 
     def _back_up(self, order: AttemptOrder) -> None:
         workspaces, job = self._services.workspaces, order.job
+        for gates in order.gates:
+            workspaces.require_programs(gates)
         if order.due_builds:
             workspaces.require_built(job.place, order.due_builds)
         if order.output_check:

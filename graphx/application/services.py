@@ -10,6 +10,7 @@ from graphx.core.engine.changes import Changes
 from graphx.core.engine.records import Run
 from graphx.protocol.execution import Executor
 from graphx.protocol.masks import Mask
+from graphx.protocol.project import Project
 from graphx.protocol.tasks import Job
 from graphx.protocol.values import Json
 from graphx.protocol.workspace import Workspaces
@@ -147,3 +148,5 @@ class Services:
     environment: Mapping[str, str]
     max_agents: int
     tracer: Callable[[], Tracer | None] = lambda: None
+    # The settings of the project that a directory is in.
+    project: Callable[[str], Project | None] = lambda _: None

@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from graphx.core.ir import Node, Wait, Workflow, as_written
+from graphx.core.ir import Node, Wait, Workflow
 from graphx.protocol.branches import LANDING, Branch
 
 
 def with_closing_nodes(workflow: Workflow, branch: Branch) -> Workflow:
-    graph = as_written(workflow).graph
+    graph = workflow.graph
     successes = tuple(Wait((each.id,), "order") for each in graph.nodes if each.outcome == "success")
     # A merge that names no worktree is from the run's own.
     landing = Node(

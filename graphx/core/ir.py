@@ -9,6 +9,7 @@ import msgspec
 
 from graphx.core.expressions.tree import Expr
 from graphx.protocol.keys import Kind
+from graphx.protocol.project import SET_UP, Project
 from graphx.protocol.values import JsonObject, Outcome, Record, SideEffect
 
 type WaitMode = Literal["needs", "after", "always", "read", "order"]
@@ -119,6 +120,8 @@ class Workflow(Part, frozen=True):
     params: dict[str, Expr] = {}
     ignore: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
+    # As it was when the run started, if the workflow has any use for it.
+    project: Project | None = None
 
 
 def encode(workflow: Workflow) -> bytes:
@@ -136,11 +139,19 @@ def digest(workflow: Workflow) -> str:
 
 
 def as_written(workflow: Workflow) -> Workflow:
-    """Without the nodes that GraphX adds when it starts a run."""
-    replace, graph = msgspec.structs.replace, workflow.graph
-    return replace(
-        workflow, graph=replace(graph, nodes=tuple(each for each in graph.nodes if not each.closing))
-    )
+    """Without the nodes and the project's settings that GraphX adds when it starts a run."""
+    return msgspec.structs.replace(workflow, graph=_as_written(workflow.graph), project=None)
+
+
+def _as_written(graph: Graph) -> Graph:
+    replace = msgspec.structs.replace
+
+    def restored(node: Node) -> Node:
+        waits = tuple(each for each in node.waits if each.path != (SET_UP,))
+        return replace(node, waits=waits, body=node.body and _as_written(node.body))
+
+    nodes = (restored(node) for node in graph.nodes if not node.closing and node.id != SET_UP)
+    return replace(graph, nodes=tuple(nodes))
 
 
 def is_same(one: Workflow, other: Workflow) -> bool:

@@ -82,3 +82,6 @@ OUTLINE_SCOPES = 11
 OUTLINE_REMARKS = 100
 # The results of more items than this never fit a page's entry for their map, so they are not read for it.
 LISTED_ITEMS = 60
+
+# The ports in a row that a worktree has to itself.
+WORKTREE_PORTS = 10

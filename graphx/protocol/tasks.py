@@ -79,6 +79,14 @@ class CheckoutTask(Record, frozen=True, tag="checkout"):
     commands: tuple[tuple[str, CommandTask], ...] = ()
 
 
+class Gates(Record, frozen=True):
+    """The verifiers that are sure to run in a workspace, and the commands that may. Each has its path."""
+
+    place: Place
+    directory: str
+    commands: tuple[tuple[str, CommandTask], ...]
+
+
 class StageTask(Record, frozen=True, tag="stage"):
     """Make a merge off to the side, changing neither workspace. Returns a `Staged`, as JSON.
 

@@ -193,6 +193,7 @@ class Map(Block):
 
 
 class Worktree(Block):
+    setup: Run = None
     copy_: Annotated[Any, Value(SCHEMAS["copy"])] = None
     as_before: Annotated[Any, Value(SCHEMAS["asBefore"])] = None
 

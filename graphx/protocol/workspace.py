@@ -10,7 +10,7 @@ from graphx.protocol.put_aside import Recovered
 from graphx.protocol.values import Record
 
 if TYPE_CHECKING:
-    from graphx.protocol.tasks import CheckoutTask, Job
+    from graphx.protocol.tasks import CheckoutTask, Gates, Job
 
 
 class Revision(Record, frozen=True):
@@ -223,7 +223,7 @@ class Workspaces(Protocol):
         ...
 
     def environment(self, place: Place, own: Mapping[str, str] | None = None) -> dict[str, str]:
-        """A node's `own` variables, and those that make work in a worktree use that worktree's code."""
+        """A node's `own` variables, and those that make work in a worktree use its own code and ports."""
         ...
 
     def plan_branch(self, origin: str, name: str, base: str | None) -> Branch:
@@ -232,6 +232,18 @@ class Workspaces(Protocol):
 
     def check_out_branch(self, task: "CheckoutTask", branch: Branch, directory: str) -> Revision:
         """Make the task's worktree a checkout of the branch's base, with nothing uncommitted."""
+        ...
+
+    def copy_into_branch(self, worktree: Place, copy: Sequence[str]) -> None:
+        """Bring the user's ignored files that match, and that a run's own worktree lacks."""
+        ...
+
+    def set_aside_set_up(self, worktree: Place, before: str) -> None:
+        """Put back what was edited since tree `before`, and have git ignore what is new. Safe to repeat."""
+        ...
+
+    def require_programs(self, gates: "Gates") -> None:
+        """Raises `cannot_start` if a verifier's program is missing, and nothing is set to install it."""
         ...
 
     def reason_to_keep(self, place: Place, settled: Collection[str | None]) -> str | None:

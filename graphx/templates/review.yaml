@@ -13,7 +13,9 @@ inputs:
     # So that a list with a slip in its JSON is not run as a script.
     pattern: '^$|^\s*([^\s\[]|\[\[? )'
     default: []
-    description: The tests, as a shell command or a JSON list such as ["pytest", "-q"]. Empty means no tests.
+    description: >-
+      The tests, as a shell command or a JSON list such as ["pytest", "-q"].
+      By default, the project's `test`. Empty means no tests.
   rounds:
     type: integer
     minimum: 1

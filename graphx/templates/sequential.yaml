@@ -8,6 +8,13 @@ inputs:
     items: {type: string, pattern: '\S'}
     minItems: 1
     description: The steps, in order. Each may change files. The first that fails ends the run.
+  test_command:
+    type: [string, array]
+    items: {type: string}
+    # So that a list with a slip in its JSON is not run as a script.
+    pattern: '^$|^\s*([^\s\[]|\[\[? )'
+    default: []
+    description: The tests, which must pass after the last step. By default, the project's `test`. Empty means none.
 
 nodes:
   steps:
@@ -36,8 +43,24 @@ nodes:
           </previous_answer>
           {%- endif %}
 
+  tests:
+    type: verifier
+    needs: [steps]
+    when: inputs.test_command | length > 0
+    run: ['{{ ["sh", "-c", inputs.test_command] if inputs.test_command is string else inputs.test_command }}']
+
   done:
     type: terminal
     outcome: success
     needs: [steps]
+    after: [tests]
     output: {answer: "{{ steps.items[-1].step.text }}"}
+
+  tests_fail:
+    type: terminal
+    outcome: failure
+    when: not tests.passed
+    output:
+      reason: The tests fail after the last step.
+      answer: "{{ steps.items[-1].step.text }}"
+      log: "{{ tests.log }}"

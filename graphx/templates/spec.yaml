@@ -6,6 +6,10 @@ inputs:
   name:
     type: string
     description: The folder under specs/ that holds PROMPT.md.
+  test_command:
+    type: string
+    default: ""
+    description: The gate of a spec that has no Gates heading. By default, the project's `test`. Empty means none.
   parallel:
     type: boolean
     default: false
@@ -65,7 +69,7 @@ nodes:
     stdin: |
       {
         "gated": {{ read.stdout | section("Gates") is not none }},
-        "gates": {{ read.stdout | section("Gates") | default("", true) | commands }},
+        "gates": {{ [inputs.test_command] if inputs.test_command | trim | length > 0 and read.stdout | section("Gates") is none else read.stdout | section("Gates") | default("", true) | commands }},
         "todo": {{ read.stdout | checklist | reject("in", read.stdout | section("Gates") | default("", true) | checklist) }}
       }
     output:
@@ -355,7 +359,7 @@ nodes:
     always: [work.build.as_before]
     when: inputs.approve or (work.build.as_before is defined and not work.build.as_before.passed)
     prompt: |
-      Merge the work on {{ inputs.name }}? {{ "Its gates pass" if plan.gated else "It has no gates, so it is unchecked" }}.
+      Merge the work on {{ inputs.name }}? {{ "Its gates pass" if plan.gates else "It has no gates, so it is unchecked" }}.
       It is in {{ work.path }}.
       {%- if work.build.changes.tests %}
       It changes {{ work.build.changes.tests | join(", ") }}, on which the tests depend.

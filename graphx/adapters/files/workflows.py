@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 from graphx.adapters.files.documents import plain_text, read_text
+from graphx.adapters.files.project import up_to_the_top
 from graphx.adapters.files.settings import home_folder
 from graphx.protocol import cases
 from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
@@ -97,9 +98,7 @@ def load_data(data: JsonObject, directory: str) -> Loaded:
 
 
 def _project_folders(directory: Path) -> list[Path]:
-    chain = [directory, *directory.parents]
-    top = next((depth for depth, folder in enumerate(chain) if os.path.exists(folder / ".git")), 0)
-    return [folder / ".graphx" / "workflows" for folder in chain[: top + 1]]
+    return [folder / ".graphx" / "workflows" for folder in up_to_the_top(str(directory))]
 
 
 def _find(

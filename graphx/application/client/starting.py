@@ -29,7 +29,8 @@ from graphx.core.engine.leases import overlap
 from graphx.core.engine.records import Earlier, Edit, Instance, Run, RunState, Site
 from graphx.core.fields import check_fields
 from graphx.core.ir import Graph, Workflow, digest, without_indices
-from graphx.core.kinds.worktree import checkout_of
+from graphx.core.kinds.worktree import checkout_of, projects_copy
+from graphx.core.project import project_inputs, with_project
 from graphx.protocol.branches import Branch
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.providers import DEFAULT_PROVIDER
@@ -83,7 +84,9 @@ class Starting(Verbs):
     def start(self, runnable: Runnable, start: Start) -> str:
         """Store a new run, and return its id. It has no host yet: call `follow` or `detach` next."""
         Secrets(runnable.workflow.secrets, self._services.environment).require_for(start.inputs, "the inputs")
-        services, workflow = self._services, runnable.workflow
+        services = self._services
+        runnable = _in_project(services, runnable, start.directory, on_branch=start.branch is not None)
+        workflow = runnable.workflow
         run = _new_run(services, runnable, start)
         request = None if start.request_id is None else _request(services, workflow, run, start)
         if first := self._first_run(request):
@@ -148,6 +151,8 @@ class Starting(Verbs):
             refuse_repeats(reader)
             counted_to = newest(reader)
         self._require_providers(prepared.workflow, prepared.run)
+        if (site := prepared.run.state.site).destination and (copy := projects_copy(prepared.workflow)):
+            self._services.workspaces.copy_into_branch(site.place, copy)
         return self._store(prepared.workflow, prepared.run, None, prepared.plan.earlier, admit)
 
     def plan_rerun(self, rerun: Rerun, edited: Runnable | None = None) -> RerunPlan:
@@ -206,6 +211,11 @@ def _request(services: Services, workflow: Workflow, run: Run, start: Start) -> 
     return _Request(start.request_id, hashlib.sha256(encoded).hexdigest())
 
 
+def _in_project(services: Services, runnable: Runnable, directory: str, *, on_branch: bool) -> Runnable:
+    workflow = with_project(runnable.workflow, services.project(directory), on_branch=on_branch)
+    return _Frozen(workflow, runnable.base, runnable.source)
+
+
 def _for_branch(workflow: Workflow, run: Run, branch: Branch) -> Workflow:
     workflow = with_closing_nodes(workflow, branch)
     run.digest = digest(workflow)
@@ -219,7 +229,8 @@ def _new_run(services: Services, runnable: Runnable, start: Start, rerun_of: str
 
     workflow, directory = runnable.workflow, os.path.realpath(start.directory)
     with Secrets(workflow.secrets, services.environment).masking_errors():
-        inputs = check_fields(workflow.graph.fields, start.inputs, "the inputs", code="invalid_input")
+        given = project_inputs(workflow.project, workflow.graph.fields) | start.inputs
+        inputs = check_fields(workflow.graph.fields, given, "the inputs", code="invalid_input")
     root = services.workspaces.locate(directory)
     if overlap(root, services.home) and len(root) <= len(services.home):
         message = (
@@ -300,10 +311,16 @@ def _prepare(services: Services, rerun: Rerun, edited: Runnable | None) -> _Prep
         )
 
     runnable = edited or _Frozen(old.workflow, state.base, run.source)
+    # The settings are read anew, as they may be what the old run failed for.
+    runnable = _in_project(services, runnable, state.directory(), on_branch=bool(state.site.destination))
     workflow, base = runnable.workflow, runnable.base
     Secrets(workflow.secrets, services.environment).require_for(rerun.inputs, "the inputs")
     declared = {field.name for field in workflow.graph.fields}
-    inputs = {name: value for name, value in run.inputs.items() if name in declared} | rerun.inputs
+    inputs = {name: value for name, value in run.inputs.items() if name in declared}
+    for name, value in project_inputs(old.workflow.project, old.workflow.graph.fields).items():
+        if inputs.get(name) == value and project_inputs(workflow.project, workflow.graph.fields):
+            del inputs[name]
+    inputs |= rerun.inputs
     executors = services.executors(run.id)
     again = _new_run(services, runnable, Start(inputs, state.directory()), run.id)
     branching.hand_on(services, run, again, rerun.branch)

@@ -74,7 +74,11 @@ def _layered(node: Draft, key: str, schema: JsonObject, values: ValueReader) -> 
 def _special_keys(node: Draft, values: ValueReader, folder: str, problems: Problems) -> None:
     keys, params = node.keys, node.params
     if "run" in keys:
-        params["run"] = _run(node, values, problems)
+        params["run"] = _run(node, "run", values, problems)
+    if "setup" in keys:
+        # An empty one switches the project's off.
+        is_off = keys["setup"] in ("", [])
+        params["setup"] = Const([]) if is_off else _run(node, "setup", values, problems)
     if "call" in keys:
         params["call"] = Const(call_reference(keys["call"], node.at("call"), folder, problems))
     for key in ("as", "provider"):
@@ -90,14 +94,14 @@ def _special_keys(node: Draft, values: ValueReader, folder: str, problems: Probl
         params["over"] = over
 
 
-def _run(node: Draft, values: ValueReader, problems: Problems) -> Expr:
-    place = node.at("run")
-    run = as_typed(node.keys["run"], place)
+def _run(node: Draft, key: str, values: ValueReader, problems: Problems) -> Expr:
+    place = node.at(key)
+    run = as_typed(node.keys[key], place)
     if not isinstance(run, str):
-        return values.value(run, place, "run", ARGV)
+        return values.value(run, place, key, ARGV)
     if not run.strip():
-        problems.add(place, "invalid_value", "run is empty", "write a script, or a list of arguments")
-    check_script(run, node, problems)
+        problems.add(place, "invalid_value", f"{key} is empty", "write a script, or a list of arguments")
+    check_script(run, key, node, problems)
     return Const(run)
 
 

@@ -15,28 +15,29 @@ _HABIT = re.compile(rf"(?<!\\)\$\{{\{{ *({'|'.join(CONTEXTS)})\.([\w.-]{{1,80}})
 _EXPANDED = re.compile(r"""\\.|(?<!\S)#.*|'[^']*'|"(?:\\.|[^"\\])*+"|\$\{\{[^}]{0,200}""")
 
 
-def check_script(script: str, node: Draft, problems: Problems) -> None:
+def check_script(script: str, key: str, node: Draft, problems: Problems) -> None:
     if "{{" not in script and "{%" not in script:
         return
     visible = Visible(node.scope)
-    _check_habits(script, node, visible, problems)
+    _check_habits(script, key, node, visible, problems)
     for tag in _TAG.finditer(script):
         names = _READ.findall(_QUOTED.sub("", tag[0]))
         if not any(name in visible and not _is_terminal(name, node) for name in names):
             continue
         template = " ".join(tag[0].split())[:80] + "}" * tag[0].startswith("{{")
         if script.strip() == tag[0] + "}":
-            fix = f'write run: ["{template}"] for arguments, or run: [sh, -c, "{template}"] for a script'
+            fix = f'write {key}: ["{template}"] for arguments, or {key}: [sh, -c, "{template}"] for a script'
         else:
             fix = (
-                f'pass it through env, as in env: {{VALUE: "{template}"}} and "$VALUE", or write run as a list'
+                f'pass it through env, as in env: {{VALUE: "{template}"}} and "$VALUE", '
+                f"or write {key} as a list"
             )
-        message = f"run is a shell script here, so {template} would not be filled in"
-        problems.add(node.at("run"), "template_in_script", message, fix, before=script[: tag.start()])
+        message = f"{key} is a shell script here, so {template} would not be filled in"
+        problems.add(node.at(key), "template_in_script", message, fix, before=script[: tag.start()])
         node.sound = False
 
 
-def _check_habits(script: str, node: Draft, visible: Visible, problems: Problems) -> None:
+def _check_habits(script: str, key: str, node: Draft, visible: Visible, problems: Problems) -> None:
     """No shell can expand `${{ secrets.X }}`. In single quotes or a here-document it may be meant as text."""
     for found in _EXPANDED.finditer(script.partition("<<")[0]):
         habit = None if found[0].startswith(("'", "#", "\\")) else _HABIT.search(found[0])
@@ -45,9 +46,9 @@ def _check_habits(script: str, node: Draft, visible: Visible, problems: Problems
         fix = f'{CONTEXTS[habit[1]]}; pass it through env, as in env: {{VALUE: "{{{{ ... }}}}"}} and "$VALUE"'
         if habit[1] in ("secrets", "env"):
             fix = f'write "${habit[2]}"' + f", and list {habit[2]} under secrets" * (habit[1] == "secrets")
-        message = f"run is a shell script here, so {habit[0]} }}}} would not be filled in"
+        message = f"{key} is a shell script here, so {habit[0]} }}}} would not be filled in"
         problems.add(
-            node.at("run"), "template_in_script", message, fix, before=script[: found.start() + habit.start()]
+            node.at(key), "template_in_script", message, fix, before=script[: found.start() + habit.start()]
         )
         node.sound = False
 

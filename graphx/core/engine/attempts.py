@@ -5,6 +5,7 @@ import msgspec
 from graphx.core.engine import checks, present, shipping
 from graphx.core.engine.changes import Records
 from graphx.core.engine.engine import Engine
+from graphx.core.engine.gates import gates_ahead
 from graphx.core.engine.jobs import blank_job, job_for, task_of
 from graphx.core.engine.messages import Action, AttemptOrder, Recall
 from graphx.core.engine.params import params_of, texts
@@ -269,6 +270,8 @@ def _order_for(
         shipping.due_builds(engine, instance) if action == "prepare" else (),
         params_of(instance),
         output_check=shipping.output_check(engine, attempt, action),
+        gates=gates_ahead(engine, instance) if action == "prepare" and KINDS[attempt.kind].is_agent else (),
+        is_set_up=instance.is_set_up,
     )
 
 

@@ -28,6 +28,7 @@ from graphx.core.fields import check_fields
 from graphx.core.ir import Node
 from graphx.core.kinds import BLOCKS, KINDS
 from graphx.core.kinds.worktree import WorktreeState
+from graphx.core.project import project_inputs
 from graphx.core.schemas.validation import shape_fault
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
@@ -258,7 +259,9 @@ def _inputs(engine: Engine, block: Instance) -> JsonObject:
     if not block.path:
         return engine.run.inputs
     if (inputs := children_of(block).variables) == {}:
-        given = params_of(block).get("with", {})
+        given = project_inputs(engine.workflow.project, block.node.body.fields) | params_of(block).get(
+            "with", {}
+        )
         inputs.update(check_fields(block.node.body.fields, given, "`with`", code="invalid_input"))
     return inputs
 

@@ -138,6 +138,8 @@ def _is_named_build(node: Instance) -> bool:
 
 
 def _sets_up(node: Instance) -> bool:
+    if node.is_set_up:
+        return True
     if _is_named_build(node):
         return False
     if _SETS_UP.search(call := main_call(node)):

@@ -38,7 +38,7 @@ def advance(engine: Engine, merge: Instance, seen: dict[str, Revision]) -> None:
         unbuilt = builds.unbuilt(reliance.programs, verifiers) if tip != source.base else ()
         # Merged into the tree that it came from, the worktree is itself the merged tree.
         differs = onto.tree != source.base or source.agent_wrote_ignored or reliance.due
-        differs = differs or builds.may_have_tested(unbuilt, engine.worktrees[source.place.root])
+        differs = differs or (unbuilt and builds.may_have_tested(unbuilt, engine.worktrees[source.place.root]))
         differs = differs or builds.outdated(reliance.builds, tip, tip)
         if commit_of(merge) is not None or (verifiers and differs):
             staging = AttemptState(tip=tip, checkout=bool(verifiers), unbuilt=unbuilt)

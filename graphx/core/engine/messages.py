@@ -5,7 +5,7 @@ from typing import Literal
 from graphx.protocol.decisions import PersonsDecision
 from graphx.protocol.execution import Ending
 from graphx.protocol.output import OldOutput, OutputCheck
-from graphx.protocol.tasks import Job
+from graphx.protocol.tasks import Gates, Job
 from graphx.protocol.values import NO_USAGE, Failure, Json, JsonObject, Record, Usage
 from graphx.protocol.workspace import Clues, DueBuild, Place, Revision, Traces
 
@@ -48,6 +48,10 @@ class AttemptOrder(Record, frozen=True):
     keys: JsonObject | None = None
     # Look for old output that the command uses: at `prepare`, which then fails as well, or after the work.
     output_check: OutputCheck | None = None
+    # `prepare` fails with `cannot_start` if one of these lacks its program.
+    gates: tuple[Gates, ...] = ()
+    # After the work, set aside all that it did to the files that git does not ignore.
+    is_set_up: bool = False
 
 
 class Recall(Record, frozen=True):

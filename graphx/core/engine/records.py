@@ -16,6 +16,7 @@ from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Failed, Returned
 from graphx.protocol.keys import Kind
 from graphx.protocol.output import Writer
+from graphx.protocol.project import SET_UP
 from graphx.protocol.statuses import NODE_ENDED, AttemptStatus, AttentionKind, NodeStatus, RunStatus
 from graphx.protocol.tasks import Staged, Task
 from graphx.protocol.values import (
@@ -322,6 +323,11 @@ class Instance(Entity, eq=False):
     def is_asked(self) -> bool:
         """Whether it is an approval that waits for an answer, perhaps a second one."""
         return self.attention is not None and self.attention.kind == "approval"
+
+    @property
+    def is_set_up(self) -> bool:
+        """Whether it makes its worktree usable, which is no part of the work."""
+        return self.node.id == SET_UP
 
     @property
     def has_edited(self) -> bool:

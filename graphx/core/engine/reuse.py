@@ -26,6 +26,7 @@ from graphx.core.kinds import KINDS
 from graphx.core.kinds.deciding import ApprovalState
 from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.evidence import Evidence
+from graphx.protocol.project import SET_UP
 from graphx.protocol.values import Record
 
 
@@ -59,6 +60,12 @@ def plan(
     forced, reasons = dict.fromkeys(start_from, "you asked for it"), dict[str, str]()
 
     def recall(instance: Instance) -> Instance | None:
+        if (result := look_up(instance)) or instance.path != SET_UP:
+            return result
+        # The work in the run's own worktree stands, however that is set up anew.
+        return structs.replace(instance, status="succeeded", passed=True, value={})
+
+    def look_up(instance: Instance) -> Instance | None:
         result, before = results.get(instance.path), replayed.records.instances.get(instance.path)
         if instance.kind == "terminal":
             # A sub-workflow's outcome is free to work out again. Its evidence is checked by what follows.
@@ -86,6 +93,8 @@ def plan(
         reasons.clear()
 
     stale = [each for each in _old_readings(replayed, workspace) if each.path in earlier]
+    if SET_UP in reasons and all(each.path != SET_UP for each in stale):
+        stale.append(engine.records.instances[SET_UP])
     refreshed = [each.path for each in stale]
     # What was built may differ though the tree does not, so a verdict on the old build is no evidence.
     rebuilds = any(each.node.side_effect != "none" for each in stale)
@@ -117,6 +126,7 @@ def _old_readings(old: Engine, workspace: PresentFiles) -> list[Instance]:
         each
         for each in current
         if wrote_ignored_files(each)
+        or each.is_set_up
         or _found_nothing_to_build(each)
         or (KINDS[each.kind].is_program and each.node.side_effect == "none")
     )

@@ -102,7 +102,9 @@ def value_of(instance: Instance) -> Json:
 
 
 def values_of(instances: Iterable[Instance]) -> JsonObject:
-    return {each.node.id: value_of(each) for each in instances if each.passed is not None}
+    return {
+        each.node.id: value_of(each) for each in instances if each.passed is not None and not each.is_set_up
+    }
 
 
 def inside(block: Instance) -> list[Instance]:

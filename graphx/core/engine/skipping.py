@@ -20,6 +20,7 @@ from graphx.core.ir import Node, WaitMode, walk
 from graphx.core.kinds import KINDS
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.keys import Kind
+from graphx.protocol.project import SET_UP
 from graphx.protocol.values import Record
 
 _CHECKS: list[Kind] = [name for name, kind in KINDS.items() if kind.is_check]
@@ -65,6 +66,8 @@ def reason_to_skip(instance: Instance) -> Skip | None:
     any_ran = False
     for wait in node.waits:
         if wait.mode == "order":
+            if wait.path == (SET_UP,) and not instance.scope.instances[SET_UP].passed:
+                return Skip("the set-up did not pass")
             continue
         target, unreached = follow(instance.scope, wait.path)
         ending = _ending(target, unreached)
@@ -181,7 +184,9 @@ def _has_edited(instance: Instance) -> bool:
 
 
 def _has_acted(instances: Iterable[Instance]) -> bool:
-    return any(each.node.side_effect != "none" and each.passed is not None for each in instances)
+    return any(
+        each.node.side_effect != "none" and each.passed is not None and not each.is_set_up for each in instances
+    )
 
 
 def _unchecked(instances: list[Instance]) -> str | None:

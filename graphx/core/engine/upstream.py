@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import Scope, history, inside, outwards
 from graphx.core.kinds import KINDS
+from graphx.protocol.project import SET_UP
 
 
 def waited_for(instance: Instance) -> list[Instance]:
-    """A wait for a node inside a block is a wait for the whole block."""
-    return [target for wait in instance.node.waits if (target := instance.scope.find(wait.path[0]))]
+    """A wait for a node inside a block is a wait for the whole block. A set-up belongs to the checkout."""
+    waits = (wait for wait in instance.node.waits if wait.path[0] != SET_UP)
+    return [target for wait in waits if (target := instance.scope.find(wait.path[0]))]
 
 
 def upstream(instances: Iterable[Instance]) -> list[Instance]:
@@ -31,7 +33,7 @@ def upstream(instances: Iterable[Instance]) -> list[Instance]:
     found: dict[Instance, None] = {}
     while pending:
         each = pending.pop()
-        if each not in found and each.ended:
+        if each not in found and each.ended and not each.is_set_up:
             found[each] = None
             pending += waited_for(each) + inside(each)
     return sorted(found, key=lambda each: (each.ended_at or "", each.path))

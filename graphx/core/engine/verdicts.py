@@ -91,6 +91,9 @@ def _note_changes(engine: Engine, attempt: Attempt, ended: Ended) -> None:
     before, after, earlier = attempt.before, attempt.after, instance.state.edit
     if before is None or after is None:
         return
+    if instance.is_set_up:
+        # What could not be set aside, such as a submodule's files, is where the work begins.
+        site.base, before = after.tree if site.base == before.tree else site.base, after
     if earlier or before != after:
         first = earlier.before if earlier else before.tree
         note_edit(engine, instance, Edit(attempt.workspace, first, after.tree, engine.records.now))

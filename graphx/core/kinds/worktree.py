@@ -11,7 +11,7 @@ from graphx.core.engine.params import listed, params_of, texts
 from graphx.core.engine.records import Attempt, Earlier, Instance, Site
 from graphx.core.expressions.evaluate import MISSING, as_text, evaluate
 from graphx.core.expressions.tree import MappingOf
-from graphx.core.ir import Graph, Node
+from graphx.core.ir import Graph, Node, Workflow
 from graphx.core.keys import key_misfit
 from graphx.core.kinds.base import STRING, ExecutingKind, Output
 from graphx.core.kinds.blocks import BlockKind, BlockState
@@ -46,10 +46,15 @@ class WorktreeKind(BlockKind, ExecutingKind):
         params, root = params_of(instance), f"{engine.host.worktrees}/{re.sub(r'\W+', '-', instance.path)}"
         worktree = replace(instance.scope.site.place, root=root, reports=None)
         copy, as_before = texts(params.get("copy", [])), texts(params.get("asBefore", []))
+        copy = copy if "*" in copy else (*projects_copy(engine.workflow), *copy)
         assert instance.node.body
         run = engine.run.lookup("run")
         commands = commands_ahead(instance.node.body, f"{instance.path}/", instance.scope.lookup, run)
         return CheckoutTask(worktree, copy, as_before, commands)
+
+
+def projects_copy(workflow: Workflow) -> tuple[str, ...]:
+    return workflow.project.copy if workflow.project else ()
 
 
 def checkout_of(instance: Instance | Earlier) -> Site | None:

@@ -157,6 +157,7 @@ class MapKeys(NodeKeys, total=False):
 
 
 class WorktreeKeys(NodeKeys, total=False):
+    setup: Sequence[str] | str
     copy: Texts
     as_before: Texts
 

@@ -7,6 +7,7 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from graphx.adapters.files.catalogue import Entry, read_catalogue
+from graphx.adapters.files.project import read_project
 from graphx.adapters.files.workflows import Loaded, load_text, load_workflow
 from graphx.application.client import Client
 from graphx.application.describing import Description, describe
@@ -107,7 +108,7 @@ def _about(workflow: Entry | Description) -> JsonObject:
 
 def _validate(reference: str, directory: str) -> JsonObject:
     try:
-        workflow = describe(_load(reference, directory).workflow)
+        workflow = describe(_load(reference, directory).workflow, read_project(directory))
     except InvalidWorkflow as error:
         result: JsonObject = {"valid": False, "next": "Mend each problem, and validate again."}
         fill(result, "problems", [_brief(each) for each in error.problems], MCP_PAGE_BYTES - 200)

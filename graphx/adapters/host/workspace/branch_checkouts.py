@@ -1,8 +1,7 @@
 """The worktree in which a run on a branch works: a commit as git checks it out, and nothing uncommitted."""
 
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -13,7 +12,9 @@ from graphx.adapters.host.workspace.disk import key_of, shown
 from graphx.adapters.host.workspace.extras import Extras, copy_patterns
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.gitdirs import StartingPoint, record_start, start_of
+from graphx.adapters.host.workspace.repointing import repoint_copies
 from graphx.adapters.host.workspace.repository import Repository, repository_at
+from graphx.adapters.host.workspace.set_ups import exclude
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.surveyor import Survey
@@ -23,7 +24,7 @@ from graphx.adapters.host.workspace.worktrees import redirect, require_own_code
 from graphx.protocol.branches import Branch
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import CheckoutTask
-from graphx.protocol.workspace import Revision
+from graphx.protocol.workspace import Place, Revision
 
 _NAMED_LEFT_OUT = 10
 
@@ -103,10 +104,7 @@ def check_out_branch(
         extras.bring_ignore_files([b"", *folders])
         if copy:
             extras.bring_matching(copy)
-        if extras.brought:
-            # The rule that ignores a copy may be uncommitted, or newer than the base.
-            counted = trees.compare(clean.tree, workspaces.survey(objects, place).tree).files
-            exclude(made, counted.keys() & extras.brought.keys())
+        _hide_copies(workspaces, objects, place, clean, extras)
         twins = Twins(place, [place.origin])
         redirect(twins, trees.compare(None, users.tree), place.checkout, extras.brought, copy != b"*")
         require_own_code(twins, place, files, directory, task.commands)
@@ -118,12 +116,22 @@ def check_out_branch(
         raise
 
 
-def exclude(repositories: dict[bytes, Repository], paths: Iterable[bytes]) -> None:
-    """Have a worktree ignore these files. Each repository is given by its prefix."""
-    for path in paths:
-        prefix = max((each for each in repositories if path.startswith(each)), key=len)
-        with open(repositories[prefix].directory + b"/info/exclude", "ab") as rules:
-            rules.write(b"\n/" + re.sub(rb"[*?[\\ ]", rb"\\\g<0>", path[len(prefix) :]).replace(b"\n", b"?"))
+def copy_more(workspaces: GitWorkspaces, objects: Objects, place: Place, copy: Sequence[str]) -> None:
+    before = workspaces.survey(objects, place)
+    extras = Extras(objects, workspaces.survey(objects, place.checkout), os.fsencode(place.root))
+    extras.bring_matching(copy_patterns(copy))
+    _hide_copies(workspaces, objects, place, before, extras)
+    copies = {f"{place.root}/{os.fsdecode(path)}": os.fsdecode(old) for path, old in extras.brought.items()}
+    repoint_copies(Twins(place), copies, strict=False)
+
+
+def _hide_copies(
+    workspaces: GitWorkspaces, objects: Objects, place: Place, before: Survey, extras: Extras
+) -> None:
+    """The rule that ignores a copy may be uncommitted, or newer than the base."""
+    if extras.brought:
+        counted = Trees(objects).compare(before.tree, workspaces.survey(objects, place).tree).files
+        exclude(before.repositories, counted.keys() & extras.brought.keys())
 
 
 def _check_out_all(checkouts: Checkouts, users: Survey, prefix: bytes, commit: str) -> dict[bytes, Repository]:

@@ -1,7 +1,7 @@
 """The workspace port, on a private store of git objects."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from graphx.adapters.host.workspace.copies import is_unsaved
@@ -16,8 +16,8 @@ from graphx.adapters.host.workspace.watcher import Watcher
 from graphx.protocol.branches import Branch
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.put_aside import Recovered
-from graphx.protocol.tasks import CheckoutTask
-from graphx.protocol.workspace import Clues, Place, Revision, Traces, staging_of
+from graphx.protocol.tasks import CheckoutTask, Gates
+from graphx.protocol.workspace import STAGING, Clues, Place, Revision, Traces, staging_of
 
 
 class GitWorkspaces(Watcher):
@@ -75,10 +75,13 @@ class GitWorkspaces(Watcher):
     def environment(self, place: Place, own: Mapping[str, str] | None = None) -> dict[str, str]:
         if not place.is_worktree:
             return dict(own or {})
+        from graphx.adapters.host.workspace.ports import first_port
         from graphx.adapters.host.workspace.redirects import environment_of_node
 
         with faults(f"point the environment at {place.root}"):
-            return environment_of_node(place, os.environ, own or {})
+            # A merge's checks get the worktree's ignored files, in which its set-up may have written the port.
+            port = first_port(os.path.dirname(self._folder) + b"/ports", place.root.removesuffix(STAGING))
+            return {"GRAPHX_PORT": str(port)} | environment_of_node(place, os.environ, own or {})
 
     def plan_branch(self, origin: str, name: str, base: str | None) -> Branch:
         from graphx.adapters.host.workspace.branch_checkouts import plan_branch
@@ -91,6 +94,24 @@ class GitWorkspaces(Watcher):
 
         with self.open(task.worktree.checkout, "make a worktree of") as objects:
             return check_out_branch(self, objects, task, branch, directory)
+
+    def copy_into_branch(self, worktree: Place, copy: Sequence[str]) -> None:
+        from graphx.adapters.host.workspace.branch_checkouts import copy_more
+
+        with self.open(worktree, "copy files to") as objects:
+            copy_more(self, objects, worktree, copy)
+
+    def set_aside_set_up(self, worktree: Place, before: str) -> None:
+        from graphx.adapters.host.workspace.set_ups import set_aside
+
+        with self.open(worktree, "set aside what the set-up changed in") as objects:
+            set_aside(self, objects, worktree, objects.snapshot(before))
+
+    def require_programs(self, gates: Gates) -> None:
+        from graphx.adapters.host.workspace.gates import require_programs
+
+        with faults(f"look for the verifiers' programs in {gates.place.root}"):
+            require_programs(gates, os.environ | self.environment(gates.place))
 
     def reason_to_keep(self, place: Place, settled: Collection[str | None]) -> str | None:
         from graphx.adapters.host.workspace.removal import Removal

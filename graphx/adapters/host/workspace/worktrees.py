@@ -20,6 +20,7 @@ from graphx.adapters.host.workspace.pointing import pointed
 from graphx.adapters.host.workspace.redirects import check_environment, environment_of_node
 from graphx.adapters.host.workspace.repointing import check_links, inherit_layers, repoint_copies
 from graphx.adapters.host.workspace.repository import Repository
+from graphx.adapters.host.workspace.set_ups import exclude_likewise
 from graphx.adapters.host.workspace.site_hook import is_within
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.store import Objects
@@ -155,6 +156,7 @@ def make_checkout(
             if prefix and (prefix[:-1] in folders or not (other or trees.at(tree, prefix[:-1]))):
                 made[prefix] = checkouts.add(prefix, repository)
 
+        exclude_likewise(made, (other or ours).repositories)
         readable = {path: change for path, change in files.items() if not is_unreadable(change.new)}
         Files(objects, root).apply(Difference(readable, folders), fresh=True)
         brought = _bring_extras(objects, ours, other, root, [b"", *folders], copy, {*leave_out, *unpatched})

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
+from graphx.adapters.files.project import read_project
 from graphx.application.describing import Description, describe
 from graphx.core.ir import Workflow
 from graphx.interfaces.cli import completing, exits, options, output
@@ -33,7 +34,10 @@ _WIDEST = 40
 @options.directory_option
 @options.json_option
 def init(name: str, directory: str, as_json: bool) -> None:
-    """Create .graphx/workflows/NAME.yaml (fix.yaml by default), its test cases, and a schema for editors."""
+    """Create .graphx/workflows/NAME.yaml (fix.yaml by default), its test cases, and a schema for editors.
+
+    Unless the project has a .graphx/config.toml, it proposes one from the lock files that it finds.
+    """
     from graphx.adapters.files.starter import create_starter
 
     if not re.fullmatch(r"\w[\w-]{0,99}", name):
@@ -42,7 +46,7 @@ def init(name: str, directory: str, as_json: bool) -> None:
     if as_json:
         output.print_json({"created": created})
         return
-    steps = ["graphx test", f"graphx run {name} -i task='What to do' -i test_command='make test'"]
+    steps = ["graphx test", f"graphx run {name} -i task='What to do'"]
     output.show([*([("created ", "green"), path] for path in created), [], ["Next:"]])
     output.show(["  ", (step, "cyan")] for step in steps)
 
@@ -85,7 +89,7 @@ def validate(workflow: str, directory: str, as_json: bool) -> None:
     Every problem is reported at once, with its place and a fix. Nothing is run or imported.
     """
     try:
-        description = describe(options.load(workflow, directory).workflow)
+        description = describe(options.load(workflow, directory).workflow, read_project(directory))
     except InvalidWorkflow as error:
         if not as_json:
             raise
