@@ -41,7 +41,7 @@ def test_the_tools_have_the_documented_arguments_and_only_deciding_ones_make_cod
     assert {each["name"]: " ".join(each["inputSchema"]["properties"]) for each in tools} == {
         "graphx_list": "workspace",
         "graphx_validate": "workflow workspace",
-        "graphx_start": "workflow inputs workspace dispatch requestId",
+        "graphx_start": "workflow inputs workspace dispatch requestId branch base pr title",
         "graphx_next": "run waitSeconds ended",
         "graphx_bind": "ticket threadId",
         "graphx_submit": "ticket threadId output error",

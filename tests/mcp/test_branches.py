@@ -1,0 +1,32 @@
+"""Runs on a branch, started over MCP."""
+
+from tests.branches.scenes import checked, files_on, own_state, subjects
+from tests.support.repository import git, write_files
+
+WORKFLOW = f"version: 1\nname: test\n{checked('echo new > new.txt', 'test -e new.txt')}"
+
+
+def test_a_run_lands_on_its_branch_from_its_base_with_its_title(client, workspace):
+    git(workspace, "tag", "older")
+    git(workspace, "commit", "--quiet", "--allow-empty", "--message", "Later")
+    write_files(workspace, {"draft.txt": "mine"})
+    before = own_state(workspace)
+    options = {"branch": "topic", "base": "older", "title": "Add the file", "requestId": "on-a-branch"}
+
+    started = client.call("start", workflow=WORKFLOW, workspace=str(workspace), **options)
+    ended = client.call("next", run=started["run"])
+
+    assert started["branch"] == "topic"
+    commit = git(workspace, "rev-parse", "topic").strip()
+    assert ended["branch"] == {"name": "topic", "commit": commit, "url": None}
+    assert git(workspace, "rev-parse", "topic^") == git(workspace, "rev-parse", "older")
+    assert (subjects(workspace), own_state(workspace)) == (["Add the file"], before)
+    assert files_on(workspace).keys() & {"new.txt", "draft.txt"} == {"new.txt"}
+    assert "draft.txt" in started["next"]
+    assert client.call("status", run=started["run"])["branch"]["commit"] == ended["branch"]["commit"]
+    assert client.call("start", workflow=WORKFLOW, workspace=str(workspace), **options)["run"] == started["run"]
+
+
+def test_a_base_without_a_branch_is_refused(client, workspace):
+    error = client.refusal("start", workflow=WORKFLOW, workspace=str(workspace), base="main")
+    assert error["code"] == "invalid_branch"
