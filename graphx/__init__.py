@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from graphx.interfaces.library.builder import Builder, Graph, Machine
     from graphx.interfaces.library.fields import Reduce
     from graphx.interfaces.library.keys import Router
+    from graphx.interfaces.library.receipts import receipt, verify
     from graphx.interfaces.library.runs import (
         approve,
         aresume,
@@ -30,8 +31,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Builder", "Context", "Event", "Graph", "GraphXError", "InvalidWorkflow", "Machine", "Reduce", "Report",
-    "Router", "Workflow", "approve", "aresume", "arun", "cancel", "load", "reject", "resolve", "resume", "run",
-    "status",
+    "Router", "Workflow", "approve", "aresume", "arun", "cancel", "load", "receipt", "reject", "resolve",
+    "resume", "run", "status", "verify",
 ]  # fmt: skip
 
 _MODULES = {
@@ -39,6 +40,7 @@ _MODULES = {
     "interfaces.library.builder": ("Builder", "Graph", "Machine"),
     "interfaces.library.fields": ("Reduce",),
     "interfaces.library.keys": ("Router",),
+    "interfaces.library.receipts": ("receipt", "verify"),
     "interfaces.library.runs": (
         "approve", "aresume", "arun", "cancel", "reject", "resolve", "resume", "run", "status",
     ),

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
 
     from graphx.adapters.host.functions import FunctionExecutor
+    from graphx.protocol.receipts import Notary
 
 # -P keeps the user's directory off the import path.
 _HOST_COMMAND = (sys.executable, "-P", "-m", "graphx.interfaces.detached_host")
@@ -66,6 +67,7 @@ def open_services(
         executors=lambda run: _Executors(hosts.files(run), workspaces, embedding or Embedding()),
         environment=os.environ,
         max_agents=read_settings(home).max_agents,
+        notary=lambda: _notary(workspaces),
         tracer=_tracer,
         project=read_project,
     )
@@ -84,6 +86,12 @@ def wants_tracing(environment: Mapping[str, str]) -> bool:
     )
     disabled = environment.get("OTEL_SDK_DISABLED", "").lower() == "true"
     return bool(endpoint) and not disabled and environment.get("OTEL_TRACES_EXPORTER") != "none"
+
+
+def _notary(workspaces: GitWorkspaces) -> "Notary":
+    from graphx.adapters.host.workspace.notary import GitNotary
+
+    return GitNotary(workspaces)
 
 
 def _tracer() -> Tracer | None:

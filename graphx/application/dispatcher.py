@@ -30,7 +30,7 @@ from graphx.core.engine.messages import (
 )
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Ending, Execution, Failed, NeverStarted, Stopped
-from graphx.protocol.tasks import AgentTask, CommandTask, Job, MergeTask, Task
+from graphx.protocol.tasks import AgentTask, ClosingTask, CommandTask, Job, MergeTask, Task
 from graphx.protocol.values import NO_USAGE, Failure
 from graphx.protocol.workspace import STAGING, Revision
 
@@ -132,11 +132,17 @@ class Dispatcher:
                 job = replace(kept, keys=None)
             elif job.place.is_worktree:
                 job, fault = self._in_worktree(job)
+        turn = self._turns[job.attempt] = _Turn(self._open(job), job.task, fault)
+        return turn
+
+    def _open(self, job: Job) -> Execution:
+        if isinstance(job.task, ClosingTask):
+            from graphx.application.closing import ClosingExecution
+
+            return ClosingExecution(self._services, job, job.task)
         name = executor_name(job.task)
         self.used.add(name)
-        execution = self._executors.get(name).open(job, partial(self._on_activity, job))
-        turn = self._turns[job.attempt] = _Turn(execution, job.task, fault)
-        return turn
+        return self._executors.get(name).open(job, partial(self._on_activity, job))
 
     def _in_worktree(self, job: Job) -> tuple[Job, GraphXError | None]:
         """With the environment that points its programs at the worktree."""
@@ -259,7 +265,7 @@ class Dispatcher:
             del self._turns[job.attempt]
         if self._secrets.mask:
             ending = scrubbing.scrub(self._services.logs, self._secrets, job, ending, usage)
-        ended = Ended(job.attempt, ending, quiescent, usage)
+        ended = Ended(job.attempt, ending, quiescent, usage, model=turn and turn.execution.model)
         try:
             ended = self._with_changes(order, ended) if quiescent and order.measured else ended
         except GraphXError as error:

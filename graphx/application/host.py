@@ -24,7 +24,7 @@ from graphx.core.engine.changes import timestamp
 from graphx.core.engine.engine import HostState
 from graphx.core.engine.messages import Ended, Fact, Prepared, Slept
 from graphx.core.expressions.tree import Const
-from graphx.core.ir import Graph, Workflow, walk
+from graphx.core.ir import Graph, Node, Workflow, walk
 from graphx.core.kinds import KINDS
 from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
@@ -52,6 +52,10 @@ def providers_of(workflow: Workflow) -> set[str]:
         elif kind.optional_executor:
             names.add(kind.optional_executor)
     return names
+
+
+def _may_commit(node: Node) -> bool:
+    return node.kind == "merge" and "commit" in node.params
 
 
 def _calls_python(graph: Graph) -> bool:
@@ -160,9 +164,26 @@ class _Host:
                 self._services.logs.warn(f"{engine.host.files}/host", self._secrets.mask(text))
             for root in reversed(engine.worktrees):
                 remove_if_merged(self._services, engine.site(root))
+            if (
+                engine.run.status == "succeeded"
+                and any(map(_may_commit, walk(engine.workflow.graph)))
+                and not engine.run.state.site.destination
+            ):
+                self._keep_receipt(f"{engine.host.files}/host")
             # Until it has succeeded, a rerun goes on in the worktree of a run on a branch.
             if engine.run.state.site.destination and engine.run.status == "succeeded":
                 remove_if_merged(self._services, engine.run.state.site)
+
+    def _keep_receipt(self, files: str) -> None:
+        """For a `merge` that made a commit. A run on a branch has a node for this."""
+        from graphx.application.receipts import keep_receipt
+
+        try:
+            warning = keep_receipt(self._services, self._run).warning
+        except GraphXError as error:
+            warning = f"the receipt was not kept: {error.message}; try `graphx receipt {self._run} --keep`"
+        if warning:
+            self._services.logs.warn(files, self._secrets.mask(warning))
 
     def _wake(self) -> None:
         self._services.hosts.wake(self._run)

@@ -127,7 +127,8 @@ class _Rewrite:
             submission = Returned(self.json(submission.value))
         elif submission:
             submission = Failed(self.told(submission.failure) or submission.failure)
-        each.state = replace(each.state, follow_up=self.text(each.state.follow_up), submission=submission)
+        follow_up, model = self.text(each.state.follow_up), self.text(each.state.model)
+        each.state = replace(each.state, follow_up=follow_up, model=model, submission=submission)
         each.input, each.error = self.text(each.input), self.told(each.error)
         return each
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from graphx.application.store import Store
 from graphx.core.engine.changes import Changes
@@ -14,6 +14,9 @@ from graphx.protocol.project import Project
 from graphx.protocol.tasks import Job
 from graphx.protocol.values import Json
 from graphx.protocol.workspace import Workspaces
+
+if TYPE_CHECKING:
+    from graphx.protocol.receipts import Notary
 
 
 class HostLock(Protocol):
@@ -147,6 +150,7 @@ class Services:
     executors: Callable[[str], Executors]
     environment: Mapping[str, str]
     max_agents: int
+    notary: Callable[[], "Notary"]
     tracer: Callable[[], Tracer | None] = lambda: None
     # The settings of the project that a directory is in.
     project: Callable[[str], Project | None] = lambda _: None

@@ -2,8 +2,13 @@
 
 from msgspec.structs import replace
 
+<<<<<<< HEAD
 from graphx.core.ir import Node, Wait, Workflow
 from graphx.protocol.branches import LANDING, Branch
+=======
+from graphx.core.ir import Node, Wait, Workflow, as_written
+from graphx.protocol.branches import KEEP_RECEIPT, LANDING, Branch
+>>>>>>> d43ba19 (Keep a receipt with each commit, and verify by it)
 
 
 def with_closing_nodes(workflow: Workflow, branch: Branch) -> Workflow:
@@ -18,4 +23,6 @@ def with_closing_nodes(workflow: Workflow, branch: Branch) -> Workflow:
         side_effect="workspaceMutation",
         closing=True,
     )
-    return replace(workflow, graph=replace(graph, nodes=(*graph.nodes, landing)))
+    after_landing = (Wait((LANDING,), "order"),)
+    receipt = Node(KEEP_RECEIPT, "closing", "Keep the receipt as a git note.", after_landing, closing=True)
+    return replace(workflow, graph=replace(graph, nodes=(*graph.nodes, landing, receipt)))

@@ -4,6 +4,7 @@ from graphx.protocol.values import Record
 
 # No id in a workflow file has a hyphen.
 LANDING = "to-branch"
+KEEP_RECEIPT = "keep-receipt"
 
 
 class BranchRequest(Record, frozen=True):

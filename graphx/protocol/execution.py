@@ -77,6 +77,8 @@ class Execution(Protocol):
 
     # The tokens that this turn spent, read after `collect`.
     usage: Usage = NO_USAGE
+    # The model that answered, if the provider says so. It too is read after `collect`.
+    model: str | None = None
 
     def bind(self) -> str | None:
         """Create and name an agent's task, doing no work, and return its id. Only if the job has no handle."""

@@ -11,7 +11,7 @@ from graphx.protocol.values import JsonObject
 
 type Kind = Literal[
     "agent", "command", "verifier", "gate", "approval", "terminal", "function", "llm", "merge",
-    "loop", "map", "worktree", "machine", "workflow",
+    "loop", "map", "worktree", "machine", "workflow", "closing",
 ]  # fmt: skip
 
 RETRY_CODES = (

@@ -85,3 +85,6 @@ LISTED_ITEMS = 60
 
 # The ports in a row that a worktree has to itself.
 WORKTREE_PORTS = 10
+
+# How long a signer may take over a receipt, as when its key waits for a touch.
+SIGNING_SECONDS = 30

@@ -158,6 +158,12 @@ class LandTask(Record, frozen=True, tag="land"):
     staged: Staged
 
 
+class ClosingTask(Record, frozen=True, tag="closing"):
+    """One of the steps that follow a landing, by the id of its node."""
+
+    step: str
+
+
 type Task = (
     CommandTask
     | AgentTask
@@ -168,6 +174,7 @@ type Task = (
     | BranchStageTask
     | MergeTask
     | LandTask
+    | ClosingTask
 )
 
 

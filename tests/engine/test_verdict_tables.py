@@ -190,9 +190,9 @@ def test_the_table_has_every_kind_that_executes_and_every_ending():
 
 
 def test_every_kind_has_a_definition_and_a_shape_that_agree():
-    assert list(KINDS) == list(SHAPES) == list(get_args(Kind.__value__))
-    for name, kind in KINDS.items():
-        keys = SHAPES[name].model_fields
+    assert list(KINDS) == [*SHAPES, "closing"] == list(get_args(Kind.__value__))
+    for name, shape in SHAPES.items():
+        kind, keys = KINDS[name], shape.model_fields
         assert kind.executes == (name in EXECUTING), name
         assert not kind.asks_model or {"prompt", kind.instead_of_prompt} <= keys_of(SHAPES[name]).keys(), name
         assert kind.is_block == ("nodes" in keys or "uses" in keys) == (name in BLOCKS), name

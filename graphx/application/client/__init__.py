@@ -11,12 +11,14 @@ Each verb is one method, written in the file of its subject:
     controlling   await_work, bind, submit
     reporting     find, report, history, attention, recent_runs
     inspecting    node, attempts, log, follow_log, diff
+    attesting     receipt, signed_receipt, keep_receipt, verify
     upkeep        recover, gc, store_problems, stuck_leases
 
 A verb that changes a run commits the change and wakes the run's host, which does the work. The committer
 and the host are imported by the first verb that needs them, so that `graphx status` starts quickly.
 """
 
+from graphx.application.client.attesting import Attesting
 from graphx.application.client.controlling import Controlling
 from graphx.application.client.deciding import Deciding
 from graphx.application.client.reporting import Reporting
@@ -24,7 +26,7 @@ from graphx.application.client.starting import Starting
 from graphx.application.client.upkeep import Upkeep
 
 
-class Client(Starting, Deciding, Controlling, Reporting, Upkeep):
+class Client(Starting, Deciding, Controlling, Reporting, Attesting, Upkeep):
     """Get one from `wiring.open_client`, and close it when done. Threads may share it.
 
     A `reference` is a run's id or a unique prefix of it. A `run` is the whole id.

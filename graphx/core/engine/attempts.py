@@ -44,6 +44,8 @@ def reserve(
     # These may refuse the node's keys, so they come before any change.
     task, state.time_left = task_of(engine, attempt), kind.timeout(instance, attempt)
     attempt.input = kind.describe(task)
+    if kind.asks_model:
+        state.provider, state.model = kind.model_of(task)
     attempt.state.ticket = _suits_controller(engine, attempt, task)
     instance.attempts += 1
     engine.records.add_attempt(attempt)

@@ -126,6 +126,7 @@ class Ended(Record, frozen=True):
     # It overwrote or deleted files that git does not have, and they were put aside.
     displaced: bool = False
     old_output: OldOutput | None = None
+    model: str | None = None
 
 
 class Measured(Record, frozen=True):

@@ -377,6 +377,10 @@ class AttemptState(StoredState):
     # The tree that a restore or a verifier did away with, and the tree that came in its place.
     saved: str | None = None
     restored: str | None = None
+    # Who was asked, and whether the provider named that model itself.
+    provider: str | None = None
+    model: str | None = None
+    model_reported: bool = False
     # Controller mode.
     ticket: bool = False
     offered_at: float | None = None

@@ -81,6 +81,8 @@ def _account(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         elif attempt.kind == "verifier":
             _note_written(engine, engine.records.instances[attempt.path], ended.wrote)
     shipping.note_old_output(engine, attempt, ended.old_output)
+    if ended.model:
+        attempt.state.model, attempt.state.model_reported = ended.model, True
     if ended.usage != NO_USAGE:
         attempt.usage += ended.usage
         engine.run.usage += ended.usage

@@ -22,6 +22,7 @@ rules that need a case for it.
 from graphx.core.kinds.agent import AgentKind
 from graphx.core.kinds.base import ExecutingKind, NodeKind
 from graphx.core.kinds.blocks import BlockKind, LoopKind, MachineKind, MapKind, SubWorkflowKind
+from graphx.core.kinds.closing import ClosingKind
 from graphx.core.kinds.commands import CommandKind, VerifierKind
 from graphx.core.kinds.deciding import ApprovalKind, DecidingKind, GateKind, TerminalKind
 from graphx.core.kinds.function import FunctionKind
@@ -45,6 +46,7 @@ KINDS: dict[Kind, NodeKind] = {
     "worktree": WorktreeKind(),
     "machine": MachineKind(),
     "workflow": SubWorkflowKind(),
+    "closing": ClosingKind(),
 }
 
 

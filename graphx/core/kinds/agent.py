@@ -61,6 +61,10 @@ class AgentKind(ExecutingKind):
         assert isinstance(task, AgentTask)
         return task.prompt
 
+    def model_of(self, task: Task) -> tuple[str, str | None]:
+        assert isinstance(task, AgentTask)
+        return task.provider, task.model
+
     def mask_prompts(self, task: Task, mask: Mask) -> Task:
         assert isinstance(task, AgentTask)
         return replace(task, prompt=mask(task.prompt))

@@ -136,6 +136,10 @@ class ExecutingKind(NodeKind, ABC):
         """The task with secrets masked in all that its model is told. A kind that `asks_model` must say how."""
         raise NotImplementedError(f"{type(self).__name__} would show secrets to a model")
 
+    def model_of(self, task: Task) -> tuple[str, str | None]:
+        """The provider and the model that a kind which `asks_model` asks."""
+        raise NotImplementedError
+
     def timeout(self, instance: Instance, attempt: Attempt) -> float | None:
         return timeout_of(instance) if self.is_interruptible(attempt) else None
 

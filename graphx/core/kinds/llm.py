@@ -45,6 +45,10 @@ class LlmKind(ExecutingKind):
         assert isinstance(task, LlmTask)
         return as_text(task.messages[-1].get("content"))
 
+    def model_of(self, task: Task) -> tuple[str, str | None]:
+        assert isinstance(task, LlmTask)
+        return "llm", task.model
+
     def mask_prompts(self, task: Task, mask: Mask) -> Task:
         assert isinstance(task, LlmTask)
         messages = tuple(_masked(each, mask, _STRUCTURE) for each in task.messages)

@@ -39,6 +39,10 @@ SECTIONS = {
         "resolve": "Decide what becomes of an ambiguous or blocked node.",
         "recover": "Bring back files that a run put aside.",
     },
+    ("attesting", "Vouch for a commit"): {
+        "receipt": "Print what checked a run's work, and who approved it.",
+        "verify": "Check a commit against its receipt.",
+    },
     ("upkeep", "Set up and look after"): {
         "setup": "Install the MCP server and the skill for Codex.",
         "mcp": "Serve MCP on stdio.",

@@ -165,7 +165,7 @@ def status(run: str | Report, *, brief: bool = False, home: StrPath | None = Non
     A `brief` one leaves out the values of blocks, and most rounds, items and steps that have ended.
     """
     with closing(_opener(None, {"home": home})(None)) as client:
-        return client.outline(_id(run)).report if brief else client.report(_id(run))
+        return client.outline(id_of(run)).report if brief else client.report(id_of(run))
 
 
 def _starting(
@@ -219,7 +219,7 @@ def _deciding(
     after: int | None = None,
 ) -> RunHandle:
     def begin(client: Client) -> Target:
-        run = client.find(_id(reference))
+        run = client.find(id_of(reference))
         # A caller that is told that the run has ended also gets its final event.
         seen = run.last_event - (run.status in RUN_ENDED)
         if workflow and not is_same(workflow.loaded.workflow, client.workflow(run.run)):
@@ -274,7 +274,7 @@ def _opener(workflow: object, options: Options) -> Callable[["BlockingPortal | N
     )
 
 
-def _id(run: object) -> str:
+def id_of(run: object) -> str:
     if not isinstance(run, str | Report):
         raise TypeError(f"expected a run's id or its report, not {type(run).__name__}")
     return run.run if isinstance(run, Report) else run

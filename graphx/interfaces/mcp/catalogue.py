@@ -85,7 +85,7 @@ class Status(Arguments, frozen=True):
 
     run: Name
     path: Name = ""
-    part: Literal["value", "log", "diff", "message"] | UnsetType = UNSET
+    part: Literal["value", "log", "diff", "message", "receipt"] | UnsetType = UNSET
     offset: Annotated[int, Meta(ge=0, le=2**53, description="The last page's nextOffset")] = 0
 
 

@@ -124,6 +124,8 @@ def _part(client: Client, run: str, path: str, part: str, offset: int) -> JsonOb
 def _text(client: Client, run: str, path: str, part: str) -> str:
     if part == "diff":
         return client.diff(run, path or None)
+    if part == "receipt":
+        return client.receipt(run).markdown()
     value: Json
     if path:
         node = client.node(run, path)

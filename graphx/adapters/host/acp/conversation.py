@@ -72,7 +72,7 @@ class Conversation:
             raise GraphXError(
                 "provider", f"{job.path}: {self._agent.name} opened no session: {cause}"
             ) from None
-        self._session = session.id
+        self._session, self._model = session.id, session.model
         extras = extras_for(self._agent, session.agent_version)
         self._extras = extras(job, self._agent, self._client, session.id, self.cut)
         await self._extras.prepare(None if job.handle else self._task.title)
@@ -102,7 +102,7 @@ class Conversation:
         self._transcript.note("end", endings.summary(ending))
         in_order = talking.done() and not self._agent.exited.done()
         in_order = in_order and not any(isinstance(one, Lost) for one in (ending, talking.result()))
-        return TurnResult(ending, await self._extras.end(in_order) or self._meter.usage)
+        return TurnResult(ending, await self._extras.end(in_order) or self._meter.usage, self._model)
 
     async def _talk(self) -> TurnEnding:
         name = self._agent.name

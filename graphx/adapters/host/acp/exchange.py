@@ -43,6 +43,7 @@ class Activity(Record, frozen=True, tag=True):
 class TurnResult(Record, frozen=True):
     ending: TurnEnding
     usage: Usage = NO_USAGE
+    model: str | None = None
 
 
 class Exchange:

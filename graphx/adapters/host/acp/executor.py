@@ -89,7 +89,7 @@ class AcpExecution(Execution):
                     self._on_activity(event.line)
         result = self._exchange.read_result()
         if result is not None:
-            self.usage = result.usage
+            self.usage, self.model = result.usage, result.model
             if not isinstance(result.ending, Lost):
                 return result.ending
         if self._stopped.is_set():

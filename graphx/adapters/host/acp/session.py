@@ -33,6 +33,7 @@ _LISTED = 60
 class AgentSession:
     id: str
     agent_version = ""
+    model: str | None = None
 
     def __init__(self, connection: ClientSideConnection, client: AgentCalls, job: Job, task: AgentTask) -> None:
         self._connection = connection
@@ -53,7 +54,9 @@ class AgentSession:
             self.id = offer.session_id
             if self._can.title is not None:
                 await self._connection.set_session_title(session_id=self.id, title=self._task.title)
-        await SessionOptions(self._connection, self._job, self.id, offer).apply(self._task)
+        options = SessionOptions(self._connection, self._job, self.id, offer)
+        await options.apply(self._task)
+        self.model = options.model
 
     async def _greet(self) -> None:
         switches = schema.SessionConfigOptionsCapabilities(boolean=schema.BooleanConfigOptionCapabilities())
@@ -134,6 +137,11 @@ class SessionOptions:
         self._session = session
         self._options: list[Option] = list(offer.config_options or ())
         self._modes = offer.modes
+
+    @property
+    def model(self) -> str | None:
+        option = self._find("model")
+        return option and str(option.current_value)
 
     async def apply(self, task: AgentTask) -> None:
         others = {key: value for key, value in task.options.items() if key not in ("mode", PERMISSIONS_OPTION)}

@@ -243,7 +243,7 @@ class CodexExecution(Execution):
                 while follow and turn.running and thread.live:
                     thread.wait(None)
                     self._transcript.take(turn)
-                self._followed = None
+                self._followed, self.model = None, thread.model
                 if claim:
                     self.usage = thread.spent.since(claim.spent)
                 return self._read_ending(thread, turn, claim)

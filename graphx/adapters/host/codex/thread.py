@@ -60,6 +60,7 @@ class Thread:
         self.id = job.handle or ""
         self.turns: dict[str, CodexTurn] = {}
         self.spent = NO_USAGE
+        self.model: str | None = None
         self.limits: JsonObject = {}
         # Why the thread could not be joined, if only its stored history has been read.
         self.refusal: Refused | None = None
@@ -97,7 +98,7 @@ class Thread:
                 made = thread._load("thread/fork", task.fork_of, **params)
             else:
                 made = connection.call("thread/start", **params)
-            thread.id = made["thread"]["id"]
+            thread.id, thread.model = made["thread"]["id"], made.get("model")
             # Codex stores nothing of a new thread until it has a name or a turn.
             connection.call("thread/name/set", threadId=thread.id, name=task.title)
             if task.fork_of:
@@ -141,7 +142,7 @@ class Thread:
         self.catch_up()
         self._take(self._load("thread/resume", self.id, **params)["thread"])
         # The tokens spent so far follow that reply as a notification, and come before this one.
-        self.connection.call("thread/resume", threadId=self.id, excludeTurns=True)
+        self.model = self.connection.call("thread/resume", threadId=self.id, excludeTurns=True).get("model")
         self.catch_up()
 
     def reload(self, mark: str) -> bool:
@@ -246,6 +247,8 @@ class Thread:
                 self.turn(params["turnId"]).add(params["item"], complete=method == "item/completed")
             case "error" if params.get("willRetry"):
                 self.turn(params["turnId"]).news.append(({"type": "retry", **params["error"]}, True))
+            case "model/rerouted":
+                self.model = params["toModel"]
             case "thread/tokenUsage/updated":
                 self.spent = msgspec.convert(params["tokenUsage"]["total"], Usage)
             case _:

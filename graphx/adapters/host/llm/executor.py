@@ -94,7 +94,7 @@ class _Request(Execution):
         if error := sending.outcome.exception():
             return Stopped() if self._stopped else faults.refused(self._task.model, model, error)
         response = sending.outcome.result()
-        self.usage = exchange.usage(response)
+        self.usage, self.model = exchange.usage(response), response.model_name
         return faults.unfinished(self._task.model, model, response) or exchange.answer(self._task, response)
 
     def stop(self) -> bool:

@@ -1,0 +1,181 @@
+"""Making a run's receipt from the store, and keeping it as a git note. docs/receipts.md has the rules.
+
+From the landing on, a run gives the same receipt each time. So the signature in its note also covers what
+`graphx receipt --json` prints later.
+"""
+
+from base64 import b64encode
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from graphx.application.lookup import find_run
+from graphx.application.publicity import PublicText
+from graphx.application.receipt_checks import Checks, Work
+from graphx.application.secrets import Secrets
+from graphx.application.services import Services
+from graphx.application.store import Reader
+from graphx.application.worktrees import worktrees_of
+from graphx.core import ir
+from graphx.core.engine.records import Attempt, Instance, Run
+from graphx.core.kinds import KINDS
+from graphx.protocol.branches import LANDING
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.receipt_markdown import markdown
+from graphx.protocol.receipts import (
+    PAYLOAD_TYPE,
+    PREDICATE_TYPE,
+    STATEMENT_TYPE,
+    Agent,
+    Envelope,
+    Kept,
+    Predicate,
+    Receipt,
+    Signature,
+    Subject,
+    WorkflowId,
+)
+from graphx.protocol.tasks import Staged
+from graphx.protocol.values import NO_USAGE
+from graphx.protocol.workspace import describe_paths
+
+__all__ = ["keep_receipt", "markdown", "receipt_of", "signed"]
+
+
+def receipt_of(services: Services, run_id: str) -> Receipt:
+    """Call it outside any transaction."""
+    with services.store.read() as reader:
+        run = find_run(reader, run_id)
+        workflow, instances = reader.workflow(run.digest), reader.instances(run.id)
+        evidence = reader.evidence(run.id)
+        originals, attempts = _with_kept(reader, run, instances)
+    secrets, passed = Secrets.of(services, workflow, run), {each.path for each in instances if each.passed}
+    public, digest = PublicText(services, run, secrets), ir.digest(ir.as_written(workflow))
+    work, staged = _work_of(run, instances, [each for each in attempts if each.path in passed])
+    subject, mismatch = Subject({"sha256": digest.removeprefix("sha256:")}, "workflow"), None
+    if staged and staged.commit:
+        subject, mismatch = _compare(services, run, staged, names_files=not secrets.missing)
+        work.exact = None if mismatch else staged.tree
+    checks, agents = (
+        Checks(workflow, instances, evidence, work, public),
+        _agents(run, instances, attempts, public),
+    )
+    predicate = Predicate(
+        run.id,
+        WorkflowId(public(workflow.name), digest),
+        # A step after the landing, such as the push, says nothing about the work.
+        "success" if LANDING in passed else run.outcome or run.status,
+        tuple(checks.verdicts()),
+        tuple(checks.approvals()),
+        tuple(checks.overrides(originals)),
+        tuple(checks.skipped()),
+        agents,
+        sum((each.usage for each in agents), NO_USAGE),
+        public.optional(mismatch),
+    )
+    return Receipt(STATEMENT_TYPE, (subject,), PREDICATE_TYPE, predicate)
+
+
+def signed(services: Services, directory: str, receipt: Receipt) -> Envelope | None:
+    """None if git has no SSH signing key."""
+    envelope = Envelope(PAYLOAD_TYPE, msgspec.json.encode(receipt))
+    signature = services.notary().sign(directory, envelope.signed_bytes)
+    return replace(envelope, signatures=(Signature(signature),)) if signature else None
+
+
+def keep_receipt(services: Services, run_id: str) -> Kept:
+    """Write the note of a run's commit, if it made one. A key that cannot be used leaves the note unsigned."""
+    receipt = receipt_of(services, run_id)
+    if not receipt.commit:
+        return Kept(None)
+    with services.store.read() as reader:
+        run = find_run(reader, run_id)
+    place, envelope, warning = run.state.site.place.checkout, None, None
+    try:
+        envelope = signed(services, place.root, receipt)
+    except GraphXError as error:
+        warning = f"the receipt is kept unsigned, as {error.message}, then `graphx receipt {run.id} --keep`"
+    if not envelope and _has_signed_note(services, place.root, receipt):
+        return Kept(receipt.commit, True)
+    note = msgspec.json.format(msgspec.json.encode(envelope or receipt)) + b"\n"
+    services.notary().keep_note(place, receipt.commit, note, f"{services.hosts.files(run.id)}/receipt")
+    return Kept(receipt.commit, envelope is not None, warning)
+
+
+def _has_signed_note(services: Services, directory: str, receipt: Receipt) -> bool:
+    note = services.notary().note(directory, receipt.commit or "") or b""
+    return b64encode(msgspec.json.encode(receipt)) in note
+
+
+def _with_kept(reader: Reader, run: Run, instances: list[Instance]) -> tuple[list[Instance], list[Attempt]]:
+    """The run's nodes and attempts, after those of earlier runs whose results it kept."""
+    kept: dict[str, set[str]] = {}
+    for each in instances:
+        if each.state.kept_from:
+            kept.setdefault(each.state.kept_from, set()).add(each.path)
+    originals = [each for old, paths in kept.items() for each in reader.instances(old) if each.path in paths]
+    attempts = [each for old, paths in kept.items() for each in reader.attempts(old) if each.path in paths]
+    attempts.sort(key=lambda each: each.reserved_at)
+    return originals + instances, attempts + reader.attempts(run.id)
+
+
+def _work_of(run: Run, instances: list[Instance], attempts: list[Attempt]) -> tuple[Work, Staged | None]:
+    """With the last commit that reached the user's repository. One in a worktree is in a private copy of it."""
+    site, last = run.state.site, None
+    merged = (each.place.root for each in worktrees_of(run, instances).values() if each.merged)
+    work = Work(places={site.place.root, *merged})
+    for each in attempts:
+        if each.kind != "merge" or each.is_staging or each.status not in ("succeeded", "resolved"):
+            continue
+        staged = each.state.staged
+        is_ours = each.path == LANDING if site.destination else each.workspace == site.place.root
+        if staged and staged.commit and is_ours:
+            last = staged
+        if each.workspace in work.places and (each.before != each.after or (staged and staged.commit)):
+            work.trees.update(filter(None, (each.state.tip, staged and staged.tree)))
+    return work, last
+
+
+def _compare(services: Services, run: Run, staged: Staged, *, names_files: bool) -> tuple[Subject, str | None]:
+    """The commit, and how its files differ from the snapshot on which its merge was checked."""
+    assert staged.commit
+    place, notary, digest = run.state.site.place.checkout, services.notary(), {"gitCommit": staged.commit}
+    try:
+        if not (commit := notary.commit(place.root, staged.commit)):
+            return Subject(digest, "commit"), "the repository no longer has the commit"
+        digest["gitTree"] = commit.tree
+        paths = notary.differences(place, staged.tree, commit.id)
+    except GraphXError as error:
+        return Subject(digest, "commit"), f"the files can no longer be compared ({error.code})"
+    # A file may be named after a secret, which a process that lacks it cannot mask.
+    where = f" in {describe_paths(paths, 5)}" if names_files else ""
+    return Subject(digest, "commit"), f"the checked files differ from the commit's{where}" if paths else None
+
+
+def _agents(
+    run: Run, instances: list[Instance], attempts: list[Attempt], public: PublicText
+) -> tuple[Agent, ...]:
+    totals: dict[Agent, Agent] = {}
+    for each in _model_calls(run, instances, attempts, public):
+        key = replace(each, attempts=0, usage=NO_USAGE)
+        total = totals.get(key, key)
+        totals[key] = replace(key, attempts=total.attempts + each.attempts, usage=total.usage + each.usage)
+    return tuple(totals.values())
+
+
+def _model_calls(
+    run: Run, instances: list[Instance], attempts: list[Attempt], public: PublicText
+) -> Iterator[Agent]:
+    for each in attempts:
+        if KINDS[each.kind].asks_model:
+            state, its_run = each.state, each.id.partition("-")[0]
+            named = (public.optional(state.provider), public.optional(state.model), state.model_reported)
+            yield Agent(
+                ir.without_indices(each.path), *named, 1, each.usage, None if its_run == run.id else its_run
+            )
+    known = {each.path for each in attempts}
+    for each in instances:
+        if KINDS[each.kind].asks_model and each.state.kept_from and each.path not in known:
+            # `gc` has removed that run.
+            yield Agent(ir.without_indices(each.path), None, None, False, 0, NO_USAGE, each.state.kept_from)
