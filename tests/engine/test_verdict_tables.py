@@ -71,6 +71,7 @@ OK = {
     "llm": Returned({"text": "done"}),
     "merge": Returned({"files": ["a.py"], "conflicts": []}),
     "worktree": Returned(None),
+    "closing": Returned({}),
 }
 ENDINGS = {
     "sandboxed": Answered("done", sandboxed=True),
@@ -93,6 +94,11 @@ BEFORE = Revision("before", "head")
 
 @cache
 def workflow_with(subject, *more):
+    if subject == "closing":
+        # No file can name this kind.
+        workflow = workflow_with("function.r", *more)
+        it, *others = workflow.graph.nodes
+        return replace(workflow, graph=replace(workflow.graph, nodes=(replace(it, kind="closing"), *others)))
     kind, _, effect = subject.partition(".")
     keys = ", ".join([KEYS[kind], *more, *([f"sideEffect: {EFFECTS[effect]}"] if effect else [])])
     source = "  work: {type: worktree, nodes: {fine: {type: gate, condition: true}}}\n" * (kind == "merge")
@@ -178,8 +184,8 @@ def test_an_ending_has_the_verdict_of_the_table(subject, ending, circumstances, 
         return trial.outcome()
 
     assert outcome() == expected
-    # A worktree has no `retry`.
-    if subject != "worktree":
+    # These have no `retry`.
+    if subject not in ("worktree", "closing"):
         with_retry = outcome(RETRY_NAMED if subject.endswith(".x") else RETRY)
         assert with_retry == (("sleeping", *expected[1:]) if is_retried else expected)
 
