@@ -2,13 +2,8 @@
 
 from msgspec.structs import replace
 
-<<<<<<< HEAD
 from graphx.core.ir import Node, Wait, Workflow
-from graphx.protocol.branches import LANDING, Branch
-=======
-from graphx.core.ir import Node, Wait, Workflow, as_written
 from graphx.protocol.branches import KEEP_RECEIPT, LANDING, Branch
->>>>>>> d43ba19 (Keep a receipt with each commit, and verify by it)
 
 
 def with_closing_nodes(workflow: Workflow, branch: Branch) -> Workflow:
