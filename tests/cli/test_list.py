@@ -5,6 +5,7 @@ import os
 import pytest
 
 import graphx
+from graphx.adapters.files.catalogue import read_catalogue
 from tests.mcp.client import Client
 from tests.support.repository import write_files
 
@@ -40,6 +41,13 @@ def test_list_gives_each_name_once_and_a_broken_one_hides_no_other(named):
         "Says project.",
         ["who", "times"],
     )
+
+
+@pytest.mark.parametrize(("settings", "default"), [('test = "make test"', "make test"), ("test = ", [])])
+def test_a_template_is_listed_with_the_projects_test_if_that_can_be_read(local, settings, default):
+    write_files(local.repository, {".graphx/config.toml": settings})
+    listed = {each.name: each for each in read_catalogue(str(local.repository))}
+    assert listed["review"].inputs["test_command"]["default"] == default
 
 
 def test_list_prints_inputs_and_problems_as_plain_text(named):

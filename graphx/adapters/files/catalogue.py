@@ -1,9 +1,13 @@
 """The workflows that run by name, each with what it takes or what is wrong with it."""
 
 import os
+from contextlib import suppress
 
+from graphx.adapters.files.project import read_project
 from graphx.adapters.files.workflows import Listed, list_workflows, load_workflow
-from graphx.protocol.errors import InvalidWorkflow, Problem
+from graphx.application.describing import describe
+from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
+from graphx.protocol.project import Project
 from graphx.protocol.values import JsonObject
 
 
@@ -16,20 +20,23 @@ class Entry(Listed, frozen=True):
 
 
 def read_catalogue(directory: str) -> list[Entry]:
-    return [_entry(each, directory) for each in list_workflows(directory)]
+    project = None
+    # Broken settings hide no workflow either. `validate` and `run` say what is wrong with them.
+    with suppress(GraphXError):
+        project = read_project(directory)
+    return [_entry(each, directory, project) for each in list_workflows(directory)]
 
 
-def _entry(listed: Listed, directory: str) -> Entry:
+def _entry(listed: Listed, directory: str, project: Project | None) -> Entry:
     name, path = _as_text(listed.name), _as_text(listed.path)
     if name != listed.name:
         problem = Problem(path, 0, 0, "unreadable_file", "the file's name is not UTF-8", "rename it")
         return Entry(name, listed.kind, path, problems=(problem,))
     try:
-        workflow = load_workflow(listed.path, directory).workflow
+        workflow = describe(load_workflow(listed.path, directory).workflow, project)
     except InvalidWorkflow as error:
         return Entry(name, listed.kind, path, problems=tuple(error.problems))
-    inputs = {field.name: field.schema for field in workflow.graph.fields}
-    return Entry(name, listed.kind, path, workflow.description, inputs, workflow.secrets)
+    return Entry(name, listed.kind, path, workflow.description, workflow.inputs, workflow.secrets)
 
 
 def _as_text(path: str) -> str:
