@@ -16,6 +16,7 @@ from graphx.adapters.store import locks
 from graphx.adapters.store.store import SqliteStore
 from graphx.application.client import Client
 from graphx.application.services import Services, Tracer
+from graphx.protocol.artifacts import Artifacts
 from graphx.protocol.execution import Executor
 from graphx.protocol.limits import SERVER_LOCK_SECONDS
 from graphx.protocol.providers import provider_named
@@ -65,6 +66,7 @@ def open_services(
         logs=FileLogs(),
         workspaces=workspaces,
         executors=lambda run: _Executors(hosts.files(run), workspaces, embedding or Embedding()),
+        artifacts=_artifacts,
         environment=os.environ,
         max_agents=read_settings(home).max_agents,
         notary=lambda: _notary(workspaces),
@@ -92,6 +94,12 @@ def _notary(workspaces: GitWorkspaces) -> "Notary":
     from graphx.adapters.host.workspace.notary import GitNotary
 
     return GitNotary(workspaces)
+
+
+def _artifacts(folder: str) -> Artifacts:
+    from graphx.adapters.host.artifacts import FileArtifacts
+
+    return FileArtifacts(folder)
 
 
 def _tracer() -> Tracer | None:

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import assert_never
 
 from msgspec.structs import replace
@@ -46,6 +46,10 @@ def _may_deliver(job: Job) -> bool:
     return job.place.is_worktree and isinstance(job.task, CommandTask)
 
 
+def _may_commit(job: Job) -> bool:
+    return job.place.is_worktree and isinstance(job.task, AgentTask) and not job.task.read_only
+
+
 def _changed_at(path: str) -> int:
     """When a file last changed or, if it is gone, the nearest folder above it."""
     while not os.path.lexists(path):
@@ -81,7 +85,7 @@ class Dispatcher:
         self._turns: dict[str, _Turn] = {}
         # For each attempt whose ignored files are listed or backed up, the last order that did either.
         self._watched: dict[str, AttemptOrder] = {}
-        self._has_folder = False
+        self._artifacts = cache(services.artifacts)
         self.used: set[str] = set()
 
     def work_for(self, order: Order) -> Work:
@@ -90,6 +94,8 @@ class Dispatcher:
             case AttemptOrder():
                 return self._order_for(order)
             case Recall(job):
+                if job.artifacts:
+                    self._artifacts(job.artifacts).open_turn(job)
                 return partial(self._recall, job)
             case Measure():
                 return partial(self._measure, order)
@@ -102,6 +108,8 @@ class Dispatcher:
 
     def _order_for(self, order: AttemptOrder) -> Work:
         job = order.job
+        if job.artifacts and order.action in ("start", "recover"):
+            self._artifacts(job.artifacts).open_turn(job)
         match order.action:
             case "prepare":
                 binds = order.hosted and isinstance(job.task, AgentTask) and job.handle is None
@@ -124,9 +132,6 @@ class Dispatcher:
         if turn := self._turns.get(job.attempt):
             return turn
         fault = None
-        if job.artifacts and not self._has_folder:
-            os.makedirs(job.artifacts, 0o700, exist_ok=True)
-            self._has_folder = True
         if job.outlives_host:
             if may_have_started and (kept := scrubbing.kept_job(self._services.logs, self._secrets, job)):
                 job = replace(kept, keys=None)
@@ -206,7 +211,11 @@ class Dispatcher:
         try:
             if turn.fault:
                 raise turn.fault
+            if order.job.artifacts:
+                self._artifacts(order.job.artifacts).begin_afresh(order.job)
             self._note_ignored(order)
+            if _may_commit(order.job):
+                self._services.workspaces.lend_git_directory(order.job)
             if _may_deliver(order.job):
                 self._services.workspaces.back_up_destinations(replace(order.job, task=turn.task))
             if order.job.outlives_host:
@@ -267,6 +276,11 @@ class Dispatcher:
             ending = scrubbing.scrub(self._services.logs, self._secrets, job, ending, usage)
         ended = Ended(job.attempt, ending, quiescent, usage, model=turn and turn.execution.model)
         try:
+            if quiescent and _may_commit(job):
+                self._services.workspaces.take_back_git_directory(job)
+            if job.artifacts:
+                is_restored = order.action == "finish" and order.restore is not None
+                self._artifacts(job.artifacts).close_turn(job, take_back=is_restored and quiescent)
             ended = self._with_changes(order, ended) if quiescent and order.measured else ended
         except GraphXError as error:
             ended = replace(ended, fault=error.failure)

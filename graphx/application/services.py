@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 from graphx.application.store import Store
 from graphx.core.engine.changes import Changes
 from graphx.core.engine.records import Run
+from graphx.protocol.artifacts import Artifacts
 from graphx.protocol.execution import Executor
 from graphx.protocol.masks import Mask
 from graphx.protocol.project import Project
@@ -148,6 +149,8 @@ class Services:
     logs: Logs
     workspaces: Workspaces
     executors: Callable[[str], Executors]
+    # By a run's folder of artifacts.
+    artifacts: Callable[[str], Artifacts]
     environment: Mapping[str, str]
     max_agents: int
     notary: Callable[[], "Notary"]

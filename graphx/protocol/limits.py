@@ -40,6 +40,8 @@ SCHEMA_STEPS = 200_000
 SCHEMA_PARTS = 10_000
 SHOWN_FAULTS = 20
 LOG_BYTES = 2048 * MB
+# A larger artifact gets no copy, so a later node's change to it cannot be taken back.
+ARTIFACT_VERSION_BYTES = 64 * MB
 # Ignored files that are saved from a worktree before it is removed.
 SAVED_IGNORED_BYTES = 256 * MB
 # Ignored files that an attempt could destroy: the smallest go into a snapshot, and the rest are copied.

@@ -50,6 +50,8 @@ class Report(RunSummary, frozen=True):
     error: Failure | None
     attention: tuple[Attention, ...]
     branch: BranchReport | None
+    # The folder of its artifacts, unless that is empty.
+    artifacts: str | None
     # How many nodes have each status.
     progress: dict[str, int]
     # Worktrees that outlived the run because they may hold work that is nowhere else, by node.

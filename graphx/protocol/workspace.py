@@ -24,6 +24,11 @@ class Revision(Record, frozen=True):
     head: str = ""
 
     @property
+    def commit(self) -> str:
+        """Empty before the first one."""
+        return self.head.partition("refs/")[0].strip()
+
+    @property
     def branch(self) -> str:
         """Empty if HEAD is detached."""
         return self.head.partition("refs/heads/")[2]
@@ -47,6 +52,10 @@ class Place(Record, frozen=True):
     @property
     def is_worktree(self) -> bool:
         return self.root != self.origin
+
+    def takes_commits_back(self, now: Revision, to: Revision) -> bool:
+        """Whether a restore moves HEAD. In a worktree, commits are an attempt's work like any other."""
+        return self.is_worktree and bool(to.commit) and now.commit != to.commit and now.branch == to.branch
 
 
 STAGING = ".merged"
@@ -244,6 +253,14 @@ class Workspaces(Protocol):
 
     def require_programs(self, gates: "Gates") -> None:
         """Raises `cannot_start` if a verifier's program is missing, and nothing is set to install it."""
+        ...
+
+    def lend_git_directory(self, job: "Job") -> None:
+        """Before an agent's turn in a worktree, save git's settings and add those that a commit needs."""
+        ...
+
+    def take_back_git_directory(self, job: "Job") -> None:
+        """Put them back, and keep the agent's commits. Safe to repeat."""
         ...
 
     def reason_to_keep(self, place: Place, settled: Collection[str | None]) -> str | None:

@@ -104,8 +104,9 @@ nodes:
           {{ inputs.task }}
           </task>
 
-          The work is in this directory, uncommitted: see `git status` and `git diff HEAD`, and read new files
-          whole. Judge the files as they are now. Some uncommitted changes may be older than the work. The author
+          The work is in this directory: see `git status` and `git diff HEAD`, and read new files whole. If these
+          do not show a file that is listed below, the author committed it: see `git log -p` for that file.
+          Judge the files as they are now. Some uncommitted changes may be older than the work. The author
           changed {{ changes.files | length }} files. The first 200, from the top of the project:
           {% for path in changes.files[:200] %}
           - {{ path }}{{ " (this affects the tests: see that it weakens none)" if path in changes.tests else "" }}

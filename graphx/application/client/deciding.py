@@ -111,9 +111,9 @@ class Deciding(Following, Inspecting):
         """The restore would refuse it too, but only after the person has gone."""
         with self._services.store.read() as reader:
             place = place_of(reader, run, attempt.workspace)
-        head = self._services.workspaces.measure(place).head
-        if attempt.before and head != attempt.before.head:
-            moved = f"HEAD has moved from {attempt.before.head} to {head} since {attempt.path} began"
+        now, before = self._services.workspaces.measure(place), attempt.before
+        if before and now.head != before.head and not place.takes_commits_back(now, before):
+            moved = f"HEAD has moved from {before.head} to {now.head} since {attempt.path} began"
             raise GraphXError(
                 "head_moved", f"{moved}, so a restore is not safe", "move it back, or use accept, retry or fail"
             )

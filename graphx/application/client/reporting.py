@@ -7,7 +7,7 @@ from shlex import quote
 
 from msgspec.structs import astuple, replace
 
-from graphx.application import branching
+from graphx.application import artifacts, branching
 from graphx.application.client.base import Verbs
 from graphx.application.client.following import can_detach
 from graphx.application.client.outlining import Outliner, node_report, still_true
@@ -113,6 +113,7 @@ class Reporting(Verbs):
             error=run.error,
             attention=tuple(attention_of(self._services, reader, run, current)),
             branch=branching.report_on(run),
+            artifacts=artifacts.folder_of(run),
             progress=reader.progress(run.id),
             worktrees={path: site.place.root for path, site in sites.items() if os.path.isdir(site.place.root)},
             put_aside=(),

@@ -8,15 +8,15 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import msgspec
 from msgspec.structs import replace
 
-from graphx.application import branching, exposure
+from graphx.application import artifacts, branching, exposure
 from graphx.application.client.base import Verbs
 from graphx.application.lookup import find_instance, find_run
 from graphx.application.secrets import Secrets
@@ -153,7 +153,12 @@ class Starting(Verbs):
         self._require_providers(prepared.workflow, prepared.run)
         if (site := prepared.run.state.site).destination and (copy := projects_copy(prepared.workflow)):
             self._services.workspaces.copy_into_branch(site.place, copy)
-        return self._store(prepared.workflow, prepared.run, None, prepared.plan.earlier, admit)
+        try:
+            artifacts.hand_on(self._services, prepared.old, prepared.run, prepared.plan.earlier)
+            return self._store(prepared.workflow, prepared.run, None, prepared.plan.earlier, admit)
+        finally:
+            if prepared.run.id not in self._started:
+                self._services.hosts.forget(prepared.run.id)
 
     def plan_rerun(self, rerun: Rerun, edited: Runnable | None = None) -> RerunPlan:
         prepared = _prepare(self._services, rerun, edited)
@@ -330,7 +335,12 @@ def _prepare(services: Services, rerun: Rerun, edited: Runnable | None) -> _Prep
     workspace = _Workspace(services, old)
     if edited is None:
         _refuse_forbidden_edits(old, rerun, workspace)
-    plan = reuse.plan(old, new, lambda call: executors.function(call, base), rerun.start_from, workspace)
+
+    def plan_from(old: Stored, also: Collection[str]) -> "Reuse":
+        functions = partial(executors.function, base=base)
+        return reuse.plan(old, new, functions, (*rerun.start_from, *also), workspace)
+
+    plan = artifacts.plan_rerun(services, old, again, plan_from)
 
     # The new run goes on from what the old one last saw, so that a change since then is an outside change.
     site, was = new.run.state.site, state.site

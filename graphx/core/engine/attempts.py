@@ -13,7 +13,7 @@ from graphx.core.engine.records import Attempt, AttemptState, Choice, Instance, 
 from graphx.core.kinds import EXECUTING, KINDS
 from graphx.protocol import limits
 from graphx.protocol.execution import Ending, Lost, Stopped
-from graphx.protocol.tasks import AgentTask, Task
+from graphx.protocol.tasks import ARTIFACTS_VARIABLE, AgentTask, Task
 from graphx.protocol.values import JsonObject, SideEffect
 from graphx.protocol.workspace import Revision
 
@@ -86,6 +86,9 @@ def _suits_controller(engine: Engine, attempt: Attempt, task: Task) -> bool:
     ):
         return False
     if len(msgspec.json.encode((task.prompt, task.output_schema))) > limits.MCP_CONTRACT_BYTES:
+        return False
+    # Its sandbox is the controller's, which does not reach the artifacts.
+    if any(name in task.prompt for name in (ARTIFACTS_VARIABLE, engine.run.state.artifacts) if name):
         return False
     return task == AgentTask(
         task.prompt, task.title, output_schema=task.output_schema, read_only=task.read_only

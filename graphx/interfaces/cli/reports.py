@@ -42,6 +42,7 @@ def print_report(
     sections = (
         page.output(),
         page.branch(),
+        page.artifacts(),
         page.checks(),
         page.failures(sum(each.omitted.get("failed", 0) for each in snapshot.outline.nodes.values())),
         page.worktrees(),
@@ -168,6 +169,10 @@ class _Page:
             label = (f"  {one_line(name)}: ", "dim")
             lines += [[label], *quoted(text, whole=True)] if "\n" in text else [[label, text]]
         return lines
+
+    def artifacts(self) -> list[Line]:
+        folder = self._run.artifacts
+        return [[("Artifacts: ", "bold"), one_line(folder)]] if folder else []
 
     def branch(self) -> list[Line]:
         run, branch = self._run, self._run.branch

@@ -81,6 +81,8 @@ def progress(
         view["error"] = brief_failure(report.error, room() // 2)
     if (branch := report.branch) and branch.commit:
         view["branch"] = {"name": clip(branch.name, 200), "commit": branch.commit, "url": branch.url}
+    if report.artifacts:
+        view["artifacts"] = clip(report.artifacts, room() // 2)
     if report.worktrees:
         fill(view, "worktrees", list(report.worktrees.values()), room() // 2)
     if report.checks:

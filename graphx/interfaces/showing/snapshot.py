@@ -85,8 +85,14 @@ class _TreeBuilder:
 
     def snapshot(self) -> Snapshot:
         graph = self._client.workflow(self._outline.report.run).graph
-        branches = self._graph(graph, "", ChainMap({"inputs": lambda: self._outline.inputs}))
+        branches = self._graph(graph, "", self._names(lambda: self._outline.inputs))
         return Snapshot(self._outline, branches, self._values)
+
+    def _names(self, inputs: Callable[[], Json]) -> _Names:
+        report = self._outline.report
+        return ChainMap(
+            {"inputs": inputs, "run": lambda: {"id": report.run, "artifacts": report.artifacts or ""}}
+        )
 
     def _graph(self, graph: Graph, prefix: str, outer: _Names) -> list[Branch]:
         present = {prefix + node.id: node for node in graph.nodes if prefix + node.id in self._outline.nodes}
@@ -106,7 +112,7 @@ class _TreeBuilder:
         state = "unpassed" if found.status == "succeeded" and not found.passed else found.status
         branch = Branch(node.id, path, state, found.started_at, found.ended_at, outline.tokens, [], node, found)
         if node.body and node.kind == "workflow":
-            inner: _Names = ChainMap({"inputs": lambda: _given(node, "with", names) or MISSING})
+            inner = self._names(lambda: _given(node, "with", names) or MISSING)
             branch.children = self._graph(node.body, f"{path}/", inner)
         elif node.body and node.kind == "worktree":
             branch.children = self._graph(node.body, f"{path}/", names)

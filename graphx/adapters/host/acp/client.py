@@ -157,17 +157,28 @@ class Permissions:
         self._task = task
         self._root = Path(job.place.root).resolve()
         self._directory = job.directory
+        self._artifacts = job.artifacts and Path(job.artifacts).resolve()
 
     def grant(self, kind: str | None, paths: Sequence[str]) -> bool:
         """`kind` is an ACP tool kind, and `paths` are those that the call says it touches."""
         if kind == "think" or (kind == "fetch" and self._task.network):
+            return True
+        if kind in _LOOKS + _CHANGES and paths and all(map(self._is_artifact, paths)):
             return True
         if self._task.read_only and kind not in _LOOKS:
             return False
         if self._everything:
             return True
         # Nothing shows what a command or an unknown tool will touch.
-        return kind in _LOOKS + _CHANGES and bool(paths) and all(map(self._is_ordinary, paths))
+        return (
+            kind in _LOOKS + _CHANGES
+            and bool(paths)
+            and all(self._is_ordinary(path) or self._is_artifact(path) for path in paths)
+        )
+
+    def _is_artifact(self, path: str) -> bool:
+        real = Path(self._directory, path).resolve()
+        return not path.startswith("~") and self._artifacts in (real, *real.parents)
 
     def _is_ordinary(self, path: str) -> bool:
         """Inside the workspace once links are followed, and neither git's own data nor a file of secrets."""

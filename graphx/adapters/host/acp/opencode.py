@@ -1,6 +1,7 @@
 """How OpenCode is launched: with GraphX's permission rules laid over the user's own configuration."""
 
 import json
+import os
 import re
 import secrets
 import shlex
@@ -58,11 +59,15 @@ def reader_mode(task: AgentTask) -> str:
 
 def environment(job: Job, task: AgentTask, inherited: Mapping[str, str]) -> dict[str, str]:
     """The variables to add. The inline configuration outranks the user's and the project's files."""
+    artifacts = _artifact_patterns(job)
     general = _every("deny", *_ESCAPES, *(() if task.network else _WEB))
     if task.options.get(PERMISSIONS_OPTION) != "all":
-        inside = [f"{job.place.root}/*", *_own_folders(inherited)]
+        inside = [f"{job.place.root}/*", *_own_folders(inherited), *artifacts[:1]]
         general[_OUTSIDE] = {"*": "deny"} | dict.fromkeys(inside, "allow")
     reader = _every("deny", *_all_but_reading()) | _every("allow", *(_WEB if task.network else ()))
+    if artifacts:
+        reader[_OUTSIDE] = {artifacts[0]: "allow"}
+        reader["edit*"] = {"*": "deny"} | dict.fromkeys(artifacts, "allow")
     try:
         config: JsonObject = json.loads(inherited.get(_CONFIG) or "{}")
         _add_rules(config, general)
@@ -86,6 +91,14 @@ def environment(job: Job, task: AgentTask, inherited: Mapping[str, str]) -> dict
         config["shell"] = _shell_without(task.withheld, job, inherited)
     # Without a password, v1 lets any local user drive it over HTTP.
     return {_CONFIG: json.dumps(config), USERNAME: "graphx", PASSWORD: secrets.token_urlsafe()}
+
+
+def _artifact_patterns(job: Job) -> list[str]:
+    """The full path first. v1 names an edited file from the top of the repository, or else from `/`."""
+    if not job.artifacts:
+        return []
+    top = job.place.root if os.path.exists(f"{job.place.root}/.git") else "/"
+    return [f"{job.artifacts}/*", f"{os.path.relpath(job.artifacts, top)}/*"]
 
 
 def _is_v1(job: Job, variables: Mapping[str, str]) -> bool:

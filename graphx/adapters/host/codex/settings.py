@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple, cast
 import msgspec
 
 from graphx.adapters.host.processes import ATTEMPT_VARIABLE
+from graphx.adapters.host.workspace.gitdirs import own_git_directory
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import CODEX_INLINE_BYTES, CODEX_PROMPT_CHARACTERS
 from graphx.protocol.masks import Mask
@@ -76,6 +77,14 @@ class CodexSettings:
     def names_provider(self) -> bool:
         return "model_provider" in self._options.config
 
+    @property
+    def _artifacts(self) -> list[str]:
+        return [self._job.artifacts] if self._job.artifacts else []
+
+    @property
+    def _writes_only_artifacts(self) -> bool:
+        return self._task.read_only and bool(self._artifacts)
+
     def thread(self, user_config: JsonObject) -> JsonObject:
         """For thread/start, fork and resume. Always read-only: else Codex marks the folder trusted for good."""
         config: JsonObject = {}
@@ -95,6 +104,8 @@ class CodexSettings:
     def turn(self, user_config: JsonObject, content: list[JsonObject]) -> JsonObject:
         return {
             **self._common(),
+            # These are writable whenever anything is, so a reader's must not name its workspace.
+            "runtimeWorkspaceRoots": self._artifacts if self._writes_only_artifacts else [self._job.place.root],
             "input": content,
             "clientUserMessageId": message_id(self._job),
             "sandboxPolicy": self._sandbox(user_config),
@@ -147,6 +158,14 @@ class CodexSettings:
         }
 
     def _sandbox(self, user_config: JsonObject) -> JsonObject:
+        if self._writes_only_artifacts:
+            return {
+                "type": "workspaceWrite",
+                "writableRoots": self._artifacts,
+                "networkAccess": self._task.network,
+                "excludeSlashTmp": True,
+                "excludeTmpdirEnvVar": True,
+            }
         if self._task.read_only:
             return {"type": "readOnly", "networkAccess": self._task.network}
         if self._options.sandbox == "danger-full-access":
@@ -159,6 +178,9 @@ class CodexSettings:
             "type": "workspaceWrite",
             "writableRoots": [
                 self._job.place.root,
+                # Codex keeps a root's `.git` read-only unless it is named too.
+                *map(os.fsdecode, filter(None, [own_git_directory(self._job.place)])),
+                *self._artifacts,
                 *map(os.path.normpath, asked),
                 *usual.get("writable_roots", ()),
             ],

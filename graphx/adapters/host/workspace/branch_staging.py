@@ -116,7 +116,8 @@ class _BranchStaging(Staging):
             message, unfixed, parents = step.message, step.tree, (commit, *step.parents[1:])
             if checkout and (step.commit or draft != tree):
                 draft, message = self._through_hooks(checkout, commit, draft, step)
-            if (draft, message, parents) == (step.tree, step.message, step.parents):
+            # An agent's commit is not signed.
+            if (draft, message, parents) == (step.tree, step.message, step.parents) and not committer.signs:
                 commit = step.commit
             elif step.commit or draft != tree:
                 commit = committer.record(draft, message, parents, step.author)

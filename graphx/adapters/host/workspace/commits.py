@@ -68,6 +68,20 @@ def update_index(git: Git, updates: Updates) -> None:
     git("update-index", "-z", "--index-info", stdin=b"".join(added))
 
 
+def identity_of(git: Git) -> dict[str, str]:
+    """The author and the committer, as variables. Missing a name is no reason to lose the work."""
+    variables: dict[str, str] = {}
+    for role in ("GIT_AUTHOR_", "GIT_COMMITTER_"):
+        identity = os.fsdecode(git("var", role + "IDENT", allow=[128]))
+        name, _, rest = identity.partition(" <")
+        for part, value in (("name", name), ("email", rest.partition(">")[0])):
+            if not identity:
+                known = os.fsdecode(git("config", f"user.{part}", allow=[1]).strip())
+                value = os.getenv(role + part.upper()) or known or _NO_ONE[part]
+            variables[role + part.upper()] = value
+    return variables
+
+
 class CommitMaker:
     """Makes trees and commits on top of `head`, in a repository whose index and refs it only reads."""
 
@@ -139,24 +153,18 @@ class CommitMaker:
         if not (message := self.cleaned(message)):
             raise refusal("its message is empty", "give it one")
         arguments = [tree, *(word for parent in parents for word in ("-p", parent))]
-        if self.git("config", "--type=bool", "commit.gpgSign", allow=[1]).strip() == b"true":
+        if self.signs:
             arguments.append("-S")
         git = self.git_with(environment={**self.identity, **author})
         return git("commit-tree", *arguments, stdin=message).decode().strip()
 
     @cached_property
+    def signs(self) -> bool:
+        return self.git("config", "--type=bool", "commit.gpgSign", allow=[1]).strip() == b"true"
+
+    @cached_property
     def identity(self) -> dict[str, str]:
-        """The author and the committer, as variables. Missing a name is no reason to lose the work."""
-        variables: dict[str, str] = {}
-        for role in ("GIT_AUTHOR_", "GIT_COMMITTER_"):
-            identity = os.fsdecode(self.git("var", role + "IDENT", allow=[128]))
-            name, _, rest = identity.partition(" <")
-            for part, value in (("name", name), ("email", rest.partition(">")[0])):
-                if not identity:
-                    known = os.fsdecode(self.git("config", f"user.{part}", allow=[1]).strip())
-                    value = os.getenv(role + part.upper()) or known or _NO_ONE[part]
-                variables[role + part.upper()] = value
-        return variables
+        return identity_of(self.git)
 
     def stored(self, files: Updates, snapshot: bytes) -> Updates:
         """These files in the form in which `git add` would store them, by the attributes in a snapshot."""

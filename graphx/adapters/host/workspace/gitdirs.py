@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec import DecodeError, msgpack
@@ -16,6 +17,7 @@ from graphx.adapters.host.workspace.disk import read_if_present, write_file
 from graphx.adapters.host.workspace.git import Git, fields
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.protocol.values import Record
+from graphx.protocol.workspace import Place
 
 # A key, and its value unless it stands alone.
 type _Setting = tuple[bytes, bytes | None]
@@ -57,6 +59,12 @@ def start_of(repository: Repository) -> StartingPoint | None:
     return None
 
 
+def own_git_directory(place: Place) -> bytes | None:
+    """None for the user's checkout, and for a linked worktree of an earlier release."""
+    directory = os.fsencode(place.root) + b"/.git"
+    return directory if place.is_worktree and os.path.isfile(directory + _START_FILE) else None
+
+
 def record_start(directory: bytes, start: StartingPoint) -> None:
     write_file(directory + _START_FILE, msgpack.encode(start))
 
@@ -87,7 +95,7 @@ def make_git_directory(root: bytes, source: Repository, commit: str) -> None:
             _copy(source.directory + b"/" + name, directory + b"/" + name)
     version = b"1" if any(key.startswith(b"extensions.") for key, _ in settings) else b"0"
     settings = [(b"core.repositoryformatversion", version), (b"core.bare", b"false"), *settings]
-    write_file(directory + b"/config", _as_config(settings))
+    write_file(directory + b"/config", as_config(settings))
     record_start(directory, StartingPoint(branch, (*tips, commit.encode()) if commit else tips))
 
 
@@ -134,7 +142,7 @@ def _relocated(key: bytes, value: bytes, source: Repository, root: bytes) -> byt
     return path if os.path.exists(path) else value
 
 
-def _as_config(settings: list[_Setting]) -> bytes:
+def as_config(settings: Iterable[_Setting]) -> bytes:
     def quoted(text: bytes) -> bytes:
         return b'"%s"' % re.sub(rb'[\\"]', rb"\\\g<0>", text).replace(b"\n", rb"\n")
 

@@ -16,7 +16,7 @@ from graphx.adapters.host.workspace.watcher import Watcher
 from graphx.protocol.branches import Branch
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.put_aside import Recovered
-from graphx.protocol.tasks import CheckoutTask, Gates
+from graphx.protocol.tasks import CheckoutTask, Gates, Job
 from graphx.protocol.workspace import STAGING, Clues, Place, Revision, Traces, staging_of
 
 
@@ -113,6 +113,16 @@ class GitWorkspaces(Watcher):
         with faults(f"look for the verifiers' programs in {gates.place.root}"):
             require_programs(gates, os.environ | self.environment(gates.place))
 
+    def lend_git_directory(self, job: Job) -> None:
+        from graphx.adapters.host.workspace.lending import lend
+
+        lend(job)
+
+    def take_back_git_directory(self, job: Job) -> None:
+        from graphx.adapters.host.workspace.lending import take_back
+
+        take_back(job)
+
     def reason_to_keep(self, place: Place, settled: Collection[str | None]) -> str | None:
         from graphx.adapters.host.workspace.removal import Removal
 
@@ -202,11 +212,15 @@ class GitWorkspaces(Watcher):
                 os.unlink(record)
 
     def _go_back(self, place: Place, to: Revision, after: str | None) -> Revision:
+        from graphx.adapters.host.workspace.gitdirs import own_git_directory
         from graphx.adapters.host.workspace.restore import Restore
 
         with self.open(place, "restore") as objects:
             target = objects.snapshot(to.tree)
             present = self.survey(objects, place)
+            if place.takes_commits_back(present.revision, to) and own_git_directory(place):
+                present.repositories[b""].git("reset", "--quiet", to.commit, "--")
+                present = self.survey(objects, place)
             if present.revision.head != to.head:
                 raise GraphXError(
                     "head_moved",

@@ -28,6 +28,7 @@ export class Summary {
       h("h1", { title: run.description }, run.workflow),
       pill(state, name),
       h("span.where", {}, h("code", {}, run.run), " in ", h("code", {}, run.workspace)),
+      run.artifacts && h("span.where", {}, "Artifacts in ", h("code", {}, run.artifacts)),
     ]);
     redraw(this.#headline, headline(run), (text) => text);
     redraw(this.#figures, [run.endedAt, run.usage, run.progress, run.budget], () => figures(run));

@@ -1,0 +1,33 @@
+"""The port to a run's artifacts: the files that its nodes hand to each other outside the workspace."""
+
+from collections.abc import Collection
+from typing import Protocol
+
+from graphx.protocol.tasks import Job
+
+
+class Artifacts(Protocol):
+    """One run's folder, and who wrote each version of its files. Safe to call from many threads.
+
+    Every fault is a GraphXError.
+    """
+
+    def open_turn(self, job: Job) -> None:
+        """From now on, the turn may be what changes a file."""
+        ...
+
+    def begin_afresh(self, job: Job) -> None:
+        """Before an attempt's work: take back what its node wrote earlier. Safe to repeat."""
+        ...
+
+    def close_turn(self, job: Job, *, take_back: bool) -> None:
+        """Note what has changed. Safe to repeat, and without `open_turn`."""
+        ...
+
+    def writers(self) -> set[str]:
+        """The paths of the nodes that have changed a file."""
+        ...
+
+    def hand_on(self, folder: str, kept: Collection[str]) -> None:
+        """Fill a rerun's folder with the files as the `kept` nodes, and people, left them."""
+        ...
