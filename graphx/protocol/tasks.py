@@ -103,6 +103,8 @@ class StageTask(Record, frozen=True, tag="stage"):
     hooks: bool = True
     checkout: bool = False
     unbuilt: tuple[str, ...] = ()
+    # The commits made in `source` stay separate, even without `commit`, which then has only what they lack.
+    keeps_commits: bool = False
 
 
 class BranchStageTask(StageTask, frozen=True, kw_only=True, tag="stage_branch"):

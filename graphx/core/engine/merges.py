@@ -40,7 +40,9 @@ def advance(engine: Engine, merge: Instance, seen: dict[str, Revision]) -> None:
         differs = onto.tree != source.base or source.agent_wrote_ignored or reliance.due
         differs = differs or (unbuilt and builds.may_have_tested(unbuilt, engine.worktrees[source.place.root]))
         differs = differs or builds.outdated(reliance.builds, tip, tip)
-        if commit_of(merge) is not None or (verifiers and differs):
+        # In a run on a branch, the worktree's own commits come along.
+        may_have_commits = engine.run.state.site.destination and seen[source.place.root].commit != onto.commit
+        if commit_of(merge) is not None or may_have_commits or (verifiers and differs):
             staging = AttemptState(tip=tip, checkout=bool(verifiers), unbuilt=unbuilt)
             return attempts.reserve(engine, merge, merge, own, "none", staging)
     elif not state.staged.conflicts:

@@ -58,7 +58,9 @@ class MergeKind(ExecutingKind):
         branch = source.destination
         if attempt.is_staging:
             staging = (*merge, params.get("hooks", True), state.checkout, state.unbuilt)
-            return BranchStageTask(*staging, branch=branch) if branch else StageTask(*staging)
+            if branch:
+                return BranchStageTask(*staging, branch=branch)
+            return StageTask(*staging, keeps_commits=engine.run.state.site.destination is not None)
         return LandTask(branch, state.staged) if branch and state.staged else MergeTask(*merge, state.staged)
 
     def is_interruptible(self, attempt: Attempt) -> bool:

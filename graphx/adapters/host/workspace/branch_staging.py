@@ -5,8 +5,6 @@ through the hooks of the user's repository, whatever an agent did to its copy of
 """
 
 import os
-import shutil
-from typing import NamedTuple
 
 from graphx.adapters.host.workspace.branch_checkouts import switch_to
 from graphx.adapters.host.workspace.checkouts import moved_submodules
@@ -15,9 +13,10 @@ from graphx.adapters.host.workspace.disk import shown
 from graphx.adapters.host.workspace.edits import Sides, real_edits
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.fixes import stage_in
-from graphx.adapters.host.workspace.git import Git, Stopper
+from graphx.adapters.host.workspace.git import Stopper
 from graphx.adapters.host.workspace.hooks import InstalledHooks
 from graphx.adapters.host.workspace.plans import Planned, check_committable
+from graphx.adapters.host.workspace.replaying import Step, commits_between, send
 from graphx.adapters.host.workspace.repository import Head, Repository, repository_at
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.staging import StageExecution, Staging
@@ -25,18 +24,6 @@ from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import BranchStageTask, Job
 from graphx.protocol.workspace import describe_paths
-
-_AUTHOR: tuple[str, ...] = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")
-
-
-class _Step(NamedTuple):
-    """A commit that is to be made: one of the worktree's, or the last."""
-
-    tree: str
-    message: bytes
-    author: dict[str, str] = {}
-    commit: str = ""
-    parents: tuple[str, ...] = ()
 
 
 class BranchStageExecution(StageExecution):
@@ -89,10 +76,10 @@ class _BranchStaging(Staging):
         whole = CommitMaker(self._trees, own, Head(base)).tree_for(
             planned.changes, self._before(planned), planned.tree
         )
-        _send(own, committer.git, head, whole, f"^{base}")
+        send(own, committer.git, head, whole, f"^{base}")
         # After an earlier landing, the branch has the worktree's commits already.
-        earlier = _commits(committer.git, base, head) if self._onto == base else ()
-        steps = [*earlier, _Step(whole, message)]
+        earlier = commits_between(committer.git, base, head) if self._onto == base else ()
+        steps = [*earlier, Step(whole, message)]
 
         hooks, checkout = InstalledHooks.of(self._users), None
         if hooks.guard_commits(self._trees, planned.tree) and (earlier or whole != committer.head_tree):
@@ -106,7 +93,7 @@ class _BranchStaging(Staging):
             merged = Files(self._trees.objects, checkout.root).saved_over(merged, fixed)
         return merged, None if commit == base else commit
 
-    def _make_all(self, steps: list[_Step], checkout: Repository | None) -> tuple[str, str]:
+    def _make_all(self, steps: list[Step], checkout: Repository | None) -> tuple[str, str]:
         """The last commit and its tree. What a hook fixes in one commit stays fixed in the next."""
         committer = self._committer
         commit, tree, unfixed = self._onto, committer.head_tree, committer.head_tree
@@ -124,44 +111,12 @@ class _BranchStaging(Staging):
             tree = draft
         return commit, tree
 
-    def _through_hooks(self, checkout: Repository, parent: str, tree: str, step: _Step) -> tuple[str, bytes]:
+    def _through_hooks(self, checkout: Repository, parent: str, tree: str, step: Step) -> tuple[str, bytes]:
         checkout.git("update-ref", "HEAD", parent)
         checkout.git("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
         identity = self._committer.identity | step.author
         message = self._run_hooks(checkout, identity, self._committer.cleaned(step.message))
         fixed = checkout.git("write-tree", "--missing-ok").decode().strip()
         if fixed != tree:
-            _send(checkout, self._committer.git, fixed)
+            send(checkout, self._committer.git, fixed)
         return fixed, message
-
-
-def _commits(git: Git, base: str, head: str) -> list[_Step]:
-    """Oldest first. One that merges another line keeps that parent."""
-    options = ("--no-walk", "--no-commit-header", "--date=raw", "--format=%T%x00%P%x00%an%x00%ae%x00%ad%x00%B")
-    steps: list[_Step] = []
-    for commit in git("rev-list", "--first-parent", "--reverse", head, f"^{base}").split():
-        *parts, message = git("rev-list", *options, commit).split(b"\0", 5)
-        tree, parents, *author = map(os.fsdecode, parts)
-        who = dict(zip(_AUTHOR, author, strict=True))
-        steps.append(_Step(tree, message.removesuffix(b"\n"), who, commit.decode(), tuple(parents.split())))
-    return steps
-
-
-def _send(checkout: Repository, to: Git, *revisions: str) -> None:
-    """Copy the objects that a checkout has not borrowed, and its Git LFS files. No ref changes."""
-    wanted = "".join(f"{each}\n" for each in revisions).encode()
-    to(
-        "unpack-objects",
-        "-q",
-        stdin=checkout.git("pack-objects", "-q", "--revs", "--local", "--stdout", stdin=wanted),
-    )
-    if os.path.isdir(files := checkout.common + b"/lfs/objects"):
-        common = os.fsdecode(to("rev-parse", "--path-format=absolute", "--git-common-dir").rstrip(b"\n"))
-        shutil.copytree(
-            os.fsdecode(files), f"{common}/lfs/objects", copy_function=_copy_if_new, dirs_exist_ok=True
-        )
-
-
-def _copy_if_new(source: str, copy: str) -> None:
-    if not os.path.exists(copy):
-        os.replace(shutil.copy2(source, f"{copy}.graphx"), copy)

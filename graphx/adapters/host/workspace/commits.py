@@ -113,7 +113,7 @@ class CommitMaker:
         new = self.stored({path: change.new for path, change in changes.items()}, after)
         spelled = self._spellings(new)
         change = {spelled[path]: Change(old[path], new[path]) for path in changes if old[path] != new[path]}
-        return self.tree_with(self._updates(self.listing(self.head_tree), change), self.head_tree)
+        return self.tree_with(self.updates(self.listing(self.head_tree), change), self.head_tree)
 
     def tree_with(self, updates: Updates, tree: str) -> str:
         git = self._with_index_of(tree)
@@ -136,7 +136,7 @@ class CommitMaker:
     def index_updates(self, tree: str) -> Updates:
         """What the index needs once HEAD has that tree."""
         self.check_ready()
-        return self._updates(index_listing(self.git), self.change_to(tree))
+        return self.updates(index_listing(self.git), self.change_to(tree))
 
     def cleaned(self, message: bytes) -> bytes:
         """A message as `git commit --message` would record it."""
@@ -229,7 +229,7 @@ class CommitMaker:
             spelled[path] = path if name != path and files.get(name) else name
         return spelled
 
-    def _updates(self, present: GitListing, change: Mapping[bytes, Change]) -> Updates:
+    def updates(self, present: GitListing, change: Mapping[bytes, Change]) -> Updates:
         """Merge a change into a listing of HEAD or of the index."""
         updates: Updates = {}
         tangled: list[bytes] = []

@@ -23,6 +23,7 @@ from graphx.adapters.host.workspace.hooks import Hooks, InstalledHooks, post_com
 from graphx.adapters.host.workspace.ignored import Writers, written_by_agents
 from graphx.adapters.host.workspace.old_output import remove_unbuilt
 from graphx.adapters.host.workspace.plans import Planned, check_committable, plan_merge, strays
+from graphx.adapters.host.workspace.replaying import replay
 from graphx.adapters.host.workspace.repository import Repository, repository_at
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.trees import Trees
@@ -113,6 +114,8 @@ class Staging:
         merged, commit = planned.tree, None
         if task.commit is not None and not planned.conflicts:
             merged, commit = self._commit(planned, task.commit.encode(errors="replace"))
+        elif task.keeps_commits and not planned.conflicts:
+            commit = self._own_commits(planned)
         unbuilt: tuple[str, ...] = ()
         if task.checkout and not planned.conflicts:
             self._check_out(merged, commit)
@@ -176,6 +179,29 @@ class Staging:
         self._stopper.end_processes()
         return message
 
+    def _replay(self, committer: CommitMaker, tree: str) -> tuple[str, str]:
+        """The commit that the merge's own is to follow, and its tree."""
+        if not self._task.keeps_commits:
+            return committer.head.commit, committer.head_tree
+        own = repository_at(os.fsencode(self._task.source.root))
+        return replay(own, committer, committer.change_to(tree).keys())
+
+    def _own_commits(self, planned: Planned) -> str | None:
+        """For a merge without `commit`. Where they cannot be made, their changes still come, uncommitted."""
+        repository = planned.ours.repositories[b""]
+        committer = CommitMaker(self._trees, repository, repository.head())
+        try:
+            check_committable(planned)
+            commit, tree = self._replay(
+                committer, committer.tree_for(planned.changes, planned.ours.tree, planned.tree)
+            )
+            committer.index_updates(tree)
+        except GraphXError as error:
+            if error.code != "commit_refused":
+                raise
+            return None
+        return None if commit == committer.head.commit else commit
+
     def _commit(self, planned: Planned, message: bytes) -> tuple[bytes, str | None]:
         """The merged snapshot as the hooks leave it, and the commit unless it would be empty."""
         if not planned.changes:
@@ -202,7 +228,10 @@ class Staging:
                 raise refusal(f"it would replace {blocked}, which changed or is ignored", "move that away")
             if tree == committer.head_tree:
                 return merged, None
-        commit = committer.commit(tree, message).commit
+        committer.index_updates(tree)
+        commit, committed = self._replay(committer, tree)
+        if committed != tree:
+            commit = committer.record(tree, message, filter(None, [commit]))
         note = post_commit_note(self._job.files, commit)
         if self._task.hooks:
             write_durably(note, b"")

@@ -1,0 +1,87 @@
+"""Reading the commits that were made in a worktree, to make them again in another repository."""
+
+import os
+import shutil
+from collections.abc import Collection
+from typing import NamedTuple
+
+from graphx.adapters.host.workspace.commits import CommitMaker
+from graphx.adapters.host.workspace.git import Git
+from graphx.adapters.host.workspace.gitdirs import start_of
+from graphx.adapters.host.workspace.repository import Repository
+from graphx.protocol.errors import GraphXError
+
+_AUTHOR: tuple[str, ...] = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")
+
+
+class Step(NamedTuple):
+    """A commit that is to be made: one of the worktree's, or the last."""
+
+    tree: str
+    message: bytes
+    author: dict[str, str] = {}
+    commit: str = ""
+    parents: tuple[str, ...] = ()
+
+
+def replay(own: Repository, committer: CommitMaker, paths: Collection[bytes]) -> tuple[str, str]:
+    """Put a worktree's commits on top of the committer's HEAD, and return the last commit and its tree.
+
+    Only their changes to `paths` count, as they may also hold uncommitted work that the worktree began with.
+    Those from the first that does not apply are left to the commit that follows.
+    """
+    commit, tree = committer.head.commit, committer.head_tree
+    base, head = start.commit if (start := start_of(own)) else "", own.head().commit
+    if (
+        not (base and head)
+        or base == head
+        or own.git.run("merge-base", "--is-ancestor", base, head, allow=[1])[0]
+    ):
+        return commit, tree
+    send(own, committer.git, head, f"^{base}")
+    for step in commits_between(committer.git, base, head):
+        change = committer.change_to(step.tree, step.parents[0])
+        try:
+            updates = committer.updates(
+                committer.listing(tree), {path: change[path] for path in change.keys() & paths}
+            )
+            if updates:
+                made = committer.tree_with(updates, tree)
+                commit, tree = committer.record(made, step.message, [commit], step.author), made
+        except GraphXError as error:
+            if error.code != "commit_refused":
+                raise
+            break
+    return commit, tree
+
+
+def commits_between(git: Git, base: str, head: str) -> list[Step]:
+    """Oldest first. One that merges another line keeps that parent."""
+    options = ("--no-walk", "--no-commit-header", "--date=raw", "--format=%T%x00%P%x00%an%x00%ae%x00%ad%x00%B")
+    steps: list[Step] = []
+    for commit in git("rev-list", "--first-parent", "--reverse", head, f"^{base}").split():
+        *parts, message = git("rev-list", *options, commit).split(b"\0", 5)
+        tree, parents, *author = map(os.fsdecode, parts)
+        who = dict(zip(_AUTHOR, author, strict=True))
+        steps.append(Step(tree, message.removesuffix(b"\n"), who, commit.decode(), tuple(parents.split())))
+    return steps
+
+
+def send(checkout: Repository, to: Git, *revisions: str) -> None:
+    """Copy the objects that a checkout has not borrowed, and its Git LFS files. No ref changes."""
+    wanted = "".join(f"{each}\n" for each in revisions).encode()
+    to(
+        "unpack-objects",
+        "-q",
+        stdin=checkout.git("pack-objects", "-q", "--revs", "--local", "--stdout", stdin=wanted),
+    )
+    if os.path.isdir(files := checkout.common + b"/lfs/objects"):
+        common = os.fsdecode(to("rev-parse", "--path-format=absolute", "--git-common-dir").rstrip(b"\n"))
+        shutil.copytree(
+            os.fsdecode(files), f"{common}/lfs/objects", copy_function=_copy_if_new, dirs_exist_ok=True
+        )
+
+
+def _copy_if_new(source: str, copy: str) -> None:
+    if not os.path.exists(copy):
+        os.replace(shutil.copy2(source, f"{copy}.graphx"), copy)
