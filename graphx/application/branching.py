@@ -14,6 +14,7 @@ from graphx.core.kinds.worktree import commands_ahead, projects_copy
 from graphx.protocol.branches import LANDING, Branch, BranchReport, BranchRequest
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.masks import Mask
+from graphx.protocol.project import TEST_INPUT
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.tasks import CheckoutTask
 
@@ -74,7 +75,7 @@ def report_on(run: Run) -> BranchReport | None:
 
 def _title_from_inputs(workflow: Workflow, run: Run, mask: Mask) -> str:
     """The first line of the first input that has text. One word, such as a spec's name, says too little."""
-    texts = (run.inputs.get(field.name) for field in workflow.graph.fields)
+    texts = (run.inputs.get(field.name) for field in workflow.graph.fields if field.name != TEST_INPUT)
     text = next((_one_line(mask(each)) for each in texts if isinstance(each, str) and each.strip()), "")
     title = text if " " in text else _one_line(f"{workflow.name} {text}")
     return textwrap.shorten(title, _TITLE_CHARACTERS, placeholder=" …").removeprefix("…") or workflow.name

@@ -10,10 +10,10 @@ import graphx
 from graphx.adapters.host.workspace.ports import first_port
 from graphx.protocol.branches import BranchRequest
 from graphx.protocol.requests import Rerun
-from tests.branches.scenes import branches, checked, files_on, install_hook, on_branch
+from tests.branches.scenes import branches, checked, files_on, install_hook, on_branch, subjects
 from tests.recovery.scenes import gated, ledger, open_gate, start, wait_for_ledger
 from tests.support.product import kill
-from tests.support.repository import git, write_files
+from tests.support.repository import git, make_repository, write_files
 from tests.support.scripted_model import steps
 
 DONE = {"type": "terminal", "outcome": "success"}
@@ -117,7 +117,8 @@ def test_from_a_subdirectory_the_settings_apply_where_they_lie(local, configure)
     text = checked("test -e ../.env -a ! -e ../../.env && touch new", ["sh", "-c", "{{ inputs.test_command }}"])
     text = text.replace("inputs: {", "inputs: {test_command: {type: string, default: ''}, ")
     report = local.run(text, directory=local.repository / "app/src", branch=BranchRequest("topic"))
-    assert report["outcome"] == "success" and "app/src/new" in files_on(local.repository)
+    assert "app/src/new" in files_on(local.repository) and report["branch"]["commit"]
+    assert subjects(local.repository) == ["Add a thing"]
 
 
 def test_a_failed_set_up_stops_all_and_a_rerun_takes_the_mended_settings(local, configure):
@@ -225,7 +226,8 @@ def test_a_program_of_the_set_up_a_script_to_write_and_an_optional_gate_are_not_
         "./check",
         tool=gate | {"run": "node_modules/.bin/tool -c 'grep -x $GRAPHX_PORT port'"},
         optional=gate | {"run": "no-such-tool", "when": "implement.text == 'lint'"},
-        done=DONE | {"needs": ["gate", "tool"], "after": ["optional"]},
+        excused=gate | {"run": "no-such-tool || true"},
+        done=DONE | {"needs": ["gate", "tool", "excused"], "after": ["optional"]},
     )
     assert on_branch(local, f"nodes: {json.dumps(nodes)}")["outcome"] == "success"
     assert set(files_on(local.repository)) == {"README.md", "check", "port"}
@@ -265,3 +267,20 @@ def test_a_used_template_takes_the_projects_test_unless_it_is_given_none(
         "bad": {"type": "terminal", "outcome": "failure", "when": "not steps.passed"},
     }
     assert local.run(f"nodes: {json.dumps(nodes)}")["outcome"] == outcome
+
+
+def test_a_rerun_does_not_take_a_test_that_the_run_itself_wrote(local, configure):
+    configure('test = "false"')
+    text = checked("echo 'test = [\"true\"]' > .graphx/config.toml", ["sh", "-c", "{{ inputs.test_command }}"])
+    report = local.run(text.replace("inputs: {", "inputs: {test_command: {type: string, default: ''}, "))
+    assert (report["outcome"], rerun(local, report)["outcome"]) == ("failure", "failure")
+
+
+def test_a_submodule_that_the_set_up_checks_out_is_no_part_of_the_work(local, configure):
+    library = make_repository(local.outside / "library")
+    git(local.repository, "-c", "protocol.file.allow=always", "submodule", "add", str(library), "lib")
+    git(local.repository, "commit", "--quiet", "--message=Library")
+    git(local.repository, "submodule", "deinit", "--force", "lib")
+    configure(setup("git -c protocol.file.allow=always submodule update --init"))
+    report = local.run(in_worktree({"edit": {"type": "command", "run": "cp lib/README.md new"}}))
+    assert report["output"] == {"files": ["new"]}

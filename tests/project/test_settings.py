@@ -37,6 +37,12 @@ def test_the_users_own_settings_are_no_projects(tmp_path, monkeypatch):
     assert read_project(str(tmp_path)) is None
 
 
+def test_an_empty_git_folder_above_is_not_the_top_of_the_project(tmp_path):
+    write_files(tmp_path, {f"app/{CONFIG}": 'copy = [".env"]'})
+    (tmp_path / ".git").mkdir()
+    assert read_project(str(tmp_path / "app")).copy == (".env",)
+
+
 def test_the_settings_are_frozen_only_into_a_workflow_that_uses_them_and_come_out_again(tmp_path):
     project = Project("make deps", "make test", (".env",))
     spec, research = (load_workflow(name, str(tmp_path)).workflow for name in ("spec", "research"))

@@ -18,7 +18,12 @@ def up_to_the_top(directory: str) -> list[Path]:
     """A directory and those above it, as far as the top of its repository."""
     start = Path(directory).resolve()
     chain = [start, *start.parents]
-    return chain[: 1 + next((depth for depth, each in enumerate(chain) if os.path.exists(each / ".git")), 0)]
+    return chain[: 1 + next((depth for depth, each in enumerate(chain) if _is_top(each)), 0)]
+
+
+def _is_top(folder: Path) -> bool:
+    """An empty `.git`, as sandboxes leave, is no repository."""
+    return os.path.isfile(folder / ".git") or os.path.lexists(folder / ".git/HEAD")
 
 
 def read_project(directory: str) -> Project | None:
@@ -50,9 +55,9 @@ def _from_the_top(glob: str, folder: Path) -> str:
     """As in a `.gitignore` in that folder, a glob with no slash in it matches at any depth."""
     if not folder.parts:
         return glob
-    sign, glob = ("!", glob[1:]) if glob.startswith("!") else ("", glob)
+    sign, glob = ("!", glob[1:]) if glob.startswith("!") else ("./", glob)
     prefix = re.sub(r"[*?[\\]", r"\\\g<0>", str(folder))
-    return f"{sign}./{prefix}/{glob.removeprefix('./') if '/' in glob.rstrip('/') else '**/' + glob}"
+    return f"{sign}{prefix}/{glob.removeprefix('./') if '/' in glob.rstrip('/') else '**/' + glob}"
 
 
 def _settings(path: str) -> JsonObject:

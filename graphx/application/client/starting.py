@@ -33,6 +33,7 @@ from graphx.core.kinds.worktree import checkout_of, projects_copy
 from graphx.core.project import project_inputs, with_project
 from graphx.protocol.branches import Branch
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.project import CONFIG, Project
 from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.report import RerunPlan
 from graphx.protocol.requests import Rerun, Start
@@ -85,7 +86,7 @@ class Starting(Verbs):
         """Store a new run, and return its id. It has no host yet: call `follow` or `detach` next."""
         Secrets(runnable.workflow.secrets, self._services.environment).require_for(start.inputs, "the inputs")
         services = self._services
-        runnable = _in_project(services, runnable, start.directory, on_branch=start.branch is not None)
+        runnable = _in_project(runnable, services.project(start.directory), on_branch=start.branch is not None)
         workflow = runnable.workflow
         run = _new_run(services, runnable, start)
         request = None if start.request_id is None else _request(services, workflow, run, start)
@@ -216,9 +217,10 @@ def _request(services: Services, workflow: Workflow, run: Run, start: Start) -> 
     return _Request(start.request_id, hashlib.sha256(encoded).hexdigest())
 
 
-def _in_project(services: Services, runnable: Runnable, directory: str, *, on_branch: bool) -> Runnable:
-    workflow = with_project(runnable.workflow, services.project(directory), on_branch=on_branch)
-    return _Frozen(workflow, runnable.base, runnable.source)
+def _in_project(runnable: Runnable, project: Project | None, *, on_branch: bool) -> Runnable:
+    return _Frozen(
+        with_project(runnable.workflow, project, on_branch=on_branch), runnable.base, runnable.source
+    )
 
 
 def _for_branch(workflow: Workflow, run: Run, branch: Branch) -> Workflow:
@@ -316,8 +318,11 @@ def _prepare(services: Services, rerun: Rerun, edited: Runnable | None) -> _Prep
         )
 
     runnable = edited or _Frozen(old.workflow, state.base, run.source)
-    # The settings are read anew, as they may be what the old run failed for.
-    runnable = _in_project(services, runnable, state.directory(), on_branch=bool(state.site.destination))
+    workspace, project = _Workspace(services, old), services.project(state.directory())
+    # The settings may be what the old run failed for. But its own agent must not choose the tests.
+    if project != old.workflow.project and not state.site.destination and workspace.run_edited(CONFIG):
+        project = old.workflow.project
+    runnable = _in_project(runnable, project, on_branch=bool(state.site.destination))
     workflow, base = runnable.workflow, runnable.base
     Secrets(workflow.secrets, services.environment).require_for(rerun.inputs, "the inputs")
     declared = {field.name for field in workflow.graph.fields}
@@ -332,7 +337,6 @@ def _prepare(services: Services, rerun: Rerun, edited: Runnable | None) -> _Prep
     if branch := again.state.site.destination:
         workflow = _for_branch(workflow, again, branch)
     new = Stored(workflow, again)
-    workspace = _Workspace(services, old)
     if edited is None:
         _refuse_forbidden_edits(old, rerun, workspace)
 
@@ -413,6 +417,10 @@ class _Workspace:
             return False
         since = datetime.fromisoformat(ended_at).timestamp()
         return self._present != self._site.latest or self._workspaces.ignored_changed_since(place, since, built)
+
+    def run_edited(self, ending: str) -> bool:
+        changes = (self._workspaces.changed(self._site.place, each.before, each.after) for each in self._edits)
+        return any(path.endswith(ending) for paths in changes for path in paths)
 
     def has_edit(self, result: Instance) -> bool:
         return result.state.edit is None or result.state.acted or self._has(result.state.edit)

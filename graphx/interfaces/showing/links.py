@@ -7,6 +7,7 @@ from graphx.core.expressions.spell import spell
 from graphx.core.expressions.tree import Expr
 from graphx.core.ir import END, Graph, Node, Wait
 from graphx.interfaces.showing.text import one_line
+from graphx.protocol.project import SET_UP
 from graphx.protocol.values import Record
 
 # Where a machine begins and ends. Neither can be a node's id.
@@ -58,6 +59,9 @@ def _waits(node: Node, siblings: set[str]) -> Iterator[Link]:
     for wait in node.waits:
         if wait.path[0] in siblings:
             by_source.setdefault(wait.path[0], []).append(wait)
+    # Every node waits for a set-up, but only the first need an arrow.
+    if by_source.pop(SET_UP, None) and not by_source:
+        yield Link(SET_UP, node.id, "needs", "")
     for source, waits in by_source.items():
         wait = min(waits, key=lambda each: _STRENGTH.index(_kind(node, each)))
         kind = _kind(node, wait)

@@ -6,7 +6,9 @@ import shutil
 import subprocess
 from collections.abc import Mapping
 
+from graphx.adapters.host.workspace.site_hook import is_within
 from graphx.adapters.host.workspace.twins import Twins
+from graphx.adapters.host.workspace.venvs import is_venv
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.programs import installs_programs, programs
 from graphx.protocol.project import CONFIG
@@ -14,6 +16,7 @@ from graphx.protocol.tasks import CommandTask, Gates
 from graphx.protocol.workspace import Place
 
 _INSTALLED = re.compile(r"(?:^|/)(?:\.?venv/bin|node_modules/\.bin)/")
+_HAS_FALLBACK = re.compile(r"\|\|(?!\s*exit\b)|(?:^|[;&|(\s])if\s")
 _SHELL = re.compile(r"(?:^|/)(?:ba|da|z|k)?sh$")
 
 
@@ -22,14 +25,19 @@ def require_programs(gates: Gates, variables: Mapping[str, str]) -> None:
     others = [_script(task)[1] for _, task in gates.commands if task.wants_stdout]
     if any(map(installs_programs, others)):
         return
+    own = [each + "/" for each in os.get_exec_path(variables) if is_within(each, gates.place.root)]
+    # What the agent or a command writes may be found by its name.
+    may_appear = any(
+        others or not (_INSTALLED.search(each) or is_venv(each + "..")) for each in own if ".git/" not in each
+    )
     for node, task in gates.commands:
-        if task.wants_stdout or "PATH" in task.env:
-            continue
         shell, script = _script(task)
+        if task.wants_stdout or "PATH" in task.env or _HAS_FALLBACK.search(script):
+            continue
         folder = os.path.join(gates.directory, task.cwd or "")
         for program in programs([script]):
             if "/" not in program:
-                fix = "" if _finds(shell, program, folder, variables) else "install it"
+                fix = "" if may_appear or _finds(shell, program, folder, variables) else "install it"
             else:
                 # Any command that is still to run may make it.
                 fix = (
