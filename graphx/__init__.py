@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         resume,
         run,
         status,
+        undo,
     )
     from graphx.interfaces.library.workflows import Workflow, load
     from graphx.protocol.errors import GraphXError, InvalidWorkflow
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Builder", "Context", "Event", "Graph", "GraphXError", "InvalidWorkflow", "Machine", "Reduce", "Report",
     "Router", "Workflow", "approve", "aresume", "arun", "cancel", "load", "receipt", "reject", "resolve",
-    "resume", "run", "status", "verify",
+    "resume", "run", "status", "undo", "verify",
 ]  # fmt: skip
 
 _MODULES = {
@@ -42,7 +43,7 @@ _MODULES = {
     "interfaces.library.keys": ("Router",),
     "interfaces.library.receipts": ("receipt", "verify"),
     "interfaces.library.runs": (
-        "approve", "aresume", "arun", "cancel", "reject", "resolve", "resume", "run", "status",
+        "approve", "aresume", "arun", "cancel", "reject", "resolve", "resume", "run", "status", "undo",
     ),
     "interfaces.library.workflows": ("Workflow", "load"),
     "protocol.errors": ("GraphXError", "InvalidWorkflow"),

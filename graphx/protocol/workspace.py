@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from graphx.protocol.branches import Branch
 from graphx.protocol.output import LIKE_A_REPORT, OldOutput, OutputCheck
 from graphx.protocol.put_aside import Recovered
+from graphx.protocol.undo import BranchMove, BranchStanding, Delta, UndoPlan
 from graphx.protocol.values import Record
 
 if TYPE_CHECKING:
@@ -153,6 +154,20 @@ class Workspaces(Protocol):
 
     def revert(self, place: Place, before: Revision, after: str) -> Revision:
         """As `restore`, but take back only the change from `before` to `after`, and keep later changes."""
+        ...
+
+    def plan_undo(self, place: Place, deltas: Sequence[Delta], *, own: bool) -> UndoPlan:
+        """How to take back these changes, given oldest first. `own` ones are an undo's, perhaps half made."""
+        ...
+
+    def write_undo(self, place: Place, plan: UndoPlan) -> None:
+        """Raises `workspace_changed`, and writes nothing, if one of its files has changed since."""
+        ...
+
+    def branch_standing(self, origin: str, name: str, commit: str) -> BranchStanding: ...
+
+    def move_branch(self, origin: str, move: BranchMove, files: str) -> None:
+        """Only if it is still at `move.before`. `files` is a path prefix for notes."""
         ...
 
     def traces(self, place: Place, base: str, before: str, after: str, clues: Clues) -> Traces:

@@ -127,3 +127,11 @@ def test_a_result_that_no_host_collected_is_collected_and_not_made_again(home, n
     assert home.finish(name)["output"] == {"said": "edited"}
     attempts = home.product.sql("SELECT number, status FROM v_attempts WHERE run = ?", home.runs[name])
     assert (attempts, home.notes(name), len(home.model.requests)) == ([(1, "succeeded")], "edit\n", asked)
+
+
+def test_a_run_that_it_stored_can_be_undone_and_redone(home):
+    run, repository = home.runs["merged"], workspace(home.product, "merged")
+    assert home.product.json("undo", run)["commits"] == git(repository, "rev-parse", "HEAD").split()
+    assert git(repository, "diff", "HEAD^") == "" != git(repository, "status", "--porcelain")
+    home.product.cli("undo", run, "--redo")
+    home.assert_committed("merged")

@@ -84,6 +84,14 @@ class FileLogs:
         with suppress(FileNotFoundError), open(f"{folder}/secrets.history", "rb") as file:
             return file.read()
 
+    def keep_undos(self, folder: str, journal: bytes) -> None:
+        os.makedirs(folder, 0o700, exist_ok=True)
+        write_durably(os.fsencode(f"{folder}/undos"), journal)
+
+    def kept_undos(self, folder: str) -> bytes | None:
+        with suppress(FileNotFoundError), open(f"{folder}/undos", "rb") as file:
+            return file.read()
+
     def check_version(self, files: str, turn: int) -> None:
         TurnFolder(files, turn).check_version()
 

@@ -12,7 +12,7 @@ Each verb is one method, written in the file of its subject:
     reporting     find, report, history, attention, recent_runs
     inspecting    node, attempts, log, follow_log, diff
     attesting     receipt, signed_receipt, keep_receipt, verify
-    upkeep        recover, gc, store_problems, stuck_leases
+    upkeep        recover, undo, gc, store_problems, stuck_leases
 
 A verb that changes a run commits the change and wakes the run's host, which does the work. The committer
 and the host are imported by the first verb that needs them, so that `graphx status` starts quickly.

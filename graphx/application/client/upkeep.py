@@ -26,6 +26,7 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.put_aside import PutAside, Recovered
 from graphx.protocol.report import HeldLease, Tidied
 from graphx.protocol.statuses import RUN_ENDED
+from graphx.protocol.undo import Undone
 from graphx.protocol.workspace import delivery_of
 
 _NAMED_FILES = 5
@@ -71,6 +72,15 @@ class Upkeep(Verbs):
             f"`graphx status {run.id}` lists what it did",
         )
 
+    def undo(
+        self, reference: str, path: str | None = None, *, redo: bool = False, dry_run: bool = False
+    ) -> Undone:
+        """Take back what an ended run, or a node of it, changed. With `redo`, take that undo back."""
+        from graphx.application.undoing import undo
+
+        self.require_person("undo")
+        return undo(self._services, reference, path, redo=redo, dry_run=dry_run)
+
     def gc(self, age: float, *, dry_run: bool = False) -> Tidied:
         """Remove the runs that ended more than `age` seconds ago, with their logs, worktrees and snapshots."""
         cutoff = time.time() - age
@@ -84,7 +94,7 @@ class Upkeep(Verbs):
         kept: dict[str, list[str]] = {}
         # Newest first, so a rerun has its say about a worktree before the run that made it.
         for run in runs:
-            if not run.ended_at or run.ended_at > timestamp(cutoff) or self._services.hosts.pid(run.id):
+            if _is_in_use(self._services, run, cutoff):
                 worktrees.spare_for(run)
             elif roots := worktrees.clear(run):
                 kept[run.id] = roots
@@ -208,6 +218,18 @@ class _Worktrees:
         return None
 
 
+def _is_in_use(services: Services, run: Run, cutoff: float) -> bool:
+    """An undo counts as use, since only its run can take it back."""
+    from graphx.application.undo_journal import entries_of
+
+    if not run.ended_at or run.ended_at > timestamp(cutoff) or services.hosts.pid(run.id):
+        return True
+    try:
+        return any(each.at > cutoff or not each.is_whole for each in entries_of(services, run.id))
+    except GraphXError:
+        return True
+
+
 def _prune(services: Services, cutoff: float) -> int:
     """One store that cannot be pruned, as on a full disk, does not keep the others from making room."""
     runs_of: dict[str, list[Run]] = defaultdict(list)
@@ -246,7 +268,12 @@ def _unrecorded_since(services: Services, runs: list[Run]) -> Iterator[float]:
 
 def _records(services: Services, run: Run) -> bytes:
     """All that the engine remembers of a run, as JSON. Any snapshot or worktree that it names may be needed."""
+    from graphx.application.footprint import trees_left_ambiguous
+
+    undos = services.logs.kept_undos(services.hosts.files(run.id)) or b""
     with services.store.read() as reader:
         states = [each.state for each in (run, *reader.instances(run.id), *reader.earlier(run.id).values())]
-        attempts = [(each.before, each.after, each.state) for each in reader.attempts(run.id)]
-        return msgspec.json.encode((states, attempts, reader.evidence(run.id)))
+        found = reader.attempts(run.id)
+        attempts = [(each.before, each.after, each.state) for each in found]
+        left = trees_left_ambiguous(reader, run.id, found)
+        return msgspec.json.encode((states, attempts, reader.evidence(run.id), left)) + undos

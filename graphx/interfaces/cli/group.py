@@ -38,6 +38,7 @@ SECTIONS = {
         "reject": "Say no to an approval.",
         "resolve": "Decide what becomes of an ambiguous or blocked node.",
         "recover": "Bring back files that a run put aside.",
+        "undo": "Take back what a run or a node changed.",
     },
     ("attesting", "Vouch for a commit"): {
         "receipt": "Print what checked a run's work, and who approved it.",

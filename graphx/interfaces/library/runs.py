@@ -16,7 +16,9 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import Report, RunDetails
 from graphx.protocol.requests import Start
 from graphx.protocol.statuses import RUN_ENDED
+from graphx.protocol.undo import Undone
 from graphx.protocol.values import JsonObject, Resolution
+from graphx.protocol.workspace import describe_paths
 from graphx.wiring import Embedding, open_client
 
 if TYPE_CHECKING:
@@ -166,6 +168,28 @@ def status(run: str | Report, *, brief: bool = False, home: StrPath | None = Non
     """
     with closing(_opener(None, {"home": home})(None)) as client:
         return client.outline(id_of(run)).report if brief else client.report(id_of(run))
+
+
+def undo(
+    run: str | Report,
+    path: str | None = None,
+    *,
+    redo: bool = False,
+    dry_run: bool = False,
+    home: StrPath | None = None,
+) -> Undone:
+    """Take back what an ended run, or its node at `path`, changed. With `redo`, take that undo back.
+
+    A conflict changes nothing and raises `undo_conflict`. A dry run returns it in `conflicts`.
+    """
+    with closing(_opener(None, {"home": home})(None)) as client:
+        undone = client.undo(id_of(run), _name(path, "path", "pass a node's path"), redo=redo, dry_run=dry_run)
+    if undone.conflicts and not dry_run:
+        cause = f"later changes conflict in {describe_paths(undone.conflicts)}, so nothing was changed"
+        raise GraphXError(
+            "undo_conflict", cause, "take those changes out, or undo the later nodes or runs first"
+        )
+    return undone
 
 
 def _starting(

@@ -52,14 +52,19 @@ def tip_of(repository: Repository, branch: Branch) -> str:
     return _parse(repository, branch.ref)
 
 
+def is_checked_out(repository: Repository, branch: Branch) -> bool:
+    return b"branch " + os.fsencode(branch.ref) in fields(
+        repository.git("worktree", "list", "--porcelain", "-z")
+    )
+
+
 def require_free(repository: Repository, branch: Branch, other_fix: str = "") -> None:
     """Moving a branch that is checked out would change what that checkout's files and index mean."""
     listing = ("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
     names = os.fsdecode(repository.git(*listing)).splitlines()
     clash = [each for each in names if f"{each}/".startswith(f"{branch.name}/") != (each == branch.name)]
     clash += [each for each in names if branch.name.startswith(f"{each}/")]
-    checkouts = fields(repository.git("worktree", "list", "--porcelain", "-z"))
-    if b"branch " + os.fsencode(branch.ref) in checkouts:
+    if is_checked_out(repository, branch):
         cause, fix = "is checked out", "or switch that checkout to another branch"
     elif clash:
         cause, fix = f"cannot exist beside the branch {clash[0]}", ""

@@ -40,7 +40,7 @@ def plan_merge(workspaces: GitWorkspaces, trees: Trees, target: Place, task: Sta
         # Only a commit can delete a file that is not checked out.
         if not any(merge.changes[path]) and task.commit is None:
             merge.conflicts.add(path)
-    _spare_unsaved(files, merge)
+    spare_unsaved(files, merge)
     conflicts = [shown(path) for path in sorted(merge.conflicts)]
     if conflicts and not task.markers:
         return Planned(ours, ours.tree, conflicts, {})
@@ -81,7 +81,7 @@ def strays(trees: Trees, root: bytes, before: bytes, after: bytes) -> str:
     return describe_paths(found)
 
 
-def _spare_unsaved(files: Files, merge: TreeMerge) -> None:
+def spare_unsaved(files: Files, merge: TreeMerge) -> None:
     """Turn into conflicts the writes that would replace an ignored file, or a file with a directory."""
     leaving = {path for path, (_, new) in merge.changes.items() if not new}
     aliases = files.aliases(merge.changes)

@@ -42,17 +42,8 @@ class Restore:
     def _undoing(self, present: bytes, after: bytes) -> bytes:
         """A file whose later edits clash with the change goes back whole."""
         trees = self._trees
-        files, folders = trees.compare(after, self._to)
         done = {path for path, change in self._begun.items() if as_file(trees.at(present, path)) == change.new}
-        wanted = {path: change for path, change in files.items() if path not in done}
-        changes, conflicts = merge_trees(trees, after, present, self._to, wanted)
-        edits = {path: change.new for path, change in changes.items()}
-        edits |= {path: as_file(trees.at(self._to, path)) for path in conflicts}
-        modes = trees.folder_modes(self._to, edits) | trees.folder_modes(present, edits)
-        for path, (old, new) in folders.items():
-            if old and new and (now := trees.at(present, path)) and now.mode == old.mode:
-                modes[path] = new.mode
-        return trees.keep(trees.edit(present, edits, modes))
+        return without_change(trees, self._to, after, present, done)[0]
 
     def _go(self, present: bytes, target: bytes, spared: Collection[bytes]) -> bytes:
         trees = self._trees
@@ -79,6 +70,25 @@ class Restore:
             trees.objects.note(self._name, (self._to, saved, target))
         _apply(files, self._rules, Difference(coming, folders), leaving, aliases)
         return saved
+
+
+def without_change(
+    trees: Trees, before: bytes, after: bytes, present: bytes, done: Collection[bytes] = ()
+) -> tuple[bytes, set[bytes]]:
+    """`present` less the change from `before` to `after`, and the paths that clash, which go back whole."""
+    files, folders = trees.compare(after, before)
+    wanted = {path: change for path, change in files.items() if path not in done}
+    changes, conflicts = merge_trees(trees, after, present, before, wanted)
+    edits = {path: change.new for path, change in changes.items()}
+    edits |= {path: as_file(trees.at(before, path)) for path in conflicts}
+    modes = trees.folder_modes(before, edits) | trees.folder_modes(present, edits)
+    for path, (old, new) in folders.items():
+        if old and new and (now := trees.at(present, path)) and now.mode == old.mode:
+            modes[path] = new.mode
+    tree = trees.keep(trees.edit(present, edits, modes))
+    # Where a file and a folder want one name, one of them is pushed out.
+    conflicts |= trees.compare(present, tree).files.keys() - edits.keys()
+    return tree, conflicts | {path for path, entry in edits.items() if as_file(trees.at(tree, path)) != entry}
 
 
 def _require_repositories(trees: Trees, root: bytes, to: bytes, unseen: Collection[bytes]) -> None:

@@ -17,6 +17,7 @@ from graphx.protocol.branches import Branch
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.put_aside import Recovered
 from graphx.protocol.tasks import CheckoutTask, Gates, Job
+from graphx.protocol.undo import BranchMove, BranchStanding, Delta, UndoPlan
 from graphx.protocol.workspace import STAGING, Clues, Place, Revision, Traces, staging_of
 
 
@@ -63,6 +64,30 @@ class GitWorkspaces(Watcher):
 
     def revert(self, place: Place, before: Revision, after: str) -> Revision:
         return self._go_back(place, before, after)
+
+    def plan_undo(self, place: Place, deltas: Sequence[Delta], *, own: bool) -> UndoPlan:
+        from graphx.adapters.host.workspace.taking_back import Planner
+
+        with self.open(place, "plan an undo in") as objects:
+            return Planner(Trees(objects), place, self.survey(objects, place).tree, own).plan(deltas)
+
+    def write_undo(self, place: Place, plan: UndoPlan) -> None:
+        from graphx.adapters.host.workspace.taking_back import write
+
+        with self.open(place, "finish the undo in") as objects:
+            write(Trees(objects), place, plan)
+
+    def branch_standing(self, origin: str, name: str, commit: str) -> BranchStanding:
+        from graphx.adapters.host.workspace.taking_back import branch_standing
+
+        with faults(f"look at the branch {name}"):
+            return branch_standing(origin, name, commit)
+
+    def move_branch(self, origin: str, move: BranchMove, files: str) -> None:
+        from graphx.adapters.host.workspace.taking_back import move_branch
+
+        with faults(f"move the branch {move.name}"):
+            move_branch(origin, move, files)
 
     def traces(self, place: Place, base: str, before: str, after: str, clues: Clues) -> Traces:
         if before == after and not clues.doubtful:

@@ -5,10 +5,11 @@ from typing import get_args
 
 import click
 
-from graphx.interfaces.cli import options, output
+from graphx.interfaces.cli import completing, exits, options, output
 from graphx.interfaces.cli.reports import print_report
 from graphx.protocol.decisions import Answer, Resolve
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.undo import Undone
 from graphx.protocol.values import Resolution
 
 
@@ -126,3 +127,55 @@ def recover(run: str, path: str, attempt: int | None, as_json: bool) -> None:
         output.say(f"  {file}")
     for file, name in recovered.beside.items():
         output.say(f"  {file} as {name}, because it clashes with what is there now")
+
+
+@click.command(
+    "undo",
+    epilog=options.examples(
+        "graphx undo 3f9a", "graphx undo 3f9a 'fix[2]' --dry-run", "graphx undo 3f9a --redo"
+    ),
+)
+@options.run_argument
+@click.argument("path", required=False, type=options.TEXT, shell_complete=completing.paths)
+@click.option("--redo", is_flag=True, help="Take back the undo of RUN or PATH.")
+@click.option("--dry-run", is_flag=True, help="Only say what would change.")
+@options.json_option
+def undo(run: str, path: str | None, redo: bool, dry_run: bool, as_json: bool) -> int:
+    """Take back what RUN, or its node PATH, changed, and keep what others have changed.
+
+    On a conflict it changes nothing, names the files and exits with 1. Commits and the effects of `external`
+    nodes stay, and are listed. For a run on a branch, the branch goes back to its base. It is safe to repeat.
+    """
+    undone = options.open_client().undo(run, path, redo=redo, dry_run=dry_run)
+    if as_json:
+        output.print_json(undone)
+    else:
+        _describe_undo(undone, redo)
+    return exits.FAILURE if undone.conflicts else exits.SUCCESS
+
+
+def _describe_undo(undone: Undone, redo: bool) -> None:
+    def section(title: str, lines: tuple[str, ...]) -> None:
+        for line in (title, *(f"  {each}" for each in lines)) if lines else ():
+            output.say(line)
+
+    if undone.conflicts:
+        section("Nothing was changed, because later changes conflict in:", undone.conflicts)
+        return output.say("Take those changes out, or undo the later nodes or runs first, and try again.")
+    verb = ("Would put" if undone.dry_run else "Put") if redo else ("Would take" if undone.dry_run else "Took")
+    section(f"{verb} back the changes to:", undone.files)
+    if move := undone.branch:
+        verb = "Would move" if undone.dry_run else "Moved"
+        output.say(f"{verb} the branch {move.name} from {move.before[:12]} to {move.after[:12]}.")
+    elif not undone.files:
+        output.say("There is nothing to change.")
+    section("These external steps cannot be taken back:", undone.external)
+    section("These commits stay, and HEAD and the index are as they were:", undone.commits)
+    section("Ignored files stay as they are, such as:", undone.ignored)
+    aside = tuple(f"{', '.join(each.files)}: {each.command}" for each in undone.put_aside)
+    section("The run put these files aside, and they can be brought back:", aside)
+    for note in undone.notes:
+        output.say(note)
+    if undone.reverse:
+        output.say(f"To take this back: {undone.reverse}")
+    return None

@@ -1,0 +1,249 @@
+"""Taking back what a run changed, and taking that back in turn.
+
+All is planned on snapshots, so a conflict changes nothing. The plan is journalled before the first write, and
+the same command finishes one that was cut short. The writes are made inside a transaction of the store: no
+lease can be granted meanwhile, and a kill leaves none behind.
+"""
+
+import os
+import shlex
+import time
+from collections import defaultdict
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from graphx.application.client.base import run_of
+from graphx.application.client.inspecting import place_of
+from graphx.application.client.upkeep import put_aside
+from graphx.application.footprint import Change, Footprint
+from graphx.application.lookup import find_instance, find_run
+from graphx.application.secrets import Secrets
+from graphx.application.services import Services
+from graphx.application.store import Reader
+from graphx.application.undo_journal import Entry, entries_of, keep_entries
+from graphx.core.engine.leases import overlap
+from graphx.core.engine.records import Run
+from graphx.protocol.branches import LANDING, Branch
+from graphx.protocol.errors import GraphXError
+from graphx.protocol.statuses import RUN_ENDED
+from graphx.protocol.undo import BranchMove, Delta, Split, Undone, UndoPlan
+from graphx.protocol.workspace import Place, describe_paths
+
+
+class Undo:
+    def __init__(self, services: Services, run: Run, path: str | None, dry_run: bool) -> None:
+        self._services, self._run, self._path, self._dry_run = services, run, path, dry_run
+        self._origin = run.state.site.place.origin
+        self._entries = entries_of(services, run.id)
+        self._entry = next((each for each in self._entries if each.path == path), None)
+        self._plans: dict[Place, UndoPlan] = {}
+        self._move: BranchMove | None = None
+        self._commits: list[str] = []
+        self._notes: list[str] = []
+        with services.store.read() as reader:
+            self._footprint = Footprint(reader, run, path)
+            self._mask = Secrets.of(services, reader.workflow(run.digest), run).mask
+        if cut := next((each for each in self._entries if not each.is_whole and each.path != path), None):
+            cause = f"an undo of run {run.id} was cut short"
+            raise GraphXError("undo_unfinished", cause, f"finish it with `{self._command(cut.path)}`")
+
+    def undo(self) -> Undone:
+        if (entry := self._entry) is None:
+            entry = self._plan_afresh()
+        elif entry.is_whole:
+            self._notes.append("This has been undone already.")
+        else:
+            self._plan({root: [Delta(it.after, it.before)] for root, it in entry.writes.items()}, own=True)
+            self._plan_move(entry.branch)
+        stands = bool(entry.writes or entry.branch) and (entry.is_whole or self._carry_out(entry, stays=True))
+        footprint = self._footprint
+        wrote = [path for each in footprint.nodes for path in each.state.wrote]
+        wrote += (self._shown(place, path) for place, plan in self._plans.items() for path in plan.ignored)
+        if (branch := self._run.state.site.destination) and branch.url and self._path in (None, LANDING):
+            self._notes.append(f"The pull request {branch.url} stays as it is.")
+        return replace(
+            self._result(f"{self._command(self._path)} --redo" if stands else None),
+            external=tuple(footprint.external),
+            ignored=tuple(map(self._mask, sorted(set(wrote)))),
+            put_aside=tuple(it for it in put_aside(self._services, self._run) if footprint.covers(it.path)),
+        )
+
+    def redo(self) -> Undone:
+        if (entry := self._entry) is None:
+            others = " or ".join(f"`{self._command(each.path)} --redo`" for each in self._entries[::-1][:3])
+            cause = f"`{self._command(self._path)}` has taken nothing back"
+            raise GraphXError(
+                "nothing_undone", cause, f"try {others}" if others else "there is nothing to redo"
+            )
+        self._plan({root: [delta] for root, delta in entry.writes.items()}, own=True)
+        self._plan_move((move := entry.branch) and BranchMove(move.name, move.after, move.before))
+        return self._result(self._command(self._path) if self._carry_out(entry, stays=False) else None)
+
+    def _plan_afresh(self) -> Entry:
+        site, undone = self._run.state.site, {each for entry in self._entries for each in entry.attempts}
+        rests = {attempt: tree for entry in self._entries for attempt, tree in entry.rests.items()}
+        deltas: dict[str, list[Delta]] = defaultdict(list)
+        changes: dict[str, Change] = {}
+        attempts: list[str] = []
+        for root, change, delta in self._footprint.changes():
+            if change.attempt in undone:
+                continue
+            changes[change.attempt] = change
+            deltas[root].append(replace(delta, after=rests.get(change.attempt, delta.after)))
+            if not delta.optional:
+                attempts += [change.attempt, *self._footprint.brought_by.get(change.attempt, ())]
+                if change.root == self._origin and (commit := change.commit):
+                    self._commits.append(commit)
+        if (branch := site.destination) and branch.commit:
+            if LANDING not in undone:
+                deltas |= self._from_branch(branch, branch.commit, deltas.get(site.place.root, []))
+                attempts += [LANDING, *self._footprint.attempts] if self._path in (None, LANDING) else []
+            deltas.pop(site.place.root, None)
+        elif branch and not os.path.isdir(site.place.root) and deltas.pop(site.place.root, None):
+            self._notes.append(f"The run did not move {branch.name}, and its worktree has been removed.")
+        for entry in self._entries:
+            # It took back a part of what a merge brought. That is no later change by somebody else.
+            for root in deltas.keys() & entry.writes.keys() if set(entry.attempts) <= set(attempts) else ():
+                deltas[root].append(entry.writes[root])
+        for path, root in self._footprint.unmerged().items() if self._path is None else ():
+            self._notes.append(
+                f"The work in {root} was never merged. `{self._command(path)}` takes it back there."
+            )
+        self._plan({root: found for root, found in deltas.items() if found}, own=False)
+        splits = {attempt: split for plan in self._plans.values() for attempt, split in plan.splits.items()}
+        for attempt, split in splits.items():
+            self._explain(changes[attempt], split)
+        rests = {attempt: split.rest for attempt, split in splits.items() if split.taken}
+        writes = {place.root: Delta(it.before, it.after) for place, it in self._plans.items() if it.files}
+        return Entry(self._path, tuple(attempts), rests, writes, self._move, time.time())
+
+    def _from_branch(self, branch: Branch, commit: str, deltas: list[Delta]) -> dict[str, list[Delta]]:
+        """Once the user's checkout has the work, its files go back there. Until then, the branch does."""
+        base, landed = self._run.state.site.base, self._footprint.landed_tree
+        is_all = self._path in (None, LANDING)
+        if not is_all and all(each.optional for each in deltas):
+            return {}
+        standing = self._services.workspaces.branch_standing(self._origin, branch.name, commit)
+        if standing.is_in_head and base and landed:
+            self._commits.append(commit)
+            return {self._origin: [Delta(base, landed)] if is_all else deltas}
+        if standing.tip in ("", branch.base):
+            self._notes.append(f"The branch {branch.name} no longer has the run's commit.")
+        elif is_all:
+            self._plan_move(BranchMove(branch.name, commit, branch.base))
+        else:
+            raise GraphXError(
+                "branch_taken",
+                f"the change of {self._path} is committed on the branch {branch.name}, with all the rest",
+                f"undo the whole run, or `git switch {shlex.quote(branch.name)}` and undo the node there",
+            )
+        return {}
+
+    def _plan_move(self, move: BranchMove | None) -> None:
+        if move is None:
+            return
+        standing = self._services.workspaces.branch_standing(self._origin, move.name, move.before)
+        if standing.tip == move.after:
+            return
+        if standing.tip != move.before:
+            why = f"is no longer at {move.before[:12]}"
+            fix = f"`git switch {shlex.quote(move.name)}` and undo again, which takes the files back there"
+            if self._entry and self._entry.branch:
+                fix = f"get the run's work with `git branch NAME {self._entry.branch.before}`"
+        elif standing.is_checked_out:
+            why, fix = "is checked out", "switch that checkout to another branch, and try again"
+        else:
+            self._move = move
+            return
+        raise GraphXError("branch_taken", f"the branch {move.name} {why}, so nothing was changed", fix)
+
+    def _plan(self, deltas: dict[str, list[Delta]], *, own: bool) -> None:
+        with self._services.store.read() as reader:
+            _require_free(reader, deltas)
+            places = {root: place_of(reader, self._run, root) for root in deltas}
+        for root, place in places.items():
+            self._plans[place] = self._services.workspaces.plan_undo(place, deltas[root], own=own)
+
+    def _explain(self, change: Change, split: Split) -> None:
+        def changed(files: tuple[str, ...]) -> str:
+            return f"What changed in {describe_paths(files)} while {change.path} ran"
+
+        if split.taken:
+            self._notes.append(f"{changed(split.taken)} is in the way, and goes back too.")
+        if split.left and self._footprint.covers(change.path):
+            how = shlex.join(["graphx", "undo", run_of(change.attempt), change.path])
+            self._notes.append(f"{changed(split.left)} may be your edit, and stays. `{how}` takes it back.")
+
+    def _carry_out(self, entry: Entry, *, stays: bool) -> bool:
+        if self._dry_run or any(plan.conflicts for plan in self._plans.values()):
+            return False
+        services, run = self._services, self._run.id
+        others = [each for each in self._entries if each.path != entry.path]
+        with services.store.write() as writer:
+            _require_free(writer, [place.root for place in self._plans])
+            keep_entries(services, run, [*others, replace(entry, is_whole=False, at=time.time())])
+            for index, (place, plan) in enumerate(self._plans.items()):
+                try:
+                    services.workspaces.write_undo(place, plan)
+                except GraphXError as error:
+                    if error.code == "workspace_changed" and not index:
+                        keep_entries(services, run, self._entries)
+                    raise
+        if self._move:
+            services.workspaces.move_branch(self._origin, self._move, f"{services.hosts.files(run)}/undo")
+        whole = replace(entry, is_whole=True, at=time.time())
+        keep_entries(services, run, [*others, whole] if stays else others)
+        return True
+
+    def _result(self, reverse: str | None) -> Undone:
+        plans = self._plans.items()
+        conflicts = tuple(self._shown(place, path) for place, plan in plans for path in plan.conflicts)
+        files = tuple(self._shown(place, path) for place, plan in plans for path in plan.files)
+        return Undone(
+            self._run.id,
+            self._path,
+            self._dry_run,
+            self._origin,
+            files=() if conflicts else files,
+            conflicts=conflicts,
+            branch=None if conflicts else self._move,
+            commits=tuple(self._commits),
+            notes=() if conflicts else tuple(map(self._mask, self._notes)),
+            reverse=reverse,
+        )
+
+    def _shown(self, place: Place, path: str) -> str:
+        return self._mask(f"{place.root}/{path}" if place.is_worktree else path)
+
+    def _command(self, path: str | None) -> str:
+        return shlex.join(["graphx", "undo", self._run.id, *filter(None, [path])])
+
+
+def _require_free(reader: Reader, roots: Collection[str]) -> None:
+    for lease in reader.leases():
+        if lease.held and lease.workspace and any(overlap(lease.workspace, root) for root in roots):
+            raise GraphXError(
+                "workspace_busy",
+                f"{lease.path} of run {lease.run} holds {lease.workspace}, so nothing was changed",
+                f"try again when that has ended; `graphx status {lease.run}` says what it needs",
+            )
+
+
+def undo(services: Services, reference: str, path: str | None, *, redo: bool, dry_run: bool) -> Undone:
+    with services.store.read() as reader:
+        run = find_run(reader, reference)
+        # A round or an item is no instance, but has some.
+        is_scope = (
+            path
+            and path.endswith("]")
+            and any(each.path.startswith(f"{path}/") for each in reader.instances(run.id))
+        )
+        if path is not None and not is_scope:
+            find_instance(reader, run.id, path)
+    if run.status not in RUN_ENDED:
+        cause = f"run {run.id} is {run.status}, and would go on as if its work were still there"
+        raise GraphXError("not_ended", cause, f"let it end, or `graphx cancel {run.id}` first")
+    with services.store.lock_for(run.id):
+        job = Undo(services, run, path, dry_run)
+        return job.redo() if redo else job.undo()
