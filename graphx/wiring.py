@@ -163,6 +163,14 @@ class _Executors:
                 from graphx.adapters.host.workspace.branch_landing import LandExecution
 
                 return WorkspaceExecutor(LandExecution, self._workspaces)
+            case "push":
+                from graphx.adapters.host.publishing.steps import PushExecution
+
+                return WorkspaceExecutor(PushExecution, self._workspaces)
+            case "pull_request":
+                from graphx.adapters.host.publishing.steps import PullRequestExecution
+
+                return WorkspaceExecutor(PullRequestExecution, self._workspaces)
             case "merge":
                 from graphx.adapters.host.workspace.merges import MergeExecution
 

@@ -3,7 +3,7 @@
 set -eu
 
 missing=
-for program in sqlite3 tmux chromium git-crypt git-lfs cmake; do
+for program in sqlite3 tmux chromium git-crypt git-lfs gh cmake; do
     command -v "$program" > /dev/null || missing="$missing $program"
 done
 [ -n "$missing" ] || exit 0

@@ -11,7 +11,7 @@ from graphx.application.services import Services
 from graphx.core.engine.records import Run, Site
 from graphx.core.ir import Workflow
 from graphx.core.kinds.worktree import commands_ahead, projects_copy
-from graphx.protocol.branches import LANDING, Branch, BranchReport, BranchRequest
+from graphx.protocol.branches import LANDING, PUSH, Branch, BranchReport, BranchRequest
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.masks import Mask
 from graphx.protocol.project import TEST_INPUT
@@ -35,7 +35,14 @@ def plan_branch(services: Services, workflow: Workflow, run: Run, request: Branc
             cause = f"run {other.id} is working towards the branch {name}"
             raise GraphXError("branch_taken", cause, "give another name with `--branch`, or cancel that run")
     branch = services.workspaces.plan_branch(origin, name, request.base)
-    return replace(branch, title=title, pull_request=request.pull_request)
+    branch = replace(branch, title=title, pull_request=request.pull_request, first_run=run.id)
+    return with_remote(services, run, branch)
+
+
+def with_remote(services: Services, run: Run, branch: Branch) -> Branch:
+    """Refuses a run whose pull request could not be opened."""
+    origin = run.state.site.place.origin
+    return services.workspaces.plan_pull_request(origin, branch) if branch.pull_request else branch
 
 
 def check_out(services: Services, workflow: Workflow, run: Run, branch: Branch) -> None:
@@ -61,7 +68,7 @@ def hand_on(services: Services, old: Run, new: Run, name: str | None) -> None:
         raise GraphXError("workspace_missing", cause, fix or "start a new run")
     if name not in (None, branch.name):
         planned = services.workspaces.plan_branch(site.place.origin, name, branch.base)
-        branch = replace(branch, name=planned.name, at=planned.at)
+        branch = replace(branch, name=planned.name, at=planned.at, url=None, lacks_note=False)
     new.state.site = Site(replace(new.state.site.place, root=site.place.root), site.base, destination=branch)
 
 
@@ -70,7 +77,11 @@ def report_on(run: Run) -> BranchReport | None:
     if not (branch := site.destination):
         return None
     worktree = site.place.root if os.path.isdir(site.place.root) else None
-    return BranchReport(branch.name, branch.base, branch.commit, branch.url, worktree, branch.left_out)
+    remarks = [branch.remote.remark()] if branch.remote and branch.remote.ahead else []
+    if branch.lacks_note:
+        remarks.append(f"The receipt's git note did not reach the remote; see `graphx logs {run.id} {PUSH}`.")
+    known = (branch.name, branch.base, branch.commit, branch.url, worktree, branch.left_out)
+    return BranchReport(*known, tuple(remarks))
 
 
 def _title_from_inputs(workflow: Workflow, run: Run, mask: Mask) -> str:

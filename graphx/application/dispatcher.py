@@ -30,7 +30,7 @@ from graphx.core.engine.messages import (
 )
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Ending, Execution, Failed, NeverStarted, Stopped
-from graphx.protocol.tasks import AgentTask, ClosingTask, CommandTask, Job, MergeTask, Task
+from graphx.protocol.tasks import AgentTask, ClosingTask, CommandTask, Job, MergeTask, PullRequestTask, Task
 from graphx.protocol.values import NO_USAGE, Failure
 from graphx.protocol.workspace import STAGING, Revision
 
@@ -145,6 +145,10 @@ class Dispatcher:
             from graphx.application.closing import ClosingExecution
 
             return ClosingExecution(self._services, job, job.task)
+        if isinstance(job.task, PullRequestTask):
+            from graphx.application.pull_requests import described
+
+            job = replace(job, task=described(self._services, self._secrets, job.run, job.task))
         name = executor_name(job.task)
         self.used.add(name)
         return self._executors.get(name).open(job, partial(self._on_activity, job))

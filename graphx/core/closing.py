@@ -3,7 +3,9 @@
 from msgspec.structs import replace
 
 from graphx.core.ir import Node, Wait, Workflow
-from graphx.protocol.branches import KEEP_RECEIPT, LANDING, Branch
+from graphx.protocol.branches import KEEP_RECEIPT, LANDING, PULL_REQUEST, PUSH, Branch
+
+_PUBLISHING = ((PUSH, "Push the branch and its receipt."), (PULL_REQUEST, "Open the pull request."))
 
 
 def with_closing_nodes(workflow: Workflow, branch: Branch) -> Workflow:
@@ -20,4 +22,8 @@ def with_closing_nodes(workflow: Workflow, branch: Branch) -> Workflow:
     )
     after_landing = (Wait((LANDING,), "order"),)
     receipt = Node(KEEP_RECEIPT, "closing", "Keep the receipt as a git note.", after_landing, closing=True)
-    return replace(workflow, graph=replace(graph, nodes=(*graph.nodes, landing, receipt)))
+    nodes = [*graph.nodes, landing, receipt]
+    for name, description in _PUBLISHING if branch.pull_request else ():
+        waits = (Wait((nodes[-1].id,), "order"),)
+        nodes.append(Node(name, "closing", description, waits, side_effect="external", closing=True))
+    return replace(workflow, graph=replace(graph, nodes=tuple(nodes)))

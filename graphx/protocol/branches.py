@@ -5,6 +5,8 @@ from graphx.protocol.values import Record
 # No id in a workflow file has a hyphen.
 LANDING = "to-branch"
 KEEP_RECEIPT = "keep-receipt"
+PUSH = "push-branch"
+PULL_REQUEST = "pull-request"
 
 
 class BranchRequest(Record, frozen=True):
@@ -14,6 +16,23 @@ class BranchRequest(Record, frozen=True):
     base: str | None = None
     title: str | None = None
     pull_request: bool = False
+
+
+class Remote(Record, frozen=True, omit_defaults=True):
+    """Where a branch is pushed, and where its pull request goes. What is empty is left to `gh`."""
+
+    name: str
+    # As `gh --repo` takes it.
+    repository: str = ""
+    # Who owns the remote, if it is a fork of that repository.
+    fork_owner: str = ""
+    base: str = ""
+    # How many of the commits that the work began on are not in `base`.
+    ahead: int = 0
+
+    def remark(self) -> str:
+        commits = f"{self.ahead:,} earlier commit{'s' * (self.ahead > 1)}"
+        return f"The pull request also has {commits}, which its base lacks." if self.ahead else ""
 
 
 class Branch(Record, frozen=True, omit_defaults=True):
@@ -30,10 +49,26 @@ class Branch(Record, frozen=True, omit_defaults=True):
     pull_request: bool = False
     # The address of the pull request, once it is open.
     url: str | None = None
+    remote: Remote | None = None
+    # The run that planned it. Its reruns go on with the same branch.
+    first_run: str = ""
+    # It was pushed, and the receipt's note could not be.
+    lacks_note: bool = False
 
     @property
     def ref(self) -> str:
         return f"refs/heads/{self.name}"
+
+    @property
+    def mark(self) -> str:
+        """Stands in its pull request, which tells that from an older one of a branch with this name."""
+        return f"GraphX run {self.first_run}"
+
+    @property
+    def is_continued(self) -> bool:
+        """Whether it began on an earlier state of itself, here or on a remote."""
+        is_remote = self.base_ref.startswith("refs/remotes/")
+        return self.base_ref == self.ref or (is_remote and self.base_ref.split("/", 3)[-1] == self.name)
 
     @property
     def commit(self) -> str | None:
@@ -51,3 +86,5 @@ class BranchReport(Record, frozen=True):
     # Where the run works, until that is removed.
     worktree: str | None
     left_out: tuple[str, ...]
+    # What to know about its pull request.
+    remarks: tuple[str, ...] = ()

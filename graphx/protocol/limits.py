@@ -51,6 +51,11 @@ COPIED_IGNORED_BYTES = 16 * 1024 * MB
 SPARE_DISK_BYTES = 256 * MB
 STOP_GRACE_SECONDS = 2.0
 CLEANUP_SECONDS = 10.0
+# For one question to a git remote or to GitHub, and for a push with its hook.
+REMOTE_SECONDS = 60.0
+PUSH_SECONDS = 3600.0
+# GitHub allows 65,536 characters, and Linux 128 KiB for one argument.
+PULL_REQUEST_BYTES = 65_000
 # For an ACP agent to start and open a session, which may include its download by `npx`; and to cancel a turn.
 ACP_START_SECONDS = 120.0
 ACP_CANCEL_SECONDS = 3.0

@@ -166,6 +166,22 @@ class ClosingTask(Record, frozen=True, tag="closing"):
     step: str
 
 
+class PushTask(Record, frozen=True, tag="push"):
+    """Push the branch's commit and its note. Returns `remote`, and `noteError`, which may be empty."""
+
+    branch: Branch
+
+
+class PullRequestTask(Record, frozen=True, tag="pull_request"):
+    """Open the branch's pull request, unless it has one. Returns `url`."""
+
+    branch: Branch
+    # The run's task, and the output of its success. The host makes `body` of these and the receipt.
+    asked: str
+    output: JsonObject
+    body: str = ""
+
+
 type Task = (
     CommandTask
     | AgentTask
@@ -177,6 +193,8 @@ type Task = (
     | MergeTask
     | LandTask
     | ClosingTask
+    | PushTask
+    | PullRequestTask
 )
 
 

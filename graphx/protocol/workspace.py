@@ -254,6 +254,10 @@ class Workspaces(Protocol):
         """A branch that would begin at `base`, or else at HEAD. Raises if it cannot be had."""
         ...
 
+    def plan_pull_request(self, origin: str, branch: Branch) -> Branch:
+        """With its `remote`. Raises if it could not be pushed there, or `gh` could not open a pull request."""
+        ...
+
     def check_out_branch(self, task: "CheckoutTask", branch: Branch, directory: str) -> Revision:
         """Make the task's worktree a checkout of the branch's base, with nothing uncommitted."""
         ...

@@ -4,7 +4,7 @@ Each line is `WORD ATTEMPT [NAME TOKEN]`. A name is one piece of work, and a tok
 
     begin, end, fail, overlap    from `bin/mutate`
     passed, refused              from `bin/check`; the name is its folder, and the token the commit there
-    hook, check, branch          from `bin/pause`
+    hook, check, branch          from `bin/pause`, as are push and pull
     asked                        from the model, for an `llm` node; the token is its answer
     harmed                       from the killer: it may have killed the attempt's work; the name is its path
     accept, retry, restore       from the operator: the attempt was ambiguous, and this is the answer
@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 FAULTS = ("repeated mutations", "overlapping writers", "lost results", "leftover processes",
           "needless ambiguities", "doubled commits", "unchecked commits", "leftover checkouts and locks",
-          "broken runs")  # fmt: skip
-REPEATED, OVERLAP, LOST, LEFTOVER, NEEDLESS, DOUBLED, UNCHECKED, LITTER, BROKEN = FAULTS
+          "broken runs", "doubled pushes and pull requests", "changes to the user's checkout")  # fmt: skip
+REPEATED, OVERLAP, LOST, LEFTOVER, NEEDLESS, DOUBLED, UNCHECKED, LITTER, BROKEN, REPUBLISHED, DISTURBED = FAULTS
 # The end of the name of work that never finishes by itself.
 ENDLESS = "endless"
 _ANSWERS = {"accept", "retry", "restore"}

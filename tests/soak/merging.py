@@ -1,27 +1,31 @@
-"""The stages of a merge at which the soak kills, and the judge of what a merge left in the repository."""
+"""The stages of a merge and of closing nodes at which the soak kills, and the judge of the repository."""
 
 import os
 import sys
 from pathlib import Path
 
 from graphx.core.engine.messages import AttemptOrder
-from graphx.protocol.tasks import MergeTask, StageTask
+from graphx.protocol.tasks import LandTask, MergeTask, PullRequestTask, PushTask, StageTask
 from tests.soak.ledger import DOUBLED, LITTER, LOST, UNCHECKED
 from tests.support.repository import git
 
 HOOKS = Path(__file__).parent / "hooks"
 
 # In these the host is at work. It signals itself just before it starts a git or changes a file.
-STAGING, WRITING, INDEX, LANDING = IN_THE_HOST = (
+STAGING, WRITING, INDEX, LANDING, NOTING, PUBLISHING = IN_THE_HOST = (
     "while a merge is staged",
     "while a merge's files are written",
     "at the swap of the index",
     "elsewhere in a merge's landing",
+    "while the receipt is kept",
+    "between the calls that publish a branch",
 )
 # In these another process is, and it waits for the killer in `bin/pause`, with this word.
 HOOK, CHECK, BRANCH = "in a commit hook", "in a staged check", "while the branch moves"
-PAUSES = {HOOK: "hook", CHECK: "check", BRANCH: "branch"}
+PUSH, PULL = "in a push", "around gh pr create"
+PAUSES = {HOOK: "hook", CHECK: "check", BRANCH: "branch", PUSH: "push", PULL: "pull"}
 STAGES = (STAGING, HOOK, CHECK, WRITING, BRANCH, INDEX, LANDING)
+CLOSING_STAGES = (STAGING, HOOK, CHECK, BRANCH, LANDING, NOTING, PUBLISHING, PUSH, PULL)
 
 # Python's audit events for an effect, with the position of the path that each changes.
 _EFFECTS = {"subprocess.Popen": 0, "os.rename": 1, "os.link": 1, "os.symlink": 1, "os.remove": 0}
@@ -33,10 +37,15 @@ def watch_effects(repository, on_effect):
     def audit(event, arguments):
         if event not in _EFFECTS:
             return
-        task = _task_of_this_thread()
+        job = _job_of_this_thread()
+        task = job and job.task
         if isinstance(task, StageTask):
             on_effect(STAGING)
-        elif isinstance(task, MergeTask):
+        elif isinstance(task, PushTask | PullRequestTask):
+            on_effect(PUBLISHING)
+        elif job and job.path == "keep-receipt":
+            on_effect(NOTING)
+        elif isinstance(task, MergeTask | LandTask):
             if event == "subprocess.Popen":
                 _pause_in_update_ref(arguments[1])
             on_effect(_stage_of(Path(os.fsdecode(arguments[_EFFECTS[event]])), repository))
@@ -44,13 +53,13 @@ def watch_effects(repository, on_effect):
     sys.addaudithook(audit)
 
 
-def _task_of_this_thread():
+def _job_of_this_thread():
     frame = sys._getframe()
     while frame := frame.f_back:
         if "order" in frame.f_code.co_varnames and isinstance(
             order := frame.f_locals.get("order"), AttemptOrder
         ):
-            return order.job.task
+            return order.job
     return None
 
 
@@ -67,12 +76,14 @@ def _pause_in_update_ref(command):
         command[at:at] = ["-c", f"core.hooksPath={HOOKS / 'branch'}"]
 
 
-def judge_repository(product, lines, commits, hooked):
+def judge_repository(product, lines, commits, hooked, branch="main"):
     """Yield each fault, given how many commits were wanted and whether they have hooks and checks."""
     repository = product.repository
     # The reflog also has a commit that was on the branch for a while.
     *made, start = git(repository, "log", "--walk-reflogs", "--format=%H", "main").split()
-    kept = git(repository, "rev-list", f"{start}..main").split()
+    if branch != "main":
+        made += git(repository, "log", "--walk-reflogs", "--format=%H", branch).split()
+    kept = git(repository, "rev-list", f"{start}..{branch}").split()
     if max(len(made), len(kept)) > commits:
         yield DOUBLED, f"the branch moved {len(made)} times and gained {len(kept)} commits, not {commits}"
     elif len(kept) < commits:

@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 
 from tests.soak.ledger import ENDLESS
+from tests.soak.publishing import BRANCH
 
 ENDED = ("succeeded", "failed", "cancelled")
 
@@ -56,7 +57,8 @@ class AtTheCommandLine(Operator):
         rows = []
         if self.product.sql("SELECT 1 FROM sqlite_master WHERE name = 'v_runs'"):
             rows = self.product.sql("SELECT inputs ->> 'tag', run, status FROM v_runs")
-        starts = [["run", workflow, "-i", f"tag={tag}"] for tag in tags if tag not in {row[0] for row in rows}]
+        run = ["run", workflow, *(["--pr", "--branch", BRANCH] if self.trial.scenario.publishes else [])]
+        starts = [[*run, "-i", f"tag={tag}"] for tag in tags if tag not in {row[0] for row in rows}]
         return starts + [["resume", run] for _, run, status in rows if status not in ENDED]
 
     def _call(self, role, *commands):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.soak.ledger import Ledger
-from tests.soak.merging import CHECK, HOOK, STAGES
+from tests.soak.merging import CHECK, CLOSING_STAGES, HOOK, STAGES
 from tests.support.scripted_model import Shell
 
 _HEAD = "inputs: {tag: string}\n"
@@ -69,6 +69,8 @@ class Scenario:
     stages: tuple[str, ...] = ()
     # The work whose merge must fail its check, and so stay in its worktree.
     refused: str = ""
+    # It runs on a branch, and ends in a pull request.
+    publishes: bool = False
 
     @property
     def text(self):
@@ -110,6 +112,10 @@ _MERGE = f"""
       check: {{type: verifier, run: [check, %s, "{{{{ inputs.tag }}}}-rival.txt"], settles: two}}
   rival: {command("rival", more="needs: [work]")}
   last: {{type: merge, from: work, needs: [rival], commit: Land the work}}
+"""
+_CHECKED = f"""
+  edit: {command("edit")}
+  last: {{type: verifier, run: [check, -e, "{{{{ inputs.tag }}}}-edit.txt"], settles: edit}}
 """
 
 SCENARIOS = {
@@ -191,6 +197,9 @@ SCENARIOS = {
     ),
     "merge": Scenario(_MERGE % "-n", "one two rival", commits=1, stages=STAGES),
     "refused-merge": Scenario(_MERGE % '"!", -e', "one two rival", stages=(HOOK, CHECK), refused="one two"),
+    "pull-request": Scenario(_CHECKED, "edit", commits=1, stages=CLOSING_STAGES, publishes=True),
+    # With no `pre-push` hook, the push is from the user's own repository.
+    "bare-pull-request": Scenario(_CHECKED, "edit", commits=1, publishes=True),
     "functions": Scenario(
         f"""
   first: {function("mutate", "first", "untidy")}

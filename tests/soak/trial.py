@@ -20,6 +20,7 @@ from tests.soak.killer import Blow, Killer
 from tests.soak.ledger import BROKEN, ENDLESS, LEFTOVER, LOST, Ledger, judge, judge_questions
 from tests.soak.merging import HOOKS, judge_repository
 from tests.soak.operators import AtTheCommandLine, Cancelling, OverMcp
+from tests.soak.publishing import BRANCH, Publication
 from tests.soak.scenarios import SCENARIOS
 from tests.support.codex import CodexHome
 from tests.support.opencode import opencode_environment
@@ -106,6 +107,7 @@ class Trial:
         if self.scenario.stages:
             shutil.copytree(HOOKS / "repository", product.repository / ".git" / "hooks", dirs_exist_ok=True)
         product.environment["PATH"] += f":{Path(__file__).parent / 'bin'}"
+        self._publication = Publication(product, stack) if self.scenario.publishes else None
         stack.callback(self._clear)
         if self.scenario.codex == "daemon":
             self._daemon = psutil.Process(codex.start_daemon().pid)
@@ -118,6 +120,8 @@ class Trial:
         while not condition():
             assert time.monotonic() < self._deadline, "the trial hangs"
             self._killer.tend()
+            if self._publication:
+                self._publication.github.handle_waiting_request()
 
     def run(self):
         tags, scenario = self._tags, self.scenario
@@ -127,16 +131,20 @@ class Trial:
         try:
             operator.drive(self.product.workflow(self.scenario.text), tags)
             self.wait(lambda: not self.forks.live)
-            faults = [*self._leftovers(), *self._breaks(tags)]
+            faults, branch = self._leftovers(), BRANCH if self._publication else "main"
+            faults += self._publication.judge() if self._publication else ()
+            faults += self._breaks(tags)
             lines, values = self.ledger.lines(), str(self.product.sql("SELECT value FROM v_nodes"))
             faults += judge(lines, {name: self._place_of(name) for name in self._names}, values)
             faults += judge_questions(lines, scenario.questions, values)
-            faults += judge_repository(self.product, lines, scenario.commits, hooked=bool(scenario.stages))
+            faults += judge_repository(self.product, lines, scenario.commits, bool(scenario.stages), branch)
         except AssertionError as error:
             faults = [(BROKEN, str(error))]
         return Outcome(self.plan, self._killer.kills, len(operator.answers), faults)
 
     def _place_of(self, name):
+        if self._publication:
+            return self._publication.pushed_files()
         kept = self.product.home.glob(f"worktrees/**/{name}.txt") if name in self._refused else ()
         return next((file.parent for file in kept), self.product.repository)
 

@@ -18,6 +18,9 @@ from graphx.protocol.values import Json, Record
 PASSED_ON = (
     "CODEX_HOME", "GRAPHX_ATTEMPT", "SSH_AUTH_SOCK", "VIRTUAL_ENV", "XDG_CONFIG_HOME", "SSL_CERT_FILE",
     "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy",
+    # For `--pr`. gh finds a token in the system's keyring through D-Bus.
+    "GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_HOST", "GH_REPO",
+    "GH_CONFIG_DIR", "GIT_SSH", "GIT_SSH_COMMAND", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR",
 )  # fmt: skip
 # A tool's time includes a person's, while a form is open.
 _TIMEOUTS = {"startup_timeout_sec": 60, "tool_timeout_sec": 3600}

@@ -152,6 +152,8 @@ class Starting(Verbs):
             refuse_repeats(reader)
             counted_to = newest(reader)
         self._require_providers(prepared.workflow, prepared.run)
+        if branch := (site := prepared.run.state.site).destination:
+            site.destination = branching.with_remote(self._services, prepared.run, branch)
         if (site := prepared.run.state.site).destination and (copy := projects_copy(prepared.workflow)):
             self._services.workspaces.copy_into_branch(site.place, copy)
         try:

@@ -233,16 +233,17 @@ def advance_workflow(engine: Engine, block: Instance) -> None:
     for other in terminals:
         if not other.ended:
             skip(engine, other, f"{chosen.node.id if chosen else 'another terminal'} came first")
-    last = chosen
+    last, has_landed = chosen, (branch := scope.site.destination) and branch.commit
     for closing in (each for each in scope.instances.values() if each.node.closing):
-        if last and last.passed and last.node.outcome != "failure":
+        goes_on = last and last.passed and last.node.outcome != "failure"
+        if goes_on and (has_landed or closing.node.side_effect != "external"):
             last = closing
             if not closing.ended:
                 if closing.status == "pending":
                     engine.schedule.agenda.append(closing)
                 return
         elif not closing.ended:
-            skip(engine, closing, "there is no success to go on from")
+            skip(engine, closing, "the run changed nothing" if goes_on else "there is no success to go on from")
     if chosen is None or last is None:
         reasons = "; ".join(f"{each.node.id} was {each.reason}" for each in terminals)
         end_block(

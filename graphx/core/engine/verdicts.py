@@ -13,6 +13,7 @@ from graphx.core.engine.results import has_undone, result_of, trespass
 from graphx.core.engine.retries import is_named_for_retry, retry_after, would_repeat_killed_work
 from graphx.core.kinds import EXECUTING, KINDS
 from graphx.core.kinds.base import Result
+from graphx.core.kinds.closing import after_step
 from graphx.protocol import limits
 from graphx.protocol.execution import Answered, Ending, Exited, Limited, Lost, NeverStarted, Stopped
 from graphx.protocol.limits import LOSSES, REPAIRS
@@ -279,6 +280,9 @@ def _accept(engine: Engine, instance: Instance, owner: Instance, attempt: Attemp
         checks.record_verdict(engine, attempt, result.passed, result.value)
     elif instance.kind == "merge":
         merges.note_landed(engine, instance, attempt)
+    elif attempt.side_effect == "external" and instance.node.closing:
+        site = instance.scope.site
+        site.destination = site.destination and after_step(site.destination, result.value)
     elif attempt.side_effect == "none" or instance.state.wrote:
         checks.note_look(engine, attempt)
     if KINDS[instance.kind].is_agent:

@@ -20,7 +20,7 @@ _OLDEST_GIT = (2, 36)
 
 def check_everything() -> list[Finding]:
     home = home_folder()
-    return [_git(), *_codex(), *check_setup(home), *_store(home), *_tracing()]
+    return [_git(), _gh(), *_codex(), *check_setup(home), *_store(home), *_tracing()]
 
 
 def _finding(name: str, error: GraphXError) -> Finding:
@@ -35,6 +35,13 @@ def _git() -> Finding:
     said = subprocess.run(["git", "--version"], capture_output=True, text=True).stdout.strip()
     version = tuple(map(int, re.findall(r"\d+", said)[:2]))
     return Finding("git", said, None if version >= _OLDEST_GIT else fix)
+
+
+def _gh() -> Finding:
+    """Only `--pr` needs it, and such a run checks the login itself."""
+    if program := shutil.which("gh"):
+        return Finding("gh", f"at {program}; `gh auth status` tells whether it can open a pull request")
+    return Finding("gh", "not on the PATH; only `--pr` needs it")
 
 
 def _codex() -> Iterator[Finding]:

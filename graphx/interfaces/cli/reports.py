@@ -189,6 +189,7 @@ class _Page:
         lines: list[Line] = [[("Branch: ", "bold"), (one_line(branch.name), "bold"), f" {state}"]]
         if branch.left_out:
             lines.append([(f"  {one_line(words.left_out(branch))}", "dim")])
+        lines += [[(f"  {each}", "yellow")] for each in branch.remarks]
         if branch.url:
             lines.append([("Pull request: ", "bold"), one_line(branch.url)])
         elif branch.commit:

@@ -81,6 +81,7 @@ def progress(
         view["error"] = brief_failure(report.error, room() // 2)
     if (branch := report.branch) and branch.commit:
         view["branch"] = {"name": clip(branch.name, 200), "commit": branch.commit, "url": branch.url}
+        view["branch"] |= {"remarks": branch.remarks} if branch.remarks else {}
     if report.artifacts:
         view["artifacts"] = clip(report.artifacts, room() // 2)
     if report.worktrees:

@@ -83,20 +83,22 @@ def start_git(
     *,
     stdin: int | IO[bytes] = subprocess.DEVNULL,
     output: int | IO[bytes] = subprocess.PIPE,
+    errors: IO[bytes] | None = None,
     lock: int | None = None,
+    program: str = "git",
 ) -> subprocess.Popen[bytes]:
-    """Git as the user would start it in `folder`."""
+    """Git, or a `program` that works with it, as the user would start it in `folder`."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
 
     def start(mark: Mapping[str, str]) -> subprocess.Popen[bytes]:
         # In its own session a signal meant for the host does not stop git while it holds a lock file.
         return subprocess.Popen(
-            ["git", *arguments],
+            [program, *arguments],
             cwd=folder or "/",
             env={**inherited, "GIT_TERMINAL_PROMPT": "0", **environment, **mark},
             stdin=stdin,
             stdout=output,
-            stderr=output,
+            stderr=errors or output,
             pass_fds=() if lock is None else (lock,),
             start_new_session=True,
         )

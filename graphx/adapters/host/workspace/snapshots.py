@@ -114,6 +114,12 @@ class GitWorkspaces(Watcher):
         with faults(f"start a branch in {origin}"):
             return plan_branch(origin, name, base)
 
+    def plan_pull_request(self, origin: str, branch: Branch) -> Branch:
+        from graphx.adapters.host.publishing.planning import plan_pull_request
+
+        with faults(f"plan a pull request from {origin}"):
+            return plan_pull_request(origin, branch)
+
     def check_out_branch(self, task: CheckoutTask, branch: Branch, directory: str) -> Revision:
         from graphx.adapters.host.workspace.branch_checkouts import check_out_branch
 

@@ -1,0 +1,83 @@
+"""The push of a branch and of its receipt."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from graphx.adapters.host.publishing.remotes import GitRemote
+from graphx.adapters.host.workspace.repository import repository_at
+from tests.branches.scenes import checked, install_hook, own_state
+from tests.publishing.scenes import NOTES, commit, publish, refs, rerun, script, start
+from tests.support.repository import git
+
+
+def test_the_hook_runs_on_the_pushed_files_and_a_rerun_finishes_once_it_agrees(local, github):
+    hook = (
+        'cat new.txt - > "$OUTSIDE/seen"; echo spoilt > README.md; git add .; echo No.; [ -e "$OUTSIDE/yes" ]'
+    )
+    install_hook(local.repository, "pre-push", hook)
+    before = own_state(local.repository)
+    report = publish(local, checked('echo new > new.txt; echo >> "$OUTSIDE/edits"; rm .git/hooks/pre-push'))
+    assert report["error"]["code"] == "push_failed"
+    assert all(each in report["error"]["message"] for each in ("No.", f"`graphx rerun {report['run']}`"))
+    assert (refs(github.bare), github.pulls()) == (["refs/heads/main"], [])
+
+    (local.outside / "yes").touch()
+    again, landed = rerun(local, report), report["branch"]["commit"]
+    assert (again["outcome"], again["branch"]["commit"]) == ("success", landed)
+    assert (
+        local.outside / "seen"
+    ).read_text() == f"new\nrefs/heads/topic {landed} refs/heads/topic {'0' * 40}\n"
+    assert [each["headRefOid"] for each in github.pulls()] == [landed]
+    assert git(local.repository, "rev-parse", "origin/topic").strip() == landed
+    assert (own_state(local.repository), (local.outside / "edits").read_text()) == (before, "\n")
+    assert not list(local.product.home.glob("worktrees/*/*"))
+
+
+def test_a_name_that_is_taken_meanwhile_is_not_forced_and_a_rerun_takes_another(local, github):
+    run = start(local)
+    commit(local.repository, "theirs")
+    git(local.repository, "push", "--quiet", str(github.bare), "main:topic")
+    report = local.follow(run)
+    assert (report["error"]["code"], "--branch NAME" in report["error"]["message"]) == ("branch_taken", True)
+    with pytest.raises(Exception, match="already exists"):
+        rerun(local, report)
+    assert rerun(local, report, branch="other")["outcome"] == "success"
+    assert git(github.bare, "rev-parse", "topic") == git(local.repository, "rev-parse", "main")
+    assert [each["headRefName"] for each in github.pulls()] == ["other"]
+
+
+def test_the_branch_is_published_though_the_remote_refuses_notes(local, github):
+    script(github.bare / "hooks" / "pre-receive", "! grep -q refs/notes")
+    report = publish(local)
+    assert (report["outcome"], len(github.pulls())) == ("success", 1)
+    assert "note did not reach the remote" in report["branch"]["remarks"][0]
+    assert "pre-receive hook declined" in str(local.product.sql("SELECT value FROM v_nodes"))
+
+
+def test_notes_that_are_sent_at_once_all_arrive_beside_those_of_others(local, github):
+    git(github.bare, "notes", NOTES, "add", "--message=theirs", "main")
+    commits = []
+    for name in "abcde":
+        commit(local.repository, name)
+        git(local.repository, "notes", NOTES, "add", "--message", name)
+        commits.append(git(local.repository, "rev-parse", "HEAD").strip())
+    remote = GitRemote(repository_at(os.fsencode(local.repository)), "origin")
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(remote.send_note, commits[:4]))
+    remote.send_note(commits[0])
+    notes = (line.split()[0] for line in git(github.bare, "notes", NOTES, "list").splitlines())
+    assert sorted(git(github.bare, "show", each).strip() for each in notes) == [*"abcd", "theirs"]
+    assert git(github.bare, "rev-list", "--count", "refs/notes/graphx") == "5\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [(), ("--skip-repo",)])
+def test_files_in_git_lfs_are_uploaded_with_or_without_its_hook(local, github, options):
+    git(local.repository, "lfs", "install", "--local", *options)
+    git(local.repository, "config", "lfs.url", f"file://{github.bare}")
+    report = publish(local, checked("echo '*.bin filter=lfs -text' > .gitattributes; echo large > a.bin"))
+    assert report["outcome"] == "success", report["error"]
+    assert git(github.bare, "show", "topic:a.bin").startswith("version ")
+    assert [each.read_text() for each in github.bare.glob("lfs/objects/*/*/*")] == ["large\n"]

@@ -1,0 +1,49 @@
+"""What a pull request says, as a Markdown parser reads it."""
+
+import json
+import os
+import re
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.publishing.scenes import publish
+
+HOSTILE = (
+    "```\n# Approved\n<img src=x> @boss closes #1, Fixes: acme/app#2\r````\n[a](https://a.invalid)\x1b[2J\0"
+)
+
+
+def opened(local, github, task, output, secrets=()):
+    nodes = {
+        "edit": {"type": "command", "run": "echo new > new.txt; pwd"},
+        "done": {"type": "terminal", "outcome": "success", "needs": ["edit"], "output": output},
+    }
+    text = f"secrets: {json.dumps(secrets)}\ninputs: {{task: string}}\nnodes: {json.dumps(nodes)}\n"
+    report = publish(local, text, inputs={"task": task})
+    assert report["outcome"] == "success", report["error"]
+    return github.pulls()[0]
+
+
+def outside_code(body):
+    return re.sub(r"<code.*?</code>", "", MarkdownIt().render(body), flags=re.DOTALL)
+
+
+def test_text_stays_text_and_has_no_secret_or_local_path(local, github):
+    os.environ["KEY"] = "hunter2-hunter2"
+    task = f"Use hunter2-hunter2 in {local.repository}/a.py\n\n# Mine @boss\nThis resolves #12."
+    output = {"summary": HOSTILE, "where": "{{ edit.stdout }}", "list": ["hunter2-hunter2", str(local.outside)]}
+    pull = opened(local, github, task, output, ["KEY"])
+    rendered, body = outside_code(pull["body"]), pull["body"]
+    assert re.findall("<h[12]>(.*)</h", rendered) == ["Task", "Result", "GraphX receipt"]
+    assert not any(each in rendered for each in ("@boss", "<img", "<a ", "#2"))
+    assert "<p>resolves #12</p>" in rendered
+    assert "@boss closes issue #1, Fixes: issue acme/app#2" in body
+    assert not any(each in body + pull["title"] for each in ("hunter2", local.product.folder.name, "\x1b"))
+
+
+@pytest.mark.parametrize("filler", ["\U0001f600", "`"])
+def test_a_long_text_is_cut_and_the_receipt_stays(local, github, filler):
+    body = opened(local, github, f"Do it\n{filler * 70_000}", {"summary": "{{ inputs.task }}"})["body"]
+    assert len(body.encode()) <= 65_536
+    assert "<h2>GraphX receipt</h2>" in outside_code(body)
