@@ -1,19 +1,24 @@
 """What the real Codex and OpenCode may write: artifacts as readers, and commits in a worktree."""
 
 import os
+import subprocess
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 
+from graphx.adapters.files.workflows import load_workflow
 from graphx.protocol.branches import BranchRequest
+from graphx.protocol.requests import Start
 from tests.artifacts.test_names import workflow
 from tests.branches.scenes import files_on, install_hook, own_state, subjects
 from tests.executors.codex_bench import TMP_IS_CLOSED
 from tests.support.codex import CodexHome
 from tests.support.opencode import VERSIONS, opencode_environment
+from tests.support.product import kill
 from tests.support.repository import GIT_IDENTITY, git
 from tests.support.scripted_model import Call, ScriptedModel, steps
+from tests.support.waiting import wait_for
 
 COMMIT = "echo {0} > {0}.txt && git add -A && git commit -qm 'Add {0}'"
 
@@ -113,6 +118,33 @@ def test_git_settings_that_codex_leaves_in_a_worktree_are_put_back_and_its_commi
     assert git(users, "log", "--format=%s").splitlines()[:-1] == ["Land"] and not report["worktrees"]
 
 
+@pytest.mark.slow
+def test_later_host_puts_the_settings_back_and_lands_the_commit_signed(local, codex, model):
+    users, key, go_on = local.repository, local.outside / "key", local.outside / "go on"
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    for setting in (("gpg.format", "ssh"), ("user.signingKey", str(key)), ("commit.gpgSign", "true")):
+        git(users, "config", *setting)
+    leave = f"git config core.pager mine; touch \"$GRAPHX_ARTIFACTS/left\"; until [ -e '{go_on}' ]; do sleep 0.01; done"
+    model.script = steps(COMMIT.format("one"), leave)
+    look = {"type": "verifier", "run": "! git config core.pager", "needs": ["work"]}
+    local.product.environment |= codex.environment
+    run, host = local.product.detach(workflow({}, work=agent(), look=look), "--branch", "topic")
+    wait_for(Path(local.services.hosts.artifacts(run), "left").exists)
+    kill(host)
+    go_on.touch()
+
+    assert local.follow(run)["outcome"] == "success" and subjects(users) == ["Add one"]
+    assert "gpgsig" in git(users, "cat-file", "commit", "topic")
+
+
+def test_controller_leaves_to_the_host_an_agent_whose_prompt_names_the_artifacts(local, codex, model):
+    model.script = steps('touch "$GRAPHX_ARTIFACTS/notes"')
+
+    report = local.run(workflow({}, look=agent("Write to {{ run.artifacts }}")), dispatch="controller")
+
+    assert report["outcome"] == "success" and os.listdir(report["artifacts"]) == ["notes"]
+
+
 def test_codex_cannot_commit_in_the_users_own_checkout(local, codex, model):
     model.script = steps(COMMIT.format("one"))
     head = git(local.repository, "rev-parse", "HEAD")
@@ -124,9 +156,6 @@ def test_codex_cannot_commit_in_the_users_own_checkout(local, codex, model):
 
 @pytest.mark.slow
 def test_review_lands_the_work_of_an_author_who_commits_anyway(local, codex, model):
-    from graphx.adapters.files.workflows import load_workflow
-    from graphx.protocol.requests import Start
-
     verdict = {"approved": True, "summary": "Good", "findings": []}
     review, work = steps("git log -p -- one.txt", answer=verdict), steps(COMMIT.format("one"))
     model.script = lambda request: (review if request.schema else work)(request)

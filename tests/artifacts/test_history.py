@@ -29,8 +29,8 @@ def rerun(local, run, **options):
 
 
 def test_retry_takes_back_the_failed_attempts_files_and_keeps_a_parallel_nodes(local):
-    tried, done = local.outside / "tried", local.outside / "done"
-    first = f"touch {tried}; echo half > half.md; echo half >> plan.md; rm gone.md; {until(done)}; exit 1"
+    tried = local.outside / "tried"
+    first = f"touch {tried}; echo half > half.md; echo half >> plan.md; rm gone.md; {until('other.md')}; exit 1"
     report = local.run(
         workflow(
             FOLDER,
@@ -42,7 +42,7 @@ def test_retry_takes_back_the_failed_attempts_files_and_keeps_a_parallel_nodes(l
                 retry={"maxAttempts": 2},
             ),
             other=script(
-                f"{until('half.md')}; echo other > other.md; touch {done}".replace("half.md", "hal?.md"),
+                f"{until('half.md')}; echo other > other.md",
                 needs=["plan"],
                 sideEffect="none",
             ),

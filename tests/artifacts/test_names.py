@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import graphx
 from graphx.protocol.errors import InvalidWorkflow
 
 
@@ -58,3 +59,28 @@ def test_machine_node_named_run_has_no_value_before_its_first_step(local):
 def test_unknown_field_of_the_run_is_refused(local):
     with pytest.raises(InvalidWorkflow, match="artifacts"):
         local.start(workflow({}, say=command(["echo", "{{ run.artefacts }}"])))
+
+
+def note(context: graphx.Context, run: str) -> None:
+    assert context.env["GRAPHX_ARTIFACTS"] == str(context.artifacts)
+    (context.artifacts / "id").write_text(run)
+
+
+def test_function_of_a_built_workflow_writes_an_artifact(local):
+    flow = graphx.Builder("built")
+    flow.function("note", note, with_={"run": "{{ run.id }}"}, side_effect="none")
+    flow.terminal("done", outcome="success", needs=["note"])
+
+    report = graphx.run(flow.build(), directory=local.repository)
+
+    assert Path(report.artifacts, "id").read_text() == report.run
+
+
+def test_workflow_test_gives_the_run_an_id(product):
+    path = product.workflow(workflow({"id": "{{ run.id }}"}, say=command(["echo", "{{ run.artifacts }}"])))
+    cases = product.outside / "workflow.test.yaml"
+    cases.write_text(
+        "cases: [{name: id, results: {say: {}}, expect: {outcome: success, output: {id: rehearsal}}}]"
+    )
+
+    product.cli("test", path)

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 import msgspec
 import pytest
 from acp import RequestError, schema
+from msgspec.structs import replace
 
 from graphx.adapters.host.acp import endings, opencode
 from graphx.adapters.host.acp.client import Permissions
@@ -103,6 +104,22 @@ def test_missing_file_is_refused_by_name(acp):
 )
 def test_error_is_a_limit_only_if_waiting_helps(error, ending):
     assert isinstance(endings.from_error("the agent", error), ending)
+
+
+@pytest.mark.parametrize(
+    ("kind", "paths", "granted"),
+    [
+        ("edit", ["../artifacts/a.md"], True),
+        ("search", ["../artifacts"], True),
+        ("edit", ["../artifacts/../beside"], False),
+        ("move", ["../artifacts/a.md", "a"], False),
+        ("execute", ["../artifacts"], False),
+    ],
+)
+def test_reader_is_granted_changes_only_among_the_artifacts(acp, kind, paths, granted):
+    job = replace(acp.job("", read_only=True), artifacts=str(acp.workspace.with_name("artifacts")))
+
+    assert Permissions(job, job.task).grant(kind, paths) is granted
 
 
 def test_a_readers_rules_deny_every_tool_but_those_that_read(acp):

@@ -12,6 +12,10 @@ from graphx.protocol.tasks import AgentTask, CommandTask, FunctionTask, Job
 from graphx.protocol.values import Json
 
 _LOG_BYTES = 1 << 20
+# What stands before a path, in a script or a log.
+_LEAD_CHARACTERS = 300
+_WRITES = re.compile(r"(>|\b(tee( -a)?|touch|rm( -r?f)?|[Ww]rite|changed)\s| -o\s|--output[=\s])\s*[^\s;&|]*\Z")
+_LOOKS = re.compile(r"(<|(\[|\btest)( !)? -[efs]\s|\b(cat|ls|[Rr]ead)\s)\s*[^\s;&|>]*\Z")
 
 
 def likeliest(jobs: Sequence[Job], name: str) -> list[Job]:
@@ -42,9 +46,13 @@ def _values_in_name(job: Job, name: str) -> int:
 
 
 def _mentions(text: str, name: str) -> int:
-    """The whole path counts for more than its last part."""
-    parts = (name, os.path.basename(name))
-    return sum(bool(re.search(rf"(?<![\w.-]){re.escape(part)}(?!\.?[\w-])", text)) for part in parts)
+    """Writing it counts most, and looking at it not at all. The whole path beats its last part."""
+    score = 0
+    for part in (name, os.path.basename(name)):
+        found = re.finditer(rf"(?<![\w.-]){re.escape(part)}(?!\.?[\w-])", text)
+        leads = [text[max(0, each.start() - _LEAD_CHARACTERS) : each.start()] for each in found]
+        score += max((3 if _WRITES.search(lead) else not _LOOKS.search(lead) for lead in leads), default=0)
+    return score
 
 
 def _values(job: Job) -> Iterator[str]:
