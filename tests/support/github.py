@@ -31,6 +31,8 @@ class GitHub:
         self.before = self.after = lambda operation: None
         # GitHub refuses a second open pull request of one branch.
         self.refuses_twins = True
+        # What the REST API answers, by path.
+        self.pages = {}
         # A socket's path must be short.
         self._short = tempfile.TemporaryDirectory(dir="/tmp")
         self._server = ThreadingUnixStreamServer(f"{self._short.name}/api", _Handler)
@@ -157,7 +159,7 @@ def _refusal(message):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self._send(200, {})
+        self._send(200, self.server.github.pages.get(self.path.partition("?")[0], {}))
 
     def do_POST(self):
         github, request = self.server.github, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
