@@ -14,6 +14,7 @@ from tests.support.repository import git, write_files
 NPM = "npm --offline --no-audit --no-fund --no-update-notifier --loglevel=error --cache $OUTSIDE/npm"
 SITE = ".venv/lib/python3.12/site-packages"
 PAD, LIB = "node_modules/pad/index.js", f"{SITE}/lib/core.py"
+UNLISTED = f"{SITE}/unlisted.pth"
 
 
 def wheel_files(name, text):
@@ -39,6 +40,7 @@ def installed(local):
     commit(local, {".gitignore": "node_modules\n.venv\n", "package.json": "{}"})
     files = {PAD: "old\n", "node_modules/pad/package.json": "{}", "node_modules/pad/other.js": ""}
     files |= {"node_modules/.package-lock.json": "{}", ".venv/pyvenv.cfg": "", **wheel_files("lib", "old\n")}
+    files |= {UNLISTED: ""}
     write_files(local.repository, files)
     for path in files:
         os.utime(local.repository / path, (1e9, 1e9))
@@ -69,6 +71,7 @@ def run(local, edit, check, copy="[node_modules, .venv]", merge="commit: Land", 
             pytest.param(*each, "commit: Land", marks=pytest.mark.slow)
             for each in [
                 ("rm %s", "! test -e %s", LIB),
+                ("rm %s", "! test -e %s", UNLISTED),
                 ("touch %s", "test -e %s", f"{SITE}/shim.py"),
                 ("mkdir node_modules/x; touch %s", "test -e %s", "node_modules/x/package.json"),
                 ("echo new > %s; touch node_modules/.package-lock.json", "grep new %s", PAD),
@@ -170,7 +173,7 @@ def test_a_file_that_an_agent_installs_and_then_deletes_refuses_the_merge(local,
 )
 @pytest.mark.usefixtures("installed")
 def test_hand_patches_that_a_merged_check_destroys_come_back_and_their_folders_are_named(local, check):
-    mine = {LIB: "mine\n", PAD: "mine\n"}
+    mine = {LIB: "mine\n", UNLISTED: "mine\n", PAD: "mine\n"}
     write_files(local.repository, mine)
     report = run(local, "type: command, run: 'touch work; git add work'", check, "[]")
     folders = [f"{name}/(installed packages, which were not saved)" for name in (".venv", "node_modules")]

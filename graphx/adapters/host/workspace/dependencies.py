@@ -231,10 +231,13 @@ def _environment_edits(root: bytes, folder: bytes, touched: Touched) -> Iterator
     # Two packages may install the same file.
     yield from altered - installed
     legacy = _installed_from_eggs(root, folder)
-    for path, status in touched.items():
-        if not status or path in installed or path in altered or path in legacy or _UNRECORDED.search(path):
+    has_uninstalled = any(_UNRECORDED.search(path) for path, status in touched.items() if not status)
+    for path in touched.keys() - installed - altered - legacy:
+        status = touched[path]
+        if _UNRECORDED.search(path) or (not status and has_uninstalled):
             continue
-        if b"/site-packages/" in path or (made and status.st_mtime_ns > made.st_mtime_ns + _MAKING):
+        is_late = made and status and status.st_mtime_ns > made.st_mtime_ns + _MAKING
+        if b"/site-packages/" in path or is_late:
             yield path
 
 
