@@ -75,9 +75,9 @@ class _Access(AbstractContextManager["_Access"]):
             self._services.max_agents,
         )
 
-    def instances(self, prefix: str, *, nested: bool) -> list[Instance]:
+    def instances(self, prefix: str) -> list[Instance]:
         with self._reader() as reader:
-            return self._unseal(reader.ended_instances(self._run, prefix, nested=nested))
+            return self._unseal(reader.ended_instances(self._run, prefix))
 
     def evidence(self) -> list[Evidence]:
         with self._reader() as reader:

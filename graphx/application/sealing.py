@@ -113,9 +113,10 @@ class _Rewrite:
             state = replace(state, check=replace(state.check, task=replace(task, cwd=self.json(task.cwd))))
         elif isinstance(state, ApprovalState):
             state = replace(state, prompt=self._prose(state.prompt), answer=self.json(state.answer))
-        choice, latest = state.choice, state.latest
+        choice, latest, checkpoint = state.choice, state.latest, state.checkpoint
         return replace(
             state,
+            checkpoint=checkpoint and replace(checkpoint, state=self.json(checkpoint.state)),
             choice=choice and replace(choice, output=self.value(kind, choice.output)),
             patch=self.json(state.patch),
             latest=latest and replace(latest, value=self.value(kind, latest.value)),

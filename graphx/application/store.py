@@ -38,7 +38,7 @@ class Reader(Protocol):
         """For the engine: the run's own row, without its inputs, and those that are wanted and open."""
         ...
 
-    def ended_instances(self, run: str, prefix: str, *, nested: bool) -> list[Instance]:
+    def ended_instances(self, run: str, prefix: str) -> list[Instance]:
         """For the engine's `Archive`."""
         ...
 
@@ -123,6 +123,10 @@ class Writer(Reader, Protocol):
     def count_decision(self, run: str) -> None: ...
 
     def remember_request(self, key: str, fingerprint: str, run: str) -> None: ...
+
+    def settle(self) -> None:
+        """After this transaction, a commit that a kill cut off and that is not seen now never will be."""
+        ...
 
     def delete(self, runs: Collection[str]) -> None:
         """Remove ended runs and all that only they refer to."""

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from graphx.adapters.store import glances, rows
 from graphx.adapters.store import statements as sql
-from graphx.adapters.store.sqlite import Connection
+from graphx.adapters.store.sqlite import Connection, touch
 from graphx.adapters.store.tables import (
     SLOTS_PER_RUN,
     AttemptRow,
@@ -166,9 +166,8 @@ class StoreSession:
             tally=self._tally(run),
         )
 
-    def ended_instances(self, run: str, prefix: str, *, nested: bool) -> list[Instance]:
-        query = sql.ended_nodes_under if nested else sql.ended_nodes_of_scope
-        found = query.rows(self._db, run=run, low=prefix, high=prefix + _LAST, name_at=len(prefix) + 1)
+    def ended_instances(self, run: str, prefix: str) -> list[Instance]:
+        found = sql.ended_nodes_of_scope.rows(self._db, run=run, name_at=len(prefix) + 1, **_beginning(prefix))
         return list(map(rows.read_node, found))
 
     def evidence(self, run: str) -> list[Evidence]:
@@ -312,6 +311,9 @@ class StoreSession:
 
     def remember_request(self, key: str, fingerprint: str, run: str) -> None:
         sql.put_request.each(self._db, [RequestRow(key, fingerprint, run)])
+
+    def settle(self) -> None:
+        touch(self._db)
 
     def delete(self, runs: Collection[str]) -> None:
         for run in runs:

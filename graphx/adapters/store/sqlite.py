@@ -95,6 +95,11 @@ def begin(connection: Connection, *, writing: bool) -> None:
     connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
 
 
+def touch(connection: Connection) -> None:
+    """Write a page, over whatever a killed writer left unannounced at the end of the log."""
+    connection.execute("PRAGMA user_version=0")
+
+
 def integrity_problems(connection: Connection) -> list[str]:
     return [line for (line,) in connection.execute("PRAGMA quick_check(5)") if line != "ok"]
 

@@ -129,11 +129,13 @@ node = Query(NodeRow, lambda: nodes_where(_is(nodes.c.path)))
 all_nodes = Query(NodeRow, nodes_where)
 current_nodes = Query(NodeRow, lambda: nodes_where(_IS_CURRENT))
 pending_nodes = Query(NodeRow, lambda: nodes_where(nodes.c.status == literal_column("'pending'")))
-_ENDED_UNDER = (nodes.c.path.between(bindparam("low"), bindparam("high")), nodes.c.ended_at.is_not(None))
-ended_nodes_under = Query(NodeRow, lambda: nodes_where(*_ENDED_UNDER))
 ended_nodes_of_scope = Query(
     NodeRow,
-    lambda: nodes_where(func.instr(func.substr(nodes.c.path, bindparam("name_at")), "/") == 0, *_ENDED_UNDER),
+    lambda: nodes_where(
+        nodes.c.path.between(bindparam("low"), bindparam("high")),
+        func.instr(func.substr(nodes.c.path, bindparam("name_at")), "/") == 0,
+        nodes.c.ended_at.is_not(None),
+    ),
 )
 count_nodes = Statement(
     lambda: select(nodes.c.status, func.count()).where(_is(nodes.c.run)).group_by(nodes.c.status)

@@ -75,6 +75,9 @@ class Upkeep(Verbs):
         """Remove the runs that ended more than `age` seconds ago, with their logs, worktrees and snapshots."""
         cutoff = time.time() - age
         self.require_person("remove runs")
+        # It deletes what no row names, so no such row may turn up later.
+        with self._services.store.write() as writer:
+            writer.settle()
         with self._services.store.read() as reader:
             runs = reader.runs(None, _EVERY_RUN)
         worktrees = _Worktrees(

@@ -48,8 +48,8 @@ class Stored(Record, frozen=True):
 class Archive(Protocol):
     """What has ended, for a run of which only the open part was loaded. It is read when a rule looks at it."""
 
-    def instances(self, prefix: str, *, nested: bool) -> list[Instance]:
-        """Those of the scope with this prefix and, if `nested`, of all scopes within it."""
+    def instances(self, prefix: str) -> list[Instance]:
+        """Those of the scope with this prefix."""
         ...
 
     def evidence(self) -> list[Evidence]: ...
@@ -147,7 +147,7 @@ class Records:
     def recall(self, prefix: str) -> None:
         """Bring in the ended instances of a scope."""
         if self._archive:
-            found = self._archive.instances(prefix, nested=False)
+            found = self._archive.instances(prefix)
             self._hold_instances(each for each in found if each.path not in self.instances)
 
     def refresh(self, decided: Stored) -> None:

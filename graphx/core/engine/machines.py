@@ -55,8 +55,7 @@ def advance_machine(engine: Engine, block: Instance) -> None:
         if failure or not route or route == END or engine.run.state.cancelling:
             break
         scope = open_scope(engine, block, route)
-        # Checkpoints are not sealed, so a run with secrets has none.
-        if scope.index >= children.checkpoint_at and not engine.workflow.secrets:
+        if scope.index >= children.checkpoint_at:
             step_in(scope).state.checkpoint = _checkpoint(children)
         look_at_all(engine, scope)
     latest = children.latest.values()
