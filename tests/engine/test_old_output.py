@@ -16,11 +16,13 @@ from tests.support.repository import git, write_files
 # File times may be as coarse as the kernel's tick.
 EDIT = "sleep 0.02; echo : > main"
 GEN = command("sh gen.sh")
-TARGETS = "test: build/app\n\tbuild/app\ncheck: lint\n\tsh run-tests.sh\nlint:\ntool: main\n\tcp main tool\n"
 PROJECT = {
     ".gitignore": "build/\ndist/\nvendor/\ndata/\n.env\ntable.bin\n/tool\n",
     "Makefile": MAKEFILE
-    + "test: build/app\n\tbuild/app\ncheck:\n\tsh run-tests.sh\ntool: main\n\tcp main tool\n",
+    + "test: build/app\n\tbuild/app\ncheck:\n\tsh run-tests.sh\ntool: main\n\tcp main tool\n"
+    + "lint:\nship: lint\n\tcat build/app\ndist: main\n\tsh pack.sh\nupload: dist\n\tcat dist/old.whl\n",
+    "pack.sh": "cat main > dist/old.whl\n",
+    "build.sh": "false\n",
     "run-tests.sh": 'APP="$PWD/build/app"\n"$APP"\n',
     "hidden.sh": "$(echo dliub | rev)/app\n",
     "gen.sh": "cp main table.bin\n",
@@ -122,6 +124,22 @@ def test_what_builds_first_or_uses_no_output_goes_on(local, agent, edit, tests, 
 def test_a_build_that_had_nothing_to_do_vouches_for_the_output(local, agent):
     report = in_place(local, agent("echo x > other.c"), command("make"), tests="sh run-tests.sh")
     assert report["outcome"] == "success"
+
+
+def test_a_build_that_failed_vouches_for_nothing(local, agent):
+    report = local.run(f"""
+    nodes:
+      edit: {{{agent(EDIT)}}}
+      try: {{{command("sh build.sh")}, needs: [edit], onFailure: continue}}
+      tests: {{type: verifier, run: sh run-tests.sh, always: [try]}}
+      done: {{type: terminal, outcome: success, needs: [tests]}}
+    """)
+    assert needs(report) == ["stale_build"]
+
+
+@pytest.mark.parametrize(("target", "blocks"), [("ship", ["stale_build"]), ("upload", [])])
+def test_a_target_ships_old_output_only_if_it_needs_a_target_that_builds(local, agent, target, blocks):
+    assert needs(in_place(local, agent(EDIT), ship=f"make -s {target}")) == blocks
 
 
 def test_data_that_a_set_up_brought_never_gets_old(local, agent):

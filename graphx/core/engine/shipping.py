@@ -17,7 +17,7 @@ from graphx.core.engine.builds import (
     role_of,
 )
 from graphx.core.engine.engine import Engine
-from graphx.core.engine.messages import Action
+from graphx.core.engine.messages import Action, Ended
 from graphx.core.engine.records import Attempt, Instance
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.reviews import look_of
@@ -25,8 +25,9 @@ from graphx.core.engine.scope import history, outwards
 from graphx.core.engine.upstream import upstream
 from graphx.core.kinds import KINDS
 from graphx.core.kinds.commands import VerifierState
+from graphx.protocol.execution import Exited
 from graphx.protocol.masks import first
-from graphx.protocol.output import OldOutput, OutputCheck, is_product
+from graphx.protocol.output import OutputCheck, is_product
 from graphx.protocol.workspace import DueBuild
 
 _SENDS_NO_BUILD = re.compile(r"(cd|git|gh (pr|issue)) ")
@@ -69,12 +70,15 @@ def output_check(engine: Engine, attempt: Attempt, action: Action) -> OutputChec
     )
 
 
-def note_old_output(engine: Engine, attempt: Attempt, found: OldOutput | None) -> None:
-    """A build tool passes over what an edit does not concern, so its output is current whatever its time."""
-    instance = engine.records.instances[attempt.path]
+def note_old_output(engine: Engine, attempt: Attempt, ended: Ended) -> None:
+    """A build tool passes over what an edit does not concern, so its output is current whatever its time.
+
+    One that failed or was stopped may have left anything.
+    """
+    instance, found = engine.records.instances[attempt.path], ended.old_output
     if instance.scope.site.place.root != attempt.workspace:
         return
-    if found and found.current:
+    if found and found.current and isinstance(ended.ending, Exited) and ended.ending.code == 0:
         instance.scope.site.current = tuple(dict.fromkeys(instance.scope.site.current + found.current))
     if attempt.kind == "verifier":
         state = VerifierState.of(instance)

@@ -80,7 +80,7 @@ def _account(engine: Engine, attempt: Attempt, ended: Ended) -> None:
             _note_changes(engine, attempt, ended)
         elif attempt.kind == "verifier":
             _note_written(engine, engine.records.instances[attempt.path], ended.wrote)
-    shipping.note_old_output(engine, attempt, ended.old_output)
+    shipping.note_old_output(engine, attempt, ended)
     if ended.usage != NO_USAGE:
         attempt.usage += ended.usage
         engine.run.usage += ended.usage

@@ -54,7 +54,7 @@ def old_output(survey: Survey, job: Job, check: OutputCheck, edited: Collection[
     if "*" not in current:
         used |= command.reached_by_code(output.old, check)
     # A command that has yet to run may write more than its targets say.
-    if job.side_effect == "external" and command.has_prerequisites:
+    if job.side_effect == "external" and command.needs_a_build:
         return OldOutput()
     old = (path for path in used.difference(command.overwrites()) if not _is_among(path, current))
     return OldOutput(tuple(sorted(old)[:_NAMED]), current)
@@ -137,6 +137,9 @@ class _Command:
     def __init__(self, survey: Survey, job: Job, task: CommandTask) -> None:
         self._repository, self._root = survey.repositories[b""], job.place.root
         self._scripts: Scripts = followed(task, self._root, job.directory)
+        self._needed = {
+            os.path.relpath(os.path.join(self._root, each), self._root) for each in self._scripts.prerequisites
+        }
         self._variables = dict(task.env)
         self._calls = [call for call in self._scripts.calls if call.words]
         for call in self._scripts.calls:
@@ -144,18 +147,16 @@ class _Command:
                 self._variables.setdefault(name, value)
 
     @property
-    def has_prerequisites(self) -> bool:
-        return bool(self._scripts.prerequisites)
+    def needs_a_build(self) -> bool:
+        """Whether it has make bring up to date a target such as `dist` or `compile`, as opposed to `lint`."""
+        return any(in_build_folder(each) or _BUILDS.fullmatch(os.path.basename(each)) for each in self._needed)
 
     def builds(self, old: set[str]) -> tuple[str, ...]:
         """Globs of the output that it brings up to date."""
-        needed = {
-            os.path.relpath(os.path.join(self._root, each), self._root) for each in self._scripts.prerequisites
-        }
         globs = {glob for call in self._calls if (glob := _built_by(call))}
-        if "*" in globs or any("$" in each or each == "*" for each in needed):
+        if "*" in globs or any("$" in each or each == "*" for each in self._needed):
             return ("*",)
-        return tuple(sorted(globs | (needed & old)))
+        return tuple(sorted(globs | (self._needed & old)))
 
     def names(self) -> set[str]:
         found = {path for call in self._calls for word in _read_by(call) for path in self._paths(call, word)}
