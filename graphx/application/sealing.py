@@ -14,11 +14,12 @@ from msgspec.structs import replace
 
 from graphx.application.secrets import Secrets
 from graphx.core.engine.changes import Changes, Stored
-from graphx.core.engine.records import Attempt, AttentionRequest, Earlier, Instance, NodeState, Run
+from graphx.core.engine.records import Attempt, AttentionRequest, Earlier, Instance, NodeState, Run, Site
 from graphx.core.ir import Workflow, node_at
 from graphx.core.kinds import KINDS
 from graphx.core.kinds.commands import VerifierState
 from graphx.core.kinds.deciding import ApprovalState
+from graphx.core.kinds.worktree import WorktreeState
 from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Failed, Returned
@@ -92,8 +93,12 @@ class _Rewrite:
             self.told(run.error),
             self.told(run.attention),
         )
-        run.state = replace(run.state, cleanup=self.told(run.state.cleanup))
+        run.state = replace(run.state, cleanup=self.told(run.state.cleanup), site=self._site(run.state.site))
         return run
+
+    def _site(self, site: Site) -> Site:
+        """Any word of a command that looks like a file's name is taken for a script."""
+        return replace(site, build_scripts=tuple(map(self._prose, site.build_scripts)))
 
     def instance(self, instance: Instance, value: JsonObject | None) -> Instance:
         each = copy(instance)
@@ -113,6 +118,8 @@ class _Rewrite:
             state = replace(state, check=replace(state.check, task=replace(task, cwd=self.json(task.cwd))))
         elif isinstance(state, ApprovalState):
             state = replace(state, prompt=self._prose(state.prompt), answer=self.json(state.answer))
+        elif isinstance(state, WorktreeState) and state.site:
+            state = replace(state, site=self._site(state.site))
         choice, latest, checkpoint = state.choice, state.latest, state.checkpoint
         return replace(
             state,
