@@ -15,6 +15,8 @@ from graphx.adapters.store import locks
 from graphx.adapters.store.store import SqliteStore
 from graphx.application.client import Client
 from graphx.application.services import Services, Tracer
+from graphx.core.ir import Workflow, walk
+from graphx.core.kinds import KINDS
 from graphx.protocol.execution import Executor
 from graphx.protocol.limits import SERVER_LOCK_SECONDS
 from graphx.protocol.providers import provider_named
@@ -62,7 +64,9 @@ def open_services(
         hosts=hosts,
         logs=FileLogs(),
         workspaces=workspaces,
-        executors=lambda run: _Executors(hosts.files(run), workspaces, embedding or Embedding()),
+        executors=lambda run, workflow: _Executors(
+            hosts.files(run), workflow, workspaces, embedding or Embedding()
+        ),
         environment=os.environ,
         max_agents=read_settings(home).max_agents,
         tracer=_tracer,
@@ -73,7 +77,7 @@ def resolve_function(call: str, base: str) -> Callable[..., Json]:
     """A router or a reducer, called as a host would call it."""
     from graphx.adapters.host.functions import FunctionExecutor
 
-    return FunctionExecutor().by_position(call, base)
+    return FunctionExecutor(in_worktrees=False).by_position(call, base)
 
 
 def wants_tracing(environment: Mapping[str, str]) -> bool:
@@ -95,8 +99,16 @@ def _tracer() -> Tracer | None:
     return Telemetry()
 
 
+def _has_function_in_worktree(workflow: Workflow) -> bool:
+    bodies = (node.body for node in walk(workflow.graph) if node.kind == "worktree" and node.body)
+    return any(KINDS[node.kind].calls_python for body in bodies for node in walk(body))
+
+
 class _Executors:
-    def __init__(self, folder: str, workspaces: GitWorkspaces, embedding: Embedding) -> None:
+    def __init__(
+        self, folder: str, workflow: Workflow, workspaces: GitWorkspaces, embedding: Embedding
+    ) -> None:
+        self._workflow = workflow
         self._folder, self._workspaces, self._embedding = folder, workspaces, embedding
         self._made: dict[str, Executor] = {}
         self._functions: FunctionExecutor | None = None
@@ -112,8 +124,11 @@ class _Executors:
     def _function_executor(self) -> "FunctionExecutor":
         from graphx.adapters.host.functions import FunctionExecutor
 
-        lent = self._embedding
-        self._functions = self._functions or FunctionExecutor(lent.callables, lent.portal, self._workspaces)
+        if self._functions is None:
+            lent, in_worktrees = self._embedding, _has_function_in_worktree(self._workflow)
+            self._functions = FunctionExecutor(
+                lent.callables, lent.portal, self._workspaces, in_worktrees=in_worktrees
+            )
         return self._functions
 
     def _make(self, name: str) -> Executor:

@@ -99,7 +99,7 @@ class _Host:
         self._secrets, base = committer.secrets(workflow, row), row.state.base
         self._recorder = Recorder(services, run, self._secrets)
         self._masks_output = bool(self._secrets.mask) and _calls_python(workflow.graph)
-        executors = services.executors(run)
+        executors = services.executors(run, workflow)
         self._dispatcher = Dispatcher(services, executors, base, self._secrets, self._activity)
         # An earlier host may have left a server running, which this one has to stop.
         self._dispatcher.used |= providers_of(workflow) - {kind.optional_executor for kind in KINDS.values()}

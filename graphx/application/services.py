@@ -8,6 +8,7 @@ from typing import Protocol
 from graphx.application.store import Store
 from graphx.core.engine.changes import Changes
 from graphx.core.engine.records import Run
+from graphx.core.ir import Workflow
 from graphx.protocol.execution import Executor
 from graphx.protocol.masks import Mask
 from graphx.protocol.tasks import Job
@@ -141,7 +142,7 @@ class Services:
     hosts: Hosts
     logs: Logs
     workspaces: Workspaces
-    executors: Callable[[str], Executors]
+    executors: Callable[[str, Workflow], Executors]
     environment: Mapping[str, str]
     max_agents: int
     tracer: Callable[[], Tracer | None] = lambda: None

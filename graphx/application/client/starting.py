@@ -116,7 +116,7 @@ class Starting(Verbs):
         from graphx.application.host import providers_of
         from graphx.application.sealing import Sealer
 
-        workspace, executors = run.state.site.place.root, self._services.executors(run.id)
+        workspace, executors = run.state.site.place.root, self._services.executors(run.id, workflow)
         by_controller = {DEFAULT_PROVIDER} if run.dispatch == "controller" else set[str]()
         for name in sorted(providers_of(workflow) - by_controller):
             executors.get(name).check()
@@ -247,7 +247,7 @@ def _prepare(services: Services, rerun: Rerun, edited: Runnable | None) -> _Prep
     Secrets(workflow.secrets, services.environment).require_for(rerun.inputs, "the inputs")
     declared = {field.name for field in workflow.graph.fields}
     inputs = {name: value for name, value in run.inputs.items() if name in declared} | rerun.inputs
-    executors = services.executors(run.id)
+    executors = services.executors(run.id, workflow)
     new = Stored(workflow, _new_run(services, runnable, Start(inputs, state.directory()), run.id))
     workspace = _Workspace(services, old)
     if edited is None:

@@ -44,7 +44,10 @@ REGISTERED = "<registered>:"
 
 
 class FunctionExecutor(Executor):
-    """`grace` is how long `stop` waits for sync code; `cleanup`, for async code and for each resource."""
+    """`grace` is how long `stop` waits for sync code; `cleanup`, for async code and for each resource.
+
+    Unless functions may be called `in_worktrees`, the process is spared what it takes to watch them.
+    """
 
     def __init__(
         self,
@@ -52,10 +55,11 @@ class FunctionExecutor(Executor):
         portal: "BlockingPortal | None" = None,
         workspaces: "GitWorkspaces | None" = None,
         *,
+        in_worktrees: bool = True,
         grace: float = STOP_GRACE_SECONDS,
         cleanup: float = CLEANUP_SECONDS,
     ) -> None:
-        self._callables = callables
+        self._callables, self._in_worktrees = callables, in_worktrees
         self._prepared: dict[tuple[str, str], tuple[Callable[..., Any], Parameters]] = {}
         self.workspaces = workspaces
         self.grace = grace
@@ -88,7 +92,7 @@ class FunctionExecutor(Executor):
         if call in self._callables:
             function = self._callables[call]
         else:
-            with noting_reads():
+            with noting_reads() if self._in_worktrees else nullcontext():
                 function = load(call, base)
         note_new_modules()
         return self._prepared.setdefault(

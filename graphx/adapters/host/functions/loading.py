@@ -17,12 +17,15 @@ from types import ModuleType
 from typing import Any
 
 from graphx.adapters.host.functions.results import describe
+from graphx.adapters.host.functions.watching import watcher
 from graphx.protocol.errors import GraphXError
 
 _loading = threading.RLock()
 # By real path: the source that was run, and the module that it made.
 _files: dict[str, tuple[bytes, ModuleType]] = {}
-# Those from which functions were loaded. Each is on `sys.path`.
+# Those of the files that were run with no watcher, so that nobody knows what they read.
+_unwatched: set[str] = set()
+# The folders from which functions were loaded. Each is on `sys.path`.
 _folders: set[str] = set()
 
 
@@ -112,11 +115,15 @@ def _package_of(directory: str) -> str:
 
 
 def _run_file(path: str) -> ModuleType:
-    """Once for the process, and again when its text has changed. Cached bytecode could miss a quick edit."""
+    """Once for the process, and again when its text has changed or it first has a watcher.
+
+    Cached bytecode could miss a quick edit.
+    """
+    is_watched = watcher.get() is not None
     with open(path, "rb") as file:
         source = file.read()
     with _loading:
-        if path not in _files or _files[path][0] != source:
+        if path not in _files or _files[path][0] != source or (is_watched and path in _unwatched):
             directory, filename = os.path.split(path)
             name = f"{_package_of(directory)}.{filename.removesuffix('.py').replace('.', '_')}"
             module = importlib.util.module_from_spec(ModuleSpec(name, None, origin=path))
@@ -128,6 +135,7 @@ def _run_file(path: str) -> ModuleType:
                 del sys.modules[name]
                 raise
             _files[path] = (source, module)
+            (_unwatched.discard if is_watched else _unwatched.add)(path)
         return _files[path][1]
 
 

@@ -2,7 +2,8 @@
 
 Python's audit events cover most of that. It has none for asking whether a file exists or for using a module
 that is loaded already, and its event for a subprocess comes too late to change anything, so those are wrapped.
-Nothing is installed until it is needed, and code that has no watcher behaves as ever.
+Code that has no watcher behaves as ever. But an audit hook cannot be removed, and slows the whole process
+(`copy.deepcopy` takes twice as long), so nothing is installed until it is needed.
 """
 
 import inspect
@@ -32,7 +33,7 @@ type Listener = Callable[[str, tuple[Any, ...]], None]
 
 
 class _State(threading.local):
-    is_listening = False
+    is_unwatched = False
 
 
 watcher = ContextVar[Listener | None]("graphx_watcher", default=None)
@@ -46,25 +47,40 @@ _watchers_of = Counter[ModuleType]()
 @contextmanager
 def unwatched() -> Generator[None]:
     """For GraphX's own work on a watched thread."""
-    before, _state.is_listening = _state.is_listening, True
+    before, _state.is_unwatched = _state.is_unwatched, True
     try:
         yield
     finally:
-        _state.is_listening = before
+        _state.is_unwatched = before
 
 
-def _tell(event: str, arguments: tuple[Any, ...]) -> None:
+def _listener() -> Listener | None:
     listener = watcher.get()
     if listener is None and by_directory:
         with suppress(OSError):
             here = os.getcwd() + "/"
             listener = next((each for each, root in list(by_directory.items()) if here.startswith(root)), None)
-    if listener and not _state.is_listening:
+    return None if _state.is_unwatched else listener
+
+
+def _tell(event: str, arguments: tuple[Any, ...]) -> None:
+    if listener := _listener():
         with unwatched():
             listener(event, arguments)
 
 
-@cache
+def _once(install: Callable[[], None]) -> Callable[[], None]:
+    """`cache` alone would let two threads install at the same time."""
+    cached = cache(install)
+
+    def once() -> None:
+        with _lock:
+            cached()
+
+    return once
+
+
+@_once
 def watch_audit_events() -> None:
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event in _EVENTS:
@@ -73,7 +89,7 @@ def watch_audit_events() -> None:
     sys.addaudithook(hook)
 
 
-@cache
+@_once
 def watch_the_rest() -> None:
     """`STARTING` comes with the arguments of `Popen` by name, which the watcher may change."""
     popen: Any = subprocess.Popen
@@ -81,9 +97,11 @@ def watch_the_rest() -> None:
 
     @wraps(start)
     def starting(*args: Any, **kwargs: Any) -> None:
+        if not _listener():
+            return start(*args, **kwargs)
         call = signature.bind(*args, **kwargs)
         _tell(STARTING, (call.arguments,))
-        start(*call.args, **call.kwargs)
+        return start(*call.args, **call.kwargs)
 
     def asking(ask: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(ask)
@@ -97,7 +115,11 @@ def watch_the_rest() -> None:
     popen.__init__ = starting
     for owner, names in ((Path, "exists is_file is_dir"), (os.path, "exists isfile isdir")):
         for name in names.split():
-            setattr(owner, name, asking(getattr(owner, name)))
+            wrapped = asking(getattr(owner, name))
+            if owner is os.path:
+                # Pickle looks a function up in the module that it names, as `pool.map` needs it to.
+                wrapped.__module__ = os.path.__name__
+            setattr(owner, name, wrapped)
 
 
 class _WatchedModule(ModuleType):
