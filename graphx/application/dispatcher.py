@@ -88,8 +88,8 @@ class Dispatcher:
         match order:
             case AttemptOrder():
                 return self._order_for(order)
-            case Recall(job):
-                return partial(self._recall, job)
+            case Recall():
+                return partial(self._recall, order)
             case Measure():
                 return partial(self._measure, order)
             case Call():
@@ -124,8 +124,10 @@ class Dispatcher:
             return turn
         fault = None
         if job.outlives_host:
-            if may_have_started and (kept := scrubbing.kept_job(self._services.logs, self._secrets, job)):
-                job = replace(kept, keys=None)
+            logs = self._services.logs
+            if may_have_started and (kept := scrubbing.kept_job(logs, self._secrets, job.files, job.turn)):
+                # The home may have been moved, and a deadline moves while the machine sleeps.
+                job = replace(kept, files=job.files, deadline=job.deadline, keys=None)
             elif job.place.is_worktree:
                 job, fault = self._in_worktree(job)
         name = executor_name(job.task)
@@ -171,9 +173,9 @@ class Dispatcher:
                 self._services.workspaces.remove_staging(worktree)
         return Closed(self.close())
 
-    def _recall(self, job: Job) -> Fact:
-        kept = scrubbing.kept_job(self._services.logs, self._secrets, job)
-        return Recalled(job.attempt, kept and kept.keys)
+    def _recall(self, order: Recall) -> Fact:
+        kept = scrubbing.kept_job(self._services.logs, self._secrets, order.files, order.turn)
+        return Recalled(order.attempt, kept and kept.keys)
 
     def _measure(self, order: Measure) -> Fact:
         try:

@@ -33,20 +33,19 @@ def keep_job(logs: Logs, secrets: Secrets, job: Job) -> None:
         raise GraphXError("cannot_start", f"{job.path}: cannot record the turn: {error}") from error
 
 
-def kept_job(logs: Logs, secrets: Secrets, job: Job) -> Job | None:
-    """The job that this one's turn was started with.
+def kept_job(logs: Logs, secrets: Secrets, files: str, turn: int) -> Job | None:
+    """The job that a turn was started with.
 
     None if the turn never started, is of the first layout, or lost the file in a restart. Also if a secret in
     it is unset or has changed, since the turn can then only be stopped.
     """
     lost: set[str] = set()
     try:
-        plain = json.loads(logs.kept_job(job) or b"")
+        plain = json.loads(logs.kept_job(files, turn) or b"")
         kept = msgspec.convert(unseal_json(secrets, plain, lost) if secrets.names else plain, Job)
     except (ValueError, msgspec.ValidationError):
         return None
-    # The home may have been moved, and a deadline moves while the machine sleeps.
-    return None if lost else replace(kept, files=job.files, deadline=job.deadline)
+    return None if lost else kept
 
 
 def scrub(logs: Logs, secrets: Secrets, job: Job, ending: Ending, usage: Usage) -> Ending:

@@ -114,9 +114,9 @@ class World:
             return Closed()
         if isinstance(order, Measure):
             return Measured(order.path, {place.root: self.revision(place.root) for place in order.places})
-        job = order.job
         if isinstance(order, Recall):
-            return Recalled(job.attempt, self.keys.get((job.attempt, job.turn)))
+            return Recalled(order.attempt, self.keys.get((order.attempt, order.turn)))
+        job = order.job
         process = self.processes.get((job.attempt, job.turn))
         if order.action in ("stop", "finish") and process and process.ending is None:
             process.ending = Stopped()

@@ -8,10 +8,11 @@ import pytest
 from graphx.adapters.host.commands import CommandExecutor
 from graphx.adapters.host.logs import FileLogs
 from graphx.adapters.host.turns import VERSION, TurnFolder
+from graphx.application.dispatcher import Dispatcher
 from graphx.core.engine import jobs
 from graphx.core.expressions.filters import FILTERS
 from graphx.core.expressions.operations import Refusal
-from graphx.protocol.decisions import Cancel, Resolve
+from graphx.protocol.decisions import Answer, Cancel, Resolve
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import CommandTask
 from graphx.protocol.values import Failure
@@ -139,3 +140,38 @@ def test_a_failure_to_close_after_the_run_has_ended_is_in_the_hosts_log_and_on_s
     line = f"graphx: warning: run {report['run']} has ended, but could not clean up: a server survived\n"
     assert report["outcome"] == "success" and capsys.readouterr().err == line
     assert (local.product.home / "runs" / report["run"] / "host.log").read_text() == line
+
+
+def test_a_reader_whose_job_is_lost_while_it_looks_again_waits_for_the_router_behind_its_keys(local):
+    (local.outside / "routes.py").write_text("def router(state): return 'end'\n")
+    run = local.run("""
+    nodes:
+      m:
+        type: machine
+        start: scan
+        maxSteps: 2
+        state: {seen: {type: string, default: ""}}
+        nodes:
+          scan:
+            type: command
+            sideEffect: none
+            run: echo fine
+            patch: {seen: "{{ scan.stdout }}"}
+            next: {router: "routes.py:router", to: [scan, end]}
+      judge: {type: command, sideEffect: none, run: cat, stdin: "{{ m.state.seen }}"}
+      good: {type: gate, condition: "judge.stdout == m.state.seen"}
+      ask: {type: approval, needs: [good], expires: false}
+      done: {type: terminal, outcome: success, needs: [ask]}
+    """)["run"]
+    (local.repository / "new").write_text("an outside change")
+    end = Dispatcher._end
+
+    def gone_at_judge(dispatcher, order, *rest):
+        if order.job.path == "judge":
+            os.unlink(TurnFolder(order.job.files, 1).file("job"))
+            raise OSError("gone")
+        return end(dispatcher, order, *rest)
+
+    with mock.patch.object(Dispatcher, "_end", gone_at_judge), pytest.raises(GraphXError, match="gone"):
+        local.decide(run, Answer("ask", True))
+    assert local.follow(run)["outcome"] == "success"

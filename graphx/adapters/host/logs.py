@@ -92,8 +92,8 @@ class FileLogs:
         folder.make()
         append(folder.file("job"), sealed, os.O_TRUNC)
 
-    def kept_job(self, job: Job) -> bytes | None:
-        return TurnFolder(job.files, job.turn).read("job")
+    def kept_job(self, files: str, turn: int) -> bytes | None:
+        return TurnFolder(files, turn).read("job")
 
     def keep_ending(self, job: Job, sealed: bytes) -> None:
         write_durably(os.fsencode(turn_as_left(job.files, job.turn).file("ending")), sealed)

@@ -5,7 +5,7 @@ import msgspec
 from graphx.core.engine import checks, present, shipping
 from graphx.core.engine.changes import Records
 from graphx.core.engine.engine import Engine
-from graphx.core.engine.jobs import blank_job, job_for, task_of
+from graphx.core.engine.jobs import files_of, job_for, task_of
 from graphx.core.engine.messages import Action, AttemptOrder, Recall
 from graphx.core.engine.params import params_of, texts
 from graphx.core.engine.records import Attempt, AttemptState, Choice, Instance, StopReason
@@ -137,26 +137,21 @@ def advance(engine: Engine, attempt: Attempt) -> None:
 
     Another release may evaluate its keys otherwise or not at all, so those of a stored job are read first.
     """
-    if attempt.task is not None:
-        drive(engine, attempt)
-    elif attempt.id in engine.host.busy or (attempt.status == "ambiguous" and not _choice(engine, attempt)):
-        pass
-    elif KINDS[attempt.kind].outlives_host and attempt.status != "reserved" and not attempt.state.ticket:
-        engine.host.busy[attempt.id] = None
-        engine.records.order(Recall(blank_job(engine, attempt)))
-    else:
-        _restore_keys(engine, attempt, None)
-        drive(engine, attempt)
-
-
-def take_keys(engine: Engine, attempt: Attempt, keys: JsonObject | None) -> None:
-    """Go on with the keys of the stored job or, if there is none, with the node as it evaluates now."""
-    _restore_keys(engine, attempt, keys)
-    task_of(engine, attempt)
-    engine.schedule.agenda.append(engine.records.instances[attempt.owner])
+    host, state = engine.host, attempt.state
+    if attempt.task is None:
+        if attempt.id in host.busy or (attempt.status == "ambiguous" and not _choice(engine, attempt)):
+            return
+        may_have_job = KINDS[attempt.kind].outlives_host and attempt.status != "reserved" and not state.ticket
+        if may_have_job and attempt.id not in host.recalled:
+            host.busy[attempt.id] = None
+            engine.records.order(Recall(attempt.id, files_of(engine, attempt), state.turn))
+            return
+        _restore_keys(engine, attempt, host.recalled.get(attempt.id))
+    drive(engine, attempt)
 
 
 def _restore_keys(engine: Engine, attempt: Attempt, keys: JsonObject | None) -> None:
+    """With no stored `keys`, the node is evaluated as it is now."""
     instance = engine.records.instances[attempt.path]
     if attempt.path != attempt.owner:
         present.prepare_to_look_again(engine, instance, keys)

@@ -16,6 +16,7 @@ from graphx.core.kinds import KINDS
 from graphx.core.kinds.blocks import SubWorkflowState
 from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.statuses import AttemptStatus, LeaseMode, NodeStatus
+from graphx.protocol.values import JsonObject
 from graphx.protocol.workspace import STAGING, Revision
 
 # Stands in `HostState.busy` for the order to close resources.
@@ -34,6 +35,8 @@ class HostState(Struct):
     # Orders not yet answered: by attempt id, by instance path for a measurement, and CLOSING.
     busy: dict[str, Action | None] = {}
     stopping: set[str] = set()
+    # For each attempt that an earlier host began, the keys that it stored, if any.
+    recalled: dict[str, JsonObject | None] = {}
     # The instances that wait for a router or a reducer, and the answers that each has had, by request.
     calling: set[str] = set()
     answers: dict[str, dict[bytes, Called]] = {}

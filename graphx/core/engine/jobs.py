@@ -9,23 +9,19 @@ from graphx.core.engine.records import Attempt
 from graphx.core.engine.scope import outwards
 from graphx.core.kinds import BLOCKS, EXECUTING
 from graphx.core.kinds.blocks import SubWorkflowState
-from graphx.protocol.tasks import AgentTask, CommandTask, Job, Task
+from graphx.protocol.tasks import AgentTask, Job, Task
+
+
+def files_of(engine: Engine, attempt: Attempt) -> str:
+    """How the names of an attempt's files begin."""
+    return f"{engine.host.files}/{attempt.serial}"
 
 
 def job_for(engine: Engine, attempt: Attempt) -> Job:
     state, task = attempt.state, task_of(engine, attempt)
     if state.follow_up and isinstance(task, AgentTask):
         task = replace(task, prompt=state.follow_up, files=(), read_only=task.read_only or state.repairs > 0)
-    return _job(engine, attempt, task)
-
-
-def blank_job(engine: Engine, attempt: Attempt) -> Job:
-    """Names an attempt's turn and its files, without evaluating its keys."""
-    return _job(engine, attempt, CommandTask(()))
-
-
-def _job(engine: Engine, attempt: Attempt, task: Task) -> Job:
-    state, place = attempt.state, engine.site(attempt.workspace).place
+    place = engine.site(attempt.workspace).place
     return Job(
         engine.run.id,
         attempt.path,
@@ -36,7 +32,7 @@ def _job(engine: Engine, attempt: Attempt, task: Task) -> Job:
         attempt.side_effect,
         place,
         engine.run.state.directory(place.root),
-        f"{engine.host.files}/{attempt.serial}",
+        files_of(engine, attempt),
         attempt.handle,
         attempt.before,
         state.issued_at,

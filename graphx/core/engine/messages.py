@@ -51,9 +51,12 @@ class AttemptOrder(Record, frozen=True):
 
 
 class Recall(Record, frozen=True):
-    """Read the keys that an earlier host stored with a turn's job. `job` only names the turn."""
+    """Read the keys that an earlier host stored with a turn's job."""
 
-    job: Job
+    attempt: str
+    # As in `Job`.
+    files: str
+    turn: int
 
 
 class Measure(Record, frozen=True):

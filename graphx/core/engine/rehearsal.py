@@ -96,8 +96,8 @@ class Rehearsal:
                 return Closed()
             case Measure(path, places):
                 return Measured(path, {place.root: _TREE for place in places})
-            case Recall(job):
-                return Recalled(job.attempt)
+            case Recall(attempt):
+                return Recalled(attempt)
             case AttemptOrder("prepare", job):
                 return Prepared(job.attempt, _TREE)
             case AttemptOrder(_, job):

@@ -214,7 +214,8 @@ def _take(engine: Engine, fact: Fact) -> None:
                 nodes.blame(engine, engine.records.instances[attempt.owner], error)
         case Recalled(attempt_id, keys):
             del host.busy[attempt_id]
-            attempts.take_keys(engine, engine.records.attempts[attempt_id], keys)
+            host.recalled[attempt_id] = keys
+            engine.schedule.agenda.append(engine.records.instances[engine.records.attempts[attempt_id].owner])
         case Measured(path, revisions, fault):
             del host.busy[path]
             instance = engine.records.instances[path]
