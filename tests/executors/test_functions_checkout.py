@@ -4,11 +4,12 @@ import importlib
 import os
 import sys
 from functools import partial
+from unittest import mock
 
 import msgspec
 import pytest
 
-from graphx.adapters.host.functions import FunctionExecutor
+from graphx.adapters.host.functions import FunctionExecutor, reliance
 from graphx.protocol.execution import Returned
 from graphx.protocol.tasks import FunctionTask
 from tests.executors.jobs import carry_out, make_job
@@ -195,6 +196,22 @@ def test_a_module_that_was_imported_before_the_checkout_changed_does_not_serve_a
     assert is_refused(
         project.call("steps.py:step", project.bench.checkout(project.repo)), project.repo / "lib.py"
     )
+
+
+def test_a_programs_modules_are_analysed_only_once_one_is_stale_and_then_not_for_every_call(project):
+    project.make("def step(): pass\n")
+    sys.path.append(str(project.repo))
+    importlib.import_module("middle")
+
+    def analysed():
+        with mock.patch.object(reliance, "_parsed", side_effect=reliance._parsed) as parsed:
+            assert project.call("steps.py:step") == Returned(None)
+        paths = {call.args[0].path for call in parsed.call_args_list}
+        return {os.path.basename(path) for path in paths if path.startswith(f"{project.repo}/")}
+
+    assert analysed() == {"steps.py"}
+    project.edit()
+    assert "middle.py" in analysed() and not analysed()
 
 
 def test_the_user_may_mend_a_function_while_its_worktree_waits_but_the_worktree_may_not(project):

@@ -21,7 +21,14 @@ from typing import Any, NamedTuple, NoReturn
 
 from graphx.adapters.host.functions import watching
 from graphx.adapters.host.functions.differences import Differences
-from graphx.adapters.host.functions.reliance import Reliance, Source, note_modules, note_read, users_file
+from graphx.adapters.host.functions.reliance import (
+    Reliance,
+    Source,
+    note_modules,
+    note_read,
+    sources_of,
+    users_file,
+)
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import Job
 
@@ -128,7 +135,9 @@ class Directory:
         for path in stale(reliance.of_function(function)):
             if path != home or not self._differences.is_users_later_edit(path):
                 self._refuse_code(path)
-        self._stale = {each: path for each in modules if (path := next(stale(reliance.of_module(each)), None))}
+        if any(stale(sources_of(modules))):
+            behind = ((each, next(stale(reliance.of_module(each)), None)) for each in modules)
+            self._stale = {each: path for each, path in behind if path}
 
     def _check(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _USES:

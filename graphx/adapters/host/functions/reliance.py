@@ -15,7 +15,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 from gc import get_referents
-from hashlib import blake2b
+from hashlib import file_digest
 from importlib.util import resolve_name
 from pathlib import Path
 from traceback import walk_stack
@@ -59,14 +59,16 @@ _read = defaultdict[str, dict[tuple[int, str], Source]](dict)
 
 def digest_of(path: str) -> bytes | None:
     """None if there is no regular file to read."""
-    with suppress(OSError):
-        return blake2b(Path(path).read_bytes()).digest() if os.path.isfile(path) else None
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return file_digest(file, "blake2b").digest()
+    return None
 
 
 @lru_cache(maxsize=4096)
 def users_file(path: str) -> str | None:
     """The real path of a file that may be a project's own."""
-    is_installed = "/site-packages/" in path or path.startswith(_NOT_THE_USERS)
+    is_installed = "/site-packages/" in path or "/dist-packages/" in path or path.startswith(_NOT_THE_USERS)
     if is_installed or not os.path.isabs(path) or "/__pycache__/" in path:
         return None
     real = os.path.realpath(path)
@@ -77,6 +79,13 @@ def note_modules() -> list[ModuleType]:
     """The user's modules. Each one's source is remembered as it was when it was first seen here."""
     modules: list[Any] = list(sys.modules.values())
     return [each for each in modules if issubclass(type(each), ModuleType) and _source_of(_globals(each))]
+
+
+def sources_of(modules: Iterable[ModuleType]) -> Iterator[Source]:
+    """Their own files and what they read, without the work of finding which of them rests on which."""
+    for own in filter(None, (_source_of(_globals(each)) for each in modules)):
+        yield own
+        yield from list(_read[own.path].values())
 
 
 def note_new_modules() -> None:
@@ -109,7 +118,7 @@ class Reliance:
         modules, seen = [module], {module}
         for each in modules:
             if each not in self._direct:
-                self._direct[each] = _behind(_globals(each), None)
+                self._direct[each] = _behind(_globals(each))
             sources, imported = self._direct[each]
             yield from sources
             modules += set(imported) - seen
@@ -131,10 +140,9 @@ class Reliance:
             elif kind is FunctionType:
                 values += (value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value))
                 if _source_of(value.__globals__):
-                    names = set(_global_names(value.__code__))
-                    sources, imported = _behind(value.__globals__, names, value.__code__)
+                    sources, imported = _behind(value.__globals__, value.__code__)
                     yield from sources
-                    values += (*imported, *map(value.__globals__.get, names))
+                    values += (*imported, *map(value.__globals__.get, _global_names(value.__code__)))
             elif issubclass(kind, type):
                 if _is_users_class(value):
                     values += (*value.__bases__, *value.__dict__.values())
@@ -174,37 +182,45 @@ def _global_names(code: CodeType) -> Iterator[str]:
             yield from _global_names(constant)
 
 
-def _behind(
-    module: dict[str, Any], names: Collection[str] | None, code: CodeType | None = None
-) -> tuple[list[Source], list[ModuleType]]:
-    """What some of a module's names, or all of them, rest on at one remove."""
+def _behind(module: dict[str, Any], code: CodeType | None = None) -> tuple[list[Source], list[ModuleType]]:
+    """What a function of a module, or the whole module, rests on at one remove."""
     if not (own := _source_of(module)):
         return [], []
-    tree = _parsed(own)
-    if code and names is not None:
+    imported, lines = _imports_and_lines(own, module.get("__package__"), code)
+    read = (
+        source
+        for (line, _), source in list(_read[own.path].items())
+        if code is None or any(line in each for each in lines)
+    )
+    return [own, *read], [each for each in map(sys.modules.get, imported) if isinstance(each, ModuleType)]
+
+
+@lru_cache(maxsize=4096)
+def _imports_and_lines(
+    source: Source, package: str | None, code: CodeType | None
+) -> tuple[tuple[str, ...], tuple[range, ...]]:
+    """The modules that it takes names from, and the lines of the other top-level statements that it needs."""
+    tree, names = _parsed(source), None
+    if code:
         # Its default values and decorators were worked out at import, too.
         heads = (
             each for each in ast.walk(tree) if isinstance(each, _DEFINITIONS) and each.name == code.co_name
         )
         parts = (part for each in heads for part in (*each.decorator_list, each.args))
-        names = {*names, *(node.id for part in parts for node in ast.walk(part) if isinstance(node, ast.Name))}
+        in_heads = (node.id for part in parts for node in ast.walk(part) if isinstance(node, ast.Name))
+        names = {*_global_names(code), *in_heads}
     statements, wanted = _needed(tree.body, names)
     imports = [(node, wanted) for each in statements for node in ast.walk(each)]
     if code and code.co_freevars:
         # An enclosing function may have imported these.
         imports += ((node, set(code.co_freevars)) for node in ast.walk(tree))
-    found = (name for node, bound in imports for name in _imported(node, bound, module.get("__package__")))
+    found = dict.fromkeys(name for node, bound in imports for name in _imported(node, bound, package))
     # One import statement may load several modules, of which `found` has those that count.
-    reading = [each for each in statements if not isinstance(each, ast.Import | ast.ImportFrom)]
-    read = (
-        source
-        for (line, _), source in list(_read[own.path].items())
-        if names is None or any(each.lineno <= line <= (each.end_lineno or 0) for each in reading)
-    )
-    return [own, *read], [each for each in map(sys.modules.get, found) if isinstance(each, ModuleType)]
+    reading = (each for each in statements if not isinstance(each, ast.Import | ast.ImportFrom))
+    return tuple(found), tuple(range(each.lineno, (each.end_lineno or 0) + 1) for each in reading)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=64)
 def _parsed(source: Source) -> ast.Module:
     try:
         return ast.parse(Path(source.path).read_bytes())
