@@ -162,6 +162,7 @@ def test_data_that_a_set_up_brought_never_gets_old(local, agent):
         ("cargo test && target/debug/app", []),
         ("cargo test", []),
         ("npm run check", []),
+        ("tsc --noEmit && npm test", ["dist/old.whl"]),
         ("npm run dist", []),
         ("python -m build && twine upload dist/*", []),
         ("cc -o build/app main.c && build/app", []),

@@ -14,7 +14,7 @@ from itertools import pairwise
 
 from graphx.adapters.host.scripts import ProgramCall, Scripts
 from graphx.adapters.host.workspace.builds import is_built_code, is_program
-from graphx.adapters.host.workspace.calls import expanded, followed, script_at
+from graphx.adapters.host.workspace.calls import COPIERS, expanded, followed, script_at
 from graphx.adapters.host.workspace.disk import shown
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.ignored import Writers, outside_tagged_caches, written
@@ -31,7 +31,8 @@ _READS_NOTHING = {"echo", "printf", "rm", "rmdir", "mkdir", "cd", "git", "make",
 _TAKES_PATHS = {"cd", "ls", "cp", "mv", "rm", "mkdir", "rsync", "scp", "tar", "zip", "echo", "test", "["}
 _TAKES_NAMES = {"cargo", "go", "docker", "npm", "pnpm", "yarn"}
 _BEFORE_A_NAME = {"run", "-k", "-m", "-e"}
-_COPIERS = {"cp", "mv", "install"}
+# With one of these, a build tool writes no output.
+_ONLY_LOOKS = {"--noEmit", "--dry-run", "--version", "--help"}
 _PASSES_OVER = re.compile(r"-x$|--?[\w-]*(exclude|ignore|omit|skip|prune)")
 _TEST_RUNNER = re.compile(r"test|^(tox|nox|jest|mocha|ava|tap|bats|prove|rspec|node)$")
 _TESTS = re.compile(r"(^|[/_.-])(conftest|tests?|specs?)[/_.-]")
@@ -165,7 +166,7 @@ class _Command:
     def overwrites(self) -> Iterator[str]:
         for call in self._calls:
             written = [word for option, word in pairwise(call.words) if option == "-o"]
-            for word in written + (call.words[-1:] if _program(call) in _COPIERS else []):
+            for word in written + (call.words[-1:] if _program(call) in COPIERS else []):
                 yield from self._paths(call, word)
 
     def reached_by_code(self, old: set[str], check: OutputCheck) -> set[str]:
@@ -222,6 +223,8 @@ def _program(call: ProgramCall) -> str:
 def _built_by(call: ProgramCall) -> str | None:
     """A glob of what `cargo test`, `./build.sh` or `npm run build` builds. A Makefile is read."""
     program, arguments = _program(call), call.words[1:]
+    if not _ONLY_LOOKS.isdisjoint(arguments):
+        return None
     verbs = [word for word in arguments if word not in ("run", "-m")][:1]
     if program == "cargo":
         profile = "debug" if {"--release", "-r"}.isdisjoint(arguments) else "release"
