@@ -1,6 +1,8 @@
 """`graphx gc`, `doctor` and `rerun` from the command line."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 from graphx.protocol.decisions import Resolve
@@ -62,3 +64,11 @@ def test_rerun_shows_its_plan_and_then_follows_it(local, product):
     assert "redo  it  it did not pass" in product.cli("rerun", run, "--dry-run").stdout
     nodes = product.json("rerun", run, "--workflow", mended)["nodes"]
     assert (nodes["first"]["attempts"], nodes["it"]["attempts"]) == (0, 1)
+
+
+def test_gc_commits_before_it_trusts_what_the_store_lacks(local):
+    local.client.gc(0)
+    with closing(sqlite3.connect(local.product.home / "graphx.db")) as watcher:
+        before = watcher.execute("PRAGMA data_version").fetchall()
+        local.client.gc(0)
+        assert watcher.execute("PRAGMA data_version").fetchall() != before
