@@ -93,10 +93,8 @@ class Dispatcher:
         match order:
             case AttemptOrder():
                 return self._order_for(order)
-            case Recall(job):
-                if job.artifacts:
-                    self._artifacts(job.artifacts).open_turn(job)
-                return partial(self._recall, job)
+            case Recall():
+                return self._recall(order)
             case Measure():
                 return partial(self._measure, order)
             case Call():
@@ -133,8 +131,10 @@ class Dispatcher:
             return turn
         fault = None
         if job.outlives_host:
-            if may_have_started and (kept := scrubbing.kept_job(self._services.logs, self._secrets, job)):
-                job = replace(kept, keys=None)
+            logs = self._services.logs
+            if may_have_started and (kept := scrubbing.kept_job(logs, self._secrets, job.files, job.turn)):
+                # The home may have been moved, and a deadline moves while the machine sleeps.
+                job = replace(kept, files=job.files, deadline=job.deadline, keys=None)
             elif job.place.is_worktree:
                 job, fault = self._in_worktree(job)
         turn = self._turns[job.attempt] = _Turn(self._open(job), job.task, fault)
@@ -190,9 +190,12 @@ class Dispatcher:
                 self._services.workspaces.remove_staging(worktree)
         return Closed(self.close())
 
-    def _recall(self, job: Job) -> Fact:
-        kept = scrubbing.kept_job(self._services.logs, self._secrets, job)
-        return Recalled(job.attempt, kept and kept.keys)
+    def _recall(self, order: Recall) -> Work:
+        kept = scrubbing.kept_job(self._services.logs, self._secrets, order.files, order.turn)
+        if kept and kept.artifacts:
+            # Before any other turn ends, and takes what this one wrote for its own.
+            self._artifacts(kept.artifacts).open_turn(kept)
+        return partial(Recalled, order.attempt, kept and kept.keys)
 
     def _measure(self, order: Measure) -> Fact:
         try:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 from graphx.application.store import Store
 from graphx.core.engine.changes import Changes
 from graphx.core.engine.records import Run
+from graphx.core.ir import Workflow
 from graphx.protocol.artifacts import Artifacts
 from graphx.protocol.execution import Executor
 from graphx.protocol.masks import Mask
@@ -126,7 +127,7 @@ class Logs(Protocol):
         """Before the turn starts. It may be missing or cut short after a restart of the machine."""
         ...
 
-    def kept_job(self, job: Job) -> bytes | None: ...
+    def kept_job(self, files: str, turn: int) -> bytes | None: ...
 
     def keep_ending(self, job: Job, sealed: bytes) -> None:
         """Durably, as a later host can no longer collect it from files that have been scrubbed."""
@@ -154,7 +155,7 @@ class Services:
     hosts: Hosts
     logs: Logs
     workspaces: Workspaces
-    executors: Callable[[str], Executors]
+    executors: Callable[[str, Workflow], Executors]
     # By a run's folder of artifacts.
     artifacts: Callable[[str], Artifacts]
     environment: Mapping[str, str]

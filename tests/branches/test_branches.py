@@ -239,3 +239,29 @@ def test_a_secret_in_the_task_reaches_no_commit(product):
     text = "secrets: [TOKEN]\n" + ADD
     product.run(text, "--branch", "topic", "-i", "task=Use hunter2hunter2 now", env={"TOKEN": "hunter2hunter2"})
     assert subjects(product.repository) == ["Use *** now"]
+
+
+WITH_A_FUNCTION = """
+nodes:
+  edit: {type: command, run: 'echo "RATE = 2" > rates.py'}
+  look: {type: function, call: "steps.py:NAME", sideEffect: none, needs: [edit], output: {rate: string}}
+  done: {type: terminal, outcome: success, needs: [look], output: {rate: "{{ look.rate }}"}}
+"""
+STEPS = """
+def read():
+    return {"rate": open("rates.py").read().split()[-1]}
+
+def imported():
+    import rates
+    return {"rate": str(rates.RATE)}
+"""
+
+
+def test_an_uncommitted_function_sees_the_branch_and_never_the_checkout(product):
+    commit(product.repository, {"rates.py": "RATE = 1\n"})
+    reports = []
+    for name in ("read", "imported"):
+        text = f"version: 1\nname: look\n{WITH_A_FUNCTION.replace('NAME', name)}"
+        write_files(product.repository, {"steps.py": STEPS, "look.yaml": text})
+        reports.append(product.json("run", "look.yaml", "--branch", name, code=None))
+    assert (reports[0]["output"], reports[1]["error"]["code"]) == ({"rate": "2"}, "outside_worktree")

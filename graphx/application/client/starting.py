@@ -173,7 +173,7 @@ class Starting(Verbs):
     def _require_providers(self, workflow: Workflow, run: Run) -> None:
         from graphx.application.host import providers_of
 
-        executors = self._services.executors(run.id)
+        executors = self._services.executors(run.id, workflow)
         by_controller = {DEFAULT_PROVIDER} if run.dispatch == "controller" else set[str]()
         for name in sorted(providers_of(workflow) - by_controller):
             executors.get(name).check()
@@ -333,7 +333,7 @@ def _prepare(services: Services, rerun: Rerun, edited: Runnable | None) -> _Prep
         if inputs.get(name) == value and project_inputs(workflow.project, workflow.graph.fields):
             del inputs[name]
     inputs |= rerun.inputs
-    executors = services.executors(run.id)
+    executors = services.executors(run.id, workflow)
     again = _new_run(services, runnable, Start(inputs, state.directory()), run.id)
     branching.hand_on(services, run, again, rerun.branch)
     if branch := again.state.site.destination:

@@ -5,10 +5,13 @@ there is harmless for as long as the worktree has the same, and gives a wrong re
 """
 
 import os
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from graphx.adapters.host.functions.reliance import Source, digest_of, users_file
+from graphx.adapters.host.workspace.gitdirs import StartingPoint, start_of
+from graphx.adapters.host.workspace.repository import repository_at
 from graphx.adapters.host.workspace.site_hook import ROOTS, is_within
 from graphx.protocol.tasks import Job
 
@@ -67,14 +70,21 @@ class Differences:
         is_same = source.digest == digest_of(self._root + inner)
         return not is_same and not self.twins.is_ignored(self._place.origin + inner)
 
-    def is_users_later_edit(self, path: str) -> bool:
-        """Whether a file has changed in the checkout since the worktree was made, and not in the worktree."""
-        try:
-            made = os.stat(f"{self.twins.hook_folder}/{ROOTS}").st_ctime_ns
-            twin = os.stat(self._root + path[len(self._place.origin) :])
-            return self.is_in_checkout(path) and twin.st_ctime_ns <= made < os.stat(path).st_ctime_ns
-        except OSError:
+    def is_users_edit(self, path: str) -> bool:
+        """Whether a file differs only by what the user has done in the checkout, and not by the work."""
+        if not self.is_in_checkout(path):
             return False
+        inner = path[len(self._place.origin) + 1 :]
+        with suppress(OSError):
+            made = os.stat(f"{self.twins.hook_folder}/{ROOTS}").st_ctime_ns
+            return os.stat(f"{self._root}/{inner}").st_ctime_ns <= made
+        # A run on a branch lacks what is uncommitted.
+        worktree = repository_at(os.fsencode(self._root))
+        tips = (start_of(worktree) or StartingPoint()).tips[-1:]
+        return all(
+            worktree.git.run("cat-file", "-e", b"%s:%s" % (tip, os.fsencode(inner)), allow=[1, 128])[0]
+            for tip in tips
+        )
 
     def _is_read_from_checkout(self, path: str) -> bool:
         # The run's other worktrees, which are no part of the checkout, lie beside this one.

@@ -14,7 +14,7 @@ from itertools import pairwise
 
 from graphx.adapters.host.scripts import ProgramCall, Scripts
 from graphx.adapters.host.workspace.builds import is_built_code, is_program
-from graphx.adapters.host.workspace.calls import expanded, followed, script_at
+from graphx.adapters.host.workspace.calls import COPIERS, expanded, followed, script_at
 from graphx.adapters.host.workspace.disk import shown
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.ignored import Writers, outside_tagged_caches, written
@@ -31,7 +31,8 @@ _READS_NOTHING = {"echo", "printf", "rm", "rmdir", "mkdir", "cd", "git", "make",
 _TAKES_PATHS = {"cd", "ls", "cp", "mv", "rm", "mkdir", "rsync", "scp", "tar", "zip", "echo", "test", "["}
 _TAKES_NAMES = {"cargo", "go", "docker", "npm", "pnpm", "yarn"}
 _BEFORE_A_NAME = {"run", "-k", "-m", "-e"}
-_COPIERS = {"cp", "mv", "install"}
+# With one of these, a build tool writes no output.
+_ONLY_LOOKS = {"--noEmit", "--dry-run", "--version", "--help"}
 _PASSES_OVER = re.compile(r"-x$|--?[\w-]*(exclude|ignore|omit|skip|prune)")
 _TEST_RUNNER = re.compile(r"test|^(tox|nox|jest|mocha|ava|tap|bats|prove|rspec|node)$")
 _TESTS = re.compile(r"(^|[/_.-])(conftest|tests?|specs?)[/_.-]")
@@ -54,7 +55,7 @@ def old_output(survey: Survey, job: Job, check: OutputCheck, edited: Collection[
     if "*" not in current:
         used |= command.reached_by_code(output.old, check)
     # A command that has yet to run may write more than its targets say.
-    if job.side_effect == "external" and command.has_prerequisites:
+    if job.side_effect == "external" and command.needs_a_build:
         return OldOutput()
     old = (path for path in used.difference(command.overwrites()) if not _is_among(path, current))
     return OldOutput(tuple(sorted(old)[:_NAMED]), current)
@@ -137,6 +138,9 @@ class _Command:
     def __init__(self, survey: Survey, job: Job, task: CommandTask) -> None:
         self._repository, self._root = survey.repositories[b""], job.place.root
         self._scripts: Scripts = followed(task, self._root, job.directory)
+        self._needed = {
+            os.path.relpath(os.path.join(self._root, each), self._root) for each in self._scripts.prerequisites
+        }
         self._variables = dict(task.env)
         self._calls = [call for call in self._scripts.calls if call.words]
         for call in self._scripts.calls:
@@ -144,18 +148,16 @@ class _Command:
                 self._variables.setdefault(name, value)
 
     @property
-    def has_prerequisites(self) -> bool:
-        return bool(self._scripts.prerequisites)
+    def needs_a_build(self) -> bool:
+        """Whether it has make bring up to date a target such as `dist` or `compile`, as opposed to `lint`."""
+        return any(in_build_folder(each) or _BUILDS.fullmatch(os.path.basename(each)) for each in self._needed)
 
     def builds(self, old: set[str]) -> tuple[str, ...]:
         """Globs of the output that it brings up to date."""
-        needed = {
-            os.path.relpath(os.path.join(self._root, each), self._root) for each in self._scripts.prerequisites
-        }
         globs = {glob for call in self._calls if (glob := _built_by(call))}
-        if "*" in globs or any("$" in each or each == "*" for each in needed):
+        if "*" in globs or any("$" in each or each == "*" for each in self._needed):
             return ("*",)
-        return tuple(sorted(globs | (needed & old)))
+        return tuple(sorted(globs | (self._needed & old)))
 
     def names(self) -> set[str]:
         found = {path for call in self._calls for word in _read_by(call) for path in self._paths(call, word)}
@@ -164,7 +166,7 @@ class _Command:
     def overwrites(self) -> Iterator[str]:
         for call in self._calls:
             written = [word for option, word in pairwise(call.words) if option == "-o"]
-            for word in written + (call.words[-1:] if _program(call) in _COPIERS else []):
+            for word in written + (call.words[-1:] if _program(call) in COPIERS else []):
                 yield from self._paths(call, word)
 
     def reached_by_code(self, old: set[str], check: OutputCheck) -> set[str]:
@@ -221,6 +223,8 @@ def _program(call: ProgramCall) -> str:
 def _built_by(call: ProgramCall) -> str | None:
     """A glob of what `cargo test`, `./build.sh` or `npm run build` builds. A Makefile is read."""
     program, arguments = _program(call), call.words[1:]
+    if not _ONLY_LOOKS.isdisjoint(arguments):
+        return None
     verbs = [word for word in arguments if word not in ("run", "-m")][:1]
     if program == "cargo":
         profile = "debug" if {"--release", "-r"}.isdisjoint(arguments) else "release"
