@@ -100,3 +100,19 @@ def test_work_that_never_landed_goes_back_in_its_worktree(local, repository):
     before, kept = own_state(repository), Path(report["branch"]["worktree"])
     local.client.undo(report["run"])
     assert (kept / "text").read_text() == LINES and own_state(repository) == before
+
+
+def test_a_branch_that_could_not_be_moved_is_moved_by_a_repeat(local, repository):
+    run = on_branch(local, workflow(**TWO))["run"]
+    (lock := repository / ".git/refs/heads/topic.lock").write_text("another git\n")
+    assert "topic.lock" in refusal(local.client.undo, run).message
+    lock.unlink()
+    assert local.client.undo(run).branch
+    assert tip(repository, "topic") == tip(repository)
+
+
+def test_a_node_of_a_worktree_in_a_worktree_goes_back_in_the_checkout(local, repository):
+    outer = worktree(work=worktree(**TWO), land=MERGE, three="touch three")
+    run = local.run(workflow(outer=outer, finish={"type": "merge", "from": "outer"}))["run"]
+    undone = [local.client.undo(run, path).files for path in ("outer/work/two", "outer")]
+    assert undone == [("two",), ("text", "three")]

@@ -77,20 +77,16 @@ class FileLogs:
                 os.unlink(path)
 
     def keep_history(self, folder: str, history: bytes) -> None:
-        os.makedirs(folder, 0o700, exist_ok=True)
-        write_durably(os.fsencode(f"{folder}/secrets.history"), history)
+        _keep(f"{folder}/secrets.history", history)
 
     def kept_history(self, folder: str) -> bytes | None:
-        with suppress(FileNotFoundError), open(f"{folder}/secrets.history", "rb") as file:
-            return file.read()
+        return _kept(f"{folder}/secrets.history")
 
     def keep_undos(self, folder: str, journal: bytes) -> None:
-        os.makedirs(folder, 0o700, exist_ok=True)
-        write_durably(os.fsencode(f"{folder}/undos"), journal)
+        _keep(f"{folder}/undos", journal)
 
     def kept_undos(self, folder: str) -> bytes | None:
-        with suppress(FileNotFoundError), open(f"{folder}/undos", "rb") as file:
-            return file.read()
+        return _kept(f"{folder}/undos")
 
     def check_version(self, files: str, turn: int) -> None:
         TurnFolder(files, turn).check_version()
@@ -115,6 +111,16 @@ class FileLogs:
         from graphx.adapters.host.output import masking
 
         return masking(mask)
+
+
+def _keep(path: str, data: bytes) -> None:
+    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    write_durably(os.fsencode(path), data)
+
+
+def _kept(path: str) -> bytes | None:
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        return file.read()
 
 
 def _written_at(path: str) -> int:
