@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
+from graphx.application.undo_journal import entries_of
 from graphx.core.engine.records import Run, Site
 from graphx.core.ir import Workflow
 from graphx.core.kinds.worktree import commands_ahead, projects_copy
@@ -62,6 +63,9 @@ def hand_on(services: Services, old: Run, new: Run, name: str | None) -> None:
             cause = f"run {old.id} worked in your checkout, so it has no branch to rename"
             raise GraphXError("invalid_branch", cause, "start a new run with `--branch`")
         return
+    if any(each.branch for each in entries_of(services, old.id)):
+        # An undo has moved the branch back, so the work must land again.
+        branch = replace(branch, at=branch.base)
     if not os.path.isdir(site.place.root):
         fix = f"start a new run with `--branch {branch.name} --base {branch.name}`" if branch.commit else ""
         cause = f"the worktree of run {old.id} has been removed"
