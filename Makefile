@@ -1,5 +1,7 @@
 # Everything is installed below this folder: uv in .tools, Python packages in .venv, npm packages in tools/.
 UV_VERSION := 0.14.0
+ACTIONLINT_VERSION := 1.7.12
+ACTIONLINT := .tools/actionlint/bin/actionlint
 UV := .tools/bin/uv
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
@@ -11,6 +13,9 @@ setup: .venv/.installed tools/node_modules/.installed
 
 $(UV):
 	tools/install-uv.sh $(UV_VERSION) "$(CURDIR)/.tools"
+
+$(ACTIONLINT):
+	tools/install-actionlint.sh $(ACTIONLINT_VERSION) "$(CURDIR)/.tools/actionlint"
 
 .venv/.installed: pyproject.toml requirements.lock | $(UV)
 	$(UV) venv --quiet --allow-existing .venv
@@ -28,7 +33,7 @@ demo: .venv/.installed
 test: setup
 	$(BIN)/pytest -q -n 3 --dist worksteal -m "not slow"
 
-test-slow: setup
+test-slow: setup $(ACTIONLINT)
 	$(BIN)/pytest -q -n 2 -m slow
 
 check: .venv/.installed

@@ -1,7 +1,13 @@
 """Runs on a branch, started over MCP."""
 
+import pytest
+
 from tests.branches.scenes import checked, files_on, own_state, subjects
+from tests.examples.conftest import github
+from tests.mcp.client import Client
 from tests.support.repository import git, write_files
+
+__all__ = ["github"]
 
 WORKFLOW = f"version: 1\nname: test\n{checked('echo new > new.txt', 'test -e new.txt')}"
 
@@ -30,3 +36,18 @@ def test_a_run_lands_on_its_branch_from_its_base_with_its_title(client, workspac
 def test_a_base_without_a_branch_is_refused(client, workspace):
     error = client.refusal("start", workflow=WORKFLOW, workspace=str(workspace), base="main")
     assert error["code"] == "invalid_branch"
+
+
+@pytest.mark.slow
+def test_pr_names_a_branch_and_gives_the_pull_requests_address(product, github):
+    remote, client = github.host(product.repository), Client(product)
+    try:
+        started = client.call("start", workflow=WORKFLOW, pr=True, title="Add the file")
+        ended = client.call("next", run=started["run"])
+    finally:
+        client.close()
+
+    (pull,) = github.pulls()
+    assert (pull["headRefName"], pull["title"]) == (started["branch"], "Add the file")
+    assert ended["branch"]["url"] == pull["url"]
+    assert files_on(remote, started["branch"])["new.txt"] == "new\n"
