@@ -35,6 +35,9 @@ def find_instance(reader: Reader, run: str, path: str) -> Instance:
 def standing(services: Services, reader: Reader, run: str) -> Standing:
     row = reader.run(run)
     is_running = row is not None and row.status == "running"
-    if services.hosts.pid(run) is None:
+    has_host = services.hosts.pid(run) is not None
+    if row and row.ended_at:
+        return "working" if has_host else "ended"
+    if not has_host:
         return "hostless" if is_running else "parked"
     return "working" if is_running else "stuck"

@@ -1,15 +1,17 @@
 """Taking back what a run changed, and taking that back in turn.
 
 All is planned on snapshots, so a conflict changes nothing. The plan is journalled before the first write, and
-the same command finishes one that was cut short. The writes are made inside a transaction of the store: no
-lease can be granted meanwhile, and a kill leaves none behind.
+the same command finishes one that was cut short. The writes are made under a lease of the ended run's, which
+holds only while this process has that run's host lock.
 """
 
 import os
 import shlex
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Generator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -17,18 +19,21 @@ from graphx.application.client.base import run_of
 from graphx.application.client.inspecting import place_of
 from graphx.application.client.upkeep import put_aside
 from graphx.application.footprint import Change, Footprint
-from graphx.application.lookup import find_instance, find_run
+from graphx.application.lookup import find_instance, find_run, standing
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.application.undo_journal import Entry, entries_of, keep_entries
-from graphx.core.engine.leases import overlap
+from graphx.core.engine.leases import Claim, Lease, LeaseTable, overlap
 from graphx.core.engine.records import Run
 from graphx.protocol.branches import LANDING, Branch
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.undo import BranchMove, Delta, Split, Undone, UndoPlan
 from graphx.protocol.workspace import Place, describe_paths
+
+# Stands for a node's path in a lease.
+_HOLDER = "an undo"
 
 
 class Undo:
@@ -124,11 +129,11 @@ class Undo:
         is_all = self._path in (None, LANDING)
         if not is_all and all(each.optional for each in deltas):
             return {}
-        standing = self._services.workspaces.branch_standing(self._origin, branch.name, commit)
-        if standing.is_in_head and base and landed:
+        now = self._services.workspaces.branch_standing(self._origin, branch.name, commit)
+        if now.is_in_head and base and landed:
             self._commits.append(commit)
             return {self._origin: [Delta(base, landed)] if is_all else deltas}
-        if standing.tip in ("", branch.base):
+        if now.tip in ("", branch.base):
             self._notes.append(f"The branch {branch.name} no longer has the run's commit.")
         elif is_all:
             self._plan_move(BranchMove(branch.name, commit, branch.base))
@@ -143,15 +148,15 @@ class Undo:
     def _plan_move(self, move: BranchMove | None) -> None:
         if move is None:
             return
-        standing = self._services.workspaces.branch_standing(self._origin, move.name, move.before)
-        if standing.tip == move.after:
+        now = self._services.workspaces.branch_standing(self._origin, move.name, move.before)
+        if now.tip == move.after:
             return
-        if standing.tip != move.before:
+        if now.tip != move.before:
             why = f"is no longer at {move.before[:12]}"
             fix = f"`git switch {shlex.quote(move.name)}` and undo again, which takes the files back there"
             if self._entry and self._entry.branch:
                 fix = f"get the run's work with `git branch NAME {self._entry.branch.before}`"
-        elif standing.is_checked_out:
+        elif now.is_checked_out:
             why, fix = "is checked out", "switch that checkout to another branch, and try again"
         else:
             self._move = move
@@ -160,7 +165,7 @@ class Undo:
 
     def _plan(self, deltas: dict[str, list[Delta]], *, own: bool) -> None:
         with self._services.store.read() as reader:
-            _require_free(reader, deltas)
+            _require_free(self._services, reader, deltas)
             places = {root: place_of(reader, self._run, root) for root in deltas}
         for root, place in places.items():
             self._plans[place] = self._services.workspaces.plan_undo(place, deltas[root], own=own)
@@ -180,8 +185,7 @@ class Undo:
             return False
         services, run = self._services, self._run.id
         others = [each for each in self._entries if each.path != entry.path]
-        with services.store.write() as writer:
-            _require_free(writer, [place.root for place in self._plans])
+        with _leased(services, run, [place.root for place in self._plans]):
             keep_entries(services, run, [*others, replace(entry, is_whole=False, at=time.time())])
             for index, (place, plan) in enumerate(self._plans.items()):
                 try:
@@ -220,14 +224,42 @@ class Undo:
         return shlex.join(["graphx", "undo", self._run.id, *filter(None, [path])])
 
 
-def _require_free(reader: Reader, roots: Collection[str]) -> None:
+def _require_free(services: Services, reader: Reader, roots: Collection[str]) -> None:
     for lease in reader.leases():
-        if lease.held and lease.workspace and any(overlap(lease.workspace, root) for root in roots):
-            raise GraphXError(
-                "workspace_busy",
-                f"{lease.path} of run {lease.run} holds {lease.workspace}, so nothing was changed",
-                f"try again when that has ended; `graphx status {lease.run}` says what it needs",
-            )
+        is_in_the_way = lease.held and lease.workspace and any(overlap(lease.workspace, root) for root in roots)
+        if is_in_the_way and standing(services, reader, lease.run) != "ended":
+            raise _busy(lease)
+
+
+def _busy(lease: Lease) -> GraphXError:
+    return GraphXError(
+        "workspace_busy",
+        f"{lease.path} of run {lease.run} holds {lease.workspace}, so nothing was changed",
+        f"try again when that has ended; `graphx status {lease.run}` says what it needs",
+    )
+
+
+@contextmanager
+def _leased(services: Services, run: str, roots: list[str]) -> Generator[None]:
+    def hold(claims: list[Claim]) -> None:
+        with services.store.write() as writer:
+            own = [each for each in writer.leases() if each.run == run]
+            table = LeaseTable(run, own, writer.leases, partial(standing, services, writer))
+            table.release(_HOLDER)
+            if obstacle := table.acquire(_HOLDER, claims):
+                raise _busy(obstacle)
+            if changes := table.take_changes():
+                writer.save_leases(changes)
+        for waiter in changes.waiters if changes else ():
+            services.hosts.wake(waiter)
+
+    if (host_lock := services.hosts.claim(run)) is None:
+        raise GraphXError("workspace_busy", f"the host of run {run} is still clearing up", "try again")
+    with ExitStack() as stack:
+        stack.callback(host_lock.release)
+        hold([(root, "write") for root in roots])
+        stack.callback(hold, [])
+        yield
 
 
 def undo(services: Services, reference: str, path: str | None, *, redo: bool, dry_run: bool) -> Undone:

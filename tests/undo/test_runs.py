@@ -5,12 +5,14 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from graphx.protocol.decisions import Answer, Resolve
 from graphx.protocol.requests import Rerun
 from tests.recovery.scenes import ambiguous, finish, gated, leases, open_gate, start, wait_for_ledger
-from tests.support.repository import write_files
+from tests.support.repository import make_repository, write_files
+from tests.support.waiting import wait_for
 from tests.undo.scenes import ASK, LINES, change, edit, files_in, refusal, workflow, worktree
 
 MERGE = {"type": "merge", "from": "work"}
@@ -49,6 +51,20 @@ def test_nothing_is_written_under_a_lease_or_for_an_attempt(product, local, repo
     monkeypatch.setenv("GRAPHX_ATTEMPT", f"{other}-1")
     assert refusal(local.client.undo, run).code == "forbidden"
     assert (repository / "new").exists()
+
+
+def test_an_undo_holds_up_only_runs_in_its_workspace_and_only_while_it_lives(product, local, repository):
+    write_files(repository, {"one": "", "two": ""})
+    run = local.run(workflow(work="echo 1 > one; echo 2 > two"))["run"]
+    stopping = KILLED.replace("os.getpid(), 9", "os.getpid(), 19")
+    with subprocess.Popen([sys.executable, "-c", stopping, run], cwd=repository) as undoing:
+        wait_for(lambda: psutil.Process(undoing.pid).status() == "stopped", "the undo to stop halfway")
+        elsewhere = make_repository(product.folder / "elsewhere")
+        assert local.run(workflow(work="touch new"), directory=elsewhere)["outcome"] == "success"
+        waiting, host = start(product, workflow(work="touch new"))
+        product.wait_for_node(waiting, "work", "queued")
+        undoing.kill()
+    assert finish(host)["outcome"] == "success"
 
 
 @pytest.mark.parametrize("is_redo", [False, True])

@@ -317,5 +317,6 @@ class StoreSession:
 
     def delete(self, runs: Collection[str]) -> None:
         for run in runs:
+            sql.drop_leases_of.run(self._db, run=run)
             sql.delete_ended_run.run(self._db, id=run)
         sql.delete_unused_workflows.run(self._db)

@@ -178,6 +178,7 @@ put_lease = _insert(leases, LeaseRow)
 drop_lease = Statement(
     lambda: delete(leases).where(_is(leases.c.run), _is(leases.c.path), _is(leases.c.workspace))
 )
+drop_leases_of = Statement(lambda: delete(leases).where(_is(leases.c.run)))
 all_leases = Query(LeaseRow, lambda: columns_of(leases, LeaseRow).order_by(leases.c.position))
 
 put_request = _insert(requests, RequestRow)

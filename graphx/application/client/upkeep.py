@@ -125,7 +125,7 @@ class Upkeep(Verbs):
                 for each in reader.leases()
                 if each.held
                 and each.mode == "write"
-                and standing(self._services, reader, each.run) != "working"
+                and standing(self._services, reader, each.run) not in ("working", "ended")
             ]
 
 

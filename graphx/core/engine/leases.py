@@ -14,7 +14,8 @@ from graphx.protocol.statuses import LeaseMode
 from graphx.protocol.values import Record
 
 # With a live host, a run is working or stuck. Without one, it is parked for a person, or its host died.
-type Standing = Literal["working", "stuck", "parked", "hostless"]
+# One that has ended holds leases only while an undo of it works.
+type Standing = Literal["working", "stuck", "parked", "hostless", "ended"]
 type Claim = tuple[str, LeaseMode]
 
 # The per-user cap on agents is a lease on no workspace.
@@ -139,8 +140,10 @@ class LeaseTable:
 
     def _is_forfeit(self, row: Lease) -> bool:
         """A run with no live host keeps nothing but its mutation leases."""
-        kept = row.run == self.run or (row.held and row.mode == "write")
-        return not kept and self.standing(row.run) in ("parked", "hostless")
+        if row.run == self.run:
+            return False
+        is_mutation = row.held and row.mode == "write"
+        return self.standing(row.run) in (("ended",) if is_mutation else ("ended", "parked", "hostless"))
 
     def _evict(self, obstacle: Lease) -> bool:
         if not self._is_forfeit(obstacle):
