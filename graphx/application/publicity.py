@@ -10,10 +10,10 @@ from graphx.protocol.masks import MASK
 
 # Marks the place of a known folder, whose name may have spaces. No command can hold it.
 _HIDDEN = "\0"
-_PART = r"""(?:\\.|[^\s'"`;:,|&<>()\\])"""
+_PART = r"""(?:\\.|[^\s'"`;:,=|&<>()\\])"""
 # An absolute path begins a word, or follows a short option or `file://`. In quotes it may have spaces.
 _PATH = re.compile(
-    rf"""(?<=['"])(?:{_HIDDEN}|~(?=/)|/(?=\w))[^'"\n;:|&<>]*/{_PART}*(?=['"])"""
+    rf"""(?<=['"])(?:{_HIDDEN}|~(?=/)|/(?=\w))(?:{_PART}| (?=\w))*/{_PART}*(?=['"])"""
     rf"|(?:{_HIDDEN}|(?:(?<![\w.~/*)}}\]-])|(?<=\s-[A-Za-z])|(?<=file://)|(?<=:-))(?:~\w*)?/(?!/)){_PART}*"
 )
 _ON_EVERY_MACHINE = re.compile(r"/(?:dev|bin|usr/bin)/[\w.+-]+")

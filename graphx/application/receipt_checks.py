@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from graphx.application.publicity import PublicText
 from graphx.core.engine.records import Instance
@@ -12,6 +12,8 @@ from graphx.core.kinds.commands import VerifierState
 from graphx.core.kinds.deciding import ApprovalState
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.receipts import Check, Override, Skipped
+from graphx.protocol.tasks import CommandTask
+from graphx.protocol.workspace import STAGING
 
 _ACCEPTED = {
     "ambiguous": "it was cut off, and a person accepted what it left",
@@ -24,6 +26,9 @@ class Work(Struct):
 
     # The snapshot that has exactly its files, if there is one.
     exact: str | None = None
+    # It lacks those under `workspace.ignore`. They are known only of the checkout that was staged at that time.
+    is_partial: bool = False
+    staged_at: str = ""
     # The work as it was handed to each merge and as it came out, before and after any hook.
     trees: set[str] = set()
     places: set[str] = set()
@@ -50,17 +55,17 @@ class Checks:
         passes = [
             row for row in last if self._is_exact(row) and row.verdict == "passed" and not _is_override(row)
         ]
-        paths, commands = {row.path for row in passes}, {row.command for row in passes}
+        paths = {row.path for row in passes}
+        tasks = {json.encode(self._task(path)) for path in paths}
         for row in last:
             if _is_override(row) or row.verdict == "failed" or self._is_exact(row) or row.path not in paths:
                 # A hook or a later merge changes the files, and a verifier that said no is not asked again.
-                stands = row.tree in self._work.trees and row.command not in commands
+                stands = row.tree in self._work.trees and json.encode(self._task(row.path)) not in tasks
                 yield self._check(row, guards=row.type == "verifier" and (self._is_exact(row) or stands))
         on_record = {row.path for row in rows}
         for each in self._instances.values():
             if each.kind in ("gate", "verifier") and each.passed is not None and each.path not in on_record:
-                check = each.state.check if isinstance(each.state, VerifierState) else None
-                command = check and self._public(check.task.command_line)
+                command = (task := self._task(each.path)) and self._public(task.command_line)
                 verdict = "error" if each.error else "passed" if each.passed else "failed"
                 yield Check(each.path, each.kind, verdict, command=command, note=each.error and each.error.code)
 
@@ -99,7 +104,13 @@ class Checks:
                 yield from (Skipped(path, kind, reason) for path, kind in found)
 
     def _is_exact(self, row: Evidence) -> bool:
-        return row.tree == self._work.exact
+        work = self._work
+        saw_the_rest = not work.is_partial or (row.place.endswith(STAGING) and row.at >= work.staged_at)
+        return row.tree == work.exact and saw_the_rest
+
+    def _task(self, path: str) -> CommandTask | None:
+        state = self._instances[path].state
+        return state.check.task if isinstance(state, VerifierState) and state.check else None
 
     def _check(self, row: Evidence, *, guards: bool) -> Check:
         public = self._public.optional

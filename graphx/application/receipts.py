@@ -54,13 +54,10 @@ def receipt_of(services: Services, run_id: str) -> Receipt:
     public, digest = PublicText(services, run, secrets), ir.digest(ir.as_written(workflow))
     work, staged = _work_of(run, instances, [each for each in attempts if each.path in passed])
     subject, mismatch = Subject({"sha256": digest.removeprefix("sha256:")}, "workflow"), None
-    if staged and staged.commit:
-        subject, mismatch = _compare(services, run, staged, names_files=not secrets.missing)
-        work.exact = None if mismatch else staged.tree
-    checks, agents = (
-        Checks(workflow, instances, evidence, work, public),
-        _agents(run, instances, attempts, public),
-    )
+    if staged:
+        subject, mismatch = _compare(services, run, staged, work, names_files=not secrets.missing)
+    checks = Checks(workflow, instances, evidence, work, public)
+    agents = _agents(run, instances, attempts, public)
     predicate = Predicate(
         run.id,
         WorkflowId(public(workflow.name), digest),
@@ -122,35 +119,41 @@ def _with_kept(reader: Reader, run: Run, instances: list[Instance]) -> tuple[lis
 
 def _work_of(run: Run, instances: list[Instance], attempts: list[Attempt]) -> tuple[Work, Staged | None]:
     """With the last commit that reached the user's repository. One in a worktree is in a private copy of it."""
-    site, last = run.state.site, None
+    site, last, staged_at = run.state.site, None, dict[str, str]()
     merged = (each.place.root for each in worktrees_of(run, instances).values() if each.merged)
     work = Work(places={site.place.root, *merged})
     for each in attempts:
-        if each.kind != "merge" or each.is_staging or each.status not in ("succeeded", "resolved"):
-            continue
-        staged = each.state.staged
-        is_ours = each.path == LANDING if site.destination else each.workspace == site.place.root
-        if staged and staged.commit and is_ours:
-            last = staged
-        if each.workspace in work.places and (each.before != each.after or (staged and staged.commit)):
-            work.trees.update(filter(None, (each.state.tip, staged and staged.tree)))
+        if each.is_staging:
+            staged_at[each.path] = each.reserved_at
+        elif each.kind == "merge" and each.status in ("succeeded", "resolved"):
+            staged = each.state.staged
+            commits = bool(staged and staged.commit)
+            if commits and (each.path == LANDING if site.destination else each.workspace == site.place.root):
+                last, work.staged_at = staged, staged_at.get(each.path, each.reserved_at)
+            if each.workspace in work.places and (commits or each.before != each.after):
+                work.trees.update(filter(None, (each.state.tip, staged and staged.tree)))
     return work, last
 
 
-def _compare(services: Services, run: Run, staged: Staged, *, names_files: bool) -> tuple[Subject, str | None]:
-    """The commit, and how its files differ from the snapshot on which its merge was checked."""
+def _compare(
+    services: Services, run: Run, staged: Staged, work: Work, *, names_files: bool
+) -> tuple[Subject, str | None]:
+    """The commit, and how it differs from the snapshot that was checked. If it does not, `work` is told."""
     assert staged.commit
     place, notary, digest = run.state.site.place.checkout, services.notary(), {"gitCommit": staged.commit}
     try:
         if not (commit := notary.commit(place.root, staged.commit)):
             return Subject(digest, "commit"), "the repository no longer has the commit"
         digest["gitTree"] = commit.tree
-        paths = notary.differences(place, staged.tree, commit.id)
+        found = notary.differences(place, staged.tree, commit.id)
     except GraphXError as error:
         return Subject(digest, "commit"), f"the files can no longer be compared ({error.code})"
-    # A file may be named after a secret, which a process that lacks it cannot mask.
-    where = f" in {describe_paths(paths, 5)}" if names_files else ""
-    return Subject(digest, "commit"), f"the checked files differ from the commit's{where}" if paths else None
+    if paths := [path for path, how in found.items() if how == "differs" or not staged.is_pristine]:
+        # A file may be named after a secret, which a process that lacks it cannot mask.
+        where = f" in {describe_paths(paths, 5)}" if names_files else ""
+        return Subject(digest, "commit"), f"the checked files differ from the commit's{where}"
+    work.exact, work.is_partial = staged.tree, bool(found)
+    return Subject(digest, "commit"), None
 
 
 def _agents(

@@ -1,6 +1,5 @@
 """A receipt: an in-toto Statement on what checked a commit, and the port that keeps and signs it."""
 
-from collections.abc import Sequence
 from typing import Literal, Protocol
 
 from msgspec import field
@@ -14,6 +13,8 @@ PREDICATE_TYPE = "urn:graphx:receipt:v1"
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 # A signature that was made for anything else, such as a commit, is no signature of a receipt.
 NAMESPACE = "graphx-receipt"
+
+type Mismatch = Literal["differs", "unmeasured"]
 
 
 class Check(Record, frozen=True):
@@ -175,8 +176,8 @@ class Notary(Protocol):
 
     def commit(self, directory: str, revision: str) -> Commit | None: ...
 
-    def differences(self, place: Place, snapshot: str, commit: str) -> Sequence[str]:
-        """The files that a snapshot has and a commit does not, or the other way round, or that differ."""
+    def differences(self, place: Place, snapshot: str, commit: str) -> dict[str, Mismatch]:
+        """The files that a snapshot does not have as a commit has them."""
         ...
 
     def note(self, directory: str, commit: str) -> bytes | None: ...

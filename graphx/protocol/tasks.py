@@ -131,6 +131,8 @@ class Staged(Record, frozen=True):
     also_written_by: tuple[str, ...] = ()
     # The first of the old output that was left out.
     unbuilt: tuple[str, ...] = ()
+    # With `workspace.ignore`: its checkout had all tracked files as the commit has them, measured or not.
+    is_pristine: bool = False
 
     @property
     def lacks_files(self) -> bool:

@@ -172,7 +172,10 @@ def test_codex_implements_and_opencode_reviews_with_live_activity(product, model
     with install(product, model, "v2") as home, mock.patch.dict(os.environ, product.environment, clear=True):
         report = anyio.run(lambda: graphx.arun(flow.build(), directory=product.repository, on_event=listen))
         assert home.processes() == []
+        agents = graphx.receipt(report).predicate.agents
 
+    assert [(each.provider, each.model_reported) for each in agents] == [("codex", True), ("opencode", True)]
+    assert agents[1].model.endswith(model.requests[-1].body["model"])
     assert report.outcome == "success" and report.usage.total_tokens == 4 * TOTAL_TOKENS
     assert [request.api for request in model.requests] == ["responses", "responses", "chat", "chat"]
     assert "I wrote it" in model.requests[-1].prompt

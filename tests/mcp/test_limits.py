@@ -75,6 +75,7 @@ def test_large_values_logs_and_diffs_are_marked_and_can_be_read_whole(client, st
     assert json.loads(text_of(client, run=run, path="copy", part="value")) == {"stdout": text}
     assert text in text_of(client, run=run, path="copy", part="log")
     assert text.replace("\n", "\n+") in text_of(client, run=run, path="copy", part="diff")
+    assert f"`{run}`, success" in text_of(client, run=run, part="receipt")
 
 
 def test_many_tickets_come_a_few_at_a_time(client, start):

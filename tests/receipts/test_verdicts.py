@@ -152,7 +152,20 @@ def test_line_ends_and_lfs_files_count_as_git_stores_them(local):
     assert "git-lfs" in git(local.repository, "show", "topic:b.bin") and verify(local)
 
 
-def test_a_tracked_file_that_is_not_measured_cannot_be_vouched_for(local):
+def test_an_untouched_tracked_file_that_is_not_measured_is_no_obstacle(local):
+    edit = {**EDIT, "run": "touch new.txt run.log"}
+    on_branch(local, workflow(head="workspace: {ignore: [README.md, '*.log']}", edit=edit, check=verifier()))
+    assert verify(local)
+
+
+def test_one_items_pass_does_not_answer_for_anothers_no_with_the_same_command(local):
+    install_hook(local.repository, "pre-commit", UPPER_CASE)
+    good, bad = (verifier("test -e $FILE", env={"FILE": name}) for name in ("new.txt", "none"))
+    on_branch(local, workflow(edit=EDIT, good=good, bad=bad, done={"needs": ["good"], "always": ["bad"]}))
+    assert verify(local).reason == "bad said no"
+
+
+def test_an_edited_tracked_file_that_is_not_measured_cannot_be_vouched_for(local):
     edit = {**EDIT, "run": "touch new.txt; echo cheat > README.md"}
     head = "workspace: {ignore: [README.md]}"
     report = on_branch(local, workflow(head=head, edit=edit, check=verifier("grep -q cheat README.md")))

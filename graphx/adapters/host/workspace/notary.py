@@ -4,7 +4,6 @@ import os
 import random
 import stat
 import time
-from collections.abc import Iterator
 
 from graphx.adapters.host import signing
 from graphx.adapters.host.durable import write_durably
@@ -16,7 +15,7 @@ from graphx.adapters.host.workspace.repository import Head, Repository, reposito
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.trees import Entry, Trees, as_folder, is_unreadable
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.receipts import NOTES_REF, Commit
+from graphx.protocol.receipts import NOTES_REF, Commit, Mismatch
 from graphx.protocol.workspace import Place
 
 # `git replace` could make one commit read as another.
@@ -35,12 +34,11 @@ class GitNotary:
         commit = (named := _parse(git, revision)) and _parse(git, f"{named}^{{commit}}")
         return Commit(commit, _parse(git, f"{commit}^{{tree}}")) if commit else None
 
-    def differences(self, place: Place, snapshot: str, commit: str) -> list[str]:
+    def differences(self, place: Place, snapshot: str, commit: str) -> dict[str, Mismatch]:
         with self._workspaces.open(place, "compare a commit with snapshots of") as objects:
             repository = repository_at(os.fsencode(place.root))
-            return sorted(
-                map(shown, _differences(Trees(objects), repository, objects.snapshot(snapshot), commit))
-            )
+            found = _differences(Trees(objects), repository, objects.snapshot(snapshot), commit)
+            return {shown(path): how for path, how in sorted(found.items())}
 
     def note(self, directory: str, commit: str) -> bytes | None:
         git = _git_in(directory)
@@ -120,27 +118,29 @@ def _add_note(notes: CommitMaker, commit: str, note: bytes, trace: bytes) -> Non
         git("update-ref", NOTES_REF, made, tip)
 
 
-def _differences(trees: Trees, repository: Repository, snapshot: bytes, commit: str) -> Iterator[bytes]:
+def _differences(trees: Trees, repository: Repository, snapshot: bytes, commit: str) -> dict[bytes, Mismatch]:
     """A file is the same if `git add` would store it as the commit has it."""
-    maker = CommitMaker(trees, repository, Head(commit))
+    maker, found = CommitMaker(trees, repository, Head(commit)), dict[bytes, Mismatch]()
     committed = maker.listing(commit)
-    submodules = {path: entry.oid.hex() for path, entry in committed.items() if entry.mode == GITLINK}
-    inside = tuple(path + b"/" for path in submodules)
-    seen = {path: entry for path, entry in trees.files(snapshot).items() if not path.startswith(inside)}
-    for path, pinned in submodules.items():
-        del committed[path]
+    submodules = {path + b"/": entry.oid.hex() for path, entry in committed.items() if entry.mode == GITLINK}
+    for prefix, pinned in submodules.items():
+        del committed[prefix[:-1]]
         # One that is not checked out is as in a fresh clone.
-        if folder := as_folder(trees.at(snapshot, path)):
-            inner = repository_at(repository.root + b"/" + path)
+        if folder := as_folder(trees.at(snapshot, prefix[:-1])):
+            inner = repository_at(repository.root + b"/" + prefix[:-1])
             if inner.is_git and _parse(inner.git, f"{pinned}^{{commit}}"):
-                yield from (path + b"/" + each for each in _differences(trees, inner, folder.oid, pinned))
+                for path, how in _differences(trees, inner, folder.oid, pinned).items():
+                    found[prefix + path] = how
             else:
-                yield path
-    unread = {path for path, entry in seen.items() if is_unreadable(entry)}
-    yield from (committed.keys() ^ seen.keys()) | unread
-    both = (committed.keys() & seen.keys()) - unread
+                found[prefix] = "differs"
+    inside = tuple(submodules)
+    seen = {path: entry for path, entry in trees.files(snapshot).items() if not path.startswith(inside)}
+    both = {path for path in committed.keys() & seen.keys() if not is_unreadable(seen[path])}
     unlike: Updates = {path: seen[path] for path in both if _in_git(seen[path]) != committed[path]}
-    yield from (path for path, entry in maker.stored(unlike, snapshot).items() if entry != committed[path])
+    changed = {path for path, entry in maker.stored(unlike, snapshot).items() if entry != committed[path]}
+    for path in changed | (seen.keys() - both) | (committed.keys() - seen.keys()):
+        found[path] = "differs" if path in seen else "unmeasured"
+    return found
 
 
 def _in_git(file: Entry) -> Entry:

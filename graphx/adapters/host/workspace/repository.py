@@ -138,6 +138,12 @@ def left_out_by_sparse(repository: Repository) -> set[bytes]:
     return {path for path in skipped if not os.path.lexists(repository.root + b"/" + path)}
 
 
+def matches_index(repository: Repository) -> bool:
+    """Whether each tracked file is on disk as a freshly refreshed index has it. Git skips a flagged file."""
+    is_flagged = any(not line.startswith(b"H ") for line in fields(repository.git("ls-files", "-v", "-z")))
+    return not (is_flagged or repository.git("diff-files", "--name-only", "--ignore-submodules=untracked"))
+
+
 def git_directory(root: bytes) -> bytes | None:
     """The git directory of a checkout at exactly `root`. An empty `.git`, as sandboxes leave, is none."""
     directory = os.path.join(root, b".git")

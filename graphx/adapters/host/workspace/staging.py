@@ -24,7 +24,7 @@ from graphx.adapters.host.workspace.ignored import Writers, written_by_agents
 from graphx.adapters.host.workspace.old_output import remove_unbuilt
 from graphx.adapters.host.workspace.plans import Planned, check_committable, plan_merge, strays
 from graphx.adapters.host.workspace.replaying import replay
-from graphx.adapters.host.workspace.repository import Repository, repository_at
+from graphx.adapters.host.workspace.repository import Repository, matches_index, repository_at
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.adapters.host.workspace.worktrees import make_checkout
@@ -117,9 +117,11 @@ class Staging:
         elif task.keeps_commits and not planned.conflicts:
             commit = self._own_commits(planned)
         unbuilt: tuple[str, ...] = ()
+        is_pristine = False
         if task.checkout and not planned.conflicts:
-            self._check_out(merged, commit)
+            checkout = self._check_out(merged, commit)
             unbuilt = remove_unbuilt(self._workspaces, self._trees.objects, task)
+            is_pristine = bool(commit and self._place.ignore) and matches_index(checkout)
         else:
             self.discard()
         files = self._trees.compare(self._before(planned), merged).paths()
@@ -134,6 +136,7 @@ class Staging:
             left_out,
             others,
             unbuilt,
+            is_pristine,
         )
 
     def discard(self) -> None:
