@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import cast
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from graphx.application.secrets import Secrets
@@ -46,6 +47,12 @@ _OWN_KEYS = {
     ),
     *(output.name for kind in KINDS.values() for output in kind.outputs),
 }
+# Fields of stored states that list files, and fields whose records have such lists.
+_NAMES_OF_FILES = {
+    "build_scripts", "changed", "conflicts", "current", "doubtful", "files", "forbidden", "left_out",
+    "old_output", "report_names", "unbuilt", "wrote",
+}  # fmt: skip
+_WITH_NAMES = ("staged", "destination")
 _OWN_DETAILS = ("lease.", "workspace.", "run.created")
 
 
@@ -93,12 +100,22 @@ class _Rewrite:
             self.told(run.error),
             self.told(run.attention),
         )
-        run.state = replace(run.state, cleanup=self.told(run.state.cleanup), site=self._site(run.state.site))
+        state = self._names(run.state)
+        run.state = replace(state, cleanup=self.told(state.cleanup), site=self._site(state.site))
         return run
 
     def _site(self, site: Site) -> Site:
-        """Any word of a command that looks like a file's name is taken for a script."""
-        return replace(site, build_scripts=tuple(map(self._prose, site.build_scripts)))
+        return replace(self._names(site), writers={self._prose(key): it for key, it in site.writers.items()})
+
+    def _names[T: Struct](self, record: T) -> T:
+        """A command may put a secret in a file's name."""
+        changed: dict[str, object] = {}
+        for field in record.__struct_fields__:
+            if field in _NAMES_OF_FILES and (names := getattr(record, field)):
+                changed[field] = tuple(map(self._prose, names))
+            elif field in _WITH_NAMES and (part := getattr(record, field)):
+                changed[field] = self._names(part)
+        return replace(record, **changed) if changed else record
 
     def instance(self, instance: Instance, value: JsonObject | None) -> Instance:
         each = copy(instance)
@@ -122,7 +139,7 @@ class _Rewrite:
             state = replace(state, site=self._site(state.site))
         choice, latest, checkpoint = state.choice, state.latest, state.checkpoint
         return replace(
-            state,
+            self._names(state),
             checkpoint=checkpoint and replace(checkpoint, state=self.json(checkpoint.state)),
             choice=choice and replace(choice, output=self.value(kind, choice.output)),
             patch=self.json(state.patch),
@@ -136,7 +153,8 @@ class _Rewrite:
         elif submission:
             submission = Failed(self.told(submission.failure) or submission.failure)
         follow_up, model = self.text(each.state.follow_up), self.text(each.state.model)
-        each.state = replace(each.state, follow_up=follow_up, model=model, submission=submission)
+        state, left = self._names(each.state), self.text(each.state.left)
+        each.state = replace(state, follow_up=follow_up, model=model, left=left, submission=submission)
         each.input, each.error = self.text(each.input), self.told(each.error)
         return each
 

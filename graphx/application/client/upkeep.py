@@ -18,6 +18,7 @@ import msgspec
 
 from graphx.application.client.base import Verbs
 from graphx.application.lookup import find_instance, find_run, standing
+from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.application.worktrees import reason_to_keep, remove_if_merged, worktrees_of
 from graphx.core.engine.changes import timestamp
@@ -146,6 +147,7 @@ def put_aside(services: Services, run: Run) -> list[PutAside]:
     if not (has_ended or run.state.put_aside):
         return []
     with services.store.read() as reader:
+        workflow = reader.workflow(run.digest)
         attempts = list(filter(None, map(reader.attempt, run.state.put_aside)))
         worktrees = worktrees_of(run, reader.current_instances(run.id)) if has_ended else {}
     found: list[PutAside] = []
@@ -159,7 +161,8 @@ def put_aside(services: Services, run: Run) -> list[PutAside]:
             choice = [] if saved.attempt is None else ["--attempt", str(saved.attempt)]
             command = shlex.join(["graphx", "recover", run.id, saved.path, *choice])
             more = f" ({len(files)} files)" if len(files) > _NAMED_FILES else ""
-            found.append(PutAside(saved.path, saved.why + more, tuple(files[:_NAMED_FILES]), command))
+            named = map(Secrets.of(services, workflow, run).mask, files[:_NAMED_FILES])
+            found.append(PutAside(saved.path, saved.why + more, tuple(named), command))
     return found
 
 

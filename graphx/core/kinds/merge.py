@@ -47,7 +47,7 @@ class MergeState(NodeState):
 
 class MergeKind(ExecutingKind):
     state = MergeState
-    outputs = (Output("files", array_of(STRING), [], "own"), Output("conflicts", array_of(STRING), [], "own"))
+    outputs = (Output("files", array_of(STRING), []), Output("conflicts", array_of(STRING), []))
     side_effect = "workspaceMutation"
     is_guarded, runs_work = True, False
 
