@@ -10,6 +10,7 @@ import pytest
 from graphx.adapters.files.workflows import load_workflow
 from graphx.protocol.branches import BranchRequest
 from graphx.protocol.requests import Start
+from tests.artifacts.test_history import until
 from tests.artifacts.test_names import workflow
 from tests.branches.scenes import files_on, install_hook, own_state, subjects
 from tests.executors.codex_bench import TMP_IS_CLOSED
@@ -120,11 +121,11 @@ def test_git_settings_that_codex_leaves_in_a_worktree_are_put_back_and_its_commi
 
 @pytest.mark.slow
 def test_later_host_puts_the_settings_back_and_lands_the_commit_signed(local, codex, model):
-    users, key, go_on = local.repository, local.outside / "key", local.outside / "go on"
+    users, key, go_on = local.repository, local.outside / "key", local.outside / "go_on"
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
     for setting in (("gpg.format", "ssh"), ("user.signingKey", str(key)), ("commit.gpgSign", "true")):
         git(users, "config", *setting)
-    leave = f"git config core.pager mine; touch \"$GRAPHX_ARTIFACTS/left\"; until [ -e '{go_on}' ]; do sleep 0.01; done"
+    leave = f'git config core.pager mine; touch "$GRAPHX_ARTIFACTS/left"; {until(go_on)}'
     model.script = steps(COMMIT.format("one"), leave)
     look = {"type": "verifier", "run": "! git config core.pager", "needs": ["work"]}
     local.product.environment |= codex.environment

@@ -60,16 +60,20 @@ class FileArtifacts:
         if self._looked_at and not self._history:
             return
         with self._working():
-            os.makedirs(self._folder, 0o700, exist_ok=True)
+            self._make_folder()
             if time.monotonic() - self._looked_at > _PAUSE:
                 self._note_changes(job.attempt)
             if job.turn == 1:
                 self._take_back(job.path, f"before-{job.attempt}")
 
     def close_turn(self, job: Job, *, take_back: bool) -> None:
+        if self._is_untouched():
+            self._turns.pop(job.attempt, None)
+            return
         with self._working():
-            if self._history or self._has_entries():
-                self._note_changes()
+            self._make_folder()
+            self._note_changes()
+            # Under the lock, or the next look would count this turn among the writers.
             self._turns.pop(job.attempt, None)
             if take_back:
                 self._take_back(job.path, job.attempt)
@@ -121,11 +125,16 @@ class FileArtifacts:
         with open(f"{self._beside}/history", "ab") as lines:
             lines.write(b"\n" + json.encode(version))
 
-    def _has_entries(self) -> bool:
+    def _make_folder(self) -> None:
+        """A new one is dated 0, so that one `stat` tells a run that never uses it."""
+        if not os.path.isdir(self._folder):
+            os.makedirs(self._folder, 0o700)
+            os.utime(self._folder, (0, 0))
+
+    def _is_untouched(self) -> bool:
         try:
-            return bool(os.listdir(self._folder))
-        except FileNotFoundError:
-            os.makedirs(self._folder, 0o700, exist_ok=True)
+            return not (os.stat(self._folder).st_mtime or self._history)
+        except OSError:
             return False
 
     def _files(self, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
