@@ -43,3 +43,15 @@ def test_next_bind_and_submit_read_no_node_that_has_ended(local):
     call("controller", "next", run=run, ended=["task"], waitSeconds=0)
     host.join()
     assert local.report(run)["outcome"] == "success"
+
+
+def test_next_names_the_folder_of_a_runs_artifacts(local):
+    report = local.run("""
+    nodes:
+      write: {type: command, run: 'touch "$GRAPHX_ARTIFACTS/notes.md"'}
+      done: {type: terminal, outcome: success, needs: [write]}
+    """)
+
+    view = tools.perform(local.client, catalogue.read_arguments("graphx_next", {"run": report["run"]}))
+
+    assert view["artifacts"] == report["artifacts"]

@@ -277,3 +277,14 @@ def test_accepting_a_blocked_check_frees_the_run_that_waits_for_its_lease(page, 
     press(page, "Resolve")
     expect(status(page)).to_have_text("Succeeded")
     site.product.wait_for_run(waiter, "succeeded")
+
+
+def test_the_folder_of_a_runs_artifacts_is_shown(page, site, runs):
+    report = runs.run(f"""
+        nodes:
+          write: {{type: command, run: 'touch "$GRAPHX_ARTIFACTS/notes.md"'}}
+          {DONE % "write"}
+    """)
+    page.goto(site.link(report["run"]))
+
+    expect(page.get_by_text("Artifacts in")).to_contain_text(report["artifacts"])
