@@ -12,7 +12,7 @@ import graphx
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.workspace import Place
 from tests.branches.scenes import on_branch
-from tests.receipts.scenes import CHECKED, make_key, saved, sign_with, verify
+from tests.receipts.scenes import CHECKED, MERGED, make_key, saved, sign_with, verify
 from tests.recovery.scenes import gated, open_gate, start, wait_for_ledger
 from tests.support.product import kill
 from tests.support.repository import git, write_files
@@ -138,6 +138,13 @@ def test_a_note_that_cannot_be_written_fails_the_run_and_keeps_the_branch(local)
     os.unlink(local.repository / ".git/refs/notes/graphx.lock")
     local.client.keep_receipt(report["run"])
     assert verify(local)
+
+
+def test_a_merges_note_that_a_crash_left_unwritten_is_written_by_resume(local):
+    run = local.run(MERGED)["run"]
+    git(local.repository, "update-ref", "-d", "refs/notes/graphx")
+    graphx.resume(run)
+    assert verify(local, "HEAD")
 
 
 @pytest.mark.slow
