@@ -290,6 +290,12 @@ class _Checker:
             return ty.array(ty.union([left.items, right.items]))
         wrong = [(side, type_) for side, type_ in sides if not assignable(type_, NUMBER)]
         for side, type_ in wrong[:1] if left.kinds == right.kinds == {"string"} else wrong:
+            if (
+                isinstance(side, t.Name)
+                and side.name == "run"
+                and self.findings.hyphen(side, "unknown_name", ())
+            ):
+                continue
             joins_text = expr.operator == "+" and "string" in type_.kinds
             fix = "join text with `~`, or convert it with `| int`" if joins_text else ""
             self.findings.wrong_type(side, type_, NUMBER, f"`{expr.operator}`", fix)

@@ -43,7 +43,7 @@ class Findings:
             self._faults[offset, code] = fault_at(self._parsed.text, offset, code, message, fix)
 
     def unknown_name(self, expr: t.Name, names: Collection[str], bound: Collection[str]) -> None:
-        if len(self._faults) >= _MOST_FAULTS or self._hyphen(expr, "unknown_name", names):
+        if len(self._faults) >= _MOST_FAULTS or self.hyphen(expr, "unknown_name", names):
             return
         if expr.name in CONTEXTS:
             fix = CONTEXTS[expr.name] + f"; {AS_TEXT}" * (self._dollar_before(expr) is not None)
@@ -57,7 +57,7 @@ class Findings:
 
     def unknown_field(self, at: t.Expr, owner: t.Expr, name: str) -> None:
         type_ = self.types[id(owner)]
-        if len(self._faults) >= _MOST_FAULTS or self._hyphen(at, "unknown_field", type_.fields):
+        if len(self._faults) >= _MOST_FAULTS or self.hyphen(at, "unknown_field", type_.fields):
             return
         message = f"{brief(owner)} has no field `{name}`"
         if "object" not in type_.kinds:
@@ -75,7 +75,7 @@ class Findings:
             fix = suggest(name, type_.fields, "declare it first")
         self.add(self._parsed.offsets.get(id(at), 0), "unknown_field", message, fix)
 
-    def _hyphen(self, expr: t.Expr, code: str, names: Collection[str]) -> bool:
+    def hyphen(self, expr: t.Expr, code: str, names: Collection[str]) -> bool:
         """Reports `run-tests`, which reads as a subtraction, as one fault."""
         offset = self._parsed.offsets.get(id(expr), 0)
         text = self._parsed.text
