@@ -61,7 +61,9 @@ def test_the_command_installs_into_an_empty_home_and_a_second_time_changes_nothi
     entry = server(config)
     assert (entry["command"], entry["args"], entry["required"]) == (PROGRAM, ["mcp"], True)
     assert entry["env"] == {"GRAPHX_HOME": str(product.home)} and entry["tool_timeout_sec"] > 280
-    assert {"CODEX_HOME", "SSH_AUTH_SOCK", "GRAPHX_ATTEMPT", "DEPLOY_TOKEN"} <= set(entry["env_vars"])
+    assert {"CODEX_HOME", "SSH_AUTH_SOCK", "GH_TOKEN", "GRAPHX_ATTEMPT", "DEPLOY_TOKEN"} <= set(
+        entry["env_vars"]
+    )
     assert "hunter2" not in config.read_text() and written.st_mode & 0o777 == 0o600
     assert (product.outside / ".agents/skills/graphx/references/authoring.md").is_file()
     assert first["configChanged"] and first["skillChanged"]

@@ -101,6 +101,12 @@ def test_the_remotes_follow_the_settings_of_git_and_gh(local, github, settings, 
     assert planned(local, base) == (pushed, f"{HOST}/{into}/app", owner, "main", 0)
 
 
+def test_a_remote_that_is_pushed_to_a_fork_gets_the_pull_request_itself(local, github):
+    github.host(local.repository, "me/app", "mine")
+    git(local.repository, "remote", "set-url", "--push", "origin", f"git@{HOST}:me/app.git")
+    assert planned(local) == ("origin", f"{HOST}/acme/app", "me", "main", 0)
+
+
 def test_an_alias_of_ssh_stands_for_its_host(local, github):
     put_on_path(local, "ssh", f'[ "$*" = "-G work" ] && echo "hostname {HOST}"')
     git(local.repository, "remote", "set-url", "origin", "work:acme/app")

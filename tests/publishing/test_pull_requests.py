@@ -61,7 +61,7 @@ def test_a_fork_gets_the_branch_and_its_upstream_the_pull_request(local, github)
     commit(local.repository, "unpushed")
     git(local.repository, "config", "branch.main.remote", "upstream")
     branch, pull = publish(local)["branch"], github.pulls()[1]
-    assert (pull["repository"], pull["headRepositoryOwner"]["login"]) == ("project/app", "acme")
+    assert (pull["into"], pull["headRepositoryOwner"]["login"]) == ("project/app", "acme")
     assert (branch["url"], refs(upstream)) == (pull["url"], ["refs/heads/main"])
     assert all("1 earlier commit" in each for each in (pull["body"], branch["remarks"][0]))
 

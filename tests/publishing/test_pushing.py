@@ -7,6 +7,7 @@ import pytest
 
 from graphx.adapters.host.publishing.remotes import GitRemote
 from graphx.adapters.host.workspace.repository import repository_at
+from graphx.protocol.errors import GraphXError
 from tests.branches.scenes import checked, install_hook, own_state
 from tests.publishing.scenes import NOTES, commit, publish, refs, rerun, script, start
 from tests.support.repository import git
@@ -35,13 +36,14 @@ def test_the_hook_runs_on_the_pushed_files_and_a_rerun_finishes_once_it_agrees(l
     assert not list(local.product.home.glob("worktrees/*/*"))
 
 
+@pytest.mark.slow
 def test_a_name_that_is_taken_meanwhile_is_not_forced_and_a_rerun_takes_another(local, github):
     run = start(local)
     commit(local.repository, "theirs")
     git(local.repository, "push", "--quiet", str(github.bare), "main:topic")
     report = local.follow(run)
     assert (report["error"]["code"], "--branch NAME" in report["error"]["message"]) == ("branch_taken", True)
-    with pytest.raises(Exception, match="already exists"):
+    with pytest.raises(GraphXError, match="already exists"):
         rerun(local, report)
     assert rerun(local, report, branch="other")["outcome"] == "success"
     assert git(github.bare, "rev-parse", "topic") == git(local.repository, "rev-parse", "main")

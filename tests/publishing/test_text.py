@@ -42,6 +42,7 @@ def test_text_stays_text_and_has_no_secret_or_local_path(local, github):
     assert not any(each in body + pull["title"] for each in ("hunter2", local.product.folder.name, "\x1b"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filler", ["\U0001f600", "`"])
 def test_a_long_text_is_cut_and_the_receipt_stays(local, github, filler):
     body = opened(local, github, f"Do it\n{filler * 70_000}", {"summary": "{{ inputs.task }}"})["body"]

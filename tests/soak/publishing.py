@@ -1,5 +1,6 @@
 """A run on a branch that ends in a pull request: what it needs, and the judge of what it left."""
 
+import os
 import shutil
 
 from tests.branches.scenes import own_state
@@ -24,6 +25,8 @@ class Publication:
         environment = product.environment
         environment |= self.github.environment | {"REAL_GH": shutil.which("gh")}
         environment["PATH"] = f"{HOOKS / 'gh'}:{environment['PATH']}"
+        # Any `git status` would now save the index.
+        os.utime(product.repository / "staged", (1, 1))
         self._own = own_state(product.repository)
 
     def pushed_files(self):

@@ -7,16 +7,17 @@ from unittest import mock
 import pytest
 
 from graphx.adapters.host.commands import pool
-from graphx.protocol.execution import Exited, Lost
+from graphx.adapters.host.publishing.remotes import GitRemote
+from graphx.protocol.execution import Exited, Lost, Returned
 from tests.soak import ledger
 from tests.soak.campaign import Campaign
 from tests.soak.killer import AFTER, BEFORE, LATER, Blow
-from tests.soak.merging import STAGES
+from tests.soak.merging import CHECK, CLOSING_STAGES, PULL, STAGES
 from tests.soak.trial import Plan, run_trial
 
 SLICE = ("rivals", "codex", "mcp", "worktrees", "cancel", "controller", "functions")
 MIDWAY = Blow(0, LATER, everything=True, midway=True)
-_COMMANDS = "graphx.adapters.host.commands"
+_COMMANDS, _PUBLISHING = "graphx.adapters.host.commands", "graphx.adapters.host.publishing"
 # A supervisor that takes the end of the command for the end of all its processes.
 _CARELESS = pool.PROGRAM.replace(
     "supervisor.main()",
@@ -39,6 +40,16 @@ async def _ask_twice(*arguments, **keys):
 
     await model_request(*arguments, **keys)
     return await model_request(*arguments, **keys)
+
+
+def _open_blindly(step):
+    return Returned({"url": step._github.create("", f"{step._job.files}.printed").output.strip()})
+
+
+def _send_in_two_pushes(remote, commit, send=GitRemote.send_note):
+    send(remote, commit)
+    again = remote._git("commit-tree", "-p", commit, "-m", "Again", f"{commit}^{{tree}}")
+    remote.push_without_hooks(again, "refs/heads/topic")
 
 
 class Sabotage(NamedTuple):
@@ -66,6 +77,22 @@ SABOTAGE = {
         _always_pass,
         {ledger.UNCHECKED, ledger.DOUBLED, ledger.BROKEN},
         scenario="refused-merge",
+    ),
+    "no looking": Sabotage(
+        f"{_PUBLISHING}.steps.PullRequestExecution._act",
+        _open_blindly,
+        {ledger.REPUBLISHED},
+        Blow(2, PULL),
+        "bare-pull-request",
+    ),
+    "pushing again": Sabotage(
+        f"{_PUBLISHING}.remotes.GitRemote.send_note",
+        _send_in_two_pushes,
+        {ledger.REPUBLISHED, ledger.LOST},
+        scenario="bare-pull-request",
+    ),
+    "saving the index": Sabotage(
+        f"{_PUBLISHING}.programs._UNATTENDED", {}, {ledger.DISTURBED}, scenario="bare-pull-request"
     ),
     "no tidying": Sabotage(
         "graphx.adapters.host.workspace.snapshots.GitWorkspaces.remove_staging",
@@ -112,6 +139,13 @@ def test_kills_of_llm_and_acp_nodes_repeat_nothing_and_lose_nothing(campaign):
 def test_a_merge_that_is_killed_at_a_stage_lands_once(campaign, stage):
     plans = [Plan("merge", stage, kills=1, first=Blow(1, stage, everything)) for everything in (False, True)]
     assert _failures(campaign, plans) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", CLOSING_STAGES)
+def test_a_run_that_is_killed_on_its_way_to_a_pull_request_opens_one(campaign, stage):
+    blows = (Blow(1, stage), Blow(1 + (stage != CHECK), stage, everything=True))
+    assert _failures(campaign, [Plan("pull-request", stage, kills=1, first=blow) for blow in blows]) == []
 
 
 @pytest.mark.parametrize("name", SABOTAGE)

@@ -87,7 +87,7 @@ class GitHub:
         pull = {
             "number": len(pulls) + 1,
             "url": f"https://{HOST}/{repository}/pull/{len(pulls) + 1}",
-            "repository": repository,
+            "into": repository,
             "state": "OPEN",
             "body": "",
             "headRefName": branch,
@@ -121,7 +121,7 @@ class GitHub:
             nodes = [
                 each
                 for each in reversed(self.pulls())
-                if (each["repository"], each["headRefName"]) == (name, head) and each["state"] in states
+                if (each["into"], each["headRefName"]) == (name, head) and each["state"] in states
             ]
             repository = {
                 "id": name,
@@ -144,7 +144,7 @@ class GitHub:
             return _refusal("Head sha can't be blank, Base sha can't be blank")
         if len(given["body"]) > 65536 or not 0 < len(given["title"]) <= 256:
             return _refusal("Body or title is too long")
-        twin = {"repository": name, "headRefName": branch, "baseRefName": base, "state": "OPEN"}.items()
+        twin = {"into": name, "headRefName": branch, "baseRefName": base, "state": "OPEN"}.items()
         if self.refuses_twins and any(
             twin <= each.items() and not each["isCrossRepository"] for each in self.pulls()
         ):

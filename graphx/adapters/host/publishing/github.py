@@ -8,6 +8,7 @@ import msgspec
 from graphx.adapters.host.publishing.programs import Reply, call
 from graphx.protocol.branches import Branch
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.values import JsonObject
 
 _FIELDS = "url,state,body,headRefName,headRefOid,headRepositoryOwner,isCrossRepository"
 # Other people's forks may have branches of the same name.
@@ -52,7 +53,7 @@ class GitHub:
         self._repository = ("--repo", self._remote.repository) if self._remote.repository else ()
 
     def require_login(self) -> None:
-        host = "".join(self._remote.repository.split("/")[:-2])
+        host = "".join(self._remote.repository.split("/")[-3:-2])
         option = ("--hostname", host) if host else ()
         # Any account that has expired fails the first call. An older gh, with one account, fails the second.
         reply = self._gh("auth", "status", *option)
@@ -62,17 +63,19 @@ class GitHub:
             raise GraphXError("gh_logged_out", cause, fix)
 
     def listed(self) -> list[PullRequest] | None:
-        """Newest first, also the closed and the merged. None if gh gave no answer at all."""
+        """Newest first, also the closed and the merged. None if gh printed no such list."""
         query = ("--head", self._branch.name, "--state", "all", "--limit", _MOST_LISTED, "--json", _FIELDS)
         reply = self._gh("pr", "list", *self._repository, *query)
+        if reply.code:
+            cause = f"gh cannot list the pull requests of {self._remote.repository or 'this repository'}"
+            raise GraphXError("gh_failed", f"{cause}: {reply.complaint}", "see that `gh pr list` works here")
         try:
-            if not reply.code:
-                found = msgspec.json.decode(reply.output.strip() or "null", type=list[PullRequest] | None)
-                return found and list(filter(self._is_from_branch, found))
+            rows = msgspec.json.decode(reply.output, type=list[JsonObject])
+            # A fork that was deleted has no owner.
+            known = [{key: value for key, value in row.items() if value is not None} for row in rows]
+            return list(filter(self._is_from_branch, msgspec.convert(known, list[PullRequest])))
         except msgspec.DecodeError:
-            pass
-        cause = f"gh cannot list the pull requests of {self._remote.repository or 'this repository'}"
-        raise GraphXError("gh_failed", f"{cause}: {reply.complaint}", "see that `gh pr list` works here")
+            return None
 
     def create(self, body: str, keep: str) -> Reply:
         # With `--head`, gh neither pushes nor forks.

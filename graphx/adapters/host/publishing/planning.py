@@ -36,7 +36,7 @@ def plan_pull_request(origin: str, branch: Branch) -> Branch:
     github.listed()
     pushed.tip_of(branch)
     # A remote that is read from a mirror has its branches where it is pushed to.
-    source = pushed if target.name == pushed.name else target
+    source = pushed if target.name == pushed.name and not is_fork else target
     names = remotes.bases()
     refs = source.refs("HEAD", *(f"refs/heads/{name}" for name in names))
     base = next((name for name in names if f"refs/heads/{name}" in refs), refs.get("HEAD", ""))
