@@ -10,7 +10,7 @@ from graphx.adapters.host.workspace.repository import repository_at
 from graphx.protocol.errors import GraphXError
 from tests.branches.scenes import checked, install_hook, own_state
 from tests.publishing.scenes import NOTES, commit, publish, refs, rerun, script, start
-from tests.support.repository import git
+from tests.support.repository import git, write_files
 
 
 def test_the_hook_runs_on_the_pushed_files_and_a_rerun_finishes_once_it_agrees(local, github):
@@ -83,3 +83,18 @@ def test_files_in_git_lfs_are_uploaded_with_or_without_its_hook(local, github, o
     assert report["outcome"] == "success", report["error"]
     assert git(github.bare, "show", "topic:a.bin").startswith("version ")
     assert [each.read_text() for each in github.bare.glob("lfs/objects/*/*/*")] == ["large\n"]
+
+
+@pytest.mark.slow
+def test_the_hook_has_what_was_set_up_and_a_fresh_clone_verifies_the_branch(local, github):
+    product = local.product
+    write_files(local.repository, {".graphx/config.toml": 'setup = "mkdir tools; echo linted > tools/lint"\n'})
+    install_hook(local.repository, "pre-push", "cat tools/lint && git branch --show-current")
+    commit(local.repository, "unpushed")
+    done = product.cli("run", product.workflow(checked("echo new > new.txt")), "--pr")
+    ((run,),), (pull,) = product.sql("SELECT run FROM v_runs"), github.pulls()
+    assert "1 earlier commit" in done.stderr
+    assert f"linted\n{pull['headRefName']}\n" in product.cli("logs", run, "push-branch").stdout
+    git(local.outside, "clone", "--quiet", "--branch", pull["headRefName"], str(github.bare), "clone")
+    git(local.outside / "clone", "fetch", "--quiet", "origin", "refs/notes/graphx:refs/notes/graphx")
+    assert "is verified" in product.cli("verify", "HEAD", cwd=local.outside / "clone").stdout

@@ -54,7 +54,7 @@ class Publication:
             each["headRefOid"] != commit.strip() for each in pulls
         ):
             yield LOST, "the remote or the pull request has another commit than the branch"
-        show = ("notes", f"--ref={NOTES}", "show", BRANCH)
+        show = ("notes", f"--ref={NOTES}", "show", commit.strip())
         if git(remote, *show) != git(repository, *show):
             yield LOST, "the remote has another receipt"
         if pulls and pulls[-1]["url"] not in str(self._product.sql("SELECT value FROM v_nodes")):
