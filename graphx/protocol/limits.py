@@ -55,7 +55,7 @@ CLEANUP_SECONDS = 10.0
 REMOTE_SECONDS = 60.0
 PUSH_SECONDS = 3600.0
 # GitHub allows 65,536 characters, and Linux 128 KiB for one argument.
-PULL_REQUEST_BYTES = 65_000
+PULL_REQUEST_BYTES = 63 * 1024
 # For an ACP agent to start and open a session, which may include its download by `npx`; and to cancel a turn.
 ACP_START_SECONDS = 120.0
 ACP_CANCEL_SECONDS = 3.0

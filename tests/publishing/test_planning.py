@@ -81,6 +81,7 @@ def test_the_base_is_the_branch_that_the_work_began_on_if_the_remote_has_it(loca
     assert planned(local, "HEAD~")[3:] == ("main", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "base", "pushed", "into", "owner"),
     [

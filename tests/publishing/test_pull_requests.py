@@ -46,6 +46,7 @@ def test_a_run_that_changes_nothing_or_fails_publishes_nothing(local, github, te
     assert (refs(github.bare), github.pulls()) == (["refs/heads/main"], [])
 
 
+@pytest.mark.slow
 def test_a_stand_in_for_gh_and_a_bare_remote_are_enough(local):
     put_on_path(local, "gh", '[ "$2" != create ] || echo https://example.invalid/pull/7')
     git(local.outside, "init", "--quiet", "--bare", "remote.git")
@@ -55,6 +56,7 @@ def test_a_stand_in_for_gh_and_a_bare_remote_are_enough(local):
     assert git(local.outside / "remote.git", "rev-parse", "topic").strip() == branch["commit"]
 
 
+@pytest.mark.slow
 def test_a_fork_gets_the_branch_and_its_upstream_the_pull_request(local, github):
     upstream = github.host(local.repository, "project/app", "upstream")
     github.add("stranger:topic", "project/app")
@@ -75,6 +77,7 @@ def test_a_later_run_adds_to_an_open_pull_request_and_not_to_an_old_one_of_that_
     assert git(github.bare, "rev-list", "main..topic").split() == [second["commit"], first["commit"]]
 
 
+@pytest.mark.slow
 def test_a_refusal_fails_the_run_and_a_rerun_opens_the_pull_request(local, github):
     github.before = lambda operation: 502 if operation == CREATE else None
     report = publish(local)

@@ -13,6 +13,7 @@ from tests.publishing.scenes import NOTES, commit, publish, refs, rerun, script,
 from tests.support.repository import git, write_files
 
 
+@pytest.mark.slow
 def test_the_hook_runs_on_the_pushed_files_and_a_rerun_finishes_once_it_agrees(local, github):
     hook = (
         'cat new.txt - > "$OUTSIDE/seen"; echo spoilt > README.md; git add .; echo No.; [ -e "$OUTSIDE/yes" ]'
@@ -50,6 +51,7 @@ def test_a_name_that_is_taken_meanwhile_is_not_forced_and_a_rerun_takes_another(
     assert [each["headRefName"] for each in github.pulls()] == ["other"]
 
 
+@pytest.mark.slow
 def test_the_branch_is_published_though_the_remote_refuses_notes(local, github):
     script(github.bare / "hooks" / "pre-receive", "! grep -q refs/notes")
     report = publish(local)
