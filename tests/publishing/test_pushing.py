@@ -7,11 +7,13 @@ import pytest
 
 from graphx.adapters.host.publishing.remotes import GitRemote
 from graphx.adapters.host.workspace.repository import repository_at
+from graphx.protocol.errors import GraphXError
 from tests.branches.scenes import checked, install_hook, own_state
 from tests.publishing.scenes import NOTES, commit, publish, refs, rerun, script, start
-from tests.support.repository import git
+from tests.support.repository import git, write_files
 
 
+@pytest.mark.slow
 def test_the_hook_runs_on_the_pushed_files_and_a_rerun_finishes_once_it_agrees(local, github):
     hook = (
         'cat new.txt - > "$OUTSIDE/seen"; echo spoilt > README.md; git add .; echo No.; [ -e "$OUTSIDE/yes" ]'
@@ -35,19 +37,21 @@ def test_the_hook_runs_on_the_pushed_files_and_a_rerun_finishes_once_it_agrees(l
     assert not list(local.product.home.glob("worktrees/*/*"))
 
 
+@pytest.mark.slow
 def test_a_name_that_is_taken_meanwhile_is_not_forced_and_a_rerun_takes_another(local, github):
     run = start(local)
     commit(local.repository, "theirs")
     git(local.repository, "push", "--quiet", str(github.bare), "main:topic")
     report = local.follow(run)
     assert (report["error"]["code"], "--branch NAME" in report["error"]["message"]) == ("branch_taken", True)
-    with pytest.raises(Exception, match="already exists"):
+    with pytest.raises(GraphXError, match="already exists"):
         rerun(local, report)
     assert rerun(local, report, branch="other")["outcome"] == "success"
     assert git(github.bare, "rev-parse", "topic") == git(local.repository, "rev-parse", "main")
     assert [each["headRefName"] for each in github.pulls()] == ["other"]
 
 
+@pytest.mark.slow
 def test_the_branch_is_published_though_the_remote_refuses_notes(local, github):
     script(github.bare / "hooks" / "pre-receive", "! grep -q refs/notes")
     report = publish(local)
@@ -81,3 +85,18 @@ def test_files_in_git_lfs_are_uploaded_with_or_without_its_hook(local, github, o
     assert report["outcome"] == "success", report["error"]
     assert git(github.bare, "show", "topic:a.bin").startswith("version ")
     assert [each.read_text() for each in github.bare.glob("lfs/objects/*/*/*")] == ["large\n"]
+
+
+@pytest.mark.slow
+def test_the_hook_has_what_was_set_up_and_a_fresh_clone_verifies_the_branch(local, github):
+    product = local.product
+    write_files(local.repository, {".graphx/config.toml": 'setup = "mkdir tools; echo linted > tools/lint"\n'})
+    install_hook(local.repository, "pre-push", "cat tools/lint && git branch --show-current")
+    commit(local.repository, "unpushed")
+    done = product.cli("run", product.workflow(checked("echo new > new.txt")), "--pr")
+    ((run,),), (pull,) = product.sql("SELECT run FROM v_runs"), github.pulls()
+    assert "1 earlier commit" in done.stderr
+    assert f"linted\n{pull['headRefName']}\n" in product.cli("logs", run, "push-branch").stdout
+    git(local.outside, "clone", "--quiet", "--branch", pull["headRefName"], str(github.bare), "clone")
+    git(local.outside / "clone", "fetch", "--quiet", "origin", "refs/notes/graphx:refs/notes/graphx")
+    assert "is verified" in product.cli("verify", "HEAD", cwd=local.outside / "clone").stdout

@@ -1,5 +1,6 @@
 """A run on a branch that ends in a pull request: what it needs, and the judge of what it left."""
 
+import os
 import shutil
 
 from tests.branches.scenes import own_state
@@ -24,6 +25,8 @@ class Publication:
         environment = product.environment
         environment |= self.github.environment | {"REAL_GH": shutil.which("gh")}
         environment["PATH"] = f"{HOOKS / 'gh'}:{environment['PATH']}"
+        # Any `git status` would now save the index.
+        os.utime(product.repository / "staged", (1, 1))
         self._own = own_state(product.repository)
 
     def pushed_files(self):
@@ -51,7 +54,7 @@ class Publication:
             each["headRefOid"] != commit.strip() for each in pulls
         ):
             yield LOST, "the remote or the pull request has another commit than the branch"
-        show = ("notes", f"--ref={NOTES}", "show", BRANCH)
+        show = ("notes", f"--ref={NOTES}", "show", commit.strip())
         if git(remote, *show) != git(repository, *show):
             yield LOST, "the remote has another receipt"
         if pulls and pulls[-1]["url"] not in str(self._product.sql("SELECT value FROM v_nodes")):
