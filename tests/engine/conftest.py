@@ -31,7 +31,7 @@ def agent(local):
         command = [sys.executable, acp_agent.__file__, os.devnull, json.dumps(plan)]
         # In a file, as the script's braces would be taken for a template.
         file = local.outside / f"agent-{next(numbers)}.sh"
-        file.write_text(f"SCRIPTED_SESSION=$GRAPHX_ATTEMPT exec {shlex.join(command)}")
+        file.write_text(f"exec {shlex.join(command)}")
         return f"type: agent, provider: acp, command: [sh, {file}], prompt: Go"
 
     return keys

@@ -9,7 +9,7 @@ import os
 import subprocess
 import sys
 
-SESSION = os.environ.get("SCRIPTED_SESSION", "scripted-session")
+SESSION = "scripted-session"
 DEFAULTS = {
     "initialize": [{"result": {"protocolVersion": 1, "agentCapabilities": {"loadSession": True}}}],
     "session/new": [{"result": {"sessionId": SESSION}}],

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from graphx.protocol.errors import StoreError
 from tests.recovery import scenes
 from tests.recovery.scenes import finish, gated, leases, ledger, one_node, open_gate, start, wait_for_ledger
 from tests.support.waiting import wait_for
@@ -119,3 +120,12 @@ def test_the_views_say_who_ran_what_and_the_constraints_hold_by_themselves(produ
     open_gate(product, "edit")
     assert finish(host)["nodes"]["work"]["threadId"] == thread
     assert "results_are_final" in shell(product, "UPDATE nodes SET value = '{}' WHERE path = 'work'").stderr
+
+
+def test_a_write_that_a_constraint_refuses_is_not_blamed_on_the_store(product, local):
+    workflow = "nodes: {done: {type: terminal, outcome: success}}"
+    local.run(workflow)
+    assert shell(product, "CREATE UNIQUE INDEX one_run ON runs (workspace)").returncode == 0
+    with pytest.raises(StoreError) as refusal:
+        local.run(workflow)
+    assert (refusal.value.code, "keep the store" in refusal.value.fix) == ("internal", True)

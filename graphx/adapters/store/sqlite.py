@@ -117,5 +117,8 @@ def explain(path: str, error: Exception) -> StoreError:
     ):
         fix = "free some space or mend the permissions, then try again; nothing that was committed is lost"
         return StoreError("store_unwritable", f"cannot write {path} ({error})", fix)
+    if name.startswith("SQLITE_CONSTRAINT"):
+        fix = "keep the store, which is unchanged, and report this as a bug in GraphX"
+        return StoreError("internal", f"{path} refused a change that breaks one of its rules ({error})", fix)
     fix = "restore a backup, or move it away to start an empty store"
     return StoreError("store_damaged", f"{path} is damaged or was edited ({error})", fix)
