@@ -30,6 +30,7 @@ from graphx.core.engine.messages import (
 )
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Ending, Execution, Failed, NeverStarted, Stopped
+from graphx.protocol.output import OutputWatch
 from graphx.protocol.tasks import AgentTask, ClosingTask, CommandTask, Job, MergeTask, PullRequestTask, Task
 from graphx.protocol.values import NO_USAGE, Failure
 from graphx.protocol.workspace import STAGING, Revision
@@ -58,7 +59,7 @@ def _changed_at(path: str) -> int:
 
 
 class _Turn:
-    __slots__ = ("execution", "fault", "reported", "task")
+    __slots__ = ("execution", "fault", "reported", "task", "watch")
 
     def __init__(self, execution: Execution, task: Task, fault: GraphXError | None) -> None:
         self.execution = execution
@@ -68,6 +69,7 @@ class _Turn:
         self.fault = fault
         # Taken by whoever reports the end: the turn's own thread, or the one that could not stop it.
         self.reported = threading.Lock()
+        self.watch: OutputWatch | None = None
 
 
 class Dispatcher:
@@ -228,6 +230,8 @@ class Dispatcher:
             if order.job.outlives_host:
                 job = replace(order.job, task=turn.task, keys=order.keys)
                 scrubbing.keep_job(self._services.logs, self._secrets, job)
+            if order.output_check and order.job.side_effect == "none":
+                turn.watch = self._services.workspaces.watch_old_output(order.job.place, order.output_check)
             turn.execution.start()
         except GraphXError as error:
             return self._end(order, turn, Failed(error.failure))
@@ -279,6 +283,7 @@ class Dispatcher:
                 return None
             quiescent, usage = not stuck and turn.execution.stop(), turn.execution.usage
             del self._turns[job.attempt]
+        opened = turn.watch.stop() if turn and turn.watch else None
         if self._secrets.mask:
             ending = scrubbing.scrub(self._services.logs, self._secrets, job, ending, usage)
         ended = Ended(job.attempt, ending, quiescent, usage, model=turn and turn.execution.model)
@@ -288,7 +293,7 @@ class Dispatcher:
             if job.artifacts:
                 is_restored = order.action == "finish" and order.restore is not None
                 self._artifacts(job.artifacts).close_turn(job, take_back=is_restored and quiescent)
-            ended = self._with_changes(order, ended) if quiescent and order.measured else ended
+            ended = self._with_changes(order, ended, opened) if quiescent and order.measured else ended
         except GraphXError as error:
             ended = replace(ended, fault=error.failure)
         return self._with_displaced(order, ended)
@@ -314,7 +319,7 @@ class Dispatcher:
             return replace(ended, displaced=ended.displaced or has_displaced)
         return ended
 
-    def _with_changes(self, order: AttemptOrder, ended: Ended) -> Ended:
+    def _with_changes(self, order: AttemptOrder, ended: Ended, opened: frozenset[str] | None) -> Ended:
         workspaces, job = self._services.workspaces, order.job
         if order.is_set_up and job.before:
             workspaces.set_aside_set_up(job.place, job.before.tree)
@@ -331,7 +336,7 @@ class Dispatcher:
             committed = workspaces.protected_changes(place, job.files, changed)
             ended = replace(ended, committed=tuple(committed))
         if order.output_check:
-            ended = replace(ended, old_output=workspaces.old_output(job, order.output_check))
+            ended = replace(ended, old_output=workspaces.old_output(job, order.output_check, opened))
         if not order.watches_ignored:
             return ended
         by_agent = isinstance(job.task, AgentTask)

@@ -1,7 +1,7 @@
 """What the engine and the workspace tell each other about ignored files that were made from the sources."""
 
 import re
-from typing import Literal
+from typing import Literal, Protocol
 
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Record
@@ -9,6 +9,7 @@ from graphx.protocol.values import Record
 type Writer = Literal["build", "set-up", "agent"]
 
 BUILD_TOOLS = r"make|ninja|cmake|meson|cargo|go|gradlew?|mvnw?|bazel|dotnet|tsc"
+IF_IT_IS_DATA = "If a node wrote it and it is data, an id such as `setup_data` for that node prevents this"
 # Not `bin` or `public`, which as often hold downloaded tools and uploads.
 _BUILD_FOLDER = re.compile(r"(^|/)(_?build|dist|out|target|_?site|generated|\.next|\.nuxt|\.output)(/|$)")
 _DEPENDENCIES = re.compile(r"(^|/)(vendor|third[-_]party|_?deps|external|site-packages|fixtures|testdata)/")
@@ -53,6 +54,12 @@ class OutputCheck(Record, frozen=True):
         return self.writers.get(path)
 
 
+class OutputWatch(Protocol):
+    def stop(self) -> frozenset[str] | None:
+        """The old output that was opened since the watch began, or None if that is not known."""
+        ...
+
+
 class OldOutput(Record, frozen=True):
     """The output that a command uses though it is older than an edit, and globs of what it builds."""
 
@@ -64,7 +71,7 @@ class OldOutput(Record, frozen=True):
             raise GraphXError(
                 "stale_build",
                 f"it uses {self.describe()}",
-                "build again and resume, or accept to ship it as it is",
+                f"build again and resume, or accept to ship it as it is. {IF_IT_IS_DATA}",
             )
 
     def describe(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from graphx.protocol.branches import Branch
-from graphx.protocol.output import LIKE_A_REPORT, OldOutput, OutputCheck
+from graphx.protocol.output import LIKE_A_REPORT, OldOutput, OutputCheck, OutputWatch
 from graphx.protocol.put_aside import Recovered
 from graphx.protocol.undo import BranchMove, BranchStanding, Delta, UndoPlan
 from graphx.protocol.values import Record
@@ -206,7 +206,11 @@ class Workspaces(Protocol):
         """Raises `stale_build` if the workspace has output of one of them, and all of that is too old."""
         ...
 
-    def old_output(self, job: "Job", check: OutputCheck) -> OldOutput:
+    def watch_old_output(self, place: Place, check: OutputCheck) -> OutputWatch | None:
+        """None if there is no old output, or if the system cannot watch it."""
+        ...
+
+    def old_output(self, job: "Job", check: OutputCheck, opened: frozenset[str] | None = None) -> OldOutput:
         """What a command uses of the ignored output, as the workspace was just measured."""
         ...
 

@@ -1,6 +1,8 @@
 """Old output is noticed whoever made it and however it is reached, and what does not use it goes on."""
 
 import json
+import py_compile
+import sys
 
 import pytest
 
@@ -11,6 +13,7 @@ from graphx.protocol.tasks import CommandTask, Job
 from graphx.protocol.workspace import Place
 from tests.engine.test_landing import commits
 from tests.engine.test_old_builds import MAKEFILE, built_project, command, make, merged  # noqa: F401
+from tests.engine.test_shipping import SEND
 from tests.support.repository import git, write_files
 
 # File times may be as coarse as the kernel's tick.
@@ -52,7 +55,9 @@ def needs(report):
     return [each["kind"] for each in report["attention"]]
 
 
-@pytest.mark.parametrize("tests", ["sh run-tests.sh", "make check", "python3 drive.py", "sh tool"])
+@pytest.mark.parametrize(
+    "tests", ["sh run-tests.sh", "make check", "python3 drive.py", "sh tool", "sh hidden.sh"]
+)
 def test_no_success_rests_on_a_program_that_predates_the_run(local, agent, tests):
     assert needs(in_place(local, agent(EDIT), tests=tests)) == ["stale_build"]
 
@@ -72,7 +77,7 @@ def test_an_agents_old_build_ships_only_on_a_persons_word(local, agent, ledger):
     assert (local.decide(report["run"], Resolve("n3", "accept"))["outcome"], ledger()) == ("success", ["true"])
 
 
-@pytest.mark.parametrize("use", [{"ship": "echo sent"}, {"tests": "python3 -B -m unittest"}])
+@pytest.mark.parametrize("use", [{"ship": SEND}, {"tests": "python3 -B -m unittest"}])
 def test_a_command_that_wrote_output_is_a_build_whatever_its_name(local, agent, ledger, use):
     assert (needs(in_place(local, GEN, agent(EDIT), **use)), ledger()) == (["stale_build"], [])
 
@@ -126,6 +131,11 @@ def test_a_build_that_had_nothing_to_do_vouches_for_the_output(local, agent):
     assert report["outcome"] == "success"
 
 
+def test_a_script_that_builds_for_itself_may_run_what_was_up_to_date(local, agent):
+    write_files(local.repository, {"own.py": "from subprocess import run\nrun(['make'])\nrun('build/app')"})
+    assert in_place(local, agent("echo x > other.c"), tests="python3 own.py")["outcome"] == "success"
+
+
 def test_a_build_that_failed_vouches_for_nothing(local, agent):
     report = local.run(f"""
     nodes:
@@ -142,11 +152,50 @@ def test_a_target_ships_old_output_only_if_it_needs_a_target_that_builds(local, 
     assert needs(in_place(local, agent(EDIT), ship=f"make -s {target}")) == blocks
 
 
+def test_no_success_rests_on_an_old_module_that_python_has_cached(local, agent):
+    write_files(local.repository, {"build/made.py": "", "use.py": "import build.made"})
+    py_compile.compile(local.repository / "build/made.py")
+    assert needs(in_place(local, agent(EDIT), tests=f"{sys.executable} -B use.py")) == ["stale_build"]
+
+
+@pytest.mark.parametrize("tests", ["grep -rq true .", "python3 spells.py"])
+def test_a_verifier_that_only_scans_or_mentions_old_output_goes_on(local, agent, tests):
+    write_files(local.repository, {"spells.py": "print('build/app')"})
+    assert in_place(local, agent(EDIT), tests=tests)["outcome"] == "success"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("edit", "build", "tests", "landed"),
+    [
+        ("echo false > main", "cp main dist/docs", "cat dist/docs && sh hidden.sh", []),
+        ("echo x > other.c", "make", "sh hidden.sh", ["Land"]),
+    ],
+)
+def test_a_merge_has_only_the_output_that_its_builds_make(local, agent, edit, build, tests, landed):
+    local.run(merged(agent(edit), command(build), tests=tests, copy="[build, dist]"))
+    assert commits(local) == landed
+
+
+@pytest.mark.parametrize("step", ["seq 9 > data/rows", "head -c 9 /dev/zero | base64 > data/rows"])
+def test_data_that_is_made_from_no_file_never_gets_old(local, agent, step):
+    report = in_place(local, command(step), agent(EDIT), tests="cat data/rows", ship=SEND)
+    assert report["outcome"] == "success"
+
+
+@pytest.mark.parametrize("step", ["sort main > data/rows", "sort < main > data/rows"])
+def test_data_that_is_made_from_a_file_blocks_and_names_the_way_out(local, agent, step):
+    (need,) = in_place(local, command(step), agent(EDIT), tests="cat data/rows")["attention"]
+    assert (need["kind"], "`setup_data`" in need["message"]) == ("stale_build", True)
+
+
+def test_a_step_that_only_runs_git_and_prints_ships_no_build(local, agent):
+    assert in_place(local, GEN, agent(EDIT), ship="set -e; git status && echo Pushed")["outcome"] == "success"
+
+
 def test_data_that_a_set_up_brought_never_gets_old(local, agent):
     write_files(local.repository, {"download_data.sh": "echo 1 > data/rows"})
-    report = in_place(
-        local, command("sh download_data.sh"), agent(EDIT), tests="cat data/rows", ship="echo sent"
-    )
+    report = in_place(local, command("sh download_data.sh"), agent(EDIT), tests="cat data/rows", ship=SEND)
     assert report["outcome"] == "success"
 
 
@@ -155,6 +204,11 @@ def test_data_that_a_set_up_brought_never_gets_old(local, agent):
     [
         ("npm test", ["dist/old.whl"]),
         ("npm publish", ["dist/old.whl"]),
+        ("node test/main.js", ["dist/old.whl"]),
+        ("npm pack", ["dist/old.whl"]),
+        ("npm pack --prefix built", []),
+        ("npm pack --prefix listed", ["listed/dist/a.js"]),
+        ("cc t.c -Lbuild -lold", ["build/libold.a"]),
         ("twine upload dist/*", ["dist/old.whl"]),
         ("aws s3 sync dist s3://bucket", ["dist/old.whl"]),
         ("cd build && ./app", ["build/app"]),
@@ -174,6 +228,12 @@ def test_data_that_a_set_up_brought_never_gets_old(local, agent):
 def test_a_command_uses_the_old_output_that_it_names_and_does_not_build(local, tmp_path, run, used):
     scripts = {"test": "node dist/old.whl", "check": "tsc && npm test", "dist": "true"}
     files = {"package.json": json.dumps({"main": "dist/old.whl", "scripts": scripts})}
+    files |= {
+        "test/main.js": "require('../')",
+        "listed/package.json": json.dumps({"files": ["dist/**/*.js"]}),
+        "built/package.json": json.dumps({"files": ["dist"], "scripts": {"prepack": "tsc"}}),
+    }
+    files |= dict.fromkeys(["listed/dist/a.js", "built/dist/a.js", "build/libold.a"], "")
     write_files(
         local.repository,
         files | {".git/info/exclude": "target", "target/debug/app": "", "target/release/app": ""},

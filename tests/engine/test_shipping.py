@@ -10,6 +10,8 @@ FILES = {
     "Makefile": "app: README.md\n\tcp README.md app\nlint:\n\ttrue\n",
     "ci.sh": "cp README.md dist",
 }
+# What a shell runs is not known by its words.
+SEND = 'sh -c "echo sent"'
 BUSY = "mkdir .cache dist; for n in $(seq 12); do touch .cache/$n; done; cp README.md dist/x"
 
 
@@ -29,10 +31,10 @@ def run(local, agent, first, tests, ship="true", edited="README.md"):
     ("first", "tests", "ship"),
     [
         ("cp README.md app", "true", "cat app"),
-        ("cp README.md app", "test -s app", "echo sent"),
-        ("make", "make lint", "echo sent"),
-        ("make app NAME=installer", "true", "echo sent"),
-        (BUSY, "touch dist/tests.log", "echo sent"),
+        ("cp README.md app", "test -s app", SEND),
+        ("make", "make lint", SEND),
+        ("make app NAME=installer", "true", SEND),
+        (BUSY, "touch dist/tests.log", SEND),
     ],
 )
 def test_a_build_older_than_an_agents_edit_ships_only_on_a_persons_word(

@@ -44,6 +44,9 @@ _NESTING = 32
 # A variable and its value as written. No value unsets it, and no name unsets them all, as `env -i` does.
 type Setting = tuple[str, str | None]
 
+# The scripts that npm runs for a verb, besides its `pre` and `post`.
+_HOOKS_OF = {"pack": ("prepare",), "publish": ("prepublishOnly", "prepack", "prepare")}
+
 
 class ProgramCall(NamedTuple):
     """One simple command that would run."""
@@ -178,6 +181,8 @@ class Scripts:
         except (ValueError, LookupError, TypeError, AttributeError):
             scripts = {}
         wanted = ["test" if word == "t" else word for word in arguments]
+        if "--ignore-scripts" not in arguments:
+            wanted += [hook for word in arguments for hook in _HOOKS_OF.get(word, ())]
         for name, script in scripts.items():
             if any(fnmatchcase(name, hook + word) for word in wanted for hook in ("", "pre", "post")):
                 self._source, settings = manifest, self._settings

@@ -6,6 +6,7 @@ not. Nothing proves which of the two a node is, so it is a build unless its word
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from typing import Literal
 
 from graphx.core.engine.params import params_of, texts
@@ -27,6 +28,14 @@ _SETS_UP = re.compile(r"\b(install|set-?up(?!\.py)|deps|configure|bootstrap|vend
 _BRINGS_DATA = re.compile(
     r"(?<![a-z-])(set_?up|install|deps|fetch|download|seed|migrate|clone|curl|wget)(?![a-z])"
 )
+READS_NO_FILE = re.compile(
+    r"(cd|set|export|exit|true|:|test|\[|echo|printf|seq|yes|date|sleep|uuidgen|mkdir|touch|rm|chmod)( |$)"
+)
+# These read only the files that they name.
+_FILTERS = {"cat", "cp", "head", "tail", "sort", "shuf", "uniq", "tee", "base64", "gzip", "gunzip"}
+# An option, a number or a full path.
+_NO_SOURCE = re.compile(r"-[\w-]*|[\d-]+[kKMG]?|/\S*")
+_READS_A_FILE = re.compile(r"(?<!<)<(?!<| ?/dev/)|\$\(|`")
 _SCRIPT = re.compile(r"(?<!\S)(?:\./)?([\w/-]+\.[a-z]{1,3})(?!\S)")
 _HOW_FAST_OR_LOUD = re.compile(r" (-j ?\d*|-s|-q|--quiet|--silent)(?!\S)")
 # How many paths and scripts a workspace remembers of those who wrote ignored files.
@@ -90,7 +99,9 @@ def outdated(builds: list[Instance], tip: str, merged: str) -> list[Instance]:
 
 
 def lacks_output(program: Instance, staged: Staged) -> bool:
-    """Whether the merge leaves behind something that a node made, or would have made had no agent done so."""
+    """Whether the merge leaves behind something that a node made, or would have made had it not been there."""
+    if staged.unbuilt and role_of(program) == "build":
+        return True
     if not staged.left_out:
         return False
     if program.path in staged.also_written_by and wrote_ignored_files(program) and not program.has_edited:
@@ -104,10 +115,10 @@ def lacks_output(program: Instance, staged: Staged) -> bool:
     return program.path in staged.also_written_by or (is_nearby and not program.has_edited)
 
 
-def unbuilt(programs: Sequence[Instance], verifiers: Sequence[Instance]) -> tuple[str, ...]:
-    """As `StageTask.unbuilt`: the old output that verifiers ran on, and all of it if no node builds."""
+def unbuilt(verifiers: Sequence[Instance]) -> tuple[str, ...]:
+    """As `StageTask.unbuilt`: the old output that verifiers ran on, and every other old program."""
     tested = dict.fromkeys(path for each in verifiers for path in VerifierState.of(each).old_output)
-    return tuple(tested) if any(role_of(each) == "build" for each in programs) else (*tested, "*")
+    return (*tested, "*")
 
 
 def may_have_tested(unbuilt: tuple[str, ...], worktree: Instance) -> bool:
@@ -142,10 +153,25 @@ def _sets_up(node: Instance) -> bool:
         return True
     if _is_named_build(node):
         return False
-    if _SETS_UP.search(call := main_call(node)):
+    if _SETS_UP.search(call := main_call(node)) or _reads_no_source(node):
         return True
     looks_built = is_build_tool(call) or any(map(_OUTPUT_FOLDER.match, products_of(node)))
     return not looks_built and bool(_BRINGS_DATA.search(f"{node.node.id.lower().replace('-', ' ')} {call}"))
+
+
+def _reads_no_source(node: Instance) -> bool:
+    """Whether it runs nothing of the project and names none of its files, as `seq 9 > data/rows` does."""
+    calls = calls_of(node)
+    if not calls or _READS_A_FILE.search(command_of(node)):
+        return False
+    place, own = node.scope.site.place, node.state.wrote
+    for call in filterfalse(READS_NO_FILE.match, calls):
+        program, *words = call.split()
+        if program not in _FILTERS or place.root in call or place.origin in call:
+            return False
+        if not all(word in own or _NO_SOURCE.fullmatch(word) for word in words):
+            return False
+    return True
 
 
 def is_build_tool(command: str) -> bool:

@@ -239,7 +239,9 @@ def refuse_merge(engine: Engine, merge: Instance, why: str) -> None:
         message += (
             f"An agent wrote {describe_paths(staged.left_out)}, which git ignores, so no merge has that. "
         )
-    if staged and staged.unbuilt:
+    if staged and staged.unbuilt and MergeState.of(merge).rebuilt:
+        message += f"The old {describe_paths(staged.unbuilt)} was left out, and the builds ran again. "
+    elif staged and staged.unbuilt:
         message += f"No node builds {describe_paths(staged.unbuilt)}, so it was left out; add one that does. "
     message += f"The merged files were checked first, and {why}"
     fail(engine, merge, Failure("stale_evidence", message), {"files": [], "conflicts": []})

@@ -19,7 +19,7 @@ from graphx.core.engine.reliance import Held, guards_edits, is_guarded, reliance
 from graphx.core.kinds import DECIDING, KINDS
 from graphx.core.kinds.commands import VerifierState
 from graphx.core.kinds.deciding import ApprovalState
-from graphx.protocol.output import OldOutput
+from graphx.protocol.output import IF_IT_IS_DATA, OldOutput
 from graphx.protocol.values import Failure
 from graphx.protocol.workspace import Revision
 
@@ -140,7 +140,7 @@ def _ships_no_old_build(engine: Engine, step: Instance, seen: Seen) -> bool:
         return True
     step.state.unproven = (build.path, root, seen[root].tree)
     why = f"{build.path} wrote {builds.describe_output(build)} before the run edited the files"
-    fix = "add a build after the edit, or accept to go on with that output as it then is"
+    fix = f"add a build after the edit, or accept to go on with that output as it then is. {IF_IT_IS_DATA}"
     hold_up(engine, step, "stale_build", f"{why}, and no node has built again; {fix}")
     return False
 
@@ -156,7 +156,8 @@ def _tested_no_old_build(engine: Engine, step: Instance, seen: Seen) -> bool:
             return False
         state.ran_for, step.state.unproven = None, (verifier.path, root, seen[root].tree)
         why = f"{verifier.path} ran on {OldOutput(state.old_output).describe()}"
-        hold_up(engine, step, "stale_build", f"{why}; build again and resume, or accept that verdict")
+        fix = f"build again and resume, or accept that verdict. {IF_IT_IS_DATA}"
+        hold_up(engine, step, "stale_build", f"{why}; {fix}")
         return False
     return True
 

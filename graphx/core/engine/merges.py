@@ -35,7 +35,7 @@ def advance(engine: Engine, merge: Instance, seen: dict[str, Revision]) -> None:
     state.tip = tip
     verifiers = [verifier for verifier, _ in reliance.verifiers] + reliance.due
     if state.staged is None:
-        unbuilt = builds.unbuilt(reliance.programs, verifiers) if tip != source.base else ()
+        unbuilt = builds.unbuilt(verifiers) if tip != source.base else ()
         # Merged into the tree that it came from, the worktree is itself the merged tree.
         differs = onto.tree != source.base or source.agent_wrote_ignored or reliance.due
         differs = differs or (unbuilt and builds.may_have_tested(unbuilt, engine.worktrees[source.place.root]))

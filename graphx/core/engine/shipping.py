@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 
 from graphx.core.engine.builds import (
+    READS_NO_FILE,
     calls_of,
     command_of,
     main_call,
@@ -30,7 +31,7 @@ from graphx.protocol.masks import first
 from graphx.protocol.output import OutputCheck, is_product
 from graphx.protocol.workspace import DueBuild
 
-_SENDS_NO_BUILD = re.compile(r"(cd|git|gh (pr|issue)) ")
+_SENDS_NO_BUILD = re.compile(rf"(git|gh (pr|issue)) |{READS_NO_FILE.pattern}")
 # A file's time may lag this many seconds behind the clock.
 _TICK = 0.05
 

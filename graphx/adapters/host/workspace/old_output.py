@@ -1,9 +1,11 @@
 """Ignored output that is older than an edit, and whether a command would use it.
 
 Like make, this goes by file times, so it does not matter who built the output or when. A command uses what it
-names, itself or through the scripts, targets and tests that it runs, unless it builds first.
+names and what it was seen to open, unless it builds first. What it will open, or opened unwatched, is guessed
+from the scripts, tests and packages that it runs.
 """
 
+import json
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -18,10 +20,12 @@ from graphx.adapters.host.workspace.calls import COPIERS, expanded, followed, sc
 from graphx.adapters.host.workspace.disk import shown
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.ignored import Writers, outside_tagged_caches, written
+from graphx.adapters.host.workspace.opened import OpenedFiles
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.surveyor import Survey, Surveyor
 from graphx.protocol.output import BUILD_TOOLS, OldOutput, OutputCheck, in_build_folder, is_product
 from graphx.protocol.tasks import CommandTask, Job, StageTask
+from graphx.protocol.values import Json
 from graphx.protocol.workspace import staging_of
 
 _BUILDS = re.compile(rf"{BUILD_TOOLS}|webpack|rollup|parcel|(.*[-_:])?(re)?(build|compile)([-_:.].*)?")
@@ -39,11 +43,31 @@ _TESTS = re.compile(r"(^|[/_.-])(conftest|tests?|specs?)[/_.-]")
 _PROSE = re.compile(r"\.(md|rst|adoc)$|(^|/)(README|CHANGE(S|LOG)|NEWS|LICENSE|\.gitignore)[^/]*$")
 _NOT_COMPILED = re.compile(r"\.(sh|bats|py|txt|json|ya?ml|expected|golden)$")
 _STARTS_A_BUILD = re.compile(rf"""[(\[]\s*["']({BUILD_TOOLS})["' ]""")
+# These open every file that they find, to lint it, to index it or to see whether it is up to date.
+_SCANS = re.compile(
+    rf"(?!make$)({BUILD_TOOLS})|(es|style|py|markdown)lint(-cli2)?|prettier|biome|standard|xo|jest|react-scripts"
+    r"|flake8|pyflakes|pycodestyle|black|isort|mypy|pyright|bandit|codespell|compileall|rubocop|find|rsync|docker"
+)
+_RECURSIVE = re.compile(r"-[a-zA-Z]*[rR][a-zA-Z]*|--recursive")
+_RUNS_NODE = re.compile(r"node|npx|p?npm|yarn|bun|jest|vitest|mocha|ava|tape?")
+_IMPORTS_ITS_PACKAGE = re.compile(r"""(require\(|import\(|from )["']\.\.(/\.\.)*/?["']""")
+_ENTRY_POINTS = ("main", "module", "bin", "exports")
 _PATH = re.compile(r"[\w.*?/@+-]+")
 _NAMED = 20
 
 
-def old_output(survey: Survey, job: Job, check: OutputCheck, edited: Collection[str]) -> OldOutput:
+def watch_old_output(
+    survey: Survey, root: str, check: OutputCheck, edited: Collection[str]
+) -> OpenedFiles | None:
+    # Only a build opens what a compiler left on its way.
+    old = [path for path in _Output(survey, root, check, edited).old if not path.endswith((".d", ".o"))]
+    with suppress(OSError):
+        return OpenedFiles(root, old) if old else None
+
+
+def old_output(
+    survey: Survey, job: Job, check: OutputCheck, edited: Collection[str], opened: frozenset[str] | None
+) -> OldOutput:
     """`edited` are the paths that differ from the workspace's first tree."""
     assert isinstance(job.task, CommandTask)
     output = _Output(survey, job.place.root, check, edited)
@@ -52,8 +76,11 @@ def old_output(survey: Survey, job: Job, check: OutputCheck, edited: Collection[
     command = _Command(survey, job, job.task)
     current = command.builds(output.old)
     used = {path for name in command.names() for path in output.old_among(name)}
-    if "*" not in current:
-        used |= command.reached_by_code(output.old, check)
+    if opened is not None and not (opened and command.scans(output)):
+        used |= output.old & opened
+    elif "*" not in current:
+        guessed = command.reached_by_code(output, check)
+        used |= guessed if opened is None else guessed & opened
     # A command that has yet to run may write more than its targets say.
     if job.side_effect == "external" and command.needs_a_build:
         return OldOutput()
@@ -101,6 +128,9 @@ class _Output:
         within = (path for path in self._times if is_output_folder or path.count("/") == name.count("/"))
         covered = [path for path in within if _is_among(path, [name])]
         return covered if self.old.issuperset(covered) else []
+
+    def has_any(self, paths: Collection[str]) -> bool:
+        return not self._times.keys().isdisjoint(paths)
 
     def _is_output(self, path: str) -> bool:
         writer = self._check.writer_of(path)
@@ -159,6 +189,12 @@ class _Command:
             return ("*",)
         return tuple(sorted(globs | (self._needed & old)))
 
+    def scans(self, output: _Output) -> bool:
+        """Whether it may open output without resting on it, as a linter or a build tool does."""
+        if output.has_any(self._needed) or any(map(_scans, self._calls)):
+            return True
+        return any(_STARTS_A_BUILD.search(script_at(f"{self._root}/{file}")) for file in self._code)
+
     def names(self) -> set[str]:
         found = {path for call in self._calls for word in _read_by(call) for path in self._paths(call, word)}
         return found.difference([".", "*"])
@@ -169,24 +205,50 @@ class _Command:
             for word in written + (call.words[-1:] if _program(call) in COPIERS else []):
                 yield from self._paths(call, word)
 
-    def reached_by_code(self, old: set[str], check: OutputCheck) -> set[str]:
+    def reached_by_code(self, output: _Output, check: OutputCheck) -> set[str]:
         """Code in another language is not followed, but it has to spell out what it opens."""
-        files = [os.path.relpath(path, self._root) for path in self._scripts.unread]
+        old, files = output.old, self._code
         # What a build left among the sources may be opened by any of them.
         generated = {path for path in old if check.writers.get(path) == "build" and not in_build_folder(path)}
-        runs_tests = any(map(_TEST_RUNNER.search, self._scripts.programs))
-        if runs_tests:
-            files += filter(_TESTS.search, self._project_files)
-        if any(call.words[1:2] == ["publish"] for call in self._calls):
-            files.append("package.json")
         spelled = {_relative(word) for file in files for word in self._words_in(file)}
         found = old & spelled
-        if generated and (files or runs_tests):
+        found.update(path for name in self._packaged() for path in output.old_among(name))
+        libraries = {f"lib{word[2:]}" for call in self._calls for word in call.words if word.startswith("-l")}
+        found.update(path for path in old if os.path.splitext(os.path.basename(path))[0] in libraries)
+        if generated and (files or self._runs_tests):
             sources = (file for file in self._project_files if _is_source(file) or file in files)
             readers = (file for file in sources if file not in check.build_scripts and file != "Makefile")
             names = {os.path.basename(word) for file in readers for word in self._words_in(file)}
             found |= {path for path in generated if os.path.basename(path) in names}
         return found
+
+    def _packaged(self) -> Iterator[str]:
+        """What a package.json lists, if the command packs that package or its code imports it."""
+        for call in self._calls:
+            if _program(call) in ("npm", "pnpm", "yarn", "bun") and {"pack", "publish"} & {*call.words}:
+                folder = os.path.join(self._root, call.folder, dict(pairwise(call.words)).get("--prefix", ""))
+                yield from self._listed_by_package(folder, *_ENTRY_POINTS, "files")
+        texts = (script_at(f"{self._root}/{file}") for file in self._code)
+        if any(map(_RUNS_NODE.fullmatch, self._scripts.programs)) and any(
+            map(_IMPORTS_ITS_PACKAGE.search, texts)
+        ):
+            yield from self._listed_by_package(self._root, *_ENTRY_POINTS)
+
+    def _listed_by_package(self, folder: str, *keys: str) -> Iterator[str]:
+        with suppress(ValueError, AttributeError):
+            package = json.loads(script_at(f"{folder}/package.json"))
+            for name in _strings([package.get(key) for key in keys]):
+                yield os.path.relpath(f"{folder}/{name.replace('**/', '')}", self._root)
+
+    @property
+    def _runs_tests(self) -> bool:
+        return any(map(_TEST_RUNNER.search, self._scripts.programs))
+
+    @cached_property
+    def _code(self) -> list[str]:
+        """The scripts in other languages that it runs, and the tests."""
+        scripts = [os.path.relpath(path, self._root) for path in self._scripts.unread]
+        return [*scripts, *filter(_TESTS.search, self._project_files if self._runs_tests else ())]
 
     @cached_property
     def _project_files(self) -> list[str]:
@@ -218,6 +280,21 @@ def _relative(path: str) -> str:
 
 def _program(call: ProgramCall) -> str:
     return os.path.basename(call.words[0])
+
+
+def _strings(value: Json) -> list[str]:
+    if isinstance(value, dict):
+        return _strings(list(value.values()))
+    if isinstance(value, list):
+        return [text for each in value for text in _strings(each)]
+    return [value] if isinstance(value, str) else []
+
+
+def _scans(call: ProgramCall) -> bool:
+    """The tool may follow a launcher, as in `npx eslint` and `uv run python -m flake8`."""
+    if _program(call) in ("grep", "cp", "diff"):
+        return any(map(_RECURSIVE.fullmatch, call.words))
+    return any(map(_SCANS.fullmatch, [_program(call), *call.words[1:5]]))
 
 
 def _built_by(call: ProgramCall) -> str | None:

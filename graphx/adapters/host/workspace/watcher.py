@@ -25,12 +25,16 @@ from graphx.adapters.host.workspace.ignored import (
 from graphx.adapters.host.workspace.patches import PatchWatch, patched_by_agents, patched_files, patches_record
 from graphx.adapters.host.workspace.rules import NEVER
 from graphx.adapters.host.workspace.store import Objects
-from graphx.adapters.host.workspace.surveyor import Surveyor
+from graphx.adapters.host.workspace.surveyor import Survey, Surveyor
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.output import OldOutput, OutputCheck, is_product
+from graphx.protocol.output import OldOutput, OutputCheck, OutputWatch, is_product
 from graphx.protocol.tasks import CommandTask, Job
 from graphx.protocol.workspace import DueBuild, Place, delivery_of
+
+
+def _edited(objects: Objects, base: str, now: Survey) -> list[str]:
+    return list(map(os.fsdecode, Trees(objects).compare(objects.snapshot(base), now.tree).files))
 
 
 class Watcher(Surveyor):
@@ -93,15 +97,23 @@ class Watcher(Surveyor):
                     f"run `{build.command}` in {place.root} and resume, or accept to ship it as it is",
                 )
 
-    def old_output(self, job: Job, check: OutputCheck) -> OldOutput:
+    def watch_old_output(self, place: Place, check: OutputCheck) -> OutputWatch | None:
+        now = self.latest(place)
+        if not (now.ignored or now.barred):
+            return None
+        from graphx.adapters.host.workspace.old_output import watch_old_output
+
+        with self.open(place, "list the ignored files of") as objects:
+            return watch_old_output(now, place.root, check, _edited(objects, check.base, now))
+
+    def old_output(self, job: Job, check: OutputCheck, opened: frozenset[str] | None = None) -> OldOutput:
         now = self.latest(job.place)
         if not (now.ignored or now.barred):
             return OldOutput()
         from graphx.adapters.host.workspace.old_output import old_output
 
         with self.open(job.place, "list the ignored files of") as objects:
-            edited = Trees(objects).compare(objects.snapshot(check.base), now.tree).files
-            return old_output(now, job, check, list(map(os.fsdecode, edited)))
+            return old_output(now, job, check, _edited(objects, check.base, now), opened)
 
     def note_protected(self, place: Place, files: str, globs: Sequence[str]) -> None:
         from graphx.adapters.host.workspace.protected import note_protected
