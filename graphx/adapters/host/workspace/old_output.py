@@ -13,6 +13,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import pairwise
+from typing import cast
 
 from graphx.adapters.host.scripts import ProgramCall, Scripts
 from graphx.adapters.host.workspace.builds import is_built_code, is_program
@@ -284,9 +285,9 @@ def _program(call: ProgramCall) -> str:
 
 def _strings(value: Json) -> list[str]:
     if isinstance(value, dict):
-        return _strings(list(value.values()))
+        return _strings(list(cast("dict[str, Json]", value).values()))
     if isinstance(value, list):
-        return [text for each in value for text in _strings(each)]
+        return [text for each in cast("list[Json]", value) for text in _strings(each)]
     return [value] if isinstance(value, str) else []
 
 
