@@ -89,7 +89,9 @@ def _uncommitted(repository: Repository) -> tuple[str, ...]:
     # Without this, `git status` would save the user's index.
     git = repository.git.with_variables({"GIT_OPTIONAL_LOCKS": "0"})
     lines = fields(git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"))
-    return tuple(shown(line[3:]) for line in lines[:_NAMED_LEFT_OUT])
+    # Workflows and settings are read from the checkout.
+    paths = [line[3:] for line in lines if not line[3:].startswith(b".graphx/")]
+    return tuple(map(shown, paths[:_NAMED_LEFT_OUT]))
 
 
 def check_out_branch(
