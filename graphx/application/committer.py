@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from graphx.application import exposure, secret_history
 from graphx.application.lookup import find_run, standing
 from graphx.application.sealing import Sealer
-from graphx.application.secrets import Secrets, texts_in
+from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.application.store import Reader, RunLock, Writer
 from graphx.core.engine import decisions, steps
@@ -29,7 +29,7 @@ from graphx.protocol.decisions import Answer, Resolve
 from graphx.protocol.errors import GraphXError, StoreError
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.references import shown
-from graphx.protocol.values import Json
+from graphx.protocol.values import Json, texts_in
 
 
 class _Access(AbstractContextManager["_Access"]):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from graphx.application.secrets import Secrets, texts_in
+from graphx.application.secrets import Secrets
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.messages import AttemptOrder, Order
 from graphx.core.engine.params import params_of
@@ -14,7 +14,7 @@ from graphx.core.expressions.tree import Const, Expr, MappingOf, children, refer
 from graphx.core.kinds import EXECUTING
 from graphx.protocol.masks import Form, Mask
 from graphx.protocol.tasks import AgentTask
-from graphx.protocol.values import Json, JsonObject
+from graphx.protocol.values import Json, JsonObject, texts_in
 
 _SAID = ("prompt", "system", "messages")
 

@@ -29,9 +29,18 @@ from graphx.core.engine.messages import (
     Recalled,
 )
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.execution import Ending, Execution, Failed, NeverStarted, Stopped
+from graphx.protocol.execution import Answered, Ending, Execution, Failed, NeverStarted, Stopped
 from graphx.protocol.output import OutputWatch
-from graphx.protocol.tasks import AgentTask, ClosingTask, CommandTask, Job, MergeTask, PullRequestTask, Task
+from graphx.protocol.tasks import (
+    AgentTask,
+    ClosingTask,
+    CommandTask,
+    FunctionTask,
+    Job,
+    MergeTask,
+    PullRequestTask,
+    Task,
+)
 from graphx.protocol.values import NO_USAGE, Failure
 from graphx.protocol.workspace import STAGING, Revision
 
@@ -44,7 +53,8 @@ def executor_name(task: Task) -> str:
 
 def _may_deliver(job: Job) -> bool:
     """Whether it may write to the user's checkout from a worktree, by a full path."""
-    return job.place.is_worktree and isinstance(job.task, CommandTask)
+    is_writing_function = isinstance(job.task, FunctionTask) and job.side_effect != "none"
+    return job.place.is_worktree and (isinstance(job.task, CommandTask) or is_writing_function)
 
 
 def _may_commit(job: Job) -> bool:
@@ -222,6 +232,8 @@ class Dispatcher:
                 raise turn.fault
             if order.job.artifacts:
                 self._artifacts(order.job.artifacts).begin_afresh(order.job)
+            if isinstance(turn.task, CommandTask) and not turn.task.wants_stdout:
+                self._services.workspaces.require_unedited_packages(order.job.place)
             self._note_ignored(order)
             if _may_commit(order.job):
                 self._services.workspaces.lend_git_directory(order.job)
@@ -347,14 +359,20 @@ class Dispatcher:
         if by_agent and place.is_worktree:
             # To delete a package's file is to write to that package.
             wrote |= dict.fromkeys(workspaces.record_patches(place, job.files))
+        edited = workspaces.record_shared_edits(place, job.files) if by_agent else None
+        # In the checkout such an edit may be the task, and only stops the verifiers.
+        if edited and place.is_worktree and isinstance(ended.ending, Answered | Failed):
+            ended = replace(ended, ending=Failed(edited))
         return replace(ended, wrote=tuple(wrote), deleted=tuple(path for path in ignored if path not in wrote))
 
     def _note_ignored(self, order: AttemptOrder) -> None:
         workspaces, job = self._services.workspaces, order.job
         if order.notes_ignored:
             workspaces.note_ignored(job.place, job.files, order.protects)
-            if isinstance(job.task, AgentTask) and job.place.is_worktree:
-                workspaces.note_dependencies(job.place, job.files)
+            if isinstance(job.task, AgentTask):
+                workspaces.note_shared_packages(job)
+                if job.place.is_worktree:
+                    workspaces.note_dependencies(job.place, job.files)
 
     def _back_up(self, order: AttemptOrder) -> None:
         workspaces, job = self._services.workspaces, order.job

@@ -7,9 +7,8 @@ shown has the mask. docs/secrets.md tells the whole story.
 import hashlib
 import os
 import re
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import contextmanager
-from typing import cast
 
 from graphx.application import secret_history
 from graphx.application.secret_history import History
@@ -20,7 +19,7 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.fingerprints import RecognisingMask, fingerprints_of
 from graphx.protocol.masks import MASK, SHORTEST, Mask, Occurrence, forms_of
 from graphx.protocol.references import OPENER, REFERENCE, escape
-from graphx.protocol.values import Json, JsonObject
+from graphx.protocol.values import Json, texts_in
 
 _NUMBER = "number"
 
@@ -145,16 +144,6 @@ class Secrets:
             error.cause, error.fix, error.message = map(self.mask, (error.cause, error.fix, error.message))
             error.args = (error.message,)
             raise
-
-
-def texts_in(value: Json) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict):
-        yield from texts_in(list(cast("JsonObject", value).values()))
-    elif isinstance(value, list | tuple):
-        for item in cast("list[Json]", value):
-            yield from texts_in(item)
 
 
 def _check(name: str, value: str) -> str:

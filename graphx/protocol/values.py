@@ -1,6 +1,7 @@
 """The small values that every layer shares."""
 
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Any, Literal, cast
 
 from msgspec import Struct, json, structs
 
@@ -50,3 +51,13 @@ class Usage(Record, frozen=True):
 
 
 NO_USAGE = Usage()
+
+
+def texts_in(value: Json) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from texts_in(list(cast("JsonObject", value).values()))
+    elif isinstance(value, list | tuple):
+        for item in cast("list[Json]", value):
+            yield from texts_in(item)

@@ -8,7 +8,7 @@ from graphx.protocol.branches import Branch
 from graphx.protocol.output import LIKE_A_REPORT, OldOutput, OutputCheck, OutputWatch
 from graphx.protocol.put_aside import Recovered
 from graphx.protocol.undo import BranchMove, BranchStanding, Delta, UndoPlan
-from graphx.protocol.values import Record
+from graphx.protocol.values import Failure, Record
 
 if TYPE_CHECKING:
     from graphx.protocol.tasks import CheckoutTask, Gates, Job
@@ -202,6 +202,18 @@ class Workspaces(Protocol):
         """The files there that it has since changed by hand. A merge's checks go without those changes."""
         ...
 
+    def note_shared_packages(self, job: "Job") -> None:
+        """Before an agent's first turn, list those of the user's own installed packages that it can write."""
+        ...
+
+    def record_shared_edits(self, place: Place, files: str) -> Failure | None:
+        """Record those that have since been changed by hand, and name them if there are any."""
+        ...
+
+    def require_unedited_packages(self, place: Place) -> None:
+        """Raises `edited_dependency` while such a change stands, whichever run made it."""
+        ...
+
     def require_built(self, place: Place, builds: Sequence[DueBuild]) -> None:
         """Raises `stale_build` if the workspace has output of one of them, and all of that is too old."""
         ...
@@ -231,7 +243,7 @@ class Workspaces(Protocol):
         ...
 
     def back_up_destinations(self, job: "Job") -> None:
-        """Before a worktree's command, save what it names in the checkout. Raises `too_large_to_save`."""
+        """Before a node in a worktree, save what it names in the checkout. Raises `too_large_to_save`."""
         ...
 
     def put_destinations_aside(self, place: Place, attempt: str) -> bool:

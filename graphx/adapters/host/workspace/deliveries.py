@@ -1,69 +1,138 @@
-"""The files of the user's checkout that a command in a worktree could overwrite or delete by naming them."""
+"""The files of the user's checkout that a node in a worktree could overwrite or delete by naming them.
+
+Any program may write to what it names, so all of that is saved. Most only read it, so that is bounded.
+Only what a program is known to replace is saved whatever its size.
+"""
 
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from glob import glob
 from itertools import pairwise
+from typing import NamedTuple
 
 from graphx.adapters.host.scripts import Scripts
 from graphx.adapters.host.workspace import calls
+from graphx.adapters.host.workspace.beyond import target_beyond
+from graphx.adapters.host.workspace.ignored import IgnoredFiles
 from graphx.adapters.host.workspace.pointing import pointed
-from graphx.adapters.host.workspace.site_hook import is_within
-from graphx.protocol.limits import HASHED_IGNORED_BYTES
-from graphx.protocol.tasks import CommandTask
+from graphx.adapters.host.workspace.redirects import SEARCH_PATH
+from graphx.adapters.host.workspace.site_hook import is_in_environment, is_within
+from graphx.protocol.limits import NAMED_BYTES, NAMED_FILES
+from graphx.protocol.tasks import CommandTask, FunctionTask, Job
+from graphx.protocol.values import texts_in
 from graphx.protocol.workspace import Place
 
-_OVERWRITTEN = re.compile(r"""(?<!>)>[|&]?[ \t]*((?:"[^"\n]*"|'[^'\n]*'|\\.|[^\s'"`;()<>|&\\])+)""")
-_FULL_PATH = re.compile(r"""(?<![\w.}/])/[^\s'"`:;,=()<>|&]+""")
+_OVERWRITTEN = re.compile(r""">[|&]?[ \t]*((?:"[^"\n]*"|'[^'\n]*'|\\.|[^\s'"`;()<>|&\\])+)""")
+_FULL_PATH = r"""(?:(?<![\w.}/*])|(?<=-\w))(?:%s|/)[^\s'"`:;,=()<>|&]*"""
+# From the first name in a path that is only known when the node runs.
+_UNKNOWN_REST = re.compile(r"(?<![^/])(?:[^/]*[$`{%]|_(?![^/.])).*", re.DOTALL)
 _REMOVERS = {"rm", "mv", "unlink", "shred", "truncate"}
 _OUTPUT_OPTIONS = {"-o", "-O", "--output", "--out", "of"}
 
 
-def at_risk(place: Place, task: CommandTask, directory: str, node: str) -> list[bytes]:
-    """Files and folders, by their paths in the checkout. The checkout as a whole is the empty path."""
+class AtRisk(NamedTuple):
+    """Files and folders, by their paths from the checkout. The checkout as a whole is the empty path."""
+
+    replaced: list[bytes]
+    named: list[bytes]
+
+    def split(self, files_at: Callable[[list[bytes]], IgnoredFiles]) -> tuple[IgnoredFiles, IgnoredFiles]:
+        """The files to save, and those that do not fit. Files named one by one go first, then the smallest."""
+        saved, unsaved, direct = files_at(self.replaced), dict[bytes, os.stat_result](), set(self.named)
+        others = [each for each in files_at(self.named).items() if each[0] not in saved]
+        others.sort(key=lambda each: (each[0] not in direct, each[1].st_size))
+        room, count = NAMED_BYTES, NAMED_FILES
+        for path, status in others:
+            if count and status.st_size <= room:
+                saved[path], room, count = status, room - status.st_size, count - 1
+            elif not stat.S_ISDIR(status.st_mode):
+                unsaved[path] = status
+        return saved, unsaved
+
+
+def at_risk(job: Job) -> AtRisk:
+    place, task = job.place, job.task
+    if isinstance(task, FunctionTask):
+        return AtRisk([], _in_checkout(place, _named_in(place, texts_in(task.arguments), [job.directory])))
+    assert isinstance(task, CommandTask)
+    found = _of_command(place, task, job.directory)
     # Most commands name none, and need not be pointed at the worktree twice.
-    return _named(place, task, directory) and _named(place, pointed(place, task, directory, node), directory)
+    if not any(found):
+        return found
+    return _of_command(place, pointed(place, task, job.directory, job.path), job.directory)
 
 
-def _named(place: Place, task: CommandTask, directory: str) -> list[bytes]:
-    try:
-        paths = set(_targets(task, calls.followed(task, place.root, directory)))
+def _of_command(place: Place, task: CommandTask, directory: str) -> AtRisk:
+    # It may have a character that no command can start with.
+    with suppress(ValueError):
+        replaced, named = _targets(place, task, calls.followed(task, place.root, directory))
+        return AtRisk(_in_checkout(place, replaced), _in_checkout(place, named))
+    return AtRisk([], [])
+
+
+def _in_checkout(place: Place, paths: Iterable[str]) -> list[bytes]:
+    """Those of these full paths that lead into the checkout, or out of a checkout through a link."""
+    found: set[str] = set()
+    for path in filter(os.path.lexists, set(paths)):
         # A write follows a link, and a move replaces it.
-        paths = {os.path.join(os.path.realpath(os.path.dirname(it)), os.path.basename(it)) for it in paths}
-        found = {os.path.normpath(it) for it in paths if os.path.lexists(it)} | set(
-            map(os.path.realpath, paths)
-        )
-    except ValueError:
-        # It has a character that no command can start with.
-        return []
-    ours = (path for path in found if is_within(path, place.origin) and not is_within(path, place.root))
-    return sorted(os.fsencode(path[len(place.origin) + 1 :]) for path in ours if os.path.lexists(path))
+        folder, name = os.path.split(path)
+        real, link = os.path.realpath(path), os.path.normpath(os.path.join(os.path.realpath(folder), name))
+        ours = (it for it in (real, link) if is_within(it, place.origin) and not is_within(it, place.root))
+        found.update(it[len(place.origin) + 1 :] for it in ours if os.path.lexists(it))
+        if _leaves_by_link(place, os.path.normpath(path), real) and (
+            beyond := target_beyond(os.fsencode(place.origin), os.fsencode(real))
+        ):
+            found.add(os.fsdecode(beyond))
+    return sorted(map(os.fsencode, found))
 
 
-def _targets(task: CommandTask, scripts: Scripts) -> Iterator[str]:
+def _leaves_by_link(place: Place, path: str, real: str) -> bool:
+    """A venv's link to its Python does not count."""
+    roots = (root for root in (place.root, place.origin) if is_within(path, root))
+    return not is_within(real, place.root) and any(not is_in_environment(path, root) for root in roots)
+
+
+def _targets(place: Place, task: CommandTask, scripts: Scripts) -> tuple[list[str], list[str]]:
+    """The full paths that it is known to replace, and all that it names."""
     variables, folders = {**os.environ, **task.env}, {call.folder for call in scripts.calls}
-    known = dict(variables)
+    known, replaced, named = dict(variables), list[str](), list[str]()
     for call in scripts.calls:
         _, words, given = calls.resolved(call, variables)
         known |= given
-        for word in _written_by(words, call.folder):
-            yield from _matches(call.folder, word)
-        # Any program may write to a file that it names, as `sed -i` does.
-        for word in words[1:]:
-            named = (os.path.join(call.folder, word), *_FULL_PATH.findall(word))
-            yield from (path for path in named if _is_small_file(path))
+        replaced += (path for word in _written_by(words, call.folder) for path in _matches(call.folder, word))
+        named += _named_in(place, [".", *words[1:]], [call.folder])
     texts = [task.run if isinstance(task.run, str) else "\n".join(task.run), task.stdin or ""]
-    texts += (task.env[name] for name in calls.script_variables(task))
+    # The variables that it inherits are the user's own affair, though a worktree may have rewritten them.
+    own = (name for name in task.env if not (SEARCH_PATH.fullmatch(name) or name.startswith("GRAPHX_")))
+    texts += (task.env[name] for name in own if name not in os.environ or name in calls.script_variables(task))
     for text in (*texts, *map(calls.script_at, scripts.found)):
-        for word in _redirected(text, known):
-            yield from filter(os.path.isfile, (os.path.join(folder, word) for folder in folders))
+        words = list(_redirected(text, known))
+        replaced += filter(os.path.isfile, (os.path.join(it, word) for it in folders for word in words))
+        named += _named_in(place, [calls.expanded(text, known), *words], folders)
+    return replaced, named
+
+
+def _named_in(place: Place, texts: Iterable[str], folders: Iterable[str]) -> Iterator[str]:
+    """What each text names as a whole, or by a full path in it. A partly unknown path names its folder."""
+    full_path = re.compile(_FULL_PATH % re.escape(place.origin))
+    words = {word for text in texts for word in (text, text.partition("=")[2], *full_path.findall(text))}
+    for word in words:
+        for path in {os.path.join(folder, word) for folder in folders if word and "\0" not in word}:
+            if os.path.lexists(path):
+                yield path
+            elif "\n" not in word:
+                known = os.path.join(path.removesuffix(word), _UNKNOWN_REST.sub("", word))
+                # Nothing but a checkout is worth searching with a glob.
+                is_ours = any(is_within(os.path.realpath(known), root) for root in (place.origin, place.root))
+                yield from glob(known) if is_ours or is_within(known, place.origin) else ()
 
 
 def _redirected(text: str, variables: Mapping[str, str]) -> Iterator[str]:
-    for word in _OVERWRITTEN.findall(text):
+    for word in _OVERWRITTEN.findall(text.replace(">>", " ")):
         with suppress(ValueError):
             yield calls.expanded(re.sub(r"\$\((\w+)\)", r"${\1}", "".join(shlex.split(word))), variables)
 
@@ -71,7 +140,8 @@ def _redirected(text: str, variables: Mapping[str, str]) -> Iterator[str]:
 def _written_by(words: list[str], folder: str) -> Iterator[str]:
     """The files and folders, of any size, that a program is known to replace. They may be globs."""
     program, operands = calls.operands_of(words)
-    if program in _REMOVERS:
+    edits_in_place = program in ("sed", "perl") and any(re.match(r"-\w?i|--in-place", word) for word in words)
+    if program in _REMOVERS or edits_in_place or (program == "find" and "-delete" in words):
         yield from operands[:-1] if program == "mv" else operands
     options = [*pairwise(words), *(word.partition("=")[::2] for word in words)]
     outputs = (value for option, value in options if option in _OUTPUT_OPTIONS)
@@ -98,7 +168,3 @@ def _written_by(words: list[str], folder: str) -> Iterator[str]:
 def _matches(folder: str, word: str) -> list[str]:
     path = os.path.join(folder, word)
     return [path, *glob(path)] if word else []
-
-
-def _is_small_file(path: str) -> bool:
-    return os.path.isfile(path) and os.path.getsize(path) <= HASHED_IGNORED_BYTES

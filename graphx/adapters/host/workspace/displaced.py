@@ -7,11 +7,13 @@ smallest files themselves, and name plain copies of the rest.
 
 import math
 import os
+import re
 import shutil
 import stat
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from hashlib import sha1
 
 from graphx.adapters.host.workspace.copies import UNSAVED, Copies, is_copy, is_unsaved, is_untouched
 from graphx.adapters.host.workspace.dependencies import identity_of
@@ -30,6 +32,8 @@ _FOLDER = stat.S_IFDIR | 0o755
 ALL = ("*",)
 # Stands in a backup for the rest of a dependency folder, so that its loss is named.
 _PACKAGES = b"/(installed packages, which were not saved)"
+# Follows the name of a file that a node only named, and that did not fit among the saved ones.
+_TOO_LARGE = b" (too large to save)"
 _NAMED = 5
 
 
@@ -68,6 +72,7 @@ class Backups:
         attempt: str,
         beside: bytes,
         dependencies: Iterable[bytes] = (),
+        unsaved: IgnoredFiles | None = None,
     ) -> None:
         """Save the files that match, or all with no `globs`, for as long as the snapshot `beside`, or raise."""
         objects, since = trees.objects, time.time_ns()
@@ -86,6 +91,7 @@ class Backups:
             copies.keep_beside(objects, beside)
             entries |= copies.make(root, large, since) | _linked(copies, root, unreadable, since)
         entries |= {folder + _PACKAGES: Entry(UNSAVED, identity_of(root, folder)) for folder in dependencies}
+        entries |= {path + _TOO_LARGE: Entry(UNSAVED, _identity(it)) for path, it in (unsaved or {}).items()}
         if entries:
             modes = {folder: files.folder_mode(folder) or _FOLDER for folder in folders_above(entries)}
             tree = trees.keep(trees.edit(None, entries, modes))
@@ -108,7 +114,7 @@ class Backups:
         for path in backup.keys() - copied.keys():
             status, new = files.status(path), None
             if is_unsaved(old := backup[path]):
-                if identity_of(root, path.removesuffix(_PACKAGES)) != old.oid:
+                if _identity_now(files, root, path) != old.oid:
                     lost[path] = Change(old, None)
                 continue
             if status and status.st_size <= HASHED_IGNORED_BYTES:
@@ -162,6 +168,16 @@ def drop_backup(trees: Trees, attempt: str) -> None:
     if (copies := Copies(store, attempt)).exist():
         displaced = store.noted(displaced_note(attempt))
         copies.drop(sparing=trees.files(displaced[1]).values() if displaced else ())
+
+
+def _identity(status: os.stat_result | None) -> bytes:
+    return sha1(repr(status and (status.st_mtime_ns, status.st_size, status.st_ino)).encode()).digest()
+
+
+def _identity_now(files: Files, root: bytes, unsaved: bytes) -> bytes:
+    if unsaved.endswith(_PACKAGES):
+        return identity_of(root, unsaved.removesuffix(_PACKAGES))
+    return _identity(files.status(unsaved.removesuffix(_TOO_LARGE)))
 
 
 def _if_unchanged(known: tuple[int, Entry] | None, status: os.stat_result) -> Entry | None:
@@ -235,9 +251,9 @@ def _require_room(store: SnapshotStore, root: bytes, large: IgnoredFiles, globs:
         return
     tops = Counter[bytes]()
     for path, status in large.items():
-        tops[b"".join(path.partition(b"/")[:2])] += status.st_size
+        tops[_top(path)] += status.st_size
     # A folder is named with its largest file. `large` is in order of size.
-    largest = {b"".join(path.partition(b"/")[:2]): path for path in large}
+    largest = {_top(path): path for path in large}
     names = ", ".join(
         f"{shown(top)} ({_megabytes(total)}{'' if largest[top] == top else f', such as {shown(largest[top])}'})"
         for top, total in tops.most_common(_NAMED)
@@ -258,6 +274,12 @@ def _require_room(store: SnapshotStore, root: bytes, large: IgnoredFiles, globs:
         f"and {why}. The largest are {names}",
         ", or ".join(fixes),
     )
+
+
+def _top(path: bytes) -> bytes:
+    """Its first name, with a slash if that is a folder's, after any that only lead out of the workspace."""
+    rest = re.sub(rb"^(?:\.\./)*", b"", path)
+    return path.removesuffix(rest.partition(b"/")[2])
 
 
 def _megabytes(size: int) -> str:

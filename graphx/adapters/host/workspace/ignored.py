@@ -37,18 +37,24 @@ def ignored_files(rules: Rules, left_out: Iterable[bytes], named: Collection[byt
 
     Caches and `.git` are passed over, unless they are `named`.
     """
+    return files_below(rules.root, rules.private, left_out, named)
+
+
+def files_below(
+    root: bytes, private: Collection[bytes], left_out: Iterable[bytes], named: Collection[bytes] = ()
+) -> IgnoredFiles:
     found: IgnoredFiles = {}
     passed_over = CACHES.union(NEVER).difference(named)
     pending = [path for path in left_out if passed_over.isdisjoint(path.split(b"/"))]
     while pending:
         path = pending.pop()
         with suppress(*ABSENT, PermissionError):
-            status = os.lstat(rules.root + b"/" + path)
+            status = os.lstat(root + b"/" + path)
             if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                 found[path] = status
-            elif stat.S_ISDIR(status.st_mode) and path not in rules.private:
+            elif stat.S_ISDIR(status.st_mode) and path not in private:
                 found[path] = status
-                names = os.listdir(rules.root + b"/" + path)
+                names = os.listdir(root + b"/" + path)
                 del found[path]
                 if _ENVIRONMENT not in names or path.rpartition(b"/")[2] in named:
                     pending += (path + b"/" + name for name in names if name not in passed_over)

@@ -22,7 +22,7 @@ from graphx.adapters.host.workspace.disk import key_of, read_if_present
 from graphx.adapters.host.workspace.store import Objects
 from graphx.protocol.workspace import Place
 
-type _Stamps = dict[bytes, int]
+type Stamps = dict[bytes, int]
 _GONE = 0
 
 
@@ -36,38 +36,55 @@ def patched_files(root: bytes, folders: Iterable[bytes]) -> dict[bytes, os.stat_
     return found
 
 
-class PatchWatch:
-    """The dependency folders of a worktree during one agent's attempt, whose own files begin with `files`."""
+class Listing:
+    """The files of dependency folders under `root` as an attempt found them, kept in the file `note`."""
 
-    def __init__(self, worktree: Place, files: str) -> None:
-        self._worktree, self._root = worktree, os.fsencode(worktree.root)
-        self._note = os.fsencode(files) + b".dependencies"
+    def __init__(self, root: bytes, note: bytes) -> None:
+        self._root, self._note = root, note
 
     def begin(self, folders: Iterable[bytes]) -> None:
-        if not os.path.exists(self._note):
+        if not self.has_begun():
             listed = {folder: _stamps(files_in(self._root, folder)) for folder in folders}
             os.makedirs(os.path.dirname(self._note), 0o700, exist_ok=True)
             write_durably(self._note, msgpack.encode(listed))
 
-    def record(self, objects: Objects, folders: Iterable[bytes]) -> list[bytes]:
-        """Add the attempt's hand edits to the worktree's record, and return them."""
-        if not (saved := read_if_present(self._note)):
-            return []
-        listed, edits = msgpack.decode(saved, type=dict[bytes, _Stamps]), dict[bytes, int]()
-        for folder in folders:
-            before, now = listed.get(folder, {}), files_in(self._root, folder)
-            changed = {path: status for path, status in now.items() if _stamp(status) != before.get(path)}
-            if touched := changed | dict.fromkeys(before.keys() - now.keys()):
-                by_hand = edited_by_hand(self._root, folder, touched)
-                edits |= {path: _stamp(now.get(path)) for path in by_hand}
-        if edits:
-            record = _recorded(objects, self._worktree) | edits
-            write_durably(patches_record(objects, self._worktree), msgpack.encode(record))
-        return sorted(edits)
+    def has_begun(self) -> bool:
+        return os.path.exists(self._note)
+
+    def read(self) -> dict[bytes, Stamps]:
+        saved = read_if_present(self._note)
+        return msgpack.decode(saved, type=dict[bytes, Stamps]) if saved else {}
+
+    def edits(self, folder: bytes, before: Stamps) -> tuple[Stamps, float]:
+        """The hand edits in a folder since then, and when anyone last wrote a file there."""
+        now = files_in(self._root, folder)
+        changed = {path: status for path, status in now.items() if _stamp(status) != before.get(path)}
+        touched = changed | dict.fromkeys(before.keys() - now.keys())
+        by_hand = edited_by_hand(self._root, folder, touched) if touched else []
+        changed_at = max((status.st_ctime for status in changed.values()), default=0.0)
+        return {path: _stamp(now.get(path)) for path in by_hand}, changed_at
 
     def end(self) -> None:
         with suppress(OSError):
             os.unlink(self._note)
+
+
+class PatchWatch(Listing):
+    """The dependency folders of a worktree during one agent's attempt, whose own files begin with `files`."""
+
+    def __init__(self, worktree: Place, files: str) -> None:
+        super().__init__(os.fsencode(worktree.root), os.fsencode(files) + b".dependencies")
+        self._worktree = worktree
+
+    def record(self, objects: Objects, folders: Iterable[bytes]) -> list[bytes]:
+        """Add the attempt's hand edits to the worktree's record, and return them."""
+        listed, edits = self.read(), dict[bytes, int]()
+        for folder in folders if self.has_begun() else ():
+            edits |= self.edits(folder, listed.get(folder, {}))[0]
+        if edits:
+            record = _recorded(objects, self._worktree) | edits
+            write_durably(patches_record(objects, self._worktree), msgpack.encode(record))
+        return sorted(edits)
 
 
 def patches_record(objects: Objects, worktree: Place) -> bytes:
@@ -91,12 +108,16 @@ def patched_by_agents(objects: Objects, worktree: Place, folders: Iterable[bytes
     return sorted(standing)
 
 
-def _recorded(objects: Objects, worktree: Place) -> _Stamps:
+def _recorded(objects: Objects, worktree: Place) -> Stamps:
     saved = read_if_present(patches_record(objects, worktree))
-    return msgpack.decode(saved, type=_Stamps) if saved else {}
+    return msgpack.decode(saved, type=Stamps) if saved else {}
 
 
-def _stamps(files: dict[bytes, os.stat_result]) -> _Stamps:
+def stamp_at(path: bytes) -> int:
+    return _stamp(os.lstat(path) if os.path.lexists(path) else None)
+
+
+def _stamps(files: dict[bytes, os.stat_result]) -> Stamps:
     return {path: _stamp(status) for path, status in files.items()}
 
 

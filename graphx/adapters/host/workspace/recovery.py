@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterable, Mapping
 from itertools import count
 
+from graphx.adapters.host.workspace.beyond import is_beyond
 from graphx.adapters.host.workspace.copies import is_copy, is_unsaved
 from graphx.adapters.host.workspace.disk import parents, shown
 from graphx.adapters.host.workspace.files import Files
@@ -37,7 +38,9 @@ def bring_back(trees: Trees, rules: Rules, saved: bytes, restored: bytes | None)
         if _in_the_way(files, path) is None or (now and clean):
             if entry != now:
                 writes[path] = Change(now, entry)
-        elif is_ignored(name := _free_name(files, path, aside, wanted)) or not is_ignored(path):
+            continue
+        name = _free_name(files, path, aside, wanted)
+        if is_beyond(path) or is_ignored(name) or not is_ignored(path):
             beside[path], writes[name] = name, Change(None, aside)
         else:
             beside[path] = _put_in_private(trees, path, aside)

@@ -57,6 +57,7 @@ class _LastScan:
         # All that decided which reports that measurement left out.
         self.reports_basis: object = None
         self.backups = Backups()
+        self.deliveries = Backups()
 
 
 class Surveyor:
@@ -64,6 +65,7 @@ class Surveyor:
 
     def __init__(self, folder: str) -> None:
         self._folder = os.fsencode(os.path.realpath(folder))
+        self._home = os.path.dirname(self._folder)
         self._scans: OrderedDict[tuple[str, str], _LastScan] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -87,7 +89,7 @@ class Surveyor:
     def rules(self, place: Place) -> Rules:
         root, repository = os.fsencode(place.root), reach(place)
         # GraphX's home changes all the time, so it cannot be part of a workspace that happens to hold it.
-        homes = (self._folder, os.path.dirname(self._folder))
+        homes = (self._folder, self._home)
         private = tuple(home[len(root) + 1 :] for home in homes if home.startswith(root + b"/"))
         return Rules.of(repository, os.fsencode("\n".join(place.ignore)), private)
 

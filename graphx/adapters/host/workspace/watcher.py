@@ -1,15 +1,17 @@
 """Watching, around an attempt, what no revision has: ignored files, and what git holds for protected paths."""
 
 import os
+import stat
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import cache, partial
 
+from graphx.adapters.host.workspace.beyond import files_beyond
 from graphx.adapters.host.workspace.dependencies import dependency_folders
 from graphx.adapters.host.workspace.disk import faults, shown
 from graphx.adapters.host.workspace.displaced import (
     ALL,
-    Backups,
     backup_note,
     displaced_note,
     drop_backup,
@@ -17,19 +19,25 @@ from graphx.adapters.host.workspace.displaced import (
 )
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.ignored import (
+    IgnoredFiles,
     Watch,
     clone_histories,
-    ignored_files,
+    files_below,
+    outside_tagged_caches,
     record_writes,
 )
 from graphx.adapters.host.workspace.patches import PatchWatch, patched_by_agents, patched_files, patches_record
-from graphx.adapters.host.workspace.rules import NEVER
+from graphx.adapters.host.workspace.rules import NEVER, Rules
+from graphx.adapters.host.workspace.scan import prefixes
+from graphx.adapters.host.workspace.shared_packages import SharedEdits, SharedWatch, active_folders, may_write
+from graphx.adapters.host.workspace.site_hook import is_within
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.surveyor import Survey, Surveyor
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.output import OldOutput, OutputCheck, OutputWatch, is_product
-from graphx.protocol.tasks import CommandTask, Job
+from graphx.protocol.tasks import AgentTask, Job
+from graphx.protocol.values import Failure
 from graphx.protocol.workspace import DueBuild, Place, delivery_of
 
 
@@ -74,6 +82,44 @@ class Watcher(Surveyor):
         with self.open(worktree, "list the dependencies of") as objects:
             edits = PatchWatch(worktree, files).record(objects, self.dependency_folders(worktree))
         return [shown(path) for path in edits]
+
+    def note_shared_packages(self, job: Job) -> None:
+        place, task = job.place, job.task
+        assert isinstance(task, AgentTask)
+        with faults(f"list the dependencies of {place.origin}"):
+            active = {*active_folders(os.environ), *active_folders(task.env)}
+            # These may be links to another disk.
+            active.update(filter(os.path.isdir, (f"{place.root}/{it}" for it in ("node_modules", ".venv"))))
+            if not place.is_worktree or may_write(task, place.origin):
+                active.update(f"{place.origin}/{os.fsdecode(it)}" for it in self._users_folders(place))
+            folders = set(map(os.path.realpath, active))
+            own = {folder for folder in folders if is_within(folder, place.root)}
+            others = {folder for folder in folders - own if may_write(task, folder)}
+            SharedWatch(job.files).begin(others if place.is_worktree else others | own)
+
+    def _users_folders(self, place: Place) -> list[bytes]:
+        if not place.is_worktree:
+            return self.dependency_folders(place)
+        # The worktree's directories stand in for the checkout's, which need not be measured for this.
+        rules, scanned = self.rules(place.checkout), prefixes(self._last_scan(place).folder)
+        venvs = (it for it in os.listdir(rules.root) if os.path.isfile(b"%s/%s/pyvenv.cfg" % (rules.root, it)))
+        return dependency_folders(rules, scanned, venvs)
+
+    def record_shared_edits(self, place: Place, files: str) -> Failure | None:
+        def is_tracked(path: bytes) -> bool:
+            return checkout().tracks(os.path.relpath(path, os.fsencode(place.origin)))
+
+        checkout = cache(lambda: self.rules(place.checkout).checkout)
+        with faults(f"list the dependencies of {place.origin}"):
+            if not (edits := SharedWatch(files).edits(is_tracked)):
+                return None
+            (record := SharedEdits(self._store(place.origin))).add(edits)
+            return (refusal := record.refusal()) and refusal.failure
+
+    def require_unedited_packages(self, place: Place) -> None:
+        with faults(f"list the dependencies of {place.origin}"):
+            if refusal := SharedEdits(self._store(place.origin)).refusal():
+                raise refusal
 
     def patched_by_agents(self, objects: Objects, worktree: Place) -> list[bytes]:
         if not os.path.exists(patches_record(objects, worktree)):
@@ -136,32 +182,41 @@ class Watcher(Surveyor):
             present |= clone_histories(now.rules, fields(now.ignored))
             root, folders = now.rules.root, self.dependency_folders(place) if tuple(globs) == ALL else []
             present |= patched_files(root, folders)
+            if tuple(globs) == ALL and not place.is_worktree:
+                modes = {path: entry.mode for path, entry in Trees(objects).files(now.tree).items()}
+                modes |= {path: status.st_mode for path, status in outside_tagged_caches(present).items()}
+                present |= files_beyond(root, [it for it in modes if stat.S_ISLNK(modes[it])], self._home)
             backups.save(Trees(objects), root, present, tuple(globs), attempt, now.tree, folders)
 
     def back_up_destinations(self, job: Job) -> None:
         from graphx.adapters.host.workspace.deliveries import at_risk
 
-        assert isinstance(job.task, CommandTask)
         place, own = job.place, Place(job.place.origin, job.place.origin)
         with faults(f"find what {job.path} writes to in {own.root}"):
-            paths = at_risk(place, job.task, job.directory, job.path)
-        if not paths:
+            risks = at_risk(job)
+        if not any(risks):
             return
         with self.open(own, "save the files of") as objects:
             rules, beside = self.rules(own), self.survey(objects, place).tree
-            if b"" in paths:
-                paths += os.listdir(rules.root)
-            named = {name for path in paths for name in path.split(b"/")}.difference(NEVER)
-            present = ignored_files(rules, paths, named)
-            present |= patched_files(rules.root, dependency_folders(rules, (), paths))
-            Backups().save(Trees(objects), rules.root, present, (), delivery_of(job.attempt), beside)
+            saved, unsaved = risks.split(partial(self._files_at, rules))
+            self._last_scan(own).deliveries.save(
+                Trees(objects), rules.root, saved, (), delivery_of(job.attempt), beside, unsaved=unsaved
+            )
+
+    def _files_at(self, rules: Rules, paths: list[bytes]) -> IgnoredFiles:
+        named = {name for path in paths for name in path.split(b"/")}.difference(NEVER)
+        if b"" in paths:
+            paths = [*filter(None, paths), *os.listdir(rules.root)]
+        found = files_below(rules.root, (*rules.private, os.path.relpath(self._home, rules.root)), paths, named)
+        return found | patched_files(rules.root, dependency_folders(rules, (), paths))
 
     def put_destinations_aside(self, place: Place, attempt: str) -> bool:
         delivery, own = delivery_of(attempt), Place(place.origin, place.origin)
         if noted := self._store(own.root).noted(backup_note(delivery)):
             with self.open(own, "save the files of") as objects:
                 trees = Trees(objects)
-                Backups().put_aside(trees, os.fsencode(own.root), delivery, noted[0], may_grow=True)
+                backups = self._last_scan(own).deliveries
+                backups.put_aside(trees, os.fsencode(own.root), delivery, noted[0], may_grow=True)
                 drop_backup(trees, delivery)
         return self.displaced_by(own, delivery) is not None
 
@@ -177,6 +232,7 @@ class Watcher(Surveyor):
     def forget_ignored(self, place: Place, files: str, attempt: str | None) -> None:
         Watch(place, files).end()
         PatchWatch(place, files).end()
+        SharedWatch(files).end()
         if attempt:
             # `gc` removes what is left.
             with suppress(GraphXError), self.open(place, "drop a backup of") as objects:
