@@ -101,8 +101,8 @@ def test_a_wheel_and_the_caches_that_an_agent_leaves_reach_the_checks_of_the_mer
 @pytest.mark.slow
 @pytest.mark.usefixtures("installed")
 def test_a_deletion_that_cannot_be_taken_back_refuses_the_merge(local, agent):
-    script = f"touch work; rm {PAD} {local.repository}/{PAD}"
-    report = run(local, agent(script), f"! test -e {PAD}")
+    then = f"user: {{type: command, needs: [tests], run: 'unlink {local.repository}/{PAD}'}}"
+    report = run(local, agent(f"touch work; rm {PAD}"), f"! test -e {PAD}", then=then)
     assert (report["error"]["code"], PAD in report["error"]["message"]) == ("stale_evidence", True)
 
 
