@@ -5,7 +5,8 @@ An interface parses its input, calls a verb and shows the result. Verbs take and
 
 Each verb is one method, written in the file of its subject:
 
-    starting      start, rerun, plan_rerun
+    starting      start
+    rerunning     rerun, plan_rerun
     following     detach, follow, host, interrupt
     deciding      decide and carry_out, for an Answer, a Resolve, a Resume or a Cancel
     controlling   await_work, bind, submit
@@ -22,11 +23,11 @@ from graphx.application.client.attesting import Attesting
 from graphx.application.client.controlling import Controlling
 from graphx.application.client.deciding import Deciding
 from graphx.application.client.reporting import Reporting
-from graphx.application.client.starting import Starting
+from graphx.application.client.rerunning import Rerunning
 from graphx.application.client.upkeep import Upkeep
 
 
-class Client(Starting, Deciding, Controlling, Reporting, Attesting, Upkeep):
+class Client(Rerunning, Deciding, Controlling, Reporting, Attesting, Upkeep):
     """Get one from `wiring.open_client`, and close it when done. Threads may share it.
 
     A `reference` is a run's id or a unique prefix of it. A `run` is the whole id.
