@@ -44,7 +44,7 @@ def upgrade() -> None:
     # An ACP agent may use a session's id again. A controller's task still does only one attempt.
     op.drop_index("one_attempt_per_task")
     op.create_index("attempts_by_task", "attempts", ["handle"], sqlite_where=sa.text("type = 'agent'"))
-    has_ticket = sa.text("json_extract(memo, '$.ticket')")
+    has_ticket = sa.text("type = 'agent' AND json_extract(memo, '$.ticket')")
     op.create_index("one_attempt_per_task", "attempts", ["handle"], unique=True, sqlite_where=has_ticket)
     for statement in (*_TRIGGERS, *_VIEWS, *_OLD_EVIDENCE, _OLD_RESTORES, _OLD_BRANCHES):
         op.execute(statement)

@@ -44,9 +44,8 @@ class Statement:
 
     def run(self, connection: Connection, **values: object) -> list[Any]:
         text, names, given = self._compiled
-        return connection.execute(
-            text, [(given if name in given else values)[name] for name in names]
-        ).fetchall()
+        ordered = names and [(given if name in given else values)[name] for name in names]
+        return connection.execute(text, ordered).fetchall()
 
     def value(self, connection: Connection, **values: object) -> Any:
         found = self.run(connection, **values)

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from contextlib import ExitStack
 from types import TracebackType
 
@@ -14,6 +15,8 @@ from graphx.adapters.store.tables import SCHEMA_VERSION
 from graphx.protocol.errors import StoreError
 
 _FAULTS = (sqlite.Error, msgspec.MsgspecError)
+# Writes that follow one another within this time, with no other writer between, share one look at the version.
+_TRUSTED_SECONDS = 0.005
 
 
 class SqliteStore:
@@ -65,6 +68,7 @@ class _Opened:
         self.lock = FileLock(f"{path}.lock", path, patience)
         self.connection = sqlite.connect(path)
         self.session = StoreSession(self.connection)
+        self.trusted_until = 0.0
         if self._is_behind():
             with self.lock:
                 if self._is_behind():
@@ -74,6 +78,13 @@ class _Opened:
 
     def _is_behind(self) -> bool:
         return not sqlite.has_table(self.connection, "alembic_version") or self.version() < SCHEMA_VERSION
+
+    def require_known_version(self, path: str) -> None:
+        if (version := self.version()) > SCHEMA_VERSION:
+            self.trusted_until = 0.0
+            cause = f"{path} has schema {version}, and this GraphX knows only up to {SCHEMA_VERSION}"
+            raise StoreError("store_newer", cause, "upgrade GraphX")
+        self.trusted_until = time.monotonic() + _TRUSTED_SECONDS
 
     def version(self) -> str:
         return str(statements.schema_version.value(self.connection) or "")
@@ -89,19 +100,15 @@ class _Transaction:
         try:
             self._opened = opened = self._store.opened()
             # This comes first, so that a writer that waits for it keeps no thread from reading.
-            if self._writing:
-                opened.lock.__enter__()
+            may_have_changed = opened.lock.__enter__() if self._writing else True
         except (*_FAULTS, OSError) as error:
             raise sqlite.explain(self._store.path, error) from error
         self._turn.acquire()
         try:
             sqlite.begin(opened.connection, writing=self._writing)
-            # A later release may migrate the store while this process has it open.
-            if (version := opened.version()) > SCHEMA_VERSION:
-                known = f"this GraphX knows only up to {SCHEMA_VERSION}"
-                raise StoreError(
-                    "store_newer", f"{self._store.path} has schema {version}, and {known}", "upgrade GraphX"
-                )
+            # A later release may migrate the store while this process has it open. It takes the lock for that.
+            if may_have_changed or time.monotonic() > opened.trusted_until:
+                opened.require_known_version(self._store.path)
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise

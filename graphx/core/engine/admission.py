@@ -48,11 +48,13 @@ def enqueue(engine: Engine, instance: Instance) -> None:
 def admit(engine: Engine) -> bool:
     """Move all that may start to the agenda. Says whether it asked for a lease."""
     engine.schedule.obstacles = []
+    if not (engine.schedule.lines or engine.run.attention):
+        return False
     spent, held_back, has_asked = _spent_budget(engine), None, False
     lines: list[Queue] = list(engine.schedule.lines.values())
     closing = CLOSING in engine.host.busy
     while lines and not closing and len(engine.schedule.executing) < engine.run.state.parallel:
-        line = min(lines, key=_turn_of_head)
+        line = min(lines, key=_turn_of_head) if lines[1:] else lines[0]
         instance, (_, claims) = next(iter(line.items()))
         has_asked |= bool(claims)
         if spent and (KINDS[instance.kind].runs_work or instance.needs_agent):

@@ -47,14 +47,11 @@ class Reliance(Struct):
 _NOTHING = Reliance()
 
 
-def _ships_files(instance: Instance) -> bool:
-    """What a closing node ships is the commit that has landed."""
-    return instance.node.side_effect == "external" and not instance.node.closing
-
-
 def is_guarded(instance: Instance) -> bool:
     node = instance.node
-    return KINDS[node.kind].is_guarded or node.outcome == "success" or _ships_files(instance)
+    # What a closing node ships is the commit that has landed.
+    ships_files = node.side_effect == "external" and not node.closing
+    return KINDS[node.kind].is_guarded or node.outcome == "success" or ships_files
 
 
 def writes(instance: Instance) -> bool:

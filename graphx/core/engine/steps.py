@@ -120,7 +120,7 @@ def take_up(engine: Engine, decided: Stored) -> None:
 def step(engine: Engine, facts: Sequence[Fact], now: float) -> Changes:
     """A host's step: take in the facts, and go as far as can be gone without anything outside."""
     run, host = engine.run, engine.host
-    slept = sum(fact.seconds for fact in facts if isinstance(fact, Slept))
+    slept = sum([fact.seconds for fact in facts if isinstance(fact, Slept)])
     if slept:
         attempts.postpone_deadlines(engine, slept)
     if run.state.time_budget is not None and (host.busy or host.calling) and host.last_step:
