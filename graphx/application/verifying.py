@@ -19,6 +19,8 @@ from graphx.protocol.receipts import (
 from graphx.protocol.values import Json, JsonObject
 
 _RUN_AGAIN = "run a workflow with a verifier on these files, with `--branch`"
+# Git refuses to fetch straight into the ref once this clone has receipts of its own.
+_FETCH = f"git fetch origin {NOTES_REF} && git notes --ref=graphx merge --strategy=ours FETCH_HEAD"
 
 
 def verify(
@@ -58,7 +60,7 @@ def _note(notary: Notary, directory: str, commit: Commit) -> bytes:
     if (note := notary.note(directory, commit.id)) is None:
         raise _refusal(
             f"it has no receipt under {NOTES_REF}",
-            f"fetch the notes with `git fetch origin {NOTES_REF}:{NOTES_REF}`, or give one with `--receipt`. "
+            f"fetch the notes with `{_FETCH}`, or give one with `--receipt`. "
             "A commit that was amended or rebased has none",
         )
     return note
@@ -91,9 +93,12 @@ def _receipt(statement: Json) -> Receipt:
 
 def _require_same_files(notary: Notary, directory: str, receipt: Receipt, commit: Commit) -> str | None:
     """The receipt's commit, if that is another with the same tree."""
-    if receipt.commit in (None, commit.id):
+    if not receipt.commit:
         return None
-    assert receipt.commit
+    if receipt.commit == commit.id:
+        if receipt.subject[0].digest.get("gitTree", commit.tree) != commit.tree:
+            raise _refusal("the receipt names this commit, but is about other files", _RUN_AGAIN)
+        return None
     other, about = notary.commit(directory, receipt.commit), f"the receipt is about {receipt.commit[:12]}"
     if not other or other.id != receipt.commit:
         raise _refusal(f"{about}, another commit", "give this commit's receipt, or fetch that one to compare")

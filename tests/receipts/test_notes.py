@@ -30,12 +30,13 @@ def test_a_bare_clone_verifies_without_a_store_once_it_has_the_notes(local):
     (file := local.outside / "signed.json").write_text(product.cli("receipt", run, "--signed").stdout)
     command = ("verify", "topic", "-C", str(clone), "--allowed-signers", str(signers))
     no_store = {"GRAPHX_HOME": str(local.outside / "none")}
-    assert (
-        "git fetch origin refs/notes/graphx:refs/notes/graphx"
-        in product.cli(*command, code=1, env=no_store).stdout
-    )
+    advice = product.cli(*command, code=1, env=no_store).stdout.split("`")[1]
     assert verify(local, receipt=file, allowed_signers=signers).signer == "dev@example.com"
-    git(clone, "fetch", "--quiet", "origin", "refs/notes/graphx:refs/notes/graphx")
+    git(clone, "config", "user.name", "Ann")
+    git(clone, "config", "user.email", "ann@example.com")
+    git(clone, "notes", "--ref=graphx", "add", "--message=Her own", "topic~1")
+    for step in advice.split(" && "):
+        git(clone, *step.split()[1:])
     assert "Signed by dev@example.com" in product.cli(*command, env=no_store).stdout
     assert not (local.outside / "none").exists()
 

@@ -197,3 +197,11 @@ def test_a_rerun_vouches_with_the_verdicts_and_the_commit_that_it_kept(local):
     first = local.run(workflow(work=work, land=land, late=late))
     second = local.follow(local.client.rerun(Rerun(first["run"])))
     assert (bool(found := verify(local, "HEAD")), found.run) == (True, second["run"])
+
+
+def test_a_receipt_whose_commit_was_swapped_for_one_with_other_files_does_not_verify(local):
+    statement = graphx.receipt(on_branch(local, CHECKED)["run"]).to_dict()
+    statement["subject"][0]["digest"]["gitCommit"] = git(local.repository, "rev-parse", "HEAD").strip()
+    assert (
+        not (found := verify(local, "HEAD", receipt=saved(local, statement))) and "other files" in found.reason
+    )
