@@ -17,7 +17,7 @@ _PATH = re.compile(
     rf"|(?:{_HIDDEN}|(?:(?<![\w.~/*)}}\]-])|(?<=\s-[A-Za-z])|(?<=file://)|(?<=:-))(?:~\w*)?/(?!/)){_PART}*"
 )
 _ON_EVERY_MACHINE = re.compile(r"/(?:dev|bin|usr/bin)/[\w.+-]+")
-_PASSWORD = re.compile(r"(?<=://)[^\s/@]+(?=@)")
+_PASSWORD = re.compile(r"(?<=://)[^\s/]+(?=@)")
 
 
 class PublicText:

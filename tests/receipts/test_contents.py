@@ -32,6 +32,7 @@ from tests.receipts.scenes import CHECKED, EDIT, said, verifier, verify, workflo
         ("sh -c '/home/ann/bin/lint --all src/a.py'", "sh -c '…/lint --all src/a.py'"),
         ("open file:///home/ann/docs/a.html ${{X:-/home/ann/x}}", "open file://…/a.html ${{X:-…/x}}"),
         ("curl https://ann:pw@example.com/home/page", "curl https://***@example.com/home/page"),
+        ("psql postgres://ann:p@ss@db/app", "psql postgres://***@db/app"),
         ("/usr/bin/env grep '/api/v1' src/home/a ./tmp/b $X/tmp/c 2>/dev/null | sed s/tmp/b/", None),
     ],
 )
