@@ -90,6 +90,8 @@ class Dispatcher:
         base: str,
         secrets: Secrets,
         on_activity: Callable[[Job, str], None],
+        *,
+        reads_run: bool,
     ) -> None:
         self._services, self._executors, self._secrets = services, executors, secrets
         self._on_activity = on_activity
@@ -97,7 +99,7 @@ class Dispatcher:
         self._turns: dict[str, _Turn] = {}
         # For each attempt whose ignored files are listed or backed up, the last order that did either.
         self._watched: dict[str, AttemptOrder] = {}
-        self._artifacts = cache(services.artifacts)
+        self._artifacts, self._reads_run = cache(services.artifacts), reads_run
         self.used: set[str] = set()
 
     def work_for(self, order: Order) -> Work:
@@ -303,8 +305,9 @@ class Dispatcher:
             if quiescent and _may_commit(job):
                 self._services.workspaces.take_back_git_directory(job)
             if job.artifacts:
-                is_restored = order.action == "finish" and order.restore is not None
-                self._artifacts(job.artifacts).close_turn(job, take_back=is_restored and quiescent)
+                take_back = quiescent and order.action == "finish" and order.restore is not None
+                knew = self._reads_run or not turn or turn.execution.knows_artifacts
+                self._artifacts(job.artifacts).close_turn(job, take_back=take_back, knew_folder=knew)
             ended = self._with_changes(order, ended, opened) if quiescent and order.measured else ended
         except GraphXError as error:
             ended = replace(ended, fault=error.failure)

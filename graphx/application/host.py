@@ -24,7 +24,7 @@ from graphx.core.engine.changes import timestamp
 from graphx.core.engine.engine import HostState
 from graphx.core.engine.messages import Ended, Fact, Prepared, Slept
 from graphx.core.expressions.tree import Const
-from graphx.core.ir import Graph, Node, Workflow, walk
+from graphx.core.ir import Graph, Node, Workflow, may_read, walk
 from graphx.core.kinds import KINDS
 from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
@@ -104,7 +104,10 @@ class _Host:
         self._recorder = Recorder(services, run, self._secrets)
         self._masks_output = bool(self._secrets.mask) and _calls_python(workflow.graph)
         executors = services.executors(run, workflow)
-        self._dispatcher = Dispatcher(services, executors, base, self._secrets, self._activity)
+        reads_run = may_read(workflow, "run")
+        self._dispatcher = Dispatcher(
+            services, executors, base, self._secrets, self._activity, reads_run=reads_run
+        )
         # An earlier host may have left a server running, which this one has to stop.
         self._dispatcher.used |= providers_of(workflow) - {kind.optional_executor for kind in KINDS.values()}
         files, worktrees = services.hosts.files(run), services.hosts.worktrees(run)

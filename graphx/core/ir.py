@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from graphx.core.expressions.tree import Expr
+from graphx.core.expressions.tree import Expr, Name
 from graphx.protocol.keys import Kind
 from graphx.protocol.project import SET_UP, Project
 from graphx.protocol.values import JsonObject, Outcome, Record, SideEffect
@@ -127,6 +127,11 @@ class Workflow(Part, frozen=True):
 def encode(workflow: Workflow) -> bytes:
     """As it is stored. A mapping keeps the order of its keys, which an expression can see."""
     return msgspec.json.encode(workflow)
+
+
+def may_read(workflow: Workflow, name: str) -> bool:
+    """False only if no expression has that name. One search of the bytes is far quicker than a walk."""
+    return msgspec.json.encode(Name(name)) in encode(workflow)
 
 
 def digest_of(encoded: bytes) -> str:

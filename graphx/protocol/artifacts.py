@@ -20,8 +20,11 @@ class Artifacts(Protocol):
         """Before an attempt's work: take back what its node wrote earlier. Safe to repeat."""
         ...
 
-    def close_turn(self, job: Job, *, take_back: bool) -> None:
-        """Note what has changed. Safe to repeat, and without `open_turn`."""
+    def close_turn(self, job: Job, *, take_back: bool, knew_folder: bool) -> None:
+        """Note what has changed. Safe to repeat, and without `open_turn`.
+
+        It costs nothing until a turn `knew_folder`, which may then have passed the path on to any other.
+        """
         ...
 
     def writers(self) -> set[str]:

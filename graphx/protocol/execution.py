@@ -79,6 +79,8 @@ class Execution(Protocol):
     usage: Usage = NO_USAGE
     # The model that answered, if the provider says so. It too is read after `collect`.
     model: str | None = None
+    # Whether its executor may have told it where the run's artifacts are. Also read after `collect`.
+    knows_artifacts: bool = True
 
     def bind(self) -> str | None:
         """Create and name an agent's task, doing no work, and return its id. Only if the job has no handle."""

@@ -3,12 +3,31 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from graphx.protocol.decisions import Resolve
 from graphx.protocol.requests import Rerun
 from tests.artifacts.test_names import command, workflow
 from tests.support.repository import write_files
 
 FOLDER = {"folder": "{{ run.artifacts }}"}
+TOLD = """
+from pathlib import Path
+from graphx import Context
+
+tries = []
+
+def idle():
+    return {}
+
+def tell(context: Context):
+    return {"folder": str(context.artifacts)}
+
+def write(folder):
+    Path(folder, str(len(tries))).write_text("try")
+    tries.append(1)
+    assert len(tries) == 2
+"""
 
 
 def script(text, **keys):
@@ -130,3 +149,41 @@ def test_artifacts_are_shown_with_the_run_and_removed_with_it(local):
     local.client.gc(0)
 
     assert not os.listdir(Path(folder).parents[1])
+
+
+def test_functions_that_cannot_know_the_folder_do_not_look_at_it(local, monkeypatch):
+    (local.outside / "idle_steps.py").write_text("def idle():\n    return {}\n")
+    looks, stat = [], os.stat
+    monkeypatch.setattr(os, "stat", lambda path, **keys: looks.append(str(path)) or stat(path, **keys))
+
+    def looks_in_run_of(count):
+        step = {"type": "function", "call": "idle_steps:idle", "sideEffect": "none"}
+        report = local.run(workflow({}, **{f"n{number}": step for number in range(count)}))
+        assert report["outcome"] == "success"
+        return looks.count(local.services.hosts.artifacts(report["run"]))
+
+    assert looks_in_run_of(30) < 10
+
+
+@pytest.mark.parametrize("folder", ["{{ run.artifacts }}", "{{ tell.folder }}"])
+def test_retry_takes_back_what_a_function_wrote_to_a_folder_that_it_was_told_of(local, folder):
+    module = f"told_{'run' in folder}"
+    (local.outside / f"{module}.py").write_text(TOLD)
+    tell = {
+        "type": "function",
+        "call": f"{module}:{'idle' if 'run' in folder else 'tell'}",
+        "sideEffect": "none",
+    }
+    if "tell" in folder:
+        tell["output"] = {"folder": "string"}
+    write = {
+        "type": "function",
+        "call": f"{module}:write",
+        "with": {"folder": folder},
+        "needs": ["tell"],
+        "sideEffect": "none",
+        "retry": {"maxAttempts": 2},
+    }
+    report = local.run(workflow({}, tell=tell, write=write))
+    assert report["outcome"] == "success", report
+    assert files_of(local, report["run"]) == {"1": "try"}

@@ -51,6 +51,8 @@ class FileArtifacts:
         self._lock = threading.Lock()
         self._turns: dict[str, Job] = {}
         self._looked_at = 0.0
+        # Nothing can be in a folder that this process made, until some turn knows where it is.
+        self._is_new = self._is_known = False
 
     def open_turn(self, job: Job) -> None:
         if isinstance(job.task, CommandTask | AgentTask | FunctionTask):
@@ -66,7 +68,9 @@ class FileArtifacts:
             if job.turn == 1:
                 self._take_back(job.path, f"before-{job.attempt}")
 
-    def close_turn(self, job: Job, *, take_back: bool) -> None:
+    def close_turn(self, job: Job, *, take_back: bool, knew_folder: bool) -> None:
+        if knew_folder:
+            self._is_known = True
         if self._is_untouched():
             self._turns.pop(job.attempt, None)
             return
@@ -84,6 +88,9 @@ class FileArtifacts:
     def hand_on(self, folder: str, kept: Collection[str]) -> None:
         new = FileArtifacts(folder)
         with self._working():
+            if os.path.isdir(self._folder):
+                # A kept value may name it, so the rerun's host must not take it for a new one.
+                new._make_folder()
             present = dict(self._files())
             for name in present.keys() | self._history.keys():
                 versions = self._history.get(name, [])
@@ -130,8 +137,11 @@ class FileArtifacts:
         if not os.path.isdir(self._folder):
             os.makedirs(self._folder, 0o700)
             os.utime(self._folder, (0, 0))
+            self._is_new = not (self._looked_at or self._history)
 
     def _is_untouched(self) -> bool:
+        if self._is_new and not self._is_known:
+            return True
         try:
             return not (os.stat(self._folder).st_mtime or self._history)
         except OSError:

@@ -120,6 +120,7 @@ class _Unusable(Exception):
 
 class _Call(Execution):
     # Defaults on the class, since most calls never need these and each step counts microseconds.
+    knows_artifacts = False
     _started = False
     _stopped = False
     _task: AsyncTask[Any] | None = None
@@ -192,7 +193,7 @@ class _Call(Execution):
                 self._directory = Directory(self._job)
             elif not parameters.contexts:
                 return self._invoke(function, arguments)
-            executor = self._executor
+            executor, self.knows_artifacts = self._executor, bool(parameters.contexts)
             backing = Backing(executor.loop, Resources(executor.cleanup), executor.run_resources)
             self._backing, abandoned = backing, Future[None]()
             self._abandoned = abandoned
