@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from graphx.application.lookup import find_run
 from graphx.application.publicity import PublicText
-from graphx.application.receipts import markdown, receipt_of
+from graphx.application.receipts import receipt_of
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
+from graphx.protocol.branches import GH_TOKENS
 from graphx.protocol.errors import GraphXError, StoreError
 from graphx.protocol.limits import PULL_REQUEST_BYTES
 from graphx.protocol.tasks import PullRequestTask
@@ -34,7 +35,7 @@ def described(services: Services, secrets: Secrets, run_id: str, task: PullReque
     with services.store.read() as reader:
         public = PublicText(services, find_run(reader, run_id), secrets)
     try:
-        receipt = markdown(receipt_of(services, run_id))
+        receipt = receipt_of(services, run_id).markdown()
     except StoreError:
         raise
     except GraphXError as error:
@@ -54,7 +55,9 @@ def described(services: Services, secrets: Secrets, run_id: str, task: PullReque
         # By whole lines, so that no code span is left open.
         receipt = f"{_cut(receipt, room).rpartition('\n')[0]}\n\nThe rest is in the commit's git note."
     body = "\n\n".join(filter(None, (head, receipt.strip(), foot)))
-    return replace(task, branch=replace(task.branch, title=public(task.branch.title)), body=body)
+    # Nodes inherit gh's token, and may print it, whether or not the workflow lists it as a secret.
+    mask = Secrets(GH_TOKENS, services.environment).mask
+    return replace(task, branch=replace(task.branch, title=mask(public(task.branch.title))), body=mask(body))
 
 
 def _as_text(value: Json) -> str:

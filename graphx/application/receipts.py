@@ -22,7 +22,6 @@ from graphx.core.engine.records import Attempt, Instance, Run
 from graphx.core.kinds import KINDS
 from graphx.protocol.branches import LANDING
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.receipt_markdown import markdown
 from graphx.protocol.receipts import (
     PAYLOAD_TYPE,
     PREDICATE_TYPE,
@@ -39,8 +38,6 @@ from graphx.protocol.receipts import (
 from graphx.protocol.tasks import Staged
 from graphx.protocol.values import NO_USAGE
 from graphx.protocol.workspace import describe_paths
-
-__all__ = ["keep_receipt", "markdown", "receipt_of", "signed"]
 
 
 def receipt_of(services: Services, run_id: str) -> Receipt:

@@ -7,6 +7,8 @@ LANDING = "to-branch"
 KEEP_RECEIPT = "keep-receipt"
 PUSH = "push-branch"
 PULL_REQUEST = "pull-request"
+# The variables from which gh takes a token.
+GH_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 
 
 class BranchRequest(Record, frozen=True):

@@ -11,6 +11,7 @@ from graphx.adapters.files.codex_config import CodexConfig
 from graphx.adapters.files.packaged import packaged_folder
 from graphx.adapters.files.settings import home_folder
 from graphx.adapters.host.codex.servers import codex_home
+from graphx.protocol.branches import GH_TOKENS
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Json, Record
 
@@ -19,7 +20,7 @@ PASSED_ON = (
     "CODEX_HOME", "GRAPHX_ATTEMPT", "SSH_AUTH_SOCK", "VIRTUAL_ENV", "XDG_CONFIG_HOME", "SSL_CERT_FILE",
     "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy",
     # For `--pr`. gh finds a token in the system's keyring through D-Bus.
-    "GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_HOST", "GH_REPO",
+    *GH_TOKENS, "GH_HOST", "GH_REPO",
     "GH_CONFIG_DIR", "GIT_SSH", "GIT_SSH_COMMAND", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR",
 )  # fmt: skip
 # A tool's time includes a person's, while a form is open.
