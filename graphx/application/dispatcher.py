@@ -155,14 +155,13 @@ class Dispatcher:
         return turn
 
     def _open(self, job: Job) -> Execution:
-        if isinstance(job.task, ClosingTask):
+        if isinstance(job.task, ClosingTask | PullRequestTask):
             from graphx.application.closing import ClosingExecution
 
-            return ClosingExecution(self._services, job, job.task)
-        if isinstance(job.task, PullRequestTask):
-            from graphx.application.pull_requests import described
+            return ClosingExecution(self._services, self._secrets, job, self._open_in_executor)
+        return self._open_in_executor(job)
 
-            job = replace(job, task=described(self._services, self._secrets, job.run, job.task))
+    def _open_in_executor(self, job: Job) -> Execution:
         name = executor_name(job.task)
         self.used.add(name)
         return self._executors.get(name).open(job, partial(self._on_activity, job))

@@ -163,9 +163,7 @@ class LandTask(Record, frozen=True, tag="land"):
 
 
 class ClosingTask(Record, frozen=True, tag="closing"):
-    """One of the steps that follow a landing, by the id of its node."""
-
-    step: str
+    """Keep the receipt of the run's commit as a git note. The host does this itself."""
 
 
 class PushTask(Record, frozen=True, tag="push"):

@@ -3,10 +3,14 @@
 import json
 import os
 import re
+import threading
 
 import pytest
 from markdown_it import MarkdownIt
 
+from graphx.adapters.host.publishing.steps import PullRequestExecution
+from graphx.application import pull_requests
+from graphx.protocol.decisions import Cancel
 from tests.publishing.scenes import publish
 
 HOSTILE = (
@@ -48,3 +52,23 @@ def test_a_long_text_is_cut_and_the_receipt_stays(local, github, filler):
     body = opened(local, github, f"Do it\n{filler * 70_000}", {"summary": "{{ inputs.task }}"})["body"]
     assert len(body.encode()) <= 65_536
     assert "<h2>GraphX receipt</h2>" in outside_code(body)
+
+
+def test_the_token_of_gh_is_masked_though_the_workflow_does_not_declare_it(local, github):
+    os.environ["GITHUB_TOKEN"] = token = "made-up-4f9c2e7b1a"
+    body = opened(local, github, "Do it", {"summary": f"The tests printed {token}"})["body"]
+    assert "The tests printed ***" in body and token not in body
+
+
+def test_a_cancel_while_the_text_is_made_opens_nothing(local, github, monkeypatch):
+    stopped, stop, describe = threading.Event(), PullRequestExecution.stop, pull_requests.described
+
+    def cancelled_meanwhile(services, secrets, run, task):
+        local.client.decide(run, Cancel())
+        assert stopped.wait(20)
+        return describe(services, secrets, run, task)
+
+    monkeypatch.setattr(PullRequestExecution, "stop", lambda self: stopped.set() or stop(self))
+    monkeypatch.setattr(pull_requests, "described", cancelled_meanwhile)
+    # As after any external step that is cut off.
+    assert publish(local)["status"] == "ambiguous" and not github.pulls()

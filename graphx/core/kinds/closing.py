@@ -20,7 +20,7 @@ class ClosingKind(ExecutingKind):
     def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
         run, branch = engine.run, instance.scope.site.destination
         if not branch or instance.node.id not in (PUSH, PULL_REQUEST):
-            return ClosingTask(instance.node.id)
+            return ClosingTask()
         if instance.node.id == PUSH:
             return PushTask(branch)
         inputs = (
