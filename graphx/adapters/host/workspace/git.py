@@ -12,7 +12,13 @@ from graphx.adapters.host.workspace.disk import shown
 from graphx.protocol.errors import GraphXError
 
 # Writing any split index, even a private one, may expire the shared file that the user's index needs.
-_INERT = ("core.fsmonitor=false", f"core.hooksPath={os.devnull}", "core.splitIndex=false")
+# With `git replace`, a commit could be built on other files than those that were checked.
+_INERT = (
+    "core.fsmonitor=false",
+    f"core.hooksPath={os.devnull}",
+    "core.splitIndex=false",
+    "core.useReplaceRefs=false",
+)
 # Prefixes of the GIT_* variables that say who the user is and how git is set up. The others say where a
 # repository is or how to print, and are meant for whatever started GraphX.
 _INHERITED = (
