@@ -114,8 +114,13 @@ class _BranchStaging(Staging):
     def _through_hooks(self, checkout: Repository, parent: str, tree: str, step: Step) -> tuple[str, bytes]:
         checkout.git("update-ref", "HEAD", parent)
         checkout.git("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
-        identity = self._committer.identity | step.author
-        message = self._run_hooks(checkout, identity, self._committer.cleaned(step.message))
+        subject, fix = "the work", f"mend what it reports in {self._task.source.root}"
+        if step.commit:
+            subject = f'"{shown(step.message.partition(b"\n")[0])}"'
+            fix += f" by rewriting the commit {step.commit[:12]}, as a later one does not help"
+        hooks = self._hooks_in(checkout, self._committer.identity | step.author)
+        hooks = hooks._replace(subject=subject, fix=f"{fix}, then `graphx rerun {self._job.run}`")
+        message = self._run_hooks(hooks, self._committer.cleaned(step.message))
         fixed = checkout.git("write-tree", "--missing-ok").decode().strip()
         if fixed != tree:
             send(checkout, self._committer.git, fixed)

@@ -52,6 +52,9 @@ class Hooks(NamedTuple):
     repository: Repository
     environment: Mapping[str, str]
     log: str
+    # For a refusal: what they look at, and what to do about it.
+    subject: str = "the merge"
+    fix: str = "mend what it reports, or set `hooks: false` on the merge"
 
     def before_commit(self, message: bytes) -> bytes:
         """Have the hooks look at the index and the message, and return the message as they leave it."""
@@ -80,8 +83,8 @@ class Hooks(NamedTuple):
                 words = shown(log.read()).strip()
             raise GraphXError(
                 "commit_refused",
-                f"cannot commit the merge: the {name} hook exited with {code}",
-                f"mend what it reports, or set `hooks: false` on the merge{words and '. It said:\n' + words}",
+                f"cannot commit {self.subject}: the {name} hook exited with {code}",
+                f"{self.fix}{words and '. It said:\n' + words}",
             )
 
     def _start(self, name: str, *arguments: Argument) -> subprocess.Popen[bytes]:

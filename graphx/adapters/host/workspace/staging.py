@@ -175,9 +175,11 @@ class Staging:
         )
         return repository_at(os.fsencode(self._place.root))
 
-    def _run_hooks(self, checkout: Repository, identity: dict[str, str], message: bytes) -> bytes:
-        environment = self._workspaces.environment(self._place) | identity
-        message = Hooks(checkout, environment, self._job.log).before_commit(message)
+    def _hooks_in(self, checkout: Repository, identity: dict[str, str]) -> Hooks:
+        return Hooks(checkout, self._workspaces.environment(self._place) | identity, self._job.log)
+
+    def _run_hooks(self, hooks: Hooks, message: bytes) -> bytes:
+        message = hooks.before_commit(message)
         # What they left running must not write to the checkout that the checks will see.
         self._stopper.end_processes()
         return message
@@ -225,7 +227,7 @@ class Staging:
                 merged, copy=installed.ignored_needs(os.fsencode(self._task.source.root))
             )
             stage_in(checkout, tree, committer.head.branch)
-            message = self._run_hooks(checkout, committer.identity, committer.cleaned(message))
+            message = self._run_hooks(self._hooks_in(checkout, committer.identity), committer.cleaned(message))
             merged, tree = with_fixes(self._trees, committer, checkout, merged, tree)
             if blocked := strays(self._trees, repository.root, planned.ours.tree, merged):
                 raise refusal(f"it would replace {blocked}, which changed or is ignored", "move that away")
