@@ -19,12 +19,12 @@ _BLOCKS = range(20_000, 32_000, WORKTREE_PORTS)
 
 def first_port(claims: bytes, root: str) -> int:
     claim = claims + b"/" + key_of(root)
-    if not os.path.exists(claim):
+    if not (text := read_if_present(claim)):
         os.makedirs(claims, 0o700, exist_ok=True)
         with locked(claims + b".lock"):
-            if not os.path.exists(claim):
-                write_durably(claim, b"%d %s" % (_free_block(claims, root), os.fsencode(root)))
-    return int(read_if_present(claim).partition(b" ")[0])
+            if not (text := read_if_present(claim)):
+                write_durably(claim, text := b"%d %s" % (_free_block(claims, root), os.fsencode(root)))
+    return int(text.partition(b" ")[0])
 
 
 def _free_block(claims: bytes, root: str) -> int:
