@@ -1,5 +1,6 @@
 """The worktree in which a run on a branch works: a commit as git checks it out, and nothing uncommitted."""
 
+import glob
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 
 from graphx.adapters.host.workspace.checkouts import Checkouts
 from graphx.adapters.host.workspace.commits import GITLINK, index_listing
-from graphx.adapters.host.workspace.disk import key_of, shown
+from graphx.adapters.host.workspace.disk import key_of, read_if_present, shown
 from graphx.adapters.host.workspace.extras import Extras, copy_patterns
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.gitdirs import StartingPoint, record_start, start_of
@@ -27,6 +28,7 @@ from graphx.protocol.tasks import CheckoutTask
 from graphx.protocol.workspace import Place, Revision
 
 _NAMED_LEFT_OUT = 10
+_RETURNS_TO = (b"/rebase-merge/head-name", b"/rebase-apply/head-name", b"/BISECT_START")
 
 
 def plan_branch(origin: str, name: str, base: str | None) -> Branch:
@@ -53,22 +55,28 @@ def tip_of(repository: Repository, branch: Branch) -> str:
 
 
 def is_checked_out(repository: Repository, branch: Branch) -> bool:
-    return b"branch " + os.fsencode(branch.ref) in fields(
-        repository.git("worktree", "list", "--porcelain", "-z")
-    )
+    """A rebase or a bisection detaches HEAD, and still holds the branch to which it will return."""
+    ref, name = os.fsencode(branch.ref), os.fsencode(branch.name)
+    directories = [repository.common, *glob.glob(glob.escape(repository.common) + b"/worktrees/*")]
+    held = {read_if_present(each + file).strip() for each in directories for file in _RETURNS_TO}
+    listing = fields(repository.git("worktree", "list", "--porcelain", "-z"))
+    return b"branch " + ref in listing or not held.isdisjoint((ref, name))
 
 
 def require_free(repository: Repository, branch: Branch, other_fix: str = "") -> None:
     """Moving a branch that is checked out would change what that checkout's files and index mean."""
-    listing = ("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
-    names = os.fsdecode(repository.git(*listing)).splitlines()
-    clash = [each for each in names if f"{each}/".startswith(f"{branch.name}/") != (each == branch.name)]
-    clash += [each for each in names if branch.name.startswith(f"{each}/")]
+    listing = repository.git("for-each-ref", "--format=%(refname:lstrip=2) %(symref)", "refs/heads")
+    targets = dict(os.fsdecode(line).split(" ") for line in listing.splitlines())
+    name, tip = branch.name, tip_of(repository, branch)
+    clash = [each for each in targets if each.startswith(f"{name}/") or name.startswith(f"{each}/")]
     if is_checked_out(repository, branch):
         cause, fix = "is checked out", "or switch that checkout to another branch"
     elif clash:
         cause, fix = f"cannot exist beside the branch {clash[0]}", ""
-    elif tip_of(repository, branch) != branch.at:
+    elif tip and targets.get(name) != "":
+        # A symbolic ref, or another spelling on a disk that ignores case.
+        cause, fix = "is another name for an existing branch", ""
+    elif tip != branch.at:
         cause, fix = "has moved" if branch.at else "already exists", other_fix
     else:
         return
