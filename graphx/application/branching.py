@@ -2,12 +2,12 @@
 
 import os
 import re
-import textwrap
 
 from msgspec.structs import replace
 
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
+from graphx.application.store import Reader
 from graphx.application.undo_journal import entries_of
 from graphx.core.engine.records import Run, Site
 from graphx.core.ir import Workflow
@@ -18,6 +18,7 @@ from graphx.protocol.masks import Mask
 from graphx.protocol.project import TEST_INPUT
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.tasks import CheckoutTask
+from graphx.protocol.workspace import Place
 
 _TITLE_CHARACTERS = 72
 _SLUG_CHARACTERS = 40
@@ -30,14 +31,23 @@ def plan_branch(services: Services, workflow: Workflow, run: Run, request: Branc
     title = _one_line(mask(request.title or "")) or _title_from_inputs(workflow, run, mask)
     name = f"graphx/{_slug(title)}-{run.id[:6]}" if request.name is None else request.name
     with services.store.read() as reader:
-        others = reader.runs(origin, _RUNS_LOOKED_AT)
-    for other in others:
-        if other.status not in RUN_ENDED and (taken := other.state.site.destination) and taken.name == name:
-            cause = f"run {other.id} is working towards the branch {name}"
-            raise GraphXError("branch_taken", cause, "give another name with `--branch`, or cancel that run")
+        require_unclaimed(reader, run.state.site.place, name)
     branch = services.workspaces.plan_branch(origin, name, request.base)
     branch = replace(branch, title=title, pull_request=request.pull_request, first_run=run.id)
     return with_remote(services, run, branch)
+
+
+def require_unclaimed(reader: Reader, place: Place, name: str) -> None:
+    """Refuse the branch, or the worktree, of an open run. Its success would remove that worktree."""
+    for other in reader.runs(place.origin, _RUNS_LOOKED_AT):
+        if other.status in RUN_ENDED or not (taken := other.state.site.destination):
+            continue
+        if other.state.site.place.root == place.root:
+            cause = f"run {other.id} is already going on in {place.root}"
+            raise GraphXError("branch_taken", cause, "let that run end, or cancel it")
+        if taken.name == name:
+            cause = f"run {other.id} is working towards the branch {name}"
+            raise GraphXError("branch_taken", cause, "give another name with `--branch`, or cancel that run")
 
 
 def with_remote(services: Services, run: Run, branch: Branch) -> Branch:
@@ -93,7 +103,11 @@ def _title_from_inputs(workflow: Workflow, run: Run, mask: Mask) -> str:
     texts = (run.inputs.get(field.name) for field in workflow.graph.fields if field.name != TEST_INPUT)
     text = next((_one_line(mask(each)) for each in texts if isinstance(each, str) and each.strip()), "")
     title = text if " " in text else _one_line(f"{workflow.name} {text}")
-    return textwrap.shorten(title, _TITLE_CHARACTERS, placeholder=" …").removeprefix("…") or workflow.name
+    if len(title) <= _TITLE_CHARACTERS:
+        return title
+    # Some scripts have no spaces to cut at.
+    words = (cut := title[: _TITLE_CHARACTERS - 1]).rpartition(" ")[0]
+    return f"{words} …" if len(words) > _TITLE_CHARACTERS // 2 else f"{cut}…"
 
 
 def _one_line(text: str) -> str:

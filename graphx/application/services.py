@@ -56,6 +56,14 @@ class Hosts(Protocol):
 
     def artifacts(self, run: str) -> str: ...
 
+    def starting(self, run: str) -> AbstractContextManager[None]:
+        """Held while a run has a worktree and is yet to be stored."""
+        ...
+
+    def forget_killed_starts(self, is_stored: Callable[[str], bool]) -> None:
+        """Delete the worktrees of runs that were never stored. Nothing has worked in them."""
+        ...
+
     def forget(self, run: str) -> None:
         """Delete a run's files and artifacts. Its worktrees must be gone already."""
         ...

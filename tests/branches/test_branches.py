@@ -156,6 +156,7 @@ def test_a_hook_refuses_a_commit_whose_fault_a_later_one_hides(local):
     install_hook(local.repository, "pre-commit", "! git diff --cached --diff-filter=A --name-only | grep -x a")
     report = on_branch(local, checked(f"{COMMITS}; git rm -q a; git commit -qnm Third"))
     assert (report["error"]["code"], branches(local.repository)) == ("commit_refused", ["main"])
+    assert '"First"' in report["error"]["message"] and "hooks: false" not in report["error"]["message"]
 
 
 def test_work_that_has_left_its_base_does_not_land(local):
@@ -265,3 +266,15 @@ def test_an_uncommitted_function_sees_the_branch_and_never_the_checkout(product)
         write_files(product.repository, {"steps.py": STEPS, "look.yaml": text})
         reports.append(product.json("run", "look.yaml", "--branch", name, code=None))
     assert (reports[0]["output"], reports[1]["error"]["code"]) == ({"rate": "2"}, "outside_worktree")
+
+
+def test_a_replacement_for_the_base_brings_no_unchecked_file_to_the_branch(local):
+    swap = "git replace HEAD $(git commit-tree -m Other $(git write-tree))"
+    edit = f"touch unchecked; git add unchecked; {swap}; git rm -qf unchecked; touch new"
+    assert on_branch(local, checked(edit, "test ! -e unchecked"))["outcome"] == "success"
+    assert set(files_on(local.repository)) == {"README.md", "new"}
+
+
+def test_a_title_with_no_spaces_is_cut_and_not_dropped(local):
+    on_branch(local, ADD, inputs={"task": "修正" * 50})
+    assert "修正" * 20 in subjects(local.repository)[0] and len(subjects(local.repository)[0]) <= 72

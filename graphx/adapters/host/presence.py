@@ -11,7 +11,7 @@ import select
 import struct
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Generator, Sequence
 
 _guard = threading.Lock()
 _held: set[str] = set()
@@ -53,6 +53,32 @@ class FileHosts:
 
     def artifacts(self, run: str) -> str:
         return f"{self._home}/artifacts/{run}/files"
+
+    @contextlib.contextmanager
+    def starting(self, run: str) -> Generator[None]:
+        os.makedirs(folder := f"{self._home}/starting", 0o700, exist_ok=True)
+        with open(f"{folder}/{run}", "wb") as mark:
+            fcntl.flock(mark, fcntl.LOCK_EX)
+            try:
+                yield
+            finally:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(mark.name)
+
+    def forget_killed_starts(self, is_stored: Callable[[str], bool]) -> None:
+        """Only a mark proves that. A folder with no run may hold the work of a store that was lost."""
+        import shutil
+
+        folder = f"{self._home}/starting"
+        for run in os.listdir(folder) if os.path.isdir(folder) else ():
+            # One that is locked, or cannot be removed, is left to the next time.
+            with contextlib.suppress(OSError), open(f"{folder}/{run}", "r+b") as mark:
+                fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if not is_stored(run):
+                    if os.path.isdir(self.worktrees(run)):
+                        shutil.rmtree(self.worktrees(run))
+                    self.forget(run)
+                os.unlink(mark.name)
 
     def forget(self, run: str) -> None:
         import shutil

@@ -35,14 +35,17 @@ class Rerunning(Starting):
                 refuse_repeats(reader)
             exposure.inherit(self._services, prepared.old.id, prepared.run.id)
 
+        site = prepared.run.state.site
         with self._services.store.read() as reader:
+            if site.destination:
+                branching.require_unclaimed(reader, site.place, site.destination.name)
             refuse_repeats(reader)
             counted_to = newest(reader)
         self._require_providers(prepared.workflow, prepared.run)
-        if branch := (site := prepared.run.state.site).destination:
+        if branch := site.destination:
             site.destination = branching.with_remote(self._services, prepared.run, branch)
-        if (site := prepared.run.state.site).destination and (copy := projects_copy(prepared.workflow)):
-            self._services.workspaces.copy_into_branch(site.place, copy)
+            if copy := projects_copy(prepared.workflow):
+                self._services.workspaces.copy_into_branch(site.place, copy)
         try:
             artifacts.hand_on(self._services, prepared.old, prepared.run, prepared.plan.earlier)
             return self._store(prepared.workflow, prepared.run, None, prepared.plan.earlier, admit)

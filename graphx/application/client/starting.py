@@ -69,13 +69,14 @@ class Starting(Verbs):
         branch = branching.plan_branch(services, workflow, run, start.branch)
         workflow = for_branch(workflow, run, branch)
         self._require_providers(workflow, run)
-        branching.check_out(services, workflow, run, branch)
-        try:
-            return self._store(workflow, run, request)
-        finally:
-            if run.id not in self._started:
-                remove_if_merged(services, run.state.site)
-                services.hosts.forget(run.id)
+        with services.hosts.starting(run.id):
+            branching.check_out(services, workflow, run, branch)
+            try:
+                return self._store(workflow, run, request)
+            finally:
+                if run.id not in self._started:
+                    remove_if_merged(services, run.state.site)
+                    services.hosts.forget(run.id)
 
     def _require_providers(self, workflow: Workflow, run: Run) -> None:
         from graphx.application.host import providers_of
@@ -100,6 +101,8 @@ class Starting(Verbs):
             nonlocal stored
             self._refuse_own_workspace(writer, place.root)
             check(writer)
+            if branch := run.state.site.destination:
+                branching.require_unclaimed(writer, place, branch.name)
             for last in writer.runs(place.origin, 1):
                 run.state.report_names = last.state.report_names
             if request and (stored := request.first_run(writer) or run.id) == run.id:

@@ -107,6 +107,7 @@ class Upkeep(Verbs):
                 removed.append(run.id)
         if dry_run:
             return Tidied(removed, kept, 0, worktrees.reasons)
+        self._services.hosts.forget_killed_starts(partial(_is_stored, self._services))
         for each in removed:
             # Its files go first: if this is cut short, the next `gc` still finds the run.
             self._services.hosts.forget(each)
@@ -222,6 +223,11 @@ class _Worktrees:
             if run.state.site.place.origin == origin and msgspec.json.encode(root) in self._records(run):
                 return f"run {run.id} has taken it over"
         return None
+
+
+def _is_stored(services: Services, run: str) -> bool:
+    with services.store.read() as reader:
+        return reader.run(run) is not None
 
 
 def _is_in_use(services: Services, run: Run, cutoff: float) -> bool:
