@@ -278,3 +278,15 @@ def test_a_replacement_for_the_base_brings_no_unchecked_file_to_the_branch(local
 def test_a_title_with_no_spaces_is_cut_and_not_dropped(local):
     on_branch(local, ADD, inputs={"task": "修正" * 50})
     assert "修正" * 20 in subjects(local.repository)[0] and len(subjects(local.repository)[0]) <= 72
+
+
+def test_a_hook_sees_the_commits_of_a_side_branch_but_not_those_of_the_user(local):
+    repository = local.repository
+    git(repository, "switch", "-qc", "mine")
+    commit(repository, {"x": ""}, "Sloppy")
+    git(repository, "switch", "-q", "main")
+    install_hook(repository, "commit-msg", '! grep Sloppy "$1"')
+    assert on_branch(local, checked("git merge -q --no-ff -m Join mine"))["outcome"] == "success"
+    side = "git switch -qc side; git commit -qnm Sloppy --allow-empty; git switch -q other"
+    report = on_branch(local, checked(f"{side}; git merge -q --no-ff -m Join side"), "other")
+    assert report["outcome"] is None and report["error"]["code"] == "commit_refused"

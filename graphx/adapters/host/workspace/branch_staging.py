@@ -16,7 +16,7 @@ from graphx.adapters.host.workspace.fixes import stage_in
 from graphx.adapters.host.workspace.git import Stopper
 from graphx.adapters.host.workspace.hooks import InstalledHooks
 from graphx.adapters.host.workspace.plans import Planned, check_committable
-from graphx.adapters.host.workspace.replaying import Step, commits_between, send
+from graphx.adapters.host.workspace.replaying import Step, commits_between, send, side_commits
 from graphx.adapters.host.workspace.repository import Head, Repository, repository_at
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.staging import StageExecution, Staging
@@ -85,6 +85,9 @@ class _BranchStaging(Staging):
         if hooks.guard_commits(self._trees, planned.tree) and (earlier or whole != committer.head_tree):
             checkout = self._check_out(planned.tree, copy=hooks.ignored_needs(own.root))
             stage_in(checkout, whole, self._branch.ref)
+            # These keep their ids, so a hook can only refuse them. Its fixes go into the merge commit.
+            for side in side_commits(own.git, base, steps):
+                self._through_hooks(checkout, next(iter(side.parents), base), side.tree, side)
         commit, tree = self._make_all(steps, checkout)
         merged = planned.tree
         if checkout and tree != whole:

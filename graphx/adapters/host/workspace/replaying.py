@@ -57,14 +57,26 @@ def replay(own: Repository, committer: CommitMaker, paths: Collection[bytes]) ->
 
 def commits_between(git: Git, base: str, head: str) -> list[Step]:
     """Oldest first. One that merges another line keeps that parent."""
+    return [
+        _read(git, each) for each in git("rev-list", "--first-parent", "--reverse", head, f"^{base}").split()
+    ]
+
+
+def side_commits(own: Git, base: str, steps: list[Step]) -> list[Step]:
+    """Those that were made in the worktree on another line, which `steps` merge. Oldest first."""
+    if not (merged := [parent for step in steps for parent in step.parents[1:]]):
+        return []
+    listed = {step.commit.encode() for step in steps}
+    made = own("rev-list", "--reverse", *merged, "--not", base, "--remotes", "--alternate-refs").split()
+    return [_read(own, each) for each in made if each not in listed]
+
+
+def _read(git: Git, commit: bytes) -> Step:
     options = ("--no-walk", "--no-commit-header", "--date=raw", "--format=%T%x00%P%x00%an%x00%ae%x00%ad%x00%B")
-    steps: list[Step] = []
-    for commit in git("rev-list", "--first-parent", "--reverse", head, f"^{base}").split():
-        *parts, message = git("rev-list", *options, commit).split(b"\0", 5)
-        tree, parents, *author = map(os.fsdecode, parts)
-        who = dict(zip(_AUTHOR, author, strict=True))
-        steps.append(Step(tree, message.removesuffix(b"\n"), who, commit.decode(), tuple(parents.split())))
-    return steps
+    *parts, message = git("rev-list", *options, commit).split(b"\0", 5)
+    tree, parents, *author = map(os.fsdecode, parts)
+    who = dict(zip(_AUTHOR, author, strict=True))
+    return Step(tree, message.removesuffix(b"\n"), who, commit.decode(), tuple(parents.split()))
 
 
 def send(checkout: Repository, to: Git, *revisions: str) -> None:
