@@ -290,3 +290,12 @@ def test_a_hook_sees_the_commits_of_a_side_branch_but_not_those_of_the_user(loca
     side = "git switch -qc side; git commit -qnm Sloppy --allow-empty; git switch -q other"
     report = on_branch(local, checked(f"{side}; git merge -q --no-ff -m Join side"), "other")
     assert report["outcome"] is None and report["error"]["code"] == "commit_refused"
+
+
+@pytest.mark.parametrize("then", ["true", "git add --all; git commit -qm Tidy"])
+def test_a_copied_file_stays_out_of_every_commit_when_its_ignore_rule_goes(local, then):
+    commit(local.repository, {".gitignore": ".env\n", ".graphx/config.toml": 'copy = [".env"]\n'})
+    write_files(local.repository, {".env": "KEY=hunter2\n"})
+    report = on_branch(local, checked(f"echo dist > .gitignore; {then}", "test -e .env"))
+    assert report["outcome"] == "success"
+    assert git(local.repository, "log", "--format=", "--name-only", "main..topic") == ".gitignore\n"

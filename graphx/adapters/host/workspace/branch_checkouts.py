@@ -15,7 +15,7 @@ from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.gitdirs import StartingPoint, record_start, start_of
 from graphx.adapters.host.workspace.repointing import repoint_copies
 from graphx.adapters.host.workspace.repository import Repository, repository_at
-from graphx.adapters.host.workspace.set_ups import exclude
+from graphx.adapters.host.workspace.set_ups import hide_copies
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.surveyor import Survey
@@ -119,7 +119,7 @@ def check_out_branch(
         extras.bring_ignore_files([b"", *folders])
         if copy:
             extras.bring_matching(copy)
-        _hide_copies(workspaces, objects, place, clean, extras)
+        hide_copies(trees, clean, extras.brought)
         twins = Twins(place, [place.origin])
         redirect(twins, trees.compare(None, users.tree), place.checkout, extras.brought, copy != b"*")
         require_own_code(twins, place, files, directory, task.commands)
@@ -135,18 +135,9 @@ def copy_more(workspaces: GitWorkspaces, objects: Objects, place: Place, copy: S
     before = workspaces.survey(objects, place)
     extras = Extras(objects, workspaces.survey(objects, place.checkout), os.fsencode(place.root))
     extras.bring_matching(copy_patterns(copy))
-    _hide_copies(workspaces, objects, place, before, extras)
+    hide_copies(Trees(objects), before, extras.brought)
     copies = {f"{place.root}/{os.fsdecode(path)}": os.fsdecode(old) for path, old in extras.brought.items()}
     repoint_copies(Twins(place), copies, strict=False)
-
-
-def _hide_copies(
-    workspaces: GitWorkspaces, objects: Objects, place: Place, before: Survey, extras: Extras
-) -> None:
-    """The rule that ignores a copy may be uncommitted, or newer than the base."""
-    if extras.brought:
-        counted = Trees(objects).compare(before.tree, workspaces.survey(objects, place).tree).files
-        exclude(before.repositories, counted.keys() & extras.brought.keys())
 
 
 def _check_out_all(checkouts: Checkouts, users: Survey, prefix: bytes, commit: str) -> dict[bytes, Repository]:

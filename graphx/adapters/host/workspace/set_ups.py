@@ -10,6 +10,7 @@ from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.store import Objects
+from graphx.adapters.host.workspace.surveyor import Survey
 from graphx.adapters.host.workspace.trees import Change, Difference, Trees, is_unreadable
 from graphx.protocol.workspace import Place
 
@@ -32,10 +33,16 @@ def set_aside(workspaces: GitWorkspaces, objects: Objects, place: Place, before:
     present = workspaces.survey(objects, place)
     files, folders = trees.compare(before, present.tree)
     new = [path for path, each in files.items() if not each.old]
-    exclude(present.repositories, _by_folder(new, {path for path, each in folders.items() if not each.old}))
+    _exclude(present.repositories, _by_folder(new, {path for path, each in folders.items() if not each.old}))
 
 
-def _by_folder(files: list[bytes], new_folders: Collection[bytes]) -> set[bytes]:
+def hide_copies(trees: Trees, before: Survey, copies: Collection[bytes]) -> None:
+    """A copy such as `.env` must never be committed, though the base lacks its rule or the work removes it."""
+    new_folders = {folder for folder in folders_above(copies) if not trees.at(before.tree, folder)}
+    _exclude(before.repositories, _by_folder(copies, new_folders))
+
+
+def _by_folder(files: Collection[bytes], new_folders: Collection[bytes]) -> set[bytes]:
     sizes = Counter(folder for path in files for folder in parents(path) if folder in new_folders)
     installed = set(filter(_INSTALLED.search, sizes))
     whole = installed | (
@@ -44,7 +51,7 @@ def _by_folder(files: list[bytes], new_folders: Collection[bytes]) -> set[bytes]
     return {min(whole.intersection(parents(path)), key=len, default=path) for path in files}
 
 
-def exclude(repositories: dict[bytes, Repository], paths: Iterable[bytes]) -> None:
+def _exclude(repositories: dict[bytes, Repository], paths: Iterable[bytes]) -> None:
     """Have a worktree ignore these files. Each repository is given by its prefix."""
     for path in paths:
         prefix = max((each for each in repositories if path.startswith(each)), key=len)
@@ -53,7 +60,7 @@ def exclude(repositories: dict[bytes, Repository], paths: Iterable[bytes]) -> No
 
 
 def exclude_likewise(made: dict[bytes, Repository], others: dict[bytes, Repository]) -> None:
-    """Have a checkout ignore all that `exclude` hid in the worktree whose ignored files it gets."""
+    """Have a checkout ignore all that was hidden in the worktree whose ignored files it gets."""
     for prefix in made.keys() & others.keys():
         if others[prefix].is_git and (rules := read_if_present(others[prefix].directory + _OWN_RULES)):
             _add_rules(made[prefix], rules)
