@@ -1,6 +1,5 @@
 """Carries out the engine's orders, and turns what happens into facts. It decides nothing."""
 
-import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from graphx.application import scrubbing
+from graphx.application.bookkeeping import Bookkeeper
 from graphx.application.secrets import Secrets
 from graphx.application.services import Executors, Services
 from graphx.core.engine.calls import Functions, carry_out
@@ -29,43 +29,23 @@ from graphx.core.engine.messages import (
     Recalled,
 )
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.execution import Answered, Ending, Execution, Failed, NeverStarted, Stopped
+from graphx.protocol.execution import Ending, Execution, Failed, NeverStarted, Stopped
 from graphx.protocol.output import OutputWatch
 from graphx.protocol.tasks import (
     AgentTask,
     ClosingTask,
     CommandTask,
-    FunctionTask,
     Job,
-    MergeTask,
     PullRequestTask,
     Task,
 )
 from graphx.protocol.values import NO_USAGE, Failure
-from graphx.protocol.workspace import STAGING, Revision
 
 type Work = Callable[[], Fact | None]
 
 
 def executor_name(task: Task) -> str:
     return task.provider if isinstance(task, AgentTask) else str(task.__struct_config__.tag)
-
-
-def _may_deliver(job: Job) -> bool:
-    """Whether it may write to the user's checkout from a worktree, by a full path."""
-    is_writing_function = isinstance(job.task, FunctionTask) and job.side_effect != "none"
-    return job.place.is_worktree and (isinstance(job.task, CommandTask) or is_writing_function)
-
-
-def _may_commit(job: Job) -> bool:
-    return job.place.is_worktree and isinstance(job.task, AgentTask) and not job.task.read_only
-
-
-def _changed_at(path: str) -> int:
-    """When a file last changed or, if it is gone, the nearest folder above it."""
-    while not os.path.lexists(path):
-        path = os.path.dirname(path)
-    return os.lstat(path).st_ctime_ns
 
 
 class _Turn:
@@ -97,8 +77,7 @@ class Dispatcher:
         self._on_activity = on_activity
         self._functions: Functions = partial(executors.function, base=base)
         self._turns: dict[str, _Turn] = {}
-        # For each attempt whose ignored files are listed or backed up, the last order that did either.
-        self._watched: dict[str, AttemptOrder] = {}
+        self.books = Bookkeeper(services.workspaces)
         self._artifacts, self._reads_run = cache(services.artifacts), reads_run
         self.used: set[str] = set()
 
@@ -182,15 +161,9 @@ class Dispatcher:
         def stop() -> None:
             if turn:
                 turn.execution.stop()
-            self.forget(attempt)
+            self.books.forget(attempt)
 
         return stop
-
-    def forget(self, attempt: str) -> None:
-        """For an attempt whose end has been committed."""
-        if order := self._watched.pop(attempt, None):
-            backup = attempt if order.has_backup or order.backs_up else None
-            self._services.workspaces.forget_ignored(order.job.place, order.job.files, backup)
 
     def close(self) -> Failure | None:
         failures = [failure for name in sorted(self.used) if (failure := self._executors.get(name).close())]
@@ -220,9 +193,7 @@ class Dispatcher:
 
     def _prepare(self, order: AttemptOrder, turn: _Turn | None) -> Fact:
         try:
-            saved, before = self._restore(order), self._revision(order)
-            self._note_ignored(order)
-            self._back_up(order)
+            saved, before = self.books.prepare(order)
             return Prepared(order.job.attempt, before, turn and turn.execution.bind(), saved=saved)
         except GraphXError as error:
             return Prepared(order.job.attempt, fault=error.failure)
@@ -233,13 +204,8 @@ class Dispatcher:
                 raise turn.fault
             if order.job.artifacts:
                 self._artifacts(order.job.artifacts).begin_afresh(order.job)
-            if isinstance(turn.task, CommandTask) and not turn.task.wants_stdout:
-                self._services.workspaces.require_unedited_packages(order.job.place)
-            self._note_ignored(order)
-            if _may_commit(order.job):
-                self._services.workspaces.lend_git_directory(order.job)
-            if _may_deliver(order.job):
-                self._services.workspaces.back_up_destinations(replace(order.job, task=turn.task))
+            if order.measured:
+                self.books.before_turn(order, turn.task)
             if order.job.outlives_host:
                 job = replace(order.job, task=turn.task, keys=order.keys)
                 scrubbing.keep_job(self._services.logs, self._secrets, job)
@@ -256,19 +222,8 @@ class Dispatcher:
         if presence == "running":
             return Found(order.job.attempt)
         if presence == "never_started":
-            return self._with_later_changes(order, self._end(order, turn, NeverStarted()), 0)
-        return self._with_later_changes(order, self._collect(order, turn), last_at_work)
-
-    def _with_later_changes(self, order: AttemptOrder, ended: Ended | None, since: int) -> Ended | None:
-        """Whoever edits while a finished turn waits for a host makes an outside change."""
-        place, before, after = order.job.place, order.job.before, ended and ended.after
-        if not (ended and before and after):
-            return ended
-        try:
-            paths = self._services.workspaces.changed(place, before.tree, after.tree)
-        except GraphXError as error:
-            return replace(ended, fault=error.failure)
-        return replace(ended, changed_later=any(_changed_at(f"{place.root}/{path}") > since for path in paths))
+            return self.books.with_later_changes(order, self._end(order, turn, NeverStarted()), 0)
+        return self.books.with_later_changes(order, self._collect(order, turn), last_at_work)
 
     def _collect(self, order: AttemptOrder, turn: _Turn) -> Ended | None:
         ending = turn.execution.collect()
@@ -301,100 +256,10 @@ class Dispatcher:
             ending = scrubbing.scrub(self._services.logs, self._secrets, job, ending, usage)
         ended = Ended(job.attempt, ending, quiescent, usage, model=turn and turn.execution.model)
         try:
-            if quiescent and _may_commit(job):
-                self._services.workspaces.take_back_git_directory(job)
             if job.artifacts:
                 take_back = quiescent and order.action == "finish" and order.restore is not None
                 knew = self._reads_run or not turn or turn.execution.knows_artifacts
                 self._artifacts(job.artifacts).close_turn(job, take_back=take_back, knew_folder=knew)
-            ended = self._with_changes(order, ended, opened) if quiescent and order.measured else ended
         except GraphXError as error:
             ended = replace(ended, fault=error.failure)
-        return self._with_displaced(order, ended)
-
-    def _with_displaced(self, order: AttemptOrder, ended: Ended) -> Ended:
-        workspaces, job = self._services.workspaces, order.job
-        if _may_deliver(job):
-            try:
-                ended = replace(ended, displaced=workspaces.put_destinations_aside(job.place, job.attempt))
-            except GraphXError as error:
-                ended = replace(ended, fault=ended.fault or error.failure)
-        if order.has_backup and (beside := ended.after or job.before):
-            try:
-                workspaces.put_ignored_aside(job.place, job.attempt, beside.tree)
-            except GraphXError as error:
-                # The backup is all that is left of what was destroyed, so it stays.
-                self._watched.pop(job.attempt, None)
-                return replace(ended, fault=ended.fault or error.failure)
-        if order.has_backup or order.watches_ignored:
-            self._watched[job.attempt] = order
-        if order.has_backup or isinstance(job.task, MergeTask):
-            has_displaced = workspaces.displaced_by(job.place, job.attempt) is not None
-            return replace(ended, displaced=ended.displaced or has_displaced)
-        return ended
-
-    def _with_changes(self, order: AttemptOrder, ended: Ended, opened: frozenset[str] | None) -> Ended:
-        workspaces, job = self._services.workspaces, order.job
-        if order.is_set_up and job.before:
-            workspaces.set_aside_set_up(job.place, job.before.tree)
-        place, saved, after = job.place, self._restore(order), workspaces.measure(job.place)
-        # What a build edited in a merge's staging place is nobody's work.
-        saved = None if job.place.root.endswith(STAGING) and job.place.is_worktree else saved
-        before, traces = job.before.tree if job.before else after.tree, None
-        if order.clues:
-            traces = workspaces.traces(place, job.base or before, before, after.tree, order.clues)
-            before, after = traces.before, Revision(traces.after, after.head)
-        changed = workspaces.changed(place, before, after.tree) if order.lists_changes else ()
-        ended = replace(ended, after=after, changed=tuple(changed), saved=saved, traces=traces)
-        if order.protects:
-            committed = workspaces.protected_changes(place, job.files, changed)
-            ended = replace(ended, committed=tuple(committed))
-        if order.output_check:
-            ended = replace(ended, old_output=workspaces.old_output(job, order.output_check, opened))
-        if not order.watches_ignored:
-            return ended
-        by_agent = isinstance(job.task, AgentTask)
-        ignored = workspaces.ignored_changes(
-            place, job.files, job.path, by_agent=by_agent, protects=order.protects, attempt=job.attempt
-        )
-        wrote = dict.fromkeys(path for path in ignored if os.path.lexists(f"{place.root}/{path}"))
-        if by_agent and place.is_worktree:
-            # To delete a package's file is to write to that package.
-            wrote |= dict.fromkeys(workspaces.record_patches(place, job.files))
-        edited = workspaces.record_shared_edits(place, job.files) if by_agent else None
-        # In the checkout such an edit may be the task, and only stops the verifiers.
-        if edited and place.is_worktree and isinstance(ended.ending, Answered | Failed):
-            ended = replace(ended, ending=Failed(edited))
-        return replace(ended, wrote=tuple(wrote), deleted=tuple(path for path in ignored if path not in wrote))
-
-    def _note_ignored(self, order: AttemptOrder) -> None:
-        workspaces, job = self._services.workspaces, order.job
-        if order.notes_ignored:
-            workspaces.note_ignored(job.place, job.files, order.protects)
-            if isinstance(job.task, AgentTask):
-                workspaces.note_shared_packages(job)
-                if job.place.is_worktree:
-                    workspaces.note_dependencies(job.place, job.files)
-
-    def _back_up(self, order: AttemptOrder) -> None:
-        workspaces, job = self._services.workspaces, order.job
-        for gates in order.gates:
-            workspaces.require_programs(gates)
-        if order.due_builds:
-            workspaces.require_built(job.place, order.due_builds)
-        if order.output_check:
-            workspaces.old_output(job, order.output_check).refuse_to_ship()
-        if order.backs_up:
-            self._watched[job.attempt] = order
-            workspaces.back_up_ignored(job.place, job.attempt, order.backs_up)
-        if order.protects:
-            workspaces.note_protected(job.place, job.files, order.protects)
-
-    def _restore(self, order: AttemptOrder) -> Revision | None:
-        workspaces, place = self._services.workspaces, order.job.place
-        if order.restore and order.restore_from:
-            return workspaces.revert(place, order.restore, order.restore_from)
-        return order.restore and workspaces.restore(place, order.restore)
-
-    def _revision(self, order: AttemptOrder) -> Revision | None:
-        return self._services.workspaces.measure(order.job.place) if order.measured else None
+        return self.books.after_turn(order, ended, opened) if order.measured else ended

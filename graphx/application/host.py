@@ -214,7 +214,7 @@ class _Host:
             if isinstance(fact, Prepared) and fact.attempt not in self._committer.engine.records.attempts:
                 work.append(dispatcher.discard(fact.attempt))
             elif isinstance(fact, Ended) and fact.attempt not in self._committer.engine.records.attempts:
-                dispatcher.forget(fact.attempt)
+                dispatcher.books.forget(fact.attempt)
         if self._tracer:
             self._tracer.record(self._committer.engine.run, changes)
         if self._on_event:
