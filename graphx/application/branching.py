@@ -11,7 +11,7 @@ from graphx.application.store import Reader
 from graphx.application.undo_journal import entries_of
 from graphx.core.engine.records import Run, Site
 from graphx.core.ir import Workflow
-from graphx.core.kinds.worktree import commands_ahead, projects_copy
+from graphx.core.kinds.worktree import commands_ahead, copy_for_branch
 from graphx.protocol.branches import LANDING, PUSH, Branch, BranchReport, BranchRequest
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.masks import Mask
@@ -60,7 +60,7 @@ def check_out(services: Services, workflow: Workflow, run: Run, branch: Branch) 
     """Move a run that is yet to be stored into a worktree. It holds no lease on the user's checkout."""
     place = replace(run.state.site.place, root=f"{services.hosts.worktrees(run.id)}/{LANDING}-{run.id[:6]}")
     commands = commands_ahead(workflow.graph, "", run.lookup, run.lookup("run"))
-    task = CheckoutTask(place, projects_copy(workflow), commands=commands)
+    task = CheckoutTask(place, copy_for_branch(workflow, run), commands=commands)
     tree = services.workspaces.check_out_branch(task, branch, run.state.directory(place.root)).tree
     run.state.site = Site(place, tree, tree, destination=branch)
 

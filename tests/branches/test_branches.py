@@ -299,3 +299,24 @@ def test_a_copied_file_stays_out_of_every_commit_when_its_ignore_rule_goes(local
     report = on_branch(local, checked(f"echo dist > .gitignore; {then}", "test -e .env"))
     assert report["outcome"] == "success"
     assert git(local.repository, "log", "--format=", "--name-only", "main..topic") == ".gitignore\n"
+
+
+WITH_A_COPY = """
+inputs: {more: {type: string, default: local.cfg}}
+nodes:
+  work:
+    type: worktree
+    copy: [.env, "{{ inputs.more }}"]
+    nodes:
+      edit: {type: command, run: cat .env local.cfg > seen}
+  land: {type: merge, from: work}
+  done: {type: terminal, outcome: success, needs: [land]}
+"""
+
+
+def test_a_worktree_node_gets_the_files_that_it_copies_from_the_checkout(local):
+    commit(local.repository, {".gitignore": ".env\n*.cfg\n"})
+    write_files(local.repository, {".env": "1\n", "local.cfg": "2\n"})
+    assert on_branch(local, WITH_A_COPY)["outcome"] == "success"
+    files = files_on(local.repository)
+    assert (files["seen"], set(files)) == ("1\n2\n", {".gitignore", "README.md", "seen"})

@@ -4,7 +4,7 @@ from graphx.application import artifacts, branching, exposure
 from graphx.application.client.starting import Starting
 from graphx.application.new_runs import Runnable
 from graphx.application.store import Reader
-from graphx.core.kinds.worktree import projects_copy
+from graphx.core.kinds.worktree import copy_for_branch
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import RerunPlan
 from graphx.protocol.requests import Rerun
@@ -44,7 +44,7 @@ class Rerunning(Starting):
         self._require_providers(prepared.workflow, prepared.run)
         if branch := site.destination:
             site.destination = branching.with_remote(self._services, prepared.run, branch)
-            if copy := projects_copy(prepared.workflow):
+            if copy := copy_for_branch(prepared.workflow, prepared.run):
                 self._services.workspaces.copy_into_branch(site.place, copy)
         try:
             artifacts.hand_on(self._services, prepared.old, prepared.run, prepared.plan.earlier)

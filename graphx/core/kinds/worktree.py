@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from graphx.core.engine.params import listed, params_of, texts
-from graphx.core.engine.records import Attempt, Earlier, Instance, Site
+from graphx.core.engine.records import Attempt, Earlier, Instance, Run, Site
 from graphx.core.expressions.evaluate import MISSING, as_text, evaluate
 from graphx.core.expressions.tree import MappingOf
 from graphx.core.ir import Graph, Node, Workflow
@@ -46,14 +46,14 @@ class WorktreeKind(BlockKind, ExecutingKind):
         params, root = params_of(instance), f"{engine.host.worktrees}/{re.sub(r'\W+', '-', instance.path)}"
         worktree = replace(instance.scope.site.place, root=root, reports=None)
         copy, as_before = texts(params.get("copy", [])), texts(params.get("asBefore", []))
-        copy = copy if "*" in copy else (*projects_copy(engine.workflow), *copy)
+        copy = copy if "*" in copy else (*_projects_copy(engine.workflow), *copy)
         assert instance.node.body
         run = engine.run.lookup("run")
         commands = commands_ahead(instance.node.body, f"{instance.path}/", instance.scope.lookup, run)
         return CheckoutTask(worktree, copy, as_before, commands)
 
 
-def projects_copy(workflow: Workflow) -> tuple[str, ...]:
+def _projects_copy(workflow: Workflow) -> tuple[str, ...]:
     return workflow.project.copy if workflow.project else ()
 
 
@@ -72,13 +72,35 @@ def commands_ahead(body: Graph, prefix: str, lookup: _Lookup, run: Json) -> tupl
 
     With these its checkout can refuse, before any agent starts, one that would test the user's checkout.
     """
-    commands = _commands(body, prefix, lookup, {}, run)
-    return tuple({repr(task): (path, task) for path, task in commands}.values())
+    commands: dict[str, tuple[str, CommandTask]] = {}
+    for path, node, visible in _nodes_ahead(body, prefix, lookup, {}, run):
+        with suppress(GraphXError):
+            # One with an empty `run` fails when its own turn comes.
+            if "run" in node.params and any(texts((keys := _keys(node, visible))["run"])):
+                task = command_task(keys, wants_stdout=node.kind != "verifier")
+                commands[repr(task)] = path, task
+    return tuple(commands.values())
 
 
-def _commands(
+def copy_for_branch(workflow: Workflow, run: Run) -> tuple[str, ...]:
+    """The project's `copy` and that of the outermost `worktree` nodes, which copy from the run's own."""
+    copy, inside = _projects_copy(workflow), tuple[str, ...]()
+    for path, node, lookup in _nodes_ahead(workflow.graph, "", run.lookup, {}, run.lookup("run")):
+        if node.kind != "worktree" or path.startswith(inside):
+            continue
+        inside += (f"{path}/",)
+        with suppress(GraphXError):
+            own = texts(evaluate(node.params["copy"], lookup)) if "copy" in node.params else ()
+            # That only checks again with what the run's worktree has.
+            copy += () if "asBefore" in node.params and "*" in own else own
+    return ("*",) if "*" in copy else copy
+
+
+def _nodes_ahead(
     graph: Graph, prefix: str, outer: _Lookup, given: JsonObject, run: Json
-) -> Iterator[tuple[str, CommandTask]]:
+) -> Iterator[tuple[str, Node, _Lookup]]:
+    """Those that may run, each with its path and the names that it can read already."""
+
     def lookup(name: str) -> Json:
         value = given[name] if name in given else outer(name)
         if value is MISSING or any(node.id == name for node in graph.nodes):
@@ -89,19 +111,14 @@ def _commands(
         with suppress(GraphXError):
             if node.when and evaluate(node.when, lookup) is False:
                 continue
+        yield prefix + node.id, node, lookup
         if node.body:
             # A sub-workflow sees only its own inputs, and the built-in `run`.
             visible: _Lookup = (
                 (lambda name: run if name == "run" else MISSING) if node.kind == "workflow" else lookup
             )
             for variables in _variables(node, lookup):
-                yield from _commands(node.body, f"{prefix}{node.id}/", visible, variables, run)
-        elif "run" in node.params:
-            with suppress(GraphXError):
-                keys = _keys(node, lookup)
-                # One with an empty `run` fails when its own turn comes.
-                if any(texts(keys["run"])):
-                    yield prefix + node.id, command_task(keys, wants_stdout=node.kind != "verifier")
+                yield from _nodes_ahead(node.body, f"{prefix}{node.id}/", visible, variables, run)
 
 
 def _variables(block: Node, lookup: _Lookup) -> list[JsonObject]:
