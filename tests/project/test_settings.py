@@ -94,6 +94,53 @@ def test_init_proposes_frozen_installs_from_the_lock_files(tmp_path, files, setu
     assert fields[1].schema["default"] == (test or "make test")
 
 
+PLAIN = {"requirements.txt": "six", "tests/test_a.py": "def test_a(): assert 1\n"}
+CASE = {"tests/test_b.py": "import unittest\nclass B(unittest.TestCase):\n    def test_b(self): pass\n"}
+SIX = {"requirements.txt": "six"}
+UNITTEST = ".venv/bin/python -m unittest discover"
+
+
+@pytest.mark.parametrize(
+    ("files", "test"),
+    [
+        (SIX, ""),
+        (PLAIN, ""),
+        (PLAIN | CASE, ""),
+        (SIX | CASE | {"pytest.ini": ""}, ""),
+        (SIX | CASE | {"pyproject.toml": "[tool.pytest.ini_options]"}, ""),
+        (SIX | CASE | {"tests/test_c.py": "class TestC:\n    def test_c(self): pass\n"}, ""),
+        (SIX | CASE | {"tests/deep/test_c.py": CASE["tests/test_b.py"]}, ""),
+        (SIX | CASE, f"{UNITTEST} -s tests"),
+        (SIX | CASE | {"tests/__init__.py": ""}, UNITTEST),
+        (PLAIN | {"package-lock.json": "", **PACKAGE}, ""),
+        (PLAIN | {"requirements/tests.txt": "pytest"}, ".venv/bin/python -m pytest"),
+    ],
+)
+def test_init_proposes_unittest_only_where_it_would_run_all_the_tests(tmp_path, files, test):
+    write_files(tmp_path, files)
+    create_starter(str(tmp_path), "fix")
+    assert read_project(str(tmp_path)).test == test
+
+
+@pytest.mark.parametrize(
+    ("names", "installed"),
+    [("base docs tests", "base tests"), ("dev docs tests", "dev"), ("prod", "prod")],
+)
+def test_init_installs_what_the_tests_need_from_a_folder_of_requirements(tmp_path, names, installed):
+    files = {f"requirements/{name}.txt": "" for name in names.split()}
+    write_files(tmp_path, files | ({"requirements/dev.txt": "pytest"} if "dev" in names else {}))
+    create_starter(str(tmp_path), "fix")
+    listed = [f"-r requirements/{name}.txt" for name in installed.split()]
+    assert read_project(str(tmp_path)).setup == " ".join([VENV, *listed])
+
+
+def test_init_says_what_it_could_not_propose_and_copies_only_what_git_ignores(product):
+    write_files(product.repository, {".env": "", ".env.local": "", ".gitignore": ".env.local\n"})
+    said = " ".join(product.cli("init").stdout.split())
+    assert "no `setup` and no `test`" in said
+    assert read_project(str(product.repository)) == Project(copy=(".env.local",))
+
+
 def test_init_neither_overwrites_nor_hides_the_settings_that_are_there(tmp_path):
     write_files(tmp_path, {CONFIG: 'test = "mine"', ".git/HEAD": "", "uv.lock": "", "app/uv.lock": ""})
     for folder in (tmp_path, tmp_path / "app"):

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -38,16 +39,23 @@ def init(name: str, directory: str, as_json: bool) -> None:
 
     Unless the project has a .graphx/config.toml, it proposes one from the lock files that it finds.
     """
+    from graphx.adapters.files.proposals import propose, what_is_missing
     from graphx.adapters.files.starter import create_starter
+    from graphx.protocol.project import CONFIG
 
     if not re.fullmatch(r"\w[\w-]{0,99}", name):
         raise click.BadParameter("use letters, digits, - and _", param_hint="NAME")
-    created = [os.path.relpath(path) for path in create_starter(directory, name)]
+    paths = create_starter(directory, name)
+    created = [os.path.relpath(path) for path in paths]
+    missing = what_is_missing(propose(Path(directory))) if Path(directory, CONFIG) in paths else ""
     if as_json:
-        output.print_json({"created": created})
+        output.print_json({"created": created} | ({"remark": missing} if missing else {}))
         return
     steps = ["graphx test", f"graphx run {name} -i task='What to do'"]
-    output.show([*([("created ", "green"), path] for path in created), [], ["Next:"]])
+    output.show([("created ", "green"), path] for path in created)
+    if missing:
+        output.show([[(missing, "yellow")]])
+    output.show([[], ["Next:"]])
     output.show(["  ", (step, "cyan")] for step in steps)
 
 
