@@ -16,7 +16,7 @@ from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.core.engine import reuse
 from graphx.core.engine.changes import Stored
-from graphx.core.engine.records import Edit, Instance, Run, RunState, Site
+from graphx.core.engine.records import Edit, Instance, Run, Site
 from graphx.core.ir import Graph, Workflow, without_indices
 from graphx.core.kinds.worktree import checkout_of
 from graphx.core.project import project_inputs
@@ -40,7 +40,8 @@ def count_externals(reader: Reader, rerun: Rerun, prepared: Prepared) -> list[st
     state, externals = prepared.run.state, set(_externals(prepared.workflow.graph, ""))
     acted, kept = set(prepared.old.state.acted), prepared.plan.earlier
     open_to_others: set[str] = set()
-    for relative in _relatives(reader, prepared.old, state) if externals else ():
+    state.first_run, relatives = family_of(reader, prepared.old) if externals else (state.first_run, [])
+    for relative in relatives:
         acted.update(
             relative.state.acted, (each.path for each in reader.instances(relative.id) if each.state.acted)
         )
@@ -52,15 +53,14 @@ def count_externals(reader: Reader, rerun: Rerun, prepared: Prepared) -> list[st
     return [] if rerun.repeat_external else sorted((repeated | open_to_others) - set(rerun.start_from))
 
 
-def _relatives(reader: Reader, old: Run, new: RunState) -> list[Run]:
-    """The first run and all its reruns, through any chain."""
+def family_of(reader: Reader, old: Run) -> tuple[str, list[Run]]:
+    """The first run's id; and that run with all its reruns, through any chain, newest first."""
     runs = reader.runs(old.state.site.place.origin, sys.maxsize)
     first: dict[str, str] = {}
     for run in reversed(runs):
         parent = run.state.rerun_of
         first[run.id] = run.state.first_run or (first.get(parent, parent) if parent else run.id)
-    new.first_run = first[old.id]
-    return [run for run in runs if first[run.id] == new.first_run]
+    return first[old.id], [run for run in runs if first[run.id] == first[old.id]]
 
 
 def _externals(graph: Graph, prefix: str) -> Iterator[str]:

@@ -10,6 +10,7 @@ import graphx
 from graphx.application import branching
 from graphx.protocol.branches import BranchRequest
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.requests import Rerun
 from tests.branches.scenes import subjects
 from tests.recovery.scenes import EDIT, ledger, open_gate, wait_for_ledger
 from tests.support.hosting import host_on_a_thread
@@ -110,6 +111,25 @@ def test_a_key_with_other_arguments_is_refused(local, other):
         local.start(WORKFLOW, **options | other)
 
     assert len(worktrees(local.product)) == 1
+
+
+def test_a_repeat_follows_the_latest_rerun_of_its_run(local):
+    workflow = """
+nodes:
+  check: {type: verifier, run: "false"}
+  done: {type: terminal, outcome: success, needs: [check]}
+"""
+
+    def ended_run(run):
+        host_on_a_thread(local, run).join()
+        return run
+
+    first = ended_run(local.start(workflow, request_id="key"))
+    child = ended_run(local.client.rerun(Rerun(first)))
+    for parent in (child, first):
+        latest = ended_run(local.client.rerun(Rerun(parent)))
+        ended_run(local.start(workflow))
+        assert local.start(workflow, request_id="key") == latest
 
 
 def test_an_empty_key_is_refused(product):

@@ -8,6 +8,7 @@ import msgspec
 
 from graphx.application import branching
 from graphx.application.client.base import Verbs
+from graphx.application.lookup import find_run
 from graphx.application.new_runs import Runnable, for_branch, in_project, new_run
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
@@ -24,12 +25,18 @@ class _Request(NamedTuple):
     key: str
     fingerprint: str
 
-    def first_run(self, reader: Reader) -> str | None:
-        """The run that an earlier request with this key started."""
-        if (first := reader.request(self.key)) and first[0] != self.fingerprint:
-            cause = f"request {self.key!r} started run {first[1]} with other arguments"
+    def latest_run(self, reader: Reader) -> str | None:
+        """The run that an earlier request with this key started, or the latest rerun of that."""
+        if not (earlier := reader.request(self.key)):
+            return None
+        from graphx.application.rerun_plans import family_of
+
+        fingerprint, first = earlier
+        if fingerprint != self.fingerprint:
+            cause = f"request {self.key!r} started run {first} with other arguments"
             raise GraphXError("request_conflict", cause, "use a new request id")
-        return first and first[1]
+        _, relatives = family_of(reader, find_run(reader, first))
+        return relatives[0].id
 
 
 class Starting(Verbs):
@@ -41,25 +48,25 @@ class Starting(Verbs):
         workflow = runnable.workflow
         run = new_run(services, runnable, start)
         request = None if start.request_id is None else _request(services, workflow, run, start)
-        if first := self._first_run(request):
-            return first
+        if earlier := self._earlier_run(request):
+            return earlier
         try:
             return self._start_new(workflow, run, start, request)
         except GraphXError:
             # The same request may have been stored meanwhile, and have taken the branch.
-            if first := self._first_run(request):
-                return first
+            if earlier := self._earlier_run(request):
+                return earlier
             raise
 
     def has_started(self, run: str) -> bool:
         """Whether this client stored the run, and not an earlier request. Ask before `follow` or `detach`."""
         return run in self._started
 
-    def _first_run(self, request: _Request | None) -> str | None:
+    def _earlier_run(self, request: _Request | None) -> str | None:
         if request is None:
             return None
         with self._services.store.read() as reader:
-            return request.first_run(reader)
+            return request.latest_run(reader)
 
     def _start_new(self, workflow: Workflow, run: Run, start: Start, request: _Request | None) -> str:
         services = self._services
@@ -105,7 +112,7 @@ class Starting(Verbs):
                 branching.require_unclaimed(writer, place, branch.name)
             for last in writer.runs(place.origin, 1):
                 run.state.report_names = last.state.report_names
-            if request and (stored := request.first_run(writer) or run.id) == run.id:
+            if request and (stored := request.latest_run(writer) or run.id) == run.id:
                 writer.remember_request(*request, run.id)
             return stored != run.id
 
