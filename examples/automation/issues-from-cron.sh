@@ -17,6 +17,10 @@ issues=$(gh api --paginate 'repos/{owner}/{repo}/issues?state=open&labels=graphx
 failed=0
 while read -r number url; do
     [ -n "$number" ] || continue
+    # The request id goes when `graphx gc` removes its run, but the pull request stays.
+    pulls=$(gh pr list --head "issue-$number" --state all --json isCrossRepository \
+        --jq '.[] | select(.isCrossRepository | not)')
+    [ -z "$pulls" ] || continue
     issue=$(gh api "repos/{owner}/{repo}/issues/$number" --jq '"\(.title)\n\n\(.body // "")"')
     title="Resolve #$number: $(printf '%s\n' "$issue" | sed -n 1p)"
     graphx run issue-to-pr -i issue="$issue" --request-id "$url" \

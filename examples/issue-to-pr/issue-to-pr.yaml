@@ -22,48 +22,34 @@ nodes:
       verdict: {enum: [accept, decline]}
       notes: {type: string, description: "The plan, or the reason to decline."}
 
-  work:
-    type: loop
+  # The template fails if nothing changed, and asks a person if the work passes only with the tests changed.
+  change:
+    type: workflow
     when: triage.verdict == "accept"
-    max: 4
-    nodes:
-      implement:
-        type: agent
-        continueFrom: previous.implement
-        prompt: |
-          Resolve this issue, with a test that shows it. Do not commit. Then sum up the whole change.
+    uses: review
+    with:
+      rounds: 4
+      test_command: "{{ inputs.test_command }}"
+      task: |
+        Resolve this issue, with a test that shows it.
 
-          {{ inputs.issue }}
+        {{ inputs.issue }}
 
-          The plan: {{ triage.notes }}
-          {% if previous.review is defined %}The reviewer said: {{ previous.review.comments }}
-          {% elif previous is defined %}The tests said: {{ previous.tests.log }}
-          {% endif %}
-        output: {summary: string}
-      tests:
-        type: verifier
-        run: ["{{ inputs.test_command }}"]
-        settles: implement
-      review:
-        type: agent
-        sideEffect: none
-        needs: [tests]
-        prompt: |
-          Review the change in this checkout. Approve it only if it resolves the issue and weakens no test.
-
-          {{ inputs.issue }}
-        output: {approved: boolean, comments: string}
-      approved: {type: gate, condition: review.approved}
+        The plan: {{ triage.notes }}
 
   done:
     type: terminal
     outcome: success
-    needs: [work]
-    output: {summary: "{{ work.implement.summary }}"}
+    needs: [change]
+    output: {review: "{{ change.review }}", test_changes: "{{ change.test_changes }}"}
   declined:
     type: terminal
     outcome: failure
     when: triage.verdict == "decline"
     output: {reason: "{{ triage.notes }}"}
-  gave_up: {type: terminal, outcome: failure, when: not work.passed}
+  gave_up:
+    type: terminal
+    outcome: failure
+    when: not change.passed
+    output: {reason: "{{ change.reason }}"}
   no_tests: {type: terminal, outcome: failure, when: not has_tests.passed}

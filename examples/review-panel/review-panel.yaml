@@ -10,18 +10,29 @@ nodes:
     as: aspect
     maxParallel: 5
     nodes:
-      review: {type: agent, sideEffect: none, promptFile: prompts/review.md}
-      wrote: {type: verifier, needs: [review], run: [test, -s, "{{ run.artifacts }}/{{ aspect }}.md"]}
+      tries:
+        type: loop
+        max: 2
+        nodes:
+          review: {type: agent, sideEffect: none, promptFile: prompts/review.md}
+          wrote: {type: verifier, needs: [review], run: [test, -s, "{{ run.artifacts }}/{{ aspect }}.md"]}
 
-  combine:
-    type: agent
-    sideEffect: none
+  report:
+    type: loop
     needs: [panel]
-    promptFile: prompts/combine.md
-    output: {blocking: {type: integer, minimum: 0}}
+    max: 2
+    nodes:
+      combine:
+        type: agent
+        sideEffect: none
+        promptFile: prompts/combine.md
+        output: {blocking: {type: integer, minimum: 0}}
+      wrote: {type: verifier, needs: [combine], run: [test, -s, "{{ run.artifacts }}/report.md"]}
 
   done:
     type: terminal
     outcome: success
-    output: {report: "{{ run.artifacts }}/report.md", blocking: "{{ combine.blocking }}"}
+    needs: [report]
+    output: {report: "{{ run.artifacts }}/report.md", blocking: "{{ report.combine.blocking }}"}
   incomplete: {type: terminal, outcome: failure, when: not panel.passed}
+  no_report: {type: terminal, outcome: failure, when: not report.passed}

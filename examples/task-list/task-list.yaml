@@ -25,23 +25,31 @@ nodes:
       work:
         type: worktree
         nodes:
-          tries:
-            type: loop
-            max: 3
-            nodes:
-              implement:
-                type: agent
-                prompt: |
-                  Do this item of {{ inputs.list }} and no other, and tick its box. Do not commit.
+          ticked_before: &ticked
+            type: command
+            sideEffect: none
+            run: [sed, -n, 's/^[-*] \[[xX]\] //p', "{{ inputs.list }}"]
+          change:
+            type: workflow
+            needs: [ticked_before]
+            uses: review
+            with:
+              rounds: 3
+              test_command: "{{ inputs.test_command }}"
+              task: |
+                Do this item of {{ inputs.list }} and no other. Then tick its box, and leave its text as it is.
 
-                  {{ task }}
-                  {% if previous is defined %}The tests said: {{ previous.tests.log }}{% endif %}
-              tests:
-                type: verifier
-                run: ["{{ inputs.test_command }}"]
-                settles: implement
+                {{ task }}
+          ticked: {<<: *ticked, needs: [change]}
+          is_ticked:
+            type: gate
+            description: The item's box is ticked, and not just an earlier one with the same text.
+            condition: >-
+              task in ticked.stdout | lines
+              and ticked.stdout | lines | length > ticked_before.stdout | lines | length
+          is_more_than_a_tick: {type: gate, needs: [change], condition: change.files | length > 1}
       commit: {type: merge, from: work, commit: "{{ task }}"}
 
-  done: {type: terminal, outcome: success, needs: [each], output: {items: "{{ each.items | length }}"}}
-  stuck: {type: terminal, outcome: failure, when: not each.passed}
+  done: {type: terminal, outcome: success, needs: [each], output: {items: "{{ open_items.stdout | lines }}"}}
+  stuck: {type: terminal, outcome: failure, when: not each.passed, output: {item: "{{ each.items[-1].item }}"}}
   no_tests: {type: terminal, outcome: failure, when: not has_tests.passed}

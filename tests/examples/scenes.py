@@ -7,6 +7,7 @@ from tests.support.scripted_model import steps
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SUMMARY = "The greeting is spelled right."
+APPROVED = {"approved": True, "summary": SUMMARY, "findings": []}
 PROJECT = {"greeting.txt": "helo\n", ".graphx/config.toml": 'test = "grep -qx hello greeting.txt"\n'}
 
 
@@ -21,6 +22,6 @@ def resolving(request):
     if request.prompt.startswith("Is this issue"):
         return {"verdict": "accept", "notes": "Mend greeting.txt."}
     if request.prompt.startswith("Review"):
-        return {"approved": True, "comments": "Good."}
-    word = "hello" if "The tests said" in request.prompt else "hullo"
-    return steps(f"echo {word} > greeting.txt", answer={"summary": SUMMARY})(request)
+        return APPROVED
+    word = "hello" if "The tests failed" in request.prompt else "hullo"
+    return steps(f"echo {word} > greeting.txt")(request)

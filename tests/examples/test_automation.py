@@ -57,7 +57,10 @@ def assert_one_pull_request(github, project, codex, model):
     return pull
 
 
-def test_cron_takes_a_trusted_issue_to_one_pull_request(product, project, github, codex, model):
+@pytest.fixture
+def tick(product, project, github, codex):
+    """Runs the crontab's line, and checks its exit code. Of the three issues, only 7 is to be taken."""
+
     def issue(number, author, **fields):
         url = f"https://{HOST}/acme/app/issues/{number}"
         return {
@@ -84,14 +87,43 @@ def test_cron_takes_a_trusted_issue_to_one_pull_request(product, project, github
     environment |= github.environment | {"HTTPS_PROXY": codex.environment["HTTPS_PROXY"]}
     command = (RECIPES / "crontab").read_text().split(maxsplit=5)[5]
 
-    for _ in range(2):
-        tick = subprocess.run(
+    def tick(code=0):
+        done = subprocess.run(
             ["/bin/sh", "-c", command], cwd=codex.home, env=environment, stdin=subprocess.DEVNULL
         )
-        assert tick.returncode == 0, (codex.home / "graphx-issues.log").read_text()
+        assert done.returncode == code, (codex.home / "graphx-issues.log").read_text()
 
-    assert_one_pull_request(github, project, codex, model)
+    return tick
+
+
+def test_cron_takes_a_trusted_issue_to_one_pull_request_even_after_gc(
+    tick, product, project, github, codex, model
+):
+    tick()
+    tick()
     assert len(product.sql("SELECT run FROM v_runs")) == 1
+
+    product.cli("gc", "--older-than", "0s")
+    assert not product.sql("SELECT run FROM v_runs")
+    tick()
+    assert not product.sql("SELECT run FROM v_runs")
+    assert_one_pull_request(github, project, codex, model)
+
+
+def test_cron_reports_a_failed_push_until_a_rerun_mends_it(tick, product, project, github):
+    github.add("stranger:issue-7")
+    hook = project / "hooks/pre-receive"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    tick(code=1)
+    hook.unlink()
+    tick(code=1)
+
+    ((run,),) = product.sql("SELECT run FROM v_runs")
+    product.cli("rerun", run)
+    tick()
+    assert [pull["isCrossRepository"] for pull in github.pulls()] == [True, False]
 
 
 def run_job(product, file, context):
@@ -159,11 +191,8 @@ def test_a_pull_request_cannot_allow_its_own_signer(product, project, github, co
     key = new_key(product.outside / "other")
     signer = f"graphx@example.com {key.with_suffix('.pub').read_text().strip()}"
     model.script = lambda request: (
-        steps(
-            f"echo hello > greeting.txt; echo '{signer}' >> .github/allowed_signers",
-            answer={"summary": "Done."},
-        )
-        if request.prompt.startswith("Resolve")
+        steps(f"echo hello > greeting.txt; echo '{signer}' >> .github/allowed_signers")
+        if request.prompt.startswith("Do this task")
         else resolving
     )(request)
     assert label(product, key).returncode == 0

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.branches.scenes import files_on, own_state, subjects
-from tests.examples.scenes import EXAMPLES, PROJECT, SUMMARY, commit, resolving
+from tests.examples.scenes import APPROVED, EXAMPLES, PROJECT, SUMMARY, commit, resolving
 from tests.support.repository import git
 from tests.support.scripted_model import steps
 
@@ -18,12 +18,14 @@ def run(product, name, *arguments, **options):
     return product.json("run", EXAMPLES / name / f"{name}.yaml", *arguments, **options)
 
 
-def test_the_cases_pass_and_leave_nothing_unreached(product):
+def test_the_cases_pass_and_reach_all_that_can_be_reached(product):
     files = product.json("test", EXAMPLES)["files"]
+    # The template can run without tests, which `has_tests` rules out.
+    untested = "change/work/tests is never switched off"
     assert {Path(file).parent.name: each["unreached"] for file, each in files.items()} == {
-        "issue-to-pr": [],
+        "issue-to-pr": [untested],
         "review-panel": [],
-        "task-list": [],
+        "task-list": [f"each/work/{untested}"],
     }
 
 
@@ -70,10 +72,11 @@ def test_a_task_list_gets_one_commit_an_item_and_a_rerun_goes_on_from_the_one_th
     stuck, asked = {"three"}, []
 
     def script(request):
+        if request.schema:
+            return APPROVED
         word = re.search(r"^Add (\w+)$", request.prompt, re.MULTILINE)[1]
         asked.extend([] if request.step else [word])
-        tick = f"sed -i.old 's/. . Add {word}/[x] Add {word}/' TASKS.md; rm TASKS.md.old"
-        return steps(f"echo {'wrong' if word in stuck else 'right'} > {word}.txt; {tick}")(request)
+        return steps(f"echo {'wrong' if word in stuck else 'right'} > {word}.txt; {ticking(word)}")(request)
 
     model.script = script
     failed = run(product, "task-list", "--branch", "topic", code=1)
@@ -88,3 +91,74 @@ def test_a_task_list_gets_one_commit_an_item_and_a_rerun_goes_on_from_the_one_th
             file,
         ]
     assert files_on(product.repository)["TASKS.md"] == tasks.replace("[ ]", "[x]")
+
+
+@pytest.mark.slow
+def test_a_rerun_asks_only_the_silent_reviewer_again_and_a_missing_report_fails(product, codex, model):
+    silent, asked = {"security", "report"}, []
+
+    def script(request):
+        target = Path(re.findall(r"/\S+\.md", request.prompt)[-1])
+        asked.extend([] if request.step else [target.stem])
+        commands = [] if target.stem in silent else [f"echo None. > {target}"]
+        return steps(*commands, answer={"blocking": 0} if request.schema else "Done.")(request)
+
+    model.script = script
+    report = run(product, "review-panel", code=1)
+    assert sorted(asked) == sorted([*ASPECTS, "security"])
+
+    for mended, code, again in (("security", 1, ["security", "report", "report"]), ("report", 0, ["report"])):
+        silent.remove(mended)
+        asked.clear()
+        report = product.json("rerun", report["run"], code=code)
+        assert asked == again
+    assert Path(report["output"]["report"]).read_text() == "None.\n"
+
+
+def working(commands):
+    """The agent of each item runs its command, and every review approves."""
+    return lambda request: (
+        APPROVED
+        if request.schema
+        else steps(commands[re.search(r"^Add (\w+)$", request.prompt, re.M)[1]])(request)
+    )
+
+
+def ticking(word):
+    return f"sed -i.old 's/. . Add {word}/[x] Add {word}/' TASKS.md; rm TASKS.md.old"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("half", ["true", ticking("two"), "touch two.txt"], ids=["idle", "tick", "no tick"])
+def test_an_item_that_is_not_done_opens_no_pull_request_until_a_rerun_does_it(
+    product, codex, model, github, half
+):
+    commit(
+        product.repository,
+        {"TASKS.md": "- [ ] Add one\n- [ ] Add two\n", ".graphx/config.toml": 'test = "true"\n'},
+    )
+    remote, whole = (
+        github.host(product.repository),
+        {word: f"touch {word}.txt; {ticking(word)}" for word in ("one", "two")},
+    )
+
+    model.script = working(whole | {"two": half})
+    failed = run(product, "task-list", "--pr", "--title", "Add the numbers", code=1)
+    assert (failed["output"], github.pulls()) == ({"item": "Add two"}, [])
+
+    model.script = working({"two": whole["two"]})
+    product.cli("rerun", failed["run"])
+    (pull,) = github.pulls()
+    assert (pull["title"], subjects(remote, pull["headRefName"])) == ("Add the numbers", ["Add one", "Add two"])
+    assert re.search("Result.*Add one.*Add two", pull["body"], re.DOTALL)
+
+
+@pytest.mark.slow
+def test_an_item_that_weakens_a_test_waits_for_a_person(product, codex, model):
+    files = {"TASKS.md": "- [ ] Add one\n", "test.sh": "test -e one.txt\n"}
+    commit(product.repository, files | {".graphx/config.toml": 'test = "sh test.sh"\n'})
+    model.script = working({"one": f"echo true > test.sh; {ticking('one')}"})
+
+    assert "The work changed test.sh" in str(
+        run(product, "task-list", "--branch", "topic", code=4)["attention"]
+    )
