@@ -1,6 +1,6 @@
 """What an agent or a model gets of a run's secrets: the mask, unless the user has handed it the value."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -12,6 +12,7 @@ from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import value_at
 from graphx.core.expressions.tree import Const, Expr, MappingOf, children, references
 from graphx.core.kinds import EXECUTING
+from graphx.protocol.branches import GH_TOKENS
 from graphx.protocol.masks import Form, Mask
 from graphx.protocol.tasks import AgentTask
 from graphx.protocol.values import Json, JsonObject, texts_in
@@ -30,6 +31,18 @@ def disclose(engine: Engine, order: Order, secrets: Secrets) -> Order:
         env = task.env | _passed_on(node, secrets)
         task = replace(task, env=env, withheld=tuple(name for name in secrets.names if name not in env))
     return replace(order, job=replace(order.job, task=task))
+
+
+def without_gh_tokens(order: Order, environment: Mapping[str, str]) -> Order:
+    """For a run with a pull request, where gh's token is set for GraphX's sake and not for an agent's."""
+    if not (isinstance(order, AttemptOrder) and isinstance(task := order.job.task, AgentTask)):
+        return order
+    tokens = [name for name in GH_TOKENS if environment.get(name)]
+    withheld = dict.fromkeys((*task.withheld, *(name for name in tokens if name not in task.env)))
+    # One that `env` passes on is inherited, so that its value is not stored with the job.
+    inherited = {(name, text) for name in tokens for text in (f"${name}", f"${{{name}}}")}
+    env = {name: text for name, text in task.env.items() if (name, text) not in inherited}
+    return replace(order, job=replace(order.job, task=replace(task, env=env, withheld=tuple(withheld))))
 
 
 def mask_for(engine: Engine, path: str, secrets: Secrets) -> Mask:

@@ -15,7 +15,7 @@ from contextlib import nullcontext
 from queue import SimpleQueue
 
 from graphx.application.committer import Committer
-from graphx.application.disclosing import disclose
+from graphx.application.disclosing import disclose, without_gh_tokens
 from graphx.application.dispatcher import Dispatcher, Work
 from graphx.application.exposure import Recorder
 from graphx.application.services import HostLock, Services
@@ -209,6 +209,8 @@ class _Host:
         orders = changes.orders
         if self._secrets.names:
             orders = [disclose(self._committer.engine, order, self._secrets) for order in orders]
+        if orders and (branch := self._committer.engine.run.state.site.destination) and branch.pull_request:
+            orders = [without_gh_tokens(order, self._services.environment) for order in orders]
         work = [self._recorder.before(order, dispatcher.work_for(order)) for order in orders]
         for fact in facts:
             if isinstance(fact, Prepared) and fact.attempt not in self._committer.engine.records.attempts:
