@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from graphx.application.publicity import PublicText
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.application.store import Reader
@@ -14,7 +16,6 @@ from graphx.core.ir import Workflow
 from graphx.core.kinds.worktree import commands_ahead, copy_for_branch
 from graphx.protocol.branches import LANDING, PUSH, Branch, BranchReport, BranchRequest
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.masks import Mask
 from graphx.protocol.project import TEST_INPUT
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.tasks import CheckoutTask
@@ -27,7 +28,8 @@ _RUNS_LOOKED_AT = 200
 
 
 def plan_branch(services: Services, workflow: Workflow, run: Run, request: BranchRequest) -> Branch:
-    origin, mask = run.state.site.place.origin, Secrets.of(services, workflow, run).mask
+    origin, secrets = run.state.site.place.origin, Secrets.of(services, workflow, run)
+    mask = PublicText(services, run, secrets).users_words if request.pull_request else secrets.mask
     title = _one_line(mask(request.title or "")) or _title_from_inputs(workflow, run, mask)
     name = f"graphx/{_slug(title)}-{run.id[:6]}" if request.name is None else request.name
     with services.store.read() as reader:
@@ -98,7 +100,7 @@ def report_on(run: Run) -> BranchReport | None:
     return BranchReport(*known, tuple(remarks))
 
 
-def _title_from_inputs(workflow: Workflow, run: Run, mask: Mask) -> str:
+def _title_from_inputs(workflow: Workflow, run: Run, mask: Callable[[str], str]) -> str:
     """The first line of the first input that has text. One word, such as a spec's name, says too little."""
     texts = (run.inputs.get(field.name) for field in workflow.graph.fields if field.name != TEST_INPUT)
     text = next((_one_line(mask(each)) for each in texts if isinstance(each, str) and each.strip()), "")

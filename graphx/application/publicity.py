@@ -2,10 +2,12 @@
 
 import os
 import re
+from functools import partial
 
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.core.engine.records import Run
+from graphx.protocol.branches import GH_TOKENS
 from graphx.protocol.masks import MASK
 
 # Marks the place of a known folder, whose name may have spaces. No command can hold it.
@@ -17,6 +19,7 @@ _PATH = re.compile(
     rf"|(?:{_HIDDEN}|(?:(?<![\w.~/*)}}\]-])|(?<=\s-[A-Za-z])|(?<=file://)|(?<=:-))(?:~\w*)?/(?!/)){_PART}*"
 )
 _ON_EVERY_MACHINE = re.compile(r"/(?:dev|bin|usr/bin)/[\w.+-]+")
+_WITHIN_A_PATH = re.compile(r"(?<=[\w~])(?<!\s-[A-Za-z])")
 _PASSWORD = re.compile(r"(?<=://)[^\s/]+(?=@)")
 
 
@@ -24,7 +27,8 @@ class PublicText:
     """A path in the project becomes relative, and any other keeps only its last part, as in `…/python`."""
 
     def __init__(self, services: Services, run: Run, secrets: Secrets) -> None:
-        self._mask = secrets.mask
+        # Commands inherit gh's token, and may print it, whether or not the workflow lists it as a secret.
+        self._masks = (secrets.mask, Secrets(GH_TOKENS, services.environment).mask)
         worktrees = re.escape(os.path.dirname(services.hosts.worktrees(run.id)))
         self._project = _folders(
             rf"{worktrees}/\w+/[\w-]+(?:\.merged)?", re.escape(run.state.site.place.origin)
@@ -33,16 +37,32 @@ class PublicText:
         self._homes = _folders(*(re.escape(each) for each in homes if each.strip("/")))
 
     def __call__(self, text: str) -> str:
-        text = _PASSWORD.sub(MASK, self._mask(text).replace(_HIDDEN, ""))
-        text = self._homes.sub(_HIDDEN, self._project.sub(".", text))
+        text = self._homes.sub(_HIDDEN, self._project.sub(".", self._masked(text)))
         return _PATH.sub(_shortened, text).replace(_HIDDEN, "…")
+
+    def users_words(self, text: str) -> str:
+        """In a task or a title, `/home` is a route. Only a path in the project or in a home is local."""
+        text = self._project.sub(partial(_at_start_of_path, "."), self._masked(text))
+        text = self._homes.sub(partial(_at_start_of_path, _HIDDEN), text)
+        text = _PATH.sub(lambda found: _shortened(found) if _HIDDEN in found[0] else found[0], text)
+        return text.replace(_HIDDEN, "…")
 
     def optional(self, text: str | None) -> str | None:
         return self(text) if text else None
 
+    def _masked(self, text: str) -> str:
+        for mask in self._masks:
+            text = mask(text)
+        return _PASSWORD.sub(MASK, text.replace(_HIDDEN, ""))
+
 
 def _folders(*patterns: str) -> re.Pattern[str]:
     return re.compile(rf"(?:{'|'.join(patterns)})(?![\w-]|\.\w)")
+
+
+def _at_start_of_path(replacement: str, found: re.Match[str]) -> str:
+    """With the project in `/app`, `src/app` is another folder."""
+    return found[0] if _WITHIN_A_PATH.match(found.string, found.start()) else replacement
 
 
 def _shortened(found: re.Match[str]) -> str:

@@ -170,6 +170,8 @@ class PushTask(Record, frozen=True, tag="push"):
     """Push the branch's commit and its note. Returns `remote`, and `noteError`, which may be empty."""
 
     branch: Branch
+    # The variables whose values no commit may carry to the remote.
+    secrets: tuple[str, ...] = ()
 
 
 class PullRequestTask(Record, frozen=True, tag="pull_request"):

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from graphx.core.engine.records import Attempt, Instance
 from graphx.core.kinds.base import ExecutingKind
-from graphx.protocol.branches import PULL_REQUEST, PUSH, Branch
+from graphx.protocol.branches import GH_TOKENS, PULL_REQUEST, PUSH, Branch
 from graphx.protocol.tasks import ClosingTask, PullRequestTask, PushTask, Task
 from graphx.protocol.values import JsonObject
 
@@ -22,7 +22,7 @@ class ClosingKind(ExecutingKind):
         if not branch or instance.node.id not in (PUSH, PULL_REQUEST):
             return ClosingTask()
         if instance.node.id == PUSH:
-            return PushTask(branch)
+            return PushTask(branch, (*engine.workflow.secrets, *GH_TOKENS))
         inputs = (
             run.inputs.get(name) for name in ("task", *(each.name for each in engine.workflow.graph.fields))
         )

@@ -10,6 +10,7 @@ from functools import partial
 from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.processes import stop_attempt
 from graphx.adapters.host.publishing.github import GitHub, PullRequest, address_in
+from graphx.adapters.host.publishing.leaks import find_leak
 from graphx.adapters.host.publishing.programs import Reply, call
 from graphx.adapters.host.publishing.remotes import GitRemote
 from graphx.adapters.host.workspace.branch_checkouts import switch_to
@@ -25,6 +26,7 @@ from graphx.adapters.host.workspace.worktrees import make_checkout
 from graphx.protocol.errors import GraphXError, joined
 from graphx.protocol.execution import Ending, Failed, Lost, Presence, Returned, Stopped
 from graphx.protocol.limits import PUSH_SECONDS, REMOTE_SECONDS
+from graphx.protocol.masks import Mask
 from graphx.protocol.tasks import Job, PullRequestTask, PushTask
 from graphx.protocol.values import Failure
 from graphx.protocol.workspace import staging_of
@@ -98,6 +100,8 @@ class PushExecution(_Step[PushTask]):
         self._workspaces.remove_staging(self._job.place)
         unlock_ref(self._repository.common + b"/" + os.fsencode(tracking), self._commit, self._begun)
         if self._is_due(remote):
+            if refusal := self._refusal_of_secrets(remote):
+                return refusal
             write_durably(self._begun, b"")
             reply = self._push(remote, tracking)
             self._log(reply.text)
@@ -124,6 +128,17 @@ class PushExecution(_Step[PushTask]):
             return False
         found = self._own_among(self._github.listed())
         return found is None or found.is_open
+
+    def _refusal_of_secrets(self, remote: GitRemote) -> Failed | None:
+        branch, published = self._branch, [f"--remotes={remote.name}"]
+        if branch.remote and not (branch.remote.ahead or branch.is_continued):
+            published.append(branch.base)
+        mask = Mask.of({name: value for name in self._task.secrets if (value := os.getenv(name))})
+        if not (leak := find_leak(self._repository.git, mask, self._commit, published)):
+            return None
+        cause = f"nothing was pushed, as the commit {leak[0][:12]} holds the value of {leak[1]}"
+        fix = f"rewrite the branch {branch.name} without it and push that yourself, or start a new run"
+        return Failed(Failure("push_failed", joined(cause, fix)))
 
     def _has_arrived(self, remote: GitRemote) -> bool:
         self._stopper.check()
