@@ -15,7 +15,6 @@ from graphx.application.publicity import PublicText
 from graphx.application.receipts import receipt_of
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
-from graphx.protocol.branches import GH_TOKENS
 from graphx.protocol.errors import GraphXError, StoreError
 from graphx.protocol.limits import PULL_REQUEST_BYTES
 from graphx.protocol.tasks import PullRequestTask
@@ -24,6 +23,13 @@ from graphx.protocol.values import Json
 _KEYWORD = r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?"
 _ISSUE = r"(?:(?:[\w.-]{1,100}/[\w.-]{1,100})?#|GH-|https://[\w./-]{1,300}/issues/)\d{1,12}\b"
 _CLOSES = re.compile(rf"({_KEYWORD})\s*({_ISSUE})", re.IGNORECASE)
+_CLOSING_LINE = re.compile(rf" {{0,3}}(?:[-*] )?(?:{_CLOSES.pattern}[ ,.;]*(?:and )?)+\s*", re.IGNORECASE)
+# A fenced block, a code span, a comment or preformatted HTML. A block that is not closed runs to the end.
+_QUOTED = re.compile(
+    r"^[ \t]*(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+).*?(?:^[ \t]*(?P=fence)[`~]*[ \t]*$|\Z)"
+    r"|(?<!`)(?P<ticks>`++)[^\n]*?(?P=ticks)|<!--.*?(?:-->|\Z)|<(?P<tag>pre|code)\b.*?(?:</(?P=tag)>|\Z)",
+    re.DOTALL | re.MULTILINE,
+)
 _MOST_CLOSED = 20
 # A code block does not wrap.
 _COLUMNS = 120
@@ -40,12 +46,12 @@ def described(services: Services, secrets: Secrets, run_id: str, task: PullReque
         raise
     except GraphXError as error:
         receipt = _section("No receipt could be made", public(error.cause))
-    asked, remote = public(task.asked), task.branch.remote
-    closed = dict.fromkeys(" ".join(each) for each in _CLOSES.findall(asked))
+    asked, title = public.users_words(task.asked), public.users_words(task.branch.title)
+    remote = task.branch.remote
     output = "\n\n".join(f"{name}: {_as_text(value)}" for name, value in task.output.items() if value != "")
     summary = (
-        _section("Task", asked),
-        "\n".join(list(closed)[:_MOST_CLOSED]),
+        _section("Task", _closing_nothing(asked)),
+        "\n".join(_closed_by(title, asked)),
         _section("Result", _closing_nothing(public(output))),
         remote and remote.remark(),
     )
@@ -55,9 +61,20 @@ def described(services: Services, secrets: Secrets, run_id: str, task: PullReque
         # By whole lines, so that no code span is left open.
         receipt = f"{_cut(receipt, room).rpartition('\n')[0]}\n\nThe rest is in the commit's git note."
     body = "\n\n".join(filter(None, (head, receipt.strip(), foot)))
-    # Nodes inherit gh's token, and may print it, whether or not the workflow lists it as a secret.
-    mask = Secrets(GH_TOKENS, services.environment).mask
-    return replace(task, branch=replace(task.branch, title=mask(public(task.branch.title))), body=mask(body))
+    return replace(task, branch=replace(task.branch, title=title), body=body)
+
+
+def _closed_by(title: str, task: str) -> list[str]:
+    """The title's closing references, and those that have a line of the task to themselves."""
+    title, task = (_QUOTED.sub(_blanked, "\n".join(each.splitlines())) for each in (title, task))
+    lines = (title, *filter(_CLOSING_LINE.fullmatch, task.splitlines()))
+    found = (" ".join(each) for line in lines for each in _CLOSES.findall(line))
+    return list(dict.fromkeys(found))[:_MOST_CLOSED]
+
+
+def _blanked(quoted: re.Match[str]) -> str:
+    """A comment cannot be seen. Code can, so a line that has some is more than a reference."""
+    return "" if quoted[0].startswith("<!--") else "`"
 
 
 def _as_text(value: Json) -> str:

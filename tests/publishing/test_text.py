@@ -35,7 +35,7 @@ def outside_code(body):
 
 def test_text_stays_text_and_has_no_secret_or_local_path(local, github):
     os.environ["KEY"] = "hunter2-hunter2"
-    task = f"Use hunter2-hunter2 in {local.repository}/a.py\n\n# Mine @boss\nThis resolves #12."
+    task = f"Use hunter2-hunter2 in {local.repository}/a.py\n\n# Mine @boss\nresolves #12."
     output = {"summary": HOSTILE, "where": "{{ edit.stdout }}", "list": ["hunter2-hunter2", str(local.outside)]}
     pull = opened(local, github, task, output, ["KEY"])
     rendered, body = outside_code(pull["body"]), pull["body"]
@@ -72,3 +72,15 @@ def test_a_cancel_while_the_text_is_made_opens_nothing(local, github, monkeypatc
     monkeypatch.setattr(pull_requests, "described", cancelled_meanwhile)
     # As after any external step that is cut off.
     assert publish(local)["status"] == "ambiguous" and not github.pulls()
+
+
+def test_only_the_title_and_a_line_of_its_own_close_an_issue(local, github):
+    task = (
+        "Crash. Fixes #1\n\nThe attempt to fix #7 did not help.\n<!--\ncloses #8\n-->\n"
+        "````\n```\nFixes #9\n````\n~~~log\nFixes #10\n~~~\n\n    Fixes #11\n\n> Fixes #12\n`Fixes #13`\n"
+        "`<!--`\nCloses: acme/app#2.\r\n- fixes #3, fixes #4 <!-- fixes #14 -->\n"
+        "<pre>\nFixes #15\n</pre>\n```\nFixes #16"
+    )
+    body = opened(local, github, task, {})["body"]
+    live = re.findall(r"(?i)(?:fix|close)\w*:? \S*#\d+", body)
+    assert live == ["Fixes #1", "Closes: acme/app#2", "fixes #3", "fixes #4"]
