@@ -57,10 +57,14 @@ class Checks:
         ]
         paths = {row.path for row in passes}
         tasks = {json.encode(self._task(path)) for path in paths}
+        on_the_work = (row for row in rows if row.place in self._work.places or self._is_exact(row))
+        last_words = {self._question(row.path): row for row in on_the_work if not _is_override(row)}.values()
+        noes = {row for row in last_words if row.verdict == "failed" and self._expires(row.path)}
         for row in last:
             if _is_override(row) or row.verdict == "failed" or self._is_exact(row) or row.path not in paths:
-                # A hook or a later merge changes the files, and a verifier that said no is not asked again.
-                stands = row.tree in self._work.trees and json.encode(self._task(row.path)) not in tasks
+                # Something later changes the files, and a verifier that said no is not asked again.
+                stands = row in noes or row.tree in self._work.trees
+                stands = stands and json.encode(self._task(row.path)) not in tasks
                 yield self._check(row, guards=row.type == "verifier" and (self._is_exact(row) or stands))
         on_record = {row.path for row in rows}
         for each in self._instances.values():
@@ -107,6 +111,10 @@ class Checks:
         work = self._work
         saw_the_rest = not work.is_partial or (row.place.endswith(STAGING) and row.at >= work.staged_at)
         return row.tree == work.exact and saw_the_rest
+
+    def _expires(self, path: str) -> bool:
+        """A verifier that never expires is about the past, as when it shows that a bug was there."""
+        return node_at(self._workflow, path).expires
 
     def _task(self, path: str) -> CommandTask | None:
         state = self._instances[path].state

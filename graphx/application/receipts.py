@@ -16,6 +16,7 @@ from graphx.application.receipt_checks import Checks, Work
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.application.store import Reader
+from graphx.application.verifying import verify
 from graphx.application.worktrees import worktrees_of
 from graphx.core import ir
 from graphx.core.engine.records import Attempt, Instance, Run
@@ -47,14 +48,21 @@ def receipt_of(services: Services, run_id: str) -> Receipt:
         workflow, instances = reader.workflow(run.digest), reader.instances(run.id)
         evidence = reader.evidence(run.id)
         originals, attempts = _with_kept(reader, run, instances)
+        turns = {each.id: each for each in (*_earlier_edits(reader, run), *attempts)}
     secrets, passed = Secrets.of(services, workflow, run), {each.path for each in instances if each.passed}
     public, digest = PublicText(services, run, secrets), ir.digest(ir.as_written(workflow))
     work, staged = _work_of(run, instances, [each for each in attempts if each.path in passed])
     subject, mismatch = Subject({"sha256": digest.removeprefix("sha256:")}, "workflow"), None
-    if staged:
+    if staged and staged.commit:
         subject, mismatch = _compare(services, run, staged, work, names_files=not secrets.missing)
+    elif staged and (branch := run.state.site.destination):
+        # A run that changed nothing is about its base, if it checked that.
+        unchanged = replace(work, trees={*work.trees, staged.tree})
+        base, _ = _compare(services, run, replace(staged, commit=branch.base), unchanged, names_files=False)
+        if any(each.vouches for each in Checks(workflow, instances, evidence, unchanged, public).verdicts()):
+            subject, work = base, unchanged
     checks = Checks(workflow, instances, evidence, work, public)
-    agents = _agents(run, instances, attempts, public)
+    agents = _agents(run, instances, list(turns.values()), public)
     predicate = Predicate(
         run.id,
         WorkflowId(public(workflow.name), digest),
@@ -78,23 +86,34 @@ def signed(services: Services, directory: str, receipt: Receipt) -> Envelope | N
     return replace(envelope, signatures=(Signature(signature),)) if signature else None
 
 
-def keep_receipt(services: Services, run_id: str) -> Kept:
-    """Write the note of a run's commit, if it made one. A key that cannot be used leaves the note unsigned."""
+def keep_receipt(services: Services, run_id: str, *, replaces: bool = False) -> Kept:
+    """Write the note of a run's commit, if it has one. A key that cannot be used leaves the note unsigned.
+
+    Unless it `replaces`, a run that changed nothing leaves a good receipt of its base, which says who made it.
+    """
     receipt = receipt_of(services, run_id)
     if not receipt.commit:
         return Kept(None)
     with services.store.read() as reader:
         run = find_run(reader, run_id)
-    place, envelope, warning = run.state.site.place.checkout, None, None
+    place, branch = run.state.site.place.checkout, run.state.site.destination
+    envelope = warning = None
     try:
         envelope = signed(services, place.root, receipt)
     except GraphXError as error:
-        warning = f"the receipt is kept unsigned, as {error.message}, then `graphx receipt {run.id} --keep`"
+        again = f"graphx receipt {run.id} {'--push' if branch and branch.remote else '--keep'}"
+        warning = f"the receipt is kept unsigned, as {error.message}, then `{again}`"
     if not envelope and _has_signed_note(services, place.root, receipt):
         return Kept(receipt.commit, True)
+    if branch and not branch.commit and not replaces and _has_good_note(services, place.root, receipt.commit):
+        return Kept(None)
     note = msgspec.json.format(msgspec.json.encode(envelope or receipt)) + b"\n"
     services.notary().keep_note(place, receipt.commit, note, f"{services.hosts.files(run.id)}/receipt")
     return Kept(receipt.commit, envelope is not None, warning)
+
+
+def _has_good_note(services: Services, directory: str, commit: str) -> bool:
+    return verify(services.notary(), directory, commit, None, None).verified
 
 
 def _has_signed_note(services: Services, directory: str, receipt: Receipt) -> bool:
@@ -114,18 +133,32 @@ def _with_kept(reader: Reader, run: Run, instances: list[Instance]) -> tuple[lis
     return originals + instances, attempts + reader.attempts(run.id)
 
 
-def _work_of(run: Run, instances: list[Instance], attempts: list[Attempt]) -> tuple[Work, Staged | None]:
-    """With the last commit that reached the user's repository. One in a worktree is in a private copy of it."""
-    site, last, staged_at = run.state.site, None, dict[str, str]()
+def _earlier_edits(reader: Reader, run: Run) -> list[Attempt]:
+    """A rerun goes on from the files that earlier runs left, also where it does not keep their results."""
+    if not (old := reader.run(run.state.rerun_of) if run.state.rerun_of else None):
+        return []
+    places = _places_of(old, reader.instances(old.id))
+    edits = (each for each in reader.attempts(old.id) if each.workspace in places and each.before != each.after)
+    return [*_earlier_edits(reader, old), *edits]
+
+
+def _places_of(run: Run, instances: list[Instance]) -> set[str]:
+    """The run's workspace, and the worktrees that were merged."""
     merged = (each.place.root for each in worktrees_of(run, instances).values() if each.merged)
-    work = Work(places={site.place.root, *merged})
+    return {run.state.site.place.root, *merged}
+
+
+def _work_of(run: Run, instances: list[Instance], attempts: list[Attempt]) -> tuple[Work, Staged | None]:
+    """With the landing, or the last commit in the user's repository. A worktree has a private copy of that."""
+    site, last, staged_at = run.state.site, None, dict[str, str]()
+    work = Work(places=_places_of(run, instances))
     for each in attempts:
         if each.is_staging:
             staged_at[each.path] = each.reserved_at
         elif each.kind == "merge" and each.status in ("succeeded", "resolved"):
             staged = each.state.staged
             commits = bool(staged and staged.commit)
-            if commits and (each.path == LANDING if site.destination else each.workspace == site.place.root):
+            if each.path == LANDING if site.destination else commits and each.workspace == site.place.root:
                 last, work.staged_at = staged, staged_at.get(each.path, each.reserved_at)
             if each.workspace in work.places and (commits or each.before != each.after):
                 work.trees.update(filter(None, (each.state.tip, staged and staged.tree)))

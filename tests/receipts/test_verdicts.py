@@ -205,3 +205,26 @@ def test_a_receipt_whose_commit_was_swapped_for_one_with_other_files_does_not_ve
     assert (
         not (found := verify(local, "HEAD", receipt=saved(local, statement))) and "other files" in found.reason
     )
+
+
+@pytest.mark.parametrize(("expires", "reason"), [(True, "tests said no"), (False, "1 verifier passed")])
+def test_a_no_stands_though_a_later_step_edits_unless_it_is_about_the_past(local, expires, reason):
+    more = {"type": "command", "run": "touch more", "always": ["tests"]}
+    tests = verifier("false", expires=expires)
+    on_branch(local, workflow(edit=EDIT, tests=tests, more=more, lint=verifier(needs="more")))
+    assert verify(local).reason.startswith(reason)
+
+
+def test_a_run_that_changes_nothing_vouches_for_its_base_and_leaves_a_good_receipt_alone(local):
+    only_checks = workflow(check={"type": "verifier", "run": "true"})
+    first = on_branch(local, CHECKED)["run"]
+    on_branch(local, only_checks, base="topic")
+    assert verify(local).run == first
+    git(local.repository, "switch", "--quiet", "topic")
+    commit(local.repository, {"by-hand": "mended"})
+    git(local.repository, "switch", "--quiet", "main")
+    git(local.repository, "notes", "--ref=graphx", "copy", "topic^", "topic")
+    on_branch(local, workflow(edit={**EDIT, "run": "true"}), base="topic")
+    assert "which has other files" in verify(local).reason
+    second = on_branch(local, only_checks, base="topic")["run"]
+    assert (bool(found := verify(local)), found.run) == (True, second)
