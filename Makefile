@@ -34,7 +34,7 @@ test: setup
 	$(BIN)/pytest -q -n 3 --dist worksteal -m "not slow"
 
 test-slow: setup $(ACTIONLINT)
-	$(BIN)/pytest -q -n 2 -m slow
+	$(BIN)/pytest -q -n 3 --dist worksteal -m slow
 
 check: .venv/.installed
 	$(BIN)/ruff check .

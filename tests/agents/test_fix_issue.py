@@ -12,6 +12,8 @@ from tests.support.codex import CodexHome
 from tests.support.repository import write_files
 from tests.support.scripted_model import TOTAL_TOKENS, Shell
 
+pytestmark = pytest.mark.slow
+
 FIX = {"verdict": "fix", "reason": "It is."}
 
 

@@ -3,9 +3,13 @@
 import re
 import signal
 
+import pytest
+
 from graphx.protocol.decisions import Answer
 from tests.cli.workflows import APPROVAL, HELD, ambiguous_run, release, starts, wait_for_start
 from tests.support.hosting import host_on_a_thread
+
+pytestmark = pytest.mark.slow
 
 COLOUR = re.compile(r"\x1b\[(?:[0-9]+;)*3[0-7]m")
 

@@ -8,6 +8,8 @@ from graphx.protocol.decisions import Answer, Resolve, Resume
 from tests.engine.test_landing import commits
 from tests.support.repository import git, write_files
 
+pytestmark = pytest.mark.slow
+
 MAKEFILE = "build/app: lib main\n\tmkdir -p build; cat lib main > $@; chmod +x $@\n"
 LAND = "land: {type: merge, from: work, after: [ok], commit: Land}"
 

@@ -16,6 +16,8 @@ from tests.engine.test_old_builds import MAKEFILE, built_project, command, make,
 from tests.engine.test_shipping import SEND
 from tests.support.repository import git, write_files
 
+pytestmark = pytest.mark.slow
+
 # File times may be as coarse as the kernel's tick.
 EDIT = "sleep 0.02; echo : > main"
 GEN = command("sh gen.sh")
@@ -62,7 +64,6 @@ def test_no_success_rests_on_a_program_that_predates_the_run(local, agent, tests
     assert needs(in_place(local, agent(EDIT), tests=tests)) == ["stale_build"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("main", "outcome"), [(":", "success"), ("false", "failure")])
 def test_a_verifier_of_an_agents_old_build_runs_again_once_that_is_built(local, agent, main, outcome):
     report = in_place(local, agent(f"make -sB; sleep 0.02; echo {main} > main"), tests="sh run-tests.sh")
@@ -82,13 +83,11 @@ def test_a_command_that_wrote_output_is_a_build_whatever_its_name(local, agent, 
     assert (needs(in_place(local, GEN, agent(EDIT), **use)), ledger()) == (["stale_build"], [])
 
 
-@pytest.mark.slow
 def test_a_merge_makes_any_commands_output_again(local, agent):
     report = local.run(merged(GEN, agent("echo false > main"), tests="sh $(echo nib.elbat | rev)"))
     assert (report["error"]["code"], commits(local)) == ("stale_evidence", [])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "copy", "tests"),
     [
@@ -102,7 +101,6 @@ def test_no_merge_rests_on_a_program_that_predates_the_edit(local, agent, edit, 
     assert (report["error"]["code"], commits(local)) == ("stale_evidence", [])
 
 
-@pytest.mark.slow
 def test_a_merge_keeps_the_copied_data_and_dependencies_that_its_tests_read(local, agent):
     tests = "cat data/rows .env vendor/x/dist/x.js && make test"
     report = local.run(merged(agent(EDIT), tests=tests, copy='["*"]'))
@@ -164,7 +162,6 @@ def test_a_verifier_that_only_scans_or_mentions_old_output_goes_on(local, agent,
     assert in_place(local, agent(EDIT), tests=tests)["outcome"] == "success"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "build", "tests", "landed"),
     [

@@ -9,6 +9,8 @@ from graphx.protocol.limits import UPSETS
 from graphx.protocol.requests import Rerun
 from tests.support.repository import write_files
 
+pytestmark = pytest.mark.slow
+
 LOOKS = """echo look >> $OUTSIDE/ledger; [ -e bad ] && echo '{"ok": false}' || echo '{"ok": true}'"""
 # A question lets the test change the files, and has a new host load the run.
 ENDING = """

@@ -16,6 +16,8 @@ from tests.support.codex import BINARY
 from tests.support.scripted_model import steps, usage_limit
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 APPEND = "echo once >> ledger"
 TWO_REQUESTS = Usage(200, 40, 20, 220)
 

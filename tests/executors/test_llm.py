@@ -17,6 +17,8 @@ from tests.executors.jobs import collecting, make_job, opened
 from tests.support.scripted_model import Call, HttpError, Raw, ScriptedModel, rate_limit
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 KEY = "made-up-key-123"
 HELLO = ({"role": "user", "content": "hello"},)
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}

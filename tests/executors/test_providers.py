@@ -4,6 +4,7 @@ from typing import get_args
 import pytest
 
 from graphx import wiring
+from graphx.core.ir import Graph, Workflow
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.providers import PROVIDERS, Provider, ProviderName
 
@@ -12,7 +13,7 @@ from graphx.protocol.providers import PROVIDERS, Provider, ProviderName
 def executors(tmp_path):
     services = wiring.open_services(str(tmp_path / "home"))
     with closing(services.store):
-        yield services.executors("run")
+        yield services.executors("run", Workflow(1, "empty", Graph(())))
 
 
 def test_each_provider_that_a_file_may_name_has_an_executor_of_its_own_adapter(executors):

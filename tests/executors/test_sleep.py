@@ -17,6 +17,8 @@ from tests.executors.jobs import is_alive, pid_in
 from tests.support.scripted_model import ScriptedModel
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 TIMEOUT = 2
 HOLD = 'echo $$ >"$OUTSIDE/{0}"; until [ -e "$OUTSIDE/go" ]; do sleep 0.02; done'
 FUNCTIONS = """
@@ -85,7 +87,6 @@ def test_work_that_is_suspended_with_its_host_keeps_its_timeout_and_budget(produ
     assert 0 < finish(product, run)["output"]["left"] < TIMEOUT
 
 
-@pytest.mark.slow
 def test_an_agent_and_a_model_that_are_suspended_with_their_host_keep_their_timeouts(product):
     timeout = 10
     plan = {"session/prompt": [{"shell": HOLD.format("agent")}, say("done"), end()]}
@@ -113,7 +114,6 @@ def test_a_supervisor_holds_a_command_to_its_timeout_while_only_the_host_is_stop
     assert product.json("status", run, code=None)["error"]["code"] == "timeout"
 
 
-@pytest.mark.slow
 def test_work_that_hangs_after_a_sleep_still_times_out(product):
     run, _ = product.detach(workflow(product, {"function": FUNCTION}))
     pid_in(product.outside / "function")

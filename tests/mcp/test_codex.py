@@ -16,6 +16,8 @@ from tests.support.repository import git, write_files
 from tests.support.scripted_model import Call, ScriptedModel
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 CHECKOUT = Path(__file__).parents[2]
 PATHS = ["triage", "fix[1]/implement", "fix[2]/implement"]
 
@@ -92,7 +94,6 @@ def test_a_controller_loads_the_skill_and_drives_the_example_in_host_mode(produc
 
 
 @pytest.mark.parametrize("codex", [{"code_mode": True}], indirect=True)
-@pytest.mark.slow
 def test_workers_bind_and_submit_and_those_who_may_not_are_turned_away(product, codex, model):
     """In code mode. The test stands in for `create_thread`, which only the TUI and the app have."""
     set_up(product, codex)
@@ -143,7 +144,6 @@ def test_workers_bind_and_submit_and_those_who_may_not_are_turned_away(product, 
 
 
 @pytest.mark.parametrize("codex", [{"code_mode": True}], indirect=True)
-@pytest.mark.slow
 def test_the_tui_creates_each_task_with_its_own_create_thread(product, codex, model):
     set_up(product, codex)
     views = []

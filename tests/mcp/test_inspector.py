@@ -4,6 +4,10 @@ import json
 import subprocess
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 INSPECTOR = Path(__file__).parents[2] / "tools" / "node_modules" / ".bin" / "mcp-inspector"
 
 

@@ -13,6 +13,8 @@ from tests.recovery.scenes import EDIT, finish, gated, leases, ledger, open_gate
 from tests.support.product import kill
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_command_that_ends_with_no_host_is_collected_once(product):
     run = scenes.hostless(product)

@@ -20,6 +20,8 @@ from tests.secrets.conftest import TOKEN, left_behind
 from tests.support.repository import make_repository
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 SLOW = """
 import os, pathlib, time
 
@@ -172,7 +174,6 @@ def test_ctrl_z_never_stops_a_host_inside_a_commit(product, elsewhere, through):
     assert product.run(one_node("true"), cwd=elsewhere)["outcome"] == "success"
 
 
-@pytest.mark.slow
 def test_a_run_names_the_stopped_process_that_it_waits_for_and_then_goes_on(product, elsewhere):
     run, host = start_busy(product)
     suspend(host, signal.SIGSTOP)

@@ -13,6 +13,8 @@ from tests.support.codex import CodexHome
 from tests.support.opencode import VERSIONS, opencode_environment
 from tests.support.scripted_model import ScriptedModel, Shell, steps
 
+pytestmark = pytest.mark.slow
+
 API_KEY = "made-up-provider-key"
 LOOKS = """
 secrets: [TOKEN, MODEL_KEY]
@@ -66,7 +68,6 @@ def test_codex_has_a_secret_only_where_env_names_it_and_still_gets_its_key(local
         assert list(codex.codex_home.glob("shell_snapshots/*")) == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 def test_opencode_has_a_secret_only_where_env_names_it_and_still_gets_its_key(local, model, version):
     environment = opencode_environment(version, local.product.folder / "user", model)

@@ -14,6 +14,8 @@ from tests.support.repository import git, write_files
 from tests.support.scripted_model import Shell, steps
 from tests.workspace.test_redirects import PROJECT, editable_venv
 
+pytestmark = pytest.mark.slow
+
 SPEC = "# Greet\n\nMake the file `hello`, café style.\n\n## Gates\n\n- `cat hello`\n"
 
 
@@ -78,7 +80,6 @@ def test_a_spec_that_cannot_be_read_starts_no_agent(spec, model, text, said):
     assert report["outcome"] != "success" and not model.requests and not report["worktrees"]
 
 
-@pytest.mark.slow
 def test_a_gate_that_runs_an_ignored_program_needs_it_copied(spec, model, product):
     write_files(product.repository, {".gitignore": "bin/", "bin/tool": "#!/bin/sh\ntest -f hello"})
     (product.repository / "bin/tool").chmod(0o755)
@@ -87,7 +88,6 @@ def test_a_gate_that_runs_an_ignored_program_needs_it_copied(spec, model, produc
     assert spec("## Gates\n- `bin/tool`", copy=["bin"])["output"]["files"] == ["hello"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("copy", [[], [".venv"]], ids=["shared", "copied"])
 def test_a_break_in_a_package_that_is_installed_as_editable_fails_the_gates(spec, model, local, copy):
     write_files(local.repository, PROJECT)
@@ -145,7 +145,6 @@ def test_gates_that_fail_after_a_clean_split_merge_nothing(spec, model, product)
     assert git(product.repository, "status", "--short") == "?? specs/\n"
 
 
-@pytest.mark.slow
 def test_a_phase_starts_from_the_reconciled_work_before_it_and_a_dropped_item_is_taken_up(spec, model, product):
     commands = {
         "a": "echo a > base",
@@ -166,7 +165,6 @@ def test_a_phase_starts_from_the_reconciled_work_before_it_and_a_dropped_item_is
     assert (product.repository / "c").read_text() == "ab\n"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("first_gate", ["true", "false"])
 def test_a_rerun_builds_the_spec_as_it_is_now(product, codex, model, first_gate):
     model.script = lambda request: (
@@ -223,7 +221,6 @@ def test_a_block_of_gates_shares_a_shell_and_fails_if_any_command_does(tmp_path,
         assert done.returncode == code, gate
 
 
-@pytest.mark.slow
 def test_gates_that_name_the_checkout_test_the_work_or_start_no_agent(spec, model, product):
     repo = product.repository
     write_files(repo, PROJECT | {"check.sh": f"cd {repo} && python3 src/shop/price.py\n"})

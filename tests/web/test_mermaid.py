@@ -13,6 +13,8 @@ from graphx.core.ir import walk
 from graphx.interfaces.showing.mermaid import flowchart
 from graphx.interfaces.showing.picture import Box, Picture, workflow_picture
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 EVERY_KIND = ROOT / "tests/compiler/every_kind.yaml"
 FOUND = [*ROOT.glob("graphx/templates/**/*.yaml"), *ROOT.glob("examples/**/*.yaml"), EVERY_KIND]

@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+import pytest
 from playwright.sync_api import expect
 
 from graphx.protocol import limits
@@ -10,6 +11,8 @@ from graphx.protocol.decisions import Answer
 from tests.cli.workflows import APPROVAL
 from tests.support.product import kill
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.slow
 
 DONE = "done: {type: terminal, outcome: success, needs: [%s]}"
 HOSTILE = (

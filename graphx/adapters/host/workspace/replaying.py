@@ -40,6 +40,8 @@ def replay(own: Repository, committer: CommitMaker, paths: Collection[bytes]) ->
         return commit, tree
     send(own, committer.git, head, f"^{base}")
     for step in commits_between(committer.git, base, head):
+        if not step.parents:
+            break
         change = committer.change_to(step.tree, step.parents[0])
         try:
             updates = committer.updates(
