@@ -77,3 +77,24 @@ def test_a_malformed_case_file_is_refused_with_its_place(product):
         product.repository, {"a.yaml": WORKFLOW, "a.test.yaml": "cases:\n- name: x\n  expect: {outcom: 1}"}
     )
     assert "a.test.yaml:3:11" in product.cli("test", "a.yaml", code=2).stderr
+
+
+NESTED = """
+version: 1
+name: nested
+nodes:
+  each:
+    type: map
+    over: [a, b]
+    nodes:
+      tries: {type: loop, max: 1, nodes: {tests: {type: verifier, run: "true"}}}
+  done: {type: terminal, outcome: success, needs: [each]}
+  bad: {type: terminal, outcome: failure, when: not each.passed}
+"""
+
+
+def test_a_key_may_number_only_the_outer_block(product):
+    results = {"each/tries/tests": {"passed": True}, "each[1]/tries/tests": {"passed": False}}
+    cases = {"cases": [{"name": "one item fails", "results": results, "expect": {"outcome": "failure"}}]}
+    write_files(product.repository, {"nested.yaml": NESTED, "nested.test.json": json.dumps(cases)})
+    assert product.cli("test").stdout.endswith("1 passed, 0 failed\n")

@@ -104,7 +104,8 @@ class Rehearsal:
                 return Ended(job.attempt, self._ending(job), after=_TREE)
 
     def _result(self, instance: Instance) -> JsonObject:
-        key = instance.path if instance.path in self._results else without_indices(instance.path)
+        fitting = (key for key in self._results if _stands_for(key, instance.path))
+        key = max(fitting, key=lambda each: each.count("["), default="")
         if not self._results.get(key):
             return checked_result(
                 instance.node, {}, f"{instance.path} runs and has no entry in `results`, so it"
@@ -126,3 +127,11 @@ class Rehearsal:
         if "error" in result:
             return Failed(Failure(result["error"], "the case says so"))
         return EXECUTING[instance.kind].case_ending(instance, result)
+
+
+def _stands_for(key: str, path: str) -> bool:
+    """A key may leave out the number of any round or item."""
+    parts, named = path.split("/"), key.split("/")
+    return len(parts) == len(named) and all(
+        name in (part, without_indices(part)) for name, part in zip(named, parts, strict=True)
+    )
