@@ -6,6 +6,7 @@ import msgspec
 
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.receipts import (
+    FETCHED_NOTES_REF,
     NOTES_REF,
     PAYLOAD_TYPE,
     PREDICATE_TYPE,
@@ -18,9 +19,8 @@ from graphx.protocol.receipts import (
 )
 from graphx.protocol.values import Json, JsonObject
 
-_RUN_AGAIN = "run a workflow with a verifier on these files, with `--branch`"
-# Git refuses to fetch straight into the ref once this clone has receipts of its own.
-_FETCH = f"git fetch origin {NOTES_REF} && git notes --ref=graphx merge --strategy=ours FETCH_HEAD"
+_RUN_AGAIN = "run a workflow with a verifier on these files, with `--branch NAME --base REV`"
+_FETCH = f"git fetch origin +{NOTES_REF}:{FETCHED_NOTES_REF.format(remote='origin')}"
 
 
 def verify(
@@ -29,13 +29,34 @@ def verify(
     """`given` is a receipt to use in place of the commit's note."""
     if not (commit := notary.commit(directory, revision)):
         raise GraphXError("invalid_input", f"{revision!r} names no commit", "name a branch, or fetch it")
+    documents = _notes(notary, directory, commit.id) if given is None else [given]
+    found = [
+        _judge(notary, directory, commit, each, allowed_signers, is_given=given is not None)
+        for each in documents
+    ]
+    if found:
+        return next(filter(None, found), found[0])
+    fix = f"fetch the notes with `{_FETCH}`, give one with `--receipt`, or {_RUN_AGAIN}"
+    return Verification(False, commit.id, f"it has no receipt under {NOTES_REF}", fix)
+
+
+def _judge(
+    notary: Notary,
+    directory: str,
+    commit: Commit,
+    document: bytes,
+    allowed_signers: bytes | None,
+    *,
+    is_given: bool,
+) -> Verification:
     run = signer = None
     try:
-        statement, envelope = _opened(_note(notary, directory, commit) if given is None else given)
+        statement, envelope = _opened(document)
         receipt = _receipt(statement)
         run, twin = receipt.predicate.run, _require_same_files(notary, directory, receipt, commit)
         if allowed_signers is not None:
-            envelope = envelope or _signed_form(notary.note(directory, twin or commit.id), statement)
+            if not envelope and (is_given or twin):
+                envelope = _signed_form(_notes(notary, directory, twin or commit.id), statement)
             signer = _signer(notary, envelope, allowed_signers)
         if objection := receipt.objection():
             raise _refusal(objection, _RUN_AGAIN)
@@ -56,14 +77,9 @@ def _unreadable(why: object) -> GraphXError:
     return _refusal(f"that is not a GraphX receipt ({why})", "use what `graphx receipt RUN --json` prints")
 
 
-def _note(notary: Notary, directory: str, commit: Commit) -> bytes:
-    if (note := notary.note(directory, commit.id)) is None:
-        raise _refusal(
-            f"it has no receipt under {NOTES_REF}",
-            f"fetch the notes with `{_FETCH}`, or give one with `--receipt`. "
-            "A commit that was amended or rebased has none",
-        )
-    return note
+def _notes(notary: Notary, directory: str, commit: str) -> list[bytes]:
+    """This repository's own first."""
+    return list(filter(None, (notary.note(directory, commit), *notary.fetched_notes(directory, commit))))
 
 
 def _opened(document: bytes) -> tuple[Json, Envelope | None]:
@@ -107,16 +123,17 @@ def _require_same_files(notary: Notary, directory: str, receipt: Receipt, commit
     return other.id
 
 
-def _signed_form(note: bytes | None, statement: Json) -> Envelope | None:
+def _signed_form(notes: list[bytes], statement: Json) -> Envelope | None:
     """A note's signature also serves a file that says exactly the same."""
-    noted, envelope = _opened(note) if note else (None, None)
-    if envelope and noted != statement:
+    signed = [(noted, envelope) for noted, envelope in map(_opened, notes) if envelope]
+    envelope = next((envelope for noted, envelope in signed if noted == statement), None)
+    if signed and not envelope:
         raise _refusal("the receipt is not the one that was signed", "leave `--receipt` out to use the note")
     return envelope
 
 
 def _signer(notary: Notary, envelope: Envelope | None, allowed_signers: bytes) -> str:
-    fix = "give git an SSH signing key, then use `graphx receipt RUN` with `--keep` or `--signed`"
+    fix = "give git an SSH signing key, then use `graphx receipt RUN` with `--keep`, `--push` or `--signed`"
     refusal = _refusal("the receipt is not signed", fix)
     for signature in envelope.signatures if envelope else ():
         assert envelope

@@ -4,10 +4,13 @@ from typing import Literal, Protocol
 
 from msgspec import field
 
+from graphx.protocol.branches import Branch
 from graphx.protocol.values import NO_USAGE, Record, Usage
 from graphx.protocol.workspace import Place
 
 NOTES_REF = "refs/notes/graphx"
+# A remote's notes are fetched beside the local ones, as git refuses to fetch into a ref that has diverged.
+FETCHED_NOTES_REF = "refs/notes/remotes/{remote}/graphx"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE = "urn:graphx:receipt:v1"
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
@@ -181,6 +184,12 @@ class Notary(Protocol):
         ...
 
     def note(self, directory: str, commit: str) -> bytes | None: ...
+
+    def fetched_notes(self, directory: str, commit: str) -> list[bytes]: ...
+
+    def send_note(self, directory: str, commit: str, branch: Branch | None) -> str:
+        """Put the commit's note in place of the remote's. Returns the name of that remote."""
+        ...
 
     def keep_note(self, place: Place, commit: str, note: bytes, files: str) -> None:
         """Safe to repeat, and beside other writers. `files` is a path prefix for its own use."""

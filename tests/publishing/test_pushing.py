@@ -1,15 +1,18 @@
 """The push of a branch and of its receipt."""
 
 import os
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import graphx
 from graphx.adapters.host.publishing.remotes import GitRemote
 from graphx.adapters.host.workspace.repository import repository_at
 from graphx.protocol.errors import GraphXError
-from tests.branches.scenes import checked, install_hook, own_state
+from tests.branches.scenes import checked, install_hook, on_branch, own_state
 from tests.publishing.scenes import NOTES, commit, publish, refs, rerun, script, start
+from tests.receipts.scenes import make_key, sign_with
 from tests.support.repository import git, write_files
 
 
@@ -100,3 +103,33 @@ def test_the_hook_has_what_was_set_up_and_a_fresh_clone_verifies_the_branch(loca
     git(local.outside, "clone", "--quiet", "--branch", pull["headRefName"], str(github.bare), "clone")
     git(local.outside / "clone", "fetch", "--quiet", "origin", "refs/notes/graphx:refs/notes/graphx")
     assert "is verified" in product.cli("verify", "HEAD", cwd=local.outside / "clone").stdout
+
+
+@pytest.mark.slow
+def test_a_receipt_that_is_signed_later_is_published_and_read_where_notes_have_diverged(local, github):
+    private = on_branch(local, checked("touch private"), "private")["branch"]["commit"]
+    run, (key, signers) = publish(local)["run"], make_key(local)
+    git(local.outside, "clone", "--quiet", "--branch=topic", str(github.bare), "clone")
+    git(clone := local.outside / "clone", "fetch", "--quiet", "origin", "refs/notes/*:refs/notes/*")
+    sign_with(local, key)
+    local.product.cli("receipt", run, "--push")
+    assert graphx.verify("topic", directory=github.bare, allowed_signers=signers)
+    assert private not in git(github.bare, "notes", NOTES, "list")
+
+    assert not graphx.verify("topic", directory=clone, allowed_signers=signers)
+    git(clone, *graphx.verify("origin/main", directory=clone).fix.split("`")[1].split()[1:])
+    assert graphx.verify("topic", directory=clone, allowed_signers=signers)
+
+
+def test_a_note_replaces_the_remotes_at_any_depth_only_when_asked(local, github):
+    head = git(local.repository, "rev-parse", "HEAD").strip()
+    remote = GitRemote(repository_at(os.fsencode(local.repository)), "origin")
+    git(local.repository, "notes", NOTES, "add", "--message=new")
+    old = "".join(f"M 100644 inline {head[:2]}/{name}\ndata 4\nold\n" for name in (head[2:], "0" * 38))
+    stream = f"commit refs/notes/graphx\ncommitter a <a@example.com> 0 +0000\ndata 0\n{old}"
+    subprocess.run(["git", "fast-import", "--quiet"], cwd=github.bare, input=stream.encode(), check=True)
+    for replaces, text in ((False, "old\n"), (True, "new\n"), (True, "new\n")):
+        remote.send_note(head, replaces=replaces)
+        assert git(github.bare, "notes", NOTES, "show", head) == text
+    assert len(git(github.bare, "notes", NOTES, "list").splitlines()) == 2
+    assert git(github.bare, "rev-list", "--count", "refs/notes/graphx") == "2\n"

@@ -12,7 +12,7 @@ Each verb is one method, written in the file of its subject:
     controlling   await_work, bind, submit
     reporting     find, report, history, attention, recent_runs
     inspecting    node, attempts, log, follow_log, diff
-    attesting     receipt, signed_receipt, keep_receipt, verify
+    attesting     receipt, signed_receipt, keep_receipt, push_receipt, verify
     upkeep        recover, undo, gc, store_problems, stuck_leases
 
 A verb that changes a run commits the change and wakes the run's host, which does the work. The committer

@@ -32,10 +32,17 @@ class Attesting(Verbs):
         from graphx.application.receipts import keep_receipt
 
         self.require_person("sign a receipt")
-        if (kept := keep_receipt(self._services, reference)).commit:
+        if (kept := keep_receipt(self._services, reference, replaces=True)).commit:
             return kept
         cause = f"run {reference} made no commit to keep a note on"
         raise GraphXError("invalid_input", cause, "save what `graphx receipt --json` prints")
+
+    def push_receipt(self, reference: str, commit: str) -> str:
+        """Send the note that was kept for a run's commit, and no other. Returns the remote's name."""
+        self.require_person("push a receipt")
+        with self._services.store.read() as reader:
+            site = find_run(reader, reference).state.site
+        return self._services.notary().send_note(site.place.origin, commit, site.destination)
 
     def verify(
         self, directory: str, revision: str, receipt: str | None = None, allowed_signers: str | None = None

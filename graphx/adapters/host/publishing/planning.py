@@ -50,6 +50,13 @@ def plan_pull_request(origin: str, branch: Branch) -> Branch:
     return replace(branch, remote=replace(remote, base=base, ahead=ahead))
 
 
+def remote_of(repository: Repository, branch: Branch | None) -> GitRemote:
+    """Where a run's branch was pushed, or would be."""
+    if branch and branch.remote:
+        return GitRemote(repository, branch.remote.name)
+    return GitRemote(repository, _Remotes(repository, branch or Branch("", "")).for_push())
+
+
 def _count_ahead(repository: Repository, branch: Branch, remote: GitRemote, base: str) -> int:
     ref, git = f"refs/heads/{base}", repository.git
     tips = (*remote.refs(ref).values(), f"refs/remotes/{remote.name}/{base}")

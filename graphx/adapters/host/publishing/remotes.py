@@ -3,6 +3,8 @@
 import os
 import random
 import time
+from collections.abc import Iterable
+from tempfile import TemporaryDirectory
 
 from graphx.adapters.host.publishing.programs import Reply, call
 from graphx.adapters.host.workspace.repository import Repository
@@ -60,14 +62,16 @@ class GitRemote:
         arguments = self.push_arguments(commit, ref)
         return call(self._repository.root, "git", *_WITHOUT_HOOKS, *arguments, seconds=seconds)
 
-    def send_note(self, commit: str) -> None:
+    def send_note(self, commit: str, *, replaces: bool = False) -> None:
         """Add one note on top of the remote's. The local ref also has the receipts of unpublished work."""
         note, tip = self._git("notes", f"--ref={NOTES_REF}", "list", commit), self._fetched(NOTES_REF)
         for _ in range(_NOTE_ROUNDS):
             # Git spreads many notes over folders, and finds one at any depth.
-            if tip and commit in self._git("ls-tree", "-r", "--name-only", tip).replace("/", "").split():
+            listed = map(str.split, self._git("ls-tree", "-r", tip).splitlines() if tip else ())
+            there = {path: blob for _, _, blob, path, *_ in listed if path.replace("/", "") == commit}
+            if there and (not replaces or set(there.values()) == {note}):
                 return
-            reply = self.push_without_hooks(self._with_note(tip, commit, note), NOTES_REF)
+            reply = self.push_without_hooks(self._with_note(tip, commit, note, there), NOTES_REF)
             if not reply.code:
                 return
             time.sleep(random.uniform(0, 0.3))
@@ -75,10 +79,16 @@ class GitRemote:
                 raise GraphXError("push_failed", reply.complaint)
         raise GraphXError("push_failed", f"others kept moving {NOTES_REF}")
 
-    def _with_note(self, tip: str, commit: str, note: str) -> str:
+    def _with_note(self, tip: str, commit: str, note: str, replaced: Iterable[str]) -> str:
         git = self._repository.git
-        entries = (git("ls-tree", "-z", tip) if tip else b"") + f"100644 blob {note}\t{commit}\0".encode()
-        tree = git("mktree", "-z", "--missing", stdin=entries).strip()
+        entries = [*(f"0 {note}\t{path}\n" for path in replaced), f"100644 {note}\t{commit}\n"]
+        with TemporaryDirectory() as folder:
+            indexed = git.with_variables({"GIT_INDEX_FILE": f"{folder}/index"})
+            # The user's settings for an index are about their own files.
+            alone = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", *_WITHOUT_HOOKS)
+            indexed(*alone, "read-tree", tip or "--empty")
+            indexed(*alone, "update-index", "--index-info", stdin="".join(entries).encode())
+            tree = indexed(*alone, "write-tree", "--missing-ok").strip()
         # A server may accept only known addresses, and it has accepted this one.
         who = self._git("rev-list", "--no-walk", "--no-commit-header", "--format=%cn%n%ce", commit)
         name, _, email = who.partition("\n")

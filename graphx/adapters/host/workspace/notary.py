@@ -14,8 +14,9 @@ from graphx.adapters.host.workspace.git import Git, start_git
 from graphx.adapters.host.workspace.repository import Head, Repository, repository_at
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.trees import Entry, Trees, as_folder, is_unreadable
+from graphx.protocol.branches import Branch
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.receipts import NOTES_REF, Commit, Mismatch
+from graphx.protocol.receipts import FETCHED_NOTES_REF, NOTES_REF, Commit, Mismatch
 from graphx.protocol.workspace import Place
 
 # `git replace` could make one commit read as another.
@@ -41,9 +42,20 @@ class GitNotary:
             return {shown(path): how for path, how in sorted(found.items())}
 
     def note(self, directory: str, commit: str) -> bytes | None:
+        return _note(_git_in(directory), NOTES_REF, commit)
+
+    def fetched_notes(self, directory: str, commit: str) -> list[bytes]:
         git = _git_in(directory)
-        blob = git("notes", f"--ref={NOTES_REF}", "list", commit, allow=[1]).strip()
-        return git("cat-file", "blob", blob) if blob else None
+        refs = git("for-each-ref", "--format=%(refname)", FETCHED_NOTES_REF.format(remote="**")).split()
+        return [note for ref in refs if (note := _note(git, os.fsdecode(ref), commit))]
+
+    def send_note(self, directory: str, commit: str, branch: Branch | None) -> str:
+        from graphx.adapters.host.publishing.planning import remote_of
+
+        with faults("push the receipt"):
+            remote = remote_of(repository_at(os.fsencode(directory)), branch)
+            remote.send_note(commit, replaces=True)
+        return remote.name
 
     def keep_note(self, place: Place, commit: str, note: bytes, files: str) -> None:
         """`git notes add` would drop a note that another process adds meanwhile, so this compares and swaps."""
@@ -94,6 +106,11 @@ def _git_in(directory: str) -> Git:
         cause = f"git finds no repository in {directory} ({' '.join(shown(errors).split())})"
         raise GraphXError("workspace_missing", cause, "go to one, or name it with `-C`")
     return Git(found.removesuffix(b"\n"), None, _AS_STORED)
+
+
+def _note(git: Git, ref: str, commit: str) -> bytes | None:
+    blob = git("notes", f"--ref={ref}", "list", commit, allow=[1]).strip()
+    return git("cat-file", "blob", blob) if blob else None
 
 
 def _parse(git: Git, revision: str) -> str:

@@ -15,18 +15,21 @@ from graphx.protocol.errors import joined
 @options.run_argument
 @click.option("--signed", is_flag=True, help="Print the statement in a signed envelope, as JSON.")
 @click.option("--keep", is_flag=True, help="Write the commit's git note again, signed if git has a key.")
+@click.option("--push", is_flag=True, help="As --keep, and then put that note on the remote.")
 @options.json_option
-def receipt(run: str, signed: bool, keep: bool, as_json: bool) -> None:
+def receipt(run: str, signed: bool, keep: bool, push: bool, as_json: bool) -> None:
     """Print what checked RUN's work and who approved it, as Markdown.
 
     With --json it is an in-toto statement about the commit, which `graphx verify --receipt` takes.
     """
     client = options.open_client()
-    if keep:
+    if keep or push:
         kept = client.keep_receipt(run)
         output.note(
             kept.warning or f"Kept {'a signed' if kept.signed else 'an unsigned'} note on {kept.commit}."
         )
+        if push and kept.commit:
+            output.note(f"Pushed the note to {client.push_receipt(run, kept.commit)}.")
     if signed or as_json:
         output.print_json(client.signed_receipt(run) if signed else client.receipt(run))
     else:
