@@ -85,6 +85,8 @@ class Clues(Record, frozen=True):
     since: float = 0.0
     # It ended with no host, so anyone may have written since.
     unwatched: bool = False
+    # It is an agent in a worktree, of whose files only compiled ones are no part of the work.
+    is_agent: bool = False
 
     def suggests(self, path: str) -> bool:
         """Whether a file is named like a report, or follows `>` or an option in the command."""

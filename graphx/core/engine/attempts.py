@@ -261,9 +261,7 @@ def _order_for(
         instance.state.restore_from if action == "prepare" else None,
         watches_ignored and begins,
         watches_ignored and has_begun,
-        checks.clues_for(engine, attempt, unwatched=action == "recover")
-        if attempt.kind == "verifier"
-        else None,
+        checks.clues_for(engine, attempt, unwatched=action == "recover"),
         at_risk if action == "prepare" else (),
         bool(at_risk) and has_begun,
         at_risk if not reads and (has_begun or action == "prepare") else (),

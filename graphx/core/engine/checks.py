@@ -25,7 +25,11 @@ from graphx.protocol.workspace import Clues, Revision, Traces, describe_paths
 _NAMED_BUILDS = 5
 
 
-def clues_for(engine: Engine, attempt: Attempt, *, unwatched: bool) -> Clues:
+def clues_for(engine: Engine, attempt: Attempt, *, unwatched: bool) -> Clues | None:
+    """For those attempts that may leave files which are no part of the work."""
+    if attempt.kind != "verifier":
+        writes = attempt.kind == "agent" and attempt.side_effect != "none"
+        return Clues(is_agent=True) if writes and engine.site(attempt.workspace).place.is_worktree else None
     task, state = (
         check_of(engine.records.instances[attempt.path]).task,
         engine.records.instances[attempt.owner].state,
@@ -46,6 +50,8 @@ def set_reports_aside(engine: Engine, attempt: Attempt, traces: Traces) -> None:
     site.place = replace(site.place, reports=traces.reports)
     attempt.before = Revision(traces.before, attempt.before.head)
     attempt.state.left = describe_paths(traces.left)
+    if attempt.kind == "agent":
+        site.left_out = tuple(dict.fromkeys((*traces.left, *site.left_out)))[: limits.REPORT_NAMES]
     state.report_names = tuple(dict.fromkeys((*traces.left, *state.report_names)))[: limits.REPORT_NAMES]
 
 
@@ -238,6 +244,10 @@ def refuse_merge(engine: Engine, merge: Instance, why: str) -> None:
     if staged and staged.left_out:
         message += (
             f"An agent wrote {describe_paths(staged.left_out)}, which git ignores, so no merge has that. "
+        )
+    if source.left_out:
+        message += (
+            f"An agent compiled {describe_paths(source.left_out)}, which is left out unless it is staged. "
         )
     if staged and staged.unbuilt and MergeState.of(merge).rebuilt:
         message += f"The old {describe_paths(staged.unbuilt)} was left out, and the builds ran again. "

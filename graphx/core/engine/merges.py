@@ -37,7 +37,7 @@ def advance(engine: Engine, merge: Instance, seen: dict[str, Revision]) -> None:
     if state.staged is None:
         unbuilt = builds.unbuilt(verifiers) if tip != source.base else ()
         # Merged into the tree that it came from, the worktree is itself the merged tree.
-        differs = onto.tree != source.base or source.agent_wrote_ignored or reliance.due
+        differs = onto.tree != source.base or source.agent_wrote_ignored or source.left_out or reliance.due
         differs = differs or (unbuilt and builds.may_have_tested(unbuilt, engine.worktrees[source.place.root]))
         differs = differs or builds.outdated(reliance.builds, tip, tip)
         # In a run on a branch, the worktree's own commits come along.

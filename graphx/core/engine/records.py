@@ -73,6 +73,8 @@ class Site(StoredState):
     edited_at: float = 0.0
     agent_edited_at: float = 0.0
     agent_wrote_ignored: bool = False
+    # What agents compiled there, which is no part of the work.
+    left_out: tuple[str, ...] = ()
     # Whether a command or a function wrote ignored files there.
     has_builds: bool = False
     # As in `OutputCheck`.

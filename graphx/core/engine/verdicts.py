@@ -14,6 +14,7 @@ from graphx.core.engine.retries import is_named_for_retry, retry_after, would_re
 from graphx.core.kinds import EXECUTING, KINDS
 from graphx.core.kinds.base import Result
 from graphx.core.kinds.closing import after_step
+from graphx.core.kinds.merge import source_of
 from graphx.protocol import limits
 from graphx.protocol.execution import Answered, Ending, Exited, Limited, Lost, NeverStarted, Stopped
 from graphx.protocol.limits import LOSSES, REPAIRS
@@ -355,7 +356,8 @@ def reject(engine: Engine, attempt: Attempt, result: Result) -> None:
         # A check that could not be prepared was to run on the files as they were last measured.
         seen = attempt.before.tree if attempt.before else engine.site(attempt.workspace).latest
         tree = staged.tree if staged else seen or ""
-        if staged and (instance.kind != "verifier" or (failure.code == "cannot_start" and staged.lacks_files)):
+        lacks_files = staged and (staged.lacks_files or source_of(owner).left_out)
+        if staged and (instance.kind != "verifier" or (failure.code == "cannot_start" and lacks_files)):
             return checks.refuse_merge(engine, owner, f"{instance.path} fails on them: {failure.message}")
         owner.state.unproven = (instance.path, attempt.workspace, tree)
         why = f"{instance.path} gave no verdict: {failure.message}"

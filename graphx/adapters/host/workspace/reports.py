@@ -1,4 +1,4 @@
-"""Reports: untracked files that a verifier left, which are no part of the work.
+"""Reports: untracked files that a verifier left or an agent compiled, which are no part of the work.
 
 `Place.reports` names a snapshot of only those files. Each stays out of a revision until its content changes
 or git tracks it.
@@ -19,6 +19,8 @@ from graphx.protocol.workspace import Clues, Place, Traces
 
 # A file's time may lag the clock by this many seconds.
 _CLOCK_TICK = 0.004
+# ELF, Mach-O, a universal binary or a Java class, and a static library.
+_COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>\n/", b"!<arch>\n#1/")
 
 
 class Indexes:
@@ -100,19 +102,47 @@ def sort_traces(
         for path in changes.keys() - reports - doubtful
         if _is_undone(trees, indexes, path, as_file(trees.at(base, path)), changes[path])
     )
-    snapshot = place.reports
-    if left:
-        earlier = trees.objects.snapshot(snapshot) if snapshot else None
-        snapshot = trees.keep(trees.edit(earlier, left, trees.folder_modes(after, left))).hex()
     return Traces(
         trees.keep(trees.without(before, reports), like=before).hex(),
         trees.keep(trees.without(after, reports), like=after).hex(),
-        snapshot,
+        _with_reports(trees, place, after, left),
         tuple(map(shown, sorted(left))),
         tuple(map(shown, sorted(undone))),
         any(not change.new for path, change in changes.items() if path not in reports),
         tuple(map(shown, sorted(doubtful))),
     )
+
+
+def sort_by_products(
+    trees: Trees, place: Place, indexes: Indexes, states: tuple[bytes, bytes, bytes]
+) -> Traces:
+    """An agent that runs the tests builds what they build. One that means to add such a file stages it."""
+    base, before, after = states
+    changes = trees.compare(before, after).files
+    moved = {old.oid for old, _ in changes.values() if old}
+    left = {
+        path: new
+        for path, (old, new) in changes.items()
+        if new and not (old or new.oid in moved) and stat.S_ISREG(new.mode) and _is_compiled(place, path)
+        if not (trees.at(base, path) or indexes.tracks(path))
+    }
+    rest = trees.keep(trees.without(after, left), like=after)
+    return Traces(
+        before.hex(), rest.hex(), _with_reports(trees, place, after, left), tuple(map(shown, sorted(left)))
+    )
+
+
+def _is_compiled(place: Place, path: bytes) -> bool:
+    with suppress(OSError), open(os.fsencode(place.root) + b"/" + path, "rb") as file:
+        return file.read(16).startswith(_COMPILED)
+    return False
+
+
+def _with_reports(trees: Trees, place: Place, tree: bytes, left: Mapping[bytes, Entry]) -> str | None:
+    if not left:
+        return place.reports
+    earlier = trees.objects.snapshot(place.reports) if place.reports else None
+    return trees.keep(trees.edit(earlier, left, trees.folder_modes(tree, left))).hex()
 
 
 def _is_known_report(clues: Clues, name: str, old: Entry | None, base: Entry | None) -> bool:

@@ -8,7 +8,7 @@ from graphx.adapters.host.workspace.copies import is_unsaved
 from graphx.adapters.host.workspace.disk import faults, key_of, shown
 from graphx.adapters.host.workspace.ignored import record_of, removal_note
 from graphx.adapters.host.workspace.patches import patches_record
-from graphx.adapters.host.workspace.reports import Indexes, comparable, sort_traces
+from graphx.adapters.host.workspace.reports import Indexes, comparable, sort_by_products, sort_traces
 from graphx.adapters.host.workspace.repository import git_directory
 from graphx.adapters.host.workspace.store import Objects, SnapshotStore
 from graphx.adapters.host.workspace.trees import Trees
@@ -95,6 +95,8 @@ class GitWorkspaces(Watcher):
         indexes = Indexes(self.latest(place).repositories)
         with self.open(place, "compare snapshots of") as objects:
             states = (objects.snapshot(base), objects.snapshot(before), objects.snapshot(after))
+            if clues.is_agent:
+                return sort_by_products(Trees(objects), place, indexes, states)
             return sort_traces(Trees(objects), place, indexes, states, clues)
 
     def environment(self, place: Place, own: Mapping[str, str] | None = None) -> dict[str, str]:
