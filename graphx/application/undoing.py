@@ -133,6 +133,10 @@ class Undo:
         if now.is_in_head and base and landed:
             self._commits.append(commit)
             return {self._origin: [Delta(base, landed)] if is_all else deltas}
+        if now.overlaps_head:
+            self._notes.append(
+                "Your files stay. If you squashed or rebased the work into them, `git revert` that."
+            )
         if now.tip in ("", branch.base):
             self._notes.append(f"The branch {branch.name} no longer has the run's commit.")
         elif is_all:

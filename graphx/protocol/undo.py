@@ -44,8 +44,10 @@ class BranchStanding(Record, frozen=True):
     # Empty if the branch is gone.
     tip: str
     is_checked_out: bool
-    # Whether HEAD in the user's checkout has the commit that was asked about.
+    # Whether HEAD in the user's checkout has the commit that was asked about, or its change, as after a squash.
     is_in_head: bool
+    # HEAD has other changes to the same lines, so it may have had that change.
+    overlaps_head: bool = False
 
 
 class Undone(Record, frozen=True):

@@ -116,3 +116,23 @@ def test_a_node_of_a_worktree_in_a_worktree_goes_back_in_the_checkout(local, rep
     run = local.run(workflow(outer=outer, finish={"type": "merge", "from": "outer"}))["run"]
     undone = [local.client.undo(run, path).files for path in ("outer/work/two", "outer")]
     assert undone == [("two",), ("text", "three")]
+
+
+def squashed(local, repository):
+    run = on_branch(local, workflow(**TWO))["run"]
+    git(repository, "merge", "--quiet", "--squash", "topic")
+    git(repository, "commit", "--quiet", "--message=Squashed")
+    return run
+
+
+def test_a_squashed_branch_goes_back_in_the_files(local, repository):
+    before, run = files_in(repository), squashed(local, repository)
+    git(repository, "branch", "--quiet", "-D", "topic")
+    assert (local.client.undo(run).branch, files_in(repository)) == (None, before)
+
+
+def test_an_undo_says_that_a_squash_which_was_edited_since_stays(local, repository):
+    run = squashed(local, repository)
+    commit(repository, {"text": "mine\n"})
+    undone = local.client.undo(run)
+    assert undone.branch and not undone.files and "git revert" in undone.notes[0]

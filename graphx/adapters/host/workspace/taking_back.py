@@ -127,7 +127,13 @@ def write(trees: Trees, place: Place, plan: UndoPlan) -> None:
 def branch_standing(origin: str, name: str, commit: str) -> BranchStanding:
     repository, branch = repository_at(os.fsencode(origin)), Branch(name, commit)
     is_in_head = not repository.git.run("merge-base", "--is-ancestor", commit, "HEAD", allow=[1, 128])[0]
-    return BranchStanding(tip_of(repository, branch), is_checked_out(repository, branch), is_in_head)
+    overlaps = False
+    if not is_in_head:
+        # After a squash or a rebase, a merge of the commit would change nothing. Git 2.38 brought this option.
+        code, merged = repository.git.run("merge-tree", "--write-tree", "HEAD", commit, allow=[1, 128, 129])
+        is_in_head = not code and merged == repository.git("rev-parse", "HEAD^{tree}")
+        overlaps = code == 1 and bool(merged)
+    return BranchStanding(tip_of(repository, branch), is_checked_out(repository, branch), is_in_head, overlaps)
 
 
 def move_branch(origin: str, move: BranchMove, files: str) -> None:
