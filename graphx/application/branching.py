@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -11,6 +12,7 @@ from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.application.undo_journal import entries_of
+from graphx.core.engine.params import is_list
 from graphx.core.engine.records import Run, Site
 from graphx.core.ir import Workflow
 from graphx.core.kinds.worktree import commands_ahead, copy_for_branch
@@ -19,6 +21,7 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.project import TEST_INPUT
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.tasks import CheckoutTask
+from graphx.protocol.values import Json
 from graphx.protocol.workspace import Place
 
 _TITLE_CHARACTERS = 72
@@ -88,6 +91,15 @@ def hand_on(services: Services, old: Run, new: Run, name: str | None) -> None:
     new.state.site = Site(replace(new.state.site.place, root=site.place.root), site.base, destination=branch)
 
 
+def retitle(services: Services, workflow: Workflow, rerun: Run, title: str) -> None:
+    site = rerun.state.site
+    if not (branch := site.destination):
+        cause = "the run worked in your checkout, so it has no title to change"
+        raise GraphXError("invalid_branch", cause, "start a new run with `--branch`")
+    title = _one_line(Secrets.of(services, workflow, rerun).mask(title))
+    site.destination = replace(branch, title=title or branch.title)
+
+
 def report_on(run: Run) -> BranchReport | None:
     site = run.state.site
     if not (branch := site.destination):
@@ -102,7 +114,8 @@ def report_on(run: Run) -> BranchReport | None:
 
 def _title_from_inputs(workflow: Workflow, run: Run, mask: Callable[[str], str]) -> str:
     """The first line of the first input that has text. One word, such as a spec's name, says too little."""
-    texts = (run.inputs.get(field.name) for field in workflow.graph.fields if field.name != TEST_INPUT)
+    values = (run.inputs.get(field.name) for field in workflow.graph.fields if field.name != TEST_INPUT)
+    texts = (each for value in values for each in (cast("list[Json]", value) if is_list(value) else [value]))
     text = next((_one_line(mask(each)) for each in texts if isinstance(each, str) and each.strip()), "")
     title = text if " " in text else _one_line(f"{workflow.name} {text}")
     if len(title) <= _TITLE_CHARACTERS:

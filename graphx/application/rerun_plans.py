@@ -102,6 +102,8 @@ def prepare(services: Services, rerun: Rerun, edited: Runnable | None) -> Prepar
     executors = services.executors(run.id, workflow)
     again = new_run(services, runnable, Start(inputs, state.directory()), run.id)
     branching.hand_on(services, run, again, rerun.branch)
+    if rerun.title is not None:
+        branching.retitle(services, workflow, again, rerun.title)
     if branch := again.state.site.destination:
         workflow = for_branch(workflow, again, branch)
     new = Stored(workflow, again)

@@ -37,5 +37,6 @@ class Rerun(Record, frozen=True):
     # In place of the old inputs of the same names.
     inputs: JsonObject = {}
     repeat_external: bool = False
-    # For a run on a branch: another name for it.
+    # For a run on a branch: another name for it, and another title.
     branch: str | None = None
+    title: str | None = None

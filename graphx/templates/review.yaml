@@ -199,7 +199,7 @@ nodes:
     output:
       reason: >-
         {{ "The reviewer still asks for changes" if work.review is defined else "The tests still fail" }}.
-        The work so far is in your working tree.
+        The work so far is kept.
       rounds: "{{ work.rounds }}"
       findings: "{{ work.review.findings | default([]) }}"
 
@@ -208,7 +208,7 @@ nodes:
     outcome: failure
     when: not ask.passed
     output:
-      reason: The changes to the tests were rejected. The work is still in your working tree.
+      reason: The changes to the tests were rejected. The work is kept.
       note: "{{ ask.note }}"
       test_changes: "{{ work.changes.tests }}"
       rounds: "{{ work.rounds }}"

@@ -391,7 +391,9 @@ nodes:
     outcome: failure
     when: inputs.name not in specs.stdout | lines
     output:
-      reason: "There is no specs/{{ inputs.name }}/PROMPT.md in {{ origin.stdout | trim }}."
+      reason: >-
+        There is no specs/{{ inputs.name }}/PROMPT.md in {{ origin.stdout | trim }}. For a run on a branch, the
+        spec must be committed: commit it, and start a new run.
       specs: "{{ specs.stdout | lines }}"
 
   unreadable_gates:

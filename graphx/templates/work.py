@@ -16,6 +16,7 @@ from pathspec import GitIgnoreSpec
 from graphx.adapters.host.functions.changes import Changes
 from graphx.adapters.host.functions.context import Context
 from graphx.adapters.host.scripts import Scripts
+from graphx.protocol.hook_files import HOOK_FILES
 
 
 def _globs(text: str) -> GitIgnoreSpec:
@@ -43,6 +44,7 @@ _MANIFESTS = _globs("""
     GNUmakefile Makefile.am Makefile.in *.mk [Jj]ustfile .justfile Taskfile.y*ml CMakeLists.txt meson.build
     Cargo.toml Rakefile pom.xml build.gradle* composer.json .pre-commit-config.yaml
 """)
+_HOOKS = _globs(HOOK_FILES)
 _TEST_SETTINGS = re.compile(
     r'^\[(?:tool[.:])?(?:pytest|coverage|mypy|ruff|flake8)|"(?:jest|mocha|ava)"\s*:\s*\{|\btest\s*:\s*\{', re.M
 )
@@ -74,7 +76,7 @@ class _Checks:
 
     def depend_on(self, path: str) -> bool:
         if path in self._earlier:
-            is_configuration = _SETTINGS.match_file(path) or _MANIFESTS.match_file(path)
+            is_configuration = any(each.match_file(path) for each in (_SETTINGS, _MANIFESTS, _HOOKS))
             return is_configuration or self._is_test(path) or path in self._scripts.found
         return path in self._scripts.shadows or self._can_switch_tests_off(path)
 

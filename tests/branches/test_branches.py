@@ -320,3 +320,9 @@ def test_a_worktree_node_gets_the_files_that_it_copies_from_the_checkout(local):
     assert on_branch(local, WITH_A_COPY)["outcome"] == "success"
     files = files_on(local.repository)
     assert (files["seen"], set(files)) == ("1\n2\n", {".gitignore", "README.md", "seen"})
+
+
+def test_the_first_text_of_a_list_gives_the_title(local):
+    text = ADD.replace("{type: string, default: Add a thing}", "{type: array}")
+    on_branch(local, text, inputs={"task": [1, " ", "Plan it", "Build it"]})
+    assert subjects(local.repository) == ["Plan it"]

@@ -83,3 +83,10 @@ def test_gc_removes_the_worktree_of_a_start_once_that_was_killed(local):
     starter.communicate()
     local.client.gc(0)
     assert not list(product.home.glob("worktrees/*"))
+
+
+def test_an_existing_branch_at_the_base_moves_only_if_the_base_names_it(local):
+    git(local.repository, "switch", "--quiet", "--create", "mine")
+    with pytest.raises(GraphXError, match="--base main"):
+        on_branch(local, checked("touch new"), "main")
+    assert on_branch(local, checked("touch new"), "main", base="main")["branch"]["commit"]

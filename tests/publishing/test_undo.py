@@ -18,6 +18,8 @@ def test_the_push_and_the_pull_request_stay_and_are_listed(local, github):
 def test_a_rerun_lands_undone_work_again_before_it_pushes(local, github):
     install_hook(local.repository, "pre-push", '[ -e "$OUTSIDE/yes" ]')
     report = publish(local)
+    shown = local.product.cli("status", report["run"]).stdout
+    assert "Make any fix in" in shown and "git switch" not in shown
     assert local.client.undo(report["run"]).branch
     (local.outside / "yes").touch()
     assert rerun(local, report)["outcome"] == "success"

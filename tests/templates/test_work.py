@@ -107,3 +107,9 @@ def test_gates_are_followed_from_the_runs_directory_whatever_it_is_called(change
     assert changes(files, dict.fromkeys(files, "new"), ["./judge"], "test/app") == [
         "test/app/judge",
     ]
+
+
+def test_commit_hooks_and_their_settings_are_listed(changes):
+    hooks = [".husky/common.sh", ".lintstagedrc.json", "lefthook.yml", "tools/git/pre-commit"]
+    files = dict.fromkeys([*hooks, "src/hooks/use.js"], "old")
+    assert changes(files, dict.fromkeys(files), []) == hooks

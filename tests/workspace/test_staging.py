@@ -233,3 +233,28 @@ def test_hook_finds_the_merged_code_through_a_path_into_the_users_checkout(bench
     monkeypatch.setenv("PYTHONPATH", f"{repo}/src")
     write_script(repo / ".git/hooks/pre-commit", 'cat "$PYTHONPATH/code"; exit 1')
     assert merge(bench, repo, work, commit="M").failure.message.endswith("\nnew")
+
+
+def test_fix_of_a_hook_that_fails_is_committed_without_the_users_lines(bench):
+    repo, work = edited(bench)
+    write_files(repo, {"f": lines(l15="user")})
+    write_script(repo / ".git/hooks/pre-commit", "! grep -q agent f || { sed -i s/agent/fixed/ f; exit 1; }")
+    merge(bench, repo, work, commit="M")
+    assert git(repo, "show", "HEAD:f") == lines(l1="fixed")
+    assert (repo / "f").read_text() == lines(l1="fixed", l15="user")
+
+
+def test_merge_that_deletes_a_tracked_hook_must_still_pass_it(bench):
+    repo = bench.repository({"f": lines()})
+    write_script(repo / ".githooks/pre-commit", "! grep agent f")
+    git(repo, "add", "--all")
+    git(repo, "commit", "--quiet", "--message=Hook")
+    git(repo, "config", "core.hooksPath", ".githooks")
+    work = bench.checkout(repo)
+    os.unlink(f"{work}/.githooks/pre-commit")
+    write_files(work, {"f": lines(l1="agent")})
+    assert merge(bench, repo, work, commit="M").failure.code == "commit_refused"
+    write_files(work, {"f": lines(l1="good")})
+    merge(bench, repo, work, commit="M")
+    assert git(repo, "show", "--format=", "--name-status") == "D\t.githooks/pre-commit\nM\tf\n"
+    assert git(repo, "status", "--short") == ""

@@ -192,6 +192,8 @@ class _Page:
         lines += [[(f"  {each}", "yellow")] for each in branch.remarks]
         if branch.url:
             lines.append([("Pull request: ", "bold"), one_line(branch.url)])
+        elif branch.commit and branch.worktree and run.outcome != "success":
+            lines.append([f"  Make any fix in {one_line(branch.worktree)}, not on the branch."])
         elif branch.commit:
             lines.append(_command(f"git switch {quote(branch.name)}"))
         return lines

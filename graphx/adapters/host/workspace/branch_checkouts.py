@@ -44,7 +44,7 @@ def plan_branch(origin: str, name: str, base: str | None) -> Branch:
             raise GraphXError("invalid_branch", f"{origin} has no commit to start from", "make the first one")
         raise GraphXError("invalid_branch", f"the base {base!r} names no commit", "name a branch or fetch it")
     branch = Branch(name, commit, _parse(repository, revision, "--symbolic-full-name"))
-    if tip_of(repository, branch) == commit:
+    if branch.is_continued and tip_of(repository, branch) == commit:
         branch = replace(branch, at=commit)
     require_free(repository, branch, f"or go on from it with `--base {name}`")
     return replace(branch, left_out=_uncommitted(repository))

@@ -5,6 +5,7 @@ through the hooks of the user's repository, whatever an agent did to its copy of
 """
 
 import os
+from collections.abc import Collection
 
 from graphx.adapters.host.workspace.branch_checkouts import switch_to
 from graphx.adapters.host.workspace.checkouts import moved_submodules
@@ -14,6 +15,7 @@ from graphx.adapters.host.workspace.edits import Sides, real_edits
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.fixes import stage_in
 from graphx.adapters.host.workspace.git import Stopper
+from graphx.adapters.host.workspace.hook_files import as_they_were, earlier_hooks
 from graphx.adapters.host.workspace.hooks import InstalledHooks
 from graphx.adapters.host.workspace.plans import Planned, check_committable
 from graphx.adapters.host.workspace.replaying import Step, commits_between, send, side_commits
@@ -45,6 +47,7 @@ class _BranchStaging(Staging):
         super().__init__(workspaces, trees, job, task, lock, stopper)
         self._branch, self._users = task.branch, repository_at(os.fsencode(self._target.root))
         self._onto = task.branch.at or task.branch.base
+        self._installed = InstalledHooks.of(self._users)
         self._committer = CommitMaker(trees, self._users, Head(self._onto))
 
     def _plan(self) -> Planned:
@@ -81,7 +84,7 @@ class _BranchStaging(Staging):
         earlier = commits_between(committer.git, base, head) if self._onto == base else ()
         steps = [*earlier, Step(whole, message)]
 
-        hooks, checkout = InstalledHooks.of(self._users), None
+        hooks, checkout = self._installed, None
         if hooks.guard_commits(self._trees, planned.tree) and (earlier or whole != committer.head_tree):
             checkout = self._check_out(planned.tree, copy=hooks.ignored_needs(own.root))
             stage_in(checkout, whole, self._branch.ref)
@@ -105,6 +108,8 @@ class _BranchStaging(Staging):
             draft = committer.tree_with({path: new for path, (_, new) in change.items()}, tree)
             message, unfixed, parents = step.message, step.tree, (commit, *step.parents[1:])
             if checkout and (step.commit or draft != tree):
+                if earlier := earlier_hooks(committer, self._installed, draft, self._branch.base):
+                    self._through_hooks(checkout, commit, committer.tree_with(earlier, draft), step, earlier)
                 draft, message = self._through_hooks(checkout, commit, draft, step)
             # An agent's commit is not signed.
             if (draft, message, parents) == (step.tree, step.message, step.parents) and not committer.signs:
@@ -114,7 +119,9 @@ class _BranchStaging(Staging):
             tree = draft
         return commit, tree
 
-    def _through_hooks(self, checkout: Repository, parent: str, tree: str, step: Step) -> tuple[str, bytes]:
+    def _through_hooks(
+        self, checkout: Repository, parent: str, tree: str, step: Step, earlier: Collection[bytes] = ()
+    ) -> tuple[str, bytes]:
         checkout.git("update-ref", "HEAD", parent)
         checkout.git("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
         subject, fix = "the work", f"mend what it reports in {self._task.source.root}"
@@ -122,8 +129,10 @@ class _BranchStaging(Staging):
             subject = f'"{shown(step.message.partition(b"\n")[0])}"'
             fix += f" by rewriting the commit {step.commit[:12]}, as a later one does not help"
         hooks = self._hooks_in(checkout, self._committer.identity | step.author)
-        hooks = hooks._replace(subject=subject, fix=f"{fix}, then `graphx rerun {self._job.run}`")
-        message = self._run_hooks(hooks, self._committer.cleaned(step.message))
+        rerun = f"graphx rerun {self._job.run}"
+        retitle = "" if step.commit else f"give it a title that the hook accepts, with `{rerun} --title TEXT`"
+        hooks = hooks._replace(subject=subject, fix=f"{fix}, then `{rerun}`", message_fix=retitle)
+        message = self._run_hooks(as_they_were(hooks, earlier), self._committer.cleaned(step.message))
         fixed = checkout.git("write-tree", "--missing-ok").decode().strip()
         if fixed != tree:
             send(checkout, self._committer.git, fixed)

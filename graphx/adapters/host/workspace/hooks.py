@@ -2,12 +2,15 @@
 
 import os
 import re
+import stat
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from hashlib import file_digest
 from typing import NamedTuple
 
 from graphx.adapters.host.workspace.disk import read_if_present, shown, write_file
-from graphx.adapters.host.workspace.git import Argument, Stopper, start_git
+from graphx.adapters.host.workspace.git import Argument, Stopper, as_fields, fields, start_git
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.errors import GraphXError
@@ -55,11 +58,12 @@ class Hooks(NamedTuple):
     # For a refusal: what they look at, and what to do about it.
     subject: str = "the merge"
     fix: str = "mend what it reports, or set `hooks: false` on the merge"
+    message_fix: str = ""
 
     def before_commit(self, message: bytes) -> bytes:
         """Have the hooks look at the index and the message, and return the message as they leave it."""
         path = self.repository.directory + b"/COMMIT_EDITMSG"
-        self._require("pre-commit")
+        self._pre_commit()
         write_file(path, message)
         self._require("prepare-commit-msg", path, "message")
         self._require("commit-msg", path)
@@ -73,6 +77,28 @@ class Hooks(NamedTuple):
             except subprocess.TimeoutExpired:
                 stopper.end_processes()
 
+    def _pre_commit(self) -> None:
+        """Many fixers fail when they have fixed a file. A person would stage that, and commit again."""
+        git = self.repository.git
+        before = self._fingerprints(fields(git("diff", "--cached", "--name-only", "--no-renames", "-z")))
+        try:
+            self._require("pre-commit")
+        except GraphXError:
+            if not (fixed := [path for path, now in self._fingerprints(before).items() if now != before[path]]):
+                raise
+            git("update-index", "--add", "-z", "--stdin", stdin=as_fields(fixed))
+            self._require("pre-commit")
+
+    def _fingerprints(self, paths: Iterable[bytes]) -> dict[bytes, tuple[int, bytes]]:
+        """By content, since a hook that stashes unstaged lines writes files without changing them."""
+        found: dict[bytes, tuple[int, bytes]] = {}
+        for path in paths:
+            with suppress(OSError):
+                if stat.S_ISREG(mode := os.lstat(name := self.repository.root + b"/" + path).st_mode):
+                    with open(name, "rb") as file:
+                        found[path] = mode, file_digest(file, "sha1").digest()
+        return found
+
     def _require(self, name: str, *arguments: Argument) -> None:
         offset = os.path.getsize(self.log) if os.path.exists(self.log) else 0
         if code := self._start(name, *arguments).wait():
@@ -81,10 +107,11 @@ class Hooks(NamedTuple):
                     # Part of a line may hold part of a secret, which no mask would match.
                     log.readline()
                 words = shown(log.read()).strip()
+            fix = self.message_fix if name == "commit-msg" and self.message_fix else self.fix
             raise GraphXError(
                 "commit_refused",
                 f"cannot commit {self.subject}: the {name} hook exited with {code}",
-                f"{self.fix}{words and '. It said:\n' + words}",
+                f"{fix}{words and '. It said:\n' + words}",
             )
 
     def _start(self, name: str, *arguments: Argument) -> subprocess.Popen[bytes]:

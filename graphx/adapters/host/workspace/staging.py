@@ -18,7 +18,8 @@ from graphx.adapters.host.workspace.commits import (
 from graphx.adapters.host.workspace.disk import locked, read_if_present, shown
 from graphx.adapters.host.workspace.executor import WorkspaceExecution
 from graphx.adapters.host.workspace.fixes import stage_in, with_fixes
-from graphx.adapters.host.workspace.git import Stopper
+from graphx.adapters.host.workspace.git import Stopper, as_fields
+from graphx.adapters.host.workspace.hook_files import as_they_were, earlier_hooks
 from graphx.adapters.host.workspace.hooks import Hooks, InstalledHooks, post_commit_note
 from graphx.adapters.host.workspace.ignored import Writers, written_by_agents
 from graphx.adapters.host.workspace.old_output import remove_unbuilt
@@ -223,9 +224,14 @@ class Staging:
         committer.index_updates(tree)
         installed = InstalledHooks.of(repository)
         if self._task.hooks and installed.guard_commits(self._trees, merged):
-            checkout = self._check_out(
-                merged, copy=installed.ignored_needs(os.fsencode(self._task.source.root))
-            )
+            needs = installed.ignored_needs(os.fsencode(self._task.source.root))
+            if earlier := earlier_hooks(committer, installed, tree):
+                checkout = self._check_out(merged, copy=needs)
+                stage_in(checkout, committer.tree_with(earlier, tree), committer.head.branch)
+                checkout.git("checkout-index", "--force", "-z", "--stdin", stdin=as_fields(earlier))
+                hooks = as_they_were(self._hooks_in(checkout, committer.identity), earlier)
+                self._run_hooks(hooks, committer.cleaned(message))
+            checkout = self._check_out(merged, copy=needs)
             stage_in(checkout, tree, committer.head.branch)
             message = self._run_hooks(self._hooks_in(checkout, committer.identity), committer.cleaned(message))
             merged, tree = with_fixes(self._trees, committer, checkout, merged, tree)

@@ -125,6 +125,7 @@ def resume(run: str, tokens: int | None, time: str | None, detach: bool, as_json
 @options.input_option
 @click.option("--repeat-external", is_flag=True, help="Repeat `external` nodes that RUN or its reruns began.")
 @click.option("--branch", metavar="NAME", help="If RUN was on a branch, put the work on this one instead.")
+@click.option("--title", metavar="TEXT", help="If RUN was on a branch, give its commit this title instead.")
 @click.option("--dry-run", is_flag=True, help="Only show what would be kept and what would run.")
 @options.detach_option
 @options.json_option
@@ -135,6 +136,7 @@ def rerun(
     assignments: tuple[str, ...],
     repeat_external: bool,
     branch: str | None,
+    title: str | None,
     dry_run: bool,
     detach: bool,
     as_json: bool,
@@ -152,7 +154,7 @@ def rerun(
     client = options.open_client()
     old, edited = client.find(run).run, options.load(workflow, ".") if workflow else None
     fields = (edited.workflow if edited else client.workflow(old)).graph.fields
-    request = Rerun(old, start_from, options.read_inputs(fields, assignments), repeat_external, branch)
+    request = Rerun(old, start_from, options.read_inputs(fields, assignments), repeat_external, branch, title)
     if dry_run:
         plan = client.plan_rerun(request, edited)
         if as_json:
