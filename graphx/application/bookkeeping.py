@@ -56,6 +56,8 @@ class Bookkeeper:
         """`task` is as the executor got it."""
         if isinstance(task, CommandTask) and not task.wants_stdout:
             self._workspaces.require_unedited_packages(order.job.place)
+        if order.is_set_up and order.job.side_effect == "none":
+            self._workspaces.clear_set_up(order.job.place, packages=order.clears_packages)
         self._note_ignored(order)
         if _may_commit(order.job):
             self._workspaces.lend_git_directory(order.job)
@@ -115,6 +117,8 @@ class Bookkeeper:
         workspaces, job = self._workspaces, order.job
         if order.is_set_up and job.before:
             workspaces.set_aside_set_up(job.place, job.before.tree)
+        elif _may_commit(job):
+            workspaces.reveal_lock_files(job.place)
         place, saved, after = job.place, self._restore(order), workspaces.measure(job.place)
         # What a build edited in a merge's staging place is nobody's work.
         saved = None if job.place.root.endswith(STAGING) and job.place.is_worktree else saved

@@ -49,8 +49,8 @@ _OWN_KEYS = {
 }
 # Fields of stored states that list files, and fields whose records have such lists.
 _NAMES_OF_FILES = {
-    "build_scripts", "changed", "conflicts", "current", "doubtful", "files", "forbidden", "left_out",
-    "old_output", "report_names", "unbuilt", "wrote",
+    "build_scripts", "changed", "conflicts", "current", "doubtful", "empty", "files", "forbidden", "left_out",
+    "of_set_up", "old_output", "report_names", "unbuilt", "wrote",
 }  # fmt: skip
 _WITH_NAMES = ("staged", "destination")
 _OWN_DETAILS = ("lease.", "workspace.", "run.created")

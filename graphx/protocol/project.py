@@ -1,5 +1,7 @@
 """What a project says once, in `.graphx/config.toml`, about how a fresh checkout becomes usable."""
 
+import re
+
 from graphx.protocol.values import Record
 
 CONFIG = ".graphx/config.toml"
@@ -7,6 +9,17 @@ CONFIG = ".graphx/config.toml"
 SET_UP = "set-up"
 # An input of this name whose default is empty takes the project's `test`.
 TEST_INPUT = "test_command"
+_MANIFEST = re.compile(
+    r"(^|/)(package\.json|npm-shrinkwrap\.json|pnpm-workspace\.yaml|deno\.jsonc?|\.npmrc|\.yarnrc(\.yml)?"
+    r"|pyproject\.toml|setup\.(py|cfg)|Pipfile|environment\.ya?ml|requirements/[^/]+"
+    r"|[^/]*(requirements|constraints)[^/]*\.(txt|in)|Cargo\.toml|go\.(mod|sum|work)|Gemfile|composer\.json"
+    r"|mix\.exs|pubspec\.yaml|pom\.xml|[^/]+(\.(gemspec|gradle|gradle\.kts|csproj|lockb?)|[.-]lock\.(json|yaml)))$"
+)
+
+
+def is_manifest(path: str) -> bool:
+    """Whether a file says which packages to install. A lock file does."""
+    return bool(_MANIFEST.search(path))
 
 
 class Project(Record, frozen=True, omit_defaults=True):

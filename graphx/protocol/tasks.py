@@ -133,6 +133,10 @@ class Staged(Record, frozen=True):
     unbuilt: tuple[str, ...] = ()
     # With `workspace.ignore`: its checkout had all tracked files as the commit has them, measured or not.
     is_pristine: bool = False
+    # The first of the folders with no file, which its checkout goes without.
+    empty: tuple[str, ...] = ()
+    # Those of `left_out` that the set-up made, and that git would not have ignored.
+    of_set_up: tuple[str, ...] = ()
 
     @property
     def lacks_files(self) -> bool:

@@ -288,6 +288,14 @@ class Workspaces(Protocol):
         """Put back what was edited since tree `before`, and have git ignore what is new. Safe to repeat."""
         ...
 
+    def clear_set_up(self, worktree: Place, *, packages: bool) -> None:
+        """Delete the ignored files that only the set-up wrote and, with `packages`, all that is installed."""
+        ...
+
+    def reveal_lock_files(self, worktree: Place) -> None:
+        """Make part of the work each lock file that the set-up added and that has changed since."""
+        ...
+
     def require_programs(self, gates: "Gates") -> None:
         """Raises `cannot_start` if a verifier's program is missing, and nothing is set to install it."""
         ...

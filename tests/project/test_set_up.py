@@ -57,7 +57,8 @@ def test_what_a_set_up_writes_serves_the_checks_of_a_branch_and_is_not_committed
     report = on_branch(local, checked("echo new > gen/own", "test -e x.egg-info/A -a -e env.bak -a -e .env"))
     assert report["outcome"] == "success", report["error"]
     assert files_on(local.repository) == {"README.md": "scratch\n", "gen/own": "new\n"}
-    assert (local.outside / "runs").read_text() == "x\n"
+    # At first, after the edit as it wrote output, and for the landing.
+    assert (local.outside / "runs").read_text() == "x\n" * 3
     assert report["branch"]["worktree"] is None
 
 
@@ -149,13 +150,16 @@ def test_a_rerun_keeps_the_work_of_a_branch_and_sets_up_again_only_after_a_chang
     assert report["outcome"] == "failure"
     configure(setup(f"echo second >> {log}; touch mark"))
     assert rerun(local, report)["outcome"] == "success"
-    assert log.read_text().split() == ["first"] * bool(first) + ["edit", "second"]
+    # The last is for the landing.
+    assert log.read_text().split() == ["first"] * bool(first) + ["edit", "second", "second"]
     assert set(files_on(local.repository)) == {"README.md", "new"}
 
 
 def test_a_set_up_that_outlives_its_host_runs_once_and_the_ports_stay(product):
     port = f"echo $GRAPHX_PORT >> {product.outside}/ports"
-    write_files(product.repository, {".graphx/config.toml": setup(f"{port}; {LITTER}; {gated('set-up')}")})
+    # It runs again for the edit, and only then is `new` there.
+    script = f"{port}; {LITTER}; test -e new && exit; {gated('set-up')}"
+    write_files(product.repository, {".graphx/config.toml": setup(script)})
     run, host = start(product, checked(f"{port}; touch new"), "--branch", "topic")
     wait_for_ledger(product, "set-up")
     kill(host.pid)
@@ -164,8 +168,8 @@ def test_a_set_up_that_outlives_its_host_runs_once_and_the_ports_stay(product):
     open_gate(product, "set-up")
     assert product.json("resume", run)["outcome"] == "success"
     assert files_on(product.repository) == {"README.md": "scratch\n", "new": ""}
-    first, second = (product.outside / "ports").read_text().split()
-    assert first == second and ledger(product) == ["set-up"]
+    first, *later = (product.outside / "ports").read_text().split()
+    assert later == [first] * 3 and ledger(product) == ["set-up"]
 
 
 def test_each_worktree_has_ports_of_its_own_which_its_hooks_and_checks_share(local):

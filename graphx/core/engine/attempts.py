@@ -2,7 +2,7 @@
 
 import msgspec
 
-from graphx.core.engine import checks, present, shipping
+from graphx.core.engine import checks, present, set_ups, shipping
 from graphx.core.engine.changes import Records
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.gates import gates_ahead
@@ -27,6 +27,11 @@ def reserve(
     state: AttemptState | None = None,
 ) -> None:
     """Begin an attempt of `instance` in a workspace, under the lease that `owner` holds or runs under."""
+    if instance.kind == "verifier" and (set_up := set_ups.due(engine, root)):
+        if not set_ups.is_running(engine, set_up):
+            present.prepare_to_look_again(engine, set_up)
+            reserve(engine, set_up, owner, root, "none")
+        return
     kind, serial = EXECUTING[instance.kind], engine.records.last_attempt + 1
     side_effect, state = side_effect or instance.node.side_effect, state or AttemptState()
     attempt = Attempt(
@@ -254,7 +259,7 @@ def _order_for(
         action,
         job_for(engine, attempt),
         True,
-        reads or "protect" in params_of(instance),
+        reads or "protect" in params_of(instance) or bool(set_ups.set_up_of(engine, attempt.workspace)),
         not state.ticket,
         restore,
         ending,
@@ -270,6 +275,7 @@ def _order_for(
         output_check=shipping.output_check(engine, attempt, action),
         gates=gates_ahead(engine, instance) if action == "prepare" and KINDS[attempt.kind].is_agent else (),
         is_set_up=instance.is_set_up,
+        clears_packages=instance.is_set_up and reads and set_ups.is_only_installer(instance),
     )
 
 
@@ -279,10 +285,11 @@ def _puts_edits_back(engine: Engine, attempt: Attempt) -> bool:
 
 
 def _may_build_again(engine: Engine, attempt: Attempt) -> bool:
-    """A verifier may bring up to date what was built before an edit."""
+    """A verifier or the set-up may bring up to date what was built before an edit."""
+    instance = engine.records.instances[attempt.path]
+    site = instance.scope.site
     if attempt.kind != "verifier":
-        return False
-    site = engine.records.instances[attempt.path].scope.site
+        return instance.is_set_up and site.place.root == attempt.workspace
     return site.has_builds and site.place.root == attempt.workspace and site.edited_at > 0
 
 

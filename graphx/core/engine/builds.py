@@ -102,6 +102,8 @@ def lacks_output(program: Instance, staged: Staged) -> bool:
     """Whether the merge leaves behind something that a node made, or would have made had it not been there."""
     if staged.unbuilt and role_of(program) == "build":
         return True
+    if names_any(program, staged.empty) and _only_makes_folders(program):
+        return True
     if not staged.left_out:
         return False
     if program.path in staged.also_written_by and wrote_ignored_files(program) and not program.has_edited:
@@ -113,6 +115,11 @@ def lacks_output(program: Instance, staged: Staged) -> bool:
     wrote = _top_folders(program.state.wrote)
     is_nearby = not wrote or not wrote.isdisjoint(_top_folders(staged.left_out))
     return program.path in staged.also_written_by or (is_nearby and not program.has_edited)
+
+
+def _only_makes_folders(program: Instance) -> bool:
+    is_harmless = program.node.side_effect == "workspaceMutation" and program.passed and not program.has_edited
+    return bool(is_harmless) and any(call.startswith("mkdir ") for call in calls_of(program))
 
 
 def unbuilt(verifiers: Sequence[Instance]) -> tuple[str, ...]:
@@ -142,6 +149,10 @@ def role_of(node: Instance) -> Role:
     return (
         "build" if products_of(node) or _is_named_build(node) or is_build_tool(main_call(node)) else "neither"
     )
+
+
+def installs(node: Instance) -> bool:
+    return role_of(node) == "set-up" and bool(_SETS_UP.search(main_call(node)))
 
 
 def _is_named_build(node: Instance) -> bool:

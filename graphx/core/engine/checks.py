@@ -64,7 +64,8 @@ def record_verdict(engine: Engine, attempt: Attempt, passed: bool, value: JsonOb
     )
     state, tree = owner.state, _tree_of(engine, attempt)
     given_by = state.choice.given_by if state.choice and attempt.status == "resolved" else None
-    verdict, note = "passed" if passed else "failed", "; ".join(_remarks(attempt, state, passed, value)) or None
+    remarks = _remarks(attempt, state, staged_for(engine, attempt), passed, value)
+    verdict, note = "passed" if passed else "failed", "; ".join(remarks) or None
     row = Evidence(
         "", "verifier", verdict, root, tree, engine.records.stamp, attempt.id, attempt.input, given_by, note
     )
@@ -75,7 +76,9 @@ def record_verdict(engine: Engine, attempt: Attempt, passed: bool, value: JsonOb
             each.state.latest = Latest(value, passed)
 
 
-def _remarks(attempt: Attempt, tries: NodeState, passed: bool, verdict: JsonObject) -> Iterator[str]:
+def _remarks(
+    attempt: Attempt, tries: NodeState, staged: Staged | None, passed: bool, verdict: JsonObject
+) -> Iterator[str]:
     if not passed:
         yield how_it_failed(verdict)
     if passed and tries.noes:
@@ -84,6 +87,8 @@ def _remarks(attempt: Attempt, tries: NodeState, passed: bool, verdict: JsonObje
         yield f"it passed on its second try, after {describe_paths(tries.changed)} changed"
     if attempt.state.left:
         yield f"it left {attempt.state.left}, which is no part of the work"
+    if staged and staged.of_set_up:
+        yield f"an agent's edit to {describe_paths(staged.of_set_up)} was left behind, as the set-up made that"
 
 
 def _tree_of(engine: Engine, attempt: Attempt) -> str:
@@ -194,7 +199,7 @@ def looked_again(engine: Engine, attempt: Attempt, passed: bool, value: JsonObje
         return refuse_merge(engine, owner, f"they changed while {check.path} checked them")
     elif check.kind == "verifier":
         record_verdict(engine, attempt, passed, value)
-    else:
+    elif is_in_staging(engine, attempt):
         MergeState.of(owner).rebuilt += (check.path,)
     if not passed:
         return _no_longer_passes(engine, attempt, value)
@@ -249,6 +254,8 @@ def refuse_merge(engine: Engine, merge: Instance, why: str) -> None:
         message += (
             f"An agent compiled {describe_paths(source.left_out)}, which is left out unless it is staged. "
         )
+    if staged and staged.empty:
+        message += f"No merge has the empty folder {describe_paths(staged.empty)}; put a file in it. "
     if staged and staged.unbuilt and MergeState.of(merge).rebuilt:
         message += f"The old {describe_paths(staged.unbuilt)} was left out, and the builds ran again. "
     elif staged and staged.unbuilt:

@@ -239,6 +239,9 @@ def _release_settled(engine: Engine, ended: Instance) -> None:
 def note_edit(engine: Engine, instance: Instance, edit: Edit) -> None:
     """Tell the sub-workflows and the workspaces around a node of its edit."""
     instance.state.edit = edit
+    if edit.has_manifest:
+        site = instance.scope.site
+        site.manifest_edited_at = max(site.manifest_edited_at, edit.at)
     for each in outwards(instance):
         site, state = each.scope.site, each.state
         if isinstance(state, SubWorkflowState) and site.place.root == edit.root and not state.base:

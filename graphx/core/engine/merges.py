@@ -2,7 +2,7 @@
 
 import msgspec
 
-from graphx.core.engine import approvals, attempts, builds, checks, present
+from graphx.core.engine import approvals, attempts, builds, checks, present, set_ups
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import go_again, hold_up
 from graphx.core.engine.records import Attempt, AttemptState, Instance, Site
@@ -34,12 +34,13 @@ def advance(engine: Engine, merge: Instance, seen: dict[str, Revision]) -> None:
             return None
     state.tip = tip
     verifiers = [verifier for verifier, _ in reliance.verifiers] + reliance.due
+    set_up = set_ups.set_up_of(engine, source.place.root)
     if state.staged is None:
         unbuilt = builds.unbuilt(verifiers) if tip != source.base else ()
         # Merged into the tree that it came from, the worktree is itself the merged tree.
         differs = onto.tree != source.base or source.agent_wrote_ignored or source.left_out or reliance.due
         differs = differs or (unbuilt and builds.may_have_tested(unbuilt, engine.worktrees[source.place.root]))
-        differs = differs or builds.outdated(reliance.builds, tip, tip)
+        differs = differs or builds.outdated(reliance.builds, tip, tip) or (set_up and tip != source.base)
         # In a run on a branch, the worktree's own commits come along.
         may_have_commits = engine.run.state.site.destination and seen[source.place.root].commit != onto.commit
         if commit_of(merge) is not None or may_have_commits or (verifiers and differs):
@@ -49,7 +50,7 @@ def advance(engine: Engine, merge: Instance, seen: dict[str, Revision]) -> None:
         assert source.staging
         root, tree = source.staging.place.root, state.staged.tree
         if unchecked := [each for each in verifiers if not engine.records.has_passed(each, root, tree)]:
-            if build := _next_build(merge, reliance, state.staged, tip):
+            if build := _next_build(merge, set_up, reliance, state.staged, tip):
                 # The staging place is thrown away, so a build there changes nothing of anybody's.
                 present.prepare_to_look_again(engine, build)
                 return attempts.reserve(engine, build, merge, root, "none")
@@ -57,10 +58,16 @@ def advance(engine: Engine, merge: Instance, seen: dict[str, Revision]) -> None:
     return attempts.reserve(engine, merge, merge, own, state=AttemptState(tip=tip, staged=state.staged))
 
 
-def _next_build(merge: Instance, reliance: Reliance, staged: Staged, tip: str) -> Instance | None:
+def _next_build(
+    merge: Instance, set_up: Instance | None, reliance: Reliance, staged: Staged, tip: str
+) -> Instance | None:
     """The first that has yet to run again on the merged files."""
     outdated = builds.outdated(reliance.builds, tip, staged.tree)
+    if set_up:
+        # It may write over what they built.
+        outdated = [*outdated, *(each for each in reliance.builds if builds.role_of(each) == "build")]
     due = (each for each in reliance.programs if each in outdated or builds.lacks_output(each, staged))
+    due = (set_up, *due) if set_up else due
     return next((each for each in due if each.path not in MergeState.of(merge).rebuilt), None)
 
 

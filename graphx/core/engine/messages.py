@@ -52,6 +52,8 @@ class AttemptOrder(Record, frozen=True):
     gates: tuple[Gates, ...] = ()
     # After the work, set aside all that it did to the files that git does not ignore.
     is_set_up: bool = False
+    # A set-up that runs again begins without what it made, and with this without any installed package.
+    clears_packages: bool = False
 
 
 class Recall(Record, frozen=True):

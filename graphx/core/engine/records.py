@@ -75,6 +75,9 @@ class Site(StoredState):
     agent_wrote_ignored: bool = False
     # What agents compiled there, which is no part of the work.
     left_out: tuple[str, ...] = ()
+    # When a node last changed a file that says what to install, and when the set-up last ran.
+    manifest_edited_at: float = 0.0
+    set_up_at: float = 0.0
     # Whether a command or a function wrote ignored files there.
     has_builds: bool = False
     # As in `OutputCheck`.
@@ -99,6 +102,8 @@ class Edit(Record, frozen=True):
     before: str
     after: str
     at: float
+    # Only in a worktree that has a set-up.
+    has_manifest: bool = False
 
 
 class Look(Record, frozen=True):

@@ -8,7 +8,7 @@ recovery is the ordinary path.
 from collections.abc import Sequence
 from functools import partial
 
-from graphx.core.engine import attempts, blocks, calls, guards, nodes, present, verdicts
+from graphx.core.engine import attempts, blocks, calls, guards, nodes, present, set_ups, verdicts
 from graphx.core.engine.admission import admit, claims_of
 from graphx.core.engine.changes import Archive, Changes, Records, Stored
 from graphx.core.engine.decisions import Rows
@@ -208,6 +208,8 @@ def _take(engine: Engine, fact: Fact) -> None:
                 _take_for_attempt(engine, attempt, fact)
             except GraphXError as error:
                 nodes.blame(engine, engine.records.instances[attempt.owner], error)
+            if attempt.path != attempt.owner and engine.records.instances[attempt.path].is_set_up:
+                set_ups.wake_waiting(engine)
         case Recalled(attempt_id, keys):
             del host.busy[attempt_id]
             host.recalled[attempt_id] = keys

@@ -1,6 +1,6 @@
 """What follows when a turn has ended: a result, another turn, another attempt, or a call for a person."""
 
-from graphx.core.engine import attempts, blocks, builds, checks, merges, shipping
+from graphx.core.engine import attempts, blocks, builds, checks, merges, set_ups, shipping
 from graphx.core.engine.changes import timestamp
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.jobs import job_for
@@ -18,6 +18,7 @@ from graphx.core.kinds.merge import source_of
 from graphx.protocol import limits
 from graphx.protocol.execution import Answered, Ending, Exited, Limited, Lost, NeverStarted, Stopped
 from graphx.protocol.limits import LOSSES, REPAIRS
+from graphx.protocol.project import is_manifest
 from graphx.protocol.statuses import AttemptStatus
 from graphx.protocol.values import NO_USAGE, Failure
 from graphx.protocol.workspace import Revision
@@ -57,11 +58,14 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         return _trespassed(engine, attempt, ended, failure)
     if isinstance(ending, Limited):
         return _wait_for_limit(engine, attempt, ending)
-    result = result_of(instance, attempt, ending, f"{engine.host.files}/{attempt.serial}.log")
+    log_path = f"{engine.host.files}/{attempt.serial}.log"
+    result = result_of(instance, attempt, ending, log_path)
     if result.failure is None:
         if result.passed or not _tries_again(engine, attempt, result):
             engine.move_attempt(attempt, "succeeded")
             _accept(engine, instance, owner, attempt, result)
+    elif instance.is_set_up and owner.kind == "verifier" and isinstance(ending, Exited) and not stop:
+        set_ups.say_no(engine, _close(engine, attempt, "failed", result.failure), attempt, ending, log_path)
     elif isinstance(ending, Answered) and not stop and attempt.state.repairs < REPAIRS:
         _ask_for_repair(engine, attempt, result.failure)
     else:
@@ -100,7 +104,10 @@ def _note_changes(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         site.base, before = after.tree if site.base == before.tree else site.base, after
     if earlier or before != after:
         first = earlier.before if earlier else before.tree
-        note_edit(engine, instance, Edit(attempt.workspace, first, after.tree, engine.records.now))
+        has_manifest = bool(earlier and earlier.has_manifest) or any(map(is_manifest, ended.changed))
+        note_edit(
+            engine, instance, Edit(attempt.workspace, first, after.tree, engine.records.now, has_manifest)
+        )
     if before != after or ended.wrote:
         kind = KINDS[attempt.kind]
         site.edits += before.tree != after.tree and kind.runs_work
@@ -271,6 +278,8 @@ def _ask_for_repair(engine: Engine, attempt: Attempt, failure: Failure) -> None:
 
 def _accept(engine: Engine, instance: Instance, owner: Instance, attempt: Attempt, result: Result) -> None:
     assert result.value is not None
+    if instance.is_set_up and attempt.workspace == instance.scope.site.place.root:
+        instance.scope.site.set_up_at = engine.records.now
     if owner is not instance:
         return checks.looked_again(engine, attempt, result.passed, result.value)
     if instance.kind == "worktree":

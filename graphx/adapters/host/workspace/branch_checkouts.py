@@ -119,7 +119,7 @@ def check_out_branch(
         extras.bring_ignore_files([b"", *folders])
         if copy:
             extras.bring_matching(copy)
-        hide_copies(trees, clean, extras.brought)
+        hide_copies(trees, place, clean.tree, clean.repositories, extras.brought)
         twins = Twins(place, [place.origin])
         redirect(twins, trees.compare(None, users.tree), place.checkout, extras.brought, copy != b"*")
         require_own_code(twins, place, files, directory, task.commands)
@@ -135,7 +135,7 @@ def copy_more(workspaces: GitWorkspaces, objects: Objects, place: Place, copy: S
     before = workspaces.survey(objects, place)
     extras = Extras(objects, workspaces.survey(objects, place.checkout), os.fsencode(place.root))
     extras.bring_matching(copy_patterns(copy))
-    hide_copies(Trees(objects), before, extras.brought)
+    hide_copies(Trees(objects), place, before.tree, before.repositories, extras.brought)
     copies = {f"{place.root}/{os.fsdecode(path)}": os.fsdecode(old) for path, old in extras.brought.items()}
     repoint_copies(Twins(place), copies, strict=False)
 

@@ -68,7 +68,7 @@ class Checkouts:
                         shutil.rmtree(entry.path)
             with suppress(OSError):
                 os.rmdir(common + b"/worktrees")
-        _delete(self._root)
+        delete_folder(self._root)
         with suppress(FileNotFoundError):
             os.unlink(self._record)
 
@@ -131,7 +131,7 @@ def _submodules(repository: Repository, *, as_staged: bool = False) -> dict[byte
     return found
 
 
-def _delete(root: bytes) -> None:
+def delete_folder(root: bytes) -> None:
     try:
         shutil.rmtree(root)
     except FileNotFoundError:

@@ -135,6 +135,11 @@ def record_of(objects: Objects, worktree: Place) -> bytes:
     return objects.store.folder + b"/checkouts/" + key_of(worktree.root) + b".written"
 
 
+def hidden_record(objects: Objects, worktree: Place) -> bytes:
+    """Lists what `copy` and the set-up put there."""
+    return record_of(objects, worktree) + b".hidden"
+
+
 def removal_note(worktree: Place) -> bytes:
     """Names the store's note of the ignored files that were saved when a worktree was removed."""
     return key_of(f"removed {worktree.root}")

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from graphx.adapters.host.workspace.copies import is_unsaved
 from graphx.adapters.host.workspace.disk import faults, key_of, shown
-from graphx.adapters.host.workspace.ignored import record_of, removal_note
+from graphx.adapters.host.workspace.ignored import hidden_record, record_of, removal_note
 from graphx.adapters.host.workspace.patches import patches_record
 from graphx.adapters.host.workspace.reports import Indexes, comparable, sort_by_products, sort_traces
 from graphx.adapters.host.workspace.repository import git_directory
@@ -140,6 +140,18 @@ class GitWorkspaces(Watcher):
         with self.open(worktree, "set aside what the set-up changed in") as objects:
             set_aside(self, objects, worktree, objects.snapshot(before))
 
+    def clear_set_up(self, worktree: Place, *, packages: bool) -> None:
+        from graphx.adapters.host.workspace.set_ups import clear
+
+        with self.open(worktree, "clear what the set-up made in") as objects:
+            clear(self, objects, worktree, packages=packages)
+
+    def reveal_lock_files(self, worktree: Place) -> None:
+        from graphx.adapters.host.workspace.set_ups import reveal_lock_files
+
+        with self.open(worktree, "look at the lock files in") as objects:
+            reveal_lock_files(self, objects, worktree)
+
     def require_programs(self, gates: Gates) -> None:
         from graphx.adapters.host.workspace.gates import require_programs
 
@@ -240,7 +252,11 @@ class GitWorkspaces(Watcher):
 
     def _forget(self, objects: Objects, place: Place) -> None:
         self._forget_scan(objects, place)
-        for record in (record_of(objects, place), patches_record(objects, place)):
+        for record in (
+            record_of(objects, place),
+            patches_record(objects, place),
+            hidden_record(objects, place),
+        ):
             with suppress(FileNotFoundError):
                 os.unlink(record)
 

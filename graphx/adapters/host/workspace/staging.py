@@ -11,14 +11,17 @@ from contextlib import suppress
 from msgspec import json
 
 from graphx.adapters.host.durable import write_durably
+from graphx.adapters.host.workspace.checkouts import delete_folder
 from graphx.adapters.host.workspace.commits import (
+    GITLINK,
     CommitMaker,
+    index_listing,
     refusal,
 )
-from graphx.adapters.host.workspace.disk import locked, read_if_present, shown
+from graphx.adapters.host.workspace.disk import folders_above, locked, read_if_present, shown
 from graphx.adapters.host.workspace.executor import WorkspaceExecution
 from graphx.adapters.host.workspace.fixes import stage_in, with_fixes
-from graphx.adapters.host.workspace.git import Stopper, as_fields
+from graphx.adapters.host.workspace.git import Stopper, as_fields, fields
 from graphx.adapters.host.workspace.hook_files import as_they_were, earlier_hooks
 from graphx.adapters.host.workspace.hooks import Hooks, InstalledHooks, post_commit_note
 from graphx.adapters.host.workspace.ignored import Writers, written_by_agents
@@ -26,6 +29,8 @@ from graphx.adapters.host.workspace.old_output import remove_unbuilt
 from graphx.adapters.host.workspace.plans import Planned, check_committable, plan_merge, strays
 from graphx.adapters.host.workspace.replaying import replay
 from graphx.adapters.host.workspace.repository import Repository, matches_index, repository_at
+from graphx.adapters.host.workspace.rules import Ignored
+from graphx.adapters.host.workspace.set_ups import Hidden, refuse_copies
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.adapters.host.workspace.worktrees import make_checkout
@@ -37,7 +42,7 @@ from graphx.protocol.execution import (
     Returned,
     Stopped,
 )
-from graphx.protocol.tasks import Job, Staged, StageTask
+from graphx.protocol.tasks import BranchStageTask, Job, Staged, StageTask
 from graphx.protocol.workspace import describe_paths, staging_of
 
 _NAMED_LEFT_OUT = 20
@@ -107,6 +112,7 @@ class Staging:
     def make(self) -> Staged:
         task = self._task
         planned = self._plan()
+        self._refuse_copies(planned)
         patched = self._workspaces.patched_by_agents(self._trees.objects, task.source)
         if task.checkout:
             self._require_originals(patched)
@@ -118,16 +124,19 @@ class Staging:
         elif task.keeps_commits and not planned.conflicts:
             commit = self._own_commits(planned)
         unbuilt: tuple[str, ...] = ()
+        empty: tuple[str, ...] = ()
         is_pristine = False
         if task.checkout and not planned.conflicts:
             checkout = self._check_out(merged, commit)
             unbuilt = remove_unbuilt(self._workspaces, self._trees.objects, task)
+            empty = self._remove_empty_folders(checkout, merged)[:_NAMED_LEFT_OUT]
             is_pristine = bool(commit and self._place.ignore) and matches_index(checkout)
         else:
             self.discard()
         files = self._trees.compare(self._before(planned), merged).paths()
         left_out = tuple(map(shown, list(self._left_out)[:_NAMED_LEFT_OUT]))
         others = tuple(sorted({node for writers in self._left_out.values() for node in writers.others}))
+        added = Hidden.of(self._trees.objects, task.source).added
         return Staged(
             planned.ours.revision,
             merged.hex(),
@@ -138,6 +147,8 @@ class Staging:
             others,
             unbuilt,
             is_pristine,
+            empty,
+            tuple(map(shown, sorted(added.keys() & self._left_out)[:_NAMED_LEFT_OUT])),
         )
 
     def discard(self) -> None:
@@ -148,6 +159,45 @@ class Staging:
 
     def _before(self, planned: Planned) -> bytes:
         return planned.ours.tree
+
+    def _refuse_copies(self, planned: Planned) -> None:
+        """A branch also gets each commit of its worktree as it is."""
+        task = self._task
+        added = [path for path, (old, new) in planned.changes.items() if new and not old]
+        if isinstance(task, BranchStageTask):
+            options = ("--format=", "--name-only", "-z", "-m", "--no-renames", "--no-show-signature")
+            history = (
+                "log",
+                *options,
+                "--diff-filter=A",
+                "--ignore-missing",
+                "HEAD",
+                f"^{task.branch.base}",
+                "--",
+            )
+            added += fields(planned.ours.repositories[b""].git(*history))
+        if task.commit is not None or task.keeps_commits:
+            refuse_copies(self._trees.objects, task.source, added)
+
+    def _remove_empty_folders(self, checkout: Repository, merged: bytes) -> tuple[str, ...]:
+        """No commit or merge has one. The target's own count, but on a branch only if git ignores them."""
+        folders = self._trees.compare(None, merged).folders
+        root, target = checkout.root + b"/", os.fsencode(self._target.root) + b"/"
+        is_ignored = Ignored(self._workspaces.rules(self._target))
+        prefixes = (b"", *(folder + b"/" for folder in folders))
+        beside = (prefix + name for prefix in prefixes for name in os.listdir(root + prefix))
+        empty = {path for path in beside if path not in folders and _is_empty_folder(root + path)}
+        if empty and checkout.is_git:
+            # A submodule that is not checked out.
+            submodules = [path for path, entry in index_listing(checkout.git).items() if entry.mode == GITLINK]
+            empty -= {*submodules, *folders_above(submodules)}
+        on_branch = isinstance(self._task, BranchStageTask)
+        empty -= {
+            path for path in empty if os.path.isdir(target + path) and (not on_branch or is_ignored(path, True))
+        }
+        for path in empty:
+            delete_folder(root + path)
+        return tuple(map(shown, sorted(empty)))
 
     def _require_originals(self, patched: list[bytes]) -> None:
         """A deletion among installed packages can be taken back only with the target's file."""
@@ -250,3 +300,10 @@ class Staging:
             with suppress(FileNotFoundError):
                 os.unlink(note)
         return merged, commit
+
+
+def _is_empty_folder(path: bytes) -> bool:
+    """It may hold other such folders."""
+    if os.path.islink(path) or not os.path.isdir(path):
+        return False
+    return all(_is_empty_folder(path + b"/" + name) for name in os.listdir(path))

@@ -20,7 +20,7 @@ from graphx.adapters.host.workspace.pointing import pointed
 from graphx.adapters.host.workspace.redirects import check_environment, environment_of_node
 from graphx.adapters.host.workspace.repointing import check_links, inherit_layers, repoint_copies
 from graphx.adapters.host.workspace.repository import Repository
-from graphx.adapters.host.workspace.set_ups import exclude_likewise
+from graphx.adapters.host.workspace.set_ups import exclude_likewise, hide_copies
 from graphx.adapters.host.workspace.site_hook import is_within
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.store import Objects
@@ -191,6 +191,8 @@ def make_checkout(
                     "as if files or ignore rules changed while it was made",
                     "try again",
                 )
+        if copy and not ignored_from:
+            hide_copies(trees, worktree, tree, made, brought)
     except (GraphXError, OSError):
         checkouts.remove()
         raise
