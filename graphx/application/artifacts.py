@@ -16,6 +16,8 @@ from graphx.protocol.values import Json
 if TYPE_CHECKING:
     from graphx.core.engine.reuse import Reuse
 
+_SHARED = "it ran beside a node that runs again, and either may have written an artifact"
+
 
 def folder_of(run: Run) -> str | None:
     """None while it is empty."""
@@ -31,12 +33,17 @@ def plan_rerun(
     if not old.run.state.artifacts:
         return plan(old, ())
     writers, old = services.artifacts(old.run.state.artifacts).writers(), _as_if(old, new)
-    first = plan(old, ())
-    # Those that follow such a node may read what it writes anew, though their keys stay the same.
-    if not (stale := [path for path in first.refreshed if path in writers]):
-        return first
-    second = plan(old, stale)
-    return replace(second, redone=second.redone | {path: first.redone[path] for path in stale})
+    reuse, reasons = plan(old, ()), dict[str, str]()
+    while True:
+        # Those that follow such a node may read what it writes anew, though their keys stay the same.
+        also = {path: reuse.redone[path] for each in writers for path in each if path in reuse.refreshed}
+        # A file is dropped only with all who may have written it.
+        mixed = (each for each in writers if not all(path in reuse.earlier for path in each))
+        also |= {path: _SHARED for each in mixed for path in each if path in reuse.earlier}
+        if also.keys() <= reasons.keys():
+            return replace(reuse, redone=reuse.redone | reasons)
+        reasons = also | reasons
+        reuse = plan(old, list(reasons))
 
 
 def hand_on(services: Services, old: Run, new: Run, kept: Collection[str]) -> None:

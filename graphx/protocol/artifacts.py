@@ -27,8 +27,8 @@ class Artifacts(Protocol):
         """
         ...
 
-    def writers(self) -> set[str]:
-        """The paths of the nodes that have changed a file."""
+    def writers(self) -> set[tuple[str, ...]]:
+        """For each change of a file, the paths of the nodes that may have made it."""
         ...
 
     def hand_on(self, folder: str, kept: Collection[str]) -> None:

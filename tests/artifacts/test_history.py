@@ -103,6 +103,20 @@ def test_rerun_has_the_kept_items_files_and_not_the_redone_ones(local):
     assert files_of(local, old) == {"review-a.md": "a\n", "review-b.md": "b\n"}
 
 
+def test_rerun_redoes_all_who_may_have_written_a_file_so_that_no_old_one_stays(local):
+    mended, gate = local.outside / "mended", local.outside
+    meet = f"touch {gate}/$NAME; {until(gate / 'a')}; {until(gate / 'b')}"
+    work = f"[ -e {mended} ] && exit; [ $NAME = a ] || touch $$; {meet}; [ $NAME = a ]"
+    first = f"touch {gate}/began-$NAME; {until(gate / 'began-a')}; {until(gate / 'began-b')}"
+    review = script(f"{first}; {work}", env={"NAME": "{{ item }}"}, sideEffect="none")
+    old = local.run(workflow({}, each={"type": "map", "over": ["a", "b"], "nodes": {"review": review}}))["run"]
+    mended.touch()
+
+    new = rerun(local, old)
+
+    assert (new["outcome"], files_of(local, new["run"]), len(files_of(local, old))) == ("success", {}, 1)
+
+
 def test_rerun_keeps_a_node_that_reads_the_run_and_points_its_value_at_the_new_folder(local):
     count = local.outside / "count"
     write = f'echo $0 >> {count}; echo first > "$1/log"; printf %s "$1/log"'

@@ -82,8 +82,8 @@ class FileArtifacts:
             if take_back:
                 self._take_back(job.path, job.attempt)
 
-    def writers(self) -> set[str]:
-        return {path for versions in self._history.values() for each in versions for path in each.writers}
+    def writers(self) -> set[tuple[str, ...]]:
+        return {each.writers for versions in self._history.values() for each in versions}
 
     def hand_on(self, folder: str, kept: Collection[str]) -> None:
         new = FileArtifacts(folder)
