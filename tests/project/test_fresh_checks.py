@@ -6,6 +6,8 @@ import pytest
 
 from tests.branches.scenes import branches, checked, files_on, on_branch
 from tests.project.test_set_up import DONE, commit, edit_and_check, in_worktree, rerun, setup
+from tests.recovery.scenes import gated, open_gate, start, wait_for_ledger
+from tests.support.product import kill
 from tests.support.repository import git, write_files
 from tests.support.scripted_model import steps
 
@@ -143,3 +145,16 @@ def test_an_agents_edit_lands_in_a_lock_file_of_the_set_up_and_is_reported_in_an
     files = files_on(local.repository)
     assert files["uv.lock"] == "1\n2\n" and not {"yarn.lock", "notes"} & files.keys()
     assert "notes" in report["checks"]["check"]
+
+
+@pytest.mark.slow
+def test_a_second_set_up_that_outlives_its_host_still_serves_its_verifier(product):
+    script = f"{INSTALL}; test ! -e new -o -e {product.outside}/again && exit; touch {product.outside}/again"
+    commit(product.repository, FILES | {".graphx/config.toml": setup(f"{script}; {gated('again')}")})
+    text = checked("echo c > package.json; touch new", "test -e node_modules/c")
+    run, host = start(product, text, "--branch", "topic")
+    wait_for_ledger(product, "again")
+    kill(host.pid)
+    host.communicate()
+    open_gate(product, "again")
+    assert product.json("resume", run)["outcome"] == "success"

@@ -4,6 +4,8 @@ In a merge's staging place it always does. In the worktree it does before a veri
 edited a manifest, or any file where the set-up also builds. The node that waits for it owns that attempt.
 """
 
+import shlex
+
 from graphx.core.engine.builds import installs, products_of
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import children_of, succeed
@@ -61,6 +63,7 @@ def say_no(engine: Engine, verifier: Instance, attempt: Attempt, ending: Exited,
         note=why,
     )
     engine.records.add_evidence(row)
-    log = f"{ending.log}\n{why}: {attempt.input}"
+    hint = f"Its whole log: graphx logs {engine.run.id} {shlex.quote(attempt.path)}"
+    log = f"{ending.log}\n{why}: {attempt.input}\n{hint}"
     value = {"exitCode": ending.code, "timedOut": False, "log": log, "logPath": log_path, "revision": tree}
     succeed(engine, verifier, value, passed=False)
