@@ -64,6 +64,19 @@ def test_no_success_rests_on_a_program_that_predates_the_run(local, agent, tests
     assert needs(in_place(local, agent(EDIT), tests=tests)) == ["stale_build"]
 
 
+def test_a_build_of_something_else_does_not_vouch_for_old_output(local, agent):
+    write_files(local.repository, {"build-docs.sh": "cp main dist/manual.html\n"})
+    report = in_place(local, agent(EDIT), command("sh build-docs.sh"), tests="sh run-tests.sh")
+    assert needs(report) == ["stale_build"]
+
+
+@pytest.mark.parametrize(("main", "outcome"), [(":", "success"), ("false", "failure")])
+def test_a_build_after_the_tests_does_not_vouch_for_what_they_ran_on(local, agent, main, outcome):
+    write_files(local.repository, {"build.sh": "make -s\n"})
+    report = in_place(local, agent(f"sleep 0.02; echo {main} > main"), tests="sh run-tests.sh && sh build.sh")
+    assert (report["outcome"] == "success") == (outcome == "success")
+
+
 @pytest.mark.parametrize(("main", "outcome"), [(":", "success"), ("false", "failure")])
 def test_a_verifier_of_an_agents_old_build_runs_again_once_that_is_built(local, agent, main, outcome):
     report = in_place(local, agent(f"make -sB; sleep 0.02; echo {main} > main"), tests="sh run-tests.sh")

@@ -55,6 +55,8 @@ _IMPORTS_ITS_PACKAGE = re.compile(r"""(require\(|import\(|from )["']\.\.(/\.\.)*
 _ENTRY_POINTS = ("main", "module", "bin", "exports")
 _PATH = re.compile(r"[\w.*?/@+-]+")
 _NAMED = 20
+# A file's time may lag this many seconds behind the clock.
+_TICK = 0.005
 
 
 def watch_old_output(
@@ -72,10 +74,15 @@ def old_output(
     """`edited` are the paths that differ from the workspace's first tree."""
     assert isinstance(job.task, CommandTask)
     output = _Output(survey, job.place.root, check, edited)
-    if not output.old:
+    if not (output.old or opened):
         return OldOutput()
     command = _Command(survey, job, job.task)
     current = command.builds(output.old)
+    if opened and command.tests_before_it_builds:
+        # What it tested may be new by now.
+        output.old, current = output.old | opened, ()
+    elif current == ("*",) and job.side_effect != "external":
+        current = _folders_written(survey, job.issued_at) or current
     used = {path for name in command.names() for path in output.old_among(name)}
     if opened is not None and not (opened and command.scans(output)):
         used |= output.old & opened
@@ -87,6 +94,13 @@ def old_output(
         return OldOutput()
     old = (path for path in used.difference(command.overwrites()) if not _is_among(path, current))
     return OldOutput(tuple(sorted(old)[:_NAMED]), current)
+
+
+def _folders_written(survey: Survey, since: float) -> tuple[str, ...]:
+    """A build that wrote only to `site` has not seen to `dist`. One that wrote among the sources may have."""
+    files = survey.ignored_files().items()
+    written = (os.fsdecode(path) for path, status in files if status.st_ctime >= since - _TICK)
+    return tuple(sorted({path.split("/")[0] if "/" in path else "*" for path in filter(is_product, written)}))
 
 
 def _is_among(path: str, globs: Collection[str]) -> bool:
@@ -182,6 +196,17 @@ class _Command:
     def needs_a_build(self) -> bool:
         """Whether it has make bring up to date a target such as `dist` or `compile`, as opposed to `lint`."""
         return any(in_build_folder(each) or _BUILDS.fullmatch(os.path.basename(each)) for each in self._needed)
+
+    @property
+    def tests_before_it_builds(self) -> bool:
+        """As `npm test && npm run build` does."""
+        first = next((at for at, call in enumerate(self._calls) if _built_by(call)), None)
+        if first is None:
+            return False
+        # The last of these leads to the build.
+        *earlier, _ = (call for call in self._calls[: first + 1] if not call.source)
+        running = (call for call in earlier if _program(call) not in _TAKES_PATHS)
+        return any(_TEST_RUNNER.search(word) for call in running for word in call.words[:3])
 
     def builds(self, old: set[str]) -> tuple[str, ...]:
         """Globs of the output that it brings up to date."""
