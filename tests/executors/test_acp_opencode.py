@@ -246,3 +246,46 @@ def test_only_v2_is_given_the_plugin(acp, version):
     config = json.loads(opencode.environment(job, job.task, os.environ)["OPENCODE_CONFIG_CONTENT"])
 
     assert ("plugins" in config) == (version == "v2")
+
+
+@pytest.mark.parametrize("version", ["v2"])
+@pytest.mark.slow
+def test_command_can_be_left_running_only_in_a_way_that_cannot_wake_the_session(acp, model, version):
+    serve = "(until [ -e asked ]; do sleep 0.05; done; touch served; sleep 600) > log 2>&1 &"
+    ask = "touch asked; until [ -e served ]; do sleep 0.05; done"
+    model.script = steps(Shell("touch job; sleep 600", extra={"background": True}), serve, ask)
+    job = acp.job("Work")
+
+    assert acp.run(job) == Answered("done")
+
+    assert not (acp.workspace / "job").exists() and "2>&1 &" in model.requests[1].results[0]
+    assert (acp.workspace / "served").exists() and processes_of(job) == []
+
+
+@pytest.mark.parametrize("version", ["v2"])
+@pytest.mark.slow
+def test_sub_agents_are_denied_when_a_policy_keeps_the_plugin_out(acp, model, version):
+    config = {
+        "policies": [{"action": "plugin.use", "resource": "*", "effect": "deny"}],
+        "agents": {"build": {"permissions": [{"action": "subagent", "resource": "*", "effect": "allow"}]}},
+    }
+    write_files(acp.folder, {"home/.config/opencode/opencode.json": json.dumps(config)})
+    work, helper = steps(delegate("Help"), "touch worked"), steps()
+    model.script = lambda asked: helper(asked) if "Help" in asked.first_prompt else work(asked)
+
+    assert acp.run(acp.job("Work")) == Answered("done")
+
+    assert list(sessions(acp, version, "title").values()) == [TITLE]
+    assert "subagent" not in model.requests[0].tools and (acp.workspace / "worked").exists()
+
+
+@pytest.mark.parametrize("version", ["v2"])
+@pytest.mark.slow
+def test_plugin_is_seen_to_be_in_force_in_a_new_a_reopened_and_a_forked_session(acp, model, version):
+    model.script, job = steps(), acp.job("Work")
+
+    assert acp.run(job) == Answered("done")
+    assert acp.run(acp.next_turn(job)) == Answered("done")
+    assert acp.run(acp.job("Go on", fork_of=acp.handle)) == Answered("done")
+
+    assert ["subagent" in asked.tools for asked in model.requests] == [True] * 3

@@ -5,5 +5,5 @@ only in the turn's folder (`exchange`), and the host never imports the slow ACP 
 
 That process starts the agent (`agent`), opens a session (`session`), sends the prompt (`conversation`), answers
 the agent's calls (`client`) and reads the outcome (`endings`). What only OpenCode needs is in `opencode`
-(its launch), `opencode_plugin` (its sub-agents), `extras` (its own API) and `replays` (its database).
+(its launch), `opencode_plugin` (its background jobs), `extras` (its own API) and `replays` (its database).
 """

@@ -26,13 +26,17 @@ from graphx.adapters.host.acp.exchange import Exchange
 from graphx.adapters.host.durable import write_durably
 from graphx.protocol.execution import Limited
 from graphx.protocol.tasks import Job
-from graphx.protocol.values import Json, Usage
+from graphx.protocol.values import Json, JsonObject, Usage
 
 _API_ERRORS = (OSError, HTTPException, ValueError, KeyError, psutil.Error, subprocess.SubprocessError)
 _API_SECONDS = 20
 _WATCH_SECONDS = 0.5
 # OpenCode may sit out a short wait itself. A wait of over a minute is one that the provider asked for.
 _SHORT_WAIT, _LONG_WAIT = 5.0, 60.0
+_NO_PLUGIN = (
+    "OpenCode did not load GraphX's plugin, so this session gets no sub-agents; "
+    f"allow {opencode.PLUGIN} in your `plugin.use` policies"
+)
 
 
 class AgentExtras:
@@ -87,10 +91,15 @@ class OpenCodeV2(_OpenCode):
     _has_warned = False
 
     async def prepare(self, title: str | None) -> None:
-        if title is None:
+        changes: JsonObject = {} if title is None else {"title": title}
+        if opencode.lacks_plugin(self._agent.environment):
+            self._client.transcript.note("warning", _NO_PLUGIN)
+            # A session's own rules outrank those of the configuration and of its agent.
+            changes["permissions"] = [{"action": "subagent", "resource": "*", "effect": "deny"}]
+        if not changes:
             return
         # v2 keeps the password of its server to itself, so a second private one writes to the same database.
-        request = ["PATCH", f"/api/session/{quote(self._session)}", "--data", json.dumps({"title": title})]
+        request = ["PATCH", f"/api/session/{quote(self._session)}", "--data", json.dumps(changes)]
         with self._if_api_answers():
             await asyncio.to_thread(
                 subprocess.run,
@@ -125,7 +134,7 @@ class OpenCodeV2(_OpenCode):
             Exchange(self._job).unfinished.unlink(missing_ok=True)
 
     async def _watch(self) -> None:
-        """For a count that OpenCode has set back, and for sub-agents if a policy has kept our plugin out."""
+        """For a count that OpenCode has set back, and for sub-agents that could not be denied."""
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
             await asyncio.to_thread(self._forbid_replay)

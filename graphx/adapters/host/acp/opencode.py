@@ -22,7 +22,9 @@ from graphx.protocol.values import JsonObject
 USERNAME, PASSWORD = "OPENCODE_SERVER_USERNAME", "OPENCODE_SERVER_PASSWORD"
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _COMMAND_SECONDS = 30
-_PLUGIN = Path(__file__).with_name("opencode_plugin")
+PLUGIN = Path(__file__).with_name("opencode_plugin")
+# Names the file that the plugin creates once it is in force.
+_PLUGIN_MARK = "GRAPHX_PLUGIN_MARK"
 _SHELLS = ("bash", "zsh", "dash", "ksh", "sh")
 
 # A tool's name, then a path or command, then the effect. Both are patterns.
@@ -33,7 +35,12 @@ type Rules = dict[str, dict[str, str]]
 _WEB = ("webfetch*", "websearch*")
 _OUTSIDE = "external_directory*"
 # With these, v2 would go on working after the turn, or somewhere else.
-_ESCAPES = ("opencode_schedule*", "opencode_session_move*", "opencode_worktree*")
+_ESCAPES = (
+    "opencode_schedule*",
+    "opencode_session_move*",
+    "opencode_worktree*",
+    "experimental_image_generate*",
+)
 # Allowing these by name would override the user's own rules on what may be read, so all else is denied instead.
 _READING = ("read", "glob", "grep", "list")
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_-.:"
@@ -68,6 +75,8 @@ def environment(job: Job, task: AgentTask, inherited: Mapping[str, str]) -> dict
     if artifacts:
         reader[_OUTSIDE] = {artifacts[0]: "allow"}
         reader["edit*"] = {"*": "deny"} | dict.fromkeys(artifacts, "allow")
+    # Without a password, v1 lets any local user drive it over HTTP.
+    added = {USERNAME: "graphx", PASSWORD: secrets.token_urlsafe(), _PLUGIN_MARK: ""}
     try:
         config: JsonObject = json.loads(inherited.get(_CONFIG) or "{}")
         _add_rules(config, general)
@@ -80,7 +89,10 @@ def environment(job: Job, task: AgentTask, inherited: Mapping[str, str]) -> dict
             else:
                 _add_rules(config.setdefault("agent", {}).setdefault(mode, {}), reader)
         elif not _is_v1(job, inherited):
-            config.setdefault("plugin" if "plugin" in config else "plugins", []).append(str(_PLUGIN))
+            config.setdefault("plugin" if "plugin" in config else "plugins", []).append(str(PLUGIN))
+            mark = Path(f"{job.files}.plugin").absolute()
+            mark.unlink(missing_ok=True)
+            added[_PLUGIN_MARK] = str(mark)
     except (ValueError, TypeError, AttributeError) as error:
         raise GraphXError(
             "cannot_start",
@@ -89,8 +101,13 @@ def environment(job: Job, task: AgentTask, inherited: Mapping[str, str]) -> dict
         ) from None
     if task.withheld:
         config["shell"] = _shell_without(task.withheld, job, inherited)
-    # Without a password, v1 lets any local user drive it over HTTP.
-    return {_CONFIG: json.dumps(config), USERNAME: "graphx", PASSWORD: secrets.token_urlsafe()}
+    return added | {_CONFIG: json.dumps(config)}
+
+
+def lacks_plugin(variables: Mapping[str, str]) -> bool:
+    """Whether an OpenCode that has opened a session with these variables left out the plugin that they name."""
+    mark = variables[_PLUGIN_MARK]
+    return bool(mark) and not os.path.exists(mark)
 
 
 def _artifact_patterns(job: Job) -> list[str]:

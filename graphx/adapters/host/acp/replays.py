@@ -3,7 +3,7 @@
 As that service starts, it resumes each session that the database marks as running, and each background
 sub-agent, without asking whose they are or whether their server lives. It has no switch for this, but it gives
 up on a session that it has resumed too often. That count is stored, so it holds after a crash of the machine.
-A sub-agent cannot be marked before it exists, so `opencode_plugin` keeps those out of the background.
+A sub-agent, or a turn that a background command begins, cannot be marked ahead: see `opencode_plugin`.
 
 The database is the user's. Only rows of our session and its sub-agents are written, in one transaction, and
 nothing is written if the layout is not the one expected here.
