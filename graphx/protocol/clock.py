@@ -58,7 +58,9 @@ class AwakeClock:
     def slept(self) -> float:
         """Seconds asleep so far."""
         with self._lock:
-            self._tick()
+            # Every step asks. No sleep fits in so short a gap, and the processor's clock is slow to read.
+            if not 0 <= time.time() - self._wall < _TICK_SECONDS:
+                self._tick()
             return self._slept
 
     def slept_since(self, moment: float) -> float:
