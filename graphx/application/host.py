@@ -206,25 +206,25 @@ class _Host:
         facts = [inbox.popleft() for _ in range(len(inbox))]
         decisions = self._committer.decisions
         changes = self._committer.step(facts, self._new_sleep)
-        orders = changes.orders
+        engine, orders = self._committer.engine, changes.orders
         if self._secrets.names:
-            orders = [disclose(self._committer.engine, order, self._secrets) for order in orders]
-        if orders and (branch := self._committer.engine.run.state.site.destination) and branch.pull_request:
+            orders = [disclose(engine, order, self._secrets) for order in orders]
+        if (branch := engine.run.state.site.destination) and branch.pull_request:
             orders = [without_gh_tokens(order, self._services.environment) for order in orders]
         work = [self._recorder.before(order, dispatcher.work_for(order)) for order in orders]
         for fact in facts:
-            if isinstance(fact, Prepared) and fact.attempt not in self._committer.engine.records.attempts:
-                work.append(dispatcher.discard(fact.attempt))
-            elif isinstance(fact, Ended) and fact.attempt not in self._committer.engine.records.attempts:
+            if isinstance(fact, Ended) and fact.attempt not in engine.records.attempts:
                 dispatcher.books.forget(fact.attempt)
+            elif isinstance(fact, Prepared) and fact.attempt not in engine.records.attempts:
+                work.append(dispatcher.discard(fact.attempt))
         if self._tracer:
-            self._tracer.record(self._committer.engine.run, changes)
+            self._tracer.record(engine.run, changes)
         if self._on_event:
             events = changes.events
             if not events and decisions != self._committer.decisions:
                 # A decision that led to nothing yet. Its last event tells a follower to catch up.
                 with self._services.store.read() as reader:
-                    events = reader.events(self._run, self._committer.engine.records.last_event - 1)
+                    events = reader.events(self._run, engine.records.last_event - 1)
             for event in events:
                 self._on_event(event)
         return work

@@ -155,6 +155,8 @@ def _as_written(graph: Graph) -> Graph:
         waits = tuple(each for each in node.waits if each.path != (SET_UP,))
         return replace(node, waits=waits, body=node.body and _as_written(node.body))
 
+    if not any(node.closing or node.id == SET_UP for node in walk(graph)):
+        return graph
     nodes = (restored(node) for node in graph.nodes if not node.closing and node.id != SET_UP)
     return replace(graph, nodes=tuple(nodes))
 

@@ -118,7 +118,7 @@ class StoreSession:
     def _keep(self, digest: str, workflow: Workflow) -> None:
         if len(self._workflows) >= _WORKFLOWS_KEPT:
             self._workflows.clear()
-        self._workflows[digest] = workflow
+        self._workflows[digest], self._has_secrets[digest] = workflow, bool(workflow.secrets)
 
     def stored(self, run: str) -> Stored:
         evidence = rows.read_as(Evidence, sql.all_evidence.rows(self._db, run=run))
