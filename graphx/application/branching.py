@@ -13,7 +13,8 @@ from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.application.undo_journal import entries_of
 from graphx.core.engine.params import is_list
-from graphx.core.engine.records import Run, Site
+from graphx.core.engine.records import Run
+from graphx.core.engine.site import Site
 from graphx.core.ir import Workflow
 from graphx.core.kinds.worktree import commands_ahead, copy_for_branch
 from graphx.protocol.branches import LANDING, PUSH, Branch, BranchReport, BranchRequest

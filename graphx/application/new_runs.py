@@ -9,7 +9,8 @@ from graphx.application.services import Services
 from graphx.core.closing import with_closing_nodes
 from graphx.core.engine.changes import timestamp
 from graphx.core.engine.leases import overlap
-from graphx.core.engine.records import Run, RunState, Site
+from graphx.core.engine.records import Run, RunState
+from graphx.core.engine.site import Site
 from graphx.core.fields import check_fields
 from graphx.core.ir import Workflow, digest
 from graphx.core.project import project_inputs, with_project

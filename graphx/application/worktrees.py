@@ -1,7 +1,8 @@
 """What becomes of worktrees when their run has ended. In doubt, a worktree stays."""
 
 from graphx.application.services import Services
-from graphx.core.engine.records import Instance, Run, Site
+from graphx.core.engine.records import Instance, Run
+from graphx.core.engine.site import Site
 from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.branches import LANDING
 from graphx.protocol.errors import GraphXError

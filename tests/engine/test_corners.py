@@ -10,7 +10,8 @@ from graphx.core.engine.changes import Stored
 from graphx.core.engine.engine import HostState
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Ended, Measured, Prepared
-from graphx.core.engine.records import Run, RunState, Site
+from graphx.core.engine.records import Run, RunState
+from graphx.core.engine.site import Site
 from graphx.protocol.decisions import Answer, Cancel, Resolve
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Limited, Stopped

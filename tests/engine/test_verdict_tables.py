@@ -20,7 +20,8 @@ from graphx.core.engine.decisions import decide
 from graphx.core.engine.engine import HostState
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Close, Closed, Ended, Measure, Measured, Prepared
-from graphx.core.engine.records import Run, RunState, Site
+from graphx.core.engine.records import Run, RunState
+from graphx.core.engine.site import Site
 from graphx.core.kinds import BLOCKS, DECIDING, EXECUTING, KINDS
 from graphx.protocol.decisions import Cancel
 from graphx.protocol.execution import (

@@ -15,7 +15,8 @@ from graphx.application.services import Services
 from graphx.core.engine import steps
 from graphx.core.engine.engine import HostState
 from graphx.core.engine.messages import AttemptOrder, Bind, Close, Measure, Submit, TasksEnded
-from graphx.core.engine.records import Run, RunState, Site
+from graphx.core.engine.records import Run, RunState
+from graphx.core.engine.site import Site
 from graphx.core.ir import digest
 from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
 from graphx.protocol.errors import GraphXError

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 import graphx
 from graphx.application.publicity import PublicText
 from graphx.application.secrets import Secrets
-from graphx.core.engine.records import Run, RunState, Site
+from graphx.core.engine.records import Run, RunState
+from graphx.core.engine.site import Site
 from graphx.protocol.decisions import Answer
 from graphx.protocol.receipts import Check
 from graphx.protocol.workspace import Place

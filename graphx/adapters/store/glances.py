@@ -5,7 +5,6 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Integer,
-    Select,
     bindparam,
     case,
     cast,
@@ -18,12 +17,10 @@ from sqlalchemy import (
 )
 
 from graphx.adapters.store.sqlite import Query, Statement
-from graphx.adapters.store.statements import between_slots, columns_of, nodes_where
+from graphx.adapters.store.statements import Selection, between_slots, columns_of, nodes_where
 from graphx.adapters.store.tables import AttemptRow, EvidenceRow, NodeRow, attempts, evidence, nodes
 from graphx.core.kinds import KINDS
 from graphx.protocol.limits import LISTED_ITEMS
-
-type _Select = Select[*tuple[Any, ...]]
 
 # A partial index serves only a query that repeats its condition.
 _WENT_WRONG = text("(passed = 0 OR status = 'cancelled')")
@@ -34,7 +31,7 @@ _REPEATS = literal_column("(instr(path, '[') > 0)", Integer)
 STATE_OF_RANK = ("failed", "cancelled", "unpassed", "succeeded")
 
 
-def _listed(name: str) -> _Select:
+def _listed(name: str) -> Selection:
     """The members of a JSON array, so that one statement serves any number of them."""
     return select(func.json_each(bindparam(name)).table_valued("value").c.value)
 
@@ -43,19 +40,19 @@ def _begins(path: ColumnElement[Any]) -> ColumnElement[bool]:
     return path.between(bindparam("low"), bindparam("high"))
 
 
-def _nodes_without_value(condition: ColumnElement[bool]) -> _Select:
+def _nodes_without_value(condition: ColumnElement[bool]) -> Selection:
     """A block's value holds all of its items."""
     value = case((condition, null()), else_=nodes.c.value)
     return select(*(value if name == "value" else nodes.c[name] for name in NodeRow.__struct_fields__))
 
 
-def _nodes_at() -> _Select:
+def _nodes_at() -> Selection:
     is_block = or_(*(nodes.c.type == name for name, kind in KINDS.items() if kind.is_block))
     wanted = nodes.c.run == bindparam("run"), nodes.c.path.in_(_listed("paths"))
     return _nodes_without_value(is_block).where(*wanted)
 
 
-def _page_of_nodes() -> _Select:
+def _page_of_nodes() -> Selection:
     # The inner query sorts only keys, so that no value outside the page is read.
     keys = nodes_where().with_only_columns(nodes.c.serial).limit(bindparam("limit")).offset(bindparam("offset"))
     is_wide = (nodes.c.type == "map") & (func.json_extract(nodes.c.memo, "$.scopes") > LISTED_ITEMS)
@@ -64,7 +61,7 @@ def _page_of_nodes() -> _Select:
     )
 
 
-def _troubled() -> _Select:
+def _troubled() -> Selection:
     """The number and the rank of each scope of a block in which something went wrong."""
     rest, status = func.substr(nodes.c.path, func.length(bindparam("low")) + 1), nodes.c.status
     number = cast(rest, Integer).label("number")
@@ -74,24 +71,24 @@ def _troubled() -> _Select:
     return select(number, rank).where(*of_block).group_by(number).having(rank.is_not(None))
 
 
-def _count_troubled() -> _Select:
+def _count_troubled() -> Selection:
     scopes = _troubled().subquery()
     others = scopes.c.number.not_in(_listed("but"))
     return select(scopes.c.rank, func.count()).where(others).group_by(scopes.c.rank)
 
 
-def _remarked_paths() -> _Select:
+def _remarked_paths() -> Selection:
     alike = evidence.c.verdict == bindparam("verdict"), bindparam("repeats") == _REPEATS
     found = select(evidence.c.path).where(evidence.c.run == bindparam("run"), _IS_REMARKABLE, *alike)
     return found.order_by(evidence.c.serial.desc()).limit(bindparam("limit"))
 
 
-def _evidence_at() -> _Select:
+def _evidence_at() -> Selection:
     wanted = evidence.c.run == bindparam("run"), evidence.c.path.in_(_listed("paths"))
     return columns_of(evidence, EvidenceRow).where(*wanted).order_by(evidence.c.serial)
 
 
-def _latest_attempt() -> _Select:
+def _latest_attempt() -> Selection:
     number = attempts.c.number == func.coalesce(bindparam("number"), attempts.c.number)
     found = between_slots(attempts, AttemptRow, attempts.c.path == bindparam("path"), number)
     return found.order_by(None).order_by(attempts.c.slot.desc()).limit(1)

@@ -42,7 +42,7 @@ from graphx.adapters.store.tables import (
     workflows,
 )
 
-type _Select = Select[*tuple[Any, ...]]
+type Selection = Select[*tuple[Any, ...]]
 
 # A partial index serves only a query that repeats its condition.
 _IS_CURRENT = text("((ended_at IS NULL AND status <> 'pending') OR need IS NOT NULL OR type = 'worktree')")
@@ -52,7 +52,7 @@ def _is(column: ColumnElement[Any]) -> ColumnElement[bool]:
     return column == bindparam(column.name)
 
 
-def columns_of(table: TableClause, row: type[Row]) -> _Select:
+def columns_of(table: TableClause, row: type[Row]) -> Selection:
     return select(*(table.c[name] for name in row.__struct_fields__))
 
 
@@ -70,16 +70,16 @@ def _update(table: TableClause, row: type[Row], key: list[str], fixed: list[str]
     return Statement(lambda: update(table).values(changing).where(*(_is(table.c[name]) for name in key)))
 
 
-def _newest(*conditions: ColumnElement[bool]) -> _Select:
+def _newest(*conditions: ColumnElement[bool]) -> Selection:
     earlier = columns_of(runs, RunRow).where(runs.c.serial < bindparam("before"), *conditions)
     return earlier.order_by(runs.c.serial.desc()).limit(bindparam("limit"))
 
 
-def nodes_where(*conditions: Any) -> _Select:
+def nodes_where(*conditions: Any) -> Selection:
     return columns_of(nodes, NodeRow).where(_is(nodes.c.run), *conditions).order_by(nodes.c.serial)
 
 
-def between_slots(table: TableClause, row: type[Row], *conditions: ColumnElement[bool]) -> _Select:
+def between_slots(table: TableClause, row: type[Row], *conditions: ColumnElement[bool]) -> Selection:
     """The attempts or events between two slots: some or all of one run's."""
     between = (table.c.slot > bindparam("after"), table.c.slot < bindparam("before"))
     return columns_of(table, row).where(*between, *conditions).order_by(table.c.slot)

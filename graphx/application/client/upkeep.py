@@ -22,7 +22,8 @@ from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.application.worktrees import reason_to_keep, remove_if_merged, worktrees_of
 from graphx.core.engine.changes import timestamp
-from graphx.core.engine.records import Attempt, Run, Site
+from graphx.core.engine.records import Attempt, Run
+from graphx.core.engine.site import Site
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.put_aside import PutAside, Recovered
 from graphx.protocol.report import HeldLease, Tidied

@@ -5,8 +5,9 @@ import hashlib
 from graphx.core.engine import present
 from graphx.core.engine.changes import Records
 from graphx.core.engine.engine import Engine
-from graphx.core.engine.records import AttentionRequest, Instance, Site
+from graphx.core.engine.records import AttentionRequest, Instance
 from graphx.core.engine.reliance import reliance_of
+from graphx.core.engine.site import Site
 from graphx.core.engine.upstream import upstream
 from graphx.core.expressions.evaluate import as_text, evaluate
 from graphx.core.kinds.deciding import ApprovalState

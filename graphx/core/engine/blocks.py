@@ -19,8 +19,9 @@ from graphx.core.engine.lifecycle import (
     succeed,
 )
 from graphx.core.engine.params import condition, is_list, params_of, whole_number
-from graphx.core.engine.records import Attempt, Instance, Site
+from graphx.core.engine.records import Attempt, Instance
 from graphx.core.engine.scope import Scope, values_of
+from graphx.core.engine.site import Site
 from graphx.core.engine.skipping import pass_over, reason_to_skip, unguarded_scope
 from graphx.core.expressions.evaluate import MISSING, evaluate
 from graphx.core.expressions.tree import references

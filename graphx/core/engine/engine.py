@@ -8,9 +8,10 @@ from msgspec import Struct
 from graphx.core.engine.changes import Records
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Action, Called
-from graphx.core.engine.records import Attempt, Instance, Site
+from graphx.core.engine.records import Attempt, Instance
 from graphx.core.engine.schedule import Schedule
 from graphx.core.engine.scope import Links, Revive
+from graphx.core.engine.site import Site
 from graphx.core.ir import Node, Workflow, walk
 from graphx.core.kinds import KINDS
 from graphx.core.kinds.blocks import SubWorkflowState

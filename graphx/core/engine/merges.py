@@ -5,8 +5,9 @@ import msgspec
 from graphx.core.engine import approvals, attempts, builds, checks, present, set_ups
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import go_again, hold_up
-from graphx.core.engine.records import Attempt, AttemptState, Instance, Site
+from graphx.core.engine.records import Attempt, AttemptState, Instance
 from graphx.core.engine.reliance import Reliance, reliance_of
+from graphx.core.engine.site import Site
 from graphx.core.kinds.merge import MergeState, commit_of, source_of
 from graphx.protocol.tasks import Staged
 from graphx.protocol.values import JsonObject

@@ -6,16 +6,14 @@ Columns hold what people query. A record's `state` holds what only the engine ne
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from msgspec import Struct
-from msgspec.structs import force_setattr, replace
 
-from graphx.core.engine.tracking import Entity, Tracked
+from graphx.core.engine.site import Site
+from graphx.core.engine.tracking import Entity, StoredState
 from graphx.core.expressions.evaluate import MISSING
 from graphx.core.ir import Node
-from graphx.protocol.branches import Branch
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Failed, Returned
 from graphx.protocol.keys import Kind
-from graphx.protocol.output import Writer
 from graphx.protocol.project import SET_UP
 from graphx.protocol.statuses import NODE_ENDED, AttemptStatus, AttentionKind, NodeStatus, RunStatus
 from graphx.protocol.tasks import Staged, Task
@@ -31,7 +29,7 @@ from graphx.protocol.values import (
     SideEffect,
     Usage,
 )
-from graphx.protocol.workspace import Place, Revision
+from graphx.protocol.workspace import Revision
 
 if TYPE_CHECKING:
     from graphx.core.engine.scope import Scope
@@ -40,10 +38,6 @@ if TYPE_CHECKING:
 
 # Stands for an instance's place in the graph until its scope is opened.
 _UNPLACED: Any = None
-
-
-class StoredState(Tracked, omit_defaults=True, rename="camel"):
-    pass
 
 
 class AttentionRequest(Record, frozen=True, omit_defaults=True):
@@ -55,44 +49,6 @@ class AttentionRequest(Record, frozen=True, omit_defaults=True):
     path: str | None = None
     # The attempt that a decision would be about.
     attempt: str | None = None
-
-
-class Site(StoredState):
-    """A workspace as the run knows it: its first tree, its latest, and the one last merged from it."""
-
-    PARTS = ("staging",)
-
-    place: Place
-    base: str | None = None
-    latest: str | None = None
-    merged: str | None = None
-    # How often it has changed: from outside the run, and by the run's own nodes other than merges.
-    outside: int = 0
-    edits: int = 0
-    # When any node and when an agent last changed it or a worktree of it, and whether one wrote ignored files.
-    edited_at: float = 0.0
-    agent_edited_at: float = 0.0
-    agent_wrote_ignored: bool = False
-    # What agents compiled there, which is no part of the work.
-    left_out: tuple[str, ...] = ()
-    # When a node last changed a file that says what to install, and when the set-up last ran.
-    manifest_edited_at: float = 0.0
-    set_up_at: float = 0.0
-    # Whether a command or a function wrote ignored files there.
-    has_builds: bool = False
-    # As in `OutputCheck`.
-    writers: dict[str, Writer] = {}
-    build_scripts: tuple[str, ...] = ()
-    reworked_at: float = 0.0
-    # `OldOutput.current` of all commands since the last change, and the tree for which a person accepted more.
-    current: tuple[str, ...] = ()
-    accepted_with_old_output: str | None = None
-    # The branch that a commit is for. Only the run's own nodes move it.
-    branch: str | None = None
-    # A worktree: where its merge is checked.
-    staging: "Site | None" = None
-    # The worktree of a run on a branch: where its work goes.
-    destination: Branch | None = None
 
 
 class Edit(Record, frozen=True):
@@ -281,11 +237,6 @@ class Earlier(Record, frozen=True):
     thread_id: str | None
     state: NodeState
     evidence: tuple[Evidence, ...] = ()
-
-    def __post_init__(self) -> None:
-        # A checkpoint is about the earlier run's machine, and has data that the rerun may have to seal.
-        if self.state.checkpoint:
-            force_setattr(self, "state", replace(self.state, checkpoint=None))
 
 
 class Instance(Entity, eq=False):

@@ -25,7 +25,8 @@ from graphx.core.engine.messages import (
     Recall,
     Recalled,
 )
-from graphx.core.engine.records import Instance, Run, RunState, Site
+from graphx.core.engine.records import Instance, Run, RunState
+from graphx.core.engine.site import Site
 from graphx.core.fields import check_fields
 from graphx.core.ir import Node, Workflow, without_indices
 from graphx.core.kinds import EXECUTING, KINDS

@@ -19,9 +19,10 @@ from graphx.core.engine.changes import Stored
 from graphx.core.engine.engine import Engine, HostState
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Call
-from graphx.core.engine.records import Earlier, Instance, Look, Site
+from graphx.core.engine.records import Earlier, Instance, Look
 from graphx.core.engine.reliance import is_guarded
 from graphx.core.engine.scope import inside, within
+from graphx.core.engine.site import Site
 from graphx.core.kinds import KINDS
 from graphx.core.kinds.deciding import ApprovalState
 from graphx.core.kinds.worktree import checkout_of
@@ -198,7 +199,8 @@ def _simulate(
 
 
 def _earlier(instance: Instance, result: Instance) -> Earlier:
-    state = result.state
+    # A checkpoint is about the earlier run's machine, and has data that the rerun may have to seal.
+    state = structs.replace(result.state, checkpoint=None)
     if state.latest and not state.latest.passed:
         state = structs.replace(state, latest=None)
     # A review's last answer is the one that is about the files.

@@ -46,6 +46,10 @@ class Tracked(Struct, dict=True):
                         self.watch(changed, self._key)
 
 
+class StoredState(Tracked, omit_defaults=True, rename="camel"):
+    """The part of a record that is stored as JSON."""
+
+
 class Entity(Tracked, eq=False):
     """A record with a row of its own. It is equal only to itself."""
 

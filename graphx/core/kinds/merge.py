@@ -6,8 +6,9 @@ A first attempt may make the merge off to the side, and a later one lands it. `e
 from typing import TYPE_CHECKING
 
 from graphx.core.engine.params import optional_text, params_of
-from graphx.core.engine.records import Attempt, Instance, NodeState, Site
+from graphx.core.engine.records import Attempt, Instance, NodeState
 from graphx.core.engine.scope import follow
+from graphx.core.engine.site import Site
 from graphx.core.kinds.base import (
     STRING,
     ExecutingKind,

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from graphx.core.engine.params import listed, params_of, texts
-from graphx.core.engine.records import Attempt, Earlier, Instance, Run, Site
+from graphx.core.engine.records import Attempt, Earlier, Instance, Run
+from graphx.core.engine.site import Site
 from graphx.core.expressions.evaluate import MISSING, as_text, evaluate
 from graphx.core.expressions.tree import MappingOf
 from graphx.core.ir import Graph, Node, Workflow
