@@ -16,7 +16,7 @@ from graphx.protocol.values import Json
 if TYPE_CHECKING:
     from graphx.core.engine.reuse import Reuse
 
-_SHARED = "it ran beside a node that runs again, and either may have written an artifact"
+_SHARED = "a node that runs again may have written the same artifact"
 
 
 def folder_of(run: Run) -> str | None:

@@ -28,7 +28,10 @@ class Artifacts(Protocol):
         ...
 
     def writers(self) -> set[tuple[str, ...]]:
-        """For each change of a file, the paths of the nodes that may have made it."""
+        """For each change of a file, the paths of the nodes that may have made it.
+
+        A change that cannot be taken back alone also counts together with the one before it.
+        """
         ...
 
     def hand_on(self, folder: str, kept: Collection[str]) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from graphx.protocol.decisions import Resolve
+from graphx.protocol.limits import MB
 from graphx.protocol.requests import Rerun
 from tests.artifacts.test_names import command, workflow
 from tests.support.repository import write_files
@@ -201,3 +202,25 @@ def test_retry_takes_back_what_a_function_wrote_to_a_folder_that_it_was_told_of(
     report = local.run(workflow({}, tell=tell, write=write))
     assert report["outcome"] == "success", report
     assert files_of(local, report["run"]) == {"1": "try"}
+
+
+def add_to_large_file(local, **keys):
+    """`more` adds a byte to a large file, and fails the first time."""
+    more = f"printf x >> large; test -e {local.outside}/tried || {{ touch {local.outside}/tried; exit 1; }}"
+    make = script(f"echo made >> {local.outside}/ledger; truncate -s {65 * MB} large")
+    return local.run(workflow({}, make=make, more=script(more, needs=["make"], sideEffect="none", **keys)))
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+@pytest.mark.parametrize("tries", [1, 2])
+def test_a_kept_nodes_large_file_is_not_lost_with_a_later_change(local, monkeypatch, tries, has_room):
+    if not has_room:
+        monkeypatch.setattr("graphx.adapters.host.artifacts.SPARE_DISK_BYTES", 2**62)
+    report = add_to_large_file(local, retry={"maxAttempts": tries, "delay": "1ms"})
+    if tries == 2 and not has_room:
+        assert report["error"]["code"] == "artifacts" and "large" in report["error"]["message"]
+    if tries == 1 or not has_room:
+        report = rerun(local, report["run"])
+    assert report["outcome"] == "success", report["error"]
+    assert Path(report["artifacts"], "large").stat().st_size == 65 * MB + 1
+    assert (local.outside / "ledger").read_text() == "made\n" * (1 if has_room else 2)

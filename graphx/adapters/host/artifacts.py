@@ -14,13 +14,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import pairwise
 from urllib.parse import quote, unquote
 
 from msgspec import DecodeError, json
 from msgspec.structs import replace
 
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.limits import ARTIFACT_VERSION_BYTES
+from graphx.protocol.limits import ARTIFACT_VERSION_BYTES, SPARE_DISK_BYTES
 from graphx.protocol.tasks import AgentTask, CommandTask, FunctionTask, Job
 from graphx.protocol.values import Record
 
@@ -41,8 +42,12 @@ class _Version(Record, frozen=True):
     stamp: _Stamp | None
     # The nodes that may have written it. With none, a person did.
     writers: tuple[str, ...] = ()
-    # Its name in `versions/`, unless it was too large or could not be read.
+    # Its name in `versions/`, unless the disk had no room for it or it could not be read.
     copy: str = ""
+
+    @property
+    def is_unsaved(self) -> bool:
+        return bool(self.stamp and not self.copy)
 
 
 class FileArtifacts:
@@ -83,7 +88,10 @@ class FileArtifacts:
                 self._take_back(job.path, job.attempt)
 
     def writers(self) -> set[tuple[str, ...]]:
-        return {each.writers for versions in self._history.values() for each in versions}
+        groups = {each.writers for versions in self._history.values() for each in versions}
+        # Only its writers can make again a version that was not saved.
+        pairs = (pair for versions in self._history.values() for pair in pairwise(versions))
+        return groups | {old.writers + new.writers for old, new in pairs if old.is_unsaved and old.writers}
 
     def hand_on(self, folder: str, kept: Collection[str]) -> None:
         new = FileArtifacts(folder)
@@ -97,7 +105,8 @@ class FileArtifacts:
                 standing = _standing(versions, lambda path: path not in kept)
                 is_edited = _stamp(present.get(name)) != (versions[-1].stamp if versions else None)
                 source = f"{self._folder}/{name}" if name in present else None
-                if is_edited:
+                if is_edited or (standing != versions and standing and standing[-1].is_unsaved):
+                    # What is left of a person's file is better than none.
                     standing = []
                 elif standing != versions:
                     source = self._contents(standing)
@@ -169,12 +178,21 @@ class FileArtifacts:
             turns = [job for job in [*self._turns.values()] if job.attempt != not_begun]
             writers = likeliest([job for job in turns if job.issued_at <= latest], name)
             paths = tuple(job.path for job in writers)
-            version = _Version(_quoted(name), len(versions), _stamp(status), paths, os.urandom(8).hex())
+            # Nothing goes back to between two versions of the same writers, and a file may be large.
+            outdone = versions[-1] if versions and versions[-1].writers == paths else None
+            number = outdone.number if outdone else len(versions)
+            version = _Version(_quoted(name), number, _stamp(status), paths, os.urandom(8).hex())
             self._record(name, version if self._save(name, status, version) else replace(version, copy=""))
+            if outdone and outdone.copy:
+                with suppress(FileNotFoundError):
+                    os.unlink(self._copy_of(outdone))
         self._looked_at = time.monotonic()
 
     def _save(self, name: str, status: os.stat_result | None, version: _Version) -> bool:
-        if status and status.st_size <= ARTIFACT_VERSION_BYTES:
+        if status and (
+            status.st_size <= ARTIFACT_VERSION_BYTES
+            or status.st_size <= shutil.disk_usage(self._beside).free - SPARE_DISK_BYTES
+        ):
             with suppress(FileNotFoundError, PermissionError):
                 _copy(f"{self._folder}/{name}", self._copy_of(version))
                 return True
@@ -188,11 +206,18 @@ class FileArtifacts:
             # Someone has since put a link or a folder in its way, or is writing it now.
             if not self._is_direct(file) or _stamp(_status(file)) != versions[-1].stamp:
                 continue
+            standing = _standing(versions, path.__eq__)
+            if standing and standing[-1].is_unsaved:
+                raise GraphXError(
+                    "artifacts",
+                    f"cannot take back what {path} did to {self._folder}/{_quoted(name)}: "
+                    "the disk had no room for its earlier version, or that could not be read",
+                    "`graphx rerun` makes that file again; if it is your own, put it back first",
+                )
             if versions[-1].stamp:
                 aside = f"{self._beside}/taken-back/{label}/{name}"
                 os.makedirs(os.path.dirname(aside), exist_ok=True)
                 os.replace(file, aside)
-            standing = _standing(versions, path.__eq__)
             self._put(name, standing, self._contents(standing))
 
     def _is_direct(self, file: str) -> bool:
