@@ -37,6 +37,13 @@ class Remote(Record, frozen=True, omit_defaults=True):
         return f"The pull request also has {commits}, which its base lacks." if self.ahead else ""
 
 
+class Work(Record, frozen=True):
+    """A worktree's HEAD, and the git tree of all its files. The branch may have them under other ids."""
+
+    commit: str
+    tree: str
+
+
 class Branch(Record, frozen=True, omit_defaults=True):
     name: str
     # The commit on which the work began, and the full name of the branch that was given for it, if one was.
@@ -56,6 +63,8 @@ class Branch(Record, frozen=True, omit_defaults=True):
     first_run: str = ""
     # It was pushed, and the receipt's note could not be.
     lacks_note: bool = False
+    # What the worktree had when it last landed.
+    landed: Work | None = None
 
     @property
     def ref(self) -> str:

@@ -2,7 +2,7 @@
 
 import shlex
 
-from graphx.protocol.branches import Branch
+from graphx.protocol.branches import Branch, Work
 from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.values import JsonObject, Record, SideEffect
 from graphx.protocol.workspace import Place, Revision
@@ -77,6 +77,8 @@ class CheckoutTask(Record, frozen=True, tag="checkout"):
     as_before: tuple[str, ...] = ()
     # The commands of its body that are known before it starts, each with its node's path.
     commands: tuple[tuple[str, CommandTask], ...] = ()
+    # The job's workspace is a run's own worktree, which must first get `copy` from the user's checkout.
+    copies_late: bool = False
 
 
 class Gates(Record, frozen=True):
@@ -137,6 +139,8 @@ class Staged(Record, frozen=True):
     empty: tuple[str, ...] = ()
     # Those of `left_out` that the set-up made, and that git would not have ignored.
     of_set_up: tuple[str, ...] = ()
+    # For a branch: what `commit` was made from.
+    work: Work | None = None
 
     @property
     def lacks_files(self) -> bool:

@@ -326,3 +326,13 @@ def test_the_first_text_of_a_list_gives_the_title(local):
     text = ADD.replace("{type: string, default: Add a thing}", "{type: array}")
     on_branch(local, text, inputs={"task": [1, " ", "Plan it", "Build it"]})
     assert subjects(local.repository) == ["Plan it"]
+
+
+def test_a_worktree_node_gets_the_files_that_another_nodes_output_names(local):
+    commit(local.repository, {".gitignore": ".env\n*.cfg\n"})
+    write_files(local.repository, {".env": "1\n", "local.cfg": "2\n"})
+    text = WITH_A_COPY.replace("inputs.more", "pick.stdout")
+    report = on_branch(local, f"{text}  pick: {{type: command, run: printf local.cfg}}\n")
+    assert report["outcome"] == "success", report["error"]
+    files = files_on(local.repository)
+    assert (files["seen"], set(files)) == ("1\n2\n", {".gitignore", "README.md", "seen"})

@@ -88,7 +88,9 @@ def note_landed(engine: Engine, merge: Instance, attempt: Attempt) -> None:
         if not source.destination:
             approvals.extend(engine, merge, attempt.before.tree, attempt.after.tree)
         elif staged and staged.commit:
-            source.destination = msgspec.structs.replace(source.destination, at=staged.commit)
+            source.destination = msgspec.structs.replace(
+                source.destination, at=staged.commit, landed=staged.work
+            )
 
 
 def start_over(engine: Engine, merge: Instance, why: str) -> None:

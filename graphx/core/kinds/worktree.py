@@ -51,7 +51,16 @@ class WorktreeKind(BlockKind, ExecutingKind):
         assert instance.node.body
         run = engine.run.lookup("run")
         commands = commands_ahead(instance.node.body, f"{instance.path}/", instance.scope.lookup, run)
-        return CheckoutTask(worktree, copy, as_before, commands)
+        is_late = bool(instance.scope.site.destination and copy) and not _only_checks(instance.node, copy)
+        if is_late:
+            known = copy_for_branch(engine.workflow, engine.run)
+            is_late = "*" not in known and not set(copy).issubset(known)
+        return CheckoutTask(worktree, copy, as_before, commands, is_late)
+
+
+def _only_checks(worktree: Node, copy: tuple[str, ...]) -> bool:
+    """Whether it checks again with what the workspace around it has."""
+    return "asBefore" in worktree.params and "*" in copy
 
 
 def _projects_copy(workflow: Workflow) -> tuple[str, ...]:
@@ -92,8 +101,7 @@ def copy_for_branch(workflow: Workflow, run: Run) -> tuple[str, ...]:
         inside += (f"{path}/",)
         with suppress(GraphXError):
             own = texts(evaluate(node.params["copy"], lookup)) if "copy" in node.params else ()
-            # That only checks again with what the run's worktree has.
-            copy += () if "asBefore" in node.params and "*" in own else own
+            copy += () if _only_checks(node, own) else own
     return ("*",) if "*" in copy else copy
 
 

@@ -7,10 +7,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from graphx.adapters.host.durable import PARTIAL
 from graphx.adapters.host.workspace.checkouts import Checkouts
 from graphx.adapters.host.workspace.commits import GITLINK, index_listing
-from graphx.adapters.host.workspace.disk import key_of, read_if_present, shown
-from graphx.adapters.host.workspace.extras import Extras, copy_patterns
+from graphx.adapters.host.workspace.disk import key_of, locked, read_if_present, shown
+from graphx.adapters.host.workspace.extras import Extras, copy_as_it_is, copy_patterns
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.gitdirs import StartingPoint, record_start, start_of
 from graphx.adapters.host.workspace.repointing import repoint_copies
@@ -132,12 +133,22 @@ def check_out_branch(
 
 
 def copy_more(workspaces: GitWorkspaces, objects: Objects, place: Place, copy: Sequence[str]) -> None:
-    before = workspaces.survey(objects, place)
-    extras = Extras(objects, workspaces.survey(objects, place.checkout), os.fsencode(place.root))
-    extras.bring_matching(copy_patterns(copy))
-    hide_copies(Trees(objects), place, before.tree, before.repositories, extras.brought)
-    copies = {f"{place.root}/{os.fsdecode(path)}": os.fsdecode(old) for path, old in extras.brought.items()}
-    repoint_copies(Twins(place), copies, strict=False)
+    """The worktree is in use, so each file is ignored before it is there, and comes whole or not at all."""
+    root, before = os.fsencode(place.root), workspaces.survey(objects, place)
+    with locked(before.repositories[b""].directory + b"/graphx-copying"):
+        extras = Extras(objects, workspaces.survey(objects, place.checkout), root, copy=lambda _, __: None)
+        extras.bring_matching(copy_patterns(copy))
+        hide_copies(Trees(objects), place, before.tree, before.repositories, extras.brought)
+        copies = {root + b"/" + path: original for path, original in extras.brought.items()}
+        for file, original in copies.items():
+            partial = os.path.join(os.path.dirname(file), PARTIAL)
+            with suppress(FileNotFoundError):
+                os.unlink(partial)
+            copy_as_it_is(original, partial)
+            os.replace(partial, file)
+        repoint_copies(
+            Twins(place), {os.fsdecode(new): os.fsdecode(old) for new, old in copies.items()}, strict=False
+        )
 
 
 def _check_out_all(checkouts: Checkouts, users: Survey, prefix: bytes, commit: str) -> dict[bytes, Repository]:

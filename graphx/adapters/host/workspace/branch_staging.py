@@ -7,6 +7,8 @@ through the hooks of the user's repository, whatever an agent did to its copy of
 import os
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from graphx.adapters.host.workspace.branch_checkouts import switch_to
 from graphx.adapters.host.workspace.checkouts import moved_submodules
 from graphx.adapters.host.workspace.commits import CommitMaker
@@ -18,13 +20,14 @@ from graphx.adapters.host.workspace.git import Stopper
 from graphx.adapters.host.workspace.hook_files import as_they_were, earlier_hooks
 from graphx.adapters.host.workspace.hooks import InstalledHooks
 from graphx.adapters.host.workspace.plans import Planned, check_committable
-from graphx.adapters.host.workspace.replaying import Step, commits_between, send, side_commits
+from graphx.adapters.host.workspace.replaying import Step, commits_between, commits_since, send, side_commits
 from graphx.adapters.host.workspace.repository import Head, Repository, repository_at
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.staging import StageExecution, Staging
 from graphx.adapters.host.workspace.trees import Trees
+from graphx.protocol.branches import Work
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.tasks import BranchStageTask, Job
+from graphx.protocol.tasks import BranchStageTask, Job, Staged
 from graphx.protocol.workspace import describe_paths
 
 
@@ -49,6 +52,11 @@ class _BranchStaging(Staging):
         self._onto = task.branch.at or task.branch.base
         self._installed = InstalledHooks.of(self._users)
         self._committer = CommitMaker(trees, self._users, Head(self._onto))
+        self._work: Work | None = None
+
+    def make(self) -> Staged:
+        staged = super().make()
+        return replace(staged, work=self._work)
 
     def _plan(self) -> Planned:
         objects, task = self._trees.objects, self._task
@@ -80,8 +88,11 @@ class _BranchStaging(Staging):
             planned.changes, self._before(planned), planned.tree
         )
         send(own, committer.git, head, whole, f"^{base}")
-        # After an earlier landing, the branch has the worktree's commits already.
-        earlier = commits_between(committer.git, base, head) if self._onto == base else ()
+        self._work = Work(head, whole)
+        if self._onto == base:
+            start, earlier = committer.head_tree, commits_between(committer.git, base, head)
+        else:
+            start, earlier = commits_since(committer, head, self._branch.landed)
         steps = [*earlier, Step(whole, message)]
 
         hooks, checkout = self._installed, None
@@ -91,18 +102,23 @@ class _BranchStaging(Staging):
             # These keep their ids, so a hook can only refuse them. Its fixes go into the merge commit.
             for side in side_commits(own.git, base, steps):
                 self._through_hooks(checkout, next(iter(side.parents), base), side.tree, side)
-        commit, tree = self._make_all(steps, checkout)
+        commit, tree = self._make_all(start, steps, checkout)
         merged = planned.tree
-        if checkout and tree != whole:
+        if tree != whole:
+            # With no hook now, the fixes are those of an earlier landing.
+            checkout = checkout or self._check_out(planned.tree)
             checkout.git("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
             fixed = committer.change_to(tree, whole).keys()
             merged = Files(self._trees.objects, checkout.root).saved_over(merged, fixed)
         return merged, None if commit == base else commit
 
-    def _make_all(self, steps: list[Step], checkout: Repository | None) -> tuple[str, str]:
-        """The last commit and its tree. What a hook fixes in one commit stays fixed in the next."""
+    def _make_all(self, unfixed: str, steps: list[Step], checkout: Repository | None) -> tuple[str, str]:
+        """The last commit and its tree. What a hook fixes in one commit stays fixed in the next.
+
+        `unfixed` is the worktree's tree that the branch has already.
+        """
         committer = self._committer
-        commit, tree, unfixed = self._onto, committer.head_tree, committer.head_tree
+        commit, tree = self._onto, committer.head_tree
         for step in steps:
             change = committer.change_to(step.tree, unfixed)
             draft = committer.tree_with({path: new for path, (_, new) in change.items()}, tree)

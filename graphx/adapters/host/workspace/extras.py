@@ -3,7 +3,7 @@
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.git import fields
@@ -25,13 +25,22 @@ def copy_patterns(copy: Sequence[str]) -> bytes:
     return os.fsencode("\n".join(each[1:] if each.startswith("./") else each for each in copy))
 
 
+def copy_as_it_is(original: bytes, copy: bytes) -> None:
+    shutil.copy2(original, copy, follow_symlinks=False)
+
+
 class Extras:
     """Copies from a workspace to a worktree. A link is copied as a link and never followed."""
 
     def __init__(
-        self, objects: Objects, source: Survey, worktree: bytes, leave_out: Collection[bytes] = ()
+        self,
+        objects: Objects,
+        source: Survey,
+        worktree: bytes,
+        leave_out: Collection[bytes] = (),
+        copy: Callable[[bytes, bytes], None] = copy_as_it_is,
     ) -> None:
-        self._source = source
+        self._source, self._copy = source, copy
         self._files = Files(objects, source.rules.root)
         self._placed = Files(objects, worktree)
         self._is_ignored = Ignored(source.rules)
@@ -95,5 +104,5 @@ class Extras:
         elif stat.S_ISLNK(status.st_mode) or (
             stat.S_ISREG(status.st_mode) and os.access(self._from + path, os.R_OK)
         ):
-            shutil.copy2(self._from + path, self._to + path, follow_symlinks=False)
+            self._copy(self._from + path, self._to + path)
             self.brought[path] = self._from + path

@@ -9,6 +9,7 @@ from graphx.adapters.host.workspace.commits import CommitMaker
 from graphx.adapters.host.workspace.git import Git
 from graphx.adapters.host.workspace.gitdirs import start_of
 from graphx.adapters.host.workspace.repository import Repository
+from graphx.protocol.branches import Work
 from graphx.protocol.errors import GraphXError
 
 _AUTHOR: tuple[str, ...] = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")
@@ -62,6 +63,41 @@ def commits_between(git: Git, base: str, head: str) -> list[Step]:
     return [
         _read(git, each) for each in git("rev-list", "--first-parent", "--reverse", head, f"^{base}").split()
     ]
+
+
+def commits_since(committer: CommitMaker, head: str, landed: Work | None) -> tuple[str, list[Step]]:
+    """After a landing, which made the committer's HEAD: the tree to go on from, and the commits that are new.
+
+    Each changes only its own files in the tree before it, so that what landed uncommitted stays.
+    """
+    git, tip = committer.git, committer.head.commit
+    steps = commits_between(git, tip, head)
+    if head == tip or (steps and steps[0].parents[:1] == (tip,)):
+        return committer.head_tree, steps
+    # No ref keeps these, so `git gc` may have removed them.
+    if not landed or any(
+        git.run("cat-file", "-e", each, allow=[1])[0] for each in (landed.commit, landed.tree)
+    ):
+        return committer.head_tree, []
+    old = set(git("rev-list", landed.commit, f"^{tip}").decode().split())
+    # An amended or rebased commit has another id.
+    rewritten = [(each.author, each.message) for each in commits_between(git, head, landed.commit)]
+    tree, new = landed.tree, list[Step]()
+    for step in steps:
+        if step.commit in old or not step.parents or (step.author, step.message) in rewritten:
+            continue
+        change = committer.change_to(step.tree, step.parents[0])
+        made = committer.tree_with({path: entry for path, (_, entry) in change.items()}, tree)
+        # A line that grew from a landed commit would bring that a second time.
+        merged = [
+            each
+            for each in step.parents[1:]
+            if old.isdisjoint(git("rev-list", each, f"^{tip}").decode().split())
+        ]
+        if made != tree or merged or not change:
+            new.append(step._replace(tree=made, parents=(step.parents[0], *merged)))
+        tree = made
+    return landed.tree, new
 
 
 def side_commits(own: Git, base: str, steps: list[Step]) -> list[Step]:

@@ -56,6 +56,8 @@ class CheckoutExecution(WorkspaceExecution[CheckoutTask]):
                 if self._stopped:
                     return Stopped()
                 try:
+                    if self._task.copies_late:
+                        self._workspaces.copy_into_branch(self._job.place, self._task.copy)
                     with self._workspaces.open(self._job.place, "make a worktree of") as objects:
                         self._make(objects)
                 except GraphXError as error:
