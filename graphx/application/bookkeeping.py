@@ -18,7 +18,7 @@ from graphx.protocol.tasks import (
     MergeTask,
     Task,
 )
-from graphx.protocol.workspace import STAGING, Revision, Workspaces
+from graphx.protocol.workspace import STAGING, Revision, Workspaces, during_set_up
 
 
 def _may_deliver(job: Job) -> bool:
@@ -29,6 +29,10 @@ def _may_deliver(job: Job) -> bool:
 
 def _may_commit(job: Job) -> bool:
     return job.place.is_worktree and isinstance(job.task, AgentTask) and not job.task.read_only
+
+
+def _has_backup(order: AttemptOrder) -> bool:
+    return order.has_backup or order.sets_up_again
 
 
 def _changed_at(path: str) -> int:
@@ -56,8 +60,8 @@ class Bookkeeper:
         """`task` is as the executor got it."""
         if isinstance(task, CommandTask) and not task.wants_stdout:
             self._workspaces.require_unedited_packages(order.job.place)
-        if order.is_set_up and order.job.side_effect == "none":
-            self._workspaces.clear_set_up(order.job.place, packages=order.clears_packages)
+        if order.sets_up_again:
+            self._workspaces.clear_set_up(order.job.place, order.job.attempt, order.clears_packages)
         self._note_ignored(order)
         if _may_commit(order.job):
             self._workspaces.lend_git_directory(order.job)
@@ -89,7 +93,7 @@ class Bookkeeper:
     def forget(self, attempt: str) -> None:
         """For an attempt whose end has been committed."""
         if order := self._watched.pop(attempt, None):
-            backup = attempt if order.has_backup or order.backs_up else None
+            backup = attempt if _has_backup(order) or order.backs_up else None
             self._workspaces.forget_ignored(order.job.place, order.job.files, backup)
 
     def _with_displaced(self, order: AttemptOrder, ended: Ended) -> Ended:
@@ -99,16 +103,18 @@ class Bookkeeper:
                 ended = replace(ended, displaced=workspaces.put_destinations_aside(job.place, job.attempt))
             except GraphXError as error:
                 ended = replace(ended, fault=ended.fault or error.failure)
-        if order.has_backup and (beside := ended.after or job.before):
+        if _has_backup(order) and (beside := ended.after or job.before):
             try:
                 workspaces.put_ignored_aside(job.place, job.attempt, beside.tree)
             except GraphXError as error:
                 # The backup is all that is left of what was destroyed, so it stays.
                 self._watched.pop(job.attempt, None)
                 return replace(ended, fault=ended.fault or error.failure)
-        if order.has_backup or order.watches_ignored:
+        if _has_backup(order) or order.watches_ignored:
             self._watched[job.attempt] = order
-        if order.has_backup or isinstance(job.task, MergeTask):
+        if order.is_set_up and workspaces.displaced_by(job.place, during_set_up(job.attempt)):
+            ended = replace(ended, displaced=True)
+        if _has_backup(order) or isinstance(job.task, MergeTask):
             has_displaced = workspaces.displaced_by(job.place, job.attempt) is not None
             return replace(ended, displaced=ended.displaced or has_displaced)
         return ended
@@ -116,7 +122,7 @@ class Bookkeeper:
     def _with_changes(self, order: AttemptOrder, ended: Ended, opened: frozenset[str] | None) -> Ended:
         workspaces, job = self._workspaces, order.job
         if order.is_set_up and job.before:
-            workspaces.set_aside_set_up(job.place, job.before.tree)
+            workspaces.set_aside_set_up(job.place, job.before.tree, job.attempt)
         elif _may_commit(job):
             workspaces.reveal_lock_files(job.place)
         place, saved, after = job.place, self._restore(order), workspaces.measure(job.place)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from graphx.protocol.branches import Branch
 from graphx.protocol.output import LIKE_A_REPORT, OldOutput, OutputCheck, OutputWatch
@@ -70,6 +70,15 @@ def staging_of(worktree: Place) -> Place:
 def delivery_of(attempt: str) -> str:
     """Stands for an attempt in a worktree where it writes to the user's checkout."""
     return f"{attempt} delivery"
+
+
+def during_set_up(attempt: str) -> str:
+    """Stands for a set-up's attempt where what was written meanwhile is taken out of the work."""
+    return f"{attempt} set-up"
+
+
+# Which installed packages go before a set-up runs again. "own" spares those that `copy` brought.
+type Clearing = Literal["none", "own", "all"]
 
 
 class Clues(Record, frozen=True):
@@ -284,12 +293,15 @@ class Workspaces(Protocol):
         """Bring the user's ignored files that match, and that a run's own worktree lacks."""
         ...
 
-    def set_aside_set_up(self, worktree: Place, before: str) -> None:
-        """Put back what was edited since tree `before`, and have git ignore what is new. Safe to repeat."""
+    def set_aside_set_up(self, worktree: Place, before: str, attempt: str) -> None:
+        """Put back what was edited since tree `before`, and have git ignore what is new. Safe to repeat.
+
+        `displaced_by` has both under `during_set_up(attempt)`.
+        """
         ...
 
-    def clear_set_up(self, worktree: Place, *, packages: bool) -> None:
-        """Delete the ignored files that only the set-up wrote and, with `packages`, all that is installed."""
+    def clear_set_up(self, worktree: Place, attempt: str, packages: Clearing) -> None:
+        """Delete the ignored files that only the set-up wrote, and `packages`. The attempt gets a backup."""
         ...
 
     def reveal_lock_files(self, worktree: Place) -> None:

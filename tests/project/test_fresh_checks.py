@@ -158,3 +158,14 @@ def test_a_second_set_up_that_outlives_its_host_still_serves_its_verifier(produc
     host.communicate()
     open_gate(product, "again")
     assert product.json("resume", run)["outcome"] == "success"
+
+
+@pytest.mark.parametrize("source", ["copy", "command"])
+@pytest.mark.parametrize("package", ["a", "b"])
+def test_a_dropped_package_does_not_count_though_others_put_packages_there(local, configure, source, package):
+    write_files(local.repository, {"node_modules/b": ""})
+    configure(setup(INSTALL.replace("mkdir", "mkdir -p"), 'copy = ["node_modules"]' * (source == "copy")))
+    text = checked("echo a > package.json", f"test -e node_modules/{package}", needs=["tool"])
+    tool = {"type": "command", "run": "install -D /dev/null node_modules/tool" if source != "copy" else "true"}
+    report = on_branch(local, text.replace('{"edit"', f'{{"tool": {json.dumps(tool)}, "edit"', 1))
+    assert ("topic" in branches(local.repository)) == (package == "a"), report["error"]

@@ -29,7 +29,7 @@ from graphx.protocol.put_aside import PutAside, Recovered
 from graphx.protocol.report import HeldLease, Tidied
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.undo import Undone
-from graphx.protocol.workspace import delivery_of
+from graphx.protocol.workspace import delivery_of, during_set_up
 
 _NAMED_FILES = 5
 _EVERY_RUN = 2**62
@@ -180,6 +180,9 @@ def _of_attempts(services: Services, run: Run, attempts: list[Attempt]) -> Itera
             why = "it overwrote or deleted these ignored files"
             if each.kind == "merge":
                 why = "the merge took away what you had not committed in these files"
+            yield _Saved(each.path, each.number, why, each.workspace, *displaced)
+        if displaced := services.workspaces.displaced_by(run.state.site.place, during_set_up(each.id)):
+            why = "these were written while the set-up ran, so they are no part of the work"
             yield _Saved(each.path, each.number, why, each.workspace, *displaced)
         if displaced := services.workspaces.displaced_by(own := run.state.site.place, delivery_of(each.id)):
             why = "it overwrote or deleted these files in your checkout"

@@ -255,6 +255,7 @@ def _order_for(
     has_begun, at_risk = attempt.status not in ("reserved", "offered"), _ignored_at_risk(engine, attempt)
     if action in ("start", "recover", "collect") and _puts_edits_back(engine, attempt):
         restore = attempt.before
+    sets_up_again = instance.is_set_up and reads
     return AttemptOrder(
         action,
         job_for(engine, attempt),
@@ -275,7 +276,9 @@ def _order_for(
         output_check=shipping.output_check(engine, attempt, action),
         gates=gates_ahead(engine, instance) if action == "prepare" and KINDS[attempt.kind].is_agent else (),
         is_set_up=instance.is_set_up,
-        clears_packages=instance.is_set_up and reads and set_ups.is_only_installer(instance),
+        clears_packages=set_ups.clearing(instance, checks.staged_for(engine, attempt))
+        if sets_up_again
+        else "none",
     )
 
 

@@ -24,7 +24,8 @@ _BUILD_TOOL = re.compile(rf"(^|[;&|(])\s*(\S*/)?({BUILD_TOOLS}|npm run|pnpm|yarn
 _OUTPUT_FOLDER = re.compile(
     r"(.*?/)??(_?build|dist|out|output|target|bin|release|public|_?site|\.next|\.nuxt|\.output)(?=/|$)"
 )
-_SETS_UP = re.compile(r"\b(install|set-?up(?!\.py)|deps|configure|bootstrap|vendor|fetch|restore|ci$)\b|^yarn$")
+_INSTALLS = re.compile(r"\b(install|set-?up(?!\.py)|deps|bootstrap|ci$)\b|^yarn$")
+_SETS_UP = re.compile(rf"{_INSTALLS.pattern}|\b(configure|vendor|fetch|restore)\b")
 _BRINGS_DATA = re.compile(
     r"(?<![a-z-])(set_?up|install|deps|fetch|download|seed|migrate|clone|curl|wget)(?![a-z])"
 )
@@ -152,7 +153,9 @@ def role_of(node: Instance) -> Role:
 
 
 def installs(node: Instance) -> bool:
-    return role_of(node) == "set-up" and bool(_SETS_UP.search(main_call(node)))
+    """Whether it may put packages in place. One that only configures or fetches shows by the files it wrote."""
+    words = _INSTALLS if node.state.wrote else _SETS_UP
+    return role_of(node) == "set-up" and bool(words.search(main_call(node)))
 
 
 def _is_named_build(node: Instance) -> bool:

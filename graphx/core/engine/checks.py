@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from graphx.core.engine import set_ups
 from graphx.core.engine.builds import command_of, describe_output, runs_build_tool, wrote_ignored_files
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import fail, go_again, hold_up, reach, settled_by, succeed
@@ -254,6 +255,8 @@ def refuse_merge(engine: Engine, merge: Instance, why: str) -> None:
         message += (
             f"An agent compiled {describe_paths(source.left_out)}, which is left out unless it is staged. "
         )
+    if staged and set_ups.installs_afresh(staged) and set_ups.set_up_of(engine, source.place.root):
+        message += "The work changed a manifest, so the set-up began with no installed packages. "
     if staged and staged.empty:
         message += f"No merge has the empty folder {describe_paths(staged.empty)}; put a file in it. "
     if staged and staged.unbuilt and MergeState.of(merge).rebuilt:

@@ -67,6 +67,8 @@ def _next_build(
     if set_up:
         # It may write over what they built.
         outdated = [*outdated, *(each for each in reliance.builds if builds.role_of(each) == "build")]
+        if set_ups.installs_afresh(staged):
+            outdated += filter(builds.installs, reliance.programs)
     due = (each for each in reliance.programs if each in outdated or builds.lacks_output(each, staged))
     due = (set_up, *due) if set_up else due
     return next((each for each in due if each.path not in MergeState.of(merge).rebuilt), None)

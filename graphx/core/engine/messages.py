@@ -7,7 +7,7 @@ from graphx.protocol.execution import Ending
 from graphx.protocol.output import OldOutput, OutputCheck
 from graphx.protocol.tasks import Gates, Job
 from graphx.protocol.values import NO_USAGE, Failure, Json, JsonObject, Record, Usage
-from graphx.protocol.workspace import Clues, DueBuild, Place, Revision, Traces
+from graphx.protocol.workspace import Clearing, Clues, DueBuild, Place, Revision, Traces
 
 type Action = Literal["prepare", "start", "recover", "collect", "finish", "stop"]
 
@@ -52,8 +52,12 @@ class AttemptOrder(Record, frozen=True):
     gates: tuple[Gates, ...] = ()
     # After the work, set aside all that it did to the files that git does not ignore.
     is_set_up: bool = False
-    # A set-up that runs again begins without what it made, and with this without any installed package.
-    clears_packages: bool = False
+    # A set-up that runs again begins without what it made, and without these installed packages.
+    clears_packages: Clearing = "none"
+
+    @property
+    def sets_up_again(self) -> bool:
+        return self.is_set_up and self.job.side_effect == "none"
 
 
 class Recall(Record, frozen=True):

@@ -13,7 +13,9 @@ from graphx.core.engine.records import Attempt, Instance
 from graphx.core.engine.scope import history
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Exited
-from graphx.protocol.project import SET_UP
+from graphx.protocol.project import SET_UP, is_manifest
+from graphx.protocol.tasks import Staged
+from graphx.protocol.workspace import Clearing
 
 
 def set_up_of(engine: Engine, root: str) -> Instance | None:
@@ -37,10 +39,17 @@ def is_running(engine: Engine, set_up: Instance) -> bool:
     return any(each.path == set_up.path for each in engine.records.attempts.values())
 
 
-def is_only_installer(set_up: Instance) -> bool:
-    """Otherwise the installed packages are not the set-up's alone to make again."""
+def installs_afresh(staged: Staged) -> bool:
+    """The work may have dropped a package, so its checks get none from before, and installs run again."""
+    return any(map(is_manifest, staged.files))
+
+
+def clearing(set_up: Instance, staged: Staged | None) -> Clearing:
+    if staged and installs_afresh(staged):
+        return "all"
     here = (each for each in history(set_up.scope.instances.values()) if each.scope.site is set_up.scope.site)
-    return not any(installs(each) for each in here if each is not set_up)
+    # Those packages are not the set-up's alone to make again.
+    return "none" if any(installs(each) for each in here if each is not set_up) else "own"
 
 
 def wake_waiting(engine: Engine) -> None:

@@ -2,16 +2,15 @@
 
 import os
 import re
+import time
 from collections import Counter
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable
 
 from msgspec import Struct, msgpack
-from msgspec.structs import replace
 
 from graphx.adapters.host.durable import write_durably
-from graphx.adapters.host.workspace.checkouts import delete_folder
 from graphx.adapters.host.workspace.disk import folders_above, parents, read_if_present, shown, write_file
+from graphx.adapters.host.workspace.displaced import displaced_note
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.ignored import hidden_record, written
 from graphx.adapters.host.workspace.repository import Repository
@@ -21,7 +20,7 @@ from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.trees import Change, Difference, Trees, is_unreadable
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.project import SET_UP, is_manifest
-from graphx.protocol.workspace import STAGING, Place, describe_paths
+from graphx.protocol.workspace import STAGING, Place, describe_paths, during_set_up
 
 _RULES, _OWN_RULES = b"/info/exclude", b"/info/graphx-exclude"
 # A new folder is ignored whole only if it is clearly a tool's. In any other, an agent may yet put its work.
@@ -35,6 +34,8 @@ class Hidden(Struct):
     copies: set[bytes] = set()
     # The files that the set-up added and that only GraphX has git ignore, each with its content's id.
     added: dict[bytes, bytes] = {}
+    # When the set-up last ended, in nanoseconds.
+    set_up_at: int = 0
 
     @staticmethod
     def of(objects: Objects, worktree: Place) -> "Hidden":
@@ -45,72 +46,78 @@ class Hidden(Struct):
         write_durably(hidden_record(objects, worktree), msgpack.encode(self))
 
 
-def set_aside(workspaces: GitWorkspaces, objects: Objects, place: Place, before: bytes) -> None:
-    """Safe to repeat."""
-    trees = Trees(objects)
-    files, folders = trees.compare(before, workspaces.survey(objects, place).tree)
+def set_aside(workspaces: GitWorkspaces, objects: Objects, place: Place, before: bytes, attempt: str) -> None:
+    """A person may have written any of it, so it is put aside first. Safe to repeat."""
+    trees, present = Trees(objects), workspaces.survey(objects, place)
+    is_staging = place.root.endswith(STAGING)
+    files, folders = trees.compare(before, present.tree)
     edits = {path: each for path, each in files.items() if each.old and not any(map(is_unreadable, each))}
     back = {path: Change(each.new, each.old) for path, each in edits.items()}
     lost = {path: Change(each.new, each.old) for path, each in folders.items() if each.old}
     if back or lost:
+        if not is_staging:
+            _put_aside(trees, attempt, before, present.tree, back)
         Files(objects, os.fsencode(place.root)).apply(Difference(back, lost))
-    # Measured anew, since a `.gitignore` may be among what went back.
-    present = workspaces.survey(objects, place)
-    new = {
-        path: now.oid
-        for path, (old, now) in trees.compare(before, present.tree).files.items()
-        if now and not old
-    }
-    if not place.root.endswith(STAGING):
+        # A `.gitignore` may be among what went back.
+        present = workspaces.survey(objects, place)
+        files = trees.compare(before, present.tree).files
+    new = {path: now for path, (old, now) in files.items() if now and not old}
+    if not is_staging:
+        alone = {path: new[path] for path in new.keys() & _by_folder(trees, before, new)}
+        _put_aside(trees, attempt, before, present.tree, {path: Change(it, None) for path, it in alone.items()})
         hidden = Hidden.of(objects, place)
-        alone = _by_folder(trees, before, new)
-        hidden.added |= {path: new[path] for path in new.keys() & alone}
+        hidden.added |= {path: entry.oid for path, entry in alone.items()}
+        hidden.set_up_at = time.time_ns()
         hidden.save(objects, place)
     # What is ignored now must stay so, whatever the work does to the rules.
-    others = {path for path, writers in written(objects, place).items() if not _only_set_up(writers.others)}
+    others = {path for path, writers in written(objects, place).items() if not only_set_up(writers.others)}
     made = _by_folder(trees, before, {*new, *present.ignored_files().keys() - others})
-    _exclude(present.repositories, made.union(_untracked_packages(workspaces, trees, place, before)))
+    _exclude(present.repositories, made.union(untracked_packages(workspaces, trees, place, before)))
 
 
-def clear(workspaces: GitWorkspaces, objects: Objects, place: Place, *, packages: bool) -> None:
-    """Many set-ups pass over what is there, or fail on it. Safe to repeat."""
-    worktree = replace(place, root=place.root.removesuffix(STAGING))
-    present, root = workspaces.survey(objects, place), os.fsencode(place.root) + b"/"
-    copies, record = Hidden.of(objects, worktree).copies, written(objects, worktree)
-    for path in record.keys() & present.ignored_files().keys() - copies:
-        # An agent's version is kept in the worktree. A merge's checkout never has that.
-        if _only_set_up(record[path].others) and not (record[path].agent and place == worktree):
-            os.unlink(root + path)
-            for folder in sorted(parents(path), key=len, reverse=True):
-                with suppress(OSError):
-                    os.rmdir(root + folder)
-    if packages:
-        installed = _untracked_packages(workspaces, Trees(objects), place, present.tree)
-        for folder in installed - folders_above(copies):
-            delete_folder(root + folder)
+def _put_aside(trees: Trees, attempt: str, before: bytes, present: bytes, changes: dict[bytes, Change]) -> None:
+    """Adds to what is there, since an earlier try may have put some files back already."""
+    if changes := {path: each for path, each in changes.items() if each.old and not is_unreadable(each.old)}:
+        name = displaced_note(during_set_up(attempt))
+        _, old, new = trees.objects.store.noted(name) or (None, None, None)
+        modes = trees.folder_modes(present, changes)
+        old = trees.keep(trees.edit(old, {path: each.old for path, each in changes.items()}, modes))
+        new = trees.keep(trees.edit(new, {path: each.new for path, each in changes.items()}, modes))
+        trees.objects.note(name, (before, old, new))
 
 
-def _only_set_up(nodes: Collection[str]) -> bool:
+def only_set_up(nodes: Collection[str]) -> bool:
     return {node.rpartition("/")[2] for node in nodes} == {SET_UP}
 
 
-def _untracked_packages(workspaces: GitWorkspaces, trees: Trees, place: Place, tree: bytes) -> set[bytes]:
+def untracked_packages(workspaces: GitWorkspaces, trees: Trees, place: Place, tree: bytes) -> set[bytes]:
     return {folder for folder in workspaces.dependency_folders(place) if not trees.at(tree, folder)}
 
 
 def reveal_lock_files(workspaces: GitWorkspaces, objects: Objects, place: Place) -> None:
     """Any other file of the set-up may hold secrets or be generated, so it stays out."""
-    hidden, files = Hidden.of(objects, place), Files(objects, os.fsencode(place.root))
-    for path, oid in list(hidden.added.items()):
-        if is_manifest(shown(path)) and (now := files.entry(path)) and now.oid != oid:
-            repositories = workspaces.survey(objects, place).repositories
-            prefix, rule = _rule_for(repositories, path)
-            for file in (repositories[prefix].directory + name for name in (_RULES, _OWN_RULES)):
-                write_file(
-                    file, b"\n".join(each for each in read_if_present(file).split(b"\n") if each != rule)
-                )
-            del hidden.added[path]
-            hidden.save(objects, place)
+    files = Files(objects, os.fsencode(place.root))
+
+    def is_edited_manifest(path: bytes, oid: bytes) -> bool:
+        return bool(is_manifest(shown(path)) and (now := files.entry(path)) and now.oid != oid)
+
+    reveal(workspaces, objects, place, is_edited_manifest)
+
+
+def reveal(
+    workspaces: GitWorkspaces, objects: Objects, place: Place, is_wanted: Callable[[bytes, bytes], bool]
+) -> None:
+    """Make some of `Hidden.added` part of the work."""
+    hidden = Hidden.of(objects, place)
+    if not (paths := [path for path, oid in hidden.added.items() if is_wanted(path, oid)]):
+        return
+    repositories = workspaces.survey(objects, place).repositories
+    for path in paths:
+        prefix, rule = _rule_for(repositories, path)
+        for file in (repositories[prefix].directory + name for name in (_RULES, _OWN_RULES)):
+            write_file(file, b"\n".join(each for each in read_if_present(file).split(b"\n") if each != rule))
+        del hidden.added[path]
+    hidden.save(objects, place)
 
 
 def hide_copies(

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from graphx.adapters.host.workspace.copies import is_unsaved
 from graphx.adapters.host.workspace.disk import faults, key_of, shown
-from graphx.adapters.host.workspace.ignored import hidden_record, record_of, removal_note
+from graphx.adapters.host.workspace.ignored import hidden_record, record_of, removal_note, waiting_packages
 from graphx.adapters.host.workspace.patches import patches_record
 from graphx.adapters.host.workspace.reports import Indexes, comparable, sort_by_products, sort_traces
 from graphx.adapters.host.workspace.repository import git_directory
@@ -18,7 +18,7 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.put_aside import Recovered
 from graphx.protocol.tasks import CheckoutTask, Gates, Job
 from graphx.protocol.undo import BranchMove, BranchStanding, Delta, UndoPlan
-from graphx.protocol.workspace import STAGING, Clues, Place, Revision, Traces, staging_of
+from graphx.protocol.workspace import STAGING, Clearing, Clues, Place, Revision, Traces, staging_of
 
 
 class GitWorkspaces(Watcher):
@@ -134,17 +134,19 @@ class GitWorkspaces(Watcher):
         with self.open(worktree, "copy files to") as objects:
             copy_more(self, objects, worktree, copy)
 
-    def set_aside_set_up(self, worktree: Place, before: str) -> None:
+    def set_aside_set_up(self, worktree: Place, before: str, attempt: str) -> None:
+        from graphx.adapters.host.workspace.clearing import return_packages
         from graphx.adapters.host.workspace.set_ups import set_aside
 
         with self.open(worktree, "set aside what the set-up changed in") as objects:
-            set_aside(self, objects, worktree, objects.snapshot(before))
+            return_packages(worktree)
+            set_aside(self, objects, worktree, objects.snapshot(before), attempt)
 
-    def clear_set_up(self, worktree: Place, *, packages: bool) -> None:
-        from graphx.adapters.host.workspace.set_ups import clear
+    def clear_set_up(self, worktree: Place, attempt: str, packages: Clearing) -> None:
+        from graphx.adapters.host.workspace.clearing import clear
 
         with self.open(worktree, "clear what the set-up made in") as objects:
-            clear(self, objects, worktree, packages=packages)
+            clear(self, objects, worktree, attempt, packages)
 
     def reveal_lock_files(self, worktree: Place) -> None:
         from graphx.adapters.host.workspace.set_ups import reveal_lock_files
@@ -220,11 +222,16 @@ class GitWorkspaces(Watcher):
 
     def bring_back(self, place: Place, saved: str, restored: str | None) -> Recovered:
         from graphx.adapters.host.workspace.recovery import bring_back
+        from graphx.adapters.host.workspace.set_ups import reveal
 
         with self.open(place, "bring files back to") as objects:
             rules = self.survey(objects, place).rules
             instead = objects.snapshot(restored) if restored else None
-            return bring_back(Trees(objects), rules, objects.snapshot(saved), instead)
+            recovered = bring_back(Trees(objects), rules, objects.snapshot(saved), instead)
+            # Whoever recovers a file that passed for the set-up's wants it in the work.
+            wanted = set(recovered.files)
+            reveal(self, objects, place, lambda path, _: shown(path) in wanted)
+            return recovered
 
     def prune(self, origin: str, keep: Collection[str], older_than: float) -> int:
         from graphx.adapters.host.workspace.pruning import prune
@@ -241,8 +248,9 @@ class GitWorkspaces(Watcher):
 
     def remove_worktree_in(self, objects: Objects, place: Place) -> None:
         """For a checkout in which nothing has worked. Unlike `remove_worktree`, this never refuses."""
-        from graphx.adapters.host.workspace.checkouts import Checkouts
+        from graphx.adapters.host.workspace.checkouts import Checkouts, delete_folder
 
+        delete_folder(waiting_packages(place))
         checkouts = Checkouts(objects, place, key_of(place.root))
         # Someone may have worked in it since it was last measured. If it is broken, there is nothing to save.
         with suppress(GraphXError):
