@@ -31,6 +31,7 @@ from graphx.core.engine.messages import (
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Ending, Execution, Failed, NeverStarted, Stopped
 from graphx.protocol.output import OutputWatch
+from graphx.protocol.reads import CheckoutWatch
 from graphx.protocol.tasks import (
     AgentTask,
     ClosingTask,
@@ -49,7 +50,7 @@ def executor_name(task: Task) -> str:
 
 
 class _Turn:
-    __slots__ = ("execution", "fault", "reported", "task", "watch")
+    __slots__ = ("checkout", "execution", "fault", "reported", "task", "watch")
 
     def __init__(self, execution: Execution, task: Task, fault: GraphXError | None) -> None:
         self.execution = execution
@@ -60,6 +61,7 @@ class _Turn:
         # Taken by whoever reports the end: the turn's own thread, or the one that could not stop it.
         self.reported = threading.Lock()
         self.watch: OutputWatch | None = None
+        self.checkout: CheckoutWatch | None = None
 
 
 class Dispatcher:
@@ -211,10 +213,18 @@ class Dispatcher:
                 scrubbing.keep_job(self._services.logs, self._secrets, job)
             if order.output_check and order.job.side_effect == "none":
                 turn.watch = self._services.workspaces.watch_old_output(order.job.place, order.output_check)
+            if checkout := self._checkout_watch(order, turn):
+                turn.execution.make_ready()
+                checkout.begin(order.hiding)
             turn.execution.start()
         except GraphXError as error:
             return self._end(order, turn, Failed(error.failure))
         return self._collect(order, turn)
+
+    def _checkout_watch(self, order: AttemptOrder, turn: _Turn) -> CheckoutWatch | None:
+        if order.watches_checkout and not turn.checkout:
+            turn.checkout = self._services.workspaces.checkout_watch(replace(order.job, task=turn.task))
+        return turn.checkout
 
     def _recover(self, order: AttemptOrder, turn: _Turn) -> Fact | None:
         last_at_work = self._services.logs.last_written(order.job.files)
@@ -252,9 +262,10 @@ class Dispatcher:
             quiescent, usage = not stuck and turn.execution.stop(), turn.execution.usage
             del self._turns[job.attempt]
         opened = turn.watch.stop() if turn and turn.watch else None
+        reads = checkout.stop() if turn and (checkout := self._checkout_watch(order, turn)) else None
         if self._secrets.mask:
             ending = scrubbing.scrub(self._services.logs, self._secrets, job, ending, usage)
-        ended = Ended(job.attempt, ending, quiescent, usage, model=turn and turn.execution.model)
+        ended = Ended(job.attempt, ending, quiescent, usage, model=turn and turn.execution.model, reads=reads)
         try:
             if job.artifacts:
                 take_back = quiescent and order.action == "finish" and order.restore is not None

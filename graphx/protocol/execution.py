@@ -86,6 +86,10 @@ class Execution(Protocol):
         """Create and name an agent's task, doing no work, and return its id. Only if the job has no handle."""
         return None
 
+    def make_ready(self) -> None:
+        """Read now what `start` would, so that a watch on the work does not see that. Raises as it would."""
+        return
+
     def start(self) -> None:
         """Begin the work, unless `stop` has been called."""
         ...

@@ -95,6 +95,8 @@ LISTED_ITEMS = 60
 
 # The ports in a row that a worktree has to itself.
 WORKTREE_PORTS = 10
+# The folders of the user's checkout that are watched for one verifier. Editors need inotify's watches too.
+WATCHED_FOLDERS = 8192
 
 # How long a signer may take over a receipt, as when its key waits for a touch.
 SIGNING_SECONDS = 30

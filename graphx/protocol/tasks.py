@@ -249,5 +249,10 @@ class Job(Record, frozen=True):
         return f"{self.files}.log"
 
     @property
+    def hidden(self) -> str:
+        """If this file exists, it lists the full paths that a command must not read, each closed by a NUL."""
+        return f"{self.files}.hidden"
+
+    @property
     def outlives_host(self) -> bool:
         return isinstance(self.task, CommandTask | AgentTask)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 from graphx.protocol.branches import Branch
 from graphx.protocol.output import LIKE_A_REPORT, OldOutput, OutputCheck, OutputWatch
 from graphx.protocol.put_aside import Recovered
+from graphx.protocol.reads import CheckoutWatch
 from graphx.protocol.undo import BranchMove, BranchStanding, Delta, UndoPlan
 from graphx.protocol.values import Failure, Record
 
@@ -235,6 +236,10 @@ class Workspaces(Protocol):
 
     def old_output(self, job: "Job", check: OutputCheck, opened: frozenset[str] | None = None) -> OldOutput:
         """What a command uses of the ignored output, as the workspace was just measured."""
+        ...
+
+    def checkout_watch(self, job: "Job") -> CheckoutWatch | None:
+        """For a verifier in a worktree. None on a system that has no means to watch reads."""
         ...
 
     def note_protected(self, place: Place, files: str, globs: Sequence[str]) -> None:

@@ -31,17 +31,23 @@ class _Pointed(Execution):
         self._commands, self._job, self._on_activity = commands, job, on_activity
         self._execution = commands.open(job, on_activity)
         self._lock = threading.Lock()
-        self._is_stopped = False
+        self._is_stopped = self._is_pointed = False
 
-    def start(self) -> None:
+    def make_ready(self) -> None:
         from graphx.adapters.host.workspace.pointing import pointed
 
         job = self._job
         assert isinstance(job.task, CommandTask)
+        if self._is_pointed:
+            return
         task = pointed(job.place, job.task, job.directory, job.path)
         with self._lock:
             if not self._is_stopped:
                 self._execution = self._commands.open(replace(job, task=task), self._on_activity)
+        self._is_pointed = True
+
+    def start(self) -> None:
+        self.make_ready()
         self._execution.start()
 
     def probe(self) -> Presence:

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from graphx.core.engine import checks, present, set_ups, shipping
+from graphx.core.engine import checks, doubts, present, set_ups, shipping
 from graphx.core.engine.changes import Records
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.gates import gates_ahead
@@ -279,6 +279,8 @@ def _order_for(
         clears_packages=set_ups.clearing(instance, checks.staged_for(engine, attempt))
         if sets_up_again
         else "none",
+        watches_checkout=attempt.kind == "verifier" and engine.site(attempt.workspace).place.is_worktree,
+        hiding=doubts.hiding_for(engine, attempt),
     )
 
 

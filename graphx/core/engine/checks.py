@@ -170,7 +170,7 @@ def apply_resolution(engine: Engine, blocked: Instance) -> None:
     if choice.about == "branch":
         # The next measurement names the branch.
         site.branch = None
-    elif settled_by(engine, blocked):
+    elif settled_by(engine, blocked) or (unproven and blocked.kind == "verifier"):
         override(engine, blocked, site.place.root, site.latest or "", choice.given_by)
         return succeed(engine, blocked, {**(choice.output or {}), "revision": site.latest or ""})
     elif unproven and (check := reach(engine, unproven[0])):
@@ -182,7 +182,7 @@ def apply_resolution(engine: Engine, blocked: Instance) -> None:
 
 def start_afresh(blocked: Instance) -> None:
     """Forget the troubles that blocked a node."""
-    state, blocked.error = blocked.state, None
+    state, blocked.error, blocked.state.doubt = blocked.state, None, None
     state.unproven, state.changed, state.losses, state.noes, state.upsets = None, (), 0, 0, 0
 
 

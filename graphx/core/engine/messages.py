@@ -5,6 +5,7 @@ from typing import Literal
 from graphx.protocol.decisions import PersonsDecision
 from graphx.protocol.execution import Ending
 from graphx.protocol.output import OldOutput, OutputCheck
+from graphx.protocol.reads import CheckoutReads, Hiding
 from graphx.protocol.tasks import Gates, Job
 from graphx.protocol.values import NO_USAGE, Failure, Json, JsonObject, Record, Usage
 from graphx.protocol.workspace import Clearing, Clues, DueBuild, Place, Revision, Traces
@@ -54,6 +55,9 @@ class AttemptOrder(Record, frozen=True):
     is_set_up: bool = False
     # A set-up that runs again begins without what it made, and without these installed packages.
     clears_packages: Clearing = "none"
+    # A verifier in a worktree: whether to watch for reads of the user's checkout, and what to hide of it.
+    watches_checkout: bool = False
+    hiding: Hiding = "nothing"
 
     @property
     def sets_up_again(self) -> bool:
@@ -136,6 +140,7 @@ class Ended(Record, frozen=True):
     displaced: bool = False
     old_output: OldOutput | None = None
     model: str | None = None
+    reads: CheckoutReads | None = None
 
 
 class Measured(Record, frozen=True):

@@ -15,6 +15,7 @@ from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Failed, Returned
 from graphx.protocol.keys import Kind
 from graphx.protocol.project import SET_UP
+from graphx.protocol.reads import Hiding
 from graphx.protocol.statuses import NODE_ENDED, AttemptStatus, AttentionKind, NodeStatus, RunStatus
 from graphx.protocol.tasks import Staged, Task
 from graphx.protocol.values import (
@@ -75,6 +76,15 @@ class Latest(Record, frozen=True):
 
     value: JsonObject
     passed: bool
+
+
+class Doubt(Record, frozen=True):
+    """A verifier passed in a worktree while the user's checkout was read. `hiding` is for its next try."""
+
+    check: str
+    hiding: Hiding
+    # What is known so far, for a person.
+    finding: str
 
 
 class Checkpoint(Record, frozen=True):
@@ -214,6 +224,7 @@ class NodeState(StoredState):
     noes: int = 0
     upsets: int = 0
     unproven: tuple[str, str, str] | None = None
+    doubt: Doubt | None = None
 
     @classmethod
     def of(cls, instance: "Instance") -> Self:

@@ -1,6 +1,6 @@
 """What follows when a turn has ended: a result, another turn, another attempt, or a call for a person."""
 
-from graphx.core.engine import attempts, blocks, builds, checks, merges, set_ups, shipping
+from graphx.core.engine import attempts, blocks, builds, checks, doubts, merges, set_ups, shipping
 from graphx.core.engine.changes import timestamp
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.jobs import job_for
@@ -60,6 +60,8 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         return _wait_for_limit(engine, attempt, ending)
     log_path = f"{engine.host.files}/{attempt.serial}.log"
     result = result_of(instance, attempt, ending, log_path)
+    if doubts.puts_off(engine, attempt, result, ended.reads):
+        return None
     if result.failure is None:
         if result.passed or not _tries_again(engine, attempt, result):
             engine.move_attempt(attempt, "succeeded")

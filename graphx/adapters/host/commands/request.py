@@ -43,6 +43,7 @@ def request_for(job: Job, task: CommandTask, log_bytes: int) -> Request:
     request.timeout = job.deadline and awake.until(job.deadline, job.issued_at) + _HOSTS_HEAD_START
     request.log_bytes, request.tail_bytes = log_bytes, LOG_TAIL_BYTES
     request.value_bytes = VALUE_BYTES if task.wants_stdout else None
+    request.hidden = os.path.abspath(job.hidden) if os.path.exists(job.hidden) else None
     request.import_path = list(map(str, sys.path))
     return request
 

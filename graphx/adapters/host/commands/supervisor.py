@@ -24,6 +24,8 @@ from graphx.protocol.clock import awake
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
+
+    from graphx.adapters.host.landlock import Sandbox
 else:
     # `signal` only adds enums, which would take a third of the start.
     import _signal as signal
@@ -66,6 +68,8 @@ class Request:
     # A `Moment` just before this supervisor was started.
     since: tuple[str, str, int]
     import_path: list[str]
+    # The job's list of the paths that the command must not read, if it has one.
+    hidden: str | None
 
     def encode(self) -> bytes:
         body = marshal.dumps(vars(self))
@@ -112,6 +116,7 @@ class _Turn:
         self._fault: str | None = None
         self._stopping = False
         self._swept: bool | None = None
+        self._sandbox: Sandbox | None = None
 
     def carry_out(self) -> bool:
         """Say whether no process is left."""
@@ -127,6 +132,8 @@ class _Turn:
             self._ending, clear = f"unstarted {error.errno}", True
         else:
             clear = self._attend(child)
+        if self._sandbox:
+            self._sandbox.tidy()
         spans = [number for stream in self._streams.values() for span in stream.spans for number in span]
         lines = [" ".join(map(str, ["tail", *spans])), f"ended {self._fault or self._ending}"]
         write_all(self._events, "\n".join([*lines, "clear\n" if clear else ""]).encode())
@@ -160,7 +167,13 @@ class _Turn:
                 os.set_blocking(source, False)
                 self._streams[source] = _Stream(room)
             os.chdir(request.directory)
-            return _spawn(request, [stdin, sinks[0], sinks[-1]])
+            descriptors = [stdin, sinks[0], sinks[-1]]
+            if request.hidden is None:
+                return _spawn(request, descriptors)
+            from graphx.adapters.host.landlock import Sandbox
+
+            self._sandbox = Sandbox(request.hidden, request.environment)
+            return self._sandbox.run(lambda: _spawn(request, descriptors))
         finally:
             os.chdir("/")
             for sink in sinks:

@@ -22,7 +22,7 @@ from graphx.adapters.host.workspace.site_hook import is_within
 from graphx.adapters.host.workspace.twins import Twins
 from graphx.adapters.host.workspace.venvs import ask, is_venv
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.tasks import CommandTask
+from graphx.protocol.tasks import CommandTask, Job
 from graphx.protocol.workspace import STAGING, Place
 
 # A full path starts a word or follows an option, and may begin with `~` or a variable. A glob ends it.
@@ -65,6 +65,17 @@ def pointed(
             scripts = calls.followed(moved, place.root, directory)
         _check(paths, moved, scripts)
         return moved
+
+
+def compared_with_twins(job: Job) -> set[str]:
+    """The real paths in the user's checkout that a command reads on purpose."""
+    assert isinstance(job.task, CommandTask)
+    twins, inherited = Twins(job.place), {**os.environ, **job.task.env}
+    return {
+        os.path.realpath(os.path.join(call.folder, word))
+        for call in calls.followed(job.task, job.place.root, job.directory).calls
+        for word in calls.beside_their_twins(calls.resolved(call, inherited)[1], call.folder, twins)
+    }
 
 
 class _Paths:

@@ -10,6 +10,7 @@ import stat
 import time
 from array import array
 from hashlib import sha1
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -17,7 +18,7 @@ from graphx.adapters.host.workspace.disk import ABSENT
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.rules import CACHES, IGNORE_FILE, Rules
 from graphx.adapters.host.workspace.stamps import UNSURE, are_unchanged, split_names, stamp, stamped
-from graphx.adapters.host.workspace.store import TREE, Objects
+from graphx.adapters.host.workspace.store import TREE
 from graphx.adapters.host.workspace.trees import UNREADABLE, Entry, decode, encode
 
 _AS_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -26,6 +27,14 @@ _AS_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO, errno.EINVAL)
 # Opening a file costs about as much as reading this many bytes.
 _FILE_COST = 4096
+
+
+class Sink(Protocol):
+    """Names what a scan reads, and may keep it."""
+
+    def add(self, data: bytes, kind: bytes = ...) -> bytes: ...
+
+    def add_file(self, descriptor: int, size: int) -> bytes: ...
 
 
 class Listing(Struct, frozen=True, array_like=True, gc=False):
@@ -65,9 +74,7 @@ def _stand_in(status: os.stat_result) -> bytes:
     return sha1(b"%d %d %d" % (status.st_mode, status.st_size, status.st_mtime_ns)).digest()
 
 
-def read_entry(
-    objects: Objects, path: bytes, status: os.stat_result, folder: int | None = None
-) -> Entry | None:
+def read_entry(objects: Sink, path: bytes, status: os.stat_result, folder: int | None = None) -> Entry | None:
     """A file or symbolic link as it is now. None for anything else, such as a socket."""
     try:
         if stat.S_ISLNK(status.st_mode):
@@ -101,7 +108,7 @@ def prefixes(folder: Folder | None, prefix: bytes = b"") -> list[bytes]:
 class Scan:
     """One pass over a workspace. What it reads goes to `objects`."""
 
-    def __init__(self, objects: Objects) -> None:
+    def __init__(self, objects: Sink) -> None:
         self._objects = objects
         self._since = time.time_ns()
         # By prefix, outermost first.

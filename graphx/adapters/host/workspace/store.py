@@ -37,7 +37,7 @@ def _header(kind: bytes, size: int) -> bytes:
     return b"%s %d\0" % (kind, size)
 
 
-def _oid(kind: bytes, data: bytes) -> bytes:
+def oid_of(kind: bytes, data: bytes) -> bytes:
     return sha1(_header(kind, len(data)) + data).digest()
 
 
@@ -118,7 +118,7 @@ class Objects:
         return self._cleanup.enter_context(tempfile.TemporaryDirectory(dir=self.store.folder + b"/tmp"))
 
     def add(self, data: bytes, kind: bytes = BLOB) -> bytes:
-        oid = _oid(kind, data)
+        oid = oid_of(kind, data)
         if oid not in self._new:
             self._spool.seek(self._spooled)
             self._new[oid] = (kind, self._spooled, len(data))
@@ -182,7 +182,7 @@ class Objects:
     def keep(self, tree: bytes, ignored: bytes = b"") -> None:
         """Make `tree` a snapshot that survives a power cut, and note the paths `ignored` beside it."""
         marker = self._marker(tree)
-        name = _oid(BLOB, ignored).hex().encode() if ignored else b""
+        name = oid_of(BLOB, ignored).hex().encode() if ignored else b""
         is_noted = not name or name in names_in(marker)
         if self.has(tree) and is_noted:
             os.utime(marker)

@@ -53,6 +53,8 @@ class _LastScan:
         self.lock = threading.Lock()
         self.folder: Folder | None = None
         self.unsaved_cost = 0
+        # A scan whose objects were not stored, so no measurement may start from it.
+        self.glance: Folder | None = None
         self.measured: Survey | None = None
         # All that decided which reports that measurement left out.
         self.reports_basis: object = None

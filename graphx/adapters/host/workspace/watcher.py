@@ -2,10 +2,12 @@
 
 import os
 import stat
+import sys
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from graphx.adapters.host.workspace.beyond import files_beyond
 from graphx.adapters.host.workspace.dependencies import dependency_folders
@@ -27,8 +29,9 @@ from graphx.adapters.host.workspace.ignored import (
     record_writes,
 )
 from graphx.adapters.host.workspace.patches import PatchWatch, patched_by_agents, patched_files, patches_record
+from graphx.adapters.host.workspace.reach import absence
 from graphx.adapters.host.workspace.rules import NEVER, Rules
-from graphx.adapters.host.workspace.scan import prefixes
+from graphx.adapters.host.workspace.scan import Scan, prefixes
 from graphx.adapters.host.workspace.shared_packages import SharedEdits, SharedWatch, active_folders, may_write
 from graphx.adapters.host.workspace.site_hook import is_within
 from graphx.adapters.host.workspace.store import Objects
@@ -36,9 +39,13 @@ from graphx.adapters.host.workspace.surveyor import Survey, Surveyor
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.output import OldOutput, OutputCheck, OutputWatch, is_product
+from graphx.protocol.reads import CheckoutWatch
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import Failure
 from graphx.protocol.workspace import DueBuild, Place, delivery_of
+
+if TYPE_CHECKING:
+    from graphx.adapters.host.workspace.differing import DifferingCode
 
 
 def _edited(objects: Objects, base: str, now: Survey) -> list[str]:
@@ -160,6 +167,29 @@ class Watcher(Surveyor):
 
         with self.open(job.place, "list the ignored files of") as objects:
             return old_output(now, job, check, _edited(objects, check.base, now), opened)
+
+    def checkout_watch(self, job: Job) -> CheckoutWatch | None:
+        from graphx.adapters.host.workspace.checkout_reads import CheckoutWatcher
+
+        is_possible = sys.platform == "linux"
+        return CheckoutWatcher(job, partial(self._differing_code, job.place)) if is_possible else None
+
+    def _differing_code(self, worktree: Place) -> "DifferingCode":
+        """The checkout is only glanced at, since a run on a branch has no other use for a copy of its files."""
+        from graphx.adapters.host.workspace.differing import DifferingCode, Hashes
+
+        own, scan = worktree.checkout, Scan(Hashes())
+        with self.open(worktree, "compare your checkout with") as objects:
+            ours, last, rules = self._last_scan(worktree), self._last_scan(own), self.rules(own)
+            if ours.folder is None:
+                self.survey(objects, worktree)
+            with last.lock:
+                known = last.glance or last.folder or self._load(objects, own)
+                theirs = last.glance = scan.folder(rules, b"", known)
+            if theirs is None or ours.folder is None:
+                raise absence(own)
+        ignored = fields(b"".join(scan.ignored))
+        return DifferingCode(rules, theirs, ignored, os.fsencode(worktree.root), ours.folder)
 
     def note_protected(self, place: Place, files: str, globs: Sequence[str]) -> None:
         from graphx.adapters.host.workspace.protected import note_protected
