@@ -68,7 +68,16 @@ VENV = "python3 -m venv .venv && .venv/bin/python -m pip install"
     [
         ({}, "", ""),
         ({"uv.lock": 'name = "pytest"', "requirements.txt": ""}, "uv sync --frozen", "uv run --frozen pytest"),
-        ({"poetry.lock": 'name = "pytest"'}, "poetry install --no-interaction", "poetry run pytest"),
+        (
+            {"poetry.lock": 'name = "pytest"'},
+            "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-interaction",
+            "poetry run pytest",
+        ),
+        (
+            {"Pipfile.lock": '"pytest": {}'},
+            "PIPENV_VENV_IN_PROJECT=1 pipenv sync --dev",
+            "pipenv run python -m pytest",
+        ),
         ({"requirements.txt": "pytest==8"}, f"{VENV} -r requirements.txt", ".venv/bin/python -m pytest"),
         ({"package-lock.json": "", **PACKAGE}, "npm ci", "npm test"),
         ({"package-lock.json": "", "package.json": '{"scripts": {}}'}, "npm ci", ""),

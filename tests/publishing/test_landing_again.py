@@ -7,6 +7,7 @@ import pytest
 from tests.branches.scenes import checked, files_on, install_hook, subjects
 from tests.branches.test_branches import TO_UPPER_CASE
 from tests.publishing.scenes import publish, rerun
+from tests.receipts.scenes import make_key, sign_with
 from tests.support.repository import git, write_files
 
 pytestmark = pytest.mark.slow
@@ -18,13 +19,18 @@ def commit(worktree, files, *options):
     git(worktree, "commit", "-qn", "--author=Ann <ann@example.com>", *options)
 
 
-@pytest.mark.parametrize("hook", ["true", TO_UPPER_CASE])
-@pytest.mark.parametrize("amends", [False, True])
-def test_new_commits_stay_separate_and_none_comes_twice(local, github, hook, amends):
-    repository, fixed = local.repository, str if hook == "true" else str.upper
-    install_hook(repository, "pre-commit", hook)
+@pytest.mark.parametrize(("ids", "amends"), [("kept", False), ("fixed", True), ("signed", False)])
+def test_new_commits_stay_separate_and_none_comes_twice(local, github, ids, amends):
+    repository, fixed = local.repository, str.upper if ids == "fixed" else str
+    if ids == "fixed":
+        install_hook(repository, "pre-commit", TO_UPPER_CASE)
+    if ids == "signed":
+        sign_with(local, make_key(local)[0])
+        git(repository, "config", "commit.gpgSign", "true")
     install_hook(repository, "pre-push", 'test -e "$OUTSIDE/yes"')
-    report = publish(local, checked("echo a > a; git add a; git commit -qnm First; echo b > b; echo c > c"))
+    report = publish(
+        local, checked("echo a > a; git add a; git commit --no-gpg-sign -qnm First; echo b > b; echo c > c")
+    )
     worktree, landed = Path(report["branch"]["worktree"]), report["branch"]["commit"]
     if amends:
         git(worktree, "commit", "-qn", "--amend", "--reset-author", "-m", "First, reworded")

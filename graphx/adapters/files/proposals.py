@@ -17,8 +17,9 @@ from graphx.protocol.project import CONFIG, Project
 # In each group the first lock file that is there counts. No install may rewrite it.
 _PYTHON = {
     "uv.lock": ("uv sync --frozen", "uv run --frozen "),
-    "poetry.lock": ("poetry install --no-interaction", "poetry run "),
-    "Pipfile.lock": ("pipenv sync --dev", "pipenv run "),
+    # Outside the worktree, an environment would keep dropped packages and outlast the run.
+    "poetry.lock": ("POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-interaction", "poetry run "),
+    "Pipfile.lock": ("PIPENV_VENV_IN_PROJECT=1 pipenv sync --dev", "pipenv run "),
 }
 _REQUIREMENTS = ("requirements.txt", "requirements-dev.txt", "dev-requirements.txt", "requirements-test.txt")
 # In `requirements/`: of each group, the first that is there.
@@ -86,7 +87,8 @@ def _python(folder: Path) -> Iterator[tuple[str, str]]:
         return
     # Where nothing installs pytest, it could not run.
     if _lists_pytest(folder, listed):
-        yield setup, runner + ("python -m pytest" if runner.endswith("/") else "pytest")
+        # pip and pipenv do not install the project, which only `python -m` then finds.
+        yield setup, runner + ("pytest" if lock in ("uv.lock", "poetry.lock") else "python -m pytest")
     else:
         yield setup, (command := _unittest(folder)) and runner + command
 

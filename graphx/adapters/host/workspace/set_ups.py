@@ -56,7 +56,9 @@ def set_aside(workspaces: GitWorkspaces, objects: Objects, place: Place, before:
     lost = {path: Change(each.new, each.old) for path, each in folders.items() if each.old}
     if back or lost:
         if not is_staging:
-            _put_aside(trees, attempt, before, present.tree, back)
+            # A file may be where a folder comes back.
+            in_the_way = {path: Change(files[path].new, None) for path in files.keys() & lost.keys()}
+            _put_aside(trees, attempt, before, present.tree, back | in_the_way)
         Files(objects, os.fsencode(place.root)).apply(Difference(back, lost))
         # A `.gitignore` may be among what went back.
         present = workspaces.survey(objects, place)
