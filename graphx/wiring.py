@@ -19,6 +19,7 @@ from graphx.application.services import Services, Tracer
 from graphx.core.ir import Workflow, walk
 from graphx.core.kinds import KINDS
 from graphx.protocol.artifacts import Artifacts
+from graphx.protocol.branches import Publisher
 from graphx.protocol.execution import Executor
 from graphx.protocol.limits import SERVER_LOCK_SECONDS
 from graphx.protocol.providers import provider_named
@@ -74,6 +75,7 @@ def open_services(
         environment=os.environ,
         max_agents=read_settings(home).max_agents,
         notary=lambda: _notary(workspaces),
+        publisher=_publisher,
         tracer=_tracer,
         project=read_project,
     )
@@ -98,6 +100,12 @@ def _notary(workspaces: GitWorkspaces) -> "Notary":
     from graphx.adapters.host.workspace.notary import GitNotary
 
     return GitNotary(workspaces)
+
+
+def _publisher() -> Publisher:
+    from graphx.adapters.host.publishing.publisher import GitPublisher
+
+    return GitPublisher()
 
 
 def _artifacts(folder: str) -> Artifacts:

@@ -32,15 +32,18 @@ _RUNS_LOOKED_AT = 200
 
 
 def plan_branch(services: Services, workflow: Workflow, run: Run, request: BranchRequest) -> Branch:
-    origin, secrets = run.state.site.place.origin, Secrets.of(services, workflow, run)
-    mask = PublicText(services, run, secrets).users_words if request.pull_request else secrets.mask
+    origin, mask = run.state.site.place.origin, _title_mask(services, workflow, run, request.pull_request)
     title = _one_line(mask(request.title or "")) or _title_from_inputs(workflow, run, mask)
     name = f"graphx/{_slug(title)}-{run.id[:6]}" if request.name is None else request.name
     with services.store.read() as reader:
         require_unclaimed(reader, run.state.site.place, name)
     branch = services.workspaces.plan_branch(origin, name, request.base)
     branch = replace(branch, title=title, pull_request=request.pull_request, first_run=run.id)
-    return with_remote(services, run, branch)
+    branch = with_remote(services, run, branch)
+    if request.pull_request and request.base is None:
+        # Publishing cannot be taken back, so only a base that was named may bring commits of its own.
+        services.publisher().require_published_base(origin, branch)
+    return branch
 
 
 def require_unclaimed(reader: Reader, place: Place, name: str) -> None:
@@ -97,7 +100,7 @@ def retitle(services: Services, workflow: Workflow, rerun: Run, title: str) -> N
     if not (branch := site.destination):
         cause = "the run worked in your checkout, so it has no title to change"
         raise GraphXError("invalid_branch", cause, "start a new run with `--branch`")
-    title = _one_line(Secrets.of(services, workflow, rerun).mask(title))
+    title = _one_line(_title_mask(services, workflow, rerun, branch.pull_request)(title))
     site.destination = replace(branch, title=title or branch.title)
 
 
@@ -111,6 +114,11 @@ def report_on(run: Run) -> BranchReport | None:
         remarks.append(f"The receipt's git note did not reach the remote; see `graphx logs {run.id} {PUSH}`.")
     known = (branch.name, branch.base, branch.commit, branch.url, worktree, branch.left_out)
     return BranchReport(*known, tuple(remarks))
+
+
+def _title_mask(services: Services, workflow: Workflow, run: Run, is_published: bool) -> Callable[[str], str]:
+    secrets = Secrets.of(services, workflow, run)
+    return PublicText(services, run, secrets, is_published=True).users_words if is_published else secrets.mask
 
 
 def _title_from_inputs(workflow: Workflow, run: Run, mask: Callable[[str], str]) -> str:

@@ -58,7 +58,12 @@ class ClosingExecution(Execution):
     def _open_pull_request(self, task: PullRequestTask) -> Ending:
         from graphx.application.pull_requests import described
 
-        job = replace(self._job, task=described(self._services, self._secrets, self._job.run, task))
+        try:
+            job = replace(self._job, task=described(self._services, self._secrets, self._job.run, task))
+        except StoreError:
+            raise
+        except GraphXError as error:
+            return Failed(error.failure)
         with self._lock:
             if self._is_stopped:
                 return Stopped()

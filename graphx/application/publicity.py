@@ -8,7 +8,7 @@ from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.core.engine.records import Run
 from graphx.protocol.branches import GH_TOKENS
-from graphx.protocol.masks import MASK
+from graphx.protocol.masks import MASK, Mask
 
 # Marks the place of a known folder, whose name may have spaces. No command can hold it.
 _HIDDEN = "\0"
@@ -26,9 +26,14 @@ _PASSWORD = re.compile(r"(?<=://)[^\s/]+(?=@)")
 class PublicText:
     """A path in the project becomes relative, and any other keeps only its last part, as in `…/python`."""
 
-    def __init__(self, services: Services, run: Run, secrets: Secrets) -> None:
+    def __init__(self, services: Services, run: Run, secrets: Secrets, *, is_published: bool = False) -> None:
+        """A run that has no branch yet says whether it `is_published`. Call it outside any transaction."""
         # Commands inherit gh's token, and may print it, whether or not the workflow lists it as a secret.
-        self._masks = (secrets.mask, Secrets(GH_TOKENS, services.environment).mask)
+        tokens = Secrets(GH_TOKENS, services.environment).values
+        # Asking for the stored ones may open a keyring, so other runs do not.
+        if is_published or ((branch := run.state.site.destination) and branch.pull_request):
+            tokens |= services.publisher().stored_tokens()
+        self._masks = (secrets.mask, Mask.of(tokens))
         worktrees = re.escape(os.path.dirname(services.hosts.worktrees(run.id)))
         self._project = _folders(
             rf"{worktrees}/\w+/[\w-]+(?:\.merged)?", re.escape(run.state.site.place.origin)

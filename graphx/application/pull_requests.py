@@ -39,7 +39,8 @@ _SUMMARY_BYTES = PULL_REQUEST_BYTES // 5
 def described(services: Services, secrets: Secrets, run_id: str, task: PullRequestTask) -> PullRequestTask:
     """With its `body`, and a title that is as fit to be published."""
     with services.store.read() as reader:
-        public = PublicText(services, find_run(reader, run_id), secrets)
+        run = find_run(reader, run_id)
+    public = PublicText(services, run, secrets)
     try:
         receipt = receipt_of(services, run_id).markdown()
     except StoreError:

@@ -10,6 +10,7 @@ from graphx.core.engine.changes import Changes
 from graphx.core.engine.records import Run
 from graphx.core.ir import Workflow
 from graphx.protocol.artifacts import Artifacts
+from graphx.protocol.branches import Publisher
 from graphx.protocol.execution import Executor
 from graphx.protocol.masks import Mask
 from graphx.protocol.project import Project
@@ -169,6 +170,7 @@ class Services:
     environment: Mapping[str, str]
     max_agents: int
     notary: Callable[[], "Notary"]
+    publisher: Callable[[], Publisher]
     tracer: Callable[[], Tracer | None] = lambda: None
     # The settings of the project that a directory is in.
     project: Callable[[str], Project | None] = lambda _: None

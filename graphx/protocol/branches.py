@@ -1,5 +1,7 @@
 """A run on a branch: it works in a worktree of its own, and its success moves that branch."""
 
+from typing import Protocol
+
 from graphx.protocol.values import Record
 
 # No id in a workflow file has a hyphen.
@@ -85,6 +87,16 @@ class Branch(Record, frozen=True, omit_defaults=True):
     def commit(self) -> str | None:
         """The work, once it has landed."""
         return self.at if self.at not in ("", self.base) else None
+
+
+class Publisher(Protocol):
+    def stored_tokens(self) -> dict[str, str]:
+        """Those of `gh auth login`, by a description. They must not be written anywhere."""
+        ...
+
+    def require_published_base(self, origin: str, branch: Branch) -> None:
+        """Raises if the branch begins on commits that its `remote` does not have."""
+        ...
 
 
 class BranchReport(Record, frozen=True):

@@ -57,6 +57,13 @@ CLEANUP_SECONDS = 10.0
 # For one question to a git remote or to GitHub, and for a push with its hook.
 REMOTE_SECONDS = 60.0
 PUSH_SECONDS = 3600.0
+# The search for secrets before a push unpacks this much, and this many times the size of the files.
+UNPACKED_BYTES = 1024 * MB
+UNPACKED_RATIO = 100
+# Each layer counts, so a `.tar.gz` has two.
+ARCHIVE_DEPTH = 16
+# About 600,000 names.
+ZIP_INDEX_BYTES = 64 * MB
 # GitHub allows 65,536 characters, and Linux 128 KiB for one argument.
 PULL_REQUEST_BYTES = 63 * 1024
 # For an ACP agent to start and open a session, which may include its download by `npx`; and to cancel a turn.

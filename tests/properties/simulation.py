@@ -40,7 +40,9 @@ class Simulation:
         self.hosts, self.roots, self.results = {}, {}, {}
         self.excused, self.unsettled = set(), {}
         hosts = types.SimpleNamespace(pid=lambda run: 1 if run in self.hosts else None, wake=lambda run: None)
-        self.services = Services(str(home), SqliteStore(str(home)), hosts, None, None, None, None, {}, 2, None)
+        self.services = Services(
+            str(home), SqliteStore(str(home)), hosts, None, None, None, None, {}, 2, None, None
+        )
         self.services.store.opened()
         self.db = sqlite3.connect(self.services.store.path)
         self.world = World(self.random, self.sql)

@@ -6,7 +6,6 @@ import pytest
 
 from graphx.adapters.host.publishing.leaks import find_leak
 from graphx.adapters.host.workspace.repository import repository_at
-from graphx.protocol.masks import Mask
 from tests.branches.scenes import checked, subjects
 from tests.publishing.scenes import publish, refs
 from tests.support.repository import git
@@ -43,9 +42,8 @@ def test_a_secret_is_found_in_an_earlier_commit_unless_the_remote_has_it(
         git(local.repository, "add", "file")
         git(local.repository, "commit", "--quiet", "--message", subject)
         commits.append(git(local.repository, "rev-parse", "HEAD").strip())
-    repository = repository_at(os.fsencode(local.repository))
-    found = find_leak(repository.git, Mask.of({"KEY": SECRET}), commits[2], commits[:1])
-    assert found == ((commits[1], "KEY") if leaks else None)
+    found = find_leak(repository_at(os.fsencode(local.repository)), {"KEY": SECRET}, commits[2], commits[:1])
+    assert found.endswith(f"{commits[1][:12]} holds the value of KEY") if leaks else found is None
 
 
 def test_a_local_path_stays_out_of_the_commit_and_the_name_and_a_route_stays_in(local, github):
@@ -54,3 +52,25 @@ def test_a_local_path_stays_out_of_the_commit_and_the_name_and_a_route_stays_in(
     (pull,), name = github.pulls(), report["branch"]["name"]
     assert [pull["title"]] == subjects(github.bare, name) == [f"In …/x.py map {routes}"]
     assert name.startswith("graphx/in-x-py-map-home") and routes in pull["body"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("edit", "storage"),
+    [
+        ("echo $KEY | gzip > a.gz", None),
+        ("echo $KEY > a.bin", None),
+        ("echo $KEY | gzip > a.bin", "elsewhere"),
+    ],
+)
+def test_a_secret_in_an_archive_or_in_git_lfs_is_not_pushed(local, github, edit, storage):
+    os.environ["KEY"] = SECRET
+    git(local.repository, "lfs", "install", "--local")
+    git(local.repository, "config", "lfs.url", f"file://{github.bare}")
+    if storage:
+        git(local.repository, "config", "lfs.storage", str(local.outside / storage))
+    edit = f"echo '*.bin filter=lfs -text' > .gitattributes; {edit}"
+    report = publish(local, "secrets: [KEY]\n" + checked(edit))
+    assert (refs(github.bare), list(github.bare.glob("lfs/objects/*/*/*"))) == (["refs/heads/main"], [])
+    assert report["error"]["code"] == "push_failed"
+    assert all(each in report["error"]["message"] for each in ("KEY", edit.split()[-1]))

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from graphx.protocol.decisions import Resolve
+from graphx.protocol.errors import GraphXError
 from tests.branches.scenes import checked, own_state
 from tests.publishing.scenes import ADDS_A_FILE, NOTES, commit, publish, put_on_path, refs, rerun
 from tests.support.product import kill
@@ -51,6 +52,9 @@ def test_a_stand_in_for_gh_and_a_bare_remote_are_enough(local):
     put_on_path(local, "gh", '[ "$2" != create ] || echo https://example.invalid/pull/7')
     git(local.outside, "init", "--quiet", "--bare", "remote.git")
     git(local.repository, "remote", "add", "origin", "../outside/remote.git")
+    with pytest.raises(GraphXError, match="on no branch of origin"):
+        publish(local)
+    git(local.repository, "push", "--quiet", "origin", "main")
     branch = publish(local)["branch"]
     assert branch["url"] == "https://example.invalid/pull/7"
     assert git(local.outside / "remote.git", "rev-parse", "topic").strip() == branch["commit"]
@@ -62,7 +66,7 @@ def test_a_fork_gets_the_branch_and_its_upstream_the_pull_request(local, github)
     github.add("stranger:topic", "project/app")
     commit(local.repository, "unpushed")
     git(local.repository, "config", "branch.main.remote", "upstream")
-    branch, pull = publish(local)["branch"], github.pulls()[1]
+    branch, pull = publish(local, base="main")["branch"], github.pulls()[1]
     assert (pull["into"], pull["headRepositoryOwner"]["login"]) == ("project/app", "acme")
     assert (branch["url"], refs(upstream)) == (pull["url"], ["refs/heads/main"])
     assert all("1 earlier commit" in each for each in (pull["body"], branch["remarks"][0]))

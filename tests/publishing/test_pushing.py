@@ -96,7 +96,7 @@ def test_the_hook_has_what_was_set_up_and_a_fresh_clone_verifies_the_branch(loca
     write_files(local.repository, {".graphx/config.toml": 'setup = "mkdir tools; echo linted > tools/lint"\n'})
     install_hook(local.repository, "pre-push", "cat tools/lint && git branch --show-current")
     commit(local.repository, "unpushed")
-    done = product.cli("run", product.workflow(checked("echo new > new.txt")), "--pr")
+    done = product.cli("run", product.workflow(checked("echo new > new.txt")), "--pr", "--base=main")
     ((run,),), (pull,) = product.sql("SELECT run FROM v_runs"), github.pulls()
     assert "1 earlier commit" in done.stderr
     assert f"linted\n{pull['headRefName']}\n" in product.cli("logs", run, "push-branch").stdout

@@ -91,6 +91,8 @@ class FileHosts:
     def claim(self, run: str) -> FileHostLock | None:
         folder = self.files(run)
         os.makedirs(folder, 0o700, exist_ok=True)
+        # The home may be open to others, and `makedirs` gives its mode only to the last folder.
+        os.makedirs(f"{self._home}/artifacts", 0o700, exist_ok=True)
         with _guard:
             if folder in _held:
                 return None

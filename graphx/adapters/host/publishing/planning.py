@@ -6,6 +6,7 @@ import shutil
 
 from msgspec.structs import replace
 
+from graphx.adapters.host.publishing.bases import commits_beyond, present
 from graphx.adapters.host.publishing.github import GitHub, require_gh
 from graphx.adapters.host.publishing.programs import call
 from graphx.adapters.host.publishing.remotes import GitRemote
@@ -35,8 +36,7 @@ def plan_pull_request(origin: str, branch: Branch) -> Branch:
     github.require_login()
     github.listed()
     pushed.tip_of(branch)
-    # A remote that is read from a mirror has its branches where it is pushed to.
-    source = pushed if target.name == pushed.name and not is_fork else target
+    source = _source_of_base(pushed, target, remote)
     names = remotes.bases()
     refs = source.refs("HEAD", *(f"refs/heads/{name}" for name in names))
     base = next((name for name in names if f"refs/heads/{name}" in refs), refs.get("HEAD", ""))
@@ -57,11 +57,26 @@ def remote_of(repository: Repository, branch: Branch | None) -> GitRemote:
     return GitRemote(repository, _Remotes(repository, branch or Branch("", "")).for_push())
 
 
+def remotes_for(repository: Repository, branch: Branch) -> list[GitRemote]:
+    """Where a planned branch is pushed, and then where its pull request's base is, if that is elsewhere."""
+    assert branch.remote
+    pushed = GitRemote(repository, branch.remote.name)
+    target = GitRemote(repository, _Remotes(repository, branch).for_pull_request(pushed.name), pushing=False)
+    return list(dict.fromkeys((pushed, _source_of_base(pushed, target, branch.remote))))
+
+
+def _source_of_base(pushed: GitRemote, target: GitRemote, remote: Remote) -> GitRemote:
+    """A remote that is read from a mirror has its branches where it is pushed to."""
+    return pushed if target.name == pushed.name and not remote.fork_owner else target
+
+
 def _count_ahead(repository: Repository, branch: Branch, remote: GitRemote, base: str) -> int:
     ref, git = f"refs/heads/{base}", repository.git
-    tips = (*remote.refs(ref).values(), f"refs/remotes/{remote.name}/{base}")
-    known = [f"^{each}" for each in tips if not git.run("cat-file", "-e", each, allow=[1, 128])[0]]
-    return int(git("rev-list", "--count", branch.base, *known, "--")) if known else 0
+    tips = remote.refs(ref).values()
+    if tips and not present(git, tips):
+        remote.try_to_fetch([ref])
+    known = present(git, tips) or present(git, [f"refs/remotes/{remote.name}/{base}"])
+    return len(commits_beyond(git, branch.base, known)) if known else 0
 
 
 class _Remotes:

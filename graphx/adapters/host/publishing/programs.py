@@ -67,10 +67,26 @@ def call(
         except subprocess.TimeoutExpired:
             return Reply(-signal.SIGKILL, "", f"no answer in {seconds:g} seconds")
         finally:
-            # Until it is waited for, the number of its group is its own.
-            if process.returncode is None:
-                os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+            _end(process)
+
+
+def call_for_secret(program: str, *arguments: str, variables: Mapping[str, str]) -> str | None:
+    """What it prints, which reaches no file. Empty if it fails, and None if it does not answer."""
+    with start_git(arguments, None, {**_UNATTENDED, **variables}, program=program) as process:
+        try:
+            output = process.communicate(timeout=REMOTE_SECONDS)[0]
+        except subprocess.TimeoutExpired:
+            return None
+        finally:
+            _end(process)
+    return "" if process.returncode else os.fsdecode(output).strip()
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    # Until it is waited for, the number of its group is its own.
+    if process.returncode is None:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
 
 def _text(file: IO[bytes], start: int) -> str:

@@ -4,6 +4,7 @@ import os
 import random
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from tempfile import TemporaryDirectory
 
 from graphx.adapters.host.publishing.programs import Reply, call
@@ -34,6 +35,18 @@ class GitRemote:
         lines = self._ask("ls-remote", "--symref", "--", self._address, *wanted).splitlines()
         pairs = (line.split("\t") for line in lines if line.startswith("ref: ") == line.endswith("\tHEAD"))
         return {ref: value.removeprefix("ref: refs/heads/") for value, ref in pairs if ref in wanted}
+
+    def listed(self, *, only_branches: bool) -> dict[str, str]:
+        """The object of each ref."""
+        lines = self._ask(
+            "ls-remote", *(["--heads"] if only_branches else []), "--", self._address
+        ).splitlines()
+        return {ref: value for value, _, ref in (line.partition("\t") for line in lines)}
+
+    def try_to_fetch(self, refs: Iterable[str]) -> None:
+        """For a caller that takes what is not here to be unpublished."""
+        with suppress(GraphXError):
+            self._fetch(*refs)
 
     def tip_of(self, branch: Branch) -> str:
         """Where the branch is there, if anywhere. Raises if it holds other work, or another's name."""
@@ -104,8 +117,11 @@ class GitRemote:
         """The commit of a ref there, which is then here too."""
         tip = self.refs(ref).get(ref, "")
         if tip and self._repository.git.run("cat-file", "-e", tip, allow=[1, 128])[0]:
-            self._ask("fetch", "--quiet", *_ONLY_OBJECTS, "--", self._address, ref)
+            self._fetch(ref)
         return tip
+
+    def _fetch(self, *refs: str) -> None:
+        self._ask("fetch", "--quiet", *_ONLY_OBJECTS, "--", self._address, *refs)
 
     def _ask(self, *arguments: str) -> str:
         reply = call(self._repository.root, "git", *_WITHOUT_HOOKS, *arguments)

@@ -9,10 +9,13 @@ from functools import partial
 
 from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.processes import stop_attempt
+from graphx.adapters.host.publishing.bases import published_commits
 from graphx.adapters.host.publishing.github import GitHub, PullRequest, address_in
 from graphx.adapters.host.publishing.leaks import find_leak
+from graphx.adapters.host.publishing.planning import remotes_for
 from graphx.adapters.host.publishing.programs import Reply, call
 from graphx.adapters.host.publishing.remotes import GitRemote
+from graphx.adapters.host.publishing.tokens import stored_tokens
 from graphx.adapters.host.workspace.branch_checkouts import switch_to
 from graphx.adapters.host.workspace.branches import unlock_ref
 from graphx.adapters.host.workspace.disk import faults, locked, read_if_present, shown
@@ -23,10 +26,10 @@ from graphx.adapters.host.workspace.ignored import written_by_agents
 from graphx.adapters.host.workspace.repository import Repository, repository_at
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.worktrees import make_checkout
+from graphx.protocol.branches import GH_TOKENS
 from graphx.protocol.errors import GraphXError, joined
 from graphx.protocol.execution import Ending, Failed, Lost, Presence, Returned, Stopped
 from graphx.protocol.limits import PUSH_SECONDS, REMOTE_SECONDS
-from graphx.protocol.masks import Mask
 from graphx.protocol.tasks import Job, PullRequestTask, PushTask
 from graphx.protocol.values import Failure
 from graphx.protocol.workspace import staging_of
@@ -100,7 +103,7 @@ class PushExecution(_Step[PushTask]):
         self._workspaces.remove_staging(self._job.place)
         unlock_ref(self._repository.common + b"/" + os.fsencode(tracking), self._commit, self._begun)
         if self._is_due(remote):
-            if refusal := self._refusal_of_secrets(remote):
+            if refusal := self._refusal_of_secrets():
                 return refusal
             write_durably(self._begun, b"")
             reply = self._push(remote, tracking)
@@ -129,14 +132,22 @@ class PushExecution(_Step[PushTask]):
         found = self._own_among(self._github.listed())
         return found is None or found.is_open
 
-    def _refusal_of_secrets(self, remote: GitRemote) -> Failed | None:
-        branch, published = self._branch, [f"--remotes={remote.name}"]
-        if branch.remote and not (branch.remote.ahead or branch.is_continued):
-            published.append(branch.base)
-        mask = Mask.of({name: value for name in self._task.secrets if (value := os.getenv(name))})
-        if not (leak := find_leak(self._repository.git, mask, self._commit, published)):
+    def _refusal_of_secrets(self) -> Failed | None:
+        repository, branch = self._repository, self._branch
+        secrets = {name: value for name in self._task.secrets if (value := os.getenv(name))} | stored_tokens()
+        if not secrets:
             return None
-        cause = f"nothing was pushed, as the commit {leak[0][:12]} holds the value of {leak[1]}"
+        # A declared secret may be a common word, and a name that the user gave is theirs to publish.
+        for name, value in secrets.items():
+            if value in branch.name and (name in GH_TOKENS or name not in self._task.secrets):
+                cause = f"nothing was pushed, as the branch's name holds the value of {name}"
+                fix = f"finish with `graphx rerun {self._job.run} --branch NAME`"
+                return Failed(Failure("push_failed", joined(cause, fix)))
+        folder, check = os.path.dirname(self._job.files), self._stopper.check
+        published = published_commits(repository, remotes_for(repository, branch), branch)
+        if not (leak := find_leak(repository, secrets, self._commit, published, folder=folder, check=check)):
+            return None
+        cause = f"nothing was pushed, as {leak}"
         fix = f"rewrite the branch {branch.name} without it and push that yourself, or start a new run"
         return Failed(Failure("push_failed", joined(cause, fix)))
 
