@@ -107,3 +107,8 @@ WATCHED_FOLDERS = 8192
 
 # How long a signer may take over a receipt, as when its key waits for a touch.
 SIGNING_SECONDS = 30
+
+# File times advance with the kernel's tick, so they lag the clock: by this many seconds as a rule, and at most.
+# Use the first where to allow too much is unsafe, and the second where to allow too little is.
+USUAL_FILE_TIME_LAG = 0.004
+LONGEST_FILE_TIME_LAG = 0.02

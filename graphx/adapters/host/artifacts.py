@@ -21,12 +21,10 @@ from msgspec import DecodeError, json
 from msgspec.structs import replace
 
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.limits import ARTIFACT_VERSION_BYTES, SPARE_DISK_BYTES
+from graphx.protocol.limits import ARTIFACT_VERSION_BYTES, LONGEST_FILE_TIME_LAG, SPARE_DISK_BYTES
 from graphx.protocol.tasks import AgentTask, CommandTask, FunctionTask, Job
 from graphx.protocol.values import Record
 
-# A file's time comes from a coarser clock than a turn's.
-_CLOCK_SLACK = 0.02
 # Between turns that follow each other faster than this, no person has edited a file.
 _PAUSE = 0.05
 
@@ -174,7 +172,7 @@ class FileArtifacts:
             versions, status = self._history[name], present.get(name)
             if _stamp(status) == (versions[-1].stamp if versions else None):
                 continue
-            latest = (status.st_ctime if status else time.time()) + _CLOCK_SLACK
+            latest = (status.st_ctime if status else time.time()) + LONGEST_FILE_TIME_LAG
             turns = [job for job in [*self._turns.values()] if job.attempt != not_begun]
             writers = likeliest([job for job in turns if job.issued_at <= latest], name)
             paths = tuple(job.path for job in writers)

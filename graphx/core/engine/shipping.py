@@ -27,13 +27,12 @@ from graphx.core.engine.upstream import upstream
 from graphx.core.kinds import KINDS
 from graphx.core.kinds.commands import VerifierState
 from graphx.protocol.execution import Exited
+from graphx.protocol.limits import USUAL_FILE_TIME_LAG
 from graphx.protocol.masks import first
 from graphx.protocol.output import OutputCheck, is_product
 from graphx.protocol.workspace import DueBuild
 
 _SENDS_NO_BUILD = re.compile(rf"(git|gh (pr|issue)) |{READS_NO_FILE.pattern}")
-# A file's time may lag this many seconds behind the clock.
-_TICK = 0.05
 
 
 class _SinceLastEdit:
@@ -106,8 +105,9 @@ def due_builds(engine: Engine, step: Instance) -> tuple[DueBuild, ...]:
     if step.node.side_effect != "external" or not (builds := reliance_of(engine, step).merged_builds):
         return ()
     since = _SinceLastEdit(engine, step)
+    merged_at = since.at - USUAL_FILE_TIME_LAG
     return tuple(
-        DueBuild(build.path, first(command_of(build), 200), _shipped(step, paths), since.at - _TICK)
+        DueBuild(build.path, first(command_of(build), 200), _shipped(step, paths), merged_at)
         for build in builds
         if (paths := products_of(build) or _built_by_agents(build)) and since.lacks(build)
         if _may_ship(step, build, paths)

@@ -24,6 +24,7 @@ from graphx.adapters.host.workspace.ignored import Writers, outside_tagged_cache
 from graphx.adapters.host.workspace.opened import OpenedFiles
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.surveyor import Survey, Surveyor
+from graphx.protocol.limits import USUAL_FILE_TIME_LAG
 from graphx.protocol.output import BUILD_TOOLS, OldOutput, OutputCheck, in_build_folder, is_product
 from graphx.protocol.tasks import CommandTask, Job, StageTask
 from graphx.protocol.values import Json
@@ -55,8 +56,6 @@ _IMPORTS_ITS_PACKAGE = re.compile(r"""(require\(|import\(|from )["']\.\.(/\.\.)*
 _ENTRY_POINTS = ("main", "module", "bin", "exports")
 _PATH = re.compile(r"[\w.*?/@+-]+")
 _NAMED = 20
-# A file's time may lag this many seconds behind the clock.
-_TICK = 0.005
 
 
 def watch_old_output(
@@ -98,8 +97,8 @@ def old_output(
 
 def _folders_written(survey: Survey, since: float) -> tuple[str, ...]:
     """A build that wrote only to `site` has not seen to `dist`. One that wrote among the sources may have."""
-    files = survey.ignored_files().items()
-    written = (os.fsdecode(path) for path, status in files if status.st_ctime >= since - _TICK)
+    files, since = survey.ignored_files().items(), since - USUAL_FILE_TIME_LAG
+    written = (os.fsdecode(path) for path, status in files if status.st_ctime >= since)
     return tuple(sorted({path.split("/")[0] if "/" in path else "*" for path in filter(is_product, written)}))
 
 

@@ -15,10 +15,9 @@ from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.rules import IGNORE_FILE
 from graphx.adapters.host.workspace.trees import Change, Entry, Trees, as_file, as_folder
+from graphx.protocol.limits import USUAL_FILE_TIME_LAG
 from graphx.protocol.workspace import Clues, Place, Traces
 
-# A file's time may lag the clock by this many seconds.
-_CLOCK_TICK = 0.004
 # ELF, Mach-O, a universal binary or a Java class, and a static library.
 _COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>\n/", b"!<arch>\n#1/")
 
@@ -170,9 +169,10 @@ def _suffixes_near(trees: Trees, tree: bytes, folder: bytes) -> set[bytes]:
 def _rewritten(trees: Trees, place: Place, tree: bytes, clues: Clues) -> dict[bytes, Change]:
     """The doubtful files that were written again, perhaps with the same content."""
     found: dict[bytes, Change] = {}
+    since = clues.since - USUAL_FILE_TIME_LAG
     for path in map(os.fsencode, clues.doubtful):
         with suppress(OSError):
-            is_recent = os.lstat(os.fsencode(place.root) + b"/" + path).st_mtime >= clues.since - _CLOCK_TICK
+            is_recent = os.lstat(os.fsencode(place.root) + b"/" + path).st_mtime >= since
             if is_recent and (entry := as_file(trees.at(tree, path))):
                 found[path] = Change(entry, entry)
     return found

@@ -5,12 +5,15 @@ import time
 from array import array
 from operator import attrgetter
 
+from graphx.protocol.limits import LONGEST_FILE_TIME_LAG
+
 stamped = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
 # Stands for a stamp that must not be relied on. No hash equals it.
 UNSURE = -1
 
 _SECOND = 1_000_000_000
-_TICK = 50_000_000
+# With room to spare, as a stamp that is wrongly trusted hides an edit.
+_TICK = int(2.5 * LONGEST_FILE_TIME_LAG * _SECOND)
 
 
 def stamp(status: os.stat_result, since: int) -> int:
