@@ -211,7 +211,7 @@ class Dispatcher:
             if order.job.outlives_host:
                 job = replace(order.job, task=turn.task, keys=order.keys)
                 scrubbing.keep_job(self._services.logs, self._secrets, job)
-            if order.output_check and order.job.side_effect == "none":
+            if order.output_check and order.job.side_effect != "workspaceMutation":
                 turn.watch = self._services.workspaces.watch_old_output(order.job.place, order.output_check)
             if checkout := self._checkout_watch(order, turn):
                 turn.execution.make_ready()

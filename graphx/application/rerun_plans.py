@@ -121,6 +121,7 @@ def prepare(services: Services, rerun: Rerun, edited: Runnable | None) -> Prepar
     site, was = new.run.state.site, state.site
     site.place = replace(site.place, reports=was.place.reports)
     site.latest, site.outside, site.edits = was.latest, was.outside, was.edits
+    site.writers, site.patched_at = was.writers, was.patched_at
     site.base = site.base or workspace.base()
     if any(map(checkout_of, plan.earlier.values())):
         site.branch = was.branch

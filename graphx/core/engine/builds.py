@@ -4,7 +4,9 @@ Both write files that git ignores. A build's output goes out of date when the fi
 not. Nothing proves which of the two a node is, so it is a build unless its words say that it sets up.
 """
 
+import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import filterfalse
 from typing import Literal
@@ -14,7 +16,7 @@ from graphx.core.engine.records import Instance
 from graphx.core.engine.reviews import look_of
 from graphx.core.kinds import KINDS
 from graphx.core.kinds.commands import VerifierState
-from graphx.protocol.output import BUILD_TOOLS, Writer, in_build_folder, is_product
+from graphx.protocol.output import BUILD_TOOLS, FILTERS, READS_NO_FILE, Writer, in_build_folder, is_product
 from graphx.protocol.shell import simple_commands
 from graphx.protocol.tasks import Staged
 
@@ -29,18 +31,18 @@ _SETS_UP = re.compile(rf"{_INSTALLS.pattern}|\b(configure|vendor|fetch|restore)\
 _BRINGS_DATA = re.compile(
     r"(?<![a-z-])(set_?up|install|deps|fetch|download|seed|migrate|clone|curl|wget)(?![a-z])"
 )
-READS_NO_FILE = re.compile(
-    r"(cd|set|export|exit|true|:|test|\[|echo|printf|seq|yes|date|sleep|uuidgen|mkdir|touch|rm|chmod)( |$)"
-)
-# These read only the files that they name.
-_FILTERS = {"cat", "cp", "head", "tail", "sort", "shuf", "uniq", "tee", "base64", "gzip", "gunzip"}
 # An option, a number or a full path.
 _NO_SOURCE = re.compile(r"-[\w-]*|[\d-]+[kKMG]?|/\S*")
 _READS_A_FILE = re.compile(r"(?<!<)<(?!<| ?/dev/)|\$\(|`")
 _SCRIPT = re.compile(r"(?<!\S)(?:\./)?([\w/-]+\.[a-z]{1,3})(?!\S)")
 _HOW_FAST_OR_LOUD = re.compile(r" (-j ?\d*|-s|-q|--quiet|--silent)(?!\S)")
 # How many paths and scripts a workspace remembers of those who wrote ignored files.
-_REMEMBERED = 200
+_REMEMBERED = 500
+# Past this many files of an agent's in one top folder, and at the top, their folder stands for them.
+_IN_A_FOLDER, _AT_THE_TOP = 20, 100
+_FORMATS = re.compile(
+    r"(fmt|lint)(?![a-z])|(?<![a-z])(format|prettier|black|isort|ruff|biome|rubocop|pre-commit)"
+)
 
 
 def wrote_ignored_files(instance: Instance) -> bool:
@@ -60,8 +62,15 @@ def describe_output(build: Instance) -> str:
     return ", ".join(build.state.wrote) + (f" and {more} more" if more > 0 else "")
 
 
-def note_writer(instance: Instance) -> None:
-    """Tell a node's workspace of the ignored files that it wrote."""
+def patches(program: Instance) -> bool:
+    """Whether a command's or a function's edit outdates earlier builds, as that of `git apply` does."""
+    if program.is_set_up or program.node.side_effect == "external" or products_of(program):
+        return False
+    return not _FORMATS.search(f"{program.node.id} {command_of(program)}".lower())
+
+
+def note_writer(instance: Instance, wrote: Sequence[str] = ()) -> None:
+    """Tell a node's workspace of the ignored files that it wrote: all in `wrote`, if they are still known."""
     site, state, kind = instance.scope.site, instance.state, KINDS[instance.kind]
     if not state.wrote or not (kind.is_agent or kind.is_program):
         return
@@ -69,7 +78,9 @@ def note_writer(instance: Instance) -> None:
     is_set_up = kind.is_program and (instance.node.side_effect == "external" or _sets_up(instance))
     writer: Writer = "agent" if kind.is_agent else "set-up" if is_set_up else "build"
     paths = products_of(instance)
-    if state.wrote_count > len(state.wrote):
+    if kind.is_agent:
+        paths = _in_short(filter(is_product, wrote or paths))
+    elif state.wrote_count > len(state.wrote):
         paths += [
             output_of(path) if in_build_folder(path) else path.rpartition("/")[0] or path for path in paths
         ]
@@ -79,6 +90,17 @@ def note_writer(instance: Instance) -> None:
     if writer == "build" and paths:
         scripts = _SCRIPT.findall(command_of(instance))
         site.build_scripts = tuple(dict.fromkeys([*site.build_scripts, *scripts]))[-_REMEMBERED:]
+
+
+def _in_short(paths: Iterable[str]) -> list[str]:
+    by_folder: defaultdict[str, list[str]] = defaultdict(list)
+    for path in paths:
+        by_folder[_top_folder(path)].append(path)
+    found: list[str] = []
+    for folder, files in by_folder.items():
+        are_many = len(files) > (_IN_A_FOLDER if folder else _AT_THE_TOP)
+        found += [posixpath.commonpath(files)] if are_many else files
+    return found
 
 
 def can_run_again(program: Instance) -> bool:
@@ -137,7 +159,11 @@ def may_have_tested(unbuilt: tuple[str, ...], worktree: Instance) -> bool:
 
 
 def _top_folders(paths: Iterable[str]) -> set[str]:
-    return {path.partition("/")[0] if "/" in path else "" for path in paths}
+    return set(map(_top_folder, paths))
+
+
+def _top_folder(path: str) -> str:
+    return path.partition("/")[0] if "/" in path else ""
 
 
 def role_of(node: Instance) -> Role:
@@ -181,7 +207,7 @@ def _reads_no_source(node: Instance) -> bool:
     place, own = node.scope.site.place, node.state.wrote
     for call in filterfalse(READS_NO_FILE.match, calls):
         program, *words = call.split()
-        if program not in _FILTERS or place.root in call or place.origin in call:
+        if program not in FILTERS or place.root in call or place.origin in call:
             return False
         if not all(word in own or _NO_SOURCE.fullmatch(word) for word in words):
             return False

@@ -176,6 +176,8 @@ def apply_resolution(engine: Engine, blocked: Instance) -> None:
     elif unproven and (check := reach(engine, unproven[0])):
         if choice.about == "stale_build":
             engine.site(unproven[1]).accepted_with_old_output = unproven[2]
+            if blocked.kind == "terminal" and check.node.side_effect == "external":
+                check.state.old_output = ()
         override(engine, check, *unproven[1:], choice.given_by)
     return engine.schedule.agenda.append(blocked)
 

@@ -12,7 +12,7 @@ from typing import assert_never
 from graphx.core.engine import approvals, attempts, builds, checks, merges, present, reviews, shipping
 from graphx.core.engine.admission import enqueue
 from graphx.core.engine.engine import Engine
-from graphx.core.engine.lifecycle import fail, hold_up, succeed
+from graphx.core.engine.lifecycle import fail, hold_up, reach, succeed
 from graphx.core.engine.messages import Measure
 from graphx.core.engine.records import Instance
 from graphx.core.engine.reliance import Held, guards_edits, is_guarded, reliance_of, writes
@@ -111,6 +111,7 @@ def _guarded_step_may_go(engine: Engine, step: Instance, seen: Seen) -> bool:
         and _verifiers_hold(engine, step, reliance_of(engine, step).verifiers, seen)
         and _ships_no_old_build(engine, step, seen)
         and _tested_no_old_build(engine, step, seen)
+        and _shipped_no_old_build(engine, step)
         and _reviews_hold(engine, step, seen)
         and _approvals_hold(engine, step, seen)
     )
@@ -148,8 +149,8 @@ def _ships_no_old_build(engine: Engine, step: Instance, seen: Seen) -> bool:
 def _tested_no_old_build(engine: Engine, step: Instance, seen: Seen) -> bool:
     """A verifier that ran on old output runs once more first, as a node or a person may have built since."""
     for verifier, root in reliance_of(engine, step).verifiers if step.kind != "merge" else ():
-        state, site = VerifierState.of(verifier), verifier.scope.site
-        if not state.old_output or site.place.root != root or site.accepted_with_old_output == seen[root].tree:
+        state, site = VerifierState.of(verifier), engine.site(root)
+        if state.ran_in != root or site.accepted_with_old_output == seen[root].tree:
             continue
         if state.ran_for != step.path:
             attempts.check_again(engine, verifier, step, root)
@@ -159,6 +160,20 @@ def _tested_no_old_build(engine: Engine, step: Instance, seen: Seen) -> bool:
         fix = f"build again and resume, or accept that verdict. {IF_IT_IS_DATA}"
         hold_up(engine, step, "stale_build", f"{why}; {fix}")
         return False
+    return True
+
+
+def _shipped_no_old_build(engine: Engine, step: Instance) -> bool:
+    """Nothing takes back an external effect, so only a person's word lets the run succeed."""
+    is_outcome = step.node.outcome == "success" and not step.scope.block.path
+    for path in engine.run.state.shipped_old if is_outcome else ():
+        if (node := reach(engine, path)) and node.state.old_output:
+            site, old = node.scope.site, OldOutput(node.state.old_output).describe()
+            step.state.unproven = (path, site.place.root, site.latest or "")
+            how = "ran while no host watched it, and may have opened" if node.state.was_unwatched else "opened"
+            fix = f"accept if what it sent is good, or cancel, build again and rerun with `--from {path}`"
+            hold_up(engine, step, "stale_build", f"{path} {how} {old}; {fix}")
+            return False
     return True
 
 

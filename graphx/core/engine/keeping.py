@@ -15,6 +15,7 @@ from graphx.core.engine.lifecycle import end, fail, note_edit
 from graphx.core.engine.params import params_of
 from graphx.core.engine.records import Earlier, Instance
 from graphx.core.engine.scope import Scope, outwards, value_at
+from graphx.core.engine.shipping import note_shipped
 from graphx.core.engine.upstream import waited_for
 from graphx.core.expressions.evaluate import MISSING
 from graphx.core.expressions.tree import Path, references
@@ -118,6 +119,7 @@ def adopt(engine: Engine, instance: Instance, earlier: Earlier) -> None:
         engine.schedule.agenda.append(instance)
         return
     note_writer(instance)
+    note_shipped(engine, instance)
     if state.edit:
         note_edit(engine, instance, state.edit)
     if instance.kind == "merge" and earlier.passed:

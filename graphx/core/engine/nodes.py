@@ -117,7 +117,7 @@ def _begin_deciding(engine: Engine, instance: Instance) -> None:
             _decide_gate(engine, instance, truth(params["condition"], "condition"))
         case "approval" | "terminal" if _ends_unrun(engine, instance):
             pass
-        case "terminal" if not claims_of(engine, instance):
+        case "terminal" if not (claims_of(engine, instance) or engine.run.state.shipped_old):
             succeed(engine, instance, params.get("output", {}))
         case "approval" | "terminal":
             _ask_to_run(engine, instance)

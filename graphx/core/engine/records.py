@@ -135,6 +135,8 @@ class RunState(StoredState):
     first_run: str | None = None
     acted: tuple[str, ...] = ()
     may_repeat: tuple[str, ...] = ()
+    # The external nodes that have had `old_output`.
+    shipped_old: tuple[str, ...] = ()
     # Files that verifiers have left in this workspace or its worktrees, in earlier runs too.
     report_names: tuple[str, ...] = ()
     # The attempts that put files aside.
@@ -200,6 +202,10 @@ class NodeState(StoredState):
     wrote: tuple[str, ...] = ()
     wrote_count: int = 0
     acted: bool = False
+    # The old output that a verifier last ran on. For an external node, what it opened or, if no host watched
+    # it, may have, until a person accepts that.
+    old_output: tuple[str, ...] = ()
+    was_unwatched: bool = False
     # The `protect` paths that its last failed attempt changed.
     forbidden: tuple[str, ...] = ()
     # If it committed or staged such a change: its workspace, and the prefix of that attempt's own files.

@@ -1,14 +1,12 @@
 """Whether an external node would ship, or a success would rest on, a build that is older than an edit.
 
 The workspace tells by file times which old output a command names. An external node may ship output that it
-does not name, so it is also held to the builds that the run itself made.
+does not name, so it is also held to the output that the run itself made, and watched while it runs.
 """
 
-import re
 from collections.abc import Sequence
 
 from graphx.core.engine.builds import (
-    READS_NO_FILE,
     calls_of,
     command_of,
     main_call,
@@ -26,13 +24,11 @@ from graphx.core.engine.scope import history, outwards
 from graphx.core.engine.upstream import upstream
 from graphx.core.kinds import KINDS
 from graphx.core.kinds.commands import VerifierState
-from graphx.protocol.execution import Exited
+from graphx.protocol.execution import Exited, NeverStarted
 from graphx.protocol.limits import USUAL_FILE_TIME_LAG
 from graphx.protocol.masks import first
-from graphx.protocol.output import OutputCheck, is_product
-from graphx.protocol.workspace import DueBuild
-
-_SENDS_NO_BUILD = re.compile(rf"(git|gh (pr|issue)) |{READS_NO_FILE.pattern}")
+from graphx.protocol.output import SENDS_NO_BUILD, OutputCheck, Stage, is_product
+from graphx.protocol.workspace import STAGING, DueBuild
 
 
 class _SinceLastEdit:
@@ -56,18 +52,40 @@ class _SinceLastEdit:
 
 
 def output_check(engine: Engine, attempt: Attempt, action: Action) -> OutputCheck | None:
-    """An external command is looked at before it runs, and any other after, when it may have built."""
+    """A command is looked at after it has run, when it may have built. An external node is also before."""
     instance = engine.records.instances[attempt.path]
-    site, is_external = instance.scope.site, attempt.side_effect == "external"
-    if not KINDS[attempt.kind].runs_command or is_external != (action == "prepare"):
+    site, is_external = engine.site(attempt.workspace), attempt.side_effect == "external"
+    kind = KINDS[attempt.kind]
+    if not (kind.is_program if is_external else kind.runs_command and action != "prepare"):
         return None
-    if site.place.root != attempt.workspace or not site.base or site.latest == site.base:
+    # A person has judged what an ambiguous attempt did.
+    if is_external and (instance.node.closing or action == "finish"):
+        return None
+    if not site.base or site.latest == site.base:
+        return None
+    if instance.scope.site.place.root != attempt.workspace and not _is_first_on_these_files(engine, attempt):
         return None
     if site.accepted_with_old_output == site.latest or "*" in site.current:
         return None
+    stage: Stage = "before" if action == "prepare" else "after" if action == "start" else "recovered"
     return OutputCheck(
-        site.base, site.writers, site.build_scripts, site.current, site.edited_at, site.reworked_at
+        site.base,
+        site.writers,
+        site.build_scripts,
+        site.current,
+        site.edited_at,
+        site.reworked_at,
+        site.patched_at,
+        stage,
     )
+
+
+def _is_first_on_these_files(engine: Engine, attempt: Attempt) -> bool:
+    """Whether a merged verifier runs on files that were edited since the merge checked them."""
+    if attempt.kind != "verifier" or attempt.workspace.endswith(STAGING):
+        return False
+    tree = engine.site(attempt.workspace).latest or ""
+    return engine.records.places_passed(attempt.path, tree) <= {attempt.workspace}
 
 
 def note_old_output(engine: Engine, attempt: Attempt, ended: Ended) -> None:
@@ -76,14 +94,28 @@ def note_old_output(engine: Engine, attempt: Attempt, ended: Ended) -> None:
     One that failed or was stopped may have left anything.
     """
     instance, found = engine.records.instances[attempt.path], ended.old_output
-    if instance.scope.site.place.root != attempt.workspace:
+    site = engine.site(attempt.workspace)
+    if attempt.side_effect == "external":
+        if found and not isinstance(ended.ending, NeverStarted):
+            instance.state.old_output, instance.state.was_unwatched = found.paths, found.is_unseen
+            note_shipped(engine, instance)
         return
     if found and found.current and isinstance(ended.ending, Exited) and ended.ending.code == 0:
-        instance.scope.site.current = tuple(dict.fromkeys(instance.scope.site.current + found.current))
+        site.current = tuple(dict.fromkeys(site.current + found.current))
     if attempt.kind == "verifier":
         state = VerifierState.of(instance)
-        state.old_output = found.paths if found else ()
-        state.ran_for = attempt.owner if state.old_output else None
+        if found or attempt.workspace in (state.ran_in, instance.scope.site.place.root):
+            state.old_output = found.paths if found else ()
+            state.ran_for, state.ran_in = (
+                (attempt.owner, attempt.workspace) if state.old_output else (None, None)
+            )
+
+
+def note_shipped(engine: Engine, node: Instance) -> None:
+    """A success need not wait for an external node, so the run keeps the list of those that it must see to."""
+    state = engine.run.state
+    if node.node.side_effect == "external" and node.state.old_output and node.path not in state.shipped_old:
+        state.shipped_old += (node.path,)
 
 
 def outdated_build(engine: Engine, step: Instance, tree: str) -> Instance | None:
@@ -138,5 +170,5 @@ def _shipped(step: Instance, paths: list[str]) -> tuple[str, ...]:
 def _may_ship(step: Instance, build: Instance, paths: list[str]) -> bool:
     if names_any(step, {*paths, *map(output_of, paths)}):
         return True
-    sends_no_build = (calls := calls_of(step)) and all(map(_SENDS_NO_BUILD.match, calls))
+    sends_no_build = (calls := calls_of(step)) and all(map(SENDS_NO_BUILD.match, calls))
     return not sends_no_build and role_of(build) == "build"

@@ -33,6 +33,7 @@ class Site(StoredState):
     writers: dict[str, Writer] = {}
     build_scripts: tuple[str, ...] = ()
     reworked_at: float = 0.0
+    patched_at: float = 0.0
     # `OldOutput.current` of all commands since the last change, and the tree for which a person accepted more.
     current: tuple[str, ...] = ()
     accepted_with_old_output: str | None = None

@@ -62,6 +62,8 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
     result = result_of(instance, attempt, ending, log_path)
     if doubts.puts_off(engine, attempt, result, ended.reads):
         return None
+    if result.passed and _missed_old_output(attempt, ended) and not (result.failure or stop):
+        return look_again(engine, attempt, "no host saw whether it opened old output")
     if result.failure is None:
         if result.passed or not _tries_again(engine, attempt, result):
             engine.move_attempt(attempt, "succeeded")
@@ -72,6 +74,10 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         _ask_for_repair(engine, attempt, result.failure)
     else:
         reject(engine, attempt, result)
+
+
+def _missed_old_output(attempt: Attempt, ended: Ended) -> bool:
+    return attempt.kind == "verifier" and bool(ended.old_output and ended.old_output.is_unseen)
 
 
 def _account(engine: Engine, attempt: Attempt, ended: Ended) -> None:
@@ -117,7 +123,9 @@ def _note_changes(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         site.agent_wrote_ignored |= bool(ended.wrote) and kind.is_agent
         if ended.wrote:
             _note_written(engine, instance, ended.wrote)
-            builds.note_writer(instance)
+            builds.note_writer(instance, ended.wrote)
+        if before.tree != after.tree and kind.is_program and builds.patches(instance):
+            site.patched_at = engine.records.now
 
 
 def _note_written(engine: Engine, instance: Instance, wrote: tuple[str, ...]) -> None:

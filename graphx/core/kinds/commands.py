@@ -82,9 +82,9 @@ class Check(Record, frozen=True):
 
 class VerifierState(NodeState):
     check: Check | None = None
-    # The old output that it last ran on in its own workspace, and the path of the node that had it run.
-    old_output: tuple[str, ...] = ()
+    # With `old_output`: the path of the node that had it run, and the root of the workspace.
     ran_for: str | None = None
+    ran_in: str | None = None
 
 
 class VerifierKind(_Process):
