@@ -47,9 +47,6 @@ SAVED_IGNORED_BYTES = 256 * MB
 # Ignored files that an attempt could destroy: the smallest go into a snapshot, and the rest are copied.
 HASHED_IGNORED_BYTES = 32 * MB
 COPIED_IGNORED_BYTES = 16 * 1024 * MB
-# Files of the checkout that are saved because a node in a worktree names them, perhaps only to read them.
-NAMED_BYTES = 128 * MB
-NAMED_FILES = 5000
 # What those copies must leave free on the disk.
 SPARE_DISK_BYTES = 256 * MB
 STOP_GRACE_SECONDS = 2.0

@@ -1,37 +1,42 @@
 """The files of the user's checkout that a node in a worktree could overwrite or delete by naming them.
 
-Any program may write to what it names, so all of that is saved. Most only read it, so that is bounded.
-Only what a program is known to replace is saved whatever its size.
+Any program may write to what it names, so all of that is saved, unless it is known to leave that as it is.
 """
 
 import os
 import re
 import shlex
-import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from glob import glob
 from itertools import pairwise
 from typing import NamedTuple
 
-from graphx.adapters.host.scripts import Scripts
-from graphx.adapters.host.workspace import calls
+from graphx.adapters.host.scripts import SHELLS, Scripts
+from graphx.adapters.host.workspace import calls, reading
 from graphx.adapters.host.workspace.beyond import target_beyond
-from graphx.adapters.host.workspace.ignored import IgnoredFiles
+from graphx.adapters.host.workspace.disk import may
+from graphx.adapters.host.workspace.ignored import IgnoredFiles, outside_tagged_caches
 from graphx.adapters.host.workspace.pointing import pointed
 from graphx.adapters.host.workspace.redirects import SEARCH_PATH
 from graphx.adapters.host.workspace.site_hook import is_in_environment, is_within
-from graphx.protocol.limits import NAMED_BYTES, NAMED_FILES
 from graphx.protocol.tasks import CommandTask, FunctionTask, Job
 from graphx.protocol.values import texts_in
 from graphx.protocol.workspace import Place
 
 _OVERWRITTEN = re.compile(r""">[|&]?[ \t]*((?:"[^"\n]*"|'[^'\n]*'|\\.|[^\s'"`;()<>|&\\])+)""")
 _FULL_PATH = r"""(?:(?<![\w.}/*])|(?<=-\w))(?:%s|/)[^\s'"`:;,=()<>|&]*"""
-# From the first name in a path that is only known when the node runs.
-_UNKNOWN_REST = re.compile(r"(?<![^/])(?:[^/]*[$`{%]|_(?![^/.])).*", re.DOTALL)
+# From where a path is only known when the node runs.
+_UNKNOWN_REST = re.compile(r"(?:[$`{%]|(?<![^/])_(?![^/.])).*", re.DOTALL)
+_READ_OR_APPENDED = re.compile(r"""(?:(?<!<)<|>>)[ \t]*["']?/[^\s'"`;()<>|&]*""")
+_SUBSTITUTES = re.compile(r"[$<]\(|`")
+_PASSES_ON = re.compile(rf"{_SUBSTITUTES.pattern}|\b(?:xargs|read|parallel)\b|(?:[)}}]|\bdone|\bfi)\s*[|>]")
 _REMOVERS = {"rm", "mv", "unlink", "shred", "truncate"}
 _OUTPUT_OPTIONS = {"-o", "-O", "--output", "--out", "of"}
+NARROWER = (
+    "name a narrower path, or make a folder that is only read read-only with `chmod -R a-w`, "
+    "or put a file named CACHEDIR.TAG in one that you can afford to lose"
+)
 
 
 class AtRisk(NamedTuple):
@@ -40,18 +45,14 @@ class AtRisk(NamedTuple):
     replaced: list[bytes]
     named: list[bytes]
 
-    def split(self, files_at: Callable[[list[bytes]], IgnoredFiles]) -> tuple[IgnoredFiles, IgnoredFiles]:
-        """The files to save, and those that do not fit. Files named one by one go first, then the smallest."""
-        saved, unsaved, direct = files_at(self.replaced), dict[bytes, os.stat_result](), set(self.named)
-        others = [each for each in files_at(self.named).items() if each[0] not in saved]
-        others.sort(key=lambda each: (each[0] not in direct, each[1].st_size))
-        room, count = NAMED_BYTES, NAMED_FILES
-        for path, status in others:
-            if count and status.st_size <= room:
-                saved[path], room, count = status, room - status.st_size, count - 1
-            elif not stat.S_ISDIR(status.st_mode):
-                unsaved[path] = status
-        return saved, unsaved
+    def files(self, root: bytes, files_at: Callable[[list[bytes]], IgnoredFiles]) -> IgnoredFiles:
+        """Of what is only named, neither a tagged cache nor a read-only folder is in danger."""
+        named = outside_tagged_caches(files_at(self.named))
+        return files_at(self.replaced) | {
+            path: status
+            for path, status in named.items()
+            if any(may(os.W_OK, root + b"/" + each) for each in (path, os.path.dirname(path)))
+        }
 
 
 def at_risk(job: Job) -> AtRisk:
@@ -97,27 +98,67 @@ def _leaves_by_link(place: Place, path: str, real: str) -> bool:
 
 
 def _targets(place: Place, task: CommandTask, scripts: Scripts) -> tuple[list[str], list[str]]:
-    """The full paths that it is known to replace, and all that it names."""
+    """The full paths that it is known to replace, and the others that it names and may destroy."""
     variables, folders = {**os.environ, **task.env}, {call.folder for call in scripts.calls}
-    known, replaced, named = dict(variables), list[str](), list[str]()
-    for call in scripts.calls:
-        _, words, given = calls.resolved(call, variables)
-        known |= given
-        replaced += (path for word in _written_by(words, call.folder) for path in _matches(call.folder, word))
-        named += _named_in(place, [".", *words[1:]], [call.folder])
     texts = [task.run if isinstance(task.run, str) else "\n".join(task.run), task.stdin or ""]
     # The variables that it inherits are the user's own affair, though a worktree may have rewritten them.
     own = (name for name in task.env if not (SEARCH_PATH.fullmatch(name) or name.startswith("GRAPHX_")))
     texts += (task.env[name] for name in own if name not in os.environ or name in calls.script_variables(task))
-    for text in (*texts, *map(calls.script_at, scripts.found)):
-        words = list(_redirected(text, known))
-        replaced += filter(os.path.isfile, (os.path.join(it, word) for it in folders for word in words))
-        named += _named_in(place, [calls.expanded(text, known), *words], folders)
+    texts += map(calls.script_at, scripts.found)
+    known, replaced, named, spared = dict(variables), list[str](), list[str](), list[str]()
+    whole, is_plain = "\n".join(texts), bool(scripts.calls)
+    for call in scripts.calls:
+        _, words, given = calls.resolved(call, variables)
+        known |= given
+        replaced += (path for word in _written_by(words, call.folder) for path in _matches(call.folder, word))
+        if not _is_plain(words, whole):
+            sources, is_plain = reading.sources_of(words), False
+            others = [word for word in words[1:] if word not in sources]
+            named += _named_in(place, others if sources else [".", *others], [call.folder])
+            spared += sources
+        elif not _hands_on(words, whole) and calls.operands_of(words)[0] not in SHELLS:
+            spared += words[1:]
+    for word in (word for text in texts for word in _redirected(text, known)):
+        replaced += filter(os.path.isfile, (os.path.join(it, word) for it in folders))
+        if _UNKNOWN_REST.search(word):
+            named += _named_in(place, [word], folders)
+            is_plain = False
+    if not is_plain:
+        # Whatever is not accounted for may reach the program that is not known.
+        rest = _READ_OR_APPENDED.sub("", "\0".join(calls.expanded(text, known) for text in texts))
+        for word in filter(None, spared):
+            rest = re.sub(rf"""(?<![^\s'"]){re.escape(word)}(?![^\s'"\0;|&)])""", "", rest, count=1)
+        named += _named_in(place, rest.split("\0"), folders)
+        for call in scripts.calls:
+            if _hands_on(words := calls.resolved(call, variables)[1], whole):
+                named += _named_in(place, words[1:], [call.folder])
     return replaced, named
 
 
+def _is_plain(words: list[str], script: str) -> bool:
+    """Whether it destroys nothing but what `_written_by` gives. What a shell runs is judged on its own."""
+    program = calls.operands_of(words)[0]
+    if reading.only_reads(words) or (program in SHELLS and words[1:2] == ["-c"] and len(words) == 3):
+        return True
+    is_spelled_out = not (_SUBSTITUTES.search(script) or any(map(_UNKNOWN_REST.search, words)))
+    has_surprise = any(re.match(r"--remove-|--(?:symbolic-)?link$|-[a-zA-Z]*[ls]", word) for word in words)
+    is_copier = program in calls.COPIERS and not has_surprise
+    return is_spelled_out and (is_copier or program in _REMOVERS or program == "tee")
+
+
+def _hands_on(words: list[str], script: str) -> bool:
+    """Whether another program may learn from it where the files are, as in `ls DIR/* | xargs rm`."""
+    program = calls.operands_of(words)[0]
+    if program in reading.PRINTERS or not reading.only_reads(words):
+        return False
+    # Names that are kept in a file may be acted on later.
+    sinks = r"(?:\|(?!\|)|>(?!&| */dev/null))" if program in reading.LISTERS else r"\|(?!\|)"
+    is_piped = re.search(rf"{re.escape(program)}\b(?:[^;&|\n]|(?<=>)&|(?<=\\)\n)*{sinks}", script)
+    return program in reading.LINKERS or bool(is_piped or _PASSES_ON.search(script))
+
+
 def _named_in(place: Place, texts: Iterable[str], folders: Iterable[str]) -> Iterator[str]:
-    """What each text names as a whole, or by a full path in it. A partly unknown path names its folder."""
+    """What each text names as a whole, or by a full path in it. An unknown part stands for anything."""
     full_path = re.compile(_FULL_PATH % re.escape(place.origin))
     words = {word for text in texts for word in (text, text.partition("=")[2], *full_path.findall(text))}
     for word in words:
@@ -125,10 +166,11 @@ def _named_in(place: Place, texts: Iterable[str], folders: Iterable[str]) -> Ite
             if os.path.lexists(path):
                 yield path
             elif "\n" not in word:
-                known = os.path.join(path.removesuffix(word), _UNKNOWN_REST.sub("", word))
+                known = os.path.join(path.removesuffix(word), _UNKNOWN_REST.sub("*", word))
                 # Nothing but a checkout is worth searching with a glob.
                 is_ours = any(is_within(os.path.realpath(known), root) for root in (place.origin, place.root))
-                yield from glob(known) if is_ours or is_within(known, place.origin) else ()
+                if is_ours or is_within(known, place.origin):
+                    yield from glob(known, include_hidden=known != path)
 
 
 def _redirected(text: str, variables: Mapping[str, str]) -> Iterator[str]:

@@ -13,7 +13,6 @@ import stat
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from hashlib import sha1
 
 from graphx.adapters.host.workspace.copies import UNSAVED, Copies, is_copy, is_unsaved, is_untouched
 from graphx.adapters.host.workspace.dependencies import identity_of
@@ -32,8 +31,6 @@ _FOLDER = stat.S_IFDIR | 0o755
 ALL = ("*",)
 # Stands in a backup for the rest of a dependency folder, so that its loss is named.
 _PACKAGES = b"/(installed packages, which were not saved)"
-# Follows the name of a file that a node only named, and that did not fit among the saved ones.
-_TOO_LARGE = b" (too large to save)"
 _NAMED = 5
 
 
@@ -72,7 +69,7 @@ class Backups:
         attempt: str,
         beside: bytes,
         dependencies: Iterable[bytes] = (),
-        unsaved: IgnoredFiles | None = None,
+        fix: str = "",
     ) -> None:
         """Save the files that match, or all with no `globs`, for as long as the snapshot `beside`, or raise."""
         objects, since = trees.objects, time.time_ns()
@@ -87,11 +84,10 @@ class Backups:
         hashed = self._hash(trees, files, small, since)
         entries = {path: entry for path, (_, entry) in hashed.items()}
         if large or unreadable:
-            _require_room(objects.store, root, large, globs)
+            _require_room(objects.store, root, large, globs, fix)
             copies.keep_beside(objects, beside)
             entries |= copies.make(root, large, since) | _linked(copies, root, unreadable, since)
         entries |= {folder + _PACKAGES: Entry(UNSAVED, identity_of(root, folder)) for folder in dependencies}
-        entries |= {path + _TOO_LARGE: Entry(UNSAVED, _identity(it)) for path, it in (unsaved or {}).items()}
         if entries:
             modes = {folder: files.folder_mode(folder) or _FOLDER for folder in folders_above(entries)}
             tree = trees.keep(trees.edit(None, entries, modes))
@@ -114,7 +110,7 @@ class Backups:
         for path in backup.keys() - copied.keys():
             status, new = files.status(path), None
             if is_unsaved(old := backup[path]):
-                if _identity_now(files, root, path) != old.oid:
+                if identity_of(root, path.removesuffix(_PACKAGES)) != old.oid:
                     lost[path] = Change(old, None)
                 continue
             if status and status.st_size <= HASHED_IGNORED_BYTES:
@@ -168,16 +164,6 @@ def drop_backup(trees: Trees, attempt: str) -> None:
     if (copies := Copies(store, attempt)).exist():
         displaced = store.noted(displaced_note(attempt))
         copies.drop(sparing=trees.files(displaced[1]).values() if displaced else ())
-
-
-def _identity(status: os.stat_result | None) -> bytes:
-    return sha1(repr(status and (status.st_mtime_ns, status.st_size, status.st_ino)).encode()).digest()
-
-
-def _identity_now(files: Files, root: bytes, unsaved: bytes) -> bytes:
-    if unsaved.endswith(_PACKAGES):
-        return identity_of(root, unsaved.removesuffix(_PACKAGES))
-    return _identity(files.status(unsaved.removesuffix(_TOO_LARGE)))
 
 
 def _if_unchanged(known: tuple[int, Entry] | None, status: os.stat_result) -> Entry | None:
@@ -244,7 +230,9 @@ def _lost_copies(files: Files, copied: Mapping[bytes, Entry]) -> dict[bytes, Cha
     return {path: Change(copied[path], new.get(path)) for path in lost}
 
 
-def _require_room(store: SnapshotStore, root: bytes, large: IgnoredFiles, globs: Sequence[str]) -> None:
+def _require_room(
+    store: SnapshotStore, root: bytes, large: IgnoredFiles, globs: Sequence[str], fix: str
+) -> None:
     size = sum(status.st_size for status in large.values())
     free = shutil.disk_usage(store.folder).free
     if not large or size <= min(COPIED_IGNORED_BYTES, free - SPARE_DISK_BYTES):
@@ -258,7 +246,7 @@ def _require_room(store: SnapshotStore, root: bytes, large: IgnoredFiles, globs:
         f"{shown(top)} ({_megabytes(total)}{'' if largest[top] == top else f', such as {shown(largest[top])}'})"
         for top, total in tops.most_common(_NAMED)
     )
-    fixes = ["move them out of the workspace"]
+    fixes = ["move them out of the workspace", *filter(None, [fix])]
     if size > COPIED_IGNORED_BYTES:
         why = f"the limit is {_megabytes(COPIED_IGNORED_BYTES)}"
     else:

@@ -219,7 +219,7 @@ class Watcher(Surveyor):
             backups.save(Trees(objects), root, present, tuple(globs), attempt, now.tree, folders)
 
     def back_up_destinations(self, job: Job) -> None:
-        from graphx.adapters.host.workspace.deliveries import at_risk
+        from graphx.adapters.host.workspace.deliveries import NARROWER, at_risk
 
         place, own = job.place, Place(job.place.origin, job.place.origin)
         with faults(f"find what {job.path} writes to in {own.root}"):
@@ -228,9 +228,9 @@ class Watcher(Surveyor):
             return
         with self.open(own, "save the files of") as objects:
             rules, beside = self.rules(own), self.survey(objects, place).tree
-            saved, unsaved = risks.split(partial(self._files_at, rules))
+            saved = risks.files(rules.root, partial(self._files_at, rules))
             self._last_scan(own).deliveries.save(
-                Trees(objects), rules.root, saved, (), delivery_of(job.attempt), beside, unsaved=unsaved
+                Trees(objects), rules.root, saved, (), delivery_of(job.attempt), beside, fix=NARROWER
             )
 
     def _files_at(self, rules: Rules, paths: list[bytes]) -> IgnoredFiles:
