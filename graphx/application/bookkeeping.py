@@ -148,7 +148,9 @@ class Bookkeeper:
         wrote = dict.fromkeys(path for path in ignored if os.path.lexists(f"{place.root}/{path}"))
         if by_agent and place.is_worktree:
             # To delete a package's file is to write to that package.
-            wrote |= dict.fromkeys(workspaces.record_patches(place, job.files))
+            patched, installed = workspaces.record_patches(place, job.files)
+            wrote |= dict.fromkeys(patched)
+            ended = replace(ended, installed=installed)
         edited = workspaces.record_shared_edits(place, job.files) if by_agent else None
         # In the checkout such an edit may be the task, and only stops the verifiers.
         if edited and place.is_worktree and isinstance(ended.ending, Answered | Failed):

@@ -210,8 +210,11 @@ class Workspaces(Protocol):
         """List what is in `node_modules` and Python environments before an agent's first turn."""
         ...
 
-    def record_patches(self, worktree: Place, files: str) -> list[str]:
-        """The files there that it has since changed by hand. A merge's checks go without those changes."""
+    def record_patches(self, worktree: Place, files: str) -> tuple[list[str], bool]:
+        """The files there that it has since changed by hand, and whether it installed npm packages.
+
+        A merge's checks go without those changes, and get a clean install of those packages.
+        """
         ...
 
     def note_shared_packages(self, job: "Job") -> None:

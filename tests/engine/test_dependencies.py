@@ -116,7 +116,9 @@ def test_a_worktree_with_tests_as_before_lacks_the_hand_edit(local, agent, ledge
 
 
 @pytest.fixture
-def tarballs(local):
+def tarballs(local, monkeypatch):
+    for name, value in {"cache": local.outside / "npm", "offline": "true"}.items():
+        monkeypatch.setenv(f"npm_config_{name}", str(value))
     for name in ("pad", "more"):
         manifest = json.dumps({"name": name, "version": "1.0.0"})
         write_files(local.outside / name, {"package.json": manifest, "index.js": "old\n"})
@@ -132,6 +134,8 @@ PATCH = (
     f"git diff --no-index old new | sed -E 's,([ab])/(old|new),\\1/{PAD},g' > $OLDPWD/patches/pad.patch; cd -; "
     f"{NPM} pkg set scripts.postinstall='git apply patches/pad.patch'"
 )
+MORE = f"{NPM} install $OUTSIDE/more.tgz"
+POSTINSTALL = f"{NPM} pkg set scripts.postinstall='touch node_modules/pad/made; date +%N > stamp'; {NPM} ci"
 
 
 @pytest.mark.slow
@@ -148,14 +152,35 @@ PATCH = (
         (f"{NPM} ci; rm {PAD}", f"! ls {PAD}", False),
         (f"{NPM} pkg set scripts.postinstall='echo new > {PAD}'; {NPM} ci", f"grep new {PAD}", True),
         (f"echo new > {PAD}; {NPM} install $OUTSIDE/more.tgz", f"grep new {PAD}", False),
+        (f"{NPM} ci; echo new > {PAD}; {MORE}", f"grep new {PAD}", False),
+        (f"{NPM} ci; rm {PAD}; {MORE}", f"! ls {PAD}", False),
+        (f"{POSTINSTALL}; echo new > {PAD}", f"grep new {PAD}", False),
+        (f"{POSTINSTALL}; {MORE}", "ls node_modules/pad/made node_modules/more/index.js", True),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 @pytest.mark.usefixtures("tarballs")
 def test_what_npm_installs_lands_and_an_edit_beside_it_does_not(local, agent, script, check, lands):
     report = run(local, agent(f"touch work; {script}"), check)
     assert (local.repository / "work").exists() == lands
     assert lands or PAD in report["error"]["message"]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tarballs")
+def test_your_own_patch_outlasts_the_clean_install_for_a_merge_without_a_commit(local, agent):
+    write_files(local.repository, {PAD: "mine\n"})
+    run(local, agent(f"touch work; {MORE}"), f"grep mine {PAD} && ls node_modules/more/index.js", merge="")
+    assert (local.repository / "work").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tarballs")
+@pytest.mark.parametrize("check", ["true", "ls node_modules/more/index.js"])
+def test_packages_that_cannot_be_installed_again_stop_only_a_merge_that_needs_them(local, agent, check):
+    report = run(local, agent(f"touch work; {MORE}; rm -r $OUTSIDE/more.tgz $OUTSIDE/npm"), check, merge="")
+    assert (local.repository / "work").exists() == (check == "true")
+    assert check == "true" or "`npm install` could not" in report["error"]["message"]
 
 
 @pytest.mark.slow

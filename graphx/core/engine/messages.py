@@ -132,6 +132,8 @@ class Ended(Record, frozen=True):
     # The ignored files that it wrote, and those that it deleted.
     wrote: tuple[str, ...] = ()
     deleted: tuple[str, ...] = ()
+    # An agent installed packages in a worktree, which a merge must install again.
+    installed: bool = False
     # The protected paths that it changed in HEAD or the index.
     committed: tuple[str, ...] = ()
     # The turn ended with no host, and files have changed since it was last known to be at work.

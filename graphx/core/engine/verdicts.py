@@ -116,6 +116,7 @@ def _note_changes(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         note_edit(
             engine, instance, Edit(attempt.workspace, first, after.tree, engine.records.now, has_manifest)
         )
+    site.agent_wrote_ignored |= ended.installed
     if before != after or ended.wrote:
         kind = KINDS[attempt.kind]
         site.edits += before.tree != after.tree and kind.runs_work

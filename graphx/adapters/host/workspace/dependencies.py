@@ -1,7 +1,7 @@
 """Dependency folders, `node_modules` and Python environments: telling a hand edit in one from an install.
 
-A wheel's RECORD has the hash of each file that it installed. npm and its like keep no such list, but they write
-a package in one go, its `package.json` included, and write a marker when all is done.
+A wheel's RECORD and conda's records have the hash of each file that was installed. npm and its like keep no
+such list, but they write a package in one go, its `package.json` included, and write a marker when all is done.
 """
 
 import csv
@@ -15,6 +15,8 @@ from glob import glob
 from hashlib import algorithms_guaranteed, new, sha1
 from itertools import pairwise
 
+from msgspec import DecodeError, Struct, field, json
+
 from graphx.adapters.host.workspace.disk import ABSENT, parents, read_if_present
 from graphx.adapters.host.workspace.rules import CACHES, NEVER, Rules
 
@@ -22,6 +24,7 @@ from graphx.adapters.host.workspace.rules import CACHES, NEVER, Rules
 type Touched = Mapping[bytes, os.stat_result | None]
 
 _MODULES, _ENVIRONMENT, _MANIFEST = b"node_modules", b"pyvenv.cfg", b"package.json"
+_CONDA, _SITES = b"conda-meta", b"lib*/*/site-packages"
 # Of npm, pnpm, and Yarn 1 and later.
 _MARKERS = (b".package-lock.json", b".modules.yaml", b".pnpm/lock.yaml", b".yarn-integrity", b".yarn-state.yml")
 # Any other hidden name in `node_modules` is some tool's cache or state.
@@ -33,7 +36,7 @@ _PATCHED = re.compile(
 )
 # What virtualenv and setuptools put among the packages with no RECORD.
 _UNRECORDED = re.compile(
-    rb"/(?:_virtualenv\.(?:py|pth)|easy-install\.pth)$|\.(?:egg(?:-link|-info)?|dist-info)(?:/|$)"
+    rb"/(?:_virtualenv\.(?:py|pth)|easy-install\.pth)$|\.(?:egg(?:-link|-info)?|dist-info)(?:/|$)|/conda-meta/"
 )
 # A script of the project's that may change packages in ways of its own.
 _POSTINSTALL = re.compile(rb'"postinstall"\s*:\s*"(?![^"]*(?:patch|husky))')
@@ -65,7 +68,7 @@ def dependency_folders(rules: Rules, scanned: Iterable[bytes], left_out: Iterabl
 def files_in(root: bytes, folder: bytes) -> dict[bytes, os.stat_result]:
     """The files and links of a dependency folder, less the caches that tools keep there."""
     found: dict[bytes, os.stat_result] = {}
-    pending = [folder]
+    pending = _tops(root, folder)
     while pending:
         inner = pending.pop()
         hides_caches = inner == folder or inner.endswith(b"/" + _MODULES)
@@ -79,6 +82,25 @@ def files_in(root: bytes, folder: bytes) -> dict[bytes, os.stat_result]:
             elif name not in (b"__pycache__", b".cache"):
                 pending.append(inner + b"/" + name)
     return found
+
+
+def _tops(root: bytes, folder: bytes) -> list[bytes]:
+    """Conda's base also has its downloads and the other environments, and the user's base has anything."""
+    place = root + b"/" + folder
+    if os.path.isdir(place + b"/" + _CONDA):
+        names = (each.name for each in _entries(place) if each.is_dir(follow_symlinks=False))
+        return [folder + b"/" + name for name in names if name not in (b"pkgs", b"envs", b"conda-bld", b"var")]
+    if os.path.basename(folder) == _MODULES or os.path.lexists(place + b"/" + _ENVIRONMENT):
+        return [folder]
+    return [folder + b"/" + name for name in glob(_SITES, root_dir=place)]
+
+
+def is_in_package(path: bytes) -> bool:
+    return bool(_PACKAGE.match(path))
+
+
+def is_marker(path: bytes) -> bool:
+    return path.endswith(_MARKERS)
 
 
 def identity_of(root: bytes, folder: bytes) -> bytes:
@@ -217,21 +239,20 @@ class _Modules:
 def _environment_edits(root: bytes, folder: bytes, touched: Touched) -> Iterator[bytes]:
     made = _status(b"/".join((root, folder, _ENVIRONMENT)))
     installed, altered = set[bytes](), set[bytes]()
-    for name in glob(b"lib*/*/site-packages/*.dist-info/RECORD", root_dir=root + b"/" + folder):
-        record, site = folder + b"/" + name, folder + b"/" + name.rsplit(b"/", 2)[0]
-        if os.path.islink(b"/".join((root, folder, name.partition(b"/")[0]))):
-            continue
+    has_uninstalled = any(_UNRECORDED.search(path) for path, status in touched.items() if not status)
+    for record, files in _records(root, folder):
         written = touched.get(record)
-        for path, digest, size in _recorded(root + b"/" + record, site):
+        # When pip replaces a package of conda's, conda's record stays.
+        is_outdated = has_uninstalled and record.endswith(b".json")
+        for path, digest, size in files:
             if status := touched.get(path):
                 is_old = written and status.st_mtime_ns <= written.st_mtime_ns and size == str(status.st_size)
                 (installed if is_old or _has_digest(root + b"/" + path, digest) else altered).add(path)
-            elif path in touched or (written and _is_missing(root, folder, path)):
+            elif not is_outdated and (path in touched or (written and _is_missing(root, folder, path))):
                 altered.add(path)
     # Two packages may install the same file.
     yield from altered - installed
     legacy = _installed_from_eggs(root, folder)
-    has_uninstalled = any(_UNRECORDED.search(path) for path, status in touched.items() if not status)
     for path in touched.keys() - installed - altered - legacy:
         status = touched[path]
         if _UNRECORDED.search(path) or (not status and has_uninstalled):
@@ -244,6 +265,49 @@ def _environment_edits(root: bytes, folder: bytes, touched: Touched) -> Iterator
 def _is_missing(root: bytes, folder: bytes, path: bytes) -> bool:
     is_listed = path.startswith(folder + b"/") and not path.endswith(b".pyc")
     return is_listed and not os.path.lexists(root + b"/" + path)
+
+
+class _CondaFile(Struct):
+    path: str = field(name="_path")
+    path_type: str = ""
+    prefix_placeholder: str | None = None
+    sha256: str | None = None
+    sha256_in_prefix: str | None = None
+    size_in_bytes: int | None = None
+
+    @property
+    def digest(self) -> str:
+        """`sha256` is of the file before conda wrote the environment's path into it."""
+        known = self.sha256_in_prefix or (not self.prefix_placeholder and self.sha256)
+        return f"sha256={known}" if known and self.path_type != "softlink" else ""
+
+
+class _CondaFiles(Struct):
+    paths: list[_CondaFile] = []
+
+
+class _CondaRecord(Struct):
+    paths_data: _CondaFiles = field(default_factory=_CondaFiles)
+
+
+def _records(root: bytes, folder: bytes) -> Iterator[tuple[bytes, list[tuple[bytes, str, str]]]]:
+    """Each package's record, and the path, hash and size of its files."""
+    place, of_conda = root + b"/" + folder + b"/", set[bytes]()
+    for name in glob(_CONDA + b"/*.json", root_dir=place):
+        with suppress(DecodeError):
+            listed = json.decode(read_if_present(place + name), type=_CondaRecord).paths_data.paths
+            files = [(folder + b"/" + os.fsencode(it.path), it.digest, str(it.size_in_bytes)) for it in listed]
+            of_conda.update(
+                path
+                for path, digest, _ in files
+                if path.endswith(b"/RECORD") and _has_digest(root + b"/" + path, digest)
+            )
+            yield folder + b"/" + name, files
+    for name in glob(_SITES + b"/*.dist-info/RECORD", root_dir=place):
+        record, site = folder + b"/" + name, folder + b"/" + name.rsplit(b"/", 2)[0]
+        # The RECORD in a package of conda's tells what its build had, and not what was installed.
+        if record not in of_conda and not os.path.islink(place + name.partition(b"/")[0]):
+            yield record, list(_recorded(root + b"/" + record, site))
 
 
 def _recorded(record: bytes, site: bytes) -> Iterator[tuple[bytes, str, str]]:

@@ -2,6 +2,7 @@
 
 The files are listed before an agent's attempt and compared after each turn, since a later install would hide
 who wrote what. What the agents edited adds up to a record in the store, and no merge's checks get those edits.
+The rest of what they wrote in `node_modules` only looks installed, and adds up to a second record.
 """
 
 import os
@@ -15,6 +16,7 @@ from graphx.adapters.host.workspace.dependencies import (
     UNKNOWN_FILE,
     edited_by_hand,
     files_in,
+    is_marker,
     patched_on_install,
     written_apart,
 )
@@ -55,14 +57,15 @@ class Listing:
         saved = read_if_present(self._note)
         return msgpack.decode(saved, type=dict[bytes, Stamps]) if saved else {}
 
-    def edits(self, folder: bytes, before: Stamps) -> tuple[Stamps, float]:
-        """The hand edits in a folder since then, and when anyone last wrote a file there."""
+    def edits(self, folder: bytes, before: Stamps) -> tuple[Stamps, Stamps, float]:
+        """The hand edits in a folder since then, all its changes, and when anyone last wrote a file there."""
         now = files_in(self._root, folder)
         changed = {path: status for path, status in now.items() if _stamp(status) != before.get(path)}
         touched = changed | dict.fromkeys(before.keys() - now.keys())
         by_hand = edited_by_hand(self._root, folder, touched) if touched else []
         changed_at = max((status.st_ctime for status in changed.values()), default=0.0)
-        return {path: _stamp(now.get(path)) for path in by_hand}, changed_at
+        stamps = {path: _stamp(status) for path, status in touched.items()}
+        return {path: _stamp(now.get(path)) for path in by_hand}, stamps, changed_at
 
     def end(self) -> None:
         with suppress(OSError):
@@ -76,24 +79,39 @@ class PatchWatch(Listing):
         super().__init__(os.fsencode(worktree.root), os.fsencode(files) + b".dependencies")
         self._worktree = worktree
 
-    def record(self, objects: Objects, folders: Iterable[bytes]) -> list[bytes]:
-        """Add the attempt's hand edits to the worktree's record, and return them."""
-        listed, edits = self.read(), dict[bytes, int]()
+    def record(self, objects: Objects, folders: Iterable[bytes]) -> tuple[list[bytes], bool]:
+        """Add to the worktree's records. Returns the attempt's hand edits, and whether it installed."""
+        listed, edits, installed = self.read(), dict[bytes, int](), dict[bytes, int]()
         for folder in folders if self.has_begun() else ():
-            edits |= self.edits(folder, listed.get(folder, {}))[0]
-        if edits:
-            record = _recorded(objects, self._worktree) | edits
-            write_durably(patches_record(objects, self._worktree), msgpack.encode(record))
-        return sorted(edits)
+            by_hand, changes, _ = self.edits(folder, listed.get(folder, {}))
+            edits |= by_hand
+            if os.path.basename(folder) == b"node_modules":
+                others = (path for path in changes.keys() - by_hand.keys() if not is_marker(path))
+                installed |= {path: changes[path] for path in others}
+        for record, stamps in ((patches_record, edits), (installs_record, installed)):
+            if stamps:
+                file = record(objects, self._worktree)
+                write_durably(file, msgpack.encode(_recorded(file) | stamps))
+        return sorted(edits), bool(installed)
 
 
 def patches_record(objects: Objects, worktree: Place) -> bytes:
     return objects.store.folder + b"/checkouts/" + key_of(worktree.root) + b".patched"
 
 
+def installs_record(objects: Objects, worktree: Place) -> bytes:
+    return patches_record(objects, worktree) + b".installed"
+
+
+def installed_by_agents(objects: Objects, worktree: Place) -> set[bytes]:
+    """The files in `node_modules` that are as an install in an agent's turn seems to have left them."""
+    root, record = os.fsencode(worktree.root) + b"/", _recorded(installs_record(objects, worktree))
+    return {path for path, stamp in record.items() if stamp == stamp_at(root + path)}
+
+
 def patched_by_agents(objects: Objects, worktree: Place, folders: Iterable[bytes]) -> list[bytes]:
     """The files that agents edited, added or deleted by hand, unless an install has since put that right."""
-    root, record = os.fsencode(worktree.root), _recorded(objects, worktree)
+    root, record = os.fsencode(worktree.root), _recorded(patches_record(objects, worktree))
     standing: set[bytes] = set()
     for folder in folders if record else ():
         if recorded := [path for path in record if path.startswith(folder + b"/")]:
@@ -108,8 +126,8 @@ def patched_by_agents(objects: Objects, worktree: Place, folders: Iterable[bytes
     return sorted(standing)
 
 
-def _recorded(objects: Objects, worktree: Place) -> Stamps:
-    saved = read_if_present(patches_record(objects, worktree))
+def _recorded(file: bytes) -> Stamps:
+    saved = read_if_present(file)
     return msgpack.decode(saved, type=Stamps) if saved else {}
 
 

@@ -10,12 +10,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from glob import glob
 
 from msgspec import msgpack
 
 from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.workspace.dependencies import UNKNOWN_FILE, patched_on_install
-from graphx.adapters.host.workspace.disk import locked, read_if_present, shown
+from graphx.adapters.host.workspace.disk import locked, may, read_if_present, shown
 from graphx.adapters.host.workspace.patches import Listing, Stamps, stamp_at
 from graphx.adapters.host.workspace.site_hook import is_within
 from graphx.adapters.host.workspace.store import SnapshotStore
@@ -38,15 +39,30 @@ def may_write(task: AgentTask, folder: str) -> bool:
 
 
 def active_folders(variables: Mapping[str, str]) -> Iterator[str]:
-    """The venvs and `node_modules` that an environment leads to."""
-    for name in ("PATH", "NODE_PATH", "VIRTUAL_ENV"):
+    """The Python environments and `node_modules` that an environment leads to, and the user site's base."""
+    if home := variables.get("HOME"):
+        yield f"{home}/.local"
+        yield from (f"{home}/{it}" for it in glob("Library/Python/*", root_dir=home))
+    yield from filter(os.path.isabs, [variables.get("PYTHONUSERBASE", "")])
+    for name in ("PATH", "NODE_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"):
         for entry in filter(os.path.isabs, variables.get(name, "").split(os.pathsep)):
             folder = re.sub(r"/\.?bin$", "", os.path.normpath(entry))
             # GraphX's own venv may be on PATH just to start it. It is the project's too only if it is active.
             if name == "PATH" and folder == sys.prefix:
                 continue
-            if folder.endswith("/node_modules") or os.path.isfile(folder + "/pyvenv.cfg"):
+            if folder.endswith("/node_modules") or os.path.isfile(folder + "/pyvenv.cfg") or _is_conda(folder):
                 yield folder
+
+
+def conda_folders(checkout: str) -> Iterator[str]:
+    """Where `conda create --prefix` and pixi put a project's environments."""
+    names = (*os.listdir(checkout), *glob(".pixi/envs/*", root_dir=checkout))
+    return filter(_is_conda, (f"{checkout}/{name}" for name in names))
+
+
+def _is_conda(folder: str) -> bool:
+    """One that the user cannot write, such as a shared /opt/conda, need not be watched."""
+    return may(os.W_OK, os.fsencode(folder) + b"/conda-meta")
 
 
 class SharedWatch:
@@ -70,7 +86,7 @@ class SharedWatch:
     def _settled_edits(self, folder: bytes, before: Stamps, is_tracked: Callable[[bytes], bool]) -> Stamps:
         edits: Stamps = {}
         for _ in range(_WAITS):
-            by_hand, changed_at = self._listing.edits(folder, before)
+            by_hand, _, changed_at = self._listing.edits(folder, before)
             edits = {
                 path: stamp
                 for path, stamp in by_hand.items()
@@ -129,4 +145,6 @@ class SharedEdits:
 def _reinstall(folder: bytes) -> str:
     if folder.endswith(b"/node_modules"):
         return f"`npm ci` or its like in /{shown(os.path.dirname(folder))}"
+    if _is_conda("/" + os.fsdecode(folder)):
+        return f"`conda install --force-reinstall PACKAGE`, or pip if that installed it, in /{shown(folder)}"
     return f"`pip install --force-reinstall --no-deps PACKAGE==VERSION` or its like in /{shown(folder)}"

@@ -7,7 +7,7 @@ from contextlib import suppress
 from graphx.adapters.host.workspace.copies import is_unsaved
 from graphx.adapters.host.workspace.disk import faults, key_of, shown
 from graphx.adapters.host.workspace.ignored import hidden_record, record_of, removal_note, waiting_packages
-from graphx.adapters.host.workspace.patches import patches_record
+from graphx.adapters.host.workspace.patches import installs_record, patches_record
 from graphx.adapters.host.workspace.reports import Indexes, comparable, sort_by_products, sort_traces
 from graphx.adapters.host.workspace.repository import git_directory
 from graphx.adapters.host.workspace.store import Objects, SnapshotStore
@@ -263,6 +263,7 @@ class GitWorkspaces(Watcher):
         for record in (
             record_of(objects, place),
             patches_record(objects, place),
+            installs_record(objects, place),
             hidden_record(objects, place),
         ):
             with suppress(FileNotFoundError):

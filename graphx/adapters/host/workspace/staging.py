@@ -26,11 +26,13 @@ from graphx.adapters.host.workspace.hook_files import as_they_were, earlier_hook
 from graphx.adapters.host.workspace.hooks import Hooks, InstalledHooks, post_commit_note
 from graphx.adapters.host.workspace.ignored import Writers, written_by_agents
 from graphx.adapters.host.workspace.old_output import remove_unbuilt
+from graphx.adapters.host.workspace.patches import installed_by_agents
 from graphx.adapters.host.workspace.plans import Planned, check_committable, plan_merge, strays
+from graphx.adapters.host.workspace.reinstalls import Reinstall
 from graphx.adapters.host.workspace.replaying import replay
 from graphx.adapters.host.workspace.repository import Repository, matches_index, repository_at
 from graphx.adapters.host.workspace.rules import Ignored
-from graphx.adapters.host.workspace.set_ups import Hidden, refuse_copies
+from graphx.adapters.host.workspace.set_ups import Hidden, refuse_copies, set_aside
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.adapters.host.workspace.worktrees import make_checkout
@@ -128,6 +130,7 @@ class Staging:
         is_pristine = False
         if task.checkout and not planned.conflicts:
             checkout = self._check_out(merged, commit)
+            self._install_again(checkout, merged, patched)
             unbuilt = remove_unbuilt(self._workspaces, self._trees.objects, task)
             empty = self._remove_empty_folders(checkout, merged)[:_NAMED_LEFT_OUT]
             is_pristine = bool(commit and self._place.ignore) and matches_index(checkout)
@@ -198,6 +201,19 @@ class Staging:
         for path in empty:
             delete_folder(root + path)
         return tuple(map(shown, sorted(empty)))
+
+    def _install_again(self, checkout: Repository, merged: bytes, patched: list[bytes]) -> None:
+        workspaces, objects, place = self._workspaces, self._trees.objects, self._place
+        if not (written := installed_by_agents(objects, self._task.source)):
+            return
+        # The target's version of a file that was edited by hand may be from another release of its package.
+        written.update(patched)
+        tracked = self._trees.files(merged).keys()
+        folders = workspaces.dependency_folders(place)
+        reinstall = Reinstall(checkout, folders, workspaces.environment(place), self._job.log)
+        self._left_out |= dict.fromkeys(reinstall.replace(written - tracked), Writers(agent=True))
+        self._stopper.end_processes()
+        set_aside(workspaces, objects, place, merged, self._job.attempt)
 
     def _require_originals(self, patched: list[bytes]) -> None:
         """A deletion among installed packages can be taken back only with the target's file."""

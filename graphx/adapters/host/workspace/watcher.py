@@ -32,7 +32,13 @@ from graphx.adapters.host.workspace.patches import PatchWatch, patched_by_agents
 from graphx.adapters.host.workspace.reach import absence
 from graphx.adapters.host.workspace.rules import NEVER, Rules
 from graphx.adapters.host.workspace.scan import Scan, prefixes
-from graphx.adapters.host.workspace.shared_packages import SharedEdits, SharedWatch, active_folders, may_write
+from graphx.adapters.host.workspace.shared_packages import (
+    SharedEdits,
+    SharedWatch,
+    active_folders,
+    conda_folders,
+    may_write,
+)
 from graphx.adapters.host.workspace.site_hook import is_within
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.surveyor import Survey, Surveyor
@@ -85,10 +91,10 @@ class Watcher(Surveyor):
         with faults(f"list the dependencies of {worktree.root}"):
             PatchWatch(worktree, files).begin(self.dependency_folders(worktree))
 
-    def record_patches(self, worktree: Place, files: str) -> list[str]:
+    def record_patches(self, worktree: Place, files: str) -> tuple[list[str], bool]:
         with self.open(worktree, "list the dependencies of") as objects:
-            edits = PatchWatch(worktree, files).record(objects, self.dependency_folders(worktree))
-        return [shown(path) for path in edits]
+            edits, installed = PatchWatch(worktree, files).record(objects, self.dependency_folders(worktree))
+        return [shown(path) for path in edits], installed
 
     def note_shared_packages(self, job: Job) -> None:
         place, task = job.place, job.task
@@ -99,6 +105,7 @@ class Watcher(Surveyor):
             active.update(filter(os.path.isdir, (f"{place.root}/{it}" for it in ("node_modules", ".venv"))))
             if not place.is_worktree or may_write(task, place.origin):
                 active.update(f"{place.origin}/{os.fsdecode(it)}" for it in self._users_folders(place))
+                active.update(conda_folders(place.origin))
             folders = set(map(os.path.realpath, active))
             own = {folder for folder in folders if is_within(folder, place.root)}
             others = {folder for folder in folders - own if may_write(task, folder)}
