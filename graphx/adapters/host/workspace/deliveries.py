@@ -31,6 +31,10 @@ _UNKNOWN_REST = re.compile(r"(?:[$`{%]|(?<![^/])_(?![^/.])).*", re.DOTALL)
 _READ_OR_APPENDED = re.compile(r"""(?:(?<!<)<|>>)[ \t]*["']?/[^\s'"`;()<>|&]*""")
 _SUBSTITUTES = re.compile(r"[$<]\(|`")
 _PASSES_ON = re.compile(rf"{_SUBSTITUTES.pattern}|\b(?:xargs|read|parallel)\b|(?:[)}}]|\bdone|\bfi)\s*[|>]")
+# With such an argument a copier does more than put each source into the destination under its own name.
+_LANDS_ELSEWHERE = re.compile(
+    r"--(?:remove-|parents|relative|files-from|backup|link|symbolic)|-[a-zA-Z]*[bls]|[^/]*:[^/]*$"
+)
 _REMOVERS = {"rm", "mv", "unlink", "shred", "truncate"}
 _OUTPUT_OPTIONS = {"-o", "-O", "--output", "--out", "of"}
 NARROWER = (
@@ -123,7 +127,7 @@ def _targets(place: Place, task: CommandTask, scripts: Scripts) -> tuple[list[st
         if _UNKNOWN_REST.search(word):
             named += _named_in(place, [word], folders)
             is_plain = False
-    if not is_plain:
+    if not is_plain or _writes_out_of_sight(scripts, whole):
         # Whatever is not accounted for may reach the program that is not known.
         rest = _READ_OR_APPENDED.sub("", "\0".join(calls.expanded(text, known) for text in texts))
         for word in filter(None, spared):
@@ -141,9 +145,20 @@ def _is_plain(words: list[str], script: str) -> bool:
     if reading.only_reads(words) or (program in SHELLS and words[1:2] == ["-c"] and len(words) == 3):
         return True
     is_spelled_out = not (_SUBSTITUTES.search(script) or any(map(_UNKNOWN_REST.search, words)))
-    has_surprise = any(re.match(r"--remove-|--(?:symbolic-)?link$|-[a-zA-Z]*[ls]", word) for word in words)
-    is_copier = program in calls.COPIERS and not has_surprise
+    is_copier = program in calls.COPIERS and not any(map(_LANDS_ELSEWHERE.match, words))
+    is_copier = is_copier and not (program == "rsync" and any(re.match(r"-[a-zA-Z]*R", it) for it in words))
     return is_spelled_out and (is_copier or program in _REMOVERS or program == "tee")
+
+
+def _writes_out_of_sight(scripts: Scripts, script: str) -> bool:
+    """Whether it writes where a new link, a change of folder or a variable with two values may lead."""
+    moves = [call.words for call in scripts.calls if call.words[:1] in (["cd"], ["pushd"], ["ln"])]
+    is_followed = len(moves) < 2 and all(words[0] == "cd" and "$" not in words[-1] for words in moves)
+    assigned = re.findall(r"(?<![^\s;&|(])(\w+)=", script)
+    if is_followed and len(assigned) == len(set(assigned)):
+        return False
+    redirects = (word for word in _redirected(script, {}) if not word.startswith("/"))
+    return any(redirects) or not all(reading.only_reads(call.words) for call in scripts.calls)
 
 
 def _hands_on(words: list[str], script: str) -> bool:

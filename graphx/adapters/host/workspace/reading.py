@@ -3,6 +3,7 @@
 import re
 
 from graphx.adapters.host.workspace.calls import operands_of
+from graphx.protocol.shell import simple_commands
 
 # What these print or leave behind tells a later program where the files are.
 LISTERS = {"ls", "find", "echo", "printf", "realpath", "readlink", "dirname", "basename", "tree", "pwd"}
@@ -38,6 +39,10 @@ _RUNS_ANOTHER = ("-exec", "-execdir", "-ok", "-okdir")
 def only_reads(words: list[str]) -> bool:
     program, operands = operands_of(words)
     arguments = "".join(f"\0{word}" for word in words[1:])
+    # A substitution within quotes is part of a word.
+    for inner in re.findall(r"(?:\$\(|`)([^\0]*)[)`]", arguments):
+        if not all(only_reads(each.words) for each in simple_commands(inner)):
+            return False
     if program == "xargs":
         started = next((word for word in operands if not re.fullmatch(r"\d+|\W+", word)), "echo")
         return only_reads(words[words.index(started, 1) :] if started in words[1:] else [])
@@ -58,4 +63,6 @@ def sources_of(words: list[str]) -> list[str]:
         return words[3:]
     if program == "dd":
         return [word for word in words if word.startswith("if=")]
-    return operands[:-1] if program in ("cp", "rsync", "scp") else []
+    # An option's value may follow rsync's destination.
+    is_unclear = program == "rsync" and len(operands) > 2 and words[-2].startswith("-")
+    return operands[:-1] if program in ("cp", "rsync", "scp") and not is_unclear else []
