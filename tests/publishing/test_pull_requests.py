@@ -7,7 +7,6 @@ import threading
 import pytest
 
 from graphx.protocol.decisions import Resolve
-from graphx.protocol.errors import GraphXError
 from tests.branches.scenes import checked, own_state
 from tests.publishing.scenes import ADDS_A_FILE, NOTES, commit, publish, put_on_path, refs, rerun
 from tests.support.product import kill
@@ -52,9 +51,6 @@ def test_a_stand_in_for_gh_and_a_bare_remote_are_enough(local):
     put_on_path(local, "gh", '[ "$2" != create ] || echo https://example.invalid/pull/7')
     git(local.outside, "init", "--quiet", "--bare", "remote.git")
     git(local.repository, "remote", "add", "origin", "../outside/remote.git")
-    with pytest.raises(GraphXError, match="on no branch of origin"):
-        publish(local)
-    git(local.repository, "push", "--quiet", "origin", "main")
     branch = publish(local)["branch"]
     assert branch["url"] == "https://example.invalid/pull/7"
     assert git(local.outside / "remote.git", "rev-parse", "topic").strip() == branch["commit"]

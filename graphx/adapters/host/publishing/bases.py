@@ -45,6 +45,9 @@ def require_published(repository: Repository, remotes: Sequence[GitRemote], bran
     git, published = repository.git, published_commits(repository, remotes, branch)
     if not (commits := commits_beyond(git, branch.base, published)):
         return
+    if not any(each.listed(only_branches=True) for each in remotes):
+        # The first push to an empty remote can leave nothing out.
+        return
     listing = git("rev-list", "--no-walk=unsorted", "--oneline", "--abbrev=12", *commits[:_NAMED_COMMITS], "--")
     named = [first(each, _SUBJECT_CHARACTERS) for each in shown(listing).splitlines()]
     if more := len(commits[_NAMED_COMMITS:]):
