@@ -3,7 +3,7 @@
 import filecmp
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
 from hashlib import sha1
@@ -40,8 +40,18 @@ class DifferingCode:
     stands for it: a check that lists that folder, or reads a file in it, would miss the new file.
     """
 
-    def __init__(self, rules: Rules, theirs: Folder, ignored: list[bytes], root: bytes, ours: Folder) -> None:
+    def __init__(
+        self,
+        rules: Rules,
+        theirs: Folder,
+        ignored: list[bytes],
+        root: bytes,
+        ours: Folder,
+        reports: Collection[bytes],
+    ) -> None:
         self.top, self._root, self._private = rules.root + b"/", root + b"/", rules.private
+        # What verifiers left in the worktree is no part of the work.
+        self._reports = set(reports)
         self._changed: set[bytes] = set()
         self.lacking: dict[bytes, Folder] = {}
         self._compare(b"", theirs, ours)
@@ -58,6 +68,7 @@ class DifferingCode:
         unlike = {
             name for name in old.keys() | new.keys() if _essence(old.get(name)) != _essence(new.get(name))
         }
+        unlike = {name for name in unlike if name in old or prefix + name not in self._reports}
         self._changed.update(prefix + name for name in unlike if as_file(old.get(name)))
         # What is new cannot be opened there, and a link is followed without being opened.
         if not all(_can_be_seen(old.get(name), is_gone=name not in new) for name in unlike):

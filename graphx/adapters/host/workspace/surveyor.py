@@ -23,7 +23,7 @@ from graphx.adapters.host.workspace.reach import absence, reach
 from graphx.adapters.host.workspace.reports import Indexes, standing_reports
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.rules import CACHES, Rules
-from graphx.adapters.host.workspace.scan import Folder, Scan, prefixes
+from graphx.adapters.host.workspace.scan import Folder, Scan, Sink, prefixes
 from graphx.adapters.host.workspace.store import Objects, SnapshotStore
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.workspace import Place, Revision
@@ -31,6 +31,7 @@ from graphx.protocol.workspace import Place, Revision
 # A scan is saved for later processes once repeating its reading would cost this many bytes.
 _WORTH_SAVING = 256 * 1024
 _SCANS_IN_MEMORY = 64
+_GLANCE = b".glance"
 
 
 class Survey(NamedTuple):
@@ -53,8 +54,6 @@ class _LastScan:
         self.lock = threading.Lock()
         self.folder: Folder | None = None
         self.unsaved_cost = 0
-        # A scan whose objects were not stored, so no measurement may start from it.
-        self.glance: Folder | None = None
         self.measured: Survey | None = None
         # All that decided which reports that measurement left out.
         self.reports_basis: object = None
@@ -100,7 +99,7 @@ class Surveyor:
         last = self._last_scan(place)
         with last.lock:
             rules = self.rules(place)
-            known = last.folder or self._load(objects, place)
+            known = last.folder or _load(self._scan_file(objects, place))
             # A scan vouches for its objects only while its snapshot is kept.
             if known and not objects.has(known.oid):
                 known = None
@@ -115,8 +114,7 @@ class Surveyor:
             last.folder = folder
             last.unsaved_cost += scan.cost
             if last.unsaved_cost > _WORTH_SAVING:
-                data = msgpack.encode(folder)
-                objects.store.publish(self._scan_file(objects, place), [_checksum(data), data], durable=False)
+                _save(objects, self._scan_file(objects, place), folder)
                 last.unsaved_cost = 0
             tree, reports = _leave_out_reports(objects, place, last, folder.oid, scan.repositories)
             if reports:
@@ -125,6 +123,19 @@ class Surveyor:
             barred = b"".join(scan.barred)
             last.measured = Survey(revision, tree, ignored, rules, scan.repositories, barred, reports)
             return last.measured
+
+    def glance(self, objects: Objects, place: Place, hashes: Sink) -> tuple[Folder, Rules, list[bytes]]:
+        """A scan that stores no file, with its ignored paths. So no measurement may start from it.
+
+        It is saved whenever it had to read, since another run that watches would take a repeat for a doubt.
+        """
+        measured, scan, rules = self._scan_file(objects, place), Scan(hashes), self.rules(place)
+        known = _load(measured + _GLANCE) or self._last_scan(place).folder or _load(measured)
+        if (folder := scan.folder(rules, b"", known)) is None:
+            raise absence(place)
+        if scan.cost:
+            _save(objects, measured + _GLANCE, folder)
+        return folder, rules, fields(b"".join(scan.ignored))
 
     def watched_files(self, place: Place, measured: Survey, globs: Sequence[str]) -> IgnoredFiles:
         """The ignored files, with those that `globs` cover in a cache that they name."""
@@ -164,12 +175,18 @@ class Surveyor:
     def _scan_file(self, objects: Objects, place: Place) -> bytes:
         return objects.store.folder + b"/scans/" + key_of(place.root)
 
-    def _load(self, objects: Objects, place: Place) -> Folder | None:
-        saved = read_if_present(self._scan_file(objects, place))
-        if saved[:4] == _checksum(saved[4:]):
-            with suppress(DecodeError):
-                return msgpack.decode(saved[4:], type=Folder)
-        return None
+
+def _load(file: bytes) -> Folder | None:
+    saved = read_if_present(file)
+    if saved[:4] == _checksum(saved[4:]):
+        with suppress(DecodeError):
+            return msgpack.decode(saved[4:], type=Folder)
+    return None
+
+
+def _save(objects: Objects, file: bytes, folder: Folder) -> None:
+    data = msgpack.encode(folder)
+    objects.store.publish(file, [_checksum(data), data], durable=False)
 
 
 def _checksum(data: bytes) -> bytes:

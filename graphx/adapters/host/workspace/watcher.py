@@ -29,9 +29,8 @@ from graphx.adapters.host.workspace.ignored import (
     record_writes,
 )
 from graphx.adapters.host.workspace.patches import PatchWatch, patched_by_agents, patched_files, patches_record
-from graphx.adapters.host.workspace.reach import absence
 from graphx.adapters.host.workspace.rules import NEVER, Rules
-from graphx.adapters.host.workspace.scan import Scan, prefixes
+from graphx.adapters.host.workspace.scan import prefixes
 from graphx.adapters.host.workspace.shared_packages import (
     SharedEdits,
     SharedWatch,
@@ -185,18 +184,12 @@ class Watcher(Surveyor):
         """The checkout is only glanced at, since a run on a branch has no other use for a copy of its files."""
         from graphx.adapters.host.workspace.differing import DifferingCode, Hashes
 
-        own, scan = worktree.checkout, Scan(Hashes())
         with self.open(worktree, "compare your checkout with") as objects:
-            ours, last, rules = self._last_scan(worktree), self._last_scan(own), self.rules(own)
-            if ours.folder is None:
-                self.survey(objects, worktree)
-            with last.lock:
-                known = last.glance or last.folder or self._load(objects, own)
-                theirs = last.glance = scan.folder(rules, b"", known)
-            if theirs is None or ours.folder is None:
-                raise absence(own)
-        ignored = fields(b"".join(scan.ignored))
-        return DifferingCode(rules, theirs, ignored, os.fsencode(worktree.root), ours.folder)
+            last = self._last_scan(worktree)
+            reports = (last.measured or self.survey(objects, worktree)).reports
+            theirs, rules, ignored = self.glance(objects, worktree.checkout, Hashes())
+        assert last.folder
+        return DifferingCode(rules, theirs, ignored, os.fsencode(worktree.root), last.folder, reports)
 
     def note_protected(self, place: Place, files: str, globs: Sequence[str]) -> None:
         from graphx.adapters.host.workspace.protected import note_protected
