@@ -40,28 +40,9 @@ def enqueue(engine: Engine, instance: Instance) -> None:
     # One that has a lease, or a place in line for one, must not wait behind those that wait for it.
     if engine.leases.of(instance.path):
         key = instance.path
-    elif not claims and instance.status == "pending" and _has_nobody_to_wait_for(engine):
-        return _let_in(engine, instance)
     if instance.status != "queued":
         engine.move(instance, "queued")
     engine.schedule.join_line(instance, key, claims)
-
-
-def _has_nobody_to_wait_for(engine: Engine) -> bool:
-    """Nothing is ahead of it, and nothing is left to look at that could yet stop it."""
-    schedule = engine.schedule
-    is_alone = not (schedule.lines or schedule.agenda or schedule.postponed)
-    return is_alone and _has_room(engine) and not _spent_budget(engine)
-
-
-def _has_room(engine: Engine) -> bool:
-    return CLOSING not in engine.host.busy and len(engine.schedule.executing) < engine.run.state.parallel
-
-
-def _let_in(engine: Engine, instance: Instance) -> None:
-    engine.move(instance, "running")
-    engine.schedule.executing.add(instance)
-    engine.schedule.agenda.append(instance)
 
 
 def admit(engine: Engine) -> bool:
@@ -71,7 +52,8 @@ def admit(engine: Engine) -> bool:
         return False
     spent, held_back, has_asked = _spent_budget(engine), None, False
     lines: list[Queue] = list(engine.schedule.lines.values())
-    while lines and _has_room(engine):
+    closing = CLOSING in engine.host.busy
+    while lines and not closing and len(engine.schedule.executing) < engine.run.state.parallel:
         line = min(lines, key=_turn_of_head) if lines[1:] else lines[0]
         instance, (_, claims) = next(iter(line.items()))
         has_asked |= bool(claims)
@@ -79,7 +61,9 @@ def admit(engine: Engine) -> bool:
             held_back = spent
         elif not claims or _acquire(engine, instance, claims):
             engine.schedule.leave_line(instance)
-            _let_in(engine, instance)
+            engine.move(instance, "running")
+            engine.schedule.executing.add(instance)
+            engine.schedule.agenda.append(instance)
             if line:
                 continue
         lines = [each for each in lines if each is not line]
