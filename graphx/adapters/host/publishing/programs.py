@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
 from graphx.adapters.host.workspace.disk import shown
-from graphx.adapters.host.workspace.git import start_git
+from graphx.adapters.host.workspace.git import start_program
 from graphx.protocol.limits import REMOTE_SECONDS
 
 # Neither has a terminal. These keep them from opening a window instead, and keep their output plain.
@@ -61,7 +61,7 @@ def call(
     environment = {"SSH_ASKPASS_REQUIRE": os.getenv("SSH_ASKPASS_REQUIRE", "never"), **_UNATTENDED, **variables}
     with open(keep, "a+b") if keep else TemporaryFile() as output, TemporaryFile() as errors:
         start = output.tell()
-        process = start_git(arguments, folder, environment, output=output, errors=errors, program=program)
+        process = start_program(arguments, folder, environment, output=output, errors=errors, program=program)
         try:
             return Reply(process.wait(seconds), _text(output, start), _text(errors, 0))
         except subprocess.TimeoutExpired:
@@ -72,7 +72,7 @@ def call(
 
 def call_for_secret(program: str, *arguments: str, variables: Mapping[str, str]) -> str | None:
     """What it prints, which reaches no file. Empty if it fails, and None if it does not answer."""
-    with start_git(arguments, None, {**_UNATTENDED, **variables}, program=program) as process:
+    with start_program(arguments, None, {**_UNATTENDED, **variables}, program=program) as process:
         try:
             output = process.communicate(timeout=REMOTE_SECONDS)[0]
         except subprocess.TimeoutExpired:

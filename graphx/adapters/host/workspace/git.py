@@ -82,7 +82,7 @@ class Stopper:
 _stopper: ContextVar[Stopper | None] = ContextVar("stopper", default=None)
 
 
-def start_git(
+def start_program(
     arguments: Sequence[Argument],
     folder: bytes | None,
     environment: Mapping[str, str],
@@ -93,7 +93,7 @@ def start_git(
     lock: int | None = None,
     program: str = "git",
 ) -> subprocess.Popen[bytes]:
-    """Git, or a `program` that works with it, as the user would start it in `folder`."""
+    """Git or another `program`, as the user would start it in `folder`. A `Stopper` that watches can end it."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
 
     def start(mark: Mapping[str, str]) -> subprocess.Popen[bytes]:
@@ -125,7 +125,7 @@ def require_trust(directory: bytes, root: bytes) -> None:
     paths = (root, root + b"/.git", directory)
     if not all(map(os.path.exists, paths)) or all(os.lstat(path).st_uid == os.geteuid() for path in paths):
         return
-    with start_git(["rev-parse", "--git-dir"], root, {"LC_ALL": "C"}) as process:
+    with start_program(["rev-parse", "--git-dir"], root, {"LC_ALL": "C"}) as process:
         errors = process.communicate()[1]
     if b"safe.directory" in errors:
         raise GraphXError(
@@ -163,7 +163,9 @@ class Git:
             environment["GIT_WORK_TREE"] = os.fsdecode(self.work_tree)
             if arguments[0] not in _READERS:
                 require_trust(self.directory, self.work_tree)
-        return start_git([*self._options, *arguments], self.work_tree, environment, stdin=stdin, lock=self.lock)
+        return start_program(
+            [*self._options, *arguments], self.work_tree, environment, stdin=stdin, lock=self.lock
+        )
 
     def run(
         self, *arguments: Argument, stdin: bytes | IO[bytes] = b"", allow: Collection[int] = ()

@@ -10,7 +10,7 @@ from hashlib import file_digest
 from typing import NamedTuple
 
 from graphx.adapters.host.workspace.disk import read_if_present, shown, write_file
-from graphx.adapters.host.workspace.git import Argument, Stopper, as_fields, fields, start_git
+from graphx.adapters.host.workspace.git import Argument, Stopper, as_fields, fields, start_program
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.protocol.errors import GraphXError
@@ -30,7 +30,7 @@ class InstalledHooks(NamedTuple):
 
     @staticmethod
     def of(repository: Repository) -> "InstalledHooks":
-        with start_git(["rev-parse", "--git-path", "hooks"], repository.root, {}) as git:
+        with start_program(["rev-parse", "--git-path", "hooks"], repository.root, {}) as git:
             folder = git.communicate()[0].removesuffix(b"\n")
         return InstalledHooks(repository.root, os.path.normpath(os.path.join(repository.root, folder)))
 
@@ -125,7 +125,7 @@ class Hooks(NamedTuple):
         variables["PWD"] = os.fsdecode(self.repository.root)
         command = ["hook", "run", "--ignore-missing", name, "--", *arguments]
         with open(self.log, "ab") as log:
-            return start_git(command, self.repository.root, variables, output=log)
+            return start_program(command, self.repository.root, variables, output=log)
 
 
 def post_commit_note(files: str, commit: str) -> bytes:

@@ -10,7 +10,7 @@ from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.workspace.branches import unlock_ref
 from graphx.adapters.host.workspace.commits import GITLINK, CommitMaker, RepositoryBlobs, Updates
 from graphx.adapters.host.workspace.disk import faults, locked, read_if_present, shown
-from graphx.adapters.host.workspace.git import Git, start_git
+from graphx.adapters.host.workspace.git import Git, start_program
 from graphx.adapters.host.workspace.repository import Head, Repository, repository_at
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.trees import Entry, Trees, as_folder, is_unreadable
@@ -99,7 +99,7 @@ def _git_in(directory: str) -> Git:
     """The repository as git finds it, which may be bare."""
     with (
         faults("run git"),
-        start_git(["rev-parse", "--absolute-git-dir"], os.fsencode(directory), {}) as process,
+        start_program(["rev-parse", "--absolute-git-dir"], os.fsencode(directory), {}) as process,
     ):
         found, errors = process.communicate()
     if process.returncode:

@@ -13,7 +13,7 @@ from glob import glob
 from graphx.adapters.host.workspace.checkouts import delete_folder
 from graphx.adapters.host.workspace.dependencies import files_in, is_in_package
 from graphx.adapters.host.workspace.disk import parents
-from graphx.adapters.host.workspace.git import start_git
+from graphx.adapters.host.workspace.git import start_program
 from graphx.adapters.host.workspace.repository import Repository
 
 _MODULES = b"node_modules"
@@ -88,7 +88,7 @@ class Reinstall:
             log.write(f"$ {command}\n".encode())
             log.flush()
             try:
-                if not start_git(
+                if not start_program(
                     arguments, self._root + project, variables, output=log, program=program
                 ).wait():
                     return True
