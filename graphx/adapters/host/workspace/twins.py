@@ -164,6 +164,9 @@ def text_of(path: str) -> str:
     """Empty if it is no text file."""
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return ""
+    # To close GraphX's store or its index would drop SQLite's locks, and the next client would delete its log.
+    if os.path.exists(os.path.realpath(path).removesuffix("-shm") + "-shm"):
+        return ""
     with open(path, "rb") as file:
         start = file.read(8000)
         data = b"" if b"\0" in start else start + file.read()
