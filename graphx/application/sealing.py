@@ -138,11 +138,12 @@ class _Rewrite:
             state = replace(state, prompt=self._prose(state.prompt), answer=self.json(state.answer))
         elif isinstance(state, WorktreeState) and state.site:
             state = replace(state, site=self._site(state.site))
-        choice, latest, checkpoint = state.choice, state.latest, state.checkpoint
+        choice, latest, checkpoint, doubt = state.choice, state.latest, state.checkpoint, state.doubt
         return replace(
             self._names(state),
             checkpoint=checkpoint and replace(checkpoint, state=self.json(checkpoint.state)),
             choice=choice and replace(choice, output=self.value(kind, choice.output)),
+            doubt=doubt and replace(doubt, finding=self._prose(doubt.finding)),
             patch=self.json(state.patch),
             latest=latest and replace(latest, value=self.value(kind, latest.value)),
         )

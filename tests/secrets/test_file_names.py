@@ -2,8 +2,11 @@
 
 import json
 
+import pytest
+
+from tests.branches.scenes import checked, on_branch
 from tests.secrets.conftest import TOKEN
-from tests.support.repository import write_files
+from tests.support.repository import git, write_files
 
 NAMING = """
 secrets: [TOKEN]
@@ -26,3 +29,18 @@ def test_a_secret_in_a_files_name_reaches_the_next_node_and_neither_the_store_no
     assert report["putAside"] and TOKEN not in json.dumps(report)
     tables = local.product.sql("SELECT name FROM sqlite_master WHERE type = 'table'")
     assert TOKEN not in repr([local.product.sql(f"SELECT * FROM {name}") for (name,) in tables])
+
+
+@pytest.mark.slow
+def test_a_secret_in_the_name_of_a_file_that_puts_a_pass_in_doubt_is_not_stored(local, token):
+    write_files(local.repository, {f"{TOKEN}.js": "old"})
+    git(local.repository, "add", "-A")
+    git(local.repository, "commit", "-m", "Add")
+    dump = "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).iterdump())"
+    write_files(local.outside, {"dump.py": dump, "checkout": str(local.repository)})
+    store = local.product.home / "graphx.db"
+    # The doubt is stored only from one try to the next.
+    check = f"cd $OUTSIDE; cat $(cat checkout)/$TOKEN.js; python3 dump.py {store} >> stored"
+    on_branch(local, "secrets: [TOKEN]\n" + checked("echo new > $TOKEN.js", check))
+    stored = (local.outside / "stored").read_text()
+    assert '"finding"' in stored and TOKEN not in stored
