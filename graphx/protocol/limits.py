@@ -54,6 +54,8 @@ CLEANUP_SECONDS = 10.0
 # For one question to a git remote or to GitHub, and for a push with its hook.
 REMOTE_SECONDS = 60.0
 PUSH_SECONDS = 3600.0
+# For each try to install an agent's npm packages again for a merge.
+INSTALL_SECONDS = 900.0
 # The search for secrets before a push unpacks this much, and this many times the size of the files.
 UNPACKED_BYTES = 1024 * MB
 UNPACKED_RATIO = 100

@@ -185,6 +185,14 @@ def test_packages_that_cannot_be_installed_again_stop_only_a_merge_that_needs_th
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("tarballs")
+def test_an_install_script_that_never_ends_does_not_hold_up_the_merge(local, agent, monkeypatch):
+    monkeypatch.setattr("graphx.adapters.host.workspace.reinstalls.INSTALL_SECONDS", 3)
+    run(local, agent(f"touch work; {MORE}; {NPM} pkg set scripts.postinstall='sleep 900'"), "true", merge="")
+    assert (local.repository / "work").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tarballs")
 def test_a_file_that_an_agent_installs_and_then_deletes_refuses_the_merge(local, agent):
     report = run(local, agent(f"touch work; {NPM} ci; rm {PAD}"), f"! ls {PAD}", "[]")
     assert (report["error"]["code"], "node_modules/pad/" in report["error"]["message"]) == (

@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
 from graphx.adapters.host.workspace.disk import shown
-from graphx.adapters.host.workspace.git import start_program
+from graphx.adapters.host.workspace.git import end_program, start_program
 from graphx.protocol.limits import REMOTE_SECONDS
 
 # Neither has a terminal. These keep them from opening a window instead, and keep their output plain.
@@ -67,7 +67,7 @@ def call(
         except subprocess.TimeoutExpired:
             return Reply(-signal.SIGKILL, "", f"no answer in {seconds:g} seconds")
         finally:
-            _end(process)
+            end_program(process)
 
 
 def call_for_secret(program: str, *arguments: str, variables: Mapping[str, str]) -> str | None:
@@ -78,15 +78,8 @@ def call_for_secret(program: str, *arguments: str, variables: Mapping[str, str])
         except subprocess.TimeoutExpired:
             return None
         finally:
-            _end(process)
+            end_program(process)
     return "" if process.returncode else os.fsdecode(output).strip()
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    # Until it is waited for, the number of its group is its own.
-    if process.returncode is None:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
 
 
 def _text(file: IO[bytes], start: int) -> str:

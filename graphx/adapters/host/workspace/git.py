@@ -1,6 +1,7 @@
 """Running git with the user's configuration, but on a repository that GraphX names and without its hooks."""
 
 import os
+import signal
 import subprocess
 import threading
 from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
@@ -118,6 +119,13 @@ def start_program(
         if error.filename != "git":
             raise
         raise GraphXError("git_missing", "git is not on PATH", "install git 2.36 or newer") from None
+
+
+def end_program(process: subprocess.Popen[bytes]) -> None:
+    # Until it is waited for, the number of its group is its own.
+    if process.returncode is None:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
 
 def require_trust(directory: bytes, root: bytes) -> None:

@@ -9,12 +9,14 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from glob import glob
+from subprocess import TimeoutExpired
 
 from graphx.adapters.host.workspace.checkouts import delete_folder
 from graphx.adapters.host.workspace.dependencies import files_in, is_in_package
 from graphx.adapters.host.workspace.disk import parents
-from graphx.adapters.host.workspace.git import start_program
+from graphx.adapters.host.workspace.git import end_program, start_program
 from graphx.adapters.host.workspace.repository import Repository
+from graphx.protocol.limits import INSTALL_SECONDS
 
 _MODULES = b"node_modules"
 _NPM = "npm install --no-save --prefer-offline --no-audit --no-fund --no-update-notifier"
@@ -88,12 +90,16 @@ class Reinstall:
             log.write(f"$ {command}\n".encode())
             log.flush()
             try:
-                if not start_program(
-                    arguments, self._root + project, variables, output=log, program=program
-                ).wait():
-                    return True
+                process = start_program(arguments, self._root + project, variables, output=log, program=program)
+                try:
+                    if not process.wait(INSTALL_SECONDS):
+                        return True
+                finally:
+                    end_program(process)
             except FileNotFoundError:
                 log.write(f"{program} is not on PATH\n".encode())
+            except TimeoutExpired:
+                log.write(f"{program} did not end in {INSTALL_SECONDS:g} seconds\n".encode())
         for folder in folders:
             delete_folder(self._root + folder)
         return False
