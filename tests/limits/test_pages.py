@@ -8,7 +8,7 @@ from graphx.protocol import limits
 from graphx.protocol.keys import RETRY_CODES
 
 ROOT = Path(__file__).parents[2]
-UNITS = {"": 1, "s": 1, "days": 86400, "kB": 1024, "MB": limits.MB}
+UNITS = {"": 1, "s": 1, "ms": 0.001, "days": 86400, "kB": 1024, "MB": limits.MB}
 # What takes a code, and at which place among its arguments.
 CODE_AT = {
     **dict.fromkeys(("GraphXError", "StoreError", "Failure", "Fault", "__init__"), (0,)),
@@ -30,7 +30,7 @@ def may_be_codes(node):
             return [arguments[at] for at in CODE_AT.get(name, ()) if at < len(arguments)]
         case ast.keyword("code", value) | ast.Assign([ast.Name("_CODE")], value):
             return [value]
-        case ast.arguments(args=names, defaults=defaults) if defaults and names[-1].arg == "code":
+        case ast.arguments(args=[*_, ast.arg("code")], defaults=defaults):
             return defaults[-1:]
     return []
 
