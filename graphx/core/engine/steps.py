@@ -8,7 +8,7 @@ recovery is the ordinary path.
 from collections.abc import Sequence
 from functools import partial
 
-from graphx.core.engine import attempts, blocks, calls, guards, nodes, present, set_ups, verdicts
+from graphx.core.engine import accounting, attempts, blocks, calls, guards, nodes, present, set_ups, verdicts
 from graphx.core.engine.admission import admit, claims_of
 from graphx.core.engine.changes import Archive, Changes, Records, Stored
 from graphx.core.engine.decisions import Rows
@@ -241,7 +241,9 @@ def _take(engine: Engine, fact: Fact) -> None:
 
 def _take_for_attempt(engine: Engine, attempt: Attempt, fact: Ended | Prepared | Found) -> None:
     if not isinstance(fact, Found) and fact.saved:
-        verdicts.put_aside(engine, attempt, fact.saved, fact.after if isinstance(fact, Ended) else fact.before)
+        accounting.put_aside(
+            engine, attempt, fact.saved, fact.after if isinstance(fact, Ended) else fact.before
+        )
         if isinstance(fact, Prepared):
             engine.observe(attempt.workspace, fact.saved, explained=False)
             if fact.before:
@@ -251,7 +253,7 @@ def _take_for_attempt(engine: Engine, attempt: Attempt, fact: Ended | Prepared |
         )
     if isinstance(fact, Ended):
         if fact.displaced:
-            verdicts.note_put_aside(engine, attempt)
+            accounting.note_put_aside(engine, attempt)
         if fact.after and fact.quiescent and attempt.state.stop != "lease_lost":
             engine.schedule.fresh[attempt.workspace] = fact.after
         verdicts.conclude(engine, attempt, fact)

@@ -1,13 +1,13 @@
 """What follows when a turn has ended: a result, another turn, another attempt, or a call for a person."""
 
-from graphx.core.engine import attempts, blocks, builds, checks, doubts, merges, set_ups, shipping
+from graphx.core.engine import accounting, attempts, blocks, checks, doubts, merges, set_ups, shipping
 from graphx.core.engine.changes import timestamp
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.jobs import job_for
-from graphx.core.engine.lifecycle import end, fail, go_again, hold_up, note_edit, settled_by, succeed
+from graphx.core.engine.lifecycle import end, fail, go_again, hold_up, settled_by, succeed
 from graphx.core.engine.messages import Ended
 from graphx.core.engine.params import protected
-from graphx.core.engine.records import Attempt, AttentionRequest, Edit, Instance
+from graphx.core.engine.records import Attempt, AttentionRequest, Instance
 from graphx.core.engine.reliance import is_guarded, reliance_of
 from graphx.core.engine.results import has_undone, result_of, trespass
 from graphx.core.engine.retries import is_named_for_retry, retry_after, would_repeat_killed_work
@@ -18,20 +18,17 @@ from graphx.core.kinds.merge import source_of
 from graphx.protocol import limits
 from graphx.protocol.execution import Answered, Ending, Exited, Limited, Lost, NeverStarted, Stopped
 from graphx.protocol.limits import LOSSES, REPAIRS
-from graphx.protocol.project import is_manifest
 from graphx.protocol.statuses import AttemptStatus
-from graphx.protocol.values import NO_USAGE, Failure
+from graphx.protocol.values import Failure
 from graphx.protocol.workspace import Revision
 
 # The first and the longest wait for a limit that names no reset.
 _LIMIT_WAITS = (15.0, 900.0)
-# Enough of the ignored files that a node wrote to name them, and for a rerun to see that they are gone.
-_IGNORED_NAMES = 10
 
 
 def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
     instance, owner = engine.records.instances[attempt.path], engine.records.instances[attempt.owner]
-    _account(engine, attempt, ended)
+    accounting.account(engine, attempt, ended)
     if attempt.status == "ambiguous":
         return _apply_choice(engine, attempt, ended)
 
@@ -41,7 +38,7 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
     )
     if stop and isinstance(ending, Lost | NeverStarted | Limited):
         ending = Stopped()
-    if worked and (doubt := _doubt(instance, attempt, ended, ending)):
+    if worked and (doubt := _ambiguity(instance, attempt, ended, ending)):
         return _hold(engine, attempt, doubt)
     if stop == "cancel" and (not worked or isinstance(ending, Stopped) or engine.host.missing_secrets):
         return _cancel(engine, attempt, ending)
@@ -80,75 +77,11 @@ def _missed_old_output(attempt: Attempt, ended: Ended) -> bool:
     return attempt.kind == "verifier" and bool(ended.old_output and ended.old_output.is_unseen)
 
 
-def _account(engine: Engine, attempt: Attempt, ended: Ended) -> None:
-    if ended.traces and ended.traces.left:
-        checks.set_reports_aside(engine, attempt, ended.traces)
-    if ended.after:
-        # What changes while an ambiguous node waits is not that node's doing.
-        is_own = attempt.side_effect != "none" and not (
-            attempt.status == "ambiguous" and attempt.after and not ended.saved
-        )
-        engine.observe(attempt.workspace, ended.after, explained=is_own and not ended.changed_later)
-        attempt.after = ended.after
-        if attempt.side_effect != "none":
-            _note_changes(engine, attempt, ended)
-        elif attempt.kind == "verifier":
-            _note_written(engine, engine.records.instances[attempt.path], ended.wrote)
-    shipping.note_old_output(engine, attempt, ended)
-    if ended.model:
-        attempt.state.model, attempt.state.model_reported = ended.model, True
-    if ended.usage != NO_USAGE:
-        attempt.usage += ended.usage
-        engine.run.usage += ended.usage
-
-
-def _note_changes(engine: Engine, attempt: Attempt, ended: Ended) -> None:
-    instance, site = engine.records.instances[attempt.path], engine.site(attempt.workspace)
-    before, after, earlier = attempt.before, attempt.after, instance.state.edit
-    if before is None or after is None:
-        return
-    if instance.is_set_up:
-        # What could not be set aside, such as a submodule's files, is where the work begins.
-        site.base, before = after.tree if site.base == before.tree else site.base, after
-    if earlier or before != after:
-        first = earlier.before if earlier else before.tree
-        has_manifest = bool(earlier and earlier.has_manifest) or any(map(is_manifest, ended.changed))
-        note_edit(
-            engine, instance, Edit(attempt.workspace, first, after.tree, engine.records.now, has_manifest)
-        )
-    site.agent_wrote_ignored |= ended.installed
-    if before != after or ended.wrote:
-        kind = KINDS[attempt.kind]
-        site.edits += before.tree != after.tree and kind.runs_work
-        site.branch = site.branch if before.branch == after.branch else after.branch
-        site.agent_wrote_ignored |= bool(ended.wrote) and kind.is_agent
-        if ended.wrote:
-            _note_written(engine, instance, ended.wrote)
-            builds.note_writer(instance, ended.wrote)
-        if before.tree != after.tree and kind.is_program and builds.patches(instance):
-            site.patched_at = engine.records.now
-
-
-def _note_written(engine: Engine, instance: Instance, wrote: tuple[str, ...]) -> None:
-    if wrote or instance.state.wrote:
-        instance.state.wrote, instance.state.wrote_count = shipping.sample(wrote, _IGNORED_NAMES), len(wrote)
-
-
-def put_aside(engine: Engine, attempt: Attempt, saved: Revision, in_its_place: Revision | None) -> None:
-    attempt.state.saved, attempt.state.restored = saved.tree, in_its_place and in_its_place.tree
-    note_put_aside(engine, attempt)
-
-
-def note_put_aside(engine: Engine, attempt: Attempt) -> None:
-    if attempt.id not in engine.run.state.put_aside:
-        engine.run.state.put_aside += (attempt.id,)
-
-
 def _is_unused(attempt: Attempt) -> bool:
     return not attempt.state.repairs and not attempt.state.limits
 
 
-def _doubt(instance: Instance, attempt: Attempt, ended: Ended, ending: Ending) -> str | None:
+def _ambiguity(instance: Instance, attempt: Attempt, ended: Ended, ending: Ending) -> str | None:
     """Why nobody can tell what the attempt did, or will yet do, to the world."""
     if not ended.quiescent and KINDS[attempt.kind].uses_workspace(attempt.side_effect):
         return "it could not be stopped and may still be running"
@@ -341,7 +274,7 @@ def _trespassed(engine: Engine, attempt: Attempt, ended: Ended, failure: Failure
         if ended.committed:
             instance.state.forbidden_in_git = (attempt.workspace, job_for(engine, attempt).files)
     elif attempt.before and ended.traces and (ended.traces.undone or ended.traces.has_deleted or is_final):
-        put_aside(engine, attempt, attempt.before, attempt.after)
+        accounting.put_aside(engine, attempt, attempt.before, attempt.after)
     if engine.run.state.cancelling or (attempt.side_effect != "none" and not is_final):
         return reject(engine, attempt, Result(failure=failure))
     if is_final:

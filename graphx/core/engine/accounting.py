@@ -1,0 +1,78 @@
+"""Recording what a turn did and spent, whatever its verdict will be."""
+
+from graphx.core.engine import builds, checks, shipping
+from graphx.core.engine.engine import Engine
+from graphx.core.engine.lifecycle import note_edit
+from graphx.core.engine.messages import Ended
+from graphx.core.engine.records import Attempt, Edit, Instance
+from graphx.core.kinds import KINDS
+from graphx.protocol.project import is_manifest
+from graphx.protocol.values import NO_USAGE
+from graphx.protocol.workspace import Revision
+
+# Enough of the ignored files that a node wrote to name them, and for a rerun to see that they are gone.
+_IGNORED_NAMES = 10
+
+
+def account(engine: Engine, attempt: Attempt, ended: Ended) -> None:
+    if ended.traces and ended.traces.left:
+        checks.set_reports_aside(engine, attempt, ended.traces)
+    if ended.after:
+        # What changes while an ambiguous node waits is not that node's doing.
+        is_own = attempt.side_effect != "none" and not (
+            attempt.status == "ambiguous" and attempt.after and not ended.saved
+        )
+        engine.observe(attempt.workspace, ended.after, explained=is_own and not ended.changed_later)
+        attempt.after = ended.after
+        if attempt.side_effect != "none":
+            _note_changes(engine, attempt, ended)
+        elif attempt.kind == "verifier":
+            _note_written(engine, engine.records.instances[attempt.path], ended.wrote)
+    shipping.note_old_output(engine, attempt, ended)
+    if ended.model:
+        attempt.state.model, attempt.state.model_reported = ended.model, True
+    if ended.usage != NO_USAGE:
+        attempt.usage += ended.usage
+        engine.run.usage += ended.usage
+
+
+def _note_changes(engine: Engine, attempt: Attempt, ended: Ended) -> None:
+    instance, site = engine.records.instances[attempt.path], engine.site(attempt.workspace)
+    before, after, earlier = attempt.before, attempt.after, instance.state.edit
+    if before is None or after is None:
+        return
+    if instance.is_set_up:
+        # What could not be set aside, such as a submodule's files, is where the work begins.
+        site.base, before = after.tree if site.base == before.tree else site.base, after
+    if earlier or before != after:
+        first = earlier.before if earlier else before.tree
+        has_manifest = bool(earlier and earlier.has_manifest) or any(map(is_manifest, ended.changed))
+        note_edit(
+            engine, instance, Edit(attempt.workspace, first, after.tree, engine.records.now, has_manifest)
+        )
+    site.agent_wrote_ignored |= ended.installed
+    if before != after or ended.wrote:
+        kind = KINDS[attempt.kind]
+        site.edits += before.tree != after.tree and kind.runs_work
+        site.branch = site.branch if before.branch == after.branch else after.branch
+        site.agent_wrote_ignored |= bool(ended.wrote) and kind.is_agent
+        if ended.wrote:
+            _note_written(engine, instance, ended.wrote)
+            builds.note_writer(instance, ended.wrote)
+        if before.tree != after.tree and kind.is_program and builds.patches(instance):
+            site.patched_at = engine.records.now
+
+
+def _note_written(engine: Engine, instance: Instance, wrote: tuple[str, ...]) -> None:
+    if wrote or instance.state.wrote:
+        instance.state.wrote, instance.state.wrote_count = shipping.sample(wrote, _IGNORED_NAMES), len(wrote)
+
+
+def put_aside(engine: Engine, attempt: Attempt, saved: Revision, in_its_place: Revision | None) -> None:
+    attempt.state.saved, attempt.state.restored = saved.tree, in_its_place and in_its_place.tree
+    note_put_aside(engine, attempt)
+
+
+def note_put_aside(engine: Engine, attempt: Attempt) -> None:
+    if attempt.id not in engine.run.state.put_aside:
+        engine.run.state.put_aside += (attempt.id,)
