@@ -1,9 +1,7 @@
 """Watching the user's differing code while a verifier runs in a worktree, and hiding it from a later try."""
 
-import ctypes
 import os
 import re
-import struct
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from errno import ENOENT, ENOTDIR
@@ -15,6 +13,7 @@ from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.workspace.differing import DifferingCode
 from graphx.adapters.host.workspace.disk import faults, read_if_present, shown
 from graphx.adapters.host.workspace.git import as_fields, fields
+from graphx.adapters.host.workspace.inotify import IN_ACCESS, IN_CLOSE_NOWRITE, IN_ISDIR, Inotify
 from graphx.adapters.host.workspace.pointing import compared_with_twins
 from graphx.adapters.host.workspace.site_hook import is_within
 from graphx.protocol.errors import GraphXError
@@ -22,9 +21,6 @@ from graphx.protocol.limits import WATCHED_FOLDERS
 from graphx.protocol.reads import CheckoutReads, Hiding
 from graphx.protocol.tasks import Job
 
-_IN_ACCESS, _IN_CLOSE_NOWRITE, _IN_Q_OVERFLOW, _IN_ISDIR = 0x1, 0x10, 0x4000, 0x40000000
-# A watch, what happened, a cookie, and the length of the name that follows.
-_EVENT = struct.Struct("iIII")
 _DENIED = re.compile(rb"EACCES|permission denied|access ?denied", re.IGNORECASE)
 _DENIALS = 100
 
@@ -38,33 +34,25 @@ class _FolderWatch:
     def __init__(self, top: bytes, folders: Collection[bytes]) -> None:
         if len(folders) > WATCHED_FOLDERS:
             raise OSError(f"it has over {WATCHED_FOLDERS:,} folders to watch")
-        libc = ctypes.CDLL(None, use_errno=True)
-        if (events := libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)) < 0:
-            raise OSError(f"inotify: {os.strerror(ctypes.get_errno())}")
-        self._events = os.fdopen(events, "rb", buffering=0)
+        self._inotify = Inotify()
         self._folders: dict[int, bytes] = {}
         for folder in folders:
-            watch = libc.inotify_add_watch(events, top + folder, _IN_ACCESS | _IN_CLOSE_NOWRITE)
-            if watch >= 0:
-                self._folders[watch] = folder
-            elif (number := ctypes.get_errno()) not in (ENOENT, ENOTDIR) and os.access(top + folder, os.X_OK):
-                self._events.close()
-                raise OSError(f"inotify: {os.strerror(number)}")
+            try:
+                self._folders[self._inotify.watch(top + folder, IN_ACCESS | IN_CLOSE_NOWRITE)] = folder
+            except OSError as error:
+                if error.errno not in (ENOENT, ENOTDIR) and os.access(top + folder, os.X_OK):
+                    self._inotify.close()
+                    raise
 
     def stop(self) -> set[bytes]:
-        with self._events:
-            data = self._events.read() or b""
-        read, at = set[bytes](), 0
-        while at < len(data):
-            watch, mask, _, size = _EVENT.unpack_from(data, at)
-            at += _EVENT.size + size
-            name = data[at - size : at].rstrip(b"\0")
-            if mask & _IN_Q_OVERFLOW:
-                raise OSError("more was read there than inotify can tell")
-            # Every measurement opens every folder, but only a listing reads one.
-            if mask & _IN_ACCESS if not name else not mask & _IN_ISDIR:
-                read.add(self._folders[watch] + name)
-        return read
+        if (events := self._inotify.stop()) is None:
+            raise OSError("more was read there than inotify can tell")
+        # Every measurement opens every folder, but only a listing reads one.
+        return {
+            self._folders[watch] + name
+            for watch, mask, name in events
+            if (not mask & IN_ISDIR if name else mask & IN_ACCESS)
+        }
 
 
 class CheckoutWatcher:
