@@ -195,7 +195,18 @@ class _Workspace:
         return any(path.endswith(ending) for paths in changes for path in paths)
 
     def has_edit(self, result: Instance) -> bool:
-        return result.state.edit is None or result.state.acted or self._has(result.state.edit)
+        if (edit := result.state.edit) is None or result.state.acted or self._has(edit):
+            return True
+        # A person goes into the run's own worktree to fix the work, and the node would undo that.
+        return bool(self._site.destination) and not self._is_gone(edit)
+
+    def _is_gone(self, edit: Edit) -> bool:
+        """Whether each of its files is back as it was before it, or before an earlier edit."""
+        changed = partial(self._workspaces.changed, self._site.place)
+        left = set(changed(edit.before, edit.after))
+        for tree in {edit.before, *(each.before for each in self._edits if each.at < edit.at)}:
+            left.intersection_update(changed(tree, self._present))
+        return not left
 
     def _has(self, edit: Edit) -> bool:
         place, changed = self._site.place, self._workspaces.changed

@@ -9,6 +9,8 @@ LANDING = "to-branch"
 KEEP_RECEIPT = "keep-receipt"
 PUSH = "push-branch"
 PULL_REQUEST = "pull-request"
+# The error of a push that would have published a secret in the work.
+SECRET_IN_WORK = "secret_in_work"
 # The variables from which gh takes a token.
 GH_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 
@@ -67,6 +69,8 @@ class Branch(Record, frozen=True, omit_defaults=True):
     lacks_note: bool = False
     # What the worktree had when it last landed.
     landed: Work | None = None
+    # A secret stopped its push, so the next landing replaces those of its commits that no remote has.
+    lands_anew: bool = False
 
     @property
     def ref(self) -> str:

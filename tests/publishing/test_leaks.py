@@ -18,7 +18,7 @@ def test_a_branch_that_holds_a_secret_is_not_pushed(local, github, name, head):
     os.environ[name] = SECRET
     report = publish(local, head + checked(f"echo ${name} > new.txt"))
     assert (refs(github.bare), github.pulls()) == (["refs/heads/main"], [])
-    assert report["error"]["code"] == "push_failed" and SECRET not in str(report)
+    assert report["error"]["code"] == "secret_in_work" and SECRET not in str(report)
     assert all(each in report["error"]["message"] for each in (name, report["branch"]["commit"][:12]))
 
 
@@ -72,5 +72,5 @@ def test_a_secret_in_an_archive_or_in_git_lfs_is_not_pushed(local, github, edit,
     edit = f"echo '*.bin filter=lfs -text' > .gitattributes; {edit}"
     report = publish(local, "secrets: [KEY]\n" + checked(edit))
     assert (refs(github.bare), list(github.bare.glob("lfs/objects/*/*/*"))) == (["refs/heads/main"], [])
-    assert report["error"]["code"] == "push_failed"
+    assert report["error"]["code"] == "secret_in_work"
     assert all(each in report["error"]["message"] for each in ("KEY", edit.split()[-1]))

@@ -23,7 +23,8 @@ def logins(github):
 
 def assert_refused(local, github, report, token):
     assert (refs(github.bare), github.pulls()) == (["refs/heads/main"], [])
-    assert report["error"]["code"] == "push_failed" and "token that gh has stored" in report["error"]["message"]
+    assert report["error"]["code"] == "secret_in_work"
+    assert "token that gh has stored" in report["error"]["message"]
     own = (each for each in local.product.home.rglob("*") if each.is_file())
     kept = (each for each in own if not {"worktrees", "snapshots"} & set(each.parts))
     assert token not in str(report) and not [each for each in kept if token.encode() in each.read_bytes()]

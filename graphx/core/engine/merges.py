@@ -91,7 +91,7 @@ def note_landed(engine: Engine, merge: Instance, attempt: Attempt) -> None:
             approvals.extend(engine, merge, attempt.before.tree, attempt.after.tree)
         elif staged and staged.commit:
             source.destination = msgspec.structs.replace(
-                source.destination, at=staged.commit, landed=staged.work
+                source.destination, at=staged.commit, landed=staged.work, lands_anew=False
             )
 
 

@@ -26,7 +26,7 @@ from graphx.adapters.host.workspace.ignored import written_by_agents
 from graphx.adapters.host.workspace.repository import Repository, repository_at
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.worktrees import make_checkout
-from graphx.protocol.branches import GH_TOKENS
+from graphx.protocol.branches import GH_TOKENS, SECRET_IN_WORK
 from graphx.protocol.errors import GraphXError, joined
 from graphx.protocol.execution import Ending, Failed, Lost, Presence, Returned, Stopped
 from graphx.protocol.limits import PUSH_SECONDS, REMOTE_SECONDS
@@ -145,11 +145,19 @@ class PushExecution(_Step[PushTask]):
                 return Failed(Failure("push_failed", joined(cause, fix)))
         folder, check = os.path.dirname(self._job.files), self._stopper.check
         published = published_commits(repository, remotes_for(repository, branch), branch)
-        if not (leak := find_leak(repository, secrets, self._commit, published, folder=folder, check=check)):
+        search = partial(find_leak, repository, secrets, published=published, folder=folder, check=check)
+        if not (leak := search(self._commit)):
             return None
         cause = f"nothing was pushed, as {leak}"
-        fix = f"rewrite the branch {branch.name} without it and push that yourself, or start a new run"
-        return Failed(Failure("push_failed", joined(cause, fix)))
+        if search(branch.base):
+            fix = "the run began on that commit, so start a new run from a `--base` that does not have it"
+            return Failed(Failure("push_failed", joined(cause, fix)))
+        fix = (
+            f"in {self._job.place.root}, run `git reset {branch.base[:12]}`, which undoes any commits and "
+            f"keeps the files, and take it out of those; then `graphx rerun {self._job.run}` makes the "
+            "branch anew and pushes it"
+        )
+        return Failed(Failure(SECRET_IN_WORK, joined(cause, fix)))
 
     def _has_arrived(self, remote: GitRemote) -> bool:
         self._stopper.check()

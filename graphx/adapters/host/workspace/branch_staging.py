@@ -25,7 +25,7 @@ from graphx.adapters.host.workspace.repository import Head, Repository, reposito
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.staging import StageExecution, Staging
 from graphx.adapters.host.workspace.trees import Trees
-from graphx.protocol.branches import Work
+from graphx.protocol.branches import Branch, Work
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import BranchStageTask, Job, Staged
 from graphx.protocol.workspace import describe_paths
@@ -35,6 +35,15 @@ class BranchStageExecution(StageExecution):
     def _staging(self, trees: Trees, lock: int) -> Staging:
         assert isinstance(self._task, BranchStageTask)
         return _BranchStaging(self._workspaces, trees, self._job, self._task, lock, self._stopper)
+
+
+def _last_to_stay(users: Repository, branch: Branch) -> str:
+    """The commit that the work goes on top of. What a remote has is never replaced."""
+    if not (branch.lands_anew and branch.commit):
+        return branch.at or branch.base
+    line = ("rev-list", "--first-parent", branch.at, f"^{branch.base}")
+    unpublished = set(users.git(*line, "--not", "--remotes").split())
+    return next((each.decode() for each in users.git(*line).split() if each not in unpublished), branch.base)
 
 
 class _BranchStaging(Staging):
@@ -49,7 +58,7 @@ class _BranchStaging(Staging):
     ) -> None:
         super().__init__(workspaces, trees, job, task, lock, stopper)
         self._branch, self._users = task.branch, repository_at(os.fsencode(self._target.root))
-        self._onto = task.branch.at or task.branch.base
+        self._onto = _last_to_stay(self._users, task.branch)
         self._installed = InstalledHooks.of(self._users)
         self._committer = CommitMaker(trees, self._users, Head(self._onto))
         self._work: Work | None = None
@@ -92,7 +101,8 @@ class _BranchStaging(Staging):
         if self._onto == base:
             start, earlier = committer.head_tree, commits_between(committer.git, base, head)
         else:
-            start, earlier = commits_since(committer, head, self._branch.landed)
+            landed = self._branch.landed if self._onto == self._branch.at else None
+            start, earlier = commits_since(committer, head, landed)
         steps = [*earlier, Step(whole, message)]
 
         hooks, checkout = self._installed, None
