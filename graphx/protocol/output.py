@@ -36,6 +36,11 @@ LIKE_A_REPORT = re.compile(
     r"|(^|/)(htmlcov|coverage|test-results|test-reports)/",
     re.IGNORECASE,
 )
+# Narrower: nobody gives these names to work of their own.
+FROM_A_TEST_TOOL = re.compile(
+    r"(^|/)(coverage\.(xml|json|lcov)|coverage-final\.json|junit\.xml|lcov\.info|clover\.xml)$"
+    r"|(^|/)(htmlcov|lcov-report|\.nyc_output|coverage/tmp)/|(^|/)coverage/.*\.(html|css|png)$"
+)
 
 
 def is_product(path: str) -> bool:

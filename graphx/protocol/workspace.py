@@ -347,8 +347,14 @@ class Workspaces(Protocol):
         """The snapshot of the ignored files that a worktree had when it was removed."""
         ...
 
-    def put_aside(self, place: Place, saved: str, restored: str | None) -> list[str]:
-        """The files of snapshot `saved` that the tree `restored`, which came in its place, does not have."""
+    def routine_in(self, place: Place) -> str | None:
+        """The snapshot of a worktree's files that are known to be a set-up's own, or a check's reports."""
+        ...
+
+    def put_aside(
+        self, place: Place, saved: str, restored: str | None, known: Collection[str] = ()
+    ) -> list[str]:
+        """The files of `saved` that neither `restored`, which came in its place, nor any `known` has."""
         ...
 
     def bring_back(self, place: Place, saved: str, restored: str | None) -> Recovered:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from graphx.protocol.decisions import Answer
 from tests.branches.scenes import checked, files_on, on_branch
 from tests.project.test_set_up import commit, rerun, setup
@@ -40,3 +42,17 @@ def test_what_goes_before_a_set_up_runs_again_is_put_aside_unless_it_is_made_aga
     assert put_aside(report) == {*mine, "during.cfg"}
     local.client.recover(report["run"], "set-up")
     assert {path: (worktree / path).read_text() for path in mine} == mine
+
+
+@pytest.mark.slow
+def test_a_healthy_run_names_only_what_may_be_a_persons_and_names_it_once(local, configure):
+    commit(local.repository, {".gitignore": "dist/\nhtmlcov/\ncoverage.xml\nnotes\n"})
+    once = 'test -e "$OUTSIDE/once" || touch "$OUTSIDE/once" during.cfg'
+    configure(setup(f"echo 1 > package-lock.json; mkdir -p dist; echo 1 > dist/a.js; {once}"))
+    edit = "touch new.txt notes; mkdir htmlcov; touch htmlcov/index.html"
+    report = on_branch(local, checked(edit, "date > coverage.xml; date > results.json"))
+    assert report["outcome"] == "success"
+    named = [(each["path"], *each["files"]) for each in report["putAside"]]
+    assert named == [("set-up", "during.cfg"), ("to-branch", "notes")]
+    back = local.client.recover(report["run"], "to-branch").files
+    assert {"package-lock.json", "dist/a.js", "coverage.xml", "htmlcov/index.html", "results.json"} <= set(back)

@@ -25,6 +25,7 @@ from graphx.core.engine.changes import timestamp
 from graphx.core.engine.records import Attempt, Run
 from graphx.core.engine.site import Site
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.project import SET_UP
 from graphx.protocol.put_aside import PutAside, Recovered
 from graphx.protocol.report import HeldLease, Tidied
 from graphx.protocol.statuses import RUN_ENDED
@@ -141,6 +142,8 @@ class _Saved(NamedTuple):
     root: str
     tree: str
     restored: str | None
+    # Saved as a worktree was set up or removed, and not because a node's work destroyed something.
+    is_routine: bool = False
 
 
 def put_aside(services: Services, run: Run) -> list[PutAside]:
@@ -153,13 +156,18 @@ def put_aside(services: Services, run: Run) -> list[PutAside]:
         attempts = list(filter(None, map(reader.attempt, run.state.put_aside)))
         worktrees = worktrees_of(run, reader.current_instances(run.id)) if has_ended else {}
     found: list[PutAside] = []
+    # What is a tool's own goes unnamed, and no file is named twice. `recover` still brings all of it back.
+    known = [tree for site in worktrees.values() if (tree := services.workspaces.routine_in(site.place))]
     for saved in (*_of_attempts(services, run, attempts), *_of_worktrees(services, worktrees)):
         try:
-            files = services.workspaces.put_aside(run.state.site.place, saved.tree, saved.restored)
+            unnamed = known if saved.is_routine else ()
+            files = services.workspaces.put_aside(run.state.site.place, saved.tree, saved.restored, unnamed)
         except GraphXError:
             # A status is still of use without the snapshots, and nothing can be brought back from them.
             continue
         if files:
+            # Of two worktrees with the same file, either gives it back.
+            known += [saved.tree] if saved.is_routine else []
             choice = [] if saved.attempt is None else ["--attempt", str(saved.attempt)]
             command = shlex.join(["graphx", "recover", run.id, saved.path, *choice])
             more = f" ({len(files)} files)" if len(files) > _NAMED_FILES else ""
@@ -180,10 +188,11 @@ def _of_attempts(services: Services, run: Run, attempts: list[Attempt]) -> Itera
             why = "it overwrote or deleted these ignored files"
             if each.kind == "merge":
                 why = "the merge took away what you had not committed in these files"
-            yield _Saved(each.path, each.number, why, each.workspace, *displaced)
+            is_set_up = each.path.rpartition("/")[2] == SET_UP
+            yield _Saved(each.path, each.number, why, each.workspace, *displaced, is_routine=is_set_up)
         if displaced := services.workspaces.displaced_by(run.state.site.place, during_set_up(each.id)):
             why = "these were written while the set-up ran, so they are no part of the work"
-            yield _Saved(each.path, each.number, why, each.workspace, *displaced)
+            yield _Saved(each.path, each.number, why, each.workspace, *displaced, is_routine=True)
         if displaced := services.workspaces.displaced_by(own := run.state.site.place, delivery_of(each.id)):
             why = "it overwrote or deleted these files in your checkout"
             yield _Saved(each.path, each.number, why, own.root, *displaced)
@@ -193,7 +202,7 @@ def _of_worktrees(services: Services, sites: dict[str, Site]) -> Iterator[_Saved
     for path, site in sites.items():
         if tree := services.workspaces.saved_from(site.place):
             why = "these ignored files and reports were in the worktree when it was removed"
-            yield _Saved(path, None, why, site.place.root, tree, None)
+            yield _Saved(path, None, why, site.place.root, tree, None, is_routine=True)
 
 
 class _Worktrees:

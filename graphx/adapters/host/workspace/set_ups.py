@@ -7,18 +7,22 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 
 from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
 from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.workspace.disk import folders_above, parents, read_if_present, shown, write_file
 from graphx.adapters.host.workspace.displaced import displaced_note
 from graphx.adapters.host.workspace.files import Files
-from graphx.adapters.host.workspace.ignored import hidden_record, written
+from graphx.adapters.host.workspace.ignored import IgnoredFiles, hidden_record, outside_tagged_caches, written
 from graphx.adapters.host.workspace.repository import Repository
+from graphx.adapters.host.workspace.routine import note_routine
 from graphx.adapters.host.workspace.rules import IGNORE_FILE
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.store import Objects
 from graphx.adapters.host.workspace.trees import Change, Difference, Trees, is_unreadable
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.limits import SAVED_IGNORED_BYTES
+from graphx.protocol.output import in_build_folder
 from graphx.protocol.project import SET_UP, is_manifest
 from graphx.protocol.workspace import STAGING, Place, describe_paths, during_set_up
 
@@ -75,6 +79,21 @@ def set_aside(workspaces: GitWorkspaces, objects: Objects, place: Place, before:
     others = {path for path, writers in written(objects, place).items() if not only_set_up(writers.others)}
     made = _by_folder(trees, before, {*new, *present.ignored_files().keys() - others})
     _exclude(present.repositories, made.union(untracked_packages(workspaces, trees, place, before)))
+    if is_staging:
+        _note_made_again(trees, place, before, present.ignored_files(), new)
+
+
+def _note_made_again(
+    trees: Trees, staging: Place, before: bytes, ignored: IgnoredFiles, new: Collection[bytes]
+) -> None:
+    """No person writes in a staging checkout, which was cleared of the set-up's files. So it made these."""
+    worktree = replace(staging, root=staging.root.removesuffix(STAGING))
+    record, files = written(trees.objects, worktree), Files(trees.objects, os.fsencode(staging.root))
+    again = {*new, *outside_tagged_caches(ignored)}.intersection(record)
+    own = (path for path in again if only_set_up(record[path].others) and not in_build_folder(shown(path)))
+    sizes = {path: status.st_size for path in own if (status := files.status(path))}
+    if sum(sizes.values()) <= SAVED_IGNORED_BYTES:
+        note_routine(trees, worktree, before, files, {path: it for path in sizes if (it := files.entry(path))})
 
 
 def _put_aside(trees: Trees, attempt: str, before: bytes, present: bytes, changes: dict[bytes, Change]) -> None:

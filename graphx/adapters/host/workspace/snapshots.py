@@ -211,12 +211,23 @@ class GitWorkspaces(Watcher):
         noted = self._store(place.origin).noted(removal_note(place))
         return noted[1].hex() if noted else None
 
-    def put_aside(self, place: Place, saved: str, restored: str | None) -> list[str]:
+    def routine_in(self, place: Place) -> str | None:
+        from graphx.adapters.host.workspace.routine import routine_note
+
+        noted = self._store(place.origin).noted(routine_note(place))
+        return noted[1].hex() if noted else None
+
+    def put_aside(
+        self, place: Place, saved: str, restored: str | None, known: Collection[str] = ()
+    ) -> list[str]:
         from graphx.adapters.host.workspace.recovery import put_aside
 
         with self.open(place, "compare snapshots of") as objects:
             instead = objects.snapshot(restored) if restored else None
-            found = put_aside(Trees(objects), objects.snapshot(saved), instead)
+            trees = Trees(objects)
+            found = put_aside(trees, objects.snapshot(saved), instead)
+            for files in map(trees.files, map(objects.snapshot, known)) if found else ():
+                found = {path: each for path, each in found.items() if files.get(path) != each.new}
             # Only the first few are shown, and what cannot be brought back must be among them.
             return [shown(path) for path in sorted(found, key=lambda path: not is_unsaved(found[path].new))]
 
