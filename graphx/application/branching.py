@@ -17,7 +17,7 @@ from graphx.core.engine.records import Run
 from graphx.core.engine.site import Site
 from graphx.core.ir import Workflow
 from graphx.core.kinds.worktree import commands_ahead, copy_for_branch
-from graphx.protocol.branches import LANDING, PUSH, SECRET_IN_WORK, Branch, BranchReport, BranchRequest
+from graphx.protocol.branches import LANDING, PUSH, Branch, BranchReport, BranchRequest
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.project import TEST_INPUT
 from graphx.protocol.statuses import RUN_ENDED
@@ -82,7 +82,7 @@ def hand_on(services: Services, old: Run, new: Run, name: str | None) -> None:
             cause = f"run {old.id} worked in your checkout, so it has no branch to rename"
             raise GraphXError("invalid_branch", cause, "start a new run with `--branch`")
         return
-    if old.error and old.error.code == SECRET_IN_WORK:
+    if old.error and old.error.code == "secret_in_work":
         branch = replace(branch, lands_anew=True)
     if any(each.branch for each in entries_of(services, old.id)):
         # An undo has moved the branch back, so the work must land again.

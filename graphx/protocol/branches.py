@@ -9,8 +9,6 @@ LANDING = "to-branch"
 KEEP_RECEIPT = "keep-receipt"
 PUSH = "push-branch"
 PULL_REQUEST = "pull-request"
-# The error of a push that would have published a secret in the work.
-SECRET_IN_WORK = "secret_in_work"
 # The variables from which gh takes a token.
 GH_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 

@@ -72,3 +72,11 @@ def test_what_was_pushed_before_a_secret_came_stays(local, github):
     assert rerun(local, report)["outcome"] == "success"
     assert files_on(github.bare)["fix.txt"] == "clean" and not has_token(github.bare)
     assert git(github.bare, "rev-parse", "topic^").strip() == first["branch"]["commit"]
+
+
+def test_a_secret_in_the_base_is_not_blamed_on_the_worktree(local, github):
+    (local.repository / "old.txt").write_text(TOKEN)
+    git(local.repository, "add", "old.txt")
+    git(local.repository, "commit", "--quiet", "--message", "Old")
+    error = publish(local, base="main")["error"]
+    assert (error["code"], has_token(github.bare)) == ("push_failed", False) and "`--base`" in error["message"]

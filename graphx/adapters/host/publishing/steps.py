@@ -26,7 +26,7 @@ from graphx.adapters.host.workspace.ignored import written_by_agents
 from graphx.adapters.host.workspace.repository import Repository, repository_at
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.worktrees import make_checkout
-from graphx.protocol.branches import GH_TOKENS, SECRET_IN_WORK
+from graphx.protocol.branches import GH_TOKENS
 from graphx.protocol.errors import GraphXError, joined
 from graphx.protocol.execution import Ending, Failed, Lost, Presence, Returned, Stopped
 from graphx.protocol.limits import PUSH_SECONDS, REMOTE_SECONDS
@@ -157,7 +157,7 @@ class PushExecution(_Step[PushTask]):
             f"keeps the files, and take it out of those; then `graphx rerun {self._job.run}` makes the "
             "branch anew and pushes it"
         )
-        return Failed(Failure(SECRET_IN_WORK, joined(cause, fix)))
+        return Failed(Failure("secret_in_work", joined(cause, fix)))
 
     def _has_arrived(self, remote: GitRemote) -> bool:
         self._stopper.check()
