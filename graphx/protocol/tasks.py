@@ -139,12 +139,14 @@ class Staged(Record, frozen=True):
     empty: tuple[str, ...] = ()
     # Those of `left_out` that the set-up made, and that git would not have ignored.
     of_set_up: tuple[str, ...] = ()
+    # The first of the installed packages that its checkout goes without, as the work changed a manifest.
+    uninstalled: tuple[str, ...] = ()
     # For a branch: what `commit` was made from.
     work: Work | None = None
 
     @property
     def lacks_files(self) -> bool:
-        return bool(self.left_out or self.unbuilt)
+        return bool(self.left_out or self.unbuilt or self.uninstalled)
 
 
 class MergeTask(Record, frozen=True, tag="merge"):

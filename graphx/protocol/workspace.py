@@ -79,7 +79,7 @@ def during_set_up(attempt: str) -> str:
 
 
 # Which installed packages go before a set-up runs again. "own" spares those that `copy` brought.
-type Clearing = Literal["none", "own", "all"]
+type Clearing = Literal["none", "own"]
 
 
 class Clues(Record, frozen=True):

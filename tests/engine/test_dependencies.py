@@ -185,6 +185,44 @@ def test_packages_that_cannot_be_installed_again_stop_only_a_merge_that_needs_th
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("tarballs")
+@pytest.mark.parametrize(
+    ("change", "lands"),
+    [("delete dependencies.pad", False), ("delete dependencies.more", True), ("set a=b", True)],
+)
+def test_copied_packages_follow_the_manifest_with_nothing_to_fetch_from(local, change, lands):
+    shell(local, f"{MORE}; rm -r $OUTSIDE/npm $OUTSIDE/*.tgz")
+    commit(local, {PAD: "mine\n", ".graphx/config.toml": f'setup = "cat {PAD}"' * lands})
+    edit = f"type: command, run: 'touch work; {NPM} pkg {change}'"
+    report = run(local, edit, f"grep mine {PAD}", merge="")
+    assert (local.repository / "work").exists() == lands, report["error"]
+    assert lands or "went without node_modules/pad" in report["error"]["message"]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("installed")
+@pytest.mark.parametrize(("used", "lands"), [("lib", False), ("helper", False), ("shared", True)])
+def test_a_copied_environment_loses_what_only_a_dropped_package_needed(local, used, lands):
+    for name, needs in {"lib": ["helper", "Shared>=1"], "kept": ["shared"], "helper": [], "shared": []}.items():
+        metadata = f"Name: {name}\n" + "".join(f"Requires-Dist: {each}\n" for each in needs)
+        write_files(local.repository, wheel_files(name, "") | {f"{SITE}/{name}-1.dist-info/METADATA": metadata})
+    commit(local, {"requirements.txt": "lib\nkept\n", ".graphx/config.toml": f'setup = "ls {SITE}/kept"'})
+    report = run(local, "type: command, run: 'touch work; echo kept > requirements.txt'", f"ls {SITE}/{used}")
+    assert (local.repository / "work").exists() == lands, report["error"]
+    assert lands or f"{used} in .venv" in report["error"]["message"]
+    assert (local.repository / LIB).exists()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tarballs")
+def test_a_checkout_that_lacks_a_merged_dependency_is_told_to_install_it(local, agent):
+    report = run(local, agent(MORE), "ls node_modules/more")
+    assert "install its packages there" in json.dumps(report)
+    shell(local, f"{NPM} ci")
+    assert local.product.json("resume", report["run"])["outcome"] == "success"
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tarballs")
 def test_an_install_script_that_never_ends_does_not_hold_up_the_merge(local, agent, monkeypatch):
     monkeypatch.setattr("graphx.adapters.host.workspace.reinstalls.INSTALL_SECONDS", 3)
     run(local, agent(f"touch work; {MORE}; {NPM} pkg set scripts.postinstall='sleep 900'"), "true", merge="")

@@ -260,7 +260,7 @@ def _order_for(
         action,
         job_for(engine, attempt),
         True,
-        reads or "protect" in params_of(instance) or bool(set_ups.set_up_of(engine, attempt.workspace)),
+        reads or "protect" in params_of(instance) or engine.site(attempt.workspace).place.is_worktree,
         not state.ticket,
         restore,
         ending,

@@ -220,7 +220,7 @@ def _no_longer_passes(engine: Engine, attempt: Attempt, verdict: JsonObject) -> 
         owner.state.unproven = (attempt.path, root, tree)
         why = (
             f"the checkout differs from the worktree. {attempt.path} passed there on the same files, but fails "
-            f"in {root}{_what_it_lacks(engine.records.instances[attempt.path], root)}, and resume {how}"
+            f"in {root}{_what_it_lacks(engine, engine.records.instances[attempt.path], root)}, and resume {how}"
         )
         hold_up(engine, owner, "stale_evidence", why, attempt.id)
     else:
@@ -228,9 +228,15 @@ def _no_longer_passes(engine: Engine, attempt: Attempt, verdict: JsonObject) -> 
         fail(engine, owner, Failure("stale_evidence", message))
 
 
-def _what_it_lacks(verifier: Instance, root: str) -> str:
+def _what_it_lacks(engine: Engine, verifier: Instance, root: str) -> str:
     """No merge brings what the worktree's commands built, or would have built had no agent done so."""
     home = verifier.scope.site
+    if home.manifest_edited_at and home.place.root != root:
+        set_up = set_ups.set_up_of(engine, home.place.root)
+        how = f" (the set-up is `{first(command_of(set_up), 80)}`)" if set_up else ""
+        install = f". The work changed a manifest, so install its packages there{how}"
+    else:
+        install = ""
     before = [each for each in upstream([verifier]) if each.scope.site is home and home.place.root != root]
     made = [
         f"{each.path} (`{first(command_of(each), 80)}`) "
@@ -239,10 +245,10 @@ def _what_it_lacks(verifier: Instance, root: str) -> str:
         if wrote_ignored_files(each) or runs_build_tool(each)
     ]
     if not made:
-        return ", so look at what git ignores, such as dependencies or build output"
+        return install or ", so look at what git ignores, such as dependencies or build output"
     return (
         f". In the worktree, {', and '.join(made[-_NAMED_BUILDS:])}. No merge brings what git ignores, so run "
-        "that in your checkout, or look at what else is ignored, such as dependencies"
+        f"that in your checkout, or look at what else is ignored, such as dependencies{install}"
     )
 
 
@@ -257,8 +263,10 @@ def refuse_merge(engine: Engine, merge: Instance, why: str) -> None:
         message += (
             f"An agent compiled {describe_paths(source.left_out)}, which is left out unless it is staged. "
         )
-    if staged and set_ups.installs_afresh(staged) and set_ups.set_up_of(engine, source.place.root):
-        message += "The work changed a manifest, so the set-up began with no installed packages. "
+    if staged and staged.uninstalled:
+        message += (
+            f"The work changed a manifest, so the checks went without {describe_paths(staged.uninstalled)}. "
+        )
     if staged and staged.empty:
         message += f"No merge has the empty folder {describe_paths(staged.empty)}; put a file in it. "
     if staged and staged.unbuilt and MergeState.of(merge).rebuilt:

@@ -42,6 +42,7 @@ def advance(engine: Engine, merge: Instance, seen: dict[str, Revision]) -> None:
         differs = onto.tree != source.base or source.agent_wrote_ignored or source.left_out or reliance.due
         differs = differs or (unbuilt and builds.may_have_tested(unbuilt, engine.worktrees[source.place.root]))
         differs = differs or builds.outdated(reliance.builds, tip, tip) or (set_up and tip != source.base)
+        differs = differs or source.manifest_edited_at
         # In a run on a branch, the worktree's own commits come along.
         may_have_commits = engine.run.state.site.destination and seen[source.place.root].commit != onto.commit
         if commit_of(merge) is not None or may_have_commits or (verifiers and differs):
@@ -67,8 +68,8 @@ def _next_build(
     if set_up:
         # It may write over what they built.
         outdated = [*outdated, *(each for each in reliance.builds if builds.role_of(each) == "build")]
-        if set_ups.installs_afresh(staged):
-            outdated += filter(builds.installs, reliance.programs)
+    if staged.uninstalled or (set_up and set_ups.installs_afresh(staged)):
+        outdated = [*outdated, *filter(builds.installs, reliance.programs)]
     due = (each for each in reliance.programs if each in outdated or builds.lacks_output(each, staged))
     due = (set_up, *due) if set_up else due
     return next((each for each in due if each.path not in MergeState.of(merge).rebuilt), None)

@@ -40,13 +40,13 @@ def is_running(engine: Engine, set_up: Instance) -> bool:
 
 
 def installs_afresh(staged: Staged) -> bool:
-    """The work may have dropped a package, so its checks get none from before, and installs run again."""
+    """The work may have dropped a package, so the set-up installs anew, and so do the other commands."""
     return any(map(is_manifest, staged.files))
 
 
 def clearing(set_up: Instance, staged: Staged | None) -> Clearing:
     if staged and installs_afresh(staged):
-        return "all"
+        return "own"
     here = (each for each in history(set_up.scope.instances.values()) if each.scope.site is set_up.scope.site)
     # Those packages are not the set-up's alone to make again.
     return "none" if any(installs(each) for each in here if each is not set_up) else "own"

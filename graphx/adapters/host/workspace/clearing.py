@@ -1,22 +1,15 @@
 """Taking away what a set-up made before it runs again: many pass over what is there, or fail on it."""
 
 import os
-from collections.abc import Collection
 from contextlib import suppress
 from itertools import accumulate
-from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from msgspec.structs import replace
 
 from graphx.adapters.host.workspace.checkouts import delete_folder
 from graphx.adapters.host.workspace.disk import folders_above, parents, shown
 from graphx.adapters.host.workspace.displaced import Backups, backup_note, displaced_note
-from graphx.adapters.host.workspace.ignored import (
-    IgnoredFiles,
-    outside_tagged_caches,
-    waiting_packages,
-    written,
-)
+from graphx.adapters.host.workspace.ignored import IgnoredFiles, outside_tagged_caches, written
 from graphx.adapters.host.workspace.patches import patched_files
 from graphx.adapters.host.workspace.set_ups import Hidden, only_set_up, untracked_packages
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
@@ -57,8 +50,6 @@ def clear(workspaces: GitWorkspaces, objects: Objects, place: Place, attempt: st
                 os.rmdir(root + b"/" + folder)
     for folder in going - files.keys():
         delete_folder(root + b"/" + folder)
-    if packages == "all":
-        _move_away(place, copied)
 
 
 def _maybe_a_persons(files: IgnoredFiles, set_up_at: int) -> IgnoredFiles:
@@ -69,20 +60,3 @@ def _maybe_a_persons(files: IgnoredFiles, set_up_at: int) -> IgnoredFiles:
     totals = accumulate(files[path].st_size for path in rest)
     fitting = (path for path, total in zip(rest, totals, strict=True) if total <= SAVED_IGNORED_BYTES)
     return changed | {path: files[path] for path in fitting}
-
-
-def _move_away(staging: Place, folders: Collection[bytes]) -> None:
-    waiting = waiting_packages(staging)
-    for folder in folders:
-        os.makedirs(waiting, exist_ok=True)
-        delete_folder(aside := waiting + b"/" + quote_from_bytes(folder, safe="").encode())
-        os.rename(os.fsencode(staging.root) + b"/" + folder, aside)
-
-
-def return_packages(staging: Place) -> None:
-    """A copied folder that the set-up did not make again is not its to install."""
-    waiting = waiting_packages(staging)
-    for name in os.listdir(waiting) if os.path.isdir(waiting) else ():
-        if not os.path.lexists(folder := os.fsencode(staging.root) + b"/" + unquote_to_bytes(name)):
-            os.renames(waiting + b"/" + name, folder)
-    delete_folder(waiting)

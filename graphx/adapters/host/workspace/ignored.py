@@ -140,11 +140,6 @@ def hidden_record(objects: Objects, worktree: Place) -> bytes:
     return record_of(objects, worktree) + b".hidden"
 
 
-def waiting_packages(staging: Place) -> bytes:
-    """Has the folders of packages that `copy` brought, while the set-up runs without them."""
-    return os.fsencode(staging.root) + b".packages"
-
-
 def removal_note(worktree: Place) -> bytes:
     """Names the store's note of the ignored files that were saved when a worktree was removed."""
     return key_of(f"removed {worktree.root}")

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from graphx.adapters.host.workspace.copies import is_unsaved
 from graphx.adapters.host.workspace.disk import faults, key_of, shown
-from graphx.adapters.host.workspace.ignored import hidden_record, record_of, removal_note, waiting_packages
+from graphx.adapters.host.workspace.ignored import hidden_record, record_of, removal_note
 from graphx.adapters.host.workspace.patches import installs_record, patches_record
 from graphx.adapters.host.workspace.reports import Indexes, comparable, sort_by_products, sort_traces
 from graphx.adapters.host.workspace.repository import git_directory
@@ -135,11 +135,9 @@ class GitWorkspaces(Watcher):
             copy_more(self, objects, worktree, copy)
 
     def set_aside_set_up(self, worktree: Place, before: str, attempt: str) -> None:
-        from graphx.adapters.host.workspace.clearing import return_packages
         from graphx.adapters.host.workspace.set_ups import set_aside
 
         with self.open(worktree, "set aside what the set-up changed in") as objects:
-            return_packages(worktree)
             set_aside(self, objects, worktree, objects.snapshot(before), attempt)
 
     def clear_set_up(self, worktree: Place, attempt: str, packages: Clearing) -> None:
@@ -259,9 +257,8 @@ class GitWorkspaces(Watcher):
 
     def remove_worktree_in(self, objects: Objects, place: Place) -> None:
         """For a checkout in which nothing has worked. Unlike `remove_worktree`, this never refuses."""
-        from graphx.adapters.host.workspace.checkouts import Checkouts, delete_folder
+        from graphx.adapters.host.workspace.checkouts import Checkouts
 
-        delete_folder(waiting_packages(place))
         checkouts = Checkouts(objects, place, key_of(place.root))
         # Someone may have worked in it since it was last measured. If it is broken, there is nothing to save.
         with suppress(GraphXError):

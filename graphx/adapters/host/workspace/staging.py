@@ -19,6 +19,7 @@ from graphx.adapters.host.workspace.commits import (
     refusal,
 )
 from graphx.adapters.host.workspace.disk import folders_above, locked, read_if_present, shown
+from graphx.adapters.host.workspace.dropped import follow_manifests
 from graphx.adapters.host.workspace.executor import WorkspaceExecution
 from graphx.adapters.host.workspace.fixes import stage_in, with_fixes
 from graphx.adapters.host.workspace.git import Stopper, as_fields, fields
@@ -127,10 +128,14 @@ class Staging:
             commit = self._own_commits(planned)
         unbuilt: tuple[str, ...] = ()
         empty: tuple[str, ...] = ()
+        uninstalled: list[str] = []
         is_pristine = False
         if task.checkout and not planned.conflicts:
             checkout = self._check_out(merged, commit)
             self._install_again(checkout, merged, patched)
+            uninstalled = follow_manifests(
+                self._workspaces, self._trees, self._job, task, merged, self._stopper
+            )
             unbuilt = remove_unbuilt(self._workspaces, self._trees.objects, task)
             empty = self._remove_empty_folders(checkout, merged)[:_NAMED_LEFT_OUT]
             is_pristine = bool(commit and self._place.ignore) and matches_index(checkout)
@@ -152,6 +157,7 @@ class Staging:
             is_pristine,
             empty,
             tuple(map(shown, sorted(added.keys() & self._left_out)[:_NAMED_LEFT_OUT])),
+            tuple(uninstalled[:_NAMED_LEFT_OUT]),
         )
 
     def discard(self) -> None:
