@@ -200,13 +200,28 @@ def test_copied_packages_follow_the_manifest_with_nothing_to_fetch_from(local, c
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("installed")
-@pytest.mark.parametrize(("used", "lands"), [("lib", False), ("helper", False), ("shared", True)])
+@pytest.mark.parametrize(
+    ("used", "lands"), [("lib", False), ("helper", False), ("pinned", False), ("shared", True)]
+)
 def test_a_copied_environment_loses_what_only_a_dropped_package_needed(local, used, lands):
-    for name, needs in {"lib": ["helper", "Shared>=1"], "kept": ["shared"], "helper": [], "shared": []}.items():
-        metadata = f"Name: {name}\n" + "".join(f"Requires-Dist: {each}\n" for each in needs)
+    for name, needs in {
+        "lib": ["helper", "Shared>=1"],
+        "kept": ["shared"],
+        "helper": [],
+        "shared": [],
+        "pinned": [],
+    }.items():
+        metadata = f"Name: {name}\nVersion: 1.0\n" + "".join(f"Requires-Dist: {each}\n" for each in needs)
         write_files(local.repository, wheel_files(name, "") | {f"{SITE}/{name}-1.dist-info/METADATA": metadata})
-    commit(local, {"requirements.txt": "lib\nkept\n", ".graphx/config.toml": f'setup = "ls {SITE}/kept"'})
-    report = run(local, "type: command, run: 'touch work; echo kept > requirements.txt'", f"ls {SITE}/{used}")
+    commit(
+        local,
+        {"requirements.txt": "lib\nkept\npinned==1.0\n", ".graphx/config.toml": f'setup = "ls {SITE}/kept"'},
+    )
+    report = run(
+        local,
+        "type: command, run: 'touch work; sed -i -e /lib/d -e s/1/2/ requirements.txt'",
+        f"ls {SITE}/{used}",
+    )
     assert (local.repository / "work").exists() == lands, report["error"]
     assert lands or f"{used} in .venv" in report["error"]["message"]
     assert (local.repository / LIB).exists()

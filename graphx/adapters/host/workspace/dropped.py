@@ -73,7 +73,8 @@ def _remove_dropped(environment: bytes, before: bytes, after: bytes) -> list[str
     }
     wanted = found.keys() & _NAME.findall(new)
     doubtful = _with_needs(found, set(_NAME.findall(old)) - wanted, old)
-    dropped = sorted(doubtful - _with_needs(found, wanted | (found.keys() - doubtful), new))
+    unneeded = doubtful - _with_needs(found, wanted | (found.keys() - doubtful), new)
+    dropped = sorted(unneeded | {name for name in wanted if _is_repinned(name, found[name], old, new)})
     for name in dropped:
         for file in found[name].files or ():
             folder, base = os.path.split(str(file.locate()))
@@ -84,6 +85,13 @@ def _remove_dropped(environment: bytes, before: bytes, after: bytes) -> list[str
                     # An empty folder could still be imported.
                     os.removedirs(folder)
     return dropped
+
+
+def _is_repinned(name: str, installed: Distribution, old: str, new: str) -> bool:
+    """Whether the work put another exact version in place of the one that is installed."""
+    pin = re.compile(rf"(?<![\w-]){re.escape(name)}(?:\[[^]]*])? *== *([\w*-]+)")
+    version, pins = _plain(installed.metadata.get("Version", "").encode()), pin.findall(new)
+    return version in pin.findall(old) and bool(pins) and version not in pins and "*" not in "".join(pins)
 
 
 def _plain(text: bytes) -> str:
