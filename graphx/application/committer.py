@@ -25,7 +25,7 @@ from graphx.core.engine.messages import Decision, Fact, Slept, Submit
 from graphx.core.engine.records import Earlier, Instance, Run
 from graphx.core.ir import Workflow
 from graphx.core.wording import changed_secrets
-from graphx.protocol.decisions import Answer, Resolve
+from graphx.protocol.decisions import Answer, Resolve, Tell
 from graphx.protocol.errors import GraphXError, StoreError
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.references import shown
@@ -306,6 +306,8 @@ def _typed_in(decision: Decision) -> list[Json]:
     match decision:
         case Answer():
             return [decision.note, decision.fields]
+        case Tell():
+            return [decision.text]
         case Resolve():
             return [decision.output]
         case Submit():

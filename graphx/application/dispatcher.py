@@ -107,6 +107,10 @@ class Dispatcher:
             case "prepare":
                 binds = order.hosted and isinstance(job.task, AgentTask) and job.handle is None
                 return partial(self._prepare, order, self._turn(job) if binds else None)
+            case "measure":
+                return partial(self._measure_after_wait, job)
+            case "steer":
+                return partial(self._steer, job, self._turns.get(job.attempt))
             case "start":
                 return partial(self._start, order, self._turn(job))
             case "recover":
@@ -200,6 +204,17 @@ class Dispatcher:
         except GraphXError as error:
             return Prepared(order.job.attempt, fault=error.failure)
 
+    def _measure_after_wait(self, job: Job) -> Fact:
+        try:
+            return Prepared(job.attempt, self._services.workspaces.measure(job.place))
+        except GraphXError as error:
+            return Prepared(job.attempt, fault=error.failure)
+
+    def _steer(self, job: Job, turn: _Turn | None) -> None:
+        assert isinstance(job.task, AgentTask)
+        if turn:
+            turn.execution.steer(job.task.guidance)
+
     def _start(self, order: AttemptOrder, turn: _Turn) -> Fact | None:
         try:
             if turn.fault:
@@ -266,6 +281,8 @@ class Dispatcher:
         if self._secrets.mask:
             ending = scrubbing.scrub(self._services.logs, self._secrets, job, ending, usage)
         ended = Ended(job.attempt, ending, quiescent, usage, model=turn and turn.execution.model, reads=reads)
+        if turn and isinstance(job.task, AgentTask):
+            ended = replace(ended, question=turn.execution.question, heard=turn.execution.heard)
         try:
             if job.artifacts:
                 take_back = quiescent and order.action == "finish" and order.restore is not None

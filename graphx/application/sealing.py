@@ -19,6 +19,7 @@ from graphx.core.engine.records import Attempt, AttentionRequest, Earlier, Insta
 from graphx.core.engine.site import Site
 from graphx.core.ir import Workflow, node_at
 from graphx.core.kinds import KINDS
+from graphx.core.kinds.agent import AgentState
 from graphx.core.kinds.commands import VerifierState
 from graphx.core.kinds.deciding import ApprovalState
 from graphx.core.kinds.worktree import WorktreeState
@@ -27,6 +28,7 @@ from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Failed, Returned
 from graphx.protocol.keys import Kind
 from graphx.protocol.references import REFERENCE, escape
+from graphx.protocol.talk import Question
 from graphx.protocol.values import Failure, Json, JsonObject
 
 # The keys of values that GraphX makes. Like those that a workflow spells out, they tell nothing.
@@ -136,6 +138,15 @@ class _Rewrite:
             state = replace(state, check=replace(state.check, task=replace(task, cwd=self.json(task.cwd))))
         elif isinstance(state, ApprovalState):
             state = replace(state, prompt=self._prose(state.prompt), answer=self.json(state.answer))
+        elif isinstance(state, AgentState):
+            asked = state.question
+            state = replace(
+                state,
+                question=asked and Question(self._prose(asked.text), tuple(map(self._prose, asked.choices))),
+                said=tuple(
+                    replace(it, text=self._prose(it.text), question=self.text(it.question)) for it in state.said
+                ),
+            )
         elif isinstance(state, WorktreeState) and state.site:
             state = replace(state, site=self._site(state.site))
         choice, latest, checkpoint, doubt = state.choice, state.latest, state.checkpoint, state.doubt

@@ -22,8 +22,22 @@ class Resolve(Record, frozen=True):
     given_by: str | None = None
 
 
+class Tell(Record, frozen=True):
+    """Answer an agent's question or, if it has none, add guidance."""
+
+    path: str
+    text: str
+    # The number of the question that the person was shown, if they say. The text then is no guidance.
+    question: int | None = None
+    given_by: str | None = None
+
+
+class Pause(Record, frozen=True):
+    """Start nothing new until `Resume`."""
+
+
 class Resume(Record, frozen=True):
-    """Try blocked checks again, and set new totals for the budget."""
+    """End a pause, try blocked checks again, and set new totals for the budget."""
 
     tokens: int | None = None
     seconds: float | None = None
@@ -33,7 +47,7 @@ class Cancel(Record, frozen=True):
     pass
 
 
-type PersonsDecision = Answer | Resolve | Resume | Cancel
+type PersonsDecision = Answer | Tell | Resolve | Pause | Resume | Cancel
 
 
 class Undecided(Record, frozen=True):

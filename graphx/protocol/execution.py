@@ -12,6 +12,7 @@ from `bind` or `start` means that no work began, and becomes the attempt's error
 from collections.abc import Callable
 from typing import Literal, Protocol
 
+from graphx.protocol.talk import Guidance, Question
 from graphx.protocol.tasks import Job
 from graphx.protocol.values import NO_USAGE, Failure, Json, Record, Usage
 
@@ -81,6 +82,10 @@ class Execution(Protocol):
     model: str | None = None
     # Whether its executor may have told it where the run's artifacts are. Also read after `collect`.
     knows_artifacts: bool = True
+    # Also read after `collect`, by any host: what the agent asked with `ask_user`, and the numbers of the
+    # guidance that its model got within this turn.
+    question: Question | None = None
+    heard: tuple[int, ...] = ()
 
     def bind(self) -> str | None:
         """Create and name an agent's task, doing no work, and return its id. Only if the job has no handle."""
@@ -93,6 +98,13 @@ class Execution(Protocol):
     def start(self) -> None:
         """Begin the work, unless `stop` has been called."""
         ...
+
+    def steer(self, guidance: tuple[Guidance, ...]) -> None:
+        """Add to an agent's running turn, if its provider allows. What is not `heard` begins the next turn.
+
+        Called on another thread at any moment, and by each later host. No number may reach the model twice.
+        """
+        return
 
     def probe(self) -> Presence:
         """Find a turn that an earlier host was told to start. One that is lost has `ended`."""

@@ -66,6 +66,7 @@ SCHEMAS: dict[str, JsonObject] = {
     "files": NAMES,
     "env": ENV,
     "network": FLAG,
+    "ask": FLAG,
     "protect": NAMES,
     "options": OBJECT,
     "cwd": OPTIONAL_NAME,

@@ -3,6 +3,7 @@
 from graphx.protocol.branches import BranchReport
 from graphx.protocol.put_aside import PutAside
 from graphx.protocol.statuses import AttemptStatus, AttentionKind, NodeStatus, RunStatus
+from graphx.protocol.talk import Question
 from graphx.protocol.values import Failure, Json, JsonObject, Outcome, Record, Usage
 
 
@@ -16,6 +17,9 @@ class Attention(Record, frozen=True):
     # What an answer or a resolution would be about. Sent back with it, they keep it from counting for another.
     tree: str | None = None
     attempt: str | None = None
+    # An agent's question, and its number among that node's questions.
+    question: Question | None = None
+    question_number: int | None = None
 
 
 class NodeReport(Record, frozen=True):

@@ -8,12 +8,12 @@ type NodeStatus = Literal[
     "succeeded", "failed", "skipped", "cancelled",
 ]  # fmt: skip
 type AttemptStatus = Literal[
-    "reserved", "offered", "active", "limited", "ambiguous",
+    "reserved", "offered", "active", "limited", "waiting", "ambiguous",
     "succeeded", "failed", "lost", "cancelled", "resolved",
 ]  # fmt: skip
 type AttentionKind = Literal[
-    "approval", "ambiguous", "no_verdict", "stale_evidence", "stale_build", "branch", "workspace",
-    "lease", "budget", "secrets", "host",
+    "approval", "question", "ambiguous", "no_verdict", "stale_evidence", "stale_build", "branch", "workspace",
+    "lease", "budget", "paused", "secrets", "host",
 ]  # fmt: skip
 type LeaseMode = Literal["read", "write", "agent"]
 

@@ -4,6 +4,7 @@ import shlex
 
 from graphx.protocol.branches import Branch, Work
 from graphx.protocol.providers import DEFAULT_PROVIDER
+from graphx.protocol.talk import Guidance
 from graphx.protocol.values import JsonObject, Record, SideEffect
 from graphx.protocol.workspace import Place, Revision
 
@@ -45,6 +46,10 @@ class AgentTask(Record, frozen=True, tag="agent"):
     fork_of: str | None = None
     # Variables that its commands must not inherit. The provider's own program may still need one as its key.
     withheld: tuple[str, ...] = ()
+    # Whether it has the tool `ask_user`.
+    may_ask: bool = False
+    # Only in an order to steer.
+    guidance: tuple[Guidance, ...] = ()
 
 
 class FunctionTask(Record, frozen=True, tag="function"):

@@ -110,6 +110,7 @@ class AgentSet(Attempts):
     files: Annotated[Any, Value(SCHEMAS["files"])] = None
     env: Annotated[Any, Value(SCHEMAS["env"])] = None
     network: Annotated[Any, Value(SCHEMAS["network"])] = None
+    ask: Annotated[Any, Value(SCHEMAS["ask"])] = None
     protect: Annotated[Any, Value(SCHEMAS["protect"])] = None
     options: Annotated[Any, Value(SCHEMAS["options"])] = None
 

@@ -12,7 +12,25 @@ def _run_column() -> sa.Column[str]:
     return sa.Column("run", sa.Text, reference, nullable=False)
 
 
+def _let_attempts_wait() -> None:
+    """SQLite changes a constraint only by making the table again, and then its indexes and triggers."""
+    found = (
+        "SELECT sql FROM sqlite_master WHERE tbl_name = 'attempts' AND sql NOT NULL ORDER BY type <> 'table'"
+    )
+    table, *dependents = op.get_bind().exec_driver_sql(found).scalars().all()
+    for statement in (
+        "CREATE TABLE old_attempts AS SELECT * FROM attempts",
+        "DROP TABLE attempts",
+        table.replace("status = 'limited'", "status = 'limited' OR status = 'waiting'"),
+        "INSERT INTO attempts SELECT * FROM old_attempts",
+        "DROP TABLE old_attempts",
+        *dependents,
+    ):
+        op.execute(statement)
+
+
 def upgrade() -> None:
+    _let_attempts_wait()
     op.create_table(
         "evidence",
         sa.Column("serial", sa.Integer, primary_key=True),

@@ -1,4 +1,4 @@
-"""A person's decisions: answer, resolve, resume and cancel.
+"""A person's decisions: answer, tell, resolve, pause, resume and cancel.
 
 A decision is committed here, and carried out by the run's host. Anyone may send one twice, and a program often
 does. The second one must never count for files or an attempt that nobody has seen.
@@ -16,7 +16,17 @@ from graphx.core.engine.approvals import shown_tree
 from graphx.core.engine.records import Attempt, Instance, Run
 from graphx.core.ir import Field
 from graphx.core.kinds.deciding import ApprovalState
-from graphx.protocol.decisions import Answer, Cancel, Decided, PersonsDecision, Resolve, Resume, Undecided
+from graphx.protocol.decisions import (
+    Answer,
+    Cancel,
+    Decided,
+    Pause,
+    PersonsDecision,
+    Resolve,
+    Resume,
+    Tell,
+    Undecided,
+)
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.requests import Caller
 
@@ -35,7 +45,10 @@ class Deciding(Following, Inspecting):
                 self._answer(run.id, replace(decision, given_by=_who(self.caller)))
             case Resolve():
                 return Decided(run.id, self._resolve(run, replace(decision, given_by=_who(self.caller))))
-            case Resume() | Cancel():
+            case Tell():
+                self._read_instance(run.id, decision.path)
+                self._committer(run.id).decide(replace(decision, given_by=_who(self.caller)))
+            case Pause() | Resume() | Cancel():
                 self._committer(run.id).decide(decision)
         return Decided(run.id)
 

@@ -20,12 +20,14 @@ from graphx.core.engine.approvals import shown_tree
 from graphx.core.engine.records import AttentionRequest, Instance, Run
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.ir import Field, Workflow, node_at
+from graphx.core.kinds.agent import AgentState
 from graphx.core.kinds.deciding import ApprovalState
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.limits import OUTLINE_REMARKS, OUTLINE_SCOPES
 from graphx.protocol.report import Attention, NodeOutline, Outline, Report, RunDetails, RunSummary
 from graphx.protocol.statuses import RUN_ENDED
+from graphx.protocol.talk import Question
 from graphx.protocol.values import JsonObject
 
 
@@ -216,6 +218,7 @@ def attention_of(services: Services, reader: Reader, run: Run, instances: list[I
             _commands(reader, run, each, request),
             _tree(each),
             request.attempt,
+            *_question(each),
         )
         for each, request in current
     ]
@@ -246,6 +249,15 @@ def _tree(instance: Instance) -> str | None:
     return shown_tree(instance) if instance.is_asked else None
 
 
+def _question(instance: Instance) -> tuple[Question | None, int | None]:
+    state = instance.state
+    return (
+        (state.question, len(state.answers) + 1)
+        if isinstance(state, AgentState) and state.question
+        else (None, None)
+    )
+
+
 def _blanks(reader: Reader, run: Run, approval: Instance) -> str:
     """The fields that a first yes must fill in, as flags to complete."""
     if approval.value is not None or ApprovalState.of(approval).answer is not None:
@@ -271,6 +283,9 @@ def _commands(
             tree = f"--tree {shown_tree(instance)[:12]}"
             approve = f"graphx approve {node} {tree}{_blanks(reader, run, instance)}"
             return approve, f"graphx reject {node} {tree}", f"graphx diff {node}"
+        case "question":
+            assert instance
+            return (f"graphx tell {node} --question {_question(instance)[1]} <answer>",)
         case "ambiguous":
             resolutions = (
                 f"graphx resolve {node} {action}{attempt}" for action in ("restore", "retry", "accept", "fail")
@@ -301,5 +316,5 @@ def _commands(
                 for line in _commands(reader, holder, each, each.attention)
             ]
             return *(first or [f"graphx resume {holder.id}"]), resume
-        case "secrets" | "host":
+        case "paused" | "secrets" | "host":
             return (resume,)

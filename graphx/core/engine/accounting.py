@@ -17,7 +17,10 @@ _IGNORED_NAMES = 10
 def account(engine: Engine, attempt: Attempt, ended: Ended) -> None:
     if ended.traces and ended.traces.left:
         checks.set_reports_aside(engine, attempt, ended.traces)
-    if ended.after:
+    attempt.state.heard += ended.heard
+    if ended.after and attempt.status == "waiting":
+        note_wait(engine, attempt, ended.after)
+    elif ended.after:
         # What changes while an ambiguous node waits is not that node's doing.
         is_own = attempt.side_effect != "none" and not (
             attempt.status == "ambiguous" and attempt.after and not ended.saved
@@ -34,6 +37,17 @@ def account(engine: Engine, attempt: Attempt, ended: Ended) -> None:
     if ended.usage != NO_USAGE:
         attempt.usage += ended.usage
         engine.run.usage += ended.usage
+
+
+def note_wait(engine: Engine, attempt: Attempt, files: Revision) -> None:
+    """What has changed while an attempt waited between two turns is not its doing."""
+    engine.observe(attempt.workspace, files, explained=False)
+    if attempt.side_effect == "none":
+        attempt.before = files
+    elif attempt.after and attempt.after != files:
+        attempt.state.gaps += ((attempt.after.tree, files.tree),)
+        attempt.state.found = files
+    attempt.after = files
 
 
 def _note_changes(engine: Engine, attempt: Attempt, ended: Ended) -> None:

@@ -13,6 +13,8 @@ from graphx.core.kinds import KINDS
 from graphx.core.kinds.merge import source_of
 from graphx.protocol.statuses import LeaseMode
 
+_PAUSED = AttentionRequest("paused", "The run is paused. Work in flight finishes, and nothing new starts.")
+
 
 def claims_of(engine: Engine, instance: Instance) -> list[Claim]:
     """All the leases that a node needs, which it takes at once."""
@@ -48,6 +50,9 @@ def enqueue(engine: Engine, instance: Instance) -> None:
 def admit(engine: Engine) -> bool:
     """Move all that may start to the agenda. Says whether it asked for a lease."""
     engine.schedule.obstacles = []
+    if engine.run.state.paused and not engine.run.state.cancelling:
+        engine.records.set_run_attention(_PAUSED)
+        return False
     if not (engine.schedule.lines or engine.run.attention):
         return False
     spent, held_back, has_asked = _spent_budget(engine), None, False

@@ -1,6 +1,7 @@
 """An attempt's way from reservation to the end of its last turn, and the orders that take it there."""
 
 import msgspec
+from msgspec.structs import replace
 
 from graphx.core.engine import checks, doubts, present, set_ups, shipping
 from graphx.core.engine.changes import Records
@@ -11,6 +12,7 @@ from graphx.core.engine.messages import Action, AttemptOrder, Recall
 from graphx.core.engine.params import params_of, texts
 from graphx.core.engine.records import Attempt, AttemptState, Choice, Instance, StopReason
 from graphx.core.kinds import EXECUTING, KINDS
+from graphx.core.kinds.agent import AgentState, unheard
 from graphx.protocol import limits
 from graphx.protocol.execution import Ending, Lost, Stopped
 from graphx.protocol.tasks import ARTIFACTS_VARIABLE, AgentTask, Task
@@ -46,6 +48,8 @@ def reserve(
         state,
         engine.records.stamp,
     )
+    if kind.is_agent:
+        state.recapped = len(AgentState.of(instance).said)
     # These may refuse the node's keys, so they come before any change.
     task, state.time_left = task_of(engine, attempt), kind.timeout(instance, attempt)
     attempt.input = kind.describe(task)
@@ -193,6 +197,8 @@ def drive(engine: Engine, attempt: Attempt) -> None:
         if is_to_stop and EXECUTING[attempt.kind].is_interruptible(attempt):
             host.stopping.add(attempt.id)
             engine.records.order(_order_for(engine, attempt, "stop"))
+        elif underway and KINDS[attempt.kind].is_agent and not (state.stop or state.repairs):
+            _steer(engine, attempt)
     elif attempt.status == "ambiguous":
         if choice := _choice(engine, attempt):
             restore = attempt.before if choice.action == "restore" else None
@@ -207,6 +213,18 @@ def drive(engine: Engine, attempt: Attempt) -> None:
         order(engine, attempt, "prepare", restore=_restore(engine, attempt))
     elif attempt.status == "limited":
         _continue_after_limit(engine, attempt)
+
+
+def _steer(engine: Engine, attempt: Attempt) -> None:
+    guidance = unheard(engine.records.instances[attempt.path], attempt)
+    if guidance and engine.host.steered.get(attempt.id) != (
+        so_far := (attempt.state.turn, guidance[-1].number)
+    ):
+        engine.host.steered[attempt.id] = so_far
+        job = job_for(engine, attempt)
+        engine.records.order(
+            AttemptOrder("steer", replace(job, task=replace(job.task, guidance=guidance)), False)
+        )
 
 
 def _restore(engine: Engine, attempt: Attempt) -> Revision | None:

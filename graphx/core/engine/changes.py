@@ -279,4 +279,4 @@ class Records:
             return "ambiguous"
         if working:
             return "running"
-        return "waiting" if kinds <= {"approval", "lease"} else "blocked"
+        return "waiting" if kinds <= {"approval", "question", "paused", "lease"} else "blocked"

@@ -17,12 +17,14 @@ from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import check_fields, read_answer
 from graphx.core.ir import Workflow, node_at
 from graphx.core.kinds import EXECUTING, KINDS
+from graphx.core.kinds.agent import AgentState
 from graphx.core.kinds.deciding import ApprovalState
-from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
+from graphx.protocol.decisions import Answer, Cancel, Pause, Resolve, Resume, Tell
 from graphx.protocol.errors import GraphXError, joined
 from graphx.protocol.execution import Failed, Returned
 from graphx.protocol.limits import REPAIRS
 from graphx.protocol.statuses import RUN_ENDED
+from graphx.protocol.talk import Said
 from graphx.protocol.values import Failure, JsonObject, Record
 
 STOP_NOW = "Stop now, do no work and change nothing."
@@ -42,11 +44,11 @@ def rows_for(decision: Decision, run: Run) -> Rows:
     # Whether the run stays ambiguous depends on its other nodes.
     needing_attention = run.status == "ambiguous"
     match decision:
-        case Answer(path) | Resolve(path):
+        case Answer(path) | Tell(path) | Resolve(path):
             return Rows(paths=[path], needing_attention=needing_attention)
         case Resume():
             return Rows(needing_attention=True)
-        case Cancel():
+        case Cancel() | Pause():
             return Rows(needing_attention=needing_attention)
         case Offer(tickets):
             return Rows(attempts=tickets, needing_attention=needing_attention)
@@ -71,8 +73,12 @@ def _apply(records: Records, decision: Decision) -> bool | GraphXError:
     match decision:
         case Answer():
             return _answer(records, decision)
+        case Tell():
+            return _tell(records, decision)
         case Resolve():
             return _resolve(records, decision)
+        case Pause():
+            return _pause(records)
         case Resume():
             return _resume(records, decision)
         case Cancel():
@@ -133,6 +139,42 @@ def _answered_value(approval: Instance, answer: Answer, earlier: JsonObject | No
     if not answer.approve:
         fields = [each for each in fields if each.name in given or "default" in each.schema]
     return {"note": answer.note, **check_fields(fields, given, "the answer", code="invalid_input")}
+
+
+def _tell(records: Records, tell: Tell) -> bool:
+    agent = records.instances[tell.path]
+    state = agent.state
+    if not isinstance(state, AgentState):
+        cause = f"{agent.path} is a {agent.kind} node, and only an agent can be told something"
+        raise GraphXError("not_waiting", cause, f"`graphx status {records.run.id}` lists the nodes")
+    if not tell.text.strip():
+        raise GraphXError("invalid_input", f"the text for {agent.path} is empty", "say what it should know")
+    answers = state.answers
+    if tell.question is not None and 1 <= tell.question <= len(answers):
+        if answers[tell.question - 1].text == tell.text:
+            return False
+        cause = f"question {tell.question} of {agent.path} has been answered"
+        raise GraphXError("already_decided", cause, "to add guidance, leave the question's number out")
+    if agent.ended or agent.status == "ambiguous" or records.run.state.cancelling:
+        why = "its run is being cancelled" if records.run.state.cancelling else f"it is {agent.status}"
+        raise GraphXError("not_waiting", f"{agent.path} cannot hear this, as {why}")
+    if tell.question not in (None, state.question and len(answers) + 1):
+        cause = f"{agent.path} does not wait for an answer to question {tell.question}"
+        raise GraphXError("outdated", cause, f"`graphx status {records.run.id}` says what it needs now")
+    state.said += (Said(tell.text, state.question and state.question.text, tell.given_by),)
+    records.emit("decision.answer" if state.question else "decision.tell", agent.path, None, tell.text)
+    if state.question:
+        state.question = None
+        records.set_attention(agent, None)
+    return True
+
+
+def _pause(records: Records) -> bool:
+    if records.run.status in RUN_ENDED or records.run.state.paused or records.run.state.cancelling:
+        return False
+    records.run.state.paused = True
+    records.emit("decision.pause")
+    return True
 
 
 def _resolve(records: Records, resolve: Resolve) -> bool:
@@ -207,9 +249,10 @@ def _resume(records: Records, resume: Resume) -> bool:
         checks.start_afresh(instance)
         records.set_attention(instance, None)
     budget = (resume.tokens or state.token_budget, resume.seconds or state.time_budget)
-    if not blocked and budget == (state.token_budget, state.time_budget):
+    if not (blocked or state.paused) and budget == (state.token_budget, state.time_budget):
         return False
     state.token_budget, state.time_budget = budget
+    state.paused = False
     records.set_run_attention(None)
     records.emit("decision.resume")
     return True

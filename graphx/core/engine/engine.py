@@ -36,6 +36,8 @@ class HostState(Struct):
     # Orders not yet answered: by attempt id, by instance path for a measurement, and CLOSING.
     busy: dict[str, Action | None] = {}
     stopping: set[str] = set()
+    # For each attempt that was steered: in which turn, and up to which number.
+    steered: dict[str, tuple[int, int]] = {}
     # For each attempt that an earlier host began, the keys that it stored, if any.
     recalled: dict[str, JsonObject | None] = {}
     # The instances that wait for a router or a reducer, and the answers that each has had, by request.

@@ -10,6 +10,7 @@ from graphx.core.engine.scope import outwards
 from graphx.core.kinds import BLOCKS, EXECUTING
 from graphx.core.kinds.blocks import SubWorkflowState
 from graphx.protocol.tasks import AgentTask, Job, Task
+from graphx.protocol.workspace import Revision
 
 
 def files_of(engine: Engine, attempt: Attempt) -> str:
@@ -34,12 +35,17 @@ def job_for(engine: Engine, attempt: Attempt) -> Job:
         engine.run.state.directory(place.root),
         files_of(engine, attempt),
         attempt.handle,
-        attempt.before,
+        _files_as_found(attempt),
         state.issued_at,
         state.deadline,
         _base(engine, attempt),
         artifacts=engine.run.state.artifacts,
     )
+
+
+def _files_as_found(attempt: Attempt) -> Revision | None:
+    """A turn answers only for what has changed since the last time that others could."""
+    return attempt.state.found or attempt.before
 
 
 def _base(engine: Engine, attempt: Attempt) -> str | None:

@@ -6,18 +6,21 @@ from graphx.protocol.decisions import PersonsDecision
 from graphx.protocol.execution import Ending
 from graphx.protocol.output import OldOutput, OutputCheck
 from graphx.protocol.reads import CheckoutReads, Hiding
+from graphx.protocol.talk import Question
 from graphx.protocol.tasks import Gates, Job
 from graphx.protocol.values import NO_USAGE, Failure, Json, JsonObject, Record, Usage
 from graphx.protocol.workspace import Clearing, Clues, DueBuild, Place, Revision, Traces
 
-type Action = Literal["prepare", "start", "recover", "collect", "finish", "stop"]
+type Action = Literal["prepare", "measure", "start", "steer", "recover", "collect", "finish", "stop"]
 
 
 class AttemptOrder(Record, frozen=True):
     """Take one attempt a step further.
 
     prepare   restore if asked, measure, bind      answered by Prepared
+    measure   measure, after a wait                Prepared
     start     start, then as collect               Ended
+    steer     add guidance to the running turn     the turn's Ended
     recover   probe; as collect if it is over      Found or Ended
     collect   collect, stop, measure               Ended
     finish    stop, restore if asked, measure      Ended, with the given ending
@@ -142,6 +145,9 @@ class Ended(Record, frozen=True):
     displaced: bool = False
     old_output: OldOutput | None = None
     model: str | None = None
+    # As in `Execution`.
+    question: Question | None = None
+    heard: tuple[int, ...] = ()
     reads: CheckoutReads | None = None
 
 

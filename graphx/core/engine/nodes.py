@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from graphx.core.engine import attempts, checks, guards, keeping
+from graphx.core.engine import attempts, checks, guards, keeping, talking
 from graphx.core.engine.admission import claims_of, enqueue
 from graphx.core.engine.blocks import advance_loop, advance_map, advance_workflow, advance_worktree
 from graphx.core.engine.calls import Unanswered
@@ -45,6 +45,8 @@ def _advance(engine: Engine, instance: Instance) -> None:
         if cancelling:
             attempts.stop(engine, attempt, "cancel")
         attempts.advance(engine, attempt)
+        if attempt.status == "waiting" and attempt.id not in engine.host.busy:
+            talking.advance(engine, attempt)
     elif instance.state.is_resolved:
         checks.apply_resolution(engine, instance)
     elif (

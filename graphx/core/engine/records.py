@@ -121,6 +121,7 @@ class RunState(StoredState):
     time_budget: float | None = None
     time_spent: float = 0.0
     cancelling: bool = False
+    paused: bool = False
     # A run-scoped resource that failed to close.
     cleanup: Failure | None = None
     # Built from Python callables, so only that program can host it.
@@ -335,6 +336,13 @@ class AttemptState(StoredState):
     # What a later turn says in place of the node's prompt.
     follow_up: str | None = None
     repairs: int = 0
+    # Of all that was said to its node: how much its first prompt repeats, and the numbers that it heard later.
+    recapped: int = 0
+    heard: tuple[int, ...] = ()
+    # Where others changed the files while it waited: each time, the tree that it left and the one it found.
+    gaps: tuple[tuple[str, str], ...] = ()
+    # The files as it last found them after such a change.
+    found: Revision | None = None
     # Waits for a rate or usage limit: how many, until when, and how much of the timeout is left.
     limits: int = 0
     wake_at: float | None = None

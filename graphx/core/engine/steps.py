@@ -79,7 +79,7 @@ def load(stored: Stored, host: HostState, leases: LeaseTable, archive: Archive |
     host.has_resources |= any(engine.site(root).staging for root in engine.worktrees)
     for attempt in stored.attempts:
         owner = engine.records.instances[attempt.owner]
-        if owner.status == "running" and not settled_by(engine, owner):
+        if owner.status == "running" and attempt.status != "waiting" and not settled_by(engine, owner):
             engine.schedule.executing.add(owner)
             held = {lease.workspace for lease in leases.of(owner.path) if lease.held}
             if any(root not in held for root, mode in claims_of(engine, owner) if mode == "read"):
@@ -263,6 +263,9 @@ def _take_for_attempt(engine: Engine, attempt: Attempt, fact: Ended | Prepared |
         attempts.drive(engine, attempt)
     elif fact.fault:
         verdicts.reject(engine, attempt, Result(failure=fact.fault))
+    elif attempt.status == "waiting":
+        assert fact.before
+        verdicts.after_wait(engine, attempt, fact.before)
     elif verdicts.outdated(engine, attempt, fact.before):
         verdicts.look_again(engine, attempt, "the files changed before it started")
     else:

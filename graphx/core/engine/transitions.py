@@ -21,7 +21,7 @@ NODE: dict[NodeStatus, tuple[NodeStatus, ...]] = {
     "running": ("queued", "sleeping", "waiting", "blocked", "ambiguous", "succeeded", "failed", "cancelled"),
     # Before a retry.
     "sleeping": ("queued", "running", "failed", "cancelled"),
-    # For an approval: its own, or a stale one that it names.
+    # For the answer to its question, or for an approval: its own, or a stale one that it names.
     "waiting": ("queued", "succeeded", "failed", "skipped", "cancelled"),
     # No verdict can be had.
     "blocked": ("queued", "running", "succeeded", "failed", "cancelled"),
@@ -33,8 +33,10 @@ ATTEMPT: dict[AttemptStatus, tuple[AttemptStatus, ...]] = {
     # A ticket that no task has bound yet.
     "offered": ("active", "failed", "lost", "cancelled"),
     # Back to reserved when recovery proves that it never started.
-    "active": ("reserved", "limited", "ambiguous", "succeeded", "failed", "lost", "cancelled"),
+    "active": ("reserved", "limited", "waiting", "ambiguous", "succeeded", "failed", "lost", "cancelled"),
     # Waiting for a rate or usage limit to reset.
     "limited": ("active", "ambiguous", "failed", "lost", "cancelled"),
+    # Between two turns, for an answer or for more budget.
+    "waiting": ("active", "ambiguous", "failed", "lost", "cancelled"),
     "ambiguous": ("resolved",),
 }

@@ -1,6 +1,6 @@
 """What follows when a turn has ended: a result, another turn, another attempt, or a call for a person."""
 
-from graphx.core.engine import accounting, attempts, blocks, checks, doubts, merges, set_ups, shipping
+from graphx.core.engine import accounting, attempts, blocks, checks, doubts, merges, set_ups, shipping, talking
 from graphx.core.engine.changes import timestamp
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.jobs import job_for
@@ -12,6 +12,7 @@ from graphx.core.engine.reliance import is_guarded, reliance_of
 from graphx.core.engine.results import has_undone, result_of, trespass
 from graphx.core.engine.retries import is_named_for_retry, retry_after, would_repeat_killed_work
 from graphx.core.kinds import EXECUTING, KINDS
+from graphx.core.kinds.agent import unheard
 from graphx.core.kinds.base import Result
 from graphx.core.kinds.closing import after_step
 from graphx.core.kinds.merge import source_of
@@ -53,8 +54,12 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         return reject(engine, attempt, Result(failure=ended.fault))
     if failure := trespass(instance, attempt, ended):
         return _trespassed(engine, attempt, ended, failure)
+    if ended.question and not stop and isinstance(ending, Answered | Limited | Stopped):
+        return talking.ask(engine, attempt, ended.question)
     if isinstance(ending, Limited):
         return _wait_for_limit(engine, attempt, ending)
+    if isinstance(ending, Answered) and not stop and unheard(instance, attempt):
+        return talking.pass_on(engine, attempt, "it has guidance to hear")
     log_path = f"{engine.host.files}/{attempt.serial}.log"
     result = result_of(instance, attempt, ending, log_path)
     if doubts.puts_off(engine, attempt, result, ended.reads):
@@ -78,7 +83,7 @@ def _missed_old_output(attempt: Attempt, ended: Ended) -> bool:
 
 
 def _is_unused(attempt: Attempt) -> bool:
-    return not attempt.state.repairs and not attempt.state.limits
+    return attempt.state.follow_up is None
 
 
 def _ambiguity(instance: Instance, attempt: Attempt, ended: Ended, ending: Ending) -> str | None:
@@ -181,6 +186,14 @@ def outdated(engine: Engine, attempt: Attempt, before: Revision | None) -> bool:
     if not reliance_of(engine, owner).roots:
         return False
     return owner.seen is None or owner.seen[attempt.workspace].tree != before.tree
+
+
+def after_wait(engine: Engine, attempt: Attempt, files: Revision) -> None:
+    owner = engine.records.instances[attempt.owner]
+    if files != attempt.after and is_guarded(owner) and reliance_of(engine, owner).roots:
+        accounting.note_wait(engine, attempt, files)
+        return _hold(engine, attempt, "the files changed while it waited, so its checks no longer hold")
+    return talking.go_on(engine, attempt, files)
 
 
 def look_again(engine: Engine, attempt: Attempt, why: str) -> None:

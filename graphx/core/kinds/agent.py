@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from graphx.core.engine.params import environment, optional_text, params_of, texts
-from graphx.core.engine.records import Attempt, Instance
+from graphx.core.engine.records import Attempt, Instance, NodeState
 from graphx.core.engine.scope import Scope, follow, inside
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.kinds.base import (
@@ -21,6 +21,7 @@ from graphx.core.kinds.base import (
 from graphx.protocol.execution import Answered, Ending
 from graphx.protocol.masks import Mask
 from graphx.protocol.providers import DEFAULT_PROVIDER
+from graphx.protocol.talk import Guidance, Question, Said
 from graphx.protocol.tasks import (
     AgentTask,
     Task,
@@ -33,7 +34,18 @@ if TYPE_CHECKING:
 _TEXT = Output("text", STRING, "")
 
 
+class AgentState(NodeState):
+    # The question that waits for an answer.
+    question: Question | None = None
+    said: tuple[Said, ...] = ()
+
+    @property
+    def answers(self) -> list[Said]:
+        return [each for each in self.said if each.question is not None]
+
+
 class AgentKind(ExecutingKind):
+    state = AgentState
     outputs = (_TEXT,)
     side_effect = "workspaceMutation"
     is_agent = asks_model = outlives_host = True
@@ -41,8 +53,9 @@ class AgentKind(ExecutingKind):
 
     def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
         params, earlier = params_of(instance), _earlier(instance.scope, instance.node.continue_from)
+        earlier_words = AgentState.of(instance).said[: attempt.state.recapped]
         return AgentTask(
-            prompt=as_text(params["prompt"]),
+            prompt="\n\n".join([as_text(params["prompt"]), *map(_recap, earlier_words)]),
             title=title_of(engine.run.id, attempt),
             provider=params.get("provider", DEFAULT_PROVIDER),
             output_schema=output_schema(instance.node),
@@ -55,6 +68,8 @@ class AgentKind(ExecutingKind):
             network=params.get("network", False),
             options=params.get("options", {}),
             fork_of=earlier and earlier.thread_id,
+            # A review that looks again runs under the leases of another node, which cannot wait.
+            may_ask=bool(params.get("ask")) and attempt.path == attempt.owner,
         )
 
     def describe(self, task: Task) -> str | None:
@@ -67,7 +82,8 @@ class AgentKind(ExecutingKind):
 
     def mask_prompts(self, task: Task, mask: Mask) -> Task:
         assert isinstance(task, AgentTask)
-        return replace(task, prompt=mask(task.prompt))
+        guidance = tuple(replace(each, text=mask(each.text)) for each in task.guidance)
+        return replace(task, prompt=mask(task.prompt), guidance=guidance)
 
     def result(self, instance: Instance, attempt: Attempt, ending: Finished, log_path: str) -> Result:
         if isinstance(ending, Answered):
@@ -77,6 +93,23 @@ class AgentKind(ExecutingKind):
 
     def case_ending(self, instance: Instance, result: JsonObject) -> Ending:
         return Answered(text_from_value(instance.node, result, _TEXT))
+
+
+def unheard(agent: Instance, attempt: Attempt) -> tuple[Guidance, ...]:
+    state = attempt.state
+    later = enumerate(AgentState.of(agent).said[state.recapped :], state.recapped + 1)
+    return tuple(Guidance(number, _words(said)) for number, said in later if number not in state.heard)
+
+
+def _words(said: Said) -> str:
+    return f"The user {'adds' if said.question is None else 'answers your question'}:\n\n{said.text}"
+
+
+def _recap(said: Said) -> str:
+    """A new attempt has a new thread, which has heard nothing."""
+    if said.question is None:
+        return _words(said)
+    return f"The user was asked:\n\n{said.question}\n\nThey answered:\n\n{said.text}"
 
 
 def title_of(run: str, attempt: Attempt) -> str:

@@ -89,6 +89,7 @@ class AgentSet(Attempts, total=False):
     files: Texts
     env: Values
     network: bool | str
+    ask: bool | str
     protect: Texts
     options: Values
 

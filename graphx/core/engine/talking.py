@@ -1,0 +1,63 @@
+"""An attempt that waits for a person between two turns, and the words that its next turn begins with.
+
+While it waits it has no process and spends no timeout. A mutation keeps its lease, as its edit is half done.
+All that is said to a node is stored with the node, and each attempt notes what its own thread has heard.
+"""
+
+from graphx.core.engine import accounting, attempts
+from graphx.core.engine.admission import enqueue
+from graphx.core.engine.engine import Engine
+from graphx.core.engine.records import Attempt, AttentionRequest
+from graphx.core.kinds.agent import AgentState, unheard
+from graphx.protocol.talk import Question
+from graphx.protocol.workspace import Revision
+
+
+def ask(engine: Engine, attempt: Attempt, question: Question) -> None:
+    owner = engine.records.instances[attempt.owner]
+    AgentState.of(owner).question = question
+    set_aside(engine, attempt, "it asked a question")
+    engine.move(owner, "waiting", f"it asks: {question.text}")
+    message = f"{owner.path} asks: {question.text}"
+    engine.records.set_attention(owner, AttentionRequest("question", message, attempt=attempt.id))
+
+
+def set_aside(engine: Engine, attempt: Attempt, why: str, follow_up: str | None = None) -> None:
+    """It goes on, with `follow_up` and what has been said since, once its node is admitted again."""
+    state, owner = attempt.state, engine.records.instances[attempt.owner]
+    assert state.deadline is not None
+    state.time_left, state.deadline = max(state.deadline - engine.records.now, 1.0), None
+    state.follow_up = follow_up
+    engine.move_attempt(attempt, "waiting", why)
+    engine.release(owner, None if attempt.side_effect == "none" else "agent")
+    engine.schedule.executing.discard(owner)
+    engine.schedule.agenda.append(owner)
+
+
+def advance(engine: Engine, attempt: Attempt) -> None:
+    """For a waiting attempt that has no order under way."""
+    owner = engine.records.instances[attempt.owner]
+    if owner in engine.schedule.executing:
+        attempts.order(engine, attempt, "measure")
+    elif not AgentState.of(owner).question:
+        enqueue(engine, owner)
+
+
+def go_on(engine: Engine, attempt: Attempt, files: Revision) -> None:
+    state = attempt.state
+    assert state.time_left is not None
+    accounting.note_wait(engine, attempt, files)
+    state.deadline = engine.records.now + state.time_left
+    engine.move_attempt(attempt, "active")
+    pass_on(engine, attempt, "it goes on", state.follow_up)
+
+
+def pass_on(engine: Engine, attempt: Attempt, why: str, first: str | None = None) -> None:
+    """Begin a turn with all that the attempt's thread has yet to hear."""
+    state, news = attempt.state, unheard(engine.records.instances[attempt.path], attempt)
+    state.follow_up = "\n\n".join(filter(None, [first, *(each.text for each in news)]))
+    state.heard += tuple(each.number for each in news)
+    if news:
+        # A repair is read-only, and these words may ask for more work.
+        state.repairs = 0
+    attempts.next_turn(engine, attempt, why)
