@@ -18,11 +18,13 @@ if TYPE_CHECKING:
         aresume,
         arun,
         cancel,
+        pause,
         reject,
         resolve,
         resume,
         run,
         status,
+        tell,
         undo,
     )
     from graphx.interfaces.library.workflows import Workflow, load
@@ -32,8 +34,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Builder", "Context", "Event", "Graph", "GraphXError", "InvalidWorkflow", "Machine", "Reduce", "Report",
-    "Router", "Workflow", "approve", "aresume", "arun", "cancel", "load", "receipt", "reject", "resolve",
-    "resume", "run", "status", "undo", "verify",
+    "Router", "Workflow", "approve", "aresume", "arun", "cancel", "load", "pause", "receipt", "reject",
+    "resolve", "resume", "run", "status", "tell", "undo", "verify",
 ]  # fmt: skip
 
 _MODULES = {
@@ -43,7 +45,8 @@ _MODULES = {
     "interfaces.library.keys": ("Router",),
     "interfaces.library.receipts": ("receipt", "verify"),
     "interfaces.library.runs": (
-        "approve", "aresume", "arun", "cancel", "reject", "resolve", "resume", "run", "status", "undo",
+        "approve", "aresume", "arun", "cancel", "pause", "reject", "resolve", "resume", "run", "status",
+        "tell", "undo",
     ),
     "interfaces.library.workflows": ("Workflow", "load"),
     "protocol.errors": ("GraphXError", "InvalidWorkflow"),

@@ -1,5 +1,7 @@
 """What a person can decide about a run, and what comes of it."""
 
+from typing import Literal
+
 from graphx.protocol.values import JsonObject, Record, Resolution
 
 
@@ -30,6 +32,8 @@ class Tell(Record, frozen=True):
     # The number of the question that the person was shown, if they say. The text then is no guidance.
     question: int | None = None
     given_by: str | None = None
+    # From a program. With no number, the text that the node was last told is that call sent again.
+    may_repeat: bool = False
 
 
 class Pause(Record, frozen=True):
@@ -76,3 +80,5 @@ class Decided(Record, frozen=True):
     asked_again: bool = False
     # A resolution: why the host could not carry it out.
     refusal: str | None = None
+    # A `Tell`: what it was taken for, which is known at once. A repeat changes nothing.
+    told: Literal["answer", "guidance", "repeat"] | None = None

@@ -6,6 +6,8 @@ FILE_BYTES = 16 * MB
 VALUE_BYTES = 8 * MB
 MCP_MESSAGE_BYTES = 32 * MB
 LOG_TAIL_BYTES = 16 * 1024
+# One answer or piece of guidance. A new attempt's prompt repeats them all.
+TELL_BYTES = 64 * 1024
 NESTING = 64
 NODES = 100_000
 MAP_ITEMS = 100_000

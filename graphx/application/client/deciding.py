@@ -15,6 +15,7 @@ from graphx.application.lookup import find_instance
 from graphx.core.engine.approvals import shown_tree
 from graphx.core.engine.records import Attempt, Instance, Run
 from graphx.core.ir import Field
+from graphx.core.kinds.agent import AgentState
 from graphx.core.kinds.deciding import ApprovalState
 from graphx.protocol.decisions import (
     Answer,
@@ -28,6 +29,7 @@ from graphx.protocol.decisions import (
     Undecided,
 )
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.limits import TELL_BYTES
 from graphx.protocol.requests import Caller
 
 # Enough to stop what is left of an execution and restore a large tree. After it, the host goes on alone.
@@ -46,8 +48,7 @@ class Deciding(Following, Inspecting):
             case Resolve():
                 return Decided(run.id, self._resolve(run, replace(decision, given_by=_who(self.caller))))
             case Tell():
-                self._read_instance(run.id, decision.path)
-                self._committer(run.id).decide(replace(decision, given_by=_who(self.caller)))
+                return self._tell(run.id, replace(decision, given_by=_who(self.caller)))
             case Pause() | Resume() | Cancel():
                 self._committer(run.id).decide(decision)
         return Decided(run.id)
@@ -105,6 +106,14 @@ class Deciding(Following, Inspecting):
             except GraphXError as error:
                 if error.code != "outdated":
                     raise
+
+    def _tell(self, run: str, tell: Tell) -> Decided:
+        _check_text(tell)
+        self._read_instance(run, tell.path)
+        if not self._committer(run).decide(replace(tell, may_repeat=self.caller.is_program)):
+            return Decided(run, told="repeat")
+        said = AgentState.of(self._read_instance(run, tell.path)).said[-1]
+        return Decided(run, told="guidance" if said.question is None else "answer")
 
     def _resolve(self, run: Run, resolve: Resolve) -> Undecided | None:
         with self._services.store.read() as reader:
@@ -165,6 +174,19 @@ def _who(caller: Caller) -> str:
     except (KeyError, OSError):
         user = f"user {os.getuid()}"
     return f"{user}, through Codex thread {caller.thread_id}" if caller.thread_id else user
+
+
+def _check_text(tell: Tell) -> None:
+    try:
+        size = len(tell.text.encode())
+    except UnicodeEncodeError:
+        size = None
+    if len(tell.text) > TELL_BYTES or (size or 0) > TELL_BYTES:
+        cause = f"the text for {tell.path} is over {TELL_BYTES // 1024} KiB"
+        raise GraphXError("invalid_input", cause, "put it in a file, and tell the agent where that is")
+    if size is None or "\0" in tell.text:
+        cause = f"the text for {tell.path} has a NUL or is not valid Unicode"
+        raise GraphXError("invalid_input", cause, "give plain text in UTF-8")
 
 
 def _about_one_attempt(

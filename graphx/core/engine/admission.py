@@ -13,7 +13,7 @@ from graphx.core.kinds import KINDS
 from graphx.core.kinds.merge import source_of
 from graphx.protocol.statuses import LeaseMode
 
-_PAUSED = AttentionRequest("paused", "The run is paused. Work in flight finishes, and nothing new starts.")
+PAUSED = AttentionRequest("paused", "The run is paused. Work in flight finishes, and nothing new starts.")
 
 
 def claims_of(engine: Engine, instance: Instance) -> list[Claim]:
@@ -51,7 +51,7 @@ def admit(engine: Engine) -> bool:
     """Move all that may start to the agenda. Says whether it asked for a lease."""
     engine.schedule.obstacles = []
     if engine.run.state.paused and not engine.run.state.cancelling:
-        engine.records.set_run_attention(_PAUSED)
+        engine.records.set_run_attention(PAUSED)
         return False
     if not (engine.schedule.lines or engine.run.attention):
         return False

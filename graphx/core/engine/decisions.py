@@ -10,6 +10,7 @@ from collections.abc import Collection
 import msgspec
 
 from graphx.core.engine import approvals, attempts, checks
+from graphx.core.engine.admission import PAUSED
 from graphx.core.engine.changes import Records
 from graphx.core.engine.messages import Bind, Decision, Offer, Submit, TasksEnded
 from graphx.core.engine.records import Attempt, Choice, Instance, Run
@@ -149,6 +150,8 @@ def _tell(records: Records, tell: Tell) -> bool:
         raise GraphXError("not_waiting", cause, f"`graphx status {records.run.id}` lists the nodes")
     if not tell.text.strip():
         raise GraphXError("invalid_input", f"the text for {agent.path} is empty", "say what it should know")
+    if tell.may_repeat and tell.question is None and state.said and state.said[-1].text == tell.text:
+        return False
     answers = state.answers
     if tell.question is not None and 1 <= tell.question <= len(answers):
         if answers[tell.question - 1].text == tell.text:
@@ -166,6 +169,8 @@ def _tell(records: Records, tell: Tell) -> bool:
     if state.question:
         state.question = None
         records.set_attention(agent, None)
+    elif agent.path not in records.run.state.guided:
+        records.run.state.guided += (agent.path,)
     return True
 
 
@@ -173,6 +178,7 @@ def _pause(records: Records) -> bool:
     if records.run.status in RUN_ENDED or records.run.state.paused or records.run.state.cancelling:
         return False
     records.run.state.paused = True
+    records.set_run_attention(PAUSED)
     records.emit("decision.pause")
     return True
 

@@ -122,6 +122,8 @@ class RunState(StoredState):
     time_spent: float = 0.0
     cancelling: bool = False
     paused: bool = False
+    # The paths of the agents that were given guidance.
+    guided: tuple[str, ...] = ()
     # A run-scoped resource that failed to close.
     cleanup: Failure | None = None
     # Built from Python callables, so only that program can host it.

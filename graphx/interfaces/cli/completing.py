@@ -3,11 +3,13 @@
 import contextlib
 import os
 from collections.abc import Generator, Iterable
+from shlex import quote
 from typing import TYPE_CHECKING
 
 import click
 
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.statuses import NODE_ENDED
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -36,8 +38,20 @@ def paths(context: click.Context, _: click.Parameter, typed: str) -> "list[Compl
     needs, run = _PATH_NEEDS.get(context.info_name or ""), context.params.get("run") or ""
     with contextlib.suppress(GraphXError), _client() as client:
         report = client.report(run, brief=needs is not None)
+        if context.info_name == "tell":
+            agents = ((path, node.status) for path, node in report.nodes.items() if node.type == "agent")
+            return _items(((path, status) for path, status in agents if status not in NODE_ENDED), typed)
         needy = (each.path for each in report.attention if each.path and each.kind in (needs or ()))
         return _items(((path, report.nodes[path].status) for path in (needy if needs else report.nodes)), typed)
+    return []
+
+
+def choices(context: click.Context, _: click.Parameter, typed: str) -> "list[CompletionItem]":
+    """Only those that no shell reads as code, as the scripts insert a word without quoting it."""
+    with contextlib.suppress(GraphXError), _client() as client:
+        needs = client.attention(context.params.get("run") or "")
+        asked = (each.question for each in needs if each.question and each.path == context.params.get("path"))
+        return _items(((it, "") for each in asked for it in each.choices if it == quote(it)), typed)
     return []
 
 

@@ -24,6 +24,7 @@ SECTIONS = {
         "run": "Start a workflow and follow it.",
         "resume": "Go on with a run, or watch one that is going.",
         "rerun": "Start a run again, keeping the results that still hold.",
+        "pause": "Start nothing new in a run until it is resumed.",
         "cancel": "Stop a run and all its work.",
     },
     ("looking", "Look at runs"): {
@@ -36,6 +37,7 @@ SECTIONS = {
     ("deciding", "Decide"): {
         "approve": "Say yes to an approval.",
         "reject": "Say no to an approval.",
+        "tell": "Answer an agent's question, or give it guidance.",
         "resolve": "Decide what becomes of an ambiguous or blocked node.",
         "recover": "Bring back files that a run put aside.",
         "undo": "Take back what a run or a node changed.",

@@ -11,7 +11,7 @@ from graphx.core.ir import is_same
 from graphx.interfaces.arguments import branch_request, resumption
 from graphx.interfaces.library.handles import OnEvent, RunHandle, Target
 from graphx.interfaces.library.workflows import StrPath, Workflow, load
-from graphx.protocol.decisions import Answer, Cancel, PersonsDecision, Resolve, Resume
+from graphx.protocol.decisions import Answer, Cancel, Pause, PersonsDecision, Resolve, Resume, Tell
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import Report, RunDetails
 from graphx.protocol.requests import Start
@@ -133,6 +133,23 @@ def reject(
     return _deciding(run, workflow, _answer(path, False, note, fields, tree), options, wait=wait).block()
 
 
+def tell(
+    run: str | Report,
+    path: str,
+    text: str,
+    *,
+    question: int | None = None,
+    workflow: Workflow | None = None,
+    wait: bool = True,
+    **options: Unpack[Options],
+) -> Report:
+    """Answer an agent's question, or give it guidance. Then go on as `resume` does, unless `wait` is false.
+
+    With the `question_number` of the attention that was shown, the text answers no other, and is no guidance.
+    """
+    return _deciding(run, workflow, _words(path, text, question), options, wait=wait).block()
+
+
 def resolve(
     run: str | Report,
     path: str,
@@ -154,6 +171,11 @@ def resolve(
         path, action, None if output is None else _object(output, "output"), _name(attempt, "attempt")
     )
     return _deciding(run, workflow, decision, options, wait=wait).block()
+
+
+def pause(run: str | Report, *, home: StrPath | None = None) -> Report:
+    """Start nothing new until `resume`. It returns at once, and work in flight finishes."""
+    return _deciding(run, None, Pause(), {"home": home}, wait=False).block()
 
 
 def cancel(run: str | Report, *, home: StrPath | None = None, on_event: OnEvent | None = None) -> Report:
@@ -318,6 +340,15 @@ def _answer(path: str, yes: bool, note: object, fields: Values | None, tree: obj
     if not isinstance(note, str):
         raise GraphXError("invalid_input", f"note is of type {type(note).__name__}", "pass text")
     return Answer(path, yes, note, _object(fields, "fields"), _name(tree, "tree"))
+
+
+def _words(path: str, text: object, question: object) -> Tell:
+    if not isinstance(text, str):
+        raise GraphXError("invalid_input", f"text is of type {type(text).__name__}", "pass text")
+    if question is not None and type(question) is not int:
+        fix = "pass the `question_number` of an entry of report.attention"
+        raise GraphXError("invalid_input", f"question is of type {type(question).__name__}", fix)
+    return Tell(path, text, question)
 
 
 def _name(given: object, name: str, fix: str = "") -> str | None:

@@ -1,5 +1,6 @@
 """Commands for a person's decisions."""
 
+import sys
 from shlex import quote
 from typing import get_args
 
@@ -7,8 +8,9 @@ import click
 
 from graphx.interfaces.cli import completing, exits, options, output
 from graphx.interfaces.cli.reports import print_report
-from graphx.protocol.decisions import Answer, Resolve
+from graphx.protocol.decisions import Answer, Resolve, Tell
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.limits import TELL_BYTES
 from graphx.protocol.undo import Undone
 from graphx.protocol.values import Resolution
 
@@ -61,6 +63,46 @@ reject = _answer_command(
     "Say no to the approval at PATH, and let the run go on detached.\n\nIts fields may be left out.",
     options.examples("graphx reject 3f9a ship --note 'The migration has no rollback'"),
 )
+
+
+@click.command(
+    "tell",
+    epilog=options.examples(
+        "graphx tell 3f9a implement --question 1 'Use Postgres'",
+        "graphx tell 3f9a 'work[2]/implement' 'Leave the public API as it is'",
+        "graphx tell 3f9a implement - < notes.md",
+    ),
+)
+@options.run_argument
+@options.path_argument
+@click.argument("text", type=options.TEXT, shell_complete=completing.choices)
+@click.option(
+    "--question",
+    type=click.IntRange(1),
+    metavar="N",
+    help="The question that you saw. TEXT then answers no other, and is never guidance.",
+)
+@options.json_option
+def tell(run: str, path: str, text: str, question: int | None, as_json: bool) -> None:
+    """Say TEXT to the agent at PATH, and let the run go on detached.
+
+    If the agent waits with a question, TEXT is the answer. Otherwise it is guidance, which the agent gets once:
+    in its running turn where the provider allows, else as the next.
+
+    TEXT is at most 64 KiB, and - reads it from stdin. Put -- before a TEXT that starts with a dash.
+    """
+    if text == "-":
+        given = sys.stdin.buffer.read(4 * TELL_BYTES + 4) if sys.stdin else b""
+        text = given.decode(errors="surrogateescape").removesuffix("\n")
+    client = options.open_client()
+    decided = client.carry_out(run, Tell(path, text, question))
+    remarks = {
+        "answer": f"That answers the question of {path}.",
+        "guidance": f"That is guidance for {path}, which had no question open.",
+        "repeat": f"Nothing was done, as {path} has had that answer.",
+    }
+    output.note(remarks[decided.told or "repeat"])
+    print_report(client, decided.run, as_json)
 
 
 @click.command(

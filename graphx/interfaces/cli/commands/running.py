@@ -8,7 +8,7 @@ from graphx.interfaces.cli.following import detach_run, follow_run
 from graphx.interfaces.cli.reports import print_report
 from graphx.interfaces.showing import words
 from graphx.interfaces.showing.text import one_line
-from graphx.protocol.decisions import Cancel
+from graphx.protocol.decisions import Cancel, Pause
 from graphx.protocol.report import RerunPlan
 from graphx.protocol.requests import Rerun, Start
 
@@ -91,8 +91,8 @@ def run(
 def resume(run: str, tokens: int | None, time: str | None, detach: bool, as_json: bool) -> None:
     """Go on with RUN and follow it until it ends or needs a person.
 
-    Work that outlived its host is collected, not repeated, and blocked checks are tried again. If the run has
-    a live host, this only watches, and Ctrl-C leaves the run going. Otherwise Ctrl-C cancels it.
+    A pause ends, blocked checks are tried again, and work that outlived its host is collected, not repeated. If
+    the run has a live host, this only watches, and Ctrl-C leaves the run going. Otherwise Ctrl-C cancels it.
 
     The exit codes are those of `graphx run`.
     """
@@ -181,6 +181,22 @@ def _plan_lines(plan: RerunPlan) -> list[output.Line]:
     if plan.external:
         lines.append([(f"Repeating {', '.join(plan.external)} needs --repeat-external.", "bold yellow")])
     return lines
+
+
+@click.command("pause", epilog=options.examples("graphx pause 3f9a", "graphx resume 3f9a"))
+@options.run_argument
+@options.json_option
+def pause(run: str, as_json: bool) -> None:
+    """Start nothing new in RUN until `graphx resume`.
+
+    It returns at once. Work in flight finishes, and you can still approve and tell meanwhile.
+    """
+    client = options.open_client()
+    found = client.find(client.carry_out(run, Pause()).run)
+    if found.ended_at or found.cancelling:
+        why = "has ended" if found.ended_at else "is being cancelled"
+        output.note(f"There is nothing to pause, as the run {why}.")
+    print_report(client, found.run, as_json)
 
 
 @click.command("cancel", epilog=options.examples("graphx cancel 3f9a"))
