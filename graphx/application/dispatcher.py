@@ -282,7 +282,8 @@ class Dispatcher:
             ending = scrubbing.scrub(self._services.logs, self._secrets, job, ending, usage)
         ended = Ended(job.attempt, ending, quiescent, usage, model=turn and turn.execution.model, reads=reads)
         if turn and isinstance(job.task, AgentTask):
-            ended = replace(ended, question=turn.execution.question, heard=turn.execution.heard)
+            talk = turn.execution
+            ended = replace(ended, question=talk.question, heard=talk.heard, owes_reply=talk.owes_reply)
         try:
             if job.artifacts:
                 take_back = quiescent and order.action == "finish" and order.restore is not None

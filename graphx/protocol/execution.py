@@ -86,6 +86,8 @@ class Execution(Protocol):
     # guidance that its model got within this turn.
     question: Question | None = None
     heard: tuple[int, ...] = ()
+    # Some of `heard` came too late for this turn. It is in the conversation, so it must not be said again.
+    owes_reply: bool = False
 
     def bind(self) -> str | None:
         """Create and name an agent's task, doing no work, and return its id. Only if the job has no handle."""

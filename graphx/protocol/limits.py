@@ -17,6 +17,10 @@ ID_CHARACTERS = 128
 # How often an agent is asked to repair an answer, and how often a lost execution runs again.
 REPAIRS = 2
 LOSSES = 10
+# What an agent may give `ask_user`.
+QUESTION_CHARACTERS = 4_000
+QUESTION_CHOICES = 20
+CHOICE_CHARACTERS = 200
 # How often the files may change under one guarded step's checks before it waits for a person.
 UPSETS = 5
 # Names of verifiers' reports that a run remembers, and hands on to the next run in its workspace.

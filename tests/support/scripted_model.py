@@ -53,6 +53,11 @@ class Call:
     namespace: str | None = None
 
 
+def ask_user(question, *choices):
+    """The call of GraphX's tool for an agent with `ask: true`."""
+    return Call("ask_user", {"question": question} | ({"choices": choices} if choices else {}), "graphx-ask")
+
+
 @dataclass(frozen=True)
 class Exec:
     """Codex's code mode: JavaScript that may `await tools.x(...)` and print with `text(...)`."""
@@ -209,10 +214,15 @@ def _plain(reply, request):
         reply = Call("exec_command", arguments | reply.extra)
     direct = isinstance(reply, Call) and not reply.server and (reply.namespace or reply.name in request.tools)
     if isinstance(reply, Call) and request.code_mode and not direct:
-        name = f"mcp__{reply.server}__{reply.name}" if reply.server else reply.name
+        name = f"{_namespace(reply)}__{reply.name}" if reply.server else reply.name
         return Exec(f"text(JSON.stringify(await tools.{name}({json.dumps(reply.arguments)})));")
     assert isinstance(reply, Say | Call | Exec | Raw | HttpError), f"a script cannot reply with {reply!r}"
     return reply
+
+
+def _namespace(call):
+    """As Codex spells an MCP server's name."""
+    return f"mcp__{call.server.replace('-', '_')}"
 
 
 def _text(content):
@@ -262,7 +272,7 @@ def _responses_item(reply):
     if isinstance(reply, Exec):
         return {"type": "custom_tool_call", "call_id": f"call_{number}", "name": "exec", "input": reply.source}
     call = {"call_id": f"call_{number}", "name": reply.name, "arguments": json.dumps(reply.arguments)}
-    namespace = f"mcp__{reply.server}" if reply.server else reply.namespace
+    namespace = _namespace(reply) if reply.server else reply.namespace
     return {"type": "function_call", **call} | ({"namespace": namespace} if namespace else {})
 
 

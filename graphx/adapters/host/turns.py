@@ -10,6 +10,7 @@ an ACP turn's process, or for Codex the host that talks to its server. The folde
     events    what the worker reports, a line each
     inbox     messages to the worker, a line each: a kind, then a space and a body if it has one. The sender
               also wakes the worker, which ignores kinds that it does not know
+    question  what an agent asked with `ask_user`: the question, and a NUL before each choice
     result    what the work gave: a command's stdout, or an ACP agent's ending. Codex keeps its own
     ending    the turn's ending with its secrets sealed, if `result` or the log had to be masked
 
@@ -165,11 +166,19 @@ def turn_as_left(files: str, turn: int) -> TurnFolder:
     return folder if folder.exists() else FirstLayout(files, turn, {})
 
 
+def latest_turn(files: str) -> TurnFolder:
+    turn = 1
+    while TurnFolder(files, turn + 1).exists():
+        turn += 1
+    return TurnFolder(files, turn)
+
+
 def result_files(files: str) -> list[str]:
-    """Where each turn of an attempt may have left a result. Turns are counted from 1, without gaps."""
+    """Where each turn of an attempt may have left its words. Turns are counted from 1, without gaps."""
     found: list[str] = []
     turn = 1
     while (each := turn_as_left(files, turn)).exists() or os.path.lexists(each.file("claim")):
         found += [each.file("result"), FirstLayout(files, turn, FirstLayout.COMMAND).file("result")]
+        found.append(each.file("question"))
         turn += 1
     return found

@@ -148,6 +148,7 @@ class Ended(Record, frozen=True):
     # As in `Execution`.
     question: Question | None = None
     heard: tuple[int, ...] = ()
+    owes_reply: bool = False
     reads: CheckoutReads | None = None
 
 

@@ -52,6 +52,12 @@ def go_on(engine: Engine, attempt: Attempt, files: Revision) -> None:
     pass_on(engine, attempt, "it goes on", state.follow_up)
 
 
+def hear_out(engine: Engine, attempt: Attempt, owes_reply: bool) -> None:
+    """An answer is not final while there is guidance that it does not take into account."""
+    first = "Take into account what the user has just added, and answer again." if owes_reply else None
+    pass_on(engine, attempt, "it has guidance to hear", first)
+
+
 def pass_on(engine: Engine, attempt: Attempt, why: str, first: str | None = None) -> None:
     """Begin a turn with all that the attempt's thread has yet to hear."""
     state, news = attempt.state, unheard(engine.records.instances[attempt.path], attempt)

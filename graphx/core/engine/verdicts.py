@@ -58,8 +58,8 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         return talking.ask(engine, attempt, ended.question)
     if isinstance(ending, Limited):
         return _wait_for_limit(engine, attempt, ending)
-    if isinstance(ending, Answered) and not stop and unheard(instance, attempt):
-        return talking.pass_on(engine, attempt, "it has guidance to hear")
+    if isinstance(ending, Answered) and not stop and (ended.owes_reply or unheard(instance, attempt)):
+        return talking.hear_out(engine, attempt, ended.owes_reply)
     log_path = f"{engine.host.files}/{attempt.serial}.log"
     result = result_of(instance, attempt, ending, log_path)
     if doubts.puts_off(engine, attempt, result, ended.reads):

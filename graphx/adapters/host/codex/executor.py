@@ -16,9 +16,11 @@ from functools import cached_property
 
 import msgspec
 
+from graphx.adapters.host.asking import question_of
 from graphx.adapters.host.codex.connection import Refused, Server, Unreachable
 from graphx.adapters.host.codex.servers import Servers, find_codex
 from graphx.adapters.host.codex.settings import CodexSettings, message_id
+from graphx.adapters.host.codex.steering import Steering
 from graphx.adapters.host.codex.thread import CodexTurn, Thread, answer_of, failure_of
 from graphx.adapters.host.codex.transcript import CodexTranscript
 from graphx.adapters.host.processes import stop_attempt
@@ -39,6 +41,7 @@ from graphx.protocol.execution import (
     Stopped,
 )
 from graphx.protocol.providers import Provider
+from graphx.protocol.talk import Guidance
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import Failure, Record, Usage
 
@@ -97,6 +100,7 @@ class CodexExecution(Execution):
         self._sending = threading.Lock()
         self._free: list[Thread] = []
         self._followed: Thread | None = None
+        self._steering = Steering(job)
 
     @cached_property
     def _settings(self) -> CodexSettings:
@@ -150,6 +154,9 @@ class CodexExecution(Execution):
             self._stopping.wait(_PAUSE * 4)
         return None
 
+    def steer(self, guidance: tuple[Guidance, ...]) -> None:
+        self._steering.send(guidance)
+
     def probe(self) -> Presence:
         self._ending = self._ending or self._look(follow=False)
         if self._ending is None:
@@ -162,6 +169,7 @@ class CodexExecution(Execution):
             if self._ending is None and self._stopping.wait(_PAUSE):
                 # The server is out of reach. Whether the turn is over is for `stop` to say.
                 return Stopped()
+        self.question = question_of(self._job) if self._task.may_ask else None
         match self._ending:
             case Failed(failure=Failure(message=cause)) | Limited(message=cause) | Lost(reason=cause):
                 self._transcript.write("error", cause)
@@ -173,6 +181,7 @@ class CodexExecution(Execution):
 
     def stop(self) -> bool:
         self._stopping.set()
+        self._steering.close()
         with self._sending:
             claim = self._claim()
         self._quiet = self._quiet or claim is None or claim.server.is_dead or self._halt(claim)
@@ -240,10 +249,13 @@ class CodexExecution(Execution):
                 if follow and turn.running and thread.live and self._folder.is_asked_to_stop():
                     # The host that asked may have died before it told Codex.
                     thread.interrupt(thread.id, turn.id)
+                if turn.running and thread.live:
+                    self._steering.aim(self._folder, thread.connection.server.socket, thread.id, turn.id)
                 while follow and turn.running and thread.live:
                     thread.wait(None)
                     self._transcript.take(turn)
                 self._followed, self.model = None, thread.model
+                self.heard, self.owes_reply = self._steering.heard(turn), self._steering.is_unanswered(turn)
                 if claim:
                     self.usage = thread.spent.since(claim.spent)
                 return self._read_ending(thread, turn, claim)

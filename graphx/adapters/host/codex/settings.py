@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple, cast
 
 import msgspec
 
+from graphx.adapters.host.asking import ASK_SERVER, ask_command
 from graphx.adapters.host.processes import ATTEMPT_VARIABLE
 from graphx.adapters.host.workspace.gitdirs import own_git_directory
 from graphx.protocol.errors import GraphXError
@@ -93,6 +94,11 @@ class CodexSettings:
             for key, value in layer.items():
                 _merge(config, _nest(key.split("."), value))
         _merge(config, _without_graphx(user_config))
+        if self._task.may_ask:
+            program, *arguments = ask_command(self._job)
+            # Unless it is required, a turn may begin without it.
+            server = {"command": program, "args": arguments, "required": True}
+            _merge(config, {"mcp_servers": {ASK_SERVER: server | {"default_tools_approval_mode": "approve"}}})
         _merge(config, {"shell_environment_policy": self._environment(config, user_config)})
         return {
             **self._common(),

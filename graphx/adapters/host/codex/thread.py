@@ -8,6 +8,7 @@ from functools import cached_property
 
 import msgspec
 
+from graphx.adapters.host.asking import ASK_SERVER
 from graphx.adapters.host.codex.connection import Connection, Refused
 from graphx.adapters.host.codex.servers import Servers
 from graphx.adapters.host.codex.settings import MARKER_SERVER, CodexSettings
@@ -18,6 +19,7 @@ from graphx.protocol.values import NO_USAGE, Failure, Json, JsonObject, Usage
 
 # Codex's sandbox holds only its own shell and patches.
 _UNCONFINED_ITEMS = {"mcpToolCall", "collabAgentToolCall", "subAgentActivity"}
+_WORDS = {"userMessage", "agentMessage"}
 _TRY_AGAIN = re.compile(r"try again in (\d+(?:\.\d+)?) ?(ms|s)")
 
 
@@ -30,6 +32,9 @@ class CodexTurn:
     error: JsonObject | None = None
     message_ids: list[str | None] = field(default_factory=list[str | None])
     answer: str = ""
+    # The id that a client gave the latest message, unless the agent has spoken since.
+    last_word: str | None = None
+    _words: set[str] = field(default_factory=set[str])
     kinds: set[str] = field(default_factory=set[str])
     # Items that the transcript has yet to take, each with whether it is complete.
     news: list[tuple[JsonObject, bool]] = field(default_factory=list[tuple[JsonObject, bool]])
@@ -40,7 +45,11 @@ class CodexTurn:
 
     def add(self, item: JsonObject, complete: bool) -> None:
         self.news.append((item, complete))
-        self.kinds.add(item["type"])
+        if item.get("server") != ASK_SERVER:
+            self.kinds.add(item["type"])
+        if item["type"] in _WORDS and item["id"] not in self._words:
+            self._words.add(item["id"])
+            self.last_word = item.get("clientId")
         if item["type"] == "userMessage":
             self.message_ids.append(item.get("clientId"))
         elif item["type"] == "agentMessage" and complete and item["text"].strip():

@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 
+from graphx.adapters.host.codex.steering import is_guidance
 from graphx.adapters.host.codex.thread import CodexTurn
 from graphx.adapters.host.turns import TurnFolder, append
 from graphx.protocol.execution import OnActivity
@@ -55,6 +56,8 @@ def _opening(item: JsonObject, complete: bool) -> tuple[str, str] | None:
     match item["type"]:
         case "agentMessage" if complete and item["text"].strip():
             return "agent", item["text"]
+        case "userMessage" if is_guidance(item.get("clientId")):
+            return "guidance", item["content"][0]["text"]
         case "reasoning" if complete and item.get("summary"):
             return "thinking", "\n".join(item["summary"])
         case "commandExecution":
