@@ -4,6 +4,7 @@ description: Takes an issue to a change that has passed the tests and a review. 
 inputs:
   issue: {type: string, description: "Its title, then its text."}
   test_command: {type: array, items: string, default: [], description: "By default, the project's `test`."}
+  ask: {type: boolean, default: false, description: "Let the agent ask you questions. Not for an unattended run."}
 nodes:
   has_tests:
     type: gate
@@ -29,6 +30,7 @@ nodes:
     uses: review
     with:
       rounds: 4
+      ask: "{{ inputs.ask }}"
       test_command: "{{ inputs.test_command }}"
       task: |
         Resolve this issue, with a test that shows it.

@@ -30,6 +30,10 @@ inputs:
     type: boolean
     default: false
     description: Accept changes to existing tests, their configuration and the test scripts without a second run.
+  ask:
+    type: boolean
+    default: true
+    description: Let an agent stop and ask you a question. Turn it off for a run that nobody attends.
 
 nodes:
   work:
@@ -40,6 +44,8 @@ nodes:
         type: agent
         continueFrom: previous.implement
         protect: "{{ inputs.protect }}"
+        # A controller's task cannot have the tool.
+        ask: '{{ inputs.ask and run.dispatch == "host" }}'
         prompt: |
           {% if previous is defined %}Your work on this task is not accepted yet.{% else %}Do this task.{% endif %}
 
@@ -72,7 +78,13 @@ nodes:
           This command must pass: {{ inputs.test_command }}
           {%- endif %}
 
-          Nobody can answer questions. End with what you changed, how you checked it and what you assumed.
+          {% if inputs.ask and run.dispatch == "host" -%}
+          Call `ask_user` only for a choice that is the user's to make, that neither the task nor the code
+          settles, and where a wrong guess would waste the work. Decide all else yourself.
+          {%- else -%}
+          Nobody can answer questions.
+          {%- endif %}
+          End with what you changed, how you checked it and what you assumed.
 
       changes:
         type: function

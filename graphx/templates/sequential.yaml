@@ -15,6 +15,10 @@ inputs:
     pattern: '^$|^\s*([^\s\[]|\[\[? )'
     default: []
     description: The tests, which must pass after the last step. By default, the project's `test`. Empty means none.
+  ask:
+    type: boolean
+    default: true
+    description: Let an agent stop and ask you a question. Turn it off for a run that nobody attends.
 
 nodes:
   steps:
@@ -25,12 +29,20 @@ nodes:
     nodes:
       step:
         type: agent
+        # A controller's task cannot have the tool.
+        ask: '{{ inputs.ask and run.dispatch == "host" }}'
         prompt: |
           {{ instruction }}
 
           ---
-          This is step {{ index + 1 }} of {{ inputs.prompts | length }}. Do this step only. Nobody can answer
-          questions, so decide for yourself and say what you assumed.
+          This is step {{ index + 1 }} of {{ inputs.prompts | length }}. Do this step only.
+          {% if inputs.ask and run.dispatch == "host" -%}
+          Call `ask_user` only for a choice that is the user's to make, that neither the task nor the code
+          settles, and where a wrong guess would waste the work. Decide all else yourself.
+          {%- else -%}
+          Nobody can answer questions.
+          {%- endif %}
+          Say what you assumed.
           {%- if index + 1 < inputs.prompts | length %}
           The next step's agent sees the files and your final message, and nothing else, so make it complete.
           {%- endif %}

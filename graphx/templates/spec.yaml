@@ -37,6 +37,10 @@ inputs:
     type: boolean
     default: false
     description: Accept changes to existing tests, their configuration and the gates' scripts without a second run.
+  ask:
+    type: boolean
+    default: true
+    description: Let an agent stop and ask you a question. Turn it off for a run that nobody attends.
 
 agents:
   default: {protect: "{{ inputs.protect }}"}
@@ -155,6 +159,7 @@ nodes:
                 nodes:
                   implement:
                     type: agent
+                    ask: "{{ inputs.ask }}"
                     prompt: |
                       Implement your share of this spec, in the order given. The items of earlier phases are
                       already built here. Other agents do the rest, and all of it will be merged.
@@ -179,7 +184,14 @@ nodes:
                       {%- endif %}
 
                       Read the code around your change first, follow its conventions, and test what you add. Do not
-                      edit the spec or commit. Nobody can answer questions. End with what you did and assumed.
+                      edit the spec or commit.
+                      {% if inputs.ask -%}
+                      Call `ask_user` only for a choice that is the user's to make, that neither the spec nor the code
+                      settles, and where a wrong guess would waste the work. Decide all else yourself.
+                      {%- else -%}
+                      Nobody can answer questions.
+                      {%- endif %}
+                      End with what you did and assumed.
               combine: {type: merge, from: half, onConflict: markers}
 
       left:
@@ -209,6 +221,7 @@ nodes:
             description: After phases that left nothing undone, the first round only runs the gates.
             when: round > 1 or phases.items | length == 0 or (left.conflicts + left.items) | length > 0
             continueFrom: previous.implement
+            ask: "{{ inputs.ask }}"
             prompt: |
               {% if previous is defined or phases.items %}Finish{% else %}Implement{% endif %} this spec, which is
               specs/{{ inputs.name }}/PROMPT.md. Checklist items that are ticked are already done.
@@ -254,7 +267,14 @@ nodes:
               Change no file that matches: {{ inputs.protect | join(", ") }}
               {% endif %}
               Read the code around your change first, follow its conventions, and test what you add. Do not edit
-              the spec or commit. Nobody can answer questions. End with what you did and assumed.
+              the spec or commit.
+              {% if inputs.ask -%}
+              Call `ask_user` only for a choice that is the user's to make, that neither the spec nor the code
+              settles, and where a wrong guess would waste the work. Decide all else yourself.
+              {%- else -%}
+              Nobody can answer questions.
+              {%- endif %}
+              End with what you did and assumed.
 
           keep_spec:
             type: command

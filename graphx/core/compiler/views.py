@@ -26,7 +26,7 @@ from graphx.core.kinds import BLOCKS
 from graphx.core.kinds.base import NodeKind
 
 _FAILURE = ty.record({"code": STRING, "message": STRING})
-_RUN = ty.record({"id": STRING, "artifacts": STRING})
+_RUN = ty.record({"id": STRING, "artifacts": STRING, "dispatch": STRING})
 _ERROR = ty.nullable(_FAILURE)
 _ENDINGS = {"passed": EndedAs.PASSED, "no error": EndedAs.JUDGED}
 

@@ -179,7 +179,7 @@ class Run(Entity, eq=False):
     def lookup(self, name: str) -> Json:
         """What a name means in an expression that no node is around."""
         if name == "run":
-            return {"id": self.id, "artifacts": self.state.artifacts}
+            return {"id": self.id, "artifacts": self.state.artifacts, "dispatch": self.dispatch}
         return self.inputs if name == "inputs" else MISSING
 
 
