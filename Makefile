@@ -2,6 +2,7 @@
 UV_VERSION := 0.14.0
 ACTIONLINT_VERSION := 1.7.12
 ACTIONLINT := .tools/actionlint/bin/actionlint
+AGENTS := .tools/agents/.installed
 UV := .tools/bin/uv
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
@@ -16,6 +17,9 @@ $(UV):
 
 $(ACTIONLINT):
 	tools/install-actionlint.sh $(ACTIONLINT_VERSION) "$(CURDIR)/.tools/actionlint"
+
+$(AGENTS): tools/agents/package-lock.json
+	tools/install-agents.sh "$(CURDIR)/.tools/agents"
 
 .venv/.installed: pyproject.toml requirements.lock | $(UV)
 	$(UV) venv --quiet --allow-existing .venv
@@ -33,7 +37,7 @@ demo: .venv/.installed
 test: setup
 	$(BIN)/pytest -q -n 3 --dist worksteal -m "not slow"
 
-test-slow: setup $(ACTIONLINT)
+test-slow: setup $(ACTIONLINT) $(AGENTS)
 	$(BIN)/pytest -q -n 3 --dist worksteal -m slow
 
 check: .venv/.installed

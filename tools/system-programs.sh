@@ -3,9 +3,11 @@
 set -eu
 
 missing=
-for program in sqlite3 tmux chromium git-crypt git-lfs gh cmake; do
+for program in sqlite3 tmux chromium git-crypt git-lfs gh cmake socat; do
     command -v "$program" > /dev/null || missing="$missing $program"
 done
+# Claude Code's sandbox.
+[ "$(uname)" != Linux ] || command -v bwrap > /dev/null || missing="$missing bubblewrap"
 [ -n "$missing" ] || exit 0
 
 if [ "$(id -u)" != 0 ] || ! command -v apt-get > /dev/null; then

@@ -1,7 +1,7 @@
 """A SCRIPTED stand-in for a language model, on loopback. It does not think: a Python function answers.
 
-It speaks /v1/responses (Codex) and /v1/chat/completions (OpenCode), and needs only the standard library.
-At /v1/messages (Anthropic) a script can answer only with Raw or HttpError.
+It speaks /v1/responses (Codex), /v1/chat/completions (OpenCode), /v1/messages (Claude Code) and
+:streamGenerateContent (Gemini CLI), and needs only the standard library.
 
     with ScriptedModel(steps("echo 1 > a.txt", "cat a.txt", answer={"done": True})) as model:
         ...  # point an agent at model.url, then look at model.requests
@@ -17,6 +17,8 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support import vendor_apis
 
 # What every response claims to have cost.
 INPUT_TOKENS, CACHED_TOKENS, OUTPUT_TOKENS = 100, 20, 10
@@ -119,7 +121,7 @@ class Message:
 
 @dataclass(frozen=True)
 class Request:
-    api: str  # "responses", "chat" or "messages"
+    api: str  # "responses", "chat", "messages" or "gemini"
     body: dict
     headers: dict  # with names in lower case
     messages: list[Message]
@@ -130,6 +132,7 @@ class Request:
     @property
     def thread(self):
         names = ("thread-id", "x-session-id", "x-session-affinity", "x-opencode-session")
+        names += ("x-claude-code-session-id",)
         return next((self.headers[name] for name in names if name in self.headers), None)
 
     @property
@@ -191,6 +194,8 @@ class ScriptedModel:
         # OpenCode asks for a title on the side, which is no part of any turn.
         if request.api == "chat" and not request.tools and "title generator" in request.messages[0].text:
             return [Say("Scripted title")]
+        if aside := vendor_apis.aside(request):
+            return [Say(aside)]
         self.requests.append(request)
         try:
             reply = self.script(request)
@@ -209,6 +214,8 @@ def _plain(reply, request):
     if isinstance(reply, Shell) and request.api == "chat":
         name = "shell" if "shell" in request.tools else "bash"
         return Call(name, {"command": reply.command, "description": "Scripted command", **reply.extra})
+    if isinstance(reply, Shell) and request.api in vendor_apis.SHELLS:
+        return Call(vendor_apis.SHELLS[request.api], {"command": reply.command, **reply.extra})
     if isinstance(reply, Shell):
         arguments = {"cmd": reply.command, "yield_time_ms": int(reply.wait * 1000), "login": False}
         reply = Call("exec_command", arguments | reply.extra)
@@ -260,8 +267,14 @@ def _read_chat(body, headers):
 
 
 def _read_messages(body, headers):
-    messages = [Message(message["role"], _text(message["content"])) for message in body["messages"]]
+    messages = [Message(*each) for each in vendor_apis.anthropic_messages(body)]
     return Request("messages", body, headers, messages, [tool["name"] for tool in body.get("tools", ())], None)
+
+
+def _read_gemini(body, headers):
+    messages = [Message(*each) for each in vendor_apis.gemini_messages(body)]
+    tools = [each["name"] for tool in body.get("tools", ()) for each in tool.get("functionDeclarations", ())]
+    return Request("gemini", body, headers, messages, tools, None)
 
 
 def _responses_item(reply):
@@ -346,10 +359,14 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         content = self.rfile.read(int(self.headers.get("content-length", 0)))
         readers = {"responses": _read_responses, "completions": _read_chat, "messages": _read_messages}
-        read = readers.get(self.path.partition("?")[0].rsplit("/", 1)[-1])
+        readers |= dict.fromkeys(("generateContent", "streamGenerateContent"), _read_gemini)
+        # Gemini's path ends in `MODEL:METHOD`.
+        model, _, method = self.path.partition("?")[0].rsplit("/", 1)[-1].rpartition(":")
+        read = readers.get(method)
         if read is None:
             return self._refuse(HttpError(404, f"this scripted model has no {self.path}"))
-        request = read(json.loads(content), {name.lower(): value for name, value in self.headers.items()})
+        body = json.loads(content) | ({"model": model} if model else {})
+        request = read(body, {name.lower(): value for name, value in self.headers.items()})
         replies = self.server.model.answer(request)
         if isinstance(replies[0], HttpError):
             return self._refuse(replies[0])
@@ -360,6 +377,17 @@ class _Handler(BaseHTTPRequestHandler):
                 return self._send(200, "text/event-stream", _stream(events))
         if request.api == "responses":
             return self._send(200, "text/event-stream", _responses_events(replies))
+        usage = (INPUT_TOKENS, CACHED_TOKENS, OUTPUT_TOKENS)
+        if request.api == "messages":
+            message = vendor_apis.anthropic_message(replies, body["model"], usage)
+            if not body.get("stream"):
+                return self._send(200, "application/json", json.dumps(message))
+            return self._send(200, "text/event-stream", _stream(vendor_apis.anthropic_events(message)))
+        if request.api == "gemini":
+            whole = json.dumps(vendor_apis.gemini_response(replies, model, usage))
+            if method == "generateContent":
+                return self._send(200, "application/json", whole)
+            return self._send(200, "text/event-stream", f"data: {whole}\n\n")
         return self._send(200, *_chat_completion(replies, request.body))
 
     def _refuse(self, error):
