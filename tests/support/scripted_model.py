@@ -220,6 +220,8 @@ def _plain(reply, request):
         arguments = {"cmd": reply.command, "yield_time_ms": int(reply.wait * 1000), "login": False}
         reply = Call("exec_command", arguments | reply.extra)
     direct = isinstance(reply, Call) and not reply.server and (reply.namespace or reply.name in request.tools)
+    if isinstance(reply, Call) and reply.server:
+        direct = f"{_namespace(reply)}__{reply.name}" in request.tools
     if isinstance(reply, Call) and request.code_mode and not direct:
         name = f"{_namespace(reply)}__{reply.name}" if reply.server else reply.name
         return Exec(f"text(JSON.stringify(await tools.{name}({json.dumps(reply.arguments)})));")

@@ -21,7 +21,7 @@ _TOOL = {
     "name": "ask_user",
     "description": (
         "Ask the user one question, when you cannot do the task well without their answer and cannot find it "
-        "out yourself. This is the only way to reach them: they do not see a question in your messages. "
+        "out yourself. This is the only way to reach them: they do not see a question that you send otherwise. "
         "Then end your turn at once. Their answer comes as your next message."
     ),
     "inputSchema": {

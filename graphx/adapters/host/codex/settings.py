@@ -36,6 +36,13 @@ _FORCED_CONFIG = {
     # A goal makes Codex start turns of its own, after the attempt has ended.
     "features.goals": False,
 }
+_ASKING = {
+    # Else a turn may begin without the tool.
+    "required": True,
+    "default_tools_approval_mode": "approve",
+    # Else the model learns of the tool only if it searches, and in code mode need not see what it replies.
+    "omit_tools_from": ["deferred", "code_mode"],
+}
 # GraphX sets these itself, so it could only ignore them.
 _OWN_KEYS = ("sandbox_mode", "sandbox_workspace_write", "default_permissions", "approval_policy")
 
@@ -96,9 +103,9 @@ class CodexSettings:
         _merge(config, _without_graphx(user_config))
         if self._task.may_ask:
             program, *arguments = ask_command(self._job)
-            # Unless it is required, a turn may begin without it.
-            server = {"command": program, "args": arguments, "required": True}
-            _merge(config, {"mcp_servers": {ASK_SERVER: server | {"default_tools_approval_mode": "approve"}}})
+            _merge(config, {"mcp_servers": {ASK_SERVER: {"command": program, "args": arguments, **_ASKING}}})
+            # Models prefer Codex's own tools for this, whose questions would reach nobody.
+            _merge(config, {"tools": {"experimental_request_user_input": {"enabled": False}}})
         _merge(config, {"shell_environment_policy": self._environment(config, user_config)})
         return {
             **self._common(),
