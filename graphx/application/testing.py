@@ -34,7 +34,9 @@ def run_cases(workflow: Workflow, cases: list[Case], functions: Functions) -> Te
     reached: set[str] = set()
     for case in cases:
         try:
-            rehearsal = Rehearsal(workflow, case.inputs, _results(case, nodes), functions)
+            rehearsal = Rehearsal(
+                workflow, case.inputs, _results(case, nodes), functions, _unchanged(case, nodes)
+            )
             rehearsal.play()
         except GraphXError as error:
             results.append(CaseResult(case.name, False, [error.message], []))
@@ -71,6 +73,14 @@ def _results(case: Case, nodes: dict[str, Node]) -> dict[str, list[JsonObject]]:
         for each in given:
             checked_result(nodes[path], each, f"the result of {key}")
     return results
+
+
+def _unchanged(case: Case, nodes: dict[str, Node]) -> list[str]:
+    for key in case.unchanged:
+        if (path := without_indices(key)) not in nodes:
+            fix = suggest(path, list(nodes), "remove it")
+            raise GraphXError("invalid_case", f"`unchanged` names {key}, which is no node", fix)
+    return case.unchanged
 
 
 def _differences(expect: Expectation, engine: Engine, ran: list[Instance]) -> Iterator[str]:

@@ -23,6 +23,8 @@ class Case(Record, frozen=True, forbid_unknown_fields=True):
     inputs: JsonObject = {}
     # By path, with or without rounds and items. A list gives one result after another, and the last repeats.
     results: dict[str, dict[str, Json] | list[dict[str, Json]]] = {}
+    # For a loop's `patience`: the nodes and blocks that change no file, by path as in `results`.
+    unchanged: list[str] = []
 
 
 class CaseFile(Record, frozen=True, forbid_unknown_fields=True):

@@ -79,6 +79,7 @@ SCHEMAS: dict[str, JsonObject] = {
     "onConflict": {"type": "string", "enum": ["fail", "markers"]},
     "hooks": FLAG,
     "max": COUNT,
+    "patience": COUNT,
     "maxParallel": {**COUNT, "maximum": PARALLEL},
     "sequential": FLAG,
     "copy": NAMES,

@@ -184,6 +184,7 @@ class Block(NodeShape):
 class Loop(Block):
     max: Annotated[Any, Value(SCHEMAS["max"])]
     until: Condition = None
+    patience: Annotated[Any, Value(SCHEMAS["patience"])] = None
 
 
 class Map(Block):

@@ -39,6 +39,7 @@ nodes:
   work:
     type: loop
     max: "{{ inputs.rounds }}"
+    patience: 2
     nodes:
       implement:
         type: agent
@@ -211,7 +212,7 @@ nodes:
     output:
       reason: >-
         {{ "The reviewer still asks for changes" if work.review is defined else "The tests still fail" }}.
-        The work so far is kept.
+        {{ "Nothing was changing: the last 2 rounds changed no file. " if work.stalled else "" }}The work so far is kept.
       rounds: "{{ work.rounds }}"
       findings: "{{ work.review.findings | default([]) }}"
 

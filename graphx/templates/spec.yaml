@@ -213,6 +213,7 @@ nodes:
         type: loop
         needs: [left]
         max: "{{ inputs.rounds }}"
+        patience: 2
         # What `as_before` says is for a person to weigh, not for another round.
         until: gates.passed | default(false) and resolved.passed | default(true)
         nodes:
@@ -440,9 +441,12 @@ nodes:
     outcome: failure
     when: not work.passed
     output:
-      reason: The work did not pass in its last round. Nothing was merged, and the worktree is kept.
+      reason: >-
+        {{ "Nothing was changing: the last 2 rounds changed no file and did not pass"
+        if work.build.stalled | default(false) else "The work did not pass in its last round" }}.
+        Nothing was merged, and the worktree is kept.
       worktree: "{{ work.path }}"
-      rounds: "{{ inputs.rounds }}"
+      rounds: "{{ work.build.rounds | default(inputs.rounds) }}"
       failed: *failed
 
   rejected:

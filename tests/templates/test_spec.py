@@ -235,3 +235,9 @@ def test_gates_that_name_the_checkout_test_the_work_or_start_no_agent(spec, mode
     assert (repo / "src/shop/price.py").read_text() == PROJECT["src/shop/price.py"]
     model.script = steps("echo 'price = 1' > src/shop/price.py")
     assert spec(text)["output"]["checked"] and (repo / "src/shop/price.py").read_text() == "price = 1\n"
+
+
+def test_a_spec_gives_up_when_only_edits_that_are_undone_are_left(spec, model):
+    model.script = steps("touch draft; echo more >> specs/greet/PROMPT.md")
+    output = spec(SPEC)["output"]
+    assert output["rounds"] == 3 and output["reason"].startswith("Nothing was changing")

@@ -166,3 +166,10 @@ def test_review_takes_a_shell_command_but_not_a_list_with_a_slip(template, model
     with pytest.raises(GraphXError, match="test_command"):
         template("review", task="Add it", test_command="[pytest, -q]")
     assert len(model.requests) == 1
+
+
+@pytest.mark.slow
+def test_review_gives_up_when_nothing_is_changing_and_says_so(template, model):
+    model.script = steps("touch a")
+    output = template("review", task="Add it", test_command=["false"])["output"]
+    assert output["rounds"] == 3 and "still fail. Nothing was changing" in output["reason"]

@@ -40,7 +40,7 @@ def run_case(product, results, expect, code):
 
 def test_the_starter_passes_its_own_cases_and_fits_its_schemas(product):
     product.cli("init")
-    assert product.cli("test").stdout.endswith("2 passed, 0 failed\n")
+    assert product.cli("test").stdout.endswith("3 passed, 0 failed\n")
     top = product.repository / ".graphx"
     for name, schema in (("fix.yaml", "workflow"), ("fix.test.yaml", "cases")):
         text = (top / "workflows" / name).read_text()

@@ -74,7 +74,7 @@ def _beside_nodes(block: Draft) -> list[str]:
     return [
         "passed",
         "error",
-        *(each.name for each in block.traits.outputs),
+        *(each.name for each in block.traits.outputs if each.is_given_by(block.keys)),
         *[ir.END] * (block.kind == "machine"),
     ]
 

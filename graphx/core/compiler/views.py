@@ -204,7 +204,8 @@ class View:
 
     def _block_fields(self, block: Draft, ending: EndedAs, proven: set[str]) -> dict[str, Type]:
         assert block.kind
-        fields = _built_in(block.traits)
+        types = _built_in(block.traits)
+        fields = {each.name: types[each.name] for each in block.traits.outputs if each.is_given_by(block.keys)}
         match kind := BLOCKS[block.kind].name:
             case "machine":
                 return {"state": self._variable("state", block), **fields}

@@ -6,6 +6,7 @@ Each function can be called at any time, so a state that was just loaded needs n
 from contextlib import suppress
 from typing import assert_never
 
+from graphx.core.engine import patience
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.jobs import task_of
 from graphx.core.engine.lifecycle import (
@@ -103,15 +104,21 @@ def advance_loop(engine: Engine, block: Instance) -> None:
             scope.variables = scope.variables or variables_of(engine, scope)
             if scope.unfinished:
                 return None
-            failure, passed = scope.failure, False
+            failure, passed, stalled = scope.failure, False, False
             if not failure and not engine.run.state.cancelling:
                 until = block.node.until
                 passed = scope.passed if until is None else condition(until, scope, "until")
                 passed = passed and not _why_not(engine, scope)
-            if not (failure or passed or rounds >= most):
+                stalled = not passed and patience.runs_out(engine, block, scope)
+            is_last = passed or stalled or rounds >= most
+            if not (failure or is_last):
                 failure = overflow(engine, block, len(scope.instances))
-            if failure or passed or rounds >= most or engine.run.state.cancelling:
-                return end_block(engine, block, KINDS[block.kind].value_so_far(block), failure, passed)
+            if failure or is_last or engine.run.state.cancelling:
+                end_block(engine, block, KINDS[block.kind].value_so_far(block), failure, passed)
+                if stalled:
+                    block.reason = "; ".join(filter(None, [patience.reason(block), _why_not(engine, scope)]))
+                return None
+        patience.begin_round(block)
         look_at_all(engine, open_scope(engine, block))
 
 

@@ -218,6 +218,8 @@ class NodeState(StoredState):
     kept_from: str | None = None
     redone: bool = False
     follows_redone: bool = False
+    # Its round counts as a change for a loop's `patience`, though no edit shows it.
+    made_progress: bool = False
     # As a machine's step, which any kind can be: what it gave the reducers, and where it led.
     patch: JsonObject | None = None
     route: str | None = None

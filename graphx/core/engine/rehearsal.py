@@ -1,6 +1,7 @@
 """A run on the real engine with given results: nothing is executed, stored or waited for."""
 
 from collections import Counter, deque
+from collections.abc import Sequence
 from copy import deepcopy
 
 from msgspec.structs import replace
@@ -47,14 +48,19 @@ def checked_result(node: Node, given: JsonObject, what: str) -> JsonObject:
 
 class Rehearsal:
     def __init__(
-        self, workflow: Workflow, inputs: JsonObject, results: dict[str, list[JsonObject]], functions: Functions
+        self,
+        workflow: Workflow,
+        inputs: JsonObject,
+        results: dict[str, list[JsonObject]],
+        functions: Functions,
+        unchanged: Sequence[str] = (),
     ) -> None:
         inputs = check_fields(workflow.graph.fields, inputs, "the inputs", code="invalid_case")
         state = RunState(Site(Place("/workspace", "/workspace")), "", "", artifacts="/artifacts")
         run = Run("rehearsal", workflow.name, "", None, inputs, "host", state, "")
         steps.configure(workflow, run)
         state.token_budget = state.time_budget = None
-        self._functions = functions
+        self._functions, self._unchanged = functions, unchanged
         self._results, self._used = results, Counter[str]()
         self.engine: Engine = steps.load(Stored(workflow, run), HostState(), LeaseTable(run.id))
 
@@ -115,6 +121,13 @@ class Rehearsal:
         self._used[key] += 1
         return checked_result(instance.node, given, key)
 
+    def _would_edit(self, instance: Instance) -> bool:
+        """The tree never changes here, so a loop's `patience` goes by what the case says."""
+        parts = instance.path.split("/")
+        return instance.node.side_effect != "none" and not any(
+            _stands_for(key, "/".join(parts[: key.count("/") + 1])) for key in self._unchanged
+        )
+
     def _ending(self, job: Job) -> Ending:
         instance = self.engine.records.instances[job.path]
         if isinstance(job.task, StageTask):
@@ -124,6 +137,7 @@ class Rehearsal:
             return Exited(check_of(instance).pass_codes[0])
         if not KINDS[instance.kind].takes_result:
             return Returned(None)
+        instance.state.made_progress = self._would_edit(instance)
         result = self._result(instance)
         if "error" in result:
             return Failed(Failure(result["error"], "the case says so"))

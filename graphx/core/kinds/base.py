@@ -36,6 +36,11 @@ class Output(Record, frozen=True):
     blank: Json
     # Secrets may be in `data`, which nodes work on, and in `prose`, which people read. GraphX makes `own`.
     holds: Literal["data", "prose", "own"] = "data"
+    # A block has it only if it has this key. Otherwise a node in the block may have the name.
+    only_with: str | None = None
+
+    def is_given_by(self, keys: JsonObject) -> bool:
+        return self.only_with is None or self.only_with in keys
 
 
 class Result(Record, frozen=True):

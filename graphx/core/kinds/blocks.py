@@ -4,7 +4,7 @@ from typing import Literal
 
 from graphx.core.engine.records import Children, Instance, NodeState
 from graphx.core.engine.scope import Scope, inside, values_of
-from graphx.core.kinds.base import INTEGER, NodeKind, Output
+from graphx.core.kinds.base import BOOLEAN, INTEGER, NodeKind, Output
 from graphx.protocol.values import JsonObject
 
 # A rule that differs from block to block matches on this, so a new block is a type error in each such rule.
@@ -30,16 +30,27 @@ class BlockKind(NodeKind):
         return [each for scope in self.final_scopes(children) for each in scope.instances.values()]
 
 
+class LoopState(BlockState):
+    # With `patience`: the tree when the round began, the rounds in a row that changed nothing, and whether
+    # those ended it.
+    tree: str | None = None
+    idle_rounds: int = 0
+    stalled: bool = False
+
+
 class LoopKind(BlockKind):
     name = "loop"
-    outputs = (Output("rounds", INTEGER, 0),)
+    state = LoopState
+    outputs = (Output("rounds", INTEGER, 0), Output("stalled", BOOLEAN, False, only_with="patience"))
     first_number, scope_noun, counter, repeats = 1, "round", "round", True
 
     def variable_names(self, keys: JsonObject) -> tuple[str, ...]:
         return (self.counter, "previous")
 
     def value_so_far(self, instance: Instance) -> JsonObject:
-        return {"rounds": BlockState.of(instance).scopes, **values_of(inside(instance))}
+        state = LoopState.of(instance)
+        stalled = {"stalled": state.stalled} if "patience" in instance.node.params else {}
+        return {"rounds": state.scopes, **stalled, **values_of(inside(instance))}
 
 
 class MapKind(BlockKind):

@@ -149,6 +149,7 @@ class MergeKeys(NodeKeys, Attempts, total=False):
 
 class LoopKeys(NodeKeys, total=False):
     until: str
+    patience: int | str
 
 
 class MapKeys(NodeKeys, total=False):

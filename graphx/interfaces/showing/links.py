@@ -18,7 +18,7 @@ type LinkKind = Literal["settles", "from", "needs", "after", "always", "read", "
 # Of several waits between two nodes, the first of these kinds is drawn.
 _STRENGTH: tuple[LinkKind, ...] = ("settles", "from", "needs", "after", "always", "read", "order")
 _WORDS = {"read": "reads", "order": "awaited inside"}
-_SETTINGS = {"condition": "if", "over": "over", "max": "max", "maxSteps": "max steps"}
+_SETTINGS = {"condition": "if", "over": "over", "max": "max", "patience": "patience", "maxSteps": "max steps"}
 _EXPRESSION_CHARACTERS = 120
 
 

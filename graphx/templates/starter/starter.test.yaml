@@ -15,3 +15,12 @@ cases:
     results:
       work/tests: {passed: false}
     expect: {outcome: failure, terminal: gave_up}
+
+  - name: it gives up sooner if the agent changes nothing
+    inputs: {task: Fix the parser}
+    unchanged: [work/implement]
+    results:
+      work/tests: {passed: false}
+    expect:
+      outcome: failure
+      output: {reason: "The tests still fail, and nothing was changing."}

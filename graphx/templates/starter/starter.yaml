@@ -9,6 +9,8 @@ nodes:
   work:
     type: loop
     max: 3
+    # Give up sooner if two rounds in a row change no file.
+    patience: 2
     nodes:
       implement:
         type: agent
@@ -24,4 +26,9 @@ nodes:
         # Nothing else may touch the files between the edit and its tests.
         settles: implement
   done: {type: terminal, outcome: success, needs: [work], output: {rounds: "{{ work.rounds }}"}}
-  gave_up: {type: terminal, outcome: failure, when: not work.passed}
+  gave_up:
+    type: terminal
+    outcome: failure
+    when: not work.passed
+    output:
+      reason: The tests still fail{{ ", and nothing was changing" if work.stalled else "" }}.
