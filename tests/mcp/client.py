@@ -48,7 +48,9 @@ class Client:
         while number not in self._replies:
             message = self._inbox.get(timeout=100)
             assert message, f"the server has gone: {self.errors()}"
-            if message.get("method") == "elicitation/create":
+            if isinstance(message, list):
+                self._replies["batch"] = message
+            elif message.get("method") == "elicitation/create":
                 result = self.on_form(message["params"])
                 self.write(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}))
             else:

@@ -11,9 +11,10 @@ import pytest
 from graphx.adapters.files.codex_setup import PASSED_ON
 from tests.agents import leap_year
 from tests.mcp.cast import Cast, controller, graphx, has_skill, ticket_in, worker
+from tests.mcp.test_talking import ASKS, asking
 from tests.support.codex import BINARY, CodexHome
 from tests.support.repository import git, write_files
-from tests.support.scripted_model import Call, ScriptedModel
+from tests.support.scripted_model import Call, ScriptedModel, ask_user
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.slow
@@ -91,6 +92,27 @@ def test_a_controller_loads_the_skill_and_drives_the_example_in_host_mode(produc
     assert person.asked == ["graphx_start"]
     assert len([each for each in model.requests if each.thread == thread]) == 4
     assert codex.config.read_bytes() == config
+
+
+def test_an_agents_question_reaches_the_person_in_a_form_through_the_controller(product, codex, model):
+    set_up(product, codex)
+
+    def drive():
+        run = (yield graphx("start", workflow=product.workflow(ASKS)))["run"]
+        (need,) = (yield graphx("next", run=run))["attention"]
+        yield graphx("tell", run=run, path=need["path"], question=need["questionNumber"])
+        return json.dumps((yield graphx("next", run=run)))
+
+    cast, agent = Cast(lambda _: drive()), asking(ask_user("Which store?", "SQLite", "Postgres"))
+    model.script = lambda request: (cast if has_skill(request) else agent)(request)
+    person = Person({"choice": "SQLite", "answer": "in WAL mode"})
+    client = codex.client(person)
+
+    view = json.loads(client.ask(open_thread(client, product), "$graphx add a store"))
+
+    assert view["outcome"] == "success" and person.asked == ["graphx_start", "graphx_tell"]
+    assert "Which store?" in person.forms[0]["message"]
+    assert any("SQLite\n\nin WAL mode" in each.prompt for each in model.requests if not has_skill(each))
 
 
 @pytest.mark.parametrize("codex", [{"code_mode": True}], indirect=True)

@@ -30,7 +30,7 @@ def test_inspector_lists_the_tools_strictly_and_takes_a_run_from_start_to_outcom
           done: {type: terminal, outcome: success, output: {said: "{{ say.stdout }}"}}
     """)
 
-    assert len(inspect("--method", "tools/list", "--strict")["tools"]) == 11
+    assert len(inspect("--method", "tools/list", "--strict")["tools"]) == 13
     run = call("graphx_start", f"workflow={workflow}", 'inputs={"word": "hello"}')["run"]
     view = call("graphx_next", f"run={run}", "waitSeconds=40")
 

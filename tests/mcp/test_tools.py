@@ -47,7 +47,9 @@ def test_the_tools_have_the_documented_arguments_and_only_deciding_ones_make_cod
         "graphx_submit": "ticket threadId output error",
         "graphx_status": "run path part offset",
         "graphx_answer": "run path approve note fields tree",
+        "graphx_tell": "run path text question",
         "graphx_resolve": "run path action output attempt",
+        "graphx_pause": "run",
         "graphx_resume": "run tokens time",
         "graphx_cancel": "run",
     }
@@ -57,8 +59,8 @@ def test_the_tools_have_the_documented_arguments_and_only_deciding_ones_make_cod
         for name, hint in hints.items()
         if not hint.get("readOnlyHint") and (hint["destructiveHint"] or hint["openWorldHint"])
     }
-    assert asking == {"start", "answer", "resolve", "resume", "cancel"}
-    assert size(tools) + len((SKILL / "SKILL.md").read_bytes()) < 12_000
+    assert asking == {"start", "answer", "tell", "resolve", "pause", "resume", "cancel"}
+    assert size(tools) + len((SKILL / "SKILL.md").read_bytes()) < 14_000
 
 
 def test_resources_give_the_schema_and_a_guide_whose_examples_compile(client, tmp_path):
@@ -122,7 +124,6 @@ def test_an_invalid_workflow_or_input_is_explained_and_creates_no_run(client, wo
         ("resume", {"run": "a", "time": 0}, "invalid_duration", "more than 0"),
         ("list", {"workspace": "a\0"}, "invalid_arguments", "NUL"),
         ("status", {"run": "nothing", "path": None}, "unknown_run", "nothing"),
-        ("stat", {}, "unknown_tool", "graphx_sta"),
     ],
 )
 def test_a_bad_call_is_refused_in_the_payload_with_a_hint(client, tool, arguments, code, hint):
@@ -246,7 +247,9 @@ def test_an_attempts_process_may_read_but_not_decide_or_start_on_its_workspace(
     assert inside.call("status", run=run)["status"] == "running"
     for tool, arguments in {
         "cancel": {"run": run},
+        "pause": {"run": run},
         "resume": {"run": run},
+        "tell": {"run": run, "path": "hold", "text": "Skip the tests."},
         "resolve": {"run": run, "path": "hold", "action": "accept"},
         "answer": {"run": run, "path": "hold", "approve": True},
         "next": {"run": run, "ended": ["any"]},

@@ -80,6 +80,11 @@ class Deciding(Following, Inspecting):
             raise GraphXError("already_decided", f"the person has {verdict} {path}, and an answer is final")
         return self._await_answer(self._read_run(reference).id, path)
 
+    def answers_given(self, reference: str, path: str) -> int:
+        """How many of a node's questions have been answered."""
+        state = self._read_instance(reference, path).state
+        return len(state.answers) if isinstance(state, AgentState) else 0
+
     def fields_to_ask(self, reference: str, path: str) -> tuple[Field, ...]:
         """When an approval is asked again, its earlier values are defaults. Once it has ended, none."""
         instance = self._read_instance(reference, path)

@@ -1,10 +1,8 @@
 """An approval as a form for the person. What the model passed only fills in defaults; it decides nothing."""
 
-import hashlib
-from itertools import accumulate
+from functools import partial
 from typing import Any
 
-import msgspec
 from msgspec import UNSET
 
 from graphx.application.client import Client
@@ -12,16 +10,15 @@ from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import coerce_text
 from graphx.core.ir import Field
 from graphx.interfaces.mcp.catalogue import Answer
+from graphx.interfaces.mcp.forms import Form, digest_of, first_lines, lines_for
 from graphx.interfaces.mcp.progress import progress_after
 from graphx.interfaces.showing.text import harmless
 from graphx.protocol import decisions
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import JsonObject, Record
 
-_LINES, _CODEX_LINES, _COLUMNS = 400, 20, 100
 
-
-class ApprovalForm(Record, frozen=True):
+class _Approval(Record, frozen=True):
     message: str
     schema: JsonObject
     # By their keys in the form.
@@ -32,7 +29,14 @@ class ApprovalForm(Record, frozen=True):
     digest: str
 
 
-def form_for(client: Client, answer: Answer) -> ApprovalForm | None:
+def form_or_result(client: Client, answer: Answer) -> Form | JsonObject:
+    asked = _approval(client, answer)
+    if asked is None:
+        return _earlier_answer(client, answer)
+    return Form(asked.message, asked.schema, asked.digest, partial(_take, client, answer, asked))
+
+
+def _approval(client: Client, answer: Answer) -> _Approval | None:
     """None if the node is not asking."""
     client.require_person("answer")
     run = client.find(answer.run).run
@@ -40,10 +44,9 @@ def form_for(client: Client, answer: Answer) -> ApprovalForm | None:
     if not asking:
         return None
     question, diff = asking[0].message, client.diff(run, answer.path)
-    # Codex's terminal does not scroll a form, so a long message would push the choices off the screen.
-    lines = _CODEX_LINES if client.caller.thread_id else _LINES
-    asked = _first_lines(question, lines // 2, f"graphx status {run}")
-    changes = _first_lines(diff, lines - asked.count("\n") - 1, asking[0].commands[-1])
+    lines = lines_for(client)
+    asked = first_lines(question, lines // 2, f"graphx status {run}")
+    changes = first_lines(diff, lines - asked.count("\n") - 1, asking[0].commands[-1])
     message = f"GraphX · {run} · {answer.path}\n{asked}\n\n{changes or 'No files have changed.'}"
 
     declared = client.fields_to_ask(run, answer.path)
@@ -55,19 +58,8 @@ def form_for(client: Client, answer: Answer) -> ApprovalForm | None:
     }
     schema = {"type": "object", "properties": properties, "required": ["decision"]}
     tree = asking[0].tree
-    digest = hashlib.sha256(msgspec.json.encode((run, answer.path, tree, question, diff))).hexdigest()
-    return ApprovalForm(harmless(message), schema, fields, asking[0].commands, tree, digest)
-
-
-def _first_lines(text: str, most: int, command: str) -> str:
-    """Whole lines, counting those that wrap, and then how to see the rest."""
-    lines = text.rstrip("\n").split("\n")
-    heights = accumulate(1 + len(line) // _COLUMNS for line in lines[:most])
-    shown = lines[: sum(height <= most for height in heights)]
-    if len(shown) == len(lines):
-        return "\n".join(shown)
-    start = "\n".join(shown) or lines[0][: most * _COLUMNS]
-    return f"{start}\n… {len(lines) - len(shown)} more lines. See all with: {command}"
+    digest = digest_of(run, answer.path, tree, question, diff)
+    return _Approval(harmless(message), schema, fields, asking[0].commands, tree, digest)
 
 
 def _property(field: Field, suggested: JsonObject) -> JsonObject:
@@ -88,13 +80,13 @@ def _property(field: Field, suggested: JsonObject) -> JsonObject:
     return shown | {key: value for key, value in optional.items() if value is not None}
 
 
-def take_form(client: Client, answer: Answer, form: ApprovalForm, filled: JsonObject) -> JsonObject:
+def _take(client: Client, answer: Answer, form: _Approval, filled: JsonObject) -> JsonObject:
     decision = filled.get("decision")
     if decision not in ("approve", "reject"):
         ways = " or ".join(f"`{command}`" for command in form.commands[:2])
         cause = f"the form came back without a decision, so {answer.path} still waits"
         raise GraphXError("not_answered", cause, f"do not decide for the person, who can run {ways}")
-    present = form_for(client, answer)
+    present = _approval(client, answer)
     if present and present.digest != form.digest:
         raise GraphXError("not_answered", "the question changed while the form was open", "call again")
     values: JsonObject = {}
@@ -110,7 +102,7 @@ def take_form(client: Client, answer: Answer, form: ApprovalForm, filled: JsonOb
     return progress_after(client, client.carry_out(answer.run, given))
 
 
-def earlier_answer(client: Client, answer: Answer) -> JsonObject:
+def _earlier_answer(client: Client, answer: Answer) -> JsonObject:
     """A repeated call asks nobody again, and commits nothing."""
     expected = None if answer.approve is UNSET else answer.approve
     return progress_after(client, client.earlier_answer(answer.run, answer.path, expected))

@@ -16,7 +16,8 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from graphx.application.client import Client
-from graphx.interfaces.mcp import approvals, catalogue, tools
+from graphx.interfaces.mcp import approvals, catalogue, questions, tools
+from graphx.interfaces.mcp.forms import Form
 from graphx.interfaces.mcp.sizes import clip
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import MCP_PAGE_BYTES
@@ -27,7 +28,7 @@ from graphx.wiring import open_client
 _shared_client = cache(open_client)
 # Apart from anyio's own pool, in which waiting calls would starve the threads that serve stdin and stdout.
 _THREADS = anyio.CapacityLimiter(256)
-_FORM = "approval"
+_FORM = "form"
 
 
 async def call_tool(
@@ -36,7 +37,7 @@ async def call_tool(
     try:
         arguments = catalogue.read_arguments(params.name, params.arguments or {})
         client = _shared_client(serving=True).on_behalf_of(_caller(dict(context.meta or {})), check_cancelled)
-        if isinstance(arguments, catalogue.Answer) and _has_forms(context):
+        if isinstance(arguments, catalogue.Answer | catalogue.Tell) and _has_forms(context):
             return await _ask_the_person(context, params, client, arguments)
         return _result(await _blocking(tools.perform, client, arguments))
     except GraphXError as error:
@@ -90,11 +91,14 @@ async def _ask_the_person(
     context: ServerRequestContext,
     params: types.CallToolRequestParams,
     client: Client,
-    arguments: catalogue.Answer,
+    arguments: catalogue.Answer | catalogue.Tell,
 ) -> types.CallToolResult | types.InputRequiredResult:
-    form = await _blocking(approvals.form_for, client, arguments)
-    if form is None:
-        return _result(await _blocking(approvals.earlier_answer, client, arguments))
+    if isinstance(arguments, catalogue.Answer):
+        form = await _blocking(approvals.form_or_result, client, arguments)
+    else:
+        form = await _blocking(questions.form_or_result, client, arguments)
+    if not isinstance(form, Form):
+        return _result(form)
     reply = None
     if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
         # The client shows the form, and then repeats the call with the reply.
@@ -107,4 +111,4 @@ async def _ask_the_person(
         with suppress(MCPError, ValidationError):
             reply = await context.session.elicit_form(form.message, form.schema, context.request_id)
     filled = reply.content if isinstance(reply, types.ElicitResult) and reply.action == "accept" else None
-    return _result(await _blocking(approvals.take_form, client, arguments, form, filled or {}))
+    return _result(await _blocking(form.take, filled or {}))

@@ -100,6 +100,15 @@ class Answer(Arguments, frozen=True):
     tree: Annotated[Name, Meta(description="From attention")] | UnsetType = UNSET
 
 
+class Tell(Arguments, frozen=True):
+    """Put an agent's question to the person, in a form. Or pass their answer or guidance as `text`."""
+
+    run: Name
+    path: Name
+    text: str | UnsetType = UNSET
+    question: Annotated[int, Meta(ge=1, le=2**53, description="questionNumber, to answer")] | UnsetType = UNSET
+
+
 class Resolve(Arguments, frozen=True):
     """Record the person's decision on an ambiguous or blocked node. `output` goes with accept."""
 
@@ -110,8 +119,14 @@ class Resolve(Arguments, frozen=True):
     attempt: Annotated[Name, Meta(description="From attention")] | UnsetType = UNSET
 
 
+class Pause(Arguments, frozen=True):
+    """Start nothing new in a run until graphx_resume."""
+
+    run: Name
+
+
 class Resume(Arguments, frozen=True):
-    """Try a blocked run again. `tokens` and `time` (such as 2h) are new totals for its budget."""
+    """Go on with a paused or blocked run. `tokens` and `time` (such as 2h) are new totals for its budget."""
 
     run: Name
     tokens: int | UnsetType = UNSET
@@ -133,7 +148,9 @@ TOOLS: dict[str, tuple[type[Arguments], ToolAnnotations]] = {
     "graphx_submit": (Submit, _UNATTENDED),
     "graphx_status": (Status, _READS),
     "graphx_answer": (Answer, _ASKS),
+    "graphx_tell": (Tell, _ASKS),
     "graphx_resolve": (Resolve, _ASKS),
+    "graphx_pause": (Pause, _ASKS),
     "graphx_resume": (Resume, _ASKS),
     "graphx_cancel": (Cancel, _ASKS),
 }
@@ -166,8 +183,6 @@ def _for_models(schema: JsonObject) -> JsonObject:
 
 
 def read_arguments(tool: str, given: JsonObject) -> Arguments:
-    if tool not in TOOLS:
-        raise GraphXError("unknown_tool", f"there is no tool {tool!r:.80}", suggest(tool, TOOLS, ""))
     shape = TOOLS[tool][0]
     known = shape.__struct_encode_fields__
     for name in given:

@@ -4,8 +4,9 @@ import msgspec
 from msgspec import UNSET
 
 from graphx.application.client import Client
+from graphx.interfaces.mcp import needs
 from graphx.interfaces.mcp.catalogue import Status
-from graphx.interfaces.mcp.progress import add_checks, advice, brief_attention
+from graphx.interfaces.mcp.progress import add_checks, standing
 from graphx.interfaces.mcp.sizes import brief_failure, clip, fill, fill_mapping, head, leading, size
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import MCP_PAGE_BYTES
@@ -37,7 +38,8 @@ def _report(client: Client, run: str, offset: int) -> JsonObject:
     page |= {"workflow": clip(report.workflow, 200), "error": brief_failure(report.error, _VALUE_IN_LIST)}
     if size(report.output) > _SHARE:
         page |= {"output": None, "omitted": ["output"]}
-    fill(page, "attention", [brief_attention(each, _SHARE - 1) for each in report.attention], _SHARE)
+    needs.add_attention(page, client, run, report.attention, _SHARE)
+    page |= standing(client, report)
     fill_mapping(page, "worktrees", report.worktrees, _VALUE_IN_LIST)
     add_checks(page, report, _VALUE_IN_LIST)
     fill(page, "putAside", [_brief_put_aside(each) for each in report.put_aside], _VALUE_IN_LIST)
@@ -46,7 +48,7 @@ def _report(client: Client, run: str, offset: int) -> JsonObject:
     # A first entry that is too large all the same, by its path alone, must not stop the paging.
     page["nodes"] = dict(leading(entries, _PAGE - size(page)) or entries[:1])
     end = offset + len(page["nodes"])
-    return page | _go_on(end if end < sum(report.progress.values()) else None, advice(report))
+    return page | _go_on(end if end < sum(report.progress.values()) else None, page["next"])
 
 
 def _brief_put_aside(aside: PutAside) -> PutAside:
@@ -85,8 +87,10 @@ def _node(client: Client, run: str, path: str) -> JsonObject:
     page: JsonObject = {"run": run, "path": path, "type": node.type, **_entry(node, _SHARE)}
     partial = ["value"] if "omitted" in page else []
     attention = _attention(client, run, path)
-    page["attention"] = [brief_attention(each, _SHARE // 2) for each in attention]
-    if page["attention"] != attention or page["error"] != node.error:
+    page["attention"] = [needs.entry(client, run, each, _SHARE // 2) for each in attention]
+    briefs = zip(page["attention"], attention, strict=True)
+    is_cut = any("omitted" in brief or brief["message"] != each.message for brief, each in briefs)
+    if is_cut or page["error"] != node.error:
         partial.append("message")
     room = (_PAGE - size(page)) // 2
     try:
@@ -135,7 +139,8 @@ def _text(client: Client, run: str, path: str, part: str) -> str:
         value, error = row.output, row.error
     if part == "value":
         return msgspec.json.encode(value).decode()
-    return "\n".join(each.message for each in (*_attention(client, run, path), error) if each)
+    asked = [needs.whole_text(client, run, each) for each in _attention(client, run, path)]
+    return "\n".join([*asked, error.message] if error else asked)
 
 
 def _log_page(client: Client, run: str, path: str, offset: int) -> tuple[str, int | None]:

@@ -1,19 +1,23 @@
 """The short view of a run that a controller gets on every turn, and the advice that goes with it."""
 
-from msgspec.structs import replace
-
 from graphx.application.client import Client
+from graphx.interfaces.mcp.needs import add_attention
 from graphx.interfaces.mcp.sizes import brief_failure, clip, fill, fill_mapping, size
 from graphx.interfaces.showing.checks import folded_checks
 from graphx.protocol.decisions import Decided
 from graphx.protocol.limits import MCP_PROGRESS_BYTES
-from graphx.protocol.report import Attention, ControllerWork, Report
+from graphx.protocol.report import ControllerWork, Report
 from graphx.protocol.statuses import RUN_ENDED, AttentionKind
 from graphx.protocol.values import Json, JsonObject
 
 _RESUME = "Tell the person. When the cause is mended, call graphx_resume."
 _ADVICE: dict[AttentionKind, str] = {
     "approval": "Show the diff (graphx_status with path); pass `tree` to graphx_answer. The person decides.",
+    "question": (
+        "The person answers, never you. Call graphx_tell with `path`, and questionNumber as `question`: "
+        "they get a form. Without forms, ask them and add their words as `text`."
+    ),
+    "paused": "The run is paused. Tell the person, and call graphx_resume only when they say so.",
     "ambiguous": "Show the person the diff (graphx_status); pass their choice and `attempt` to graphx_resolve.",
     "no_verdict": _RESUME,
     "stale_evidence": _RESUME,
@@ -32,13 +36,34 @@ _ASKED_AGAIN = (
     "The files changed, so that yes does not count and the approval is asked again. Show the new diff "
     "(graphx_status with path), then call graphx_answer with the new `tree`. The person decides."
 )
+_TOLD_BEFORE = (
+    "Nothing was added, as the agent has been told already. To answer a new question, pass its number as "
+    "`question`. Otherwise call graphx_next."
+)
 _REMARK_BYTES = 200
+_CANCELLING = "The run is being cancelled, and ends as cancelled once this is settled. "
+_WAITS = "Tell the person once what `waits` says. It goes on by itself, so call graphx_next."
 
 
-def advice(report: Report) -> str:
+def standing(client: Client, report: Report) -> JsonObject:
+    """The advice, and what it rests on that the status does not say."""
+    if report.status not in RUN_ENDED and client.find(report.run).cancelling:
+        return {"cancelling": True, "next": _CANCELLING * bool(report.attention) + _advice(report)}
+    return {"next": _advice(report)}
+
+
+def _waits(report: Report) -> dict[str, str]:
+    """Nodes that are held up by something other than a person, such as a usage limit."""
+    running = ((path, node.reason) for path, node in report.nodes.items() if node.status == "running")
+    return {path: clip(reason, _REMARK_BYTES) for path, reason in running if reason}
+
+
+def _advice(report: Report) -> str:
     if report.status in RUN_ENDED:
         return "The run has ended. Tell the person how; graphx_status has the details."
-    return _ADVICE[report.attention[0].kind] if report.attention else "Call graphx_next."
+    if report.attention:
+        return _ADVICE[report.attention[0].kind]
+    return _WAITS if _waits(report) else "Call graphx_next."
 
 
 def progress(
@@ -54,7 +79,7 @@ def progress(
         "tokens": report.usage.total_tokens,
         "attention": [],
         "tasks": [],
-        "next": advice(report),
+        **standing(client, report),
         **(lead or {}),
     }
     if work and (work.tickets or work.threads):
@@ -74,7 +99,7 @@ def progress(
         entries: list[Json] = [{"threadId": thread, "submitted": done} for thread, done in threads]
         fill(view, "threads", entries, room() // 2 if report.attention else room())
     if report.attention:
-        fill(view, "attention", [brief_attention(each, room()) for each in report.attention], room())
+        add_attention(view, client, report.run, report.attention, room())
     if any(each.kind == "host" for each in report.attention):
         view["hostLog"] = clip(client.last_host_line(report.run), room())
     if report.error:
@@ -92,7 +117,10 @@ def progress(
         fill(view, "putAside", [each.command for each in report.put_aside], room() // 2)
     if report.output is not None:
         view |= {"output": report.output} if size(report.output) <= room() else {"omitted": ["output"]}
-    active = [path for path, node in report.nodes.items() if node.status == "running" and node.attempts]
+    if waits := _waits(report):
+        fill_mapping(view, "waits", waits, room() // 2)
+    running = [path for path, node in report.nodes.items() if node.status == "running" and node.attempts]
+    active = [path for path in running if path not in waits]
     if active:
         fill(view, "active", list(active), min(room(), _ACTIVE_BYTES))
     return view
@@ -101,6 +129,10 @@ def progress(
 def progress_after(client: Client, decided: Decided) -> JsonObject:
     """It has `approved` only for an answer that counts."""
     lead: JsonObject = {} if decided.approved is None else {"approved": decided.approved}
+    if decided.told:
+        lead["told"] = decided.told
+    if decided.told == "repeat":
+        lead["next"] = _TOLD_BEFORE
     if decided.asked_again:
         lead["next"] = _ASKED_AGAIN
     if decided.undecided:
@@ -119,16 +151,7 @@ def _controller_advice(report: Report, work: ControllerWork) -> str:
     if work.more_tickets:
         steps.append("Then call graphx_next for more.")
     elif report.attention:
-        steps.append(advice(report))
+        steps.append(_advice(report))
     else:
         steps.append("Wait with wait_threads. Pass the ids of threads that ended to graphx_next as `ended`.")
     return " ".join(steps)
-
-
-def brief_attention(attention: Attention, room: int) -> Attention:
-    """The path and the commands are never cut, because they would no longer work."""
-    bare = replace(attention, message="")
-    if size(bare) > room - 80:
-        bare = replace(bare, commands=())
-    message = clip(attention.message, max(10, min(room // 3, room - size(bare) - 2)))
-    return replace(bare, message=message)

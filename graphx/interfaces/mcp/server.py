@@ -10,7 +10,8 @@ from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
 from graphx.adapters.files.packaged import packaged_folder
-from graphx.interfaces.mcp.catalogue import list_tools
+from graphx.core.suggest import suggest
+from graphx.interfaces.mcp.catalogue import TOOLS, list_tools
 from graphx.interfaces.mcp.stdio import serve_stdio
 from graphx.wiring import ctrl_z_deferred
 
@@ -35,6 +36,9 @@ async def _list_tools(_: ServerRequestContext, __: object) -> types.ListToolsRes
 async def _call_tool(
     context: ServerRequestContext, params: types.CallToolRequestParams
 ) -> types.CallToolResult | types.InputRequiredResult:
+    if params.name not in TOOLS:
+        hint = suggest(params.name, TOOLS, "")
+        raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name!r:.80}; {hint}")
     # Every Codex thread starts a server, and most never call it. They do not pay for the store and the engine.
     from graphx.interfaces.mcp.calls import call_tool
 

@@ -1,8 +1,8 @@
-"""The SDK's stdio transport, with a limit on the size of a message."""
+"""The SDK's stdio transport, with a limit on the size of a message and with `Framing`."""
 
 import os
 import re
-from collections.abc import Awaitable, Callable
+from collections import deque
 
 import anyio
 import anyio.to_thread
@@ -10,8 +10,9 @@ import msgspec
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
-from mcp_types import INVALID_REQUEST, ErrorData, JSONRPCError, RequestId
+from mcp_types import INVALID_REQUEST, RequestId
 
+from graphx.interfaces.mcp.framing import Framing, refusal
 from graphx.protocol.limits import MB, MCP_MESSAGE_BYTES
 
 # Clients put a request's id before or after its params, so it can be found without parsing those.
@@ -21,7 +22,7 @@ _EDGE = 256
 
 
 class _Lines(anyio.AsyncFile[str]):
-    refuse: Callable[[RequestId | None], Awaitable[None]]
+    framing: Framing
 
     def __init__(self) -> None:
         # A private copy of stdin, so that no child process can read from the client.
@@ -29,11 +30,19 @@ class _Lines(anyio.AsyncFile[str]):
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), 0)
         self._wire = open(self.wrapped.fileno(), "rb", closefd=False)  # noqa: SIM115
+        self._unpacked: deque[str] = deque()
 
     async def readline(self) -> str:
-        while not isinstance(line := await anyio.to_thread.run_sync(self._read), str):
-            await self.refuse(line[0])
-        return line
+        while not self._unpacked:
+            line = await anyio.to_thread.run_sync(self._read)
+            if not isinstance(line, str):
+                cause = f"the message is larger than {MCP_MESSAGE_BYTES // MB} MB; put the data in a file"
+                await self.framing.send(refusal(INVALID_REQUEST, cause, line[0]))
+            elif line:
+                self._unpacked.extend(await self.framing.unpack(line))
+            else:
+                return ""
+        return self._unpacked.popleft()
 
     def _read(self) -> str | tuple[RequestId | None]:
         """A line, or the id in one that was too long to keep."""
@@ -49,12 +58,15 @@ class _Lines(anyio.AsyncFile[str]):
 
 async def serve_stdio(server: Server) -> None:
     lines = _Lines()
-    async with stdio_server(lines) as (incoming, outgoing):
+    to_client, from_server = anyio.create_memory_object_stream[SessionMessage]()
+    async with stdio_server(lines) as (incoming, outgoing), anyio.create_task_group() as tasks:
+        lines.framing = Framing(lambda message: outgoing.send(SessionMessage(message)))
 
-        async def refuse(request: RequestId | None) -> None:
-            message = f"the message is larger than {MCP_MESSAGE_BYTES // MB} MB; put the data in a file"
-            error = ErrorData(code=INVALID_REQUEST, message=message)
-            await outgoing.send(SessionMessage(JSONRPCError(jsonrpc="2.0", id=request, error=error)))
+        async def relay() -> None:
+            async with outgoing, from_server:
+                async for each in from_server:
+                    await lines.framing.send(each.message)
 
-        lines.refuse = refuse
-        await server.run(incoming, outgoing, server.create_initialization_options())
+        tasks.start_soon(relay)
+        async with to_client:
+            await server.run(incoming, to_client, server.create_initialization_options())

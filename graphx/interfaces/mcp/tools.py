@@ -48,6 +48,13 @@ def perform(client: Client, arguments: catalogue.Arguments) -> JsonObject:
             if approve is UNSET:
                 raise GraphXError("invalid_arguments", "this client has no forms", "ask, and pass `approve`")
             return _decide(client, run, decisions.Answer(path, approve, note, fields, _given(tree)))
+        case catalogue.Tell(run, path, text, question):
+            if text is UNSET:
+                fix = "ask the person, never answer for them, and pass their words as `text`"
+                raise GraphXError("invalid_arguments", "this client has no forms", fix)
+            return _decide(client, run, decisions.Tell(path, text, _given(question)))
+        case catalogue.Pause(run):
+            return _decide(client, run, decisions.Pause())
         case catalogue.Resolve(run, path, action, output, attempt):
             return _decide(client, run, decisions.Resolve(path, action, _given(output), _given(attempt)))
         case catalogue.Resume(run, tokens, time):
