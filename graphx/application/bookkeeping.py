@@ -56,6 +56,25 @@ class Bookkeeper:
         self._back_up(order)
         return saved, before
 
+    def after_wait(self, order: AttemptOrder) -> tuple[Revision, Revision | None]:
+        """The files, and a mutation's new baseline if others have changed them.
+
+        All that its next turn is compared with is noted afresh. Its earlier turns have been judged.
+        """
+        workspaces, job = self._workspaces, order.job
+        assert order.waited
+        files, baseline, left = workspaces.measure(job.place), order.waited.baseline, order.waited.left
+        if order.watches_ignored:
+            self._watched[job.attempt] = order
+        if order.action == "measure" and order.watches_ignored:
+            workspaces.forget_ignored(job.place, job.files, None)
+            self._note_ignored(replace(order, notes_ignored=True))
+            self._back_up(replace(order, backs_up=order.protects))
+        if job.side_effect == "none" or not (baseline and left) or left == files:
+            return files, None
+        tree = workspaces.rebased(job.place, baseline.tree, left.tree, files.tree)
+        return files, Revision(tree, files.head if baseline.head == left.head else baseline.head)
+
     def before_turn(self, order: AttemptOrder, task: Task) -> None:
         """`task` is as the executor got it."""
         if isinstance(task, CommandTask) and not task.wants_stdout:
@@ -71,6 +90,10 @@ class Bookkeeper:
     def after_turn(self, order: AttemptOrder, ended: Ended, opened: frozenset[str] | None) -> Ended:
         """`opened` is the old output that it was seen to open."""
         try:
+            if order.waited:
+                # No turn has run, so nothing that has changed is its doing.
+                files, rebased = self.after_wait(order)
+                return replace(ended, after=files, rebased=rebased)
             if ended.quiescent and _may_commit(order.job):
                 self._workspaces.take_back_git_directory(order.job)
             if ended.quiescent and not ended.fault:

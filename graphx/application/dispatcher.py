@@ -108,7 +108,7 @@ class Dispatcher:
                 binds = order.hosted and isinstance(job.task, AgentTask) and job.handle is None
                 return partial(self._prepare, order, self._turn(job) if binds else None)
             case "measure":
-                return partial(self._measure_after_wait, job)
+                return partial(self._measure_after_wait, order)
             case "steer":
                 return partial(self._steer, job, self._turns.get(job.attempt))
             case "start":
@@ -204,11 +204,12 @@ class Dispatcher:
         except GraphXError as error:
             return Prepared(order.job.attempt, fault=error.failure)
 
-    def _measure_after_wait(self, job: Job) -> Fact:
+    def _measure_after_wait(self, order: AttemptOrder) -> Fact:
         try:
-            return Prepared(job.attempt, self._services.workspaces.measure(job.place))
+            files, rebased = self.books.after_wait(order)
+            return Prepared(order.job.attempt, files, rebased=rebased)
         except GraphXError as error:
-            return Prepared(job.attempt, fault=error.failure)
+            return Prepared(order.job.attempt, fault=error.failure)
 
     def _steer(self, job: Job, turn: _Turn | None) -> None:
         assert isinstance(job.task, AgentTask)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from functools import cache, cached_property
+from itertools import batched, chain
 from typing import NamedTuple
 
 from graphx.application.client.base import run_of
@@ -158,7 +159,7 @@ def _kept_edits(instances: list[Instance]) -> Iterator[Change]:
 
 
 def _changes_of(attempts: list[Attempt], left: dict[str, str]) -> list[Change]:
-    changes: dict[str, Change] = {}
+    changes: dict[str, list[Change]] = {}
     previous: dict[str, str] = {}
     for each in attempts:
         before, after, is_check = each.before, each.after, each.kind == "verifier"
@@ -168,7 +169,12 @@ def _changes_of(attempts: list[Attempt], left: dict[str, str]) -> list[Change]:
             # It began with a restore, which took back the attempt before it.
             changes.pop(previous.get(each.path, ""), None)
         previous[each.path] = each.id
-        if before and after and before != after:
+        if before and after and (before != after or each.state.gaps):
             after = Revision(left.get(each.id, after.tree), after.head)
-            changes[each.id] = Change(each.id, each.path, each.workspace, before, after, is_check)
-    return [*changes.values()]
+            # Between its turns, others may have changed the files.
+            bounds = (before, *chain.from_iterable(each.state.gaps), after)
+            turns = (pair for pair in batched(bounds, 2) if not each.state.gaps or pair[0] != pair[1])
+            changes[each.id] = [
+                Change(each.id, each.path, each.workspace, was, now, is_check) for was, now in turns
+            ]
+    return [*chain.from_iterable(changes.values())]

@@ -168,6 +168,10 @@ class Workspaces(Protocol):
         """As `restore`, but take back only the change from `before` to `after`, and keep later changes."""
         ...
 
+    def rebased(self, place: Place, before: str, left: str, found: str) -> str:
+        """A snapshot of `found` less the change from `before` to `left`. What clashes goes back whole."""
+        ...
+
     def plan_undo(self, place: Place, deltas: Sequence[Delta], *, own: bool) -> UndoPlan:
         """How to take back these changes, given oldest first. `own` ones are an undo's, perhaps half made."""
         ...

@@ -138,7 +138,7 @@ class Deciding(Following, Inspecting):
         """The restore would refuse it too, but only after the person has gone."""
         with self._services.store.read() as reader:
             place = place_of(reader, run, attempt.workspace)
-        now, before = self._services.workspaces.measure(place), attempt.before
+        now, before = self._services.workspaces.measure(place), attempt.baseline
         if before and now.head != before.head and not place.takes_commits_back(now, before):
             moved = f"HEAD has moved from {before.head} to {now.head} since {attempt.path} began"
             raise GraphXError(

@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from graphx.application import exposure
 from graphx.application.client.base import Verbs
@@ -22,15 +23,21 @@ from graphx.protocol.limits import MB
 from graphx.protocol.masks import MASK, WRAPPED_LINE, Mask
 from graphx.protocol.report import AttemptReport, LogPage, NodeDetails, NodeReport
 from graphx.protocol.statuses import NODE_ENDED, RUN_ENDED
-from graphx.protocol.workspace import STAGING, Place, describe_paths
+from graphx.protocol.workspace import STAGING, Place, Revision, describe_paths
 
 # Git repeats the start of an earlier line after a hunk's numbers, and may cut a secret there.
 _HUNK_HEADING = re.compile(r"^(@@ [-+,\d ]+ @@) .*", re.MULTILINE)
 _FOLLOW_POLL = 0.1
 _HOST_LOG_BYTES = 600
 
-# A workspace and two of its trees. None is the tree as it is now.
-type _Change = tuple[str, str, str | None]
+
+class _Change(NamedTuple):
+    root: str
+    old: str
+    # None is the tree as it is now.
+    new: str | None
+    # What others changed in between, as in `AttemptState`.
+    gaps: tuple[tuple[Revision, Revision], ...] = ()
 
 
 class Inspecting(Verbs):
@@ -152,13 +159,15 @@ class Inspecting(Verbs):
             site, secrets = run.state.site, _secrets(self._services, reader, run)
             if path is None:
                 latest = site.latest if run.status in RUN_ENDED else None
-                changes: list[_Change] = [(site.place.root, site.base, latest)] if site.base else []
+                changes = [_Change(site.place.root, site.base, latest)] if site.base else []
             else:
                 changes = _changes_of(reader, run, find_instance(reader, run.id, path))
-            places = {root: place_of(reader, run, root) for root, _, _ in changes}
+            places = {root: place_of(reader, run, root) for root, *_ in changes}
         parts: list[str] = []
-        for root, old, new in changes:
+        for root, old, new, gaps in changes:
             place = places[root]
+            for left, found in gaps:
+                old = self._services.workspaces.rebased(place, old, left.tree, found.tree)
             new = new or self._services.workspaces.measure(place).tree
             if not (why := _why_hidden(self._services, secrets, run)):
                 text = self._services.workspaces.diff(place, old, new)
@@ -259,16 +268,16 @@ def _why_hidden(services: Services, secrets: Secrets, run: Run) -> str | None:
 
 def _changes_of(reader: Reader, run: Run, instance: Instance) -> list[_Change]:
     if site := checkout_of(instance):
-        return [(site.place.root, site.base or "", site.latest if instance.ended else None)]
+        return [_Change(site.place.root, site.base or "", site.latest if instance.ended else None)]
     if isinstance(instance.state, ApprovalState) and (about := instance.state.about):
         sites = [run.state.site, *checkouts_among(reader.current_instances(run.id))]
         return [
-            (each.place.root, each.base, about[each.place.root])
+            _Change(each.place.root, each.base, about[each.place.root])
             for each in sites
             if each.place.root in about and each.base
         ]
     if instance.state.kept_from and (edit := instance.state.edit):
-        return [(edit.root, edit.before, edit.after)]
+        return [_Change(edit.root, edit.before, edit.after)]
     inside = (f"{instance.path}[", f"{instance.path}/")
     by_root: dict[str, list[Attempt]] = {}
     for attempt in reader.attempts(run.id, instance.path if instance.attempts else None):
@@ -284,7 +293,13 @@ def _changes_of(reader: Reader, run: Run, instance: Instance) -> list[_Change]:
         # A verifier's later attempts look at other trees, and change none.
         first, last = found[-1 if instance.kind == "verifier" else 0], found[-1]
         assert first.before
-        changes.append((root, first.before.tree, last.after.tree if last.after and last.ended_at else None))
+        is_still = last.ended_at or last.status == "waiting"
+        # While a reader waits, another node of the block may be the one that edits.
+        waited = (each for each in found if each.side_effect != "none" or each.path == instance.path)
+        gaps = tuple(gap for each in waited for gap in each.state.gaps)
+        changes.append(
+            _Change(root, first.before.tree, last.after.tree if last.after and is_still else None, gaps)
+        )
     return changes
 
 

@@ -1,5 +1,7 @@
 """Recording what a turn did and spent, whatever its verdict will be."""
 
+from msgspec.structs import replace
+
 from graphx.core.engine import builds, checks, shipping
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import note_edit
@@ -42,17 +44,22 @@ def account(engine: Engine, attempt: Attempt, ended: Ended) -> None:
 def note_wait(engine: Engine, attempt: Attempt, files: Revision) -> None:
     """What has changed while an attempt waited between two turns is not its doing."""
     engine.observe(attempt.workspace, files, explained=False)
-    if attempt.side_effect == "none":
-        attempt.before = files
-    elif attempt.after and attempt.after != files:
-        attempt.state.gaps += ((attempt.after.tree, files.tree),)
-        attempt.state.found = files
+    if attempt.after and attempt.after != files:
+        attempt.state.gaps += ((attempt.after, files),)
     attempt.after = files
+
+
+def rebase(engine: Engine, attempt: Attempt, baseline: Revision, files: Revision) -> None:
+    """After a wait in which others changed the files, `baseline` and `files` differ only by its own work."""
+    state = engine.records.instances[attempt.path].state
+    if state.edit and attempt.baseline and state.edit.before == attempt.baseline.tree:
+        state.edit = replace(state.edit, before=baseline.tree, after=files.tree)
+    attempt.state.rebased = baseline
 
 
 def _note_changes(engine: Engine, attempt: Attempt, ended: Ended) -> None:
     instance, site = engine.records.instances[attempt.path], engine.site(attempt.workspace)
-    before, after, earlier = attempt.before, attempt.after, instance.state.edit
+    before, after, earlier = attempt.baseline, attempt.after, instance.state.edit
     if before is None or after is None:
         return
     if instance.is_set_up:
@@ -71,7 +78,9 @@ def _note_changes(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         site.branch = site.branch if before.branch == after.branch else after.branch
         site.agent_wrote_ignored |= bool(ended.wrote) and kind.is_agent
         if ended.wrote:
-            _note_written(engine, instance, ended.wrote)
+            # The ignored files were listed afresh after each wait.
+            waited = instance.state.wrote if attempt.state.follow_up else ()
+            _note_written(engine, instance, tuple(dict.fromkeys((*waited, *ended.wrote))))
             builds.note_writer(instance, ended.wrote)
         if before.tree != after.tree and kind.is_program and builds.patches(instance):
             site.patched_at = engine.records.now

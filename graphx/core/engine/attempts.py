@@ -8,7 +8,7 @@ from graphx.core.engine.changes import Records
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.gates import gates_ahead
 from graphx.core.engine.jobs import files_of, job_for, task_of
-from graphx.core.engine.messages import Action, AttemptOrder, Recall
+from graphx.core.engine.messages import Action, AttemptOrder, Recall, Waited
 from graphx.core.engine.params import params_of, texts
 from graphx.core.engine.records import Attempt, AttemptState, Choice, Instance, StopReason
 from graphx.core.kinds import EXECUTING, KINDS
@@ -201,7 +201,7 @@ def drive(engine: Engine, attempt: Attempt) -> None:
             _steer(engine, attempt)
     elif attempt.status == "ambiguous":
         if choice := _choice(engine, attempt):
-            restore = attempt.before if choice.action == "restore" else None
+            restore = attempt.baseline if choice.action == "restore" else None
             order(engine, attempt, "finish", Lost("resolved"), restore)
     elif attempt.status == "active" and not state.ticket:
         order(engine, attempt, "recover")
@@ -299,6 +299,7 @@ def _order_for(
         else "none",
         watches_checkout=attempt.kind == "verifier" and engine.site(attempt.workspace).place.is_worktree,
         hiding=doubts.hiding_for(engine, attempt),
+        waited=Waited(attempt.baseline, attempt.after) if attempt.status == "waiting" else None,
     )
 
 

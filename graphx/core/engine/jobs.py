@@ -10,7 +10,6 @@ from graphx.core.engine.scope import outwards
 from graphx.core.kinds import BLOCKS, EXECUTING
 from graphx.core.kinds.blocks import SubWorkflowState
 from graphx.protocol.tasks import AgentTask, Job, Task
-from graphx.protocol.workspace import Revision
 
 
 def files_of(engine: Engine, attempt: Attempt) -> str:
@@ -35,17 +34,12 @@ def job_for(engine: Engine, attempt: Attempt) -> Job:
         engine.run.state.directory(place.root),
         files_of(engine, attempt),
         attempt.handle,
-        _files_as_found(attempt),
+        attempt.found,
         state.issued_at,
         state.deadline,
         _base(engine, attempt),
         artifacts=engine.run.state.artifacts,
     )
-
-
-def _files_as_found(attempt: Attempt) -> Revision | None:
-    """A turn answers only for what has changed since the last time that others could."""
-    return attempt.state.found or attempt.before
 
 
 def _base(engine: Engine, attempt: Attempt) -> str | None:

@@ -14,6 +14,13 @@ from graphx.protocol.workspace import Clearing, Clues, DueBuild, Place, Revision
 type Action = Literal["prepare", "measure", "start", "steer", "recover", "collect", "finish", "stop"]
 
 
+class Waited(Record, frozen=True):
+    """An attempt between two turns: the files without its changes, and as it left them."""
+
+    baseline: Revision | None
+    left: Revision | None
+
+
 class AttemptOrder(Record, frozen=True):
     """Take one attempt a step further.
 
@@ -61,6 +68,7 @@ class AttemptOrder(Record, frozen=True):
     # A verifier in a worktree: whether to watch for reads of the user's checkout, and what to hide of it.
     watches_checkout: bool = False
     hiding: Hiding = "nothing"
+    waited: Waited | None = None
 
     @property
     def sets_up_again(self) -> bool:
@@ -106,6 +114,8 @@ class Prepared(Record, frozen=True):
     fault: Failure | None = None
     # The tree that a restore replaced.
     saved: Revision | None = None
+    # After a mutation's wait in which others changed the files: its new baseline.
+    rebased: Revision | None = None
 
 
 class Recalled(Record, frozen=True):
@@ -150,6 +160,8 @@ class Ended(Record, frozen=True):
     heard: tuple[int, ...] = ()
     owes_reply: bool = False
     reads: CheckoutReads | None = None
+    # As in `Prepared`.
+    rebased: Revision | None = None
 
 
 class Measured(Record, frozen=True):

@@ -343,10 +343,10 @@ class AttemptState(StoredState):
     # Of all that was said to its node: how much its first prompt repeats, and the numbers that it heard later.
     recapped: int = 0
     heard: tuple[int, ...] = ()
-    # Where others changed the files while it waited: each time, the tree that it left and the one it found.
-    gaps: tuple[tuple[str, str], ...] = ()
-    # The files as it last found them after such a change.
-    found: Revision | None = None
+    # Where others changed the files while it waited: each time, what it left and what it found.
+    gaps: tuple[tuple[Revision, Revision], ...] = ()
+    # For a mutation with gaps: `before`, as if those changes had come first.
+    rebased: Revision | None = None
     # Waits for a rate or usage limit: how many, until when, and how much of the timeout is left.
     limits: int = 0
     wake_at: float | None = None
@@ -404,6 +404,16 @@ class Attempt(Entity, eq=False):
     ended_at: str | None = None
 
     task: Task | None = None
+
+    @property
+    def baseline(self) -> Revision | None:
+        """The files without its own changes, to which a restore goes back."""
+        return self.state.rebased or self.before
+
+    @property
+    def found(self) -> Revision | None:
+        """A turn answers only for what has changed since the last time that others could."""
+        return self.state.gaps[-1][1] if self.state.gaps else self.before
 
     @property
     def is_staging(self) -> bool:

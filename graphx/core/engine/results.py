@@ -22,7 +22,7 @@ def result_of(instance: Instance, attempt: Attempt, ending: Finished | Failed, l
 
 def trespass(instance: Instance, attempt: Attempt, ended: Ended) -> Failure | None:
     """A change to the workspace that the node had no right to make, or that came while it was reading."""
-    before, after, ending = attempt.before, ended.after, ended.ending
+    before, after, ending = attempt.found, ended.after, ended.ending
     if before is None or after is None or not KINDS[attempt.kind].runs_work:
         return None
     if attempt.side_effect != "none":

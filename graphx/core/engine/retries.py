@@ -57,7 +57,7 @@ def retry_after(instance: Instance, attempt: Attempt, failure: Failure) -> NextT
     if not policy or not _is_retried(policy, attempt, failure.code, instance.state.spent):
         return None
     # A restore that failed is still owed.
-    snapshot = instance.state.restore or attempt.before
+    snapshot = instance.state.restore or attempt.baseline
     restore = snapshot if policy.get("restore") and attempt.side_effect != "none" else None
     if (
         failure.code in _NEED_RESTORE

@@ -251,6 +251,10 @@ def _take_for_attempt(engine: Engine, attempt: Attempt, fact: Ended | Prepared |
         engine.records.emit(
             "workspace.restored", attempt.path, attempt.id, f"the tree before was saved as {fact.saved.tree}"
         )
+    if not isinstance(fact, Found) and fact.rebased:
+        files = fact.after if isinstance(fact, Ended) else fact.before
+        assert files
+        accounting.rebase(engine, attempt, fact.rebased, files)
     if isinstance(fact, Ended):
         if fact.displaced:
             accounting.note_put_aside(engine, attempt)

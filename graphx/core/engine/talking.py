@@ -12,6 +12,8 @@ from graphx.core.kinds.agent import AgentState, unheard
 from graphx.protocol.talk import Question
 from graphx.protocol.workspace import Revision
 
+_CHANGED = "Files have changed while you waited. Read again what you rely on, and keep those changes."
+
 
 def ask(engine: Engine, attempt: Attempt, question: Question) -> None:
     owner = engine.records.instances[attempt.owner]
@@ -46,6 +48,8 @@ def advance(engine: Engine, attempt: Attempt) -> None:
 def go_on(engine: Engine, attempt: Attempt, files: Revision) -> None:
     state = attempt.state
     assert state.time_left is not None
+    if attempt.after and attempt.after.tree != files.tree:
+        state.follow_up = "\n\n".join(filter(None, [_CHANGED, state.follow_up]))
     accounting.note_wait(engine, attempt, files)
     state.deadline = engine.records.now + state.time_left
     engine.move_attempt(attempt, "active")

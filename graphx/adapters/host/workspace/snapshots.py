@@ -65,6 +65,14 @@ class GitWorkspaces(Watcher):
     def revert(self, place: Place, before: Revision, after: str) -> Revision:
         return self._go_back(place, before, after)
 
+    def rebased(self, place: Place, before: str, left: str, found: str) -> str:
+        from graphx.adapters.host.workspace.restore import without_change
+
+        with self.open(place, "compare snapshots of") as objects:
+            trees, (was, then, now) = Trees(objects), map(objects.snapshot, (before, left, found))
+            # A restore must spare what was ignored at either time.
+            return trees.keep(trees.keep(without_change(trees, was, then, now)[0], like=was), like=now).hex()
+
     def plan_undo(self, place: Place, deltas: Sequence[Delta], *, own: bool) -> UndoPlan:
         from graphx.adapters.host.workspace.taking_back import Planner
 
