@@ -17,6 +17,15 @@ class Expectation(Record, frozen=True, forbid_unknown_fields=True):
     error: str | None = None
 
 
+class Exchange(Record, frozen=True, forbid_unknown_fields=True):
+    """An entry of `ask` in an agent's result."""
+
+    question: str
+    # None is a question that nobody answers.
+    answer: str | None = None
+    choices: tuple[str, ...] = ()
+
+
 class Case(Record, frozen=True, forbid_unknown_fields=True):
     name: str
     expect: Expectation

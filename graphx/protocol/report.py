@@ -67,6 +67,8 @@ class Report(RunSummary, frozen=True):
     # Whether earlier ones were left out, as they may be from a report that does not list every node.
     more_checks: bool
     nodes: dict[str, NodeReport]
+    # Guidance that is not known to have reached its agent, by path. A turn says what it heard when it ends.
+    unheard: dict[str, tuple[str, ...]] = {}
 
 
 class RunDetails(RunSummary, frozen=True):

@@ -142,3 +142,27 @@ def test_a_reviewer_that_asked_looks_again_at_them(local, repository, model):
     report = local.decide(run, Tell("work", "this one"))
 
     assert (report["outcome"], report["nodes"]["work"]["attempts"]) == ("success", 2), report
+
+
+def test_those_in_the_agents_worktree_outlast_a_restore_and_are_merged(local, repository, model):
+    run = local.run("""
+        nodes:
+          tree:
+            type: worktree
+            copy: [.env]
+            nodes:
+              work: {type: agent, ask: true, prompt: Go, protect: [kept.txt, .env],
+                     retry: {maxAttempts: 2, restore: true}}
+          land: {type: merge, from: tree}
+          done: {type: terminal, outcome: success, needs: [land]}
+    """)["run"]
+    (worktree,) = (each.parent for each in local.product.home.rglob("first.txt"))
+    edit(worktree)
+    (worktree / ".env").write_text("new\n")
+    trespass = steps(f"{LAST}; echo bad > kept.txt")
+    model.script = lambda request: "done" if "The user was asked" in request.prompt else trespass(request)
+
+    report = local.decide(run, Tell("tree/work", "this one"))
+
+    assert report["outcome"] == "success", report
+    assert_only_the_persons_edits(repository)

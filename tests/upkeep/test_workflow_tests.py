@@ -98,3 +98,27 @@ def test_a_key_may_number_only_the_outer_block(product):
     cases = {"cases": [{"name": "one item fails", "results": results, "expect": {"outcome": "failure"}}]}
     write_files(product.repository, {"nested.yaml": NESTED, "nested.test.json": json.dumps(cases)})
     assert product.cli("test").stdout.endswith("1 passed, 0 failed\n")
+
+
+def test_a_case_scripts_an_agents_questions(product):
+    asks = [
+        {"question": "Which?", "choices": ["a", "b"], "answer": "a"},
+        {"question": "Sure?", "answer": "yes"},
+    ]
+
+    def case(ask, /, **inputs):
+        return {
+            "name": "a case",
+            "inputs": {"prompts": ["one", "two"], **inputs},
+            "results": {"steps/step": {"ask": ask, "text": "did it"}},
+            "expect": {"outcome": "success", "output": {"answer": "did it"}},
+        }
+
+    cases = [case(asks), case(asks, ask=False), case({"question": "Which?"}), case({"answer": "a"})]
+    write_files(product.repository, {"x.test.json": json.dumps({"workflow": "sequential", "cases": cases})})
+
+    found = product.json("test", "x.test.json", code=1)["files"]["x.test.json"]["cases"]
+
+    good, off, unanswered, malformed = (" ".join(each["problems"]) for each in found)
+    assert good == "" and "its `ask` is off" in off and "missing required field `question`" in malformed
+    assert "does not end" in unanswered and "Which?" in unanswered

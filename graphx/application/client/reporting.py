@@ -20,7 +20,7 @@ from graphx.core.engine.approvals import shown_tree
 from graphx.core.engine.records import AttentionRequest, Instance, Run
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.ir import Field, Workflow, node_at
-from graphx.core.kinds.agent import AgentState
+from graphx.core.kinds.agent import AgentState, unheard
 from graphx.core.kinds.deciding import ApprovalState
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.evidence import Evidence
@@ -122,6 +122,7 @@ class Reporting(Verbs):
             checks={},
             more_checks=False,
             nodes={},
+            unheard=_unheard(reader, run),
         )
 
     def workspace_of(self, directory: str) -> str:
@@ -149,6 +150,16 @@ class Reporting(Verbs):
 
 def _open(current: list[Instance]) -> list[Instance]:
     return [each for each in current if each.attention or not each.ended]
+
+
+def _unheard(reader: Reader, run: Run) -> dict[str, tuple[str, ...]]:
+    found: dict[str, tuple[str, ...]] = {}
+    for agent in reader.instances_at(run.id, [*run.state.guided]) if run.state.guided else ():
+        said, attempt = AgentState.of(agent).said, reader.latest_attempt(run.id, agent.path, None)
+        news = [said[each.number - 1] for each in unheard(agent, attempt)] if attempt else said
+        if texts := tuple(each.text for each in news if each.question is None):
+            found[agent.path] = texts
+    return found
 
 
 def _outline(report: Report, inputs: JsonObject, nodes: dict[str, NodeOutline]) -> Outline:

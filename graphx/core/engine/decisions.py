@@ -146,7 +146,7 @@ def _tell(records: Records, tell: Tell) -> bool:
     agent = records.instances[tell.path]
     state = agent.state
     if not isinstance(state, AgentState):
-        cause = f"{agent.path} is a {agent.kind} node, and only an agent can be told something"
+        cause = f"{agent.path} is of type {agent.kind}, and only an agent can be told something"
         raise GraphXError("not_waiting", cause, f"`graphx status {records.run.id}` lists the nodes")
     if not tell.text.strip():
         raise GraphXError("invalid_input", f"the text for {agent.path} is empty", "say what it should know")
@@ -180,7 +180,8 @@ def _pause(records: Records) -> bool:
     records.run.state.paused = True
     records.set_run_attention(PAUSED)
     records.emit("decision.pause")
-    return True
+    # A run that is at rest stays so.
+    return not records.run.idle
 
 
 def _resolve(records: Records, resolve: Resolve) -> bool:

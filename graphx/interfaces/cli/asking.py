@@ -1,6 +1,7 @@
-"""Asking in place, in a terminal, for an approval or for what becomes of an ambiguous node."""
+"""Asking in place, in a terminal: an approval, an agent's question, or what becomes of an ambiguous node."""
 
 import os
+import select
 import sys
 import termios
 from collections.abc import Mapping
@@ -12,15 +13,16 @@ from graphx.core.fields import check_fields, coerce_text
 from graphx.core.ir import Field
 from graphx.interfaces.cli import output
 from graphx.interfaces.cli.output import STDERR
-from graphx.interfaces.cli.reports import need_title, quoted
+from graphx.interfaces.cli.reports import choice_lines, need_title, quoted
 from graphx.interfaces.showing import words
 from graphx.interfaces.showing.text import one_line
-from graphx.protocol.decisions import Answer, Resolve
+from graphx.protocol.decisions import Answer, Resolve, Tell
 from graphx.protocol.errors import GraphXError, StoreError
 from graphx.protocol.report import Attention
 from graphx.protocol.values import JsonObject, Resolution
 
 _DIFF_LINES = 400
+_PASTE_SECONDS = 0.05
 _RESOLUTIONS: dict[Resolution, str] = {
     "restore": "go back to the files from before it, and run it again",
     "retry": "run it again on the files as they are",
@@ -43,11 +45,14 @@ def can_ask() -> bool:
 def ask(client: Client, run: str) -> bool:
     """Ask until one need has been decided, and say whether one was."""
     for need in client.attention(run):
-        if need.kind not in ("approval", "ambiguous") or need.path is None:
+        if need.kind not in ("approval", "question", "ambiguous") or need.path is None:
             continue
-        _present(client, run, need, need.path)
         try:
-            decision = (_answer if need.kind == "approval" else _resolution)(client, run, need, need.path)
+            if need.question:
+                decision = _reply(need, need.path, need.question.choices)
+            else:
+                _present(client, run, need, need.path)
+                decision = (_answer if need.kind == "approval" else _resolution)(client, run, need, need.path)
             if decision is None:
                 continue
             client.decide(run, decision)
@@ -73,7 +78,11 @@ def _present(client: Client, run: str, need: Attention, path: str) -> None:
     if len(lines) > _DIFF_LINES:
         rest = f"… {len(lines) - _DIFF_LINES} more lines: graphx diff {run} {quote(path)}"
         lines = [*lines[:_DIFF_LINES], [(rest, "bold yellow")]]
-    output.show([*lines, [], need_title(need), *quoted(need.message, whole=True)], STDERR)
+    _show([*lines, [], need_title(need), *quoted(need.message, whole=True)])
+
+
+def _show(lines: list[output.Line]) -> None:
+    output.show(lines, STDERR)
     # Keys that were pressed before the question could be read are no answer to it.
     termios.tcflush(0, termios.TCIFLUSH)
 
@@ -85,6 +94,19 @@ def _answer(client: Client, run: str, need: Attention, path: str) -> Answer | No
     if choice == "later":
         return None
     return Answer(path, True, "", _fill_in(client, run, path), need.tree)
+
+
+def _reply(need: Attention, path: str, choices: tuple[str, ...]) -> Tell | None:
+    # Among choices such as 2 and 4, a number would mean two things.
+    numbered = not any(each.strip()[:1].isdigit() for each in choices)
+    by_number = {str(number): each for number, each in enumerate(choices, 1) if numbered}
+    _show([need_title(need), *quoted(need.message, whole=True), *choice_lines(need, numbered=numbered)])
+    lines = [_read(f"{'A number, or your own answer' if by_number else 'Your answer'} (Enter for later):")]
+    # The rest of a pasted text must not be left for the shell.
+    while select.select([0], [], [], _PASTE_SECONDS)[0] and (more := os.read(0, 65536)):
+        lines.append(more.decode(errors="replace").removesuffix("\n"))
+    text = "\n".join(lines).strip()
+    return Tell(path, by_number.get(text, text), need.question_number) if text else None
 
 
 def _resolution(client: Client, run: str, need: Attention, path: str) -> Resolve | None:

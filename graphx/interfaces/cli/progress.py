@@ -17,6 +17,7 @@ from graphx.interfaces.showing.snapshot import Snapshot, latest_action, refresh_
 from graphx.interfaces.showing.text import one_line
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.events import Event
+from graphx.protocol.report import Attention
 
 # A run that is over by then never loads the view at all.
 _FIRST_FRAME = 0.1
@@ -48,6 +49,9 @@ _SAYS = {
     "workspace.drift": "files changed outside the run",
     "workspace.restored": "restored",
     "decision.cancel": "cancelling",
+    "decision.tell": "guidance",
+    "decision.pause": "paused",
+    "decision.resume": "resumed",
     "activity": "",
 }
 
@@ -197,6 +201,17 @@ class LiveView(ProgressView):
     def _footer(self) -> list[Line]:
         assert self._snapshot
         # Other work goes on meanwhile, so the question itself comes later.
-        needs = [each for each in self._snapshot.report.attention if each.kind != "host"]
-        asks: list[Line] = [[("Needs you: ", "bold yellow"), (each.commands[0], "cyan")] for each in needs[:2]]
+        report = self._snapshot.report
+        needs = [each for each in report.attention if each.kind != "host"]
+        asks = [line for each in needs[:2] for line in _need_lines(each)]
+        if report.unheard:
+            asks.append([(f"Guidance on its way to {', '.join(report.unheard)}", "dim")])
         return [[], *asks, [(self._hint, "dim")]]
+
+
+def _need_lines(need: Attention) -> list[Line]:
+    title = "Paused. To go on: " if need.kind == "paused" else "Needs you: "
+    lines: list[Line] = [[(title, "bold yellow"), (need.commands[0], "cyan")]]
+    if question := need.question:
+        lines += ([("  │ ", "dim"), one_line(it)] for it in (question.text, " | ".join(question.choices)) if it)
+    return lines

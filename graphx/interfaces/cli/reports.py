@@ -47,6 +47,7 @@ def print_report(
         page.failures(sum(each.omitted.get("failed", 0) for each in snapshot.outline.nodes.values())),
         page.worktrees(),
         page.put_aside(),
+        page.unheard(),
         page.needs(),
         page.next_step(client),
     )
@@ -54,9 +55,15 @@ def print_report(
     return found
 
 
+def is_paused(run: Report) -> bool:
+    return any(each.kind == "paused" for each in run.attention)
+
+
 def headline(run: Report, now: float) -> Line:
     done = sum(number for status, number in run.progress.items() if status in NODE_ENDED)
     facts = [words.elapsed(run.created_at, run.ended_at, now)]
+    if is_paused(run):
+        facts.insert(0, "paused")
     if run.usage.total_tokens:
         facts.append(f"{words.amount(run.usage.total_tokens)} tokens")
     if run.status not in RUN_ENDED and done:
@@ -76,8 +83,22 @@ def quoted(text: str, *, whole: bool, style: str = "") -> list[Line]:
 
 def need_title(need: Attention) -> Line:
     about: Line = [": ", (need.path, "bold")] if need.path else []
-    what = {"approval": "approval", "host": "a host", "budget": "more budget", "secrets": "secrets"}
+    if need.kind == "paused":
+        return [("Paused", "bold yellow")]
+    what = {
+        "question": "an answer",
+        "approval": "approval",
+        "host": "a host",
+        "budget": "more budget",
+        "secrets": "secrets",
+    }
     return [(f"Needs {what.get(need.kind, 'a decision')}", "bold yellow"), *about]
+
+
+def choice_lines(need: Attention, *, numbered: bool = False) -> list[Line]:
+    choices = enumerate(need.question.choices if need.question else (), 1)
+    marked = (f"{f'{number}.' if numbered else '-'} {choice}" for number, choice in choices)
+    return [line for each in marked for line in quoted(each, whole=True)]
 
 
 def _spaced(paragraphs: list[list[Line]]) -> list[Line]:
@@ -109,12 +130,21 @@ class _Page:
         return [[("Checks:", "bold")], *lines] if lines else []
 
     def needs(self) -> list[Line]:
-        return self._some(
-            [
-                [need_title(each), *quoted(each.message, whole=self._everything), *map(_command, each.commands)]
-                for each in self._run.attention
-            ]
-        )
+        return self._some([self._need(each) for each in self._run.attention])
+
+    def _need(self, need: Attention) -> list[Line]:
+        message = quoted(need.message, whole=self._everything or need.question is not None)
+        return [need_title(need), *message, *choice_lines(need), *map(_command, need.commands)]
+
+    def unheard(self) -> list[Line]:
+        entries: list[list[Line]] = []
+        for path, texts in self._run.unheard.items():
+            node = self._run.nodes.get(path)
+            is_over = self._run.status in RUN_ENDED or (node is not None and node.status in NODE_ENDED)
+            title = "Guidance that never reached " if is_over else "Guidance on its way to "
+            lines = (line for text in texts for line in quoted(text, whole=self._everything))
+            entries.append([[(title, "bold yellow" if is_over else "bold"), (path, "bold")], *lines])
+        return self._some(entries)
 
     def failures(self, unread: int) -> list[Line]:
         run = self._run
@@ -223,7 +253,8 @@ class _Page:
 
     def next_step(self, client: Client) -> list[Line]:
         run = self._run
-        if run.status == "running" and run.host_alive:
+        # To watch with `resume` would end a pause.
+        if run.status == "running" and run.host_alive and not is_paused(run):
             return [
                 [(f"Hosted by process {run.host_pid}. To watch: ", "dim"), (f"graphx resume {run.run}", "cyan")]
             ]

@@ -192,7 +192,7 @@ def pause(run: str, as_json: bool) -> None:
     It returns at once. Work in flight finishes, and you can still approve and tell meanwhile.
     """
     client = options.open_client()
-    found = client.find(client.carry_out(run, Pause()).run)
+    found = client.find(client.decide(run, Pause()).run)
     if found.ended_at or found.cancelling:
         why = "has ended" if found.ended_at else "is being cancelled"
         output.note(f"There is nothing to pause, as the run {why}.")
