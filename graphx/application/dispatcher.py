@@ -249,7 +249,8 @@ class Dispatcher:
             return Found(order.job.attempt)
         if presence == "never_started":
             return self.books.with_later_changes(order, self._end(order, turn, NeverStarted()), 0)
-        return self.books.with_later_changes(order, self._collect(order, turn), last_at_work)
+        ended = self.books.with_later_changes(order, self._collect(order, turn), last_at_work)
+        return ended and replace(ended, last_at_work=last_at_work / 1e9)
 
     def _collect(self, order: AttemptOrder, turn: _Turn) -> Ended | None:
         ending = turn.execution.collect()

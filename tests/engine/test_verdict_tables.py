@@ -127,14 +127,18 @@ class Trial:
                 self.tell(Closed())
             elif isinstance(order, Measure):
                 self.tell(Measured(order.path, {place.root: self.revision for place in order.places}))
-            elif order.action == "prepare":
-                self.tell(Prepared(order.job.attempt, self.revision if order.measured else None))
-            elif order.job.path != "it":
-                self.tell(Ended(order.job.attempt, Returned(None), after=self.revision))
-            elif order.action == "start":
-                self.starts.append(order)
+            else:
+                self.carry_out(order)
         if self.engine.schedule.postponed:
             self.tell()
+
+    def carry_out(self, order):
+        if order.action == "prepare":
+            self.tell(Prepared(order.job.attempt, self.revision if order.measured else None))
+        elif order.job.path != "it":
+            self.tell(Ended(order.job.attempt, Returned(None), after=self.revision))
+        elif order.action == "start":
+            self.starts.append(order)
 
     def end(self, ending, *circumstances):
         if "cancel" in circumstances:

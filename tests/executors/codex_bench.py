@@ -28,11 +28,12 @@ FULL_ACCESS = {"sandbox": "danger-full-access"}
 # The sandbox always lets a task write to /tmp, where tests have their files.
 TMP_IS_CLOSED = "[sandbox_workspace_write]\nexclude_slash_tmp = true\n"
 
-# A host that kills itself just before or just after it sends its prompt, or once Codex has accepted it.
+# A host that kills itself just before or after it sends its prompt or guidance, or once Codex has accepted it.
 _HOST = """
-import os, signal, sys, msgspec
+import os, signal, sys, threading, msgspec
 from graphx.adapters.host.codex.connection import Connection
 from graphx.adapters.host.codex.executor import CodexExecutor
+from graphx.protocol.talk import Guidance
 from graphx.protocol.tasks import Job
 
 folder, job, moment = sys.argv[1:]
@@ -42,7 +43,10 @@ def die_if(now):
 def send(self, message, send=Connection._send):
     prompt = message.get("method") == "turn/start"
     prompt and die_if("claimed")
+    steers = message.get("method") == "turn/steer"
+    steers and die_if("guidance noted")
     send(self, message)
+    steers and die_if("guidance sent")
     prompt and die_if("sent")
 Connection._send = send
 if moment == "spawned":
@@ -53,6 +57,9 @@ print(execution.bind(), flush=True)
 die_if("bound")
 execution.start()
 die_if("started")
+threading.Thread(target=execution.collect, daemon=True).start()
+execution.steer((Guidance(1, "first"),))
+die_if("guidance accepted")
 """
 
 
@@ -109,7 +116,7 @@ class Bench:
         arguments = [str(self.folder), msgspec.json.encode(job).decode(), moment]
         done = subprocess.run([sys.executable, "-c", _HOST, *arguments], capture_output=True, text=True)
         assert done.returncode == -signal.SIGKILL, done.stderr
-        return msgspec.structs.replace(job, handle=done.stdout.strip() or None)
+        return msgspec.structs.replace(job, handle=done.stdout.partition("\n")[0] or None)
 
     def held(self, *commands, answer="done"):
         """Script a turn that runs the commands, and answers only after `release`."""

@@ -9,15 +9,27 @@ LEAVES = ["command", "command", "agent", "verifier", "settled", "settled", "appr
 BLOCKS = ["loop", "map", "worktree", "machine"]
 
 
-def random_workflow(random):
+def random_workflow(random, talks):
     while True:
         nodes = _graph(random, itertools.count(), depth=0)
+        if talks:
+            _let_ask(random, nodes)
         nodes["done"] = {"type": "terminal", "outcome": "success", "always": list(nodes)}
         data = {"version": 1, "name": "random", "maxParallel": random.randint(1, 4), "nodes": nodes}
         try:
             return load_data(data, "/").workflow
         except InvalidWorkflow:
             continue
+
+
+def _let_ask(random, nodes):
+    for name, node in nodes.items():
+        _let_ask(random, node.get("nodes", {}))
+        if node["type"] == "command" and random.random() < 0.4:
+            del node["run"]
+            node |= {"type": "agent", "prompt": name, "output": {"ok": "boolean"}}
+        if node["type"] == "agent":
+            node["ask"] = random.random() < 0.7
 
 
 def _graph(random, numbers, depth):

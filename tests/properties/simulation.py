@@ -1,6 +1,7 @@
 """Random runs on one real store, with random results, crashes and decisions, checked after every step."""
 
 import contextlib
+import json
 import sqlite3
 import types
 from collections import Counter
@@ -18,13 +19,14 @@ from graphx.core.engine.messages import AttemptOrder, Bind, Close, Measure, Subm
 from graphx.core.engine.records import Run, RunState
 from graphx.core.engine.site import Site
 from graphx.core.ir import digest
-from graphx.protocol.decisions import Answer, Cancel, Resolve, Resume
+from graphx.protocol.decisions import Answer, Cancel, Pause, Resolve, Resume, Tell
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.workspace import Place
 from tests.properties.graphs import random_workflow
 from tests.properties.world import World, nested
 
 WORKSPACES = ["/w/a", "/w/a", "/w/a/inner", "/w/b"]
+_UNANSWERED = ("stop", "steer")
 ENDED = ("succeeded", "failed", "cancelled")
 
 
@@ -35,10 +37,11 @@ class Host:
 
 
 class Simulation:
-    def __init__(self, home, seed):
+    def __init__(self, home, seed, talks):
+        self.talks = talks
         self.random, self.seed, self.now = Random(seed), seed, 1e9
         self.hosts, self.roots, self.results = {}, {}, {}
-        self.excused, self.unsettled = set(), {}
+        self.excused, self.unsettled, self.paused = set(), {}, set()
         hosts = types.SimpleNamespace(pid=lambda run: 1 if run in self.hosts else None, wake=lambda run: None)
         self.services = Services(
             str(home), SqliteStore(str(home)), hosts, None, None, None, None, {}, 2, None, None
@@ -64,8 +67,10 @@ class Simulation:
                 + [self.commit] * 8
                 + [self.finish] * 5
                 + [self.attend, self.control, self.host] * 2
+                + [self.unpause] * self.talks
             )
             rough = [self.crash, self.kill, self.drift, self.wait, self.cancel, self.host]
+            rough += [self.tell, self.tell, self.pause] * self.talks
             for _ in range(moves):
                 self.random.choice(calm + rough)()
             # With no more trouble and a helpful person, every run must end.
@@ -90,7 +95,7 @@ class Simulation:
         return self.random.choice(choices) if choices else None
 
     def create(self):
-        workflow, root = random_workflow(self.random), self.random.choice(WORKSPACES)
+        workflow, root = random_workflow(self.random, self.talks), self.random.choice(WORKSPACES)
         name, dispatch = f"s{self.seed}r{len(self.roots)}", self.random.choice(["host", "host", "controller"])
         run = Run(
             name,
@@ -135,7 +140,9 @@ class Simulation:
             self.check(run, changes)
             self.check_saved(run, host.committer.engine.records)
             if host.committer.engine.run.idle:
-                assert not [each for each in host.orders if each.action != "stop"], "a host left work behind"
+                assert not [each for each in host.orders if each.action not in _UNANSWERED], (
+                    "a host left work behind"
+                )
                 del self.hosts[run]
 
     def finish(self):
@@ -170,17 +177,44 @@ class Simulation:
     def cancel(self):
         if self.random.random() < 0.08 and (run := self.pick(self.unfinished())):
             self.decide(run, Cancel())
+            self.paused.discard(run)
+
+    def pause(self):
+        run = self.random.random() < 0.3 and self.pick(self.unfinished())
+        if run and Committer(self.services, run).decide(Pause()):
+            self.paused.add(run)
+
+    def unpause(self):
+        if run := self.pick(sorted(self.paused)):
+            self.resume(run)
+
+    def resume(self, run):
+        self.decide(run, Resume())
+        self.paused.discard(run)
+
+    def tell(self):
+        query = "SELECT run, path, memo FROM nodes WHERE type = 'agent' AND ended_at IS NULL"
+        if found := self.pick(self.sql(query)):
+            self.say(*found)
+
+    def say(self, run, path, memo):
+        question = json.loads(memo or "{}").get("question")
+        word = f"answer-{question['text']}" if question else f"guidance-{next(self.world.versions)}_"
+        if self.decide(run, Tell(path, word, may_repeat=True)):
+            self.world.told[run, path].append(word)
 
     def attend(self):
         if needing_attention := self.pick(
-            self.sql("SELECT run, path, status, type FROM nodes WHERE need IS NOT NULL")
+            self.sql("SELECT run, path, status, type, memo FROM nodes WHERE need IS NOT NULL")
         ):
-            run, path, status, kind = needing_attention
+            run, path, status, kind, memo = needing_attention
             action = self.random.choice(["accept", "retry", "restore", "fail"])
             if kind == "approval" and status != "blocked":
                 self.decide(run, Answer(path, self.random.random() < 0.9))
+            elif kind == "agent" and status == "waiting":
+                self.say(run, path, memo)
             elif status == "blocked" and action == "restore":
-                self.decide(run, Resume())
+                self.resume(run)
             elif status != "queued":
                 output = {"ok": True} if kind == "agent" and action == "accept" else None
                 if self.decide(run, Resolve(path, action, output)):
@@ -213,7 +247,27 @@ class Simulation:
             if nested(root, job.place.root) and job.before:
                 assert (job.run, job.path) == (run, f"{path}_check"), "G5: work came before a settlement"
 
+    def check_talk(self, run, changes):
+        for each in changes.attempts.values():
+            if each.kind == "agent" and each.status == "succeeded" and each.path == each.owner:
+                self.world.check_result(each.id, (run, each.path))
+                if each.side_effect != "none":
+                    self.world.done.add((run, each.path))
+        for each in changes.instances.values():
+            assert each.status in ("pending", "skipped") or not each.unmet, "a node began before its turn"
+        query = "SELECT attempt, path, side_effect FROM v_attempts WHERE run = ? AND status = 'waiting'"
+        for attempt, path, effect in self.sql(query, run):
+            assert not [each for each in self.world.running() if each.job.attempt == attempt], "it works on"
+            held = {
+                mode for (mode,) in self.sql("SELECT mode FROM v_leases WHERE run = ? AND path = ?", run, path)
+            }
+            assert effect == "none" or "write" in held, "G5: a half-done mutation has no lease"
+        if run in self.paused:
+            granted = [each for each in changes.events if each.kind == "lease.granted"]
+            assert not granted, "a paused run began new work"
+
     def check(self, run, changes):
+        self.check_talk(run, changes)
         held = self.sql("SELECT run, path, workspace FROM v_leases WHERE mode = 'write'")
         for process in self.world.running():
             job = process.job

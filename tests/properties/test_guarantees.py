@@ -6,12 +6,12 @@ from collections import Counter
 
 import pytest
 
-from graphx.core.engine import admission, decisions, guards, leases, lifecycle, verdicts
+from graphx.core.engine import admission, decisions, guards, leases, lifecycle, talking, verdicts
 from tests.properties.simulation import Simulation
 
 SEEDS = int(os.environ.get("PROPERTY_SEEDS", "60"))
 
-# These once found a fault.
+# These once found a fault. Only with an even seed are there questions, guidance and pauses.
 KNOWN = (23, 83, 1169, 2877, 3041, 4063)
 
 
@@ -20,7 +20,7 @@ def play(tmp_path, empty_store, seed):
     home.mkdir()
     shutil.copy(empty_store, home)
     try:
-        return Simulation(home, seed).play()
+        return Simulation(home, seed, talks=seed % 2 == 0).play()
     except Exception as error:
         error.add_note(f"seed {seed}")
         raise
@@ -52,6 +52,7 @@ BREAKS = {
         lambda engine, ended: engine.release(ended),
         "settlement",
     ),
+    "take any answer for final": (talking, "has_more_to_come", lambda *arguments: False, "lost|not final"),
     "let anyone bind": (decisions, "_bind", lambda engine, bind: False, "G4"),
 }
 

@@ -4,6 +4,8 @@ It keeps its own books of what ran where, and asserts the guarantees against tho
 """
 
 import itertools
+import re
+from collections import defaultdict
 from dataclasses import dataclass
 
 from graphx.core.engine.messages import (
@@ -18,6 +20,7 @@ from graphx.core.engine.messages import (
     Recalled,
 )
 from graphx.protocol.execution import Answered, Exited, Failed, Limited, Lost, NeverStarted, Returned, Stopped
+from graphx.protocol.talk import Question
 from graphx.protocol.tasks import AgentTask, CheckoutTask, CommandTask, Job, MergeTask, Staged, StageTask
 from graphx.protocol.values import Failure
 from graphx.protocol.workspace import Revision, staging_of
@@ -34,6 +37,9 @@ class Process:
     ending: object = None
     # Its run had no host for a while, so it may have lost a read lease.
     orphaned: bool = False
+    question: Question | None = None
+    heard: tuple = ()
+    owes_reply: bool = False
 
     @property
     def writes(self):
@@ -52,6 +58,8 @@ class World:
         self.passes = set()
         # Mutations that may not run again: those that succeeded, and lost ones that nobody has resolved.
         self.done, self.in_doubt = set(), set()
+        # What people have said to each node, what is in each attempt's thread, and each attempt's last turn.
+        self.told, self.threads, self.last_turns = defaultdict(list), defaultdict(list), {}
 
     def revision(self, root):
         return Revision(self.trees.setdefault(root, "first"))
@@ -74,7 +82,37 @@ class World:
             if process.uses_files and other.uses_files and nested(root, other.job.place.root):
                 assert not other.writes, "G5: work began beside a mutation"
                 assert not process.writes or other.orphaned, "G5: a mutation began beside a reader"
+        if isinstance(job.task, AgentTask):
+            last = self.last_turns.get(job.attempt)
+            assert not last or last.job.handle == job.handle, "an attempt changed its thread"
+            if last and last.question:
+                assert f"answer-{last.question.text}" in job.task.prompt, "it went on without its answer"
+            # After a usage limit the first prompt is quoted, as a reminder of the task.
+            self.hear(job, job.task.prompt.partition("A usage limit")[0])
+            self.last_turns[job.attempt] = process
         self.processes[key] = process
+
+    def hear(self, job, text):
+        for word in re.findall(r"(?:guidance|answer)-\w+", text):
+            assert word not in self.threads[job.attempt], "an agent was told something twice"
+            self.threads[job.attempt].append(word)
+
+    def steer(self, process, guidance):
+        """As a provider may: not at all, in time, or as the turn ends."""
+        for each in guidance:
+            if each.number not in process.heard and self.random.random() < 0.6:
+                self.hear(process.job, each.text)
+                process.heard += (each.number,)
+                process.owes_reply |= self.random.random() < 0.3
+
+    def check_result(self, attempt, node):
+        if last := self.last_turns.get(attempt):
+            assert not (last.question or last.owes_reply), "an answer that was not final became a result"
+            assert sorted(self.threads[attempt]) == sorted(self.told[node]), "a message was lost"
+        else:
+            # A controller's task has only its prompt.
+            [(prompt,)] = self.sql("SELECT input FROM attempts WHERE run || '-' || serial = ?", attempt)
+            assert all(word in prompt for word in self.told[node]), "a message was lost"
 
     def finish(self, process):
         job, task, chance = process.job, process.job.task, self.random.random()
@@ -88,6 +126,10 @@ class World:
         elif isinstance(task, AgentTask):
             others = [Answered("not JSON"), Limited("limit"), Failed(Failure("provider", "down"))]
             process.ending = Answered('{"ok": true}') if good else self.random.choice(others)
+            if task.may_ask and self.random.random() < 0.5:
+                process.question = Question(f"q{next(self.versions)}")
+            # Its result may yet turn out not to be final, so the simulation says when it is done.
+            good = False
         elif isinstance(task, CheckoutTask):
             self.trees[task.worktree.root] = job.before.tree
             process.ending = Returned(None)
@@ -127,6 +169,10 @@ class World:
             case "prepare":
                 binds = isinstance(job.task, AgentTask) and order.hosted and not job.handle
                 return Prepared(job.attempt, now, f"thread{next(self.versions)}" if binds else None)
+            case "measure":
+                return Prepared(job.attempt, self.revision(job.place.root))
+            case "steer":
+                return self.steer(process, job.task.guidance) if process and process.ending is None else None
             case "start":
                 self.keys[job.attempt, job.turn] = order.keys
                 self.start(job)
@@ -139,4 +185,5 @@ class World:
             return Ended(job.attempt, NeverStarted(), after=now)
         if process.ending is None:
             return Found(job.attempt) if order.action == "recover" else order
-        return Ended(job.attempt, process.ending, after=now)
+        talk = {"question": process.question, "heard": process.heard, "owes_reply": process.owes_reply}
+        return Ended(job.attempt, process.ending, after=now, **talk)

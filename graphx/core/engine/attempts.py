@@ -56,6 +56,8 @@ def reserve(
     if kind.asks_model:
         state.provider, state.model = kind.model_of(task)
     attempt.state.ticket = _suits_controller(engine, attempt, task)
+    if kind.is_agent:
+        AgentState.of(instance).is_ticket = state.ticket
     instance.attempts += 1
     engine.records.add_attempt(attempt)
 

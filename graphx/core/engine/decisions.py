@@ -161,6 +161,9 @@ def _tell(records: Records, tell: Tell) -> bool:
     if agent.ended or agent.status == "ambiguous" or records.run.state.cancelling:
         why = "its run is being cancelled" if records.run.state.cancelling else f"it is {agent.status}"
         raise GraphXError("not_waiting", f"{agent.path} cannot hear this, as {why}")
+    if state.is_ticket and agent.status == "running":
+        cause = f"{agent.path} runs as a controller's own task, which GraphX cannot reach"
+        raise GraphXError("not_waiting", cause, "say it in that task, or have the controller send it there")
     if tell.question not in (None, state.question and len(answers) + 1):
         cause = f"{agent.path} does not wait for an answer to question {tell.question}"
         raise GraphXError("outdated", cause, f"`graphx status {records.run.id}` says what it needs now")

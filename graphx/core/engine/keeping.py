@@ -21,6 +21,7 @@ from graphx.core.expressions.evaluate import MISSING
 from graphx.core.expressions.tree import Path, references
 from graphx.core.ir import Graph, walk
 from graphx.core.kinds import KINDS
+from graphx.core.kinds.agent import AgentState
 from graphx.core.kinds.blocks import BlockState
 from graphx.core.kinds.merge import source_of
 from graphx.core.kinds.worktree import checkout_of
@@ -94,7 +95,8 @@ def _still_applies(engine: Engine, instance: Instance, earlier: Earlier) -> bool
     if instance.kind == "merge":
         # It has landed, and its worktree may be gone.
         return engine.worktrees[source_of(instance).place.root].state.kept_from is not None
-    if instance.state.follows_redone:
+    # Its earlier result knows nothing of what it has been told in this run.
+    if instance.state.follows_redone or (isinstance(instance.state, AgentState) and instance.state.said):
         return False
     return instance.kind == "terminal" or earlier.keys == digest_of_keys(instance)
 

@@ -159,6 +159,8 @@ class Ended(Record, frozen=True):
     question: Question | None = None
     heard: tuple[int, ...] = ()
     owes_reply: bool = False
+    # For a turn that ended with no host: its last sign of work, in seconds since the epoch.
+    last_at_work: float | None = None
     reads: CheckoutReads | None = None
     # As in `Prepared`.
     rebased: Revision | None = None

@@ -107,6 +107,9 @@ def take_up(engine: Engine, decided: Stored) -> None:
     ended = {each for each in instances if each.ended}
     records.refresh(decided)
     for instance in instances:
+        if instance.status == "pending":
+            # It has been told something, and must still wait for its turn.
+            continue
         if not instance.ended:
             engine.schedule.agenda.append(instance)
         elif instance not in ended:
@@ -265,6 +268,8 @@ def _take_for_attempt(engine: Engine, attempt: Attempt, fact: Ended | Prepared |
         attempts.order(engine, attempt, "collect")
     elif attempt.state.stop:
         attempts.drive(engine, attempt)
+    elif fact.fault and attempt.status == "waiting":
+        verdicts.cannot_go_on(engine, attempt, fact.fault)
     elif fact.fault:
         verdicts.reject(engine, attempt, Result(failure=fact.fault))
     elif attempt.status == "waiting":

@@ -7,12 +7,31 @@ All that is said to a node is stored with the node, and each attempt notes what 
 from graphx.core.engine import accounting, attempts
 from graphx.core.engine.admission import enqueue
 from graphx.core.engine.engine import Engine
-from graphx.core.engine.records import Attempt, AttentionRequest
+from graphx.core.engine.messages import Ended
+from graphx.core.engine.records import Attempt, AttentionRequest, Instance
 from graphx.core.kinds.agent import AgentState, unheard
 from graphx.protocol.talk import Question
 from graphx.protocol.workspace import Revision
 
 _CHANGED = "Files have changed while you waited. Read again what you rely on, and keep those changes."
+
+
+def has_more_to_come(agent: Instance, attempt: Attempt, ended: Ended) -> bool:
+    """Whether the last message of a turn is no result: it is a guess, or takes no account of some guidance."""
+    return bool(ended.question or ended.owes_reply or unheard(agent, attempt))
+
+
+def stop_clock(engine: Engine, attempt: Attempt, ended: Ended) -> None:
+    """The time for which a finished turn lay waiting for a host is still the attempt's to spend."""
+    state = attempt.state
+    if ended.last_at_work is not None and state.deadline is not None:
+        state.deadline += max(0.0, engine.records.now - max(ended.last_at_work, state.issued_at))
+
+
+def withdraw_question(engine: Engine, attempt: Attempt) -> None:
+    state = engine.records.instances[attempt.owner].state
+    if isinstance(state, AgentState):
+        state.question = None
 
 
 def ask(engine: Engine, attempt: Attempt, question: Question) -> None:
@@ -57,7 +76,6 @@ def go_on(engine: Engine, attempt: Attempt, files: Revision) -> None:
 
 
 def hear_out(engine: Engine, attempt: Attempt, owes_reply: bool) -> None:
-    """An answer is not final while there is guidance that it does not take into account."""
     first = "Take into account what the user has just added, and answer again." if owes_reply else None
     pass_on(engine, attempt, "it has guidance to hear", first)
 

@@ -12,7 +12,6 @@ from graphx.core.engine.reliance import is_guarded, reliance_of
 from graphx.core.engine.results import has_undone, result_of, trespass
 from graphx.core.engine.retries import is_named_for_retry, retry_after, would_repeat_killed_work
 from graphx.core.kinds import EXECUTING, KINDS
-from graphx.core.kinds.agent import unheard
 from graphx.core.kinds.base import Result
 from graphx.core.kinds.closing import after_step
 from graphx.core.kinds.merge import source_of
@@ -37,7 +36,8 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
     worked = attempt.status in ("active", "limited") and not (
         isinstance(ending, NeverStarted) and _is_unused(attempt)
     )
-    if stop and isinstance(ending, Lost | NeverStarted | Limited):
+    is_interim = isinstance(ending, Answered) and talking.has_more_to_come(instance, attempt, ended)
+    if stop and (is_interim or isinstance(ending, Lost | NeverStarted | Limited)):
         ending = Stopped()
     if worked and (doubt := _ambiguity(instance, attempt, ended, ending)):
         return _hold(engine, attempt, doubt)
@@ -54,11 +54,13 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         return reject(engine, attempt, Result(failure=ended.fault))
     if failure := trespass(instance, attempt, ended):
         return _trespassed(engine, attempt, ended, failure)
+    if is_interim or ended.question:
+        talking.stop_clock(engine, attempt, ended)
     if ended.question and not stop and isinstance(ending, Answered | Limited | Stopped):
         return talking.ask(engine, attempt, ended.question)
     if isinstance(ending, Limited):
         return _wait_for_limit(engine, attempt, ending)
-    if isinstance(ending, Answered) and not stop and (ended.owes_reply or unheard(instance, attempt)):
+    if is_interim and not stop:
         return talking.hear_out(engine, attempt, ended.owes_reply)
     log_path = f"{engine.host.files}/{attempt.serial}.log"
     result = result_of(instance, attempt, ending, log_path)
@@ -153,6 +155,7 @@ def _close(engine: Engine, attempt: Attempt, status: AttemptStatus, failure: Fai
 
 def _cancel(engine: Engine, attempt: Attempt, ending: Ending) -> None:
     failure = EXECUTING[attempt.kind].stop_failure(Failure("cancelled", "the run was cancelled"), ending)
+    talking.withdraw_question(engine, attempt)
     end(engine, _close(engine, attempt, "cancelled", failure), "cancelled")
 
 
@@ -194,6 +197,13 @@ def after_wait(engine: Engine, attempt: Attempt, files: Revision) -> None:
         accounting.note_wait(engine, attempt, files)
         return _hold(engine, attempt, "the files changed while it waited, so its checks no longer hold")
     return talking.go_on(engine, attempt, files)
+
+
+def cannot_go_on(engine: Engine, attempt: Attempt, fault: Failure) -> None:
+    """The files could not be measured after a wait. Work that is half done must not begin again unasked."""
+    if attempt.side_effect == "none" or fault.code == "workspace_missing":
+        return reject(engine, attempt, Result(failure=fault))
+    return _hold(engine, attempt, f"it could not go on after its wait: {fault.message}")
 
 
 def look_again(engine: Engine, attempt: Attempt, why: str) -> None:

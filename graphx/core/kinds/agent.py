@@ -38,6 +38,8 @@ class AgentState(NodeState):
     # The question that waits for an answer.
     question: Question | None = None
     said: tuple[Said, ...] = ()
+    # Whether its latest attempt is a controller's task, which GraphX cannot reach.
+    is_ticket: bool = False
 
     @property
     def answers(self) -> list[Said]:
