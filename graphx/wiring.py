@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Mapping
+from contextvars import Context
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ from graphx.core.ir import Workflow, walk
 from graphx.core.kinds import KINDS
 from graphx.protocol.artifacts import Artifacts
 from graphx.protocol.branches import Publisher
+from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Executor
 from graphx.protocol.limits import SERVER_LOCK_SECONDS
 from graphx.protocol.providers import provider_named
@@ -44,6 +46,7 @@ class Embedding(Record, frozen=True):
     callables: Mapping[str, Callable[..., Any]] = {}
     models: Any = None
     portal: "BlockingPortal | None" = None
+    variables: Context | None = None
 
 
 def open_client(
@@ -92,8 +95,18 @@ def wants_tracing(environment: Mapping[str, str]) -> bool:
     endpoint = environment.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or environment.get(
         "OTEL_EXPORTER_OTLP_ENDPOINT"
     )
-    disabled = environment.get("OTEL_SDK_DISABLED", "").lower() == "true"
-    return bool(endpoint) and not disabled and environment.get("OTEL_TRACES_EXPORTER") != "none"
+    disabled = environment.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+    exporters = environment.get("OTEL_TRACES_EXPORTER", "").lower().replace(",", " ").split() or ["otlp"]
+    return bool(endpoint) and not disabled and not {"otlp", "otlp_proto_http"}.isdisjoint(exporters)
+
+
+def open_tracer() -> Tracer:
+    try:
+        from graphx.adapters.telemetry import Telemetry
+    except ImportError:
+        cause = "an OTLP endpoint is set, and the SDK is missing"
+        raise GraphXError("missing_extra", cause, "install GraphX's `otel` extra") from None
+    return Telemetry()
 
 
 def _notary(workspaces: GitWorkspaces) -> "Notary":
@@ -118,11 +131,10 @@ def _tracer() -> Tracer | None:
     if not wants_tracing(os.environ):
         return None
     try:
-        from graphx.adapters.telemetry import Telemetry
-    except ImportError:
-        # The endpoint may be meant for other programs. `graphx doctor` mentions the missing extra.
+        return open_tracer()
+    except GraphXError:
+        # The variables may be meant for other programs. `graphx doctor` says what is wrong.
         return None
-    return Telemetry()
 
 
 def _has_function_in_worktree(workflow: Workflow) -> bool:
@@ -155,7 +167,11 @@ class _Executors:
         if self._functions is None:
             lent, in_worktrees = self._embedding, _has_function_in_worktree(self._workflow)
             self._functions = FunctionExecutor(
-                lent.callables, lent.portal, self._workspaces, in_worktrees=in_worktrees
+                lent.callables,
+                lent.portal,
+                self._workspaces,
+                variables=lent.variables,
+                in_worktrees=in_worktrees,
             )
         return self._functions
 
@@ -171,7 +187,7 @@ class _Executors:
             case "llm":
                 from graphx.adapters.host.llm import LlmExecutor
 
-                return LlmExecutor(self._embedding.models, self._embedding.portal)
+                return LlmExecutor(self._embedding.models, self._embedding.portal, self._embedding.variables)
             case "checkout":
                 from graphx.adapters.host.workspace.worktrees import CheckoutExecution
 

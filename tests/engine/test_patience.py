@@ -108,15 +108,16 @@ def test_an_outside_change_starts_the_count_again_and_a_rerun_keeps_all_the_roun
         type: loop
         max: 5
         patience: 2
-        until: round == 4 and hold.passed | default(true)
+        until: round == 4
         nodes:
-          work: {type: command, run: 'echo work >> $OUTSIDE/ledger'}
-          hold: {type: verifier, needs: [work], when: round == 2, run: '%s'}
+          hold: {type: function, when: round == 2, sideEffect: none, call: "hold.py:hold"}
+          work: {type: command, after: [hold], run: 'echo work >> $OUTSIDE/ledger'}
       then: {type: command, needs: [fix], run: 'test -e $OUTSIDE/mended'}
       done: {type: terminal, outcome: success, needs: [then]}
     """
     (product.outside / "one").touch()
-    run, _ = product.detach(text % HELD)
+    (product.outside / "hold.py").write_text(f"import os\ndef hold():\n    os.system({HELD!r})\n")
+    run, _ = product.detach(text)
     wait_for((product.outside / "two").exists)
     (product.repository / "hint").touch()
     (product.outside / "go").touch()

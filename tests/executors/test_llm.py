@@ -121,7 +121,7 @@ def chat(reason, text="half", **message):
     return {"reply": Raw(whole | {"choices": [choice]})}
 
 
-def responses(status, reason=None, part=None, text="half"):
+def responses(status, reason=None, part=None, text="half", more=()):
     content = [part or {"type": "output_text", "text": text, "annotations": []}]
     whole = {
         "id": "1",
@@ -129,7 +129,7 @@ def responses(status, reason=None, part=None, text="half"):
         "model": "m",
         "status": status,
         "incomplete_details": reason and {"reason": reason},
-        "output": [{"type": "message", "id": "2", "role": "assistant", "content": content}],
+        "output": [{"type": "message", "id": "2", "role": "assistant", "content": content}, *more],
         "usage": {"input_tokens": 1, "output_tokens": 2, "total_tokens": 3},
     }
     return {"model": "openai-responses:scripted", "reply": Raw(whole)}
@@ -262,3 +262,24 @@ def test_without_the_extra_the_check_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "pydantic_ai", None)
     with pytest.raises(GraphXError, match=r'pip install "\.\[llm\]"'):
         LlmExecutor().check()
+
+
+def test_a_tool_call_is_the_finish_reason_whatever_the_api_calls_it(ask):
+    call = {"id": "1", "type": "function", "function": {"name": "count", "arguments": "{}"}}
+    item = {"type": "function_call", "id": "2", "call_id": "3", "name": "count", "arguments": "{}"}
+    for keys in (chat("stop", tool_calls=[call]), responses("completed", more=[item]) | {"model": "openai:m"}):
+        assert ask(**keys, tools=(TOOL,)).value["finishReason"] == "tool_call"
+
+
+@pytest.mark.parametrize(
+    ("said", "clears"),
+    [
+        ("Request too large for m on tokens per min (TPM): Limit 30000, Requested 31538.", False),
+        ("Quota exceeded for metric: input_token_count, limit: 0, model: m", False),
+        ("Rate limit reached for m on tokens per min (TPM): Limit 30000, Used 29000, Requested 1538.", True),
+        ("Too many requests, limit: 0.5 per second", True),
+    ],
+)
+def test_only_a_limit_that_can_clear_is_waited_for(ask, said, clears):
+    ending = ask(HttpError(429, said, {"code": "rate_limit_exceeded"}))
+    assert isinstance(ending, Limited) if clears else said in ending.failure.message

@@ -1,13 +1,15 @@
 """`llm` nodes through whole runs, with injected models. No real provider is called."""
 
+import re
 import sys
+from pathlib import Path
 
 import anyio
 import pytest
 from pydantic import BaseModel
 
 import graphx
-from tests.support.scripted_model import TOTAL_TOKENS, Call, HttpError, ScriptedModel
+from tests.support.scripted_model import TOTAL_TOKENS, Call, HttpError, ScriptedModel, rate_limit
 
 KEY = "made-up-key-123456"
 
@@ -113,3 +115,69 @@ def test_text_that_was_cut_fails_unless_the_workflow_reads_the_finish_reason(pro
     else:
         assert report.error.code == "invalid_output"
         assert "token limit" in report.error.message and "say.finishReason" in report.error.message
+
+
+def one_request(**keys):
+    flow = graphx.Builder("one")
+    flow.llm("ask", "fast", prompt="Hello", **keys)
+    flow.terminal("done", "success", needs="ask")
+    return flow.build()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("refusal", [rate_limit(1), HttpError(429, "Rate limit reached")])
+def test_a_rate_limit_that_never_clears_ends_with_the_timeout(server, models, refusal):
+    server.script = lambda asked: refusal
+    error = graphx.run(one_request(timeout=5), models=models).error
+    assert error.code == "timeout" and "Rate limit reached" in error.message
+
+
+@pytest.mark.slow
+def test_with_no_timeout_of_its_own_a_node_sits_out_a_short_limit_and_a_daily_one(server, models):
+    server.script = lambda asked: rate_limit(1 if len(server.requests) == 1 else 86_400)
+    waits = []
+
+    def cancel_at_the_second(event):
+        if event.kind == "attempt.limited":
+            waits.append(event)
+            if len(waits) == 2:
+                graphx.cancel(event.run)
+
+    assert graphx.run(one_request(), models=models, on_event=cancel_at_the_second).status == "cancelled"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_own_pool", [False, True])
+def test_the_callers_client_stays_open_for_later_runs_and_for_the_caller(server, monkeypatch, has_own_pool):
+    from openai import DefaultAsyncHttpxClient
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    # Connections are kept open, as a real provider's are.
+    monkeypatch.setattr("tests.support.scripted_model._Handler.protocol_version", "HTTP/1.1")
+    server.script = lambda asked: "hi"
+    provider = OpenAIProvider(
+        base_url=server.url, api_key=KEY, http_client=DefaultAsyncHttpxClient() if has_own_pool else None
+    )
+    models = {"fast": OpenAIChatModel("scripted", provider=provider, settings={"extra_headers": {"x-a": "b"}})}
+    client = provider.client
+    for _ in range(3):
+        assert graphx.run(one_request(), models=models).outcome == "success"
+
+    async def main():
+        assert (await graphx.arun(one_request(), models=models)).outcome == "success"
+        await client.chat.completions.create(model="m", messages=[{"role": "user", "content": "Hello"}])
+        assert not client.is_closed()
+        await client.close()
+
+    anyio.run(main)
+    assert [each.headers.get("x-a") for each in server.requests] == ["b", "b", "b", "b", None]
+
+
+@pytest.mark.slow
+def test_the_model_in_the_docs_is_one_that_pydantic_ai_knows_as_current():
+    from pydantic_ai.models import known_model_names
+    from pydantic_ai.models.openai import DEPRECATED_OPENAI_MODELS
+
+    [name] = re.findall(r"model: (\S+)", (Path(__file__).parents[2] / "docs/functions.md").read_text())
+    assert name in known_model_names() and name.partition(":")[2] not in DEPRECATED_OPENAI_MODELS

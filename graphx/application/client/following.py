@@ -102,9 +102,9 @@ class Following(Verbs):
         """Cancel a run that the caller follows. Unlike a `Cancel` decision, an attempt may do this too."""
         self._committer(run).decide(Cancel())
 
-    def await_rest(self, run: str, on_event: OnEvent | None = None) -> None:
+    def await_rest(self, run: str, on_event: OnEvent | None = None, *, after: int = 0) -> None:
         """Like `follow`, for a run that this process is not to host."""
-        relay = on_event and _Relay(self._services, run, 0, on_event)
+        relay = on_event and _Relay(self._services, run, after, on_event)
         self._wait_for_host(run, lambda: self._catch_up(run, relay))
         self._catch_up(run, relay)
 

@@ -6,7 +6,7 @@ from graphx.core.engine.engine import Engine
 from graphx.core.engine.jobs import job_for
 from graphx.core.engine.lifecycle import end, fail, go_again, hold_up, settled_by, succeed
 from graphx.core.engine.messages import Ended
-from graphx.core.engine.params import protected
+from graphx.core.engine.params import protected, timeout_of
 from graphx.core.engine.records import Attempt, AttentionRequest, Instance
 from graphx.core.engine.reliance import is_guarded, reliance_of
 from graphx.core.engine.results import has_undone, result_of, trespass
@@ -223,7 +223,14 @@ def _wait_for_limit(engine: Engine, attempt: Attempt, limited: Limited) -> None:
         wake_at = min(
             max(limited.reset_at, engine.records.now + 1), engine.records.now + limits.DURATION_SECONDS
         )
-    state.wake_at, state.time_left = wake_at, max(state.deadline - engine.records.now, 1.0)
+    counts = _wait_counts(engine, attempt, wake_at)
+    if counts and wake_at >= state.deadline:
+        cause = f"a rate limit did not clear in time for its timeout: {limited.message}"
+        return reject(
+            engine, attempt, Result(failure=Failure("timeout", f"{cause}; raise `timeout` to wait longer"))
+        )
+    state.wake_at = wake_at
+    state.time_left = max(state.deadline - (wake_at if counts else engine.records.now), 1.0)
     state.limits += 1
     if not state.repairs:
         state.follow_up = (
@@ -232,6 +239,17 @@ def _wait_for_limit(engine: Engine, attempt: Attempt, limited: Limited) -> None:
     owner.reason = f"waiting until {timestamp(wake_at)} for a limit to reset: {limited.message}"
     engine.move_attempt(attempt, "limited", owner.reason)
     attempts.drive(engine, attempt)
+
+
+def _wait_counts(engine: Engine, attempt: Attempt, wake_at: float) -> bool:
+    """Whether a wait spends the timeout. A single request may be refused for ever, with no work done between.
+
+    A reset that is further off than the whole default timeout is a quota's, and is worth the wait.
+    """
+    instance = engine.records.instances[attempt.path]
+    if KINDS[attempt.kind].is_agent:
+        return False
+    return "timeout" in instance.node.params or wake_at - engine.records.now < timeout_of(instance)
 
 
 def _ask_for_repair(engine: Engine, attempt: Attempt, failure: Failure) -> None:

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import closing
-from importlib.util import find_spec
 from shlex import quote
 
 from graphx import wiring
@@ -79,7 +78,8 @@ def _store(home: str) -> Iterator[Finding]:
 
 
 def _tracing() -> Iterator[Finding]:
-    if wiring.wants_tracing(os.environ) and not find_spec("opentelemetry.sdk"):
-        yield Finding(
-            "tracing", "an OTLP endpoint is set, and the SDK is missing", "install GraphX's `otel` extra"
-        )
+    try:
+        if wiring.wants_tracing(os.environ):
+            wiring.open_tracer().close()
+    except GraphXError as error:
+        yield _finding("tracing", error)

@@ -5,10 +5,11 @@ or event loop, so that a slow or faulty callback holds up nothing and may itself
 """
 
 import inspect
+import signal
 import threading
 from collections import deque
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Generator
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from graphx.application.client import Client
@@ -34,10 +35,46 @@ class Target(NamedTuple):
     follows: bool = True
     # Of a request that another call made first. Giving up on it cancels nothing.
     is_repeat: bool = False
+    # It has a host already. Until this call takes over from that host, giving up cancels nothing either.
+    is_guest: bool = False
 
 
 class _GaveUp(Exception):
     pass
+
+
+class _Awaited(threading.local):
+    """The calls that are under way on this thread's event loop."""
+
+    def __init__(self) -> None:
+        self.handles: set[RunHandle] = set()
+
+    @contextmanager
+    def including(self, handle: "RunHandle") -> Generator[None]:
+        handles = self.handles
+        handles.add(handle)
+        try:
+            yield
+        finally:
+            handles.discard(handle)
+
+
+_awaited = _Awaited()
+
+
+@contextmanager
+def _ctrl_c_raised() -> Generator[None]:
+    """`asyncio.run` answers Ctrl-C by cancelling its task, which a call that blocks the loop never sees."""
+    handler = signal.getsignal(signal.SIGINT)
+    is_asyncios = getattr(getattr(handler, "func", None), "__module__", None) == "asyncio.runners"
+    if not is_asyncios or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 class RunHandle:
@@ -52,6 +89,8 @@ class RunHandle:
         self._changed = threading.Condition()
         self._events: deque[Event] = deque()
         self._jobs = 0
+        # The calls whose event loop this one blocks.
+        self._held_up: list[RunHandle] = []
         self._begun = threading.Event()
         self._following = threading.Lock()
         self._run: str | None = None
@@ -62,10 +101,12 @@ class RunHandle:
         self._callback_fault: Exception | None = None
 
     @ctrl_z_deferred()
+    @_ctrl_c_raised()
     def block(self) -> Report:
         """Wait until the run is at rest. Ctrl-C cancels it and waits for that; a second one stops waiting."""
         if inspect.iscoroutinefunction(self._on_event):
             raise GraphXError("invalid_input", "on_event is async, so nothing would await it", "use arun")
+        self._held_up = list(_awaited.handles)
         self._start(self._begin_and_follow)
         try:
             self._deliver_all()
@@ -121,7 +162,7 @@ class RunHandle:
                     interruptions.append(interruption)
                     self._cancel()
 
-        with ctrl_z_deferred():
+        with ctrl_z_deferred(), _awaited.including(self):
             async with anyio.create_task_group() as group:
                 group.start_soon(serve)
                 try:
@@ -159,12 +200,23 @@ class RunHandle:
                 return
             target = self._begin(client)
             self._seen = target.after
-            follows = self._watch(client, target.run) if target.is_repeat else target.follows
+            follows = target.follows and not self._leave_to_held_up_call(target.run)
+            if follows and target.is_repeat:
+                client.detach(target.run)
+            if follows and (target.is_repeat or target.is_guest):
+                follows = self._watch(client, target.run)
             self._run = target.run if follows else None
             self._begun.set()
             if follows:
                 self._follow(client, target.run)
             self._report = client.report(target.run)
+
+    def _leave_to_held_up_call(self, run: str) -> bool:
+        """The run may need the loop that this call blocks. So the call that awaits it there sees it through."""
+        other = next((each for each in self._held_up if each._run == run), None)
+        if other:
+            other._start(lambda client: other._follow_again(client, run))
+        return other is not None
 
     def _watch(self, client: Client, run: str) -> bool:
         """Wait for another call's run. Says whether it is left without a host, and so falls to this call."""
@@ -173,9 +225,9 @@ class RunHandle:
             if self._cancelled:
                 raise _GaveUp
 
-        client.detach(run)
+        watcher = client.on_behalf_of(client.caller, give_up)
         try:
-            client.on_behalf_of(client.caller, give_up).await_rest(run, self._on_event and self._post)
+            watcher.await_rest(run, self._on_event and self._post, after=self._seen)
         except _GaveUp:
             return False
         return not client.find(run).idle
@@ -193,10 +245,13 @@ class RunHandle:
         self._begun.wait()
         if run := self._run:
             client.interrupt(run)
-            with self._following:
-                # The host may have left just before the decision.
-                self._follow(client, run)
-                self._report = client.report(run)
+            self._follow_again(client, run)
+
+    def _follow_again(self, client: Client, run: str) -> None:
+        """After a decision, as the host may have left just before it."""
+        with self._following:
+            self._follow(client, run)
+            self._report = client.report(run)
 
     def _post(self, event: Event) -> None:
         self._seen = event.seq or self._seen

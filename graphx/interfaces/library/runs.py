@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
 
 from graphx.adapters.host.functions.results import plain
+from graphx.adapters.host.functions.variables import callers_variables
 from graphx.application.client import Client
 from graphx.core.ir import is_same
 from graphx.interfaces.arguments import branch_request, resumption
@@ -278,7 +279,8 @@ def _deciding(
             import logging
 
             logging.getLogger("graphx").warning(undecided.explain(f'pass attempt="{undecided.attempt}"'))
-        return Target(run.run, seen if after is None else max(0, after), follows=wait and not obstacle)
+        since = seen if after is None else max(0, after)
+        return Target(run.run, since, follows=wait and not obstacle, is_guest=run.host_alive)
 
     return RunHandle(_opener(workflow, options), begin, options.get("on_event"))
 
@@ -315,8 +317,9 @@ def _opener(workflow: object, options: Options) -> Callable[["BlockingPortal | N
         raise TypeError(f"expected a workflow, not {wrong}; get one from graphx.load() or Builder.build()")
     home = options.get("home")
     callables: Mapping[str, Callable[..., Any]] = workflow.callables if workflow else {}
+    variables = callers_variables()
     return lambda portal: open_client(
-        os.fspath(home) if home else None, Embedding(callables, options.get("models"), portal)
+        os.fspath(home) if home else None, Embedding(callables, options.get("models"), portal, variables)
     )
 
 

@@ -1,5 +1,6 @@
 """The executor for Python functions."""
 
+import contextvars
 import fcntl
 import inspect
 import os
@@ -18,6 +19,7 @@ from graphx.adapters.host.functions.parameters import Parameters, misfit
 from graphx.adapters.host.functions.reliance import note_new_modules
 from graphx.adapters.host.functions.resources import CleanupFault, Resources
 from graphx.adapters.host.functions.results import describe, plain
+from graphx.adapters.host.functions.variables import seeing
 from graphx.adapters.host.processes import stop_attempt
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
@@ -55,13 +57,14 @@ class FunctionExecutor(Executor):
         portal: "BlockingPortal | None" = None,
         workspaces: "GitWorkspaces | None" = None,
         *,
+        variables: contextvars.Context | None = None,
         in_worktrees: bool = True,
         grace: float = STOP_GRACE_SECONDS,
         cleanup: float = CLEANUP_SECONDS,
     ) -> None:
         self._callables, self._in_worktrees = callables, in_worktrees
         self._prepared: dict[tuple[str, str], tuple[Callable[..., Any], Parameters]] = {}
-        self.workspaces = workspaces
+        self.workspaces, self.variables = workspaces, variables
         self.grace = grace
         self.cleanup = cleanup
         self.loop = EventLoop(portal)
@@ -77,7 +80,7 @@ class FunctionExecutor(Executor):
             named = parameters.arguments(dict(zip(parameters.names, values, strict=False)))
             return plain(function(*named.values(), *values[len(named) :]))
 
-        return called
+        return lambda *values: seeing(self.variables, lambda: called(*values))
 
     def prepare(self, call: str, base: str) -> tuple[Callable[..., Any], Parameters]:
         """The callable that `call` names, or a GraphXError: `missing_callable` or `cannot_start`."""
@@ -147,7 +150,7 @@ class _Call(Execution):
             return Lost("the host ended while the function was running")
         with self._collecting:
             try:
-                value, error = self._outcome(), None
+                value, error = seeing(self._executor.variables, self._outcome), None
             except BaseException as raised:
                 value, error = None, raised
             if error is None and self._backing is None and not self._stopped:
@@ -204,7 +207,7 @@ class _Call(Execution):
                 return self._invoke(function, arguments)
 
         # On a thread of its own, to have its own directory, and so that its resources close even if it hangs.
-        outcome = backing.lane.submit(work)
+        outcome = backing.lane.submit(lambda: seeing(executor.variables, work))
         wait((outcome, abandoned), return_when=FIRST_COMPLETED)
         return outcome.result() if outcome.done() else None
 

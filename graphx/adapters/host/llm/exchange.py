@@ -1,6 +1,7 @@
 """An `llm` node's keys as a pydantic-ai request, and the response as the node's value."""
 
 import re
+from contextlib import nullcontext
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from graphx.adapters.host.functions.results import plain
@@ -82,7 +84,9 @@ def _unsendable(number: int, cause: str, fix: str) -> GraphXError:
     return GraphXError("cannot_start", f"message {number} {cause}", fix)
 
 
-async def send(model: Model, history: list[ModelMessage], task: LlmTask) -> ModelResponse:
+async def send(
+    model: Model, history: list[ModelMessage], task: LlmTask, *, is_own: bool, loop_lasts: bool
+) -> ModelResponse:
     tools = [
         ToolDefinition(
             name=tool["name"],
@@ -104,11 +108,19 @@ async def send(model: Model, history: list[ModelMessage], task: LlmTask) -> Mode
             output_object=OutputObjectDefinition(task.output_schema, _OUTPUT_TOOL),
             output_tools=[output_tool],
         )
-    async with model:
-        # Retrying is the workflow's decision.
-        return await model_request(
-            model, history, model_settings={"max_retries": 0}, model_request_parameters=parameters
-        )
+    # Retrying is the workflow's decision.
+    settings: ModelSettings = {"max_retries": 0}
+    if not is_own:
+        # As an agent of pydantic-ai does with a model that it does not enter: it may come from another loop.
+        model._refresh_http_client()  # pyright: ignore[reportPrivateUsage]
+        if not loop_lasts and model.provider and hasattr(model.provider.client, "default_headers"):
+            # A connection that stayed in the caller's pool would outlive its loop, and fail the next request.
+            own = model.settings
+            headers = own["extra_headers"] if own and "extra_headers" in own else {}
+            settings["extra_headers"] = {**headers, "Connection": "close"}
+    # Leaving a model closes its client, which is for whoever made it to do.
+    async with model if is_own else nullcontext():
+        return await model_request(model, history, model_settings=settings, model_request_parameters=parameters)
 
 
 def usage(response: ModelResponse) -> Usage:
@@ -126,10 +138,12 @@ def answer(task: LlmTask, response: ModelResponse) -> Returned:
         {"id": call.tool_call_id, "name": call.tool_name, "arguments": _arguments(call)}
         for call in response.tool_calls
     ]
+    # Some APIs call it a plain stop when the model calls a tool, so the calls themselves decide.
+    reason = "tool_call" if calls else "length" if response.finish_reason == "length" else "stop"
     value = {
         "text": response.text or "",
         "toolCalls": calls,
-        "finishReason": response.finish_reason or ("tool_call" if calls else "stop"),
+        "finishReason": reason,
         "usage": msgspec.to_builtins(usage(response)),
     }
     return Returned(plain(value))

@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import wait
+from contextvars import Context
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from graphx.adapters.host.functions.concurrency import AsyncTask, EventLoop
+from graphx.adapters.host.functions.variables import seeing
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Ending, Execution, Executor, Failed, Lost, OnActivity, Presence, Stopped
 from graphx.protocol.limits import CLEANUP_SECONDS, STOP_GRACE_SECONDS
@@ -22,11 +24,17 @@ type Models = Mapping[str, Model | str] | Callable[[str], Model | str | None]
 
 
 class LlmExecutor(Executor):
-    def __init__(self, models: Models | None = None, portal: "BlockingPortal | None" = None) -> None:
+    def __init__(
+        self,
+        models: Models | None = None,
+        portal: "BlockingPortal | None" = None,
+        variables: Context | None = None,
+    ) -> None:
         self._given = models or {}
-        self._models: dict[str, Model] = {}
+        self._models: dict[str, tuple[Model, bool]] = {}
         self._lock = threading.Lock()
         self.loop = EventLoop(portal)
+        self.loop_lasts, self.variables = portal is not None, variables
 
     def check(self) -> None:
         if find_spec("pydantic_ai") is None:
@@ -44,13 +52,15 @@ class LlmExecutor(Executor):
         self._models.clear()
         self.loop.close(STOP_GRACE_SECONDS)
 
-    def model(self, name: str) -> "Model":
+    def model(self, name: str) -> "tuple[Model, bool]":
+        """The model, and whether it was made here."""
         from pydantic_ai.models import infer_model
 
         with self._lock:
             if name not in self._models:
                 given = self._given(name) if callable(self._given) else self._given.get(name)
-                self._models[name] = infer_model(given or name)
+                model = infer_model(given or name)
+                self._models[name] = model, model is not given
             return self._models[name]
 
 
@@ -73,7 +83,7 @@ class _Request(Execution):
             return Lost("the host ended while the model was answering")
         try:
             self._executor.check()
-            return self._ask()
+            return seeing(self._executor.variables, self._ask)
         except GraphXError as error:
             return Failed(error.failure)
 
@@ -82,11 +92,14 @@ class _Request(Execution):
 
         messages = exchange.messages(self._task)
         try:
-            model = self._executor.model(self._task.model)
+            model, is_own = self._executor.model(self._task.model)
         except Exception as error:
             return faults.unavailable(self._task.model, error)
         sending = self._sending = AsyncTask(
-            self._executor.loop, lambda: exchange.send(model, messages, self._task)
+            self._executor.loop,
+            lambda: exchange.send(
+                model, messages, self._task, is_own=is_own, loop_lasts=self._executor.loop_lasts
+            ),
         )
         if self._stopped:
             sending.cancel()

@@ -17,6 +17,8 @@ _SHORTEST_KEY = 4
 _KEY_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 # OpenAI's and Anthropic's keys, even in part; an Authorization header; a password or key in a URL.
 _KEY_SHAPE = re.compile(r"\bsk-[\w*.-]{4,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=://)[^/@\s]+(?=@)|(?<=key=)[\w-]+")
+# A request that is over the whole limit by itself, or a quota of nothing.
+_NEVER_FITS = re.compile(r"request too large|\blimit: 0(?![.,]?\d)", re.IGNORECASE)
 # What some OpenAI-compatible servers call a normal end. pydantic-ai does not know these.
 _NORMAL_ENDS = {"stop", "eos", "eos_token", "end_turn", "stop_sequence", "tool_use", "tool_call", "tool_calls"}
 # Cortex gives no reason for Claude. OpenRouter always gives one, but pydantic-ai may not keep it.
@@ -36,6 +38,8 @@ def refused(name: str, model: Model, error: BaseException) -> Failed | Limited:
         said += f" ({type(cause).__name__}: {cause})"
     message = f"{name}: {_without_keys(said, model)}"
     too_many = isinstance(error, ModelRateLimitError) or getattr(error, "status_code", None) == 429
+    if too_many and _NEVER_FITS.search(said):
+        return Failed(Failure("provider", f"{message}; no wait helps, so send less or raise the limit"))
     # Spent credit is a 429 too, but no wait brings it back.
     if too_many and isinstance(error, ModelAPIError) and not isinstance(error, ModelQuotaExceededError):
         return Limited(message, None if error.retry_after is None else time.time() + error.retry_after)
