@@ -8,7 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from graphx.adapters.files.project import read_project
-from graphx.adapters.files.settings import home_folder, read_settings
+from graphx.adapters.files.settings import Notify, home_folder, read_settings
+from graphx.adapters.host.aides import FileAides
 from graphx.adapters.host.logs import FileLogs
 from graphx.adapters.host.presence import FileHosts
 from graphx.adapters.host.workspace.executor import WorkspaceExecutor
@@ -31,10 +32,12 @@ if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
 
     from graphx.adapters.host.functions import FunctionExecutor
+    from graphx.protocol.notices import Notifier
     from graphx.protocol.receipts import Notary
 
 # -P keeps the user's directory off the import path.
 _HOST_COMMAND = (sys.executable, "-P", "-m", "graphx.interfaces.detached_host")
+_AIDE_COMMAND = (sys.executable, "-P", "-m", "graphx.interfaces.detached_aide")
 
 # For the main thread of an interface that opens its clients on other threads.
 ctrl_z_deferred = locks.ctrl_z_deferred
@@ -65,10 +68,12 @@ def open_services(
 ) -> Services:
     home = home_folder(home)
     hosts, workspaces = FileHosts(home, _HOST_COMMAND), GitWorkspaces(f"{home}/snapshots")
+    settings = read_settings(home)
     return Services(
         home=home,
         store=SqliteStore(home, patience),
         hosts=hosts,
+        aides=FileAides(home, _AIDE_COMMAND),
         logs=FileLogs(),
         workspaces=workspaces,
         executors=lambda run, workflow: _Executors(
@@ -76,9 +81,10 @@ def open_services(
         ),
         artifacts=_artifacts,
         environment=os.environ,
-        max_agents=read_settings(home).max_agents,
+        max_agents=settings.max_agents,
         notary=lambda: _notary(workspaces),
         publisher=_publisher,
+        notifier=lambda: _notifier(home, settings.notify),
         tracer=_tracer,
         project=read_project,
     )
@@ -113,6 +119,14 @@ def _notary(workspaces: GitWorkspaces) -> "Notary":
     from graphx.adapters.host.workspace.notary import GitNotary
 
     return GitNotary(workspaces)
+
+
+def _notifier(home: str, notify: Notify) -> "Notifier | None":
+    if not (notify.command or notify.urls):
+        return None
+    from graphx.adapters.host.notifying import FileNotifier
+
+    return FileNotifier(home, notify.command, notify.urls, notify.timeout)
 
 
 def _publisher() -> Publisher:

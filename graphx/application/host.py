@@ -19,6 +19,7 @@ from graphx.application.disclosing import disclose, without_gh_tokens
 from graphx.application.dispatcher import Dispatcher, Work
 from graphx.application.exposure import Recorder
 from graphx.application.services import HostLock, Services
+from graphx.application.summoning import Summoner
 from graphx.application.worktrees import remove_if_merged
 from graphx.core.engine.changes import timestamp
 from graphx.core.engine.engine import HostState
@@ -119,6 +120,8 @@ class _Host:
         host.has_resources = bool(self._dispatcher.used)
         committer.host_with(host)
         self._tracer = services.tracer()
+        self._summoner = Summoner(services, run)
+        self._summoner.begin(row.status in RUN_ENDED)
 
         self._lock = threading.RLock()
         self._next_to_commit = threading.Lock()
@@ -160,6 +163,7 @@ class _Host:
                     self._calls.put(False)
             if self._tracer:
                 self._tracer.close()
+            self._summoner.leave()
         if engine.run.status in RUN_ENDED:
             if engine.host.has_resources and (failure := self._dispatcher.close()):
                 # The rows of a run that has ended are final, so its report cannot say this.
@@ -198,6 +202,7 @@ class _Host:
     def _next_look(self) -> float:
         engine = self._committer.engine
         latest = time.time() + (_LOOK_FOR_DEAD_HOLDERS if engine.schedule.obstacles else _LONGEST_SLEEP)
+        latest = min(latest, self._summoner.deadline or latest)
         alarm = engine.schedule.next_alarm()
         return latest if alarm is None else min(latest, alarm)
 
@@ -207,6 +212,7 @@ class _Host:
         decisions = self._committer.decisions
         changes = self._committer.step(facts, self._new_sleep)
         engine, orders = self._committer.engine, changes.orders
+        self._summoner.after_step(engine)
         if self._secrets.names:
             orders = [disclose(engine, order, self._secrets) for order in orders]
         if (branch := engine.run.state.site.destination) and branch.pull_request:

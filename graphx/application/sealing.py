@@ -138,6 +138,7 @@ class _Rewrite:
             state = replace(state, check=replace(state.check, task=replace(task, cwd=self.json(task.cwd))))
         elif isinstance(state, ApprovalState):
             state = replace(state, prompt=self._prose(state.prompt), answer=self.json(state.answer))
+            state = replace(state, choices=self.json(state.choices))
         elif isinstance(state, AgentState):
             asked = state.question
             state = replace(

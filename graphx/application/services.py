@@ -19,6 +19,7 @@ from graphx.protocol.values import Json
 from graphx.protocol.workspace import Workspaces
 
 if TYPE_CHECKING:
+    from graphx.protocol.notices import Notifier
     from graphx.protocol.receipts import Notary
 
 
@@ -67,6 +68,18 @@ class Hosts(Protocol):
 
     def forget(self, run: str) -> None:
         """Delete a run's files and artifacts. Its worktrees must be gone already."""
+        ...
+
+
+class Aides(Protocol):
+    """A run's detached `timer` and `notifier`, which may outlive its host."""
+
+    def claim(self, run: str, role: str) -> HostLock | None: ...
+
+    def wake(self, run: str, role: str) -> None: ...
+
+    def summon(self, run: str, role: str) -> None:
+        """Wake it, or else start it. This does not wait."""
         ...
 
 
@@ -162,6 +175,7 @@ class Services:
     home: str
     store: Store
     hosts: Hosts
+    aides: Aides
     logs: Logs
     workspaces: Workspaces
     executors: Callable[[str, Workflow], Executors]
@@ -171,6 +185,8 @@ class Services:
     max_agents: int
     notary: Callable[[], "Notary"]
     publisher: Callable[[], Publisher]
+    # None if the user wants no notifications.
+    notifier: Callable[[], "Notifier | None"]
     tracer: Callable[[], Tracer | None] = lambda: None
     # The settings of the project that a directory is in.
     project: Callable[[str], Project | None] = lambda _: None

@@ -102,6 +102,9 @@ def _out_of_range(value: Json, schema: JsonObject) -> tuple[str, str] | None:
         except GraphXError:
             return "a duration", "write seconds, or text such as 90s, 30m or 1h"
         return "more than zero", "write a longer time, or remove the key"
+    if value in ("approve", "accept", "pass", "continue") and "reject" in schema.get("enum", ()):
+        why = "a timeout never approves, as nobody has seen the work"
+        return "reject or fail", f"{why}; write reject, or fail"
     if "enum" in schema and value not in schema["enum"]:
         return "one of " + ", ".join(schema["enum"]), correction(value, schema["enum"])
     if isinstance(value, int | float):

@@ -52,6 +52,10 @@ RETRY = _record(
 _ROLE: JsonObject = {"type": "string", "enum": ["user", "assistant", "tool"]}
 _MESSAGE = {**_record("role", role=_ROLE, content=TEXT), "additionalProperties": True}
 _TOOL = _record("name", name=NAME, description=TEXT, parameters=SCHEMA)
+_ASK: JsonObject = {
+    **_record("timeout", timeout=TIME_LIMIT, onTimeout={"type": "string", "enum": ["continue", "fail"]}),
+    "type": ["boolean", "object"],
+}
 OPTIONAL_NAME: JsonObject = {**NAME, "type": ["string", "null"]}
 NAMES = _list(NAME)
 ENV: JsonObject = {**OBJECT, "additionalProperties": TEXT}
@@ -66,7 +70,8 @@ SCHEMAS: dict[str, JsonObject] = {
     "files": NAMES,
     "env": ENV,
     "network": FLAG,
-    "ask": FLAG,
+    "ask": _ASK,
+    "onTimeout": {"type": "string", "enum": ["reject", "fail"]},
     "protect": NAMES,
     "options": OBJECT,
     "cwd": OPTIONAL_NAME,

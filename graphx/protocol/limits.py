@@ -21,6 +21,10 @@ LOSSES = 10
 QUESTION_CHARACTERS = 4_000
 QUESTION_CHOICES = 20
 CHOICE_CHARACTERS = 200
+# What an approval may offer for one field, from a template.
+APPROVAL_CHOICES = 1_000
+# The message of a notification.
+NOTICE_CHARACTERS = 4_000
 # How often the files may change under one guarded step's checks before it waits for a person.
 UPSETS = 5
 # Names of verifiers' reports that a run remembers, and hands on to the next run in its workspace.

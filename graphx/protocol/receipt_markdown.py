@@ -46,7 +46,9 @@ def markdown(receipt: Receipt) -> str:
 
 
 def _check(check: Check, commit: str | None) -> _Entry:
-    if check.type == "approval":
+    if check.is_unanswered:
+        words = ["**not answered in time**"]
+    elif check.type == "approval":
         words = [_ANSWERED.get(check.verdict, check.verdict)]
     else:
         words = [f"({check.type})", _SAID[check.verdict]]

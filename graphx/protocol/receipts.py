@@ -39,6 +39,11 @@ class Check(Record, frozen=True):
         return self.type == "verifier" and self.verdict == "passed" and self.exact
 
     @property
+    def is_unanswered(self) -> bool:
+        """An approval whose time ran out. It counts as a no, which nobody gave."""
+        return self.type == "approval" and self.verdict == "failed" and self.by is None
+
+    @property
     def objects(self) -> bool:
         return self.verdict == "failed" and self.guards
 
@@ -113,7 +118,8 @@ class Receipt(Record, frozen=True):
         if not self.commit:
             return "the run made no commit"
         if against := next((each for each in (*said.checks, *said.approvals) if each.objects), None):
-            return f"{against.path} {'was rejected' if against.type == 'approval' else 'said no'}"
+            no = "was rejected" if against.type == "approval" else "said no"
+            return f"{against.path} {'was not answered in time' if against.is_unanswered else no}"
         if any(each.vouches for each in said.checks):
             return None
         if not any(each.type == "verifier" for each in said.checks):

@@ -20,6 +20,10 @@ class Attention(Record, frozen=True):
     # An agent's question, and its number among that node's questions.
     question: Question | None = None
     question_number: int | None = None
+    # When the time for an answer runs out.
+    deadline: str | None = None
+    # What an approval offers for each field whose `enum` is a template.
+    choices: JsonObject | None = None
 
 
 class NodeReport(Record, frozen=True):

@@ -16,6 +16,8 @@ class Said(Record, frozen=True, omit_defaults=True):
     text: str
     question: str | None = None
     given_by: str | None = None
+    # Nobody answered, and the text only says so.
+    timed_out: bool = False
 
 
 class Guidance(Record, frozen=True):

@@ -147,6 +147,8 @@ class Approval(NodeShape):
     prompt: Text = None
     output: Fields = {}
     expires: bool = True
+    timeout: Annotated[Any, Value(SCHEMAS["timeout"])] = None
+    on_timeout: Annotated[Any, Value(SCHEMAS["onTimeout"])] = None
 
 
 class Terminal(NodeShape):

@@ -1,6 +1,7 @@
 """GraphX's home folder, and the user's settings in it."""
 
 import os
+import re
 from typing import Annotated
 
 import msgspec
@@ -8,9 +9,18 @@ import msgspec
 from graphx.protocol.errors import GraphXError
 
 
+class Notify(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    # A script for sh, or a list of arguments.
+    command: str | tuple[str, ...] = ""
+    urls: tuple[str, ...] = ()
+    # Seconds for one notification.
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 30.0
+
+
 class Settings(msgspec.Struct, forbid_unknown_fields=True):
     # Agents running at once, across all runs.
     max_agents: Annotated[int, msgspec.Meta(ge=1)] = 16
+    notify: Notify = Notify()
 
 
 def home_folder(given: str | None = None) -> str:
@@ -26,6 +36,7 @@ def read_settings(home: str) -> Settings:
     try:
         return msgspec.toml.decode(read_text(path), type=Settings)
     except msgspec.MsgspecError as error:
-        raise GraphXError(
-            "invalid_settings", f"{path}: {error}", "it takes only a line such as `max_agents = 8`"
-        ) from None
+        fix = 'it takes a line such as `max_agents = 8`, and [notify] with `command`, `urls = ["…"]` and `timeout`'
+        # A URL that was written as a key is still a secret.
+        cause = re.sub(r"\w+://[^\s`]*", "***", str(error))
+        raise GraphXError("invalid_settings", f"{path}: {cause}", fix) from None

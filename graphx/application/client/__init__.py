@@ -7,7 +7,7 @@ Each verb is one method, written in the file of its subject:
 
     starting      start
     rerunning     rerun, plan_rerun
-    following     detach, follow, host, interrupt
+    following     detach, follow, host, aid, interrupt
     deciding      decide and carry_out, for an Answer, a Resolve, a Resume or a Cancel
     controlling   await_work, bind, submit
     reporting     find, report, history, attention, recent_runs

@@ -6,6 +6,7 @@ does. The second one must never count for files or an attempt that nobody has se
 
 import getpass
 import os
+import time
 
 from msgspec.structs import replace
 
@@ -13,7 +14,9 @@ from graphx.application.client.following import Following
 from graphx.application.client.inspecting import Inspecting, place_of
 from graphx.application.lookup import find_instance
 from graphx.core.engine.approvals import shown_tree
+from graphx.core.engine.choices import to_ask
 from graphx.core.engine.records import Attempt, Instance, Run
+from graphx.core.engine.timeouts import require_in_time
 from graphx.core.ir import Field
 from graphx.core.kinds.agent import AgentState
 from graphx.core.kinds.deciding import ApprovalState
@@ -71,6 +74,7 @@ class Deciding(Following, Inspecting):
 
     def earlier_answer(self, reference: str, path: str, expected: bool | None = None) -> Decided:
         """What came of the answer that an approval has had. It commits nothing."""
+        self.require_in_time(reference, path)
         node = self._read_instance(reference, path)
         approved = _last_answer(node)
         if approved is None:
@@ -88,17 +92,16 @@ class Deciding(Following, Inspecting):
     def fields_to_ask(self, reference: str, path: str) -> tuple[Field, ...]:
         """When an approval is asked again, its earlier values are defaults. Once it has ended, none."""
         instance = self._read_instance(reference, path)
-        fields, state = self.definition(reference, path).output or (), instance.state
-        earlier = (state.answer if isinstance(state, ApprovalState) else None) or {}
-        return tuple(
-            replace(each, schema=each.schema | {"default": earlier[each.name]})
-            if each.name in earlier
-            else each
-            for each in fields
-            if not instance.ended
+        return () if instance.ended else to_ask(self.definition(reference, path).output or (), instance)
+
+    def require_in_time(self, reference: str, path: str, question: int | None = None) -> None:
+        """Raises `too_late` if the time for an answer has run out, whether or not a host has seen that."""
+        require_in_time(
+            self._read_run(reference).id, self._read_instance(reference, path), time.time(), question
         )
 
     def _answer(self, run: str, answer: Answer) -> None:
+        self.require_in_time(run, answer.path)
         approval = self._read_instance(run, answer.path)
         is_repeat = self.caller.is_program and answer.tree is None and answer.approve and _last_answer(approval)
         if not is_repeat:

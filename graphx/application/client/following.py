@@ -40,6 +40,13 @@ class Following(Verbs):
 
         host(self._services, run, host_lock, patient=True)
 
+    def aid(self, run: str, role: str, lock: HostLock) -> None:
+        """Be the `timer` or the `notifier` of a run, with that role's lock."""
+        from graphx.application.notifying import notify
+        from graphx.application.timer import keep_time
+
+        (keep_time if role == "timer" else notify)(self._services, run, lock)
+
     def follow(
         self,
         run: str,

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Collection
 from shlex import quote
 
@@ -17,6 +18,8 @@ from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.application.worktrees import worktrees_of
 from graphx.core.engine.approvals import shown_tree
+from graphx.core.engine.changes import timestamp
+from graphx.core.engine.choices import to_ask
 from graphx.core.engine.records import AttentionRequest, Instance, Run
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.ir import Field, Workflow, node_at
@@ -24,11 +27,21 @@ from graphx.core.kinds.agent import AgentState, unheard
 from graphx.core.kinds.deciding import ApprovalState
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.evidence import Evidence
-from graphx.protocol.limits import OUTLINE_REMARKS, OUTLINE_SCOPES
+from graphx.protocol.limits import CHOICE_CHARACTERS, OUTLINE_REMARKS, OUTLINE_SCOPES
+from graphx.protocol.masks import MASK
 from graphx.protocol.report import Attention, NodeOutline, Outline, Report, RunDetails, RunSummary
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.talk import Question
 from graphx.protocol.values import JsonObject
+from graphx.protocol.workspace import describe_paths
+
+_ON_TIMEOUT = {
+    "reject": "it counts as rejected",
+    "fail": "it fails",
+    "continue": "the agent goes on without one",
+}
+# For how many choices an approval has a command each.
+_COMMANDS_FOR_CHOICES = 10
 
 
 class Reporting(Verbs):
@@ -184,7 +197,10 @@ def _remarks(evidence: list[Evidence]) -> dict[str, str]:
     said_no: set[str] = set()
     for row in evidence:
         note = None if row.type == "approval" else row.note
-        if row.verdict != "passed":
+        if row.type == "approval" and row.given_by is None and row.note:
+            # Its time ran out, so nobody said no.
+            remarks[row.path] = row.note
+        elif row.verdict != "passed":
             remarks[row.path] = ": ".join(
                 filter(None, ["said no" if row.verdict == "failed" else "switched off", note])
             )
@@ -215,21 +231,24 @@ def _summary(services: Services, run: Run) -> RunSummary:
 def attention_of(services: Services, reader: Reader, run: Run, instances: list[Instance]) -> list[Attention]:
     if run.status in RUN_ENDED:
         return []
-    needs = [(each, each.attention) for each in instances if each.attention]
+    needs, now = [(each, each.attention) for each in instances if each.attention], time.time()
+    overdue = [each.path for each, request in needs if request.deadline and request.deadline.at <= now]
     current = [
         (each, request)
         for each, request in needs
-        if request.kind != "lease" or _still_stuck(services, reader, request)
+        if each.path not in overdue and (request.kind != "lease" or _still_stuck(services, reader, request))
     ]
     attention = [
         Attention(
             request.kind,
             each.path,
-            request.message,
+            request.message + _time_limit(request),
             _commands(reader, run, each, request),
             _tree(each),
             request.attempt,
             *_question(each),
+            deadline=request.deadline and timestamp(request.deadline.at),
+            choices=each.state.choices if isinstance(each.state, ApprovalState) and not each.ended else None,
         )
         for each, request in current
     ]
@@ -241,13 +260,21 @@ def attention_of(services: Services, reader: Reader, run: Run, instances: list[I
         )
     could_go_on = not run.idle or len(current) < len(needs)
     if could_go_on and services.hosts.pid(run.id) is None:
+        late = f"The time to answer {describe_paths(overdue)} has run out. " if overdue else ""
         if run.state.embedded and not run.state.cancelling:
             message = f'Only the program that built this run can host it: graphx.resume("{run.id}", workflow)'
-            attention.append(Attention("host", None, message, (f"graphx cancel {run.id}",)))
+            attention.append(Attention("host", None, late + message, (f"graphx cancel {run.id}",)))
         else:
             message = "No host is running. Nothing is lost: a new host collects what was started."
-            attention.append(Attention("host", None, message, (f"graphx resume {run.id}",)))
+            attention.append(Attention("host", None, late + message, (f"graphx resume {run.id}",)))
     return attention
+
+
+def _time_limit(request: AttentionRequest) -> str:
+    if not (deadline := request.deadline):
+        return ""
+    moment = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(deadline.at))
+    return f"\n(With no answer by {moment}, {_ON_TIMEOUT[deadline.then]}.)"
 
 
 def _still_stuck(services: Services, reader: Reader, request: AttentionRequest) -> bool:
@@ -269,18 +296,28 @@ def _question(instance: Instance) -> tuple[Question | None, int | None]:
     )
 
 
-def _blanks(reader: Reader, run: Run, approval: Instance) -> str:
-    """The fields that a first yes must fill in, as flags to complete."""
-    if approval.value is not None or ApprovalState.of(approval).answer is not None:
-        return ""
-    fields = node_at(reader.workflow(run.digest), approval.path).output or ()
-    return "".join(f" -i {quote(each.name)}={_blank(each)}" for each in fields if "default" not in each.schema)
+def _blanks(reader: Reader, run: Run, approval: Instance) -> list[str]:
+    """The fields that a yes must fill in, as flags to complete. Then the same with each choice filled in."""
+    state = ApprovalState.of(approval)
+    if approval.value is not None:
+        return [""]
+    fields = to_ask(node_at(reader.workflow(run.digest), approval.path).output or (), approval)
+    blanks = {each.name: _blank(each) for each in fields if "default" not in each.schema}
+    ways = [blanks]
+    for name, choices in (state.choices or {}).items():
+        texts = [text for text in map(as_text, choices[:_COMMANDS_FOR_CHOICES]) if _can_be_pasted(text)]
+        ways += [blanks | {name: quote(text)} for text in texts]
+    return ["".join(f" -i {quote(name)}={text}" for name, text in way.items()) for way in ways]
+
+
+def _can_be_pasted(choice: str) -> bool:
+    return choice.isprintable() and len(choice) <= CHOICE_CHARACTERS and MASK not in choice
 
 
 def _blank(field: Field) -> str:
     """Pasted as it is, this stops the shell, so that no placeholder is ever taken for an answer."""
     choices = "|".join(map(as_text, field.schema.get("enum", ())))
-    return f"<{choices if re.fullmatch(r'[\w|.-]+', choices) else 'value'}>"
+    return f"<{choices if re.fullmatch(r'[\w|.-]{1,200}', choices) else 'value'}>"
 
 
 def _commands(
@@ -292,8 +329,8 @@ def _commands(
         case "approval":
             assert instance
             tree = f"--tree {shown_tree(instance)[:12]}"
-            approve = f"graphx approve {node} {tree}{_blanks(reader, run, instance)}"
-            return approve, f"graphx reject {node} {tree}", f"graphx diff {node}"
+            approve, *chosen = (f"graphx approve {node} {tree}{it}" for it in _blanks(reader, run, instance))
+            return approve, f"graphx reject {node} {tree}", *chosen, f"graphx diff {node}"
         case "question":
             assert instance
             return (f"graphx tell {node} --question {_question(instance)[1]} <answer>",)

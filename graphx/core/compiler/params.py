@@ -1,6 +1,7 @@
 """The second pass: a node's keys become expressions, fields and routes."""
 
 from graphx.core import ir
+from graphx.core.compiler.approvals import check_timeout, without_choices
 from graphx.core.compiler.declarations import arguments, call_reference, declared_fields, patch_schema
 from graphx.core.compiler.drafts import Draft
 from graphx.core.compiler.problems import Location, Problems, suggest
@@ -37,7 +38,8 @@ def read_params(node: Draft, folder: str, prompts: Prompts, problems: Problems) 
             "error",
             *(each.name for each in node.traits.outputs if node.traits.keeps_outputs),
         )
-        node.output = declared_fields(keys["output"], node.at("output"), problems, reserved)
+        written = without_choices(node, values) if node.kind == "approval" else keys["output"]
+        node.output = declared_fields(written, node.at("output"), problems, reserved)
     if node.kind == "machine" or node.used:
         _with(node, values, problems)
     for key in ("prompt", "system"):
@@ -51,6 +53,7 @@ def read_params(node: Draft, folder: str, prompts: Prompts, problems: Problems) 
         _prompt(node, values, prompts, problems)
     _check_provider(node, problems)
     _check_retry(node, problems)
+    check_timeout(node, problems)
     if node.scope.owner and node.scope.is_machine:
         _patch(node, node.scope.owner, problems)
         _routes(node, folder, problems)

@@ -2,9 +2,11 @@
 
 import hashlib
 
-from graphx.core.engine import present
+from graphx.core.engine import present, timeouts
 from graphx.core.engine.changes import Records
+from graphx.core.engine.choices import checked_choices
 from graphx.core.engine.engine import Engine
+from graphx.core.engine.params import params_of
 from graphx.core.engine.records import AttentionRequest, Instance
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.site import Site
@@ -13,6 +15,7 @@ from graphx.core.expressions.evaluate import as_text, evaluate
 from graphx.core.kinds.deciding import ApprovalState
 from graphx.core.kinds.merge import source_of
 from graphx.protocol.evidence import Evidence
+from graphx.protocol.values import Failure
 
 _CHANGED = "The files have changed since you were asked."
 
@@ -32,13 +35,16 @@ def ask(engine: Engine, approval: Instance) -> None:
         if prompt is None
         else as_text(evaluate(prompt, present.lookup_now(engine, approval.scope)))
     )
+    if choices := approval.node.params.get("choices"):
+        evaluated = evaluate(choices, present.lookup_now(engine, approval.scope))
+        state.choices = checked_choices(approval.node.output or (), evaluated)
     state.about = state.outside = None
     for root in reliance_of(engine, approval).subjects:
         _show(engine, approval, root, approval.seen[root].tree)
     message = state.prompt if state.answer is None else f"{_CHANGED} {state.prompt}"
     engine.release(approval)
     engine.move(approval, "waiting", message)
-    engine.records.set_attention(approval, AttentionRequest("approval", message))
+    _await_answer(engine, approval, message)
 
 
 def ask_again(engine: Engine, approval: Instance, root: str, tree: str) -> None:
@@ -47,8 +53,24 @@ def ask_again(engine: Engine, approval: Instance, root: str, tree: str) -> None:
     state = ApprovalState.of(approval)
     state.asked_again = state.withdrawn = True
     message = f"{_CHANGED} {state.prompt}"
-    engine.records.set_attention(approval, AttentionRequest("approval", message))
+    _await_answer(engine, approval, message)
     engine.records.emit("node.waiting", approval.path, None, message)
+
+
+def not_given_again(approval: Instance) -> Failure:
+    """For a step that relied on it."""
+    timed_out = ApprovalState.of(approval).timed_out
+    what = timeouts.NOBODY_ANSWERED if timed_out else "it was rejected"
+    code = "unanswered" if timed_out and params_of(approval).get("onTimeout") == "fail" else "stale_evidence"
+    return Failure(code, f"the files changed after {approval.path} passed, and {what} when asked again")
+
+
+def _await_answer(engine: Engine, approval: Instance, message: str) -> None:
+    """Each time that it asks, the person has the whole `timeout`."""
+    keys = params_of(approval) if "timeout" in approval.node.params else None
+    deadline = timeouts.deadline_from(engine.records, keys, "reject")
+    ApprovalState.of(approval).askings += 1
+    engine.records.set_attention(approval, AttentionRequest("approval", message, deadline=deadline))
 
 
 def _show(engine: Engine, approval: Instance, root: str, tree: str) -> None:

@@ -9,9 +9,10 @@ from collections.abc import Collection
 
 import msgspec
 
-from graphx.core.engine import approvals, attempts, checks
+from graphx.core.engine import approvals, attempts, checks, timeouts
 from graphx.core.engine.admission import PAUSED
 from graphx.core.engine.changes import Records
+from graphx.core.engine.choices import as_asked
 from graphx.core.engine.messages import Bind, Decision, Offer, Submit, TasksEnded
 from graphx.core.engine.records import Attempt, Choice, Instance, Run
 from graphx.core.expressions.evaluate import as_text
@@ -96,6 +97,7 @@ def _apply(records: Records, decision: Decision) -> bool | GraphXError:
 
 def _answer(records: Records, answer: Answer) -> bool:
     approval = records.instances[answer.path]
+    timeouts.require_in_time(records.run.id, approval, records.now)
     state, is_asking = approval.state, approval.is_asked
     earlier = state.answer if isinstance(state, ApprovalState) and not approval.ended else approval.value
     if not isinstance(state, ApprovalState) or not (is_asking or earlier is not None):
@@ -139,6 +141,9 @@ def _answered_value(approval: Instance, answer: Answer, earlier: JsonObject | No
     } | answer.fields
     if not answer.approve:
         fields = [each for each in fields if each.name in given or "default" in each.schema]
+    # A no need not choose, but what it does choose must have been offered.
+    offered = zip(fields, as_asked(fields, approval), strict=True)
+    fields = [asked if answer.approve or each.name in answer.fields else each for each, asked in offered]
     return {"note": answer.note, **check_fields(fields, given, "the answer", code="invalid_input")}
 
 
@@ -148,6 +153,7 @@ def _tell(records: Records, tell: Tell) -> bool:
     if not isinstance(state, AgentState):
         cause = f"{agent.path} is of type {agent.kind}, and only an agent can be told something"
         raise GraphXError("not_waiting", cause, f"`graphx status {records.run.id}` lists the nodes")
+    timeouts.require_in_time(records.run.id, agent, records.now, tell.question)
     if not tell.text.strip():
         raise GraphXError("invalid_input", f"the text for {agent.path} is empty", "say what it should know")
     if tell.may_repeat and tell.question is None and state.said and state.said[-1].text == tell.text:

@@ -228,8 +228,7 @@ def _approvals_hold(engine: Engine, step: Instance, seen: Seen) -> bool:
     relied = list(dict.fromkeys(approval for approval, _ in reliance.named + reliance.approvals))
     for approval in relied:
         if ApprovalState.of(approval).withdrawn and not approval.attention:
-            message = f"the files changed after {approval.path} passed, and it was rejected when asked again"
-            fail(engine, step, Failure("stale_evidence", message))
+            fail(engine, step, approvals.not_given_again(approval))
             return False
     for approval, root in dict.fromkeys(_expired(engine, step, seen)):
         approvals.ask_again(engine, approval, root, seen[root].tree)

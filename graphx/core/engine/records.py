@@ -41,6 +41,14 @@ if TYPE_CHECKING:
 _UNPLACED: Any = None
 
 
+class Deadline(Record, frozen=True):
+    """When the time for an answer runs out on the wall clock, how long that was, and the node's `onTimeout`."""
+
+    at: float
+    written: str
+    then: str
+
+
 class AttentionRequest(Record, frozen=True, omit_defaults=True):
     """Something that a person must do. For a lease, `run` and `path` name who has it."""
 
@@ -50,6 +58,7 @@ class AttentionRequest(Record, frozen=True, omit_defaults=True):
     path: str | None = None
     # The attempt that a decision would be about.
     attempt: str | None = None
+    deadline: Deadline | None = None
 
 
 class Edit(Record, frozen=True):
@@ -329,7 +338,7 @@ class Children(Struct):
     checkpoint_at: int = 0
 
 
-type StopReason = Literal["timeout", "cancel", "lease_lost"]
+type StopReason = Literal["timeout", "cancel", "lease_lost", "unanswered"]
 
 
 class AttemptState(StoredState):

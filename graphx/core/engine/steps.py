@@ -8,7 +8,18 @@ recovery is the ordinary path.
 from collections.abc import Sequence
 from functools import partial
 
-from graphx.core.engine import accounting, attempts, blocks, calls, guards, nodes, present, set_ups, verdicts
+from graphx.core.engine import (
+    accounting,
+    attempts,
+    blocks,
+    calls,
+    guards,
+    nodes,
+    present,
+    set_ups,
+    timeouts,
+    verdicts,
+)
 from graphx.core.engine.admission import admit, claims_of
 from graphx.core.engine.changes import Archive, Changes, Records, Stored
 from graphx.core.engine.decisions import Rows
@@ -145,6 +156,8 @@ def step(engine: Engine, facts: Sequence[Fact], now: float) -> Changes:
         attempt = engine.schedule.forfeited.pop()
         if attempt.side_effect == "none":
             attempts.stop(engine, attempt, "lease_lost")
+    if engine.records.needing_attention and not run.state.cancelling:
+        timeouts.expire_due(engine)
     engine.schedule.agenda += engine.schedule.postponed
     engine.schedule.postponed.clear()
     # After a load, blocks must give their scopes variables before any fact is looked at.

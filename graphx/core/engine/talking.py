@@ -8,7 +8,9 @@ from graphx.core.engine import accounting, attempts
 from graphx.core.engine.admission import enqueue
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.messages import Ended
+from graphx.core.engine.params import params_of
 from graphx.core.engine.records import Attempt, AttentionRequest, Instance
+from graphx.core.engine.timeouts import deadline_from
 from graphx.core.kinds.agent import AgentState, unheard
 from graphx.protocol.talk import Question
 from graphx.protocol.workspace import Revision
@@ -40,7 +42,9 @@ def ask(engine: Engine, attempt: Attempt, question: Question) -> None:
     set_aside(engine, attempt, "it asked a question")
     engine.move(owner, "waiting", f"it asks: {question.text}")
     message = f"{owner.path} asks: {question.text}"
-    engine.records.set_attention(owner, AttentionRequest("question", message, attempt=attempt.id))
+    deadline = deadline_from(engine.records, params_of(owner).get("ask"), "continue")
+    request = AttentionRequest("question", message, attempt=attempt.id, deadline=deadline)
+    engine.records.set_attention(owner, request)
 
 
 def set_aside(engine: Engine, attempt: Attempt, why: str, follow_up: str | None = None) -> None:

@@ -43,6 +43,9 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         return _hold(engine, attempt, doubt)
     if stop == "cancel" and (not worked or isinstance(ending, Stopped) or engine.host.missing_secrets):
         return _cancel(engine, attempt, ending)
+    if stop == "unanswered":
+        failure = Failure("unanswered", "it asked a question, and nobody answered in time")
+        return reject(engine, attempt, Result(failure=failure))
     if stop == "lease_lost" or isinstance(ending, Lost):
         return _lose(
             engine, attempt, ending.reason if isinstance(ending, Lost) else "another run took the workspace"

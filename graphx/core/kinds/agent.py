@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from graphx.core.engine.engine import Engine
 
 _TEXT = Output("text", STRING, "")
+_ON_YOUR_OWN = "Do not ask it again. Use your own judgement, and say in your answer what you assumed."
 
 
 class AgentState(NodeState):
@@ -104,6 +105,8 @@ def unheard(agent: Instance, attempt: Attempt) -> tuple[Guidance, ...]:
 
 
 def _words(said: Said) -> str:
+    if said.timed_out:
+        return f"You asked the user a question, and {said.text}. {_ON_YOUR_OWN}"
     return f"The user {'adds' if said.question is None else 'answers your question'}:\n\n{said.text}"
 
 
@@ -111,6 +114,8 @@ def _recap(said: Said) -> str:
     """A new attempt has a new thread, which has heard nothing."""
     if said.question is None:
         return _words(said)
+    if said.timed_out:
+        return f"The user was asked:\n\n{said.question}\n\nBut {said.text}. {_ON_YOUR_OWN}"
     return f"The user was asked:\n\n{said.question}\n\nThey answered:\n\n{said.text}"
 
 

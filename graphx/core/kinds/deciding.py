@@ -31,6 +31,12 @@ class ApprovalState(NodeState):
     answer: JsonObject | None = None
     asked_again: bool = False
     withdrawn: bool = False
+    # Its time ran out, which is final.
+    timed_out: bool = False
+    # How often it has asked.
+    askings: int = 0
+    # What was offered for each field whose `enum` is a template.
+    choices: JsonObject | None = None
     # If you approve a merge, your approval also covers the merged tree. These are those trees.
     extends_to: dict[str, str] | None = None
     # For each workspace that its worktree was merged into: how often that had changed by then, merges aside.
@@ -48,6 +54,8 @@ class ApprovalKind(DecidingKind):
         return {}
 
     def case_fields(self, node: Node, given: JsonObject) -> tuple[Field, ...]:
+        if "timedOut" in given and "timeout" in node.params and "passed" not in given:
+            return (Field("timedOut", {"const": True}),)
         asked = [each for each in node.output or () if given.get("passed") or each.name in given]
         return (Field("passed", BOOLEAN), case_field(_NOTE), *asked)
 

@@ -52,6 +52,7 @@ _SAYS = {
     "decision.tell": "guidance",
     "decision.pause": "paused",
     "decision.resume": "resumed",
+    "decision.timeout": "timed out",
     "activity": "",
 }
 

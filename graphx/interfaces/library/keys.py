@@ -46,6 +46,11 @@ class Retry(TypedDict, total=False):
     restore: bool | str
 
 
+class Ask(TypedDict):
+    timeout: Duration
+    on_timeout: NotRequired[Literal["continue", "fail"] | str]
+
+
 class Budget(TypedDict, total=False):
     tokens: int | str
     time: Duration
@@ -89,7 +94,7 @@ class AgentSet(Attempts, total=False):
     files: Texts
     env: Values
     network: bool | str
-    ask: bool | str
+    ask: bool | Ask | str
     protect: Texts
     options: Values
 
@@ -121,6 +126,8 @@ class ApprovalKeys(NodeKeys, total=False):
     prompt: str
     output: Fields
     expires: bool
+    timeout: Duration
+    on_timeout: Literal["reject", "fail"] | str
 
 
 class TerminalKeys(NodeKeys, total=False):

@@ -68,7 +68,7 @@ class Translation:
                 return {id: self._keys(each, f"{place}.{id}.", inner) for id, each in named.items()}
             case "inputs" | "state" | "output" if draft.get("type") != "terminal":
                 return self._fields(value, place, key == "output" and draft.get("type") == "function")
-            case "retry" | "budget" if isinstance(value, Mapping):
+            case "retry" | "budget" | "ask" if isinstance(value, Mapping):
                 return self._keys(cast(DraftStep, value), f"{place}.", None)
             case "needs" | "after" | "always":
                 return [*map(_id, cast(list[Any], value if isinstance(value, list | tuple) else [value]))]
