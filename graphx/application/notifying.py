@@ -1,7 +1,7 @@
-"""A run's notifier: a process of its own that tells the user when the run needs a person, and when it has ended.
+"""A run's notifier: a process that tells the user when the run needs a person, and when it has ended.
 
-A host starts it before its first step, and it reads what to say from the store. So no notice dies with a host, and
-none holds one up. A notice is marked as sent only after it was, so a crash of the notifier errs towards twice.
+A host starts it before its first step, and it reads what to say from the store. So no notice dies with a host,
+and none holds one up. A notice is marked only once it is sent, so a crash of the notifier errs towards twice.
 """
 
 import hashlib
@@ -118,7 +118,7 @@ def _notice(run: Run, identity: object, what: str, message: str, commands: tuple
 def _ended(run: Run) -> Notice:
     branch, status = branching.report_on(run), run.status
     error = run.error and replace(run.error, message=first(run.error.message, NOTICE_CHARACTERS))
-    what, address = "was cancelled" if status == "cancelled" else status, branch and branch.pull_request
+    what, address = "was cancelled" if status == "cancelled" else status, branch and branch.url
     lines = [f"The run {what} in {run.state.site.place.origin}.", error and error.message, address]
     commands = (f"graphx {verb} {run.id}" for verb in ["status", "diff"] + ["rerun"] * (status != "succeeded"))
     notice = _notice(run, "ended", what, "\n".join(filter(None, lines)), tuple(commands))

@@ -175,7 +175,6 @@ class Services:
     home: str
     store: Store
     hosts: Hosts
-    aides: Aides
     logs: Logs
     workspaces: Workspaces
     executors: Callable[[str, Workflow], Executors]
@@ -185,6 +184,7 @@ class Services:
     max_agents: int
     notary: Callable[[], "Notary"]
     publisher: Callable[[], Publisher]
+    aides: Aides
     # None if the user wants no notifications.
     notifier: Callable[[], "Notifier | None"]
     tracer: Callable[[], Tracer | None] = lambda: None

@@ -14,6 +14,7 @@ class Summoner:
         self._notifier = services.notifier()
         # The first moment at which the time for an answer runs out.
         self.deadline: float | None = None
+        self._can_detach = False
 
     def begin(self, has_ended: bool) -> None:
         """Also for other runs, whose notifiers were killed with something left to send."""
@@ -28,13 +29,19 @@ class Summoner:
         records = engine.records
         goes_on = records.needing_attention and not (engine.host.missing_secrets or engine.run.state.cancelling)
         before, self.deadline = self.deadline, next_deadline(records) if goes_on else None
-        if self.deadline is not None and self.deadline != before and not engine.run.state.embedded:
-            with self._warning("timer"):
-                self._services.aides.summon(self._run, "timer")
+        self._can_detach = not engine.run.state.embedded
+        if self.deadline not in (None, before):
+            self._set_timer()
+
+    def _set_timer(self) -> None:
+        """One that is no longer needed goes when it wakes."""
+        aides, is_needed = self._services.aides, self.deadline is not None and self._can_detach
+        with self._warning("timer"):
+            (aides.summon if is_needed else aides.wake)(self._run, "timer")
 
     def leave(self) -> None:
-        """A timer that is no longer needed goes when it wakes. The notifier may have been killed meanwhile."""
-        self._services.aides.wake(self._run, "timer")
+        """Either aide may have been killed meanwhile."""
+        self._set_timer()
         if self._notifier:
             with self._warning("notifier"):
                 if self._run in self._notifier.owed():

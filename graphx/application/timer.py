@@ -1,7 +1,7 @@
 """A run's timer: it sleeps until the time for an answer runs out, and then sees that the run has a host.
 
-It does not hold the host lock, so a waiting run is the same with it and without it. It leaves once no deadline is
-left. If it dies, the next host carries out what is overdue, and no late answer counts meanwhile.
+It does not hold the host lock, so a waiting run is the same with it and without it. It leaves once no
+deadline is left. If it dies, the next host carries out what is overdue, and no late answer counts meanwhile.
 """
 
 import time

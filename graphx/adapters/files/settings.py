@@ -36,7 +36,7 @@ def read_settings(home: str) -> Settings:
     try:
         return msgspec.toml.decode(read_text(path), type=Settings)
     except msgspec.MsgspecError as error:
-        fix = 'it takes a line such as `max_agents = 8`, and [notify] with `command`, `urls = ["…"]` and `timeout`'
+        fix = 'it takes `max_agents = 8`, and under [notify] `command`, `urls = ["…"]` and `timeout`'
         # A URL that was written as a key is still a secret.
         cause = re.sub(r"\w+://[^\s`]*", "***", str(error))
         raise GraphXError("invalid_settings", f"{path}: {cause}", fix) from None

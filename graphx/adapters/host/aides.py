@@ -1,4 +1,4 @@
-"""A run's aides: detached processes beside its host, one of each role at most. Each has a lock as a host does."""
+"""A run's aides: detached processes beside its host, one of each role, each with a lock like a host's."""
 
 import os
 import threading

@@ -38,7 +38,7 @@ from graphx.protocol.workspace import describe_paths
 _ON_TIMEOUT = {
     "reject": "it counts as rejected",
     "fail": "it fails",
-    "continue": "the agent goes on without one",
+    "continue": "the agent goes on alone",
 }
 # For how many choices an approval has a command each.
 _COMMANDS_FOR_CHOICES = 10

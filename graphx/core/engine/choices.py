@@ -1,4 +1,4 @@
-"""An approval's fields whose `enum` is a template. It is evaluated when the approval asks, and stored with it."""
+"""An approval's fields whose `enum` is a template. It is evaluated on asking, and stored with the question."""
 
 from collections.abc import Sequence
 

@@ -11,8 +11,7 @@ from graphx.protocol.workspace import Revision
 
 _HOPELESS = (
     "workspace_missing", "head_moved", "merge_conflict", "submodule_changed", "unsafe_repository",
-    "points_outside", "outside_worktree", "too_large_to_save", "edited_dependency",
-    "unanswered",
+    "points_outside", "outside_worktree", "too_large_to_save", "edited_dependency", "unanswered",
 )  # fmt: skip
 # A second attempt would start from the forbidden change, and so get away with it.
 _NEED_RESTORE = ("protected_path", "undeclared_mutation")

@@ -38,7 +38,7 @@ def next_deadline(records: Records) -> float | None:
 
 
 def require_in_time(run: str, instance: Instance, now: float, question: int | None = None) -> None:
-    """For an answer to an approval, or to an agent's question: the one with that number, or else its open one."""
+    """For an answer to an approval, or to an agent's question: the one with that number, or the open one."""
     state, deadline = instance.state, deadline_of(instance)
     if isinstance(state, AgentState) and question is not None and question != len(state.answers) + 1:
         deadline, has_passed = None, any(each.timed_out for each in state.answers[question - 1 : question])

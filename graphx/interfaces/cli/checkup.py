@@ -12,6 +12,7 @@ from graphx import wiring
 from graphx.adapters.files.codex_setup import Finding, check_setup
 from graphx.adapters.files.settings import home_folder
 from graphx.adapters.host.codex.servers import diagnose
+from graphx.interfaces.cli.notify_checks import check_notify
 from graphx.protocol.errors import GraphXError
 
 _OLDEST_GIT = (2, 36)
@@ -19,7 +20,7 @@ _OLDEST_GIT = (2, 36)
 
 def check_everything() -> list[Finding]:
     home = home_folder()
-    return [_git(), _gh(), *_codex(), *check_setup(home), *_store(home), *_tracing()]
+    return [_git(), _gh(), *_codex(), *check_setup(home), *_store(home), *check_notify(home), *_tracing()]
 
 
 def _finding(name: str, error: GraphXError) -> Finding:

@@ -43,14 +43,10 @@ def _command(notify: Notify, home: str) -> Finding:
     name = notify.command[0]
     if program := shutil.which(os.path.join(home, name) if "/" in name else name):
         return Finding("notify", f"`command` runs {program}")
-    return Finding(
-        "notify", f"`command` runs {name}, which cannot be found", "install it, or give its whole path"
-    )
+    return Finding("notify", f"`command` runs {name}, which is not found", "install it, or give its path")
 
 
 def _url(index: int, url: str) -> Finding:
     if (service := service_for(url)) is None:
-        return Finding(
-            "notify", f"Apprise cannot use urls[{index}]", "write it as Apprise's docs do for its service"
-        )
+        return Finding("notify", f"Apprise cannot use urls[{index}]", "see Apprise's docs for its service")
     return Finding("notify", f"urls[{index}] goes to {service.service_name}")

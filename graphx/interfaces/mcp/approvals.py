@@ -27,13 +27,16 @@ class _Approval(Record, frozen=True):
     tree: str | None
     # Of the question and the whole diff. An answer holds only for what was shown.
     digest: str
+    deadline: str | None
 
 
 def form_or_result(client: Client, answer: Answer) -> Form | JsonObject:
     asked = _approval(client, answer)
     if asked is None:
         return _earlier_answer(client, answer)
-    return Form(asked.message, asked.schema, asked.digest, partial(_take, client, answer, asked))
+    return Form(
+        asked.message, asked.schema, asked.digest, partial(_take, client, answer, asked), asked.deadline
+    )
 
 
 def _approval(client: Client, answer: Answer) -> _Approval | None:
@@ -59,7 +62,7 @@ def _approval(client: Client, answer: Answer) -> _Approval | None:
     schema = {"type": "object", "properties": properties, "required": ["decision"]}
     tree = asking[0].tree
     digest = digest_of(run, answer.path, tree, question, diff)
-    return _Approval(harmless(message), schema, fields, asking[0].commands, tree, digest)
+    return _Approval(harmless(message), schema, fields, asking[0].commands, tree, digest, asking[0].deadline)
 
 
 def _property(field: Field, suggested: JsonObject) -> JsonObject:
@@ -81,6 +84,7 @@ def _property(field: Field, suggested: JsonObject) -> JsonObject:
 
 
 def _take(client: Client, answer: Answer, form: _Approval, filled: JsonObject) -> JsonObject:
+    client.require_in_time(answer.run, answer.path)
     decision = filled.get("decision")
     if decision not in ("approve", "reject"):
         ways = " or ".join(f"`{command}`" for command in form.commands[:2])

@@ -19,6 +19,7 @@ from graphx.application.client import Client
 from graphx.interfaces.mcp import approvals, catalogue, questions, tools
 from graphx.interfaces.mcp.forms import Form
 from graphx.interfaces.mcp.sizes import clip
+from graphx.interfaces.showing.deadlines import seconds_left
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import MCP_PAGE_BYTES
 from graphx.protocol.requests import Caller
@@ -108,7 +109,7 @@ async def _ask_the_person(
             requests: types.InputRequests = {_FORM: types.ElicitRequest(params=question)}
             return types.InputRequiredResult(input_requests=requests, request_state=form.digest)
     else:
-        with suppress(MCPError, ValidationError):
+        with suppress(MCPError, ValidationError), anyio.move_on_after(seconds_left(form.deadline)):
             reply = await context.session.elicit_form(form.message, form.schema, context.request_id)
     filled = reply.content if isinstance(reply, types.ElicitResult) and reply.action == "accept" else None
     return _result(await _blocking(form.take, filled or {}))

@@ -19,6 +19,8 @@ class Form(Record, frozen=True):
     digest: str
     # Carries out what was filled in, which is nothing if the form was declined, and gives the call's result.
     take: Callable[[JsonObject], JsonObject]
+    # When it is withdrawn, as no answer counts from then on.
+    deadline: str | None = None
 
 
 def digest_of(*subject: Json) -> str:

@@ -23,6 +23,7 @@ def entry(client: Client, run: str, need: Attention, room: int) -> JsonObject:
     """Only the message is ever cut. A path, a command or a choice would no longer work."""
     brief = {key: value for key, value in need.to_dict().items() if value is not None or key in _ALWAYS}
     brief.pop("question", None)
+    brief.pop("choices", None)
     brief["message"] = ""
     if size(brief) > room - 80:
         brief["commands"] = []

@@ -19,6 +19,7 @@ _OTHER = "Something else, which I type"
 def form_or_result(client: Client, tell: Tell) -> Form | JsonObject:
     client.require_person("tell")
     run = client.find(tell.run).run
+    client.require_in_time(run, tell.path, tell.question or None)
     asking = next((each for each in client.attention(run) if each.question and each.path == tell.path), None)
     number = asking and asking.question_number
     if asking and tell.question is UNSET and tell.text is not UNSET:
@@ -42,6 +43,7 @@ def _form(client: Client, run: str, tell: Tell, asking: Attention) -> Form:
     asked = first_lines(asking.question.text, lines_for(client) - 1, f"graphx status {run}")
 
     def take(filled: JsonObject) -> JsonObject:
+        client.require_in_time(run, tell.path, asking.question_number)
         chosen, typed = (as_text(filled.get(key) or "") for key in ("choice", "answer"))
         text = "\n\n".join(each for each in (choices.get(chosen, chosen), typed) if each.strip())
         if not text:
@@ -53,7 +55,7 @@ def _form(client: Client, run: str, tell: Tell, asking: Attention) -> Form:
 
     schema = _schema([label for label, text in choices.items() if text], harmless(tell.text or ""))
     digest = digest_of(run, tell.path, asking.question_number, asking.question)
-    return Form(harmless(f"GraphX · {run} · {tell.path} asks\n{asked}"), schema, digest, take)
+    return Form(harmless(f"GraphX · {run} · {tell.path} asks\n{asked}"), schema, digest, take, asking.deadline)
 
 
 def _schema(choices: list[str], suggested: str) -> JsonObject:
