@@ -112,7 +112,9 @@ class FileNotifier:
             path = log_of(self._home)
             if os.path.exists(path) and os.path.getsize(path) > MB:
                 os.replace(path, f"{path}.1")
-            with open(path, "a", errors="replace", opener=lambda *given: os.open(*given, 0o600)) as log:
+            with open(
+                os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "a", errors="replace"
+            ) as log:
                 log.write(f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {line}\n")
 
     def sent(self, run: str) -> set[tuple[str, str]]:

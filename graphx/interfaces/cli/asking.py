@@ -12,6 +12,7 @@ from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import check_fields, coerce_text
 from graphx.core.ir import Field
 from graphx.interfaces.cli import output
+from graphx.interfaces.cli.deadlines import until_deadline
 from graphx.interfaces.cli.output import STDERR
 from graphx.interfaces.cli.reports import choice_lines, need_title, quoted
 from graphx.interfaces.showing import words
@@ -48,11 +49,14 @@ def ask(client: Client, run: str) -> bool:
         if need.kind not in ("approval", "question", "ambiguous") or need.path is None:
             continue
         try:
-            if need.question:
-                decision = _reply(need, need.path, need.question.choices)
-            else:
+            if not need.question:
                 _present(client, run, need, need.path)
-                decision = (_answer if need.kind == "approval" else _resolution)(client, run, need, need.path)
+            with until_deadline(need):
+                if need.question:
+                    decision = _reply(need, need.path, need.question.choices)
+                else:
+                    prompt = _answer if need.kind == "approval" else _resolution
+                    decision = prompt(client, run, need, need.path)
             if decision is None:
                 continue
             client.decide(run, decision)
