@@ -1,5 +1,6 @@
 """A run on the real engine with given results: nothing is executed, stored or waited for."""
 
+import math
 from collections import Counter, deque
 from collections.abc import Sequence
 from copy import deepcopy
@@ -7,7 +8,7 @@ from copy import deepcopy
 import msgspec
 from msgspec.structs import replace
 
-from graphx.core.engine import steps
+from graphx.core.engine import steps, timeouts
 from graphx.core.engine.calls import Functions, carry_out
 from graphx.core.engine.changes import Records, Stored
 from graphx.core.engine.decisions import decide
@@ -95,6 +96,7 @@ class Rehearsal:
         while True:
             now += 0.001
             orders += steps.step(engine, facts, now).orders
+            timed = self._stop_the_clocks()
             asking = sorted(
                 (each for each in engine.records.needing_attention if each.kind == "approval"),
                 key=lambda each: each.path,
@@ -107,13 +109,30 @@ class Rehearsal:
                 if (agent := engine.records.instances.get(reply.path)) and agent.attention:
                     self._answer(reply, agent, now)
             elif asking:
-                fields = self._result(asking[0])[1]
-                answer = Answer(asking[0].path, fields.pop("passed"), fields.pop("note"), fields)
-                self._answer(answer, asking[0], now)
+                self._settle(asking[0], now)
+            elif timed:
+                timeouts.expire(engine, timed[0])
             elif (alarm := engine.schedule.next_alarm()) is not None:
                 now = alarm
             else:
                 return
+
+    def _stop_the_clocks(self) -> list[Instance]:
+        """The time for an answer runs out only where the case gives none. Returns those that have a limit."""
+        timed = sorted(
+            filter(timeouts.deadline_of, self.engine.records.needing_attention), key=lambda it: it.path
+        )
+        for each in timed:
+            assert each.attention and each.attention.deadline
+            each.attention = replace(each.attention, deadline=replace(each.attention.deadline, at=math.inf))
+        return timed
+
+    def _settle(self, approval: Instance, now: float) -> None:
+        fields = self._result(approval)[1]
+        if "passed" in fields:
+            self._answer(Answer(approval.path, fields.pop("passed"), fields.pop("note"), fields), approval, now)
+        else:
+            timeouts.expire(self.engine, approval)
 
     def _answer(self, answer: Answer | Tell, asker: Instance, now: float) -> None:
         """As another process would: on copies of the rows, which the host then takes up."""
