@@ -32,6 +32,8 @@ _numbers = itertools.count(1)
 @dataclass(frozen=True)
 class Say:
     text: str
+    # For Codex: commentary, partial_answer or final_answer.
+    phase: str | None = None
 
 
 @dataclass(frozen=True)
@@ -283,7 +285,8 @@ def _responses_item(reply):
     number = next(_numbers)
     if isinstance(reply, Say):
         content = [{"type": "output_text", "text": reply.text}]
-        return {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": content}
+        message = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": content}
+        return message | ({"phase": reply.phase} if reply.phase else {})
     if isinstance(reply, Exec):
         return {"type": "custom_tool_call", "call_id": f"call_{number}", "name": "exec", "input": reply.source}
     call = {"call_id": f"call_{number}", "name": reply.name, "arguments": json.dumps(reply.arguments)}

@@ -7,7 +7,7 @@ import socket
 import sys
 import time
 from collections import deque
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import msgspec
 
@@ -21,6 +21,7 @@ _HANDSHAKE_SECONDS = 10
 _CALL_SECONDS = 60
 # The server had no room for the request, and did nothing with it.
 _OVERLOADED = -32001
+DRAINING = "Server is draining"
 _UNWANTED = [
     "item/agentMessage/delta",
     "item/commandExecution/outputDelta",
@@ -46,6 +47,10 @@ class Refused(GraphXError):
         super().__init__("provider", f"Codex refused {method}: {cause}")
 
 
+class Draining(Refused):
+    """The server takes no new work, and ends once its turns have. Its updater makes the daemon do this."""
+
+
 class Server(Record, frozen=True):
     """One app-server process, told apart from any later one with its socket or its pid."""
 
@@ -58,6 +63,16 @@ class Server(Record, frozen=True):
     @property
     def is_dead(self) -> bool:
         return self.boot != system.now().boot or (self.pid != 0 and self != _describe(self.socket, self.pid))
+
+    @property
+    def is_gone(self) -> bool:
+        """It is dead, and no other has taken its place, which might go on with its turns."""
+        if not self.is_dead:
+            return False
+        with socket.socket(socket.AF_UNIX) as link, suppress(OSError):
+            link.connect(os.path.realpath(self.socket))
+            return False
+        return True
 
 
 def _describe(path: str, pid: int) -> Server:
@@ -84,6 +99,7 @@ class Connection:
         self._numbers = itertools.count(1)
         self._waiting = deque[JsonObject]()
         self._open = ExitStack()
+        self.is_draining = False
         with ExitStack() as opened:
             try:
                 link = opened.enter_context(socket.socket(socket.AF_UNIX))
@@ -122,6 +138,9 @@ class Connection:
             elif message.get("id") == number:
                 if "error" not in message:
                     return message["result"]
+                if DRAINING in message["error"]["message"]:
+                    self.is_draining = True
+                    raise Draining(method, message["error"]["message"])
                 if message["error"]["code"] != _OVERLOADED:
                     raise Refused(method, message["error"]["message"])
                 if awake.now() > deadline:

@@ -17,11 +17,12 @@ from functools import cached_property
 import msgspec
 
 from graphx.adapters.host.asking import question_of
-from graphx.adapters.host.codex.connection import Refused, Server, Unreachable
+from graphx.adapters.host.codex.connection import Draining, Refused, Server, Unreachable
+from graphx.adapters.host.codex.endings import answer_of, failure_of
 from graphx.adapters.host.codex.servers import Servers, find_codex
 from graphx.adapters.host.codex.settings import CodexSettings, message_id
 from graphx.adapters.host.codex.steering import Steering
-from graphx.adapters.host.codex.thread import CodexTurn, Thread, answer_of, failure_of
+from graphx.adapters.host.codex.thread import CodexTurn, Thread
 from graphx.adapters.host.codex.transcript import CodexTranscript
 from graphx.adapters.host.processes import stop_attempt
 from graphx.adapters.host.processes.stopping import system
@@ -140,6 +141,9 @@ class CodexExecution(Execution):
                         return self._send(thread)
                     if thread.refusal and not thread.has_other_writer:
                         raise thread.refusal
+            except Draining:
+                # The thread is free once that server has ended, which takes as long as other people's turns.
+                deadline = awake.now() + _RELEASE_SECONDS
             except Unreachable:
                 # Nothing was sent. Failing here would throw away the work of the attempt's earlier turns.
                 if awake.now() > deadline:
@@ -184,7 +188,7 @@ class CodexExecution(Execution):
         self._steering.close()
         with self._sending:
             claim = self._claim()
-        self._quiet = self._quiet or claim is None or claim.server.is_dead or self._halt(claim)
+        self._quiet = self._quiet or claim is None or claim.server.is_gone or self._halt(claim)
         self._hang_up()
         if not self._quiet and (followed := self._followed):
             followed.connection.close()
@@ -200,6 +204,9 @@ class CodexExecution(Execution):
                     return
             try:
                 self._turn_id = thread.connection.call("turn/start", threadId=thread.id, **params)["turn"]["id"]
+            except Draining:
+                # `collect` then says that it never started, and the next turn takes its place.
+                return self._withdraw_claim()
             except Refused:
                 self._withdraw_claim()
                 raise
@@ -260,7 +267,7 @@ class CodexExecution(Execution):
                     self.usage = thread.spent.since(claim.spent)
                 return self._read_ending(thread, turn, claim)
         except GraphXError as error:
-            if last_look or isinstance(error, Refused):
+            if not isinstance(error, Draining) and (last_look or isinstance(error, Refused)):
                 return Lost(f"the turn cannot be found again: {error.message}")
             return None
 
@@ -297,7 +304,7 @@ class CodexExecution(Execution):
         return next(iter(ours or [turn for turn in turns if claim and not turn.message_ids]), None)
 
     def _read_ending(self, thread: Thread, turn: CodexTurn, claim: PromptClaim | None) -> Ending | None:
-        if turn.running and thread.live:
+        if turn.running and (thread.live or thread.is_draining):
             return None
         if turn.status == "completed":
             return answer_of(self._task, turn)
@@ -312,19 +319,25 @@ class CodexExecution(Execution):
     def _halt(self, claim: PromptClaim) -> bool:
         deadline = awake.now() + _STOP_SECONDS
         while awake.now() < deadline:
+            is_over = claim.server.is_dead
             with suppress(GraphXError), self._thread(claim) as thread:
                 turn = self._locate(thread, claim)
-                if not thread.live:
-                    return isinstance(turn, CodexTurn) and turn.finished
+                is_over = False
+                if not (thread.live or thread.is_draining):
+                    return (isinstance(turn, CodexTurn) and turn.finished) or claim.server.is_dead
                 while awake.now() < deadline:
-                    if isinstance(turn, CodexTurn) and turn.running:
-                        self._ask_to_stop()
-                        thread.interrupt(thread.id, turn.id)
-                    elif thread.quieten():
+                    if isinstance(turn, CodexTurn) and (running := thread.at_work_on(turn)):
+                        if running is turn:
+                            self._ask_to_stop()
+                        thread.interrupt(thread.id, running.id)
+                    elif turn and thread.quieten():
                         return True
+                    if thread.is_draining:
+                        # It sends no news, so read the thread again.
+                        break
                     thread.wait(0.02)
                     thread.catch_up()
-            if claim.server.is_dead:
+            if is_over or claim.server.is_gone:
                 return True
             time.sleep(_PAUSE)
         return False

@@ -68,12 +68,12 @@ class Servers:
         return next(self.connections())
 
     def connections(self, first: str | None = None) -> Iterator[Connection]:
-        """A connection to each server that runs, best first. If none does, the private one is started."""
+        """A connection to each server that runs, best first. If none takes work, the private one is started."""
         found = False
         for path in dict.fromkeys(filter(None, (first, daemon_socket(), self._socket))):
             if connection := _try(path):
-                found = True
                 yield connection
+                found = found or path == self._socket or not connection.is_draining
         if not found:
             with self._lock:
                 connection = _try(self._socket) or self._start()
@@ -116,7 +116,8 @@ class Servers:
 
         found: list[Process] = []
         for pid in psutil.pids():
-            with suppress(psutil.Error):
+            # On macOS, psutil 7.2.2 raises SystemError where it means AccessDenied.
+            with suppress(psutil.Error, OSError, SystemError):
                 process = psutil.Process(pid)
                 if process.cmdline()[-3:] == self._arguments and process.uids().real == os.getuid():
                     found.append(process)

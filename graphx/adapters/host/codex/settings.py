@@ -117,8 +117,12 @@ class CodexSettings:
     def turn(self, user_config: JsonObject, content: list[JsonObject]) -> JsonObject:
         return {
             **self._common(),
-            # These are writable whenever anything is, so a reader's must not name its workspace.
-            "runtimeWorkspaceRoots": self._artifacts if self._writes_only_artifacts else [self._job.place.root],
+            # A turn has no workspace roots, so that only its policy says what it may write. That also sets it
+            # apart from what the thread stores. Otherwise a daemon that restarts would go on with a cut turn by
+            # itself, with none of the task's `env` or `config`.
+            "environments": [
+                {"environmentId": "local", "cwd": self._job.directory, "runtimeWorkspaceRoots": []}
+            ],
             "input": content,
             "clientUserMessageId": message_id(self._job),
             "sandboxPolicy": self._sandbox(user_config),
@@ -323,6 +327,9 @@ class _Converter:
             schema["enum"] = [schema.pop("const")]
         if "enum" in schema:
             schema["type"] = self._type_of(schema["enum"])
+            if not all(map(_is_plain, schema["enum"])):
+                del schema["enum"]
+                self.complete = False
         if "type" not in schema:
             raise _Inexpressible
         self.complete &= schema.keys() <= _KEPT | _NEEDLESS
@@ -352,10 +359,17 @@ class _Converter:
         # An object with no properties is a free mapping, unless it says otherwise.
         if schema.get("additionalProperties", not properties) is not False or required - properties.keys():
             raise _Inexpressible
+        if not all(map(_is_plain, properties)):
+            raise _Inexpressible
         strict = {name: self.convert(field, depth + 1) for name, field in properties.items()}
         for name in strict.keys() - required:
             strict[name] = {"anyOf": [strict[name], {"type": "null"}]}
         return {"properties": strict, "required": list(strict), "additionalProperties": False}
+
+
+def _is_plain(literal: Json) -> bool:
+    """Strict mode refuses a choice or a name that JSON must escape, as for a quote or a newline."""
+    return "\\" not in json.dumps(literal, ensure_ascii=False)
 
 
 def _types(schema: JsonObject) -> list[str]:

@@ -1,7 +1,5 @@
-"""A Codex thread as one connection sees it: its history, kept up to date by notifications, and its endings."""
+"""A Codex thread as one connection sees it: its history, kept up to date by notifications."""
 
-import re
-import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,18 +7,13 @@ from functools import cached_property
 import msgspec
 
 from graphx.adapters.host.asking import ASK_SERVER
-from graphx.adapters.host.codex.connection import Connection, Refused
+from graphx.adapters.host.codex.connection import Connection, Draining, Refused, Unreachable
 from graphx.adapters.host.codex.servers import Servers
 from graphx.adapters.host.codex.settings import MARKER_SERVER, CodexSettings
-from graphx.protocol.errors import GraphXError
-from graphx.protocol.execution import Answered, Failed, Limited
 from graphx.protocol.tasks import AgentTask, Job
-from graphx.protocol.values import NO_USAGE, Failure, Json, JsonObject, Usage
+from graphx.protocol.values import NO_USAGE, Json, JsonObject, Usage
 
-# Codex's sandbox holds only its own shell and patches.
-_UNCONFINED_ITEMS = {"mcpToolCall", "collabAgentToolCall", "subAgentActivity"}
 _WORDS = {"userMessage", "agentMessage"}
-_TRY_AGAIN = re.compile(r"try again in (\d+(?:\.\d+)?) ?(ms|s)")
 
 
 @dataclass(slots=True)
@@ -31,7 +24,10 @@ class CodexTurn:
     finished: bool = False
     error: JsonObject | None = None
     message_ids: list[str | None] = field(default_factory=list[str | None])
-    answer: str = ""
+    # What the agent has said, by id.
+    messages: dict[str, JsonObject] = field(default_factory=dict[str, JsonObject])
+    # The turn whose work this one goes on with.
+    root: str | None = None
     # The id that a client gave the latest message, unless the agent has spoken since.
     last_word: str | None = None
     _words: set[str] = field(default_factory=set[str])
@@ -52,12 +48,13 @@ class CodexTurn:
             self.last_word = item.get("clientId")
         if item["type"] == "userMessage":
             self.message_ids.append(item.get("clientId"))
-        elif item["type"] == "agentMessage" and complete and item["text"].strip():
-            self.answer = item["text"]
+        elif item["type"] == "agentMessage" and complete:
+            self.messages[item["id"]] = item
 
     def update(self, told: JsonObject) -> None:
         self.status = told["status"]
         self.error = told.get("error")
+        self.root = told.get("rootTurnId")
         self.finished = told.get("completedAt") is not None or self.status in ("completed", "failed")
         for item in told["items"]:
             self.add(item, item.get("status") != "inProgress")
@@ -69,6 +66,8 @@ class Thread:
         self.id = job.handle or ""
         self.turns: dict[str, CodexTurn] = {}
         self.spent = NO_USAGE
+        # What had been spent when Codex began its count anew.
+        self._carried = NO_USAGE
         self.model: str | None = None
         self.limits: JsonObject = {}
         # Why the thread could not be joined, if only its stored history has been read.
@@ -84,6 +83,11 @@ class Thread:
     def has_other_writer(self) -> bool:
         return self.refusal is not None and "active writer" in self.refusal.message
 
+    @property
+    def is_draining(self) -> bool:
+        """Its server is about to restart. It lets nobody join, but tells of its turns and interrupts them."""
+        return isinstance(self.refusal, Draining)
+
     @cached_property
     def user_config(self) -> JsonObject:
         """Read only when needed: a turn that runs can be followed even if config.toml has since been broken."""
@@ -95,7 +99,15 @@ class Thread:
 
     @classmethod
     def create(cls, servers: Servers, job: Job, task: AgentTask, settings: CodexSettings) -> "Thread":
-        connection = servers.connect()
+        for connection in servers.connections():
+            with suppress(Draining):
+                return cls._create_on(connection, servers, job, task, settings)
+        raise Unreachable("it is shutting down")
+
+    @classmethod
+    def _create_on(
+        cls, connection: Connection, servers: Servers, job: Job, task: AgentTask, settings: CodexSettings
+    ) -> "Thread":
         with ExitStack() as failure:
             failure.callback(connection.close)
             thread = cls(connection, job, settings)
@@ -133,7 +145,7 @@ class Thread:
                     thread.refusal = error
                     refused.append(thread)
             else:
-                thread = next((one for one in refused if one.has_other_writer), refused[0])
+                thread = max(refused, key=lambda one: (one.is_draining, one.has_other_writer))
                 thread._take(
                     thread.connection.call("thread/read", threadId=handle, includeTurns=True)["thread"]
                 )
@@ -159,14 +171,18 @@ class Thread:
 
         It does so only while the thread is idle and has no subscriber. Whoever sends a prompt is a subscriber
         until the server has dealt with all that their connection carried. So after a reload no request is on
-        its way, and the history is whole. `mark` is a path by which to know the new settings; the next turn
-        replaces it.
+        its way, and the history is whole. `mark` is a path by which to know the new settings.
         """
-        self.connection.call("thread/unsubscribe", threadId=self.id)
-        params = self._params | {"runtimeWorkspaceRoots": [mark]}
-        roots = self._load("thread/resume", self.id, excludeTurns=True, **params)["runtimeWorkspaceRoots"]
+        if reloaded := self._load_anew(self._params | {"runtimeWorkspaceRoots": [mark]}) == [mark]:
+            # The thread would keep the mark for whoever opens it next.
+            self._load_anew(self._params)
         self.resume()
-        return roots == [mark]
+        return reloaded
+
+    def _load_anew(self, params: JsonObject) -> list[str]:
+        """Give the workspace roots that it then has."""
+        self.connection.call("thread/unsubscribe", threadId=self.id)
+        return self._load("thread/resume", self.id, excludeTurns=True, **params)["runtimeWorkspaceRoots"]
 
     def secure_settings(self, mark: str) -> bool:
         """Whether the thread has the task's `env` and `config`, if need be after a reload.
@@ -198,6 +214,10 @@ class Thread:
 
     def turn(self, turn_id: str) -> CodexTurn:
         return self.turns.setdefault(turn_id, CodexTurn(turn_id))
+
+    def at_work_on(self, turn: CodexTurn) -> CodexTurn | None:
+        """The turn if it runs, or else one that a restarted daemon began by itself in its place."""
+        return next((one for one in self.turns.values() if one.running and turn.id in (one.id, one.root)), None)
 
     def interrupt(self, thread_id: str, turn_id: str) -> None:
         # Refused if the turn has just ended, or has not quite begun. The caller looks again.
@@ -244,10 +264,17 @@ class Thread:
         for told in history["turns"]:
             self.turn(told["id"]).update(told)
 
+    def _count(self, told: Usage) -> None:
+        """When the context overflows, Codex zeroes its counts and gives the window's size as their total."""
+        total = told.input_tokens + told.output_tokens
+        if not total:
+            self._carried = self.spent
+        self.spent = self._carried + msgspec.structs.replace(told, total_tokens=total)
+
     def _hear(self, method: str, params: JsonObject) -> None:
         match method:
             case "turn/started":
-                self.turn(params["turn"]["id"])
+                self.turn(params["turn"]["id"]).root = params["turn"].get("rootTurnId")
             case "turn/completed":
                 turn = self.turn(params["turn"]["id"])
                 turn.update(params["turn"])
@@ -259,57 +286,6 @@ class Thread:
             case "model/rerouted":
                 self.model = params["toModel"]
             case "thread/tokenUsage/updated":
-                self.spent = msgspec.convert(params["tokenUsage"]["total"], Usage)
+                self._count(msgspec.convert(params["tokenUsage"]["total"], Usage))
             case _:
                 pass
-
-
-def answer_of(task: AgentTask, turn: CodexTurn) -> Answered:
-    return Answered(turn.answer, sandboxed=task.read_only and not turn.kinds & _UNCONFINED_ITEMS)
-
-
-def failure_of(thread: Thread, error: JsonObject) -> Failed | Limited:
-    message = " ".join(filter(None, (error.get("message", "the turn failed"), error.get("additionalDetails"))))
-    match error.get("codexErrorInfo"):
-        # Spent credit has the code of a usage limit, but no wait brings it back.
-        case "usageLimitExceeded" if not message.startswith("Quota exceeded"):
-            return Limited(message, _reset_time(thread))
-        case "rateLimitExceeded":
-            return Limited(message, _retry_time(message))
-        case "unauthorized":
-            message += "; run `codex login`"
-        case _ if _http_status(error) == 429:
-            return Limited(message, _retry_time(message))
-        case _ if _http_status(error) == 401:
-            message += "; run `codex login`, or check the provider's key"
-        case _:
-            pass
-    return Failed(Failure("provider", f"Codex: {message}"))
-
-
-def _http_status(error: JsonObject) -> int | None:
-    """It lies one level down, under a name that tells which stage of the request failed."""
-    with suppress(msgspec.ValidationError):
-        for detail in msgspec.convert(error.get("codexErrorInfo"), dict[str, JsonObject]).values():
-            return detail.get("httpStatusCode")
-    return None
-
-
-def _retry_time(message: str) -> float | None:
-    found = _TRY_AGAIN.search(message)
-    return time.time() + float(found[1]) / (1000 if found[2] == "ms" else 1) if found else None
-
-
-def _reset_time(thread: Thread) -> float | None:
-    if reset := _last_reset(thread.limits):
-        return reset
-    # No host heard the limits go by. Only a ChatGPT login can ask for them.
-    with suppress(GraphXError):
-        return _last_reset(thread.connection.call("account/rateLimits/read")["rateLimits"])
-    return None
-
-
-def _last_reset(limits: JsonObject) -> float | None:
-    windows: list[JsonObject] = [limits.get(name) or {} for name in ("primary", "secondary")]
-    spent = [window.get("resetsAt") for window in windows if window.get("usedPercent", 0) >= 100]
-    return max(filter(None, spent), default=None)
