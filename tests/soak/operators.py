@@ -5,6 +5,7 @@ They do only what reports tell them to, and repeat a call whose process was kill
 
 import contextlib
 import json
+import re
 import select
 import signal
 import socket
@@ -61,7 +62,7 @@ class AtTheCommandLine(Operator):
         starts = [[*run, "-i", f"tag={tag}"] for tag in tags if tag not in {row[0] for row in rows}]
         return starts + [["resume", run] for _, run, status in rows if status not in ENDED]
 
-    def _call(self, role, *commands):
+    def _call(self, role, *commands, may_be_refused=False):
         """Run commands side by side, and return the reports of those that were not killed."""
         with contextlib.ExitStack() as stack:
             files = [stack.enter_context(tempfile.TemporaryFile()) for _ in commands]
@@ -75,6 +76,8 @@ class AtTheCommandLine(Operator):
                 if fork.code != -signal.SIGKILL:
                     file.seek(0)
                     printed = file.read()
+                    if may_be_refused and re.search(rb'"(not_waiting|already_decided)"', printed):
+                        continue
                     assert b'"attention"' in printed, f"{arguments} exited with {fork.code}: {printed}"
                     reports.append(json.loads(printed))
             return reports

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tests.soak.ledger import Ledger
 from tests.soak.merging import CHECK, CLOSING_STAGES, HOOK, STAGES
+from tests.soak.talking import talk
 from tests.support.scripted_model import Shell
 
 _HEAD = "inputs: {tag: string}\n"
@@ -37,6 +38,8 @@ def llm(path, more=""):
 def script(request):
     """The scripted model runs an agent's prompt as a command, and answers with what that printed."""
     task = request.first_prompt.splitlines()[0]
+    if task.startswith("talk "):
+        return talk(request, task)
     if task.startswith("ask "):
         _, path, folder = task.split(" ", 2)
         Ledger(Path(folder)).note("asked", "-", path, token := str(uuid.uuid4()))
@@ -71,6 +74,8 @@ class Scenario:
     refused: str = ""
     # It runs on a branch, and ends in a pull request.
     publishes: bool = False
+    # Its node `turn` asks a question and gets guidance.
+    talks: bool = False
 
     @property
     def text(self):
@@ -95,6 +100,11 @@ _AGENT = """
   turn: %s
   last: {type: verifier, run: [sleep, "0.01"], settles: turn}
 """
+_LEDGER = """
+  ledger:
+    {type: function, call: "tests.soak.functions:find_ledger", sideEffect: none, output: {folder: string}}"""
+_TALK = '"talk {{ inputs.tag }}-turn {{ ledger.folder }}"'
+_TALKER = f"{{type: agent, ask: true, prompt: {_TALK}, output: {{token: string}}, {_HOSTED}}}"
 _AGAIN = "patch: {count: 1}, next: [{when: state.count < 3, to: edit}, {to: end}]"
 # Like a server, an agent may be killed before it has a session.
 _RESTART = "retry: {maxAttempts: 9, on: [cannot_start]}"
@@ -209,9 +219,7 @@ SCENARIOS = {
         "first last",
     ),
     "llm": Scenario(
-        f"""
-  ledger:
-    {{type: function, call: "tests.soak.functions:find_ledger", sideEffect: none, output: {{folder: string}}}}
+        f"""{_LEDGER}
   plain: {llm("plain")}
   edit: {command("edit", more="needs: [ledger]")}
   last: {llm("last", "needs: [plain, edit], output: {token: string}")}
@@ -223,6 +231,7 @@ SCENARIOS = {
     "opencode": Scenario(_AGENT % agent("turn", more=f"provider: opencode, {_RESTART}"), "turn", opencode="v2"),
     "codex": Scenario(_AGENT % agent("turn", more=_HOSTED), "turn", codex="private"),
     "daemon": Scenario(_AGENT % agent("turn", "sloppy", _HOSTED), "turn", codex="daemon"),
+    "talking": Scenario(_LEDGER + _AGENT % _TALKER, "turn", codex="private", talks=True),
     "mcp": Scenario(_APPROVED, "first last", dispatch="host"),
     "controller": Scenario(
         f"""

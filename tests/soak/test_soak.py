@@ -52,6 +52,10 @@ def _send_in_two_pushes(remote, commit, send=GitRemote.send_note):
     remote.push_without_hooks(again, "refs/heads/topic")
 
 
+def _only_answers(said):
+    return said.text if said.question else "Never mind."
+
+
 class Sabotage(NamedTuple):
     """What is broken in the product, what takes its place, and what the judge must then find."""
 
@@ -94,6 +98,12 @@ SABOTAGE = {
     "saving the index": Sabotage(
         f"{_PUBLISHING}.programs._UNATTENDED", {}, {ledger.DISTURBED}, scenario="bare-pull-request"
     ),
+    "forgetting what was heard": Sabotage(
+        "graphx.adapters.host.codex.steering.Steering.heard", lambda *_: (), {ledger.RETOLD}, scenario="talking"
+    ),
+    "dropping guidance": Sabotage(
+        "graphx.core.kinds.agent._words", _only_answers, {ledger.MISSED}, scenario="talking"
+    ),
     "no tidying": Sabotage(
         "graphx.adapters.host.workspace.snapshots.GitWorkspaces.remove_staging",
         lambda *_: None,
@@ -131,6 +141,12 @@ def test_a_few_kills_repeat_nothing_and_lose_nothing(campaign):
 def test_kills_of_llm_and_acp_nodes_repeat_nothing_and_lose_nothing(campaign):
     firsts = (Blow(4, BEFORE), MIDWAY)
     plans = [Plan(name, f"slice {name}", kills=3, first=first) for name in ("llm", "acp") for first in firsts]
+    assert _failures(campaign, plans) == []
+
+
+@pytest.mark.slow
+def test_kills_around_a_question_and_guidance_double_and_lose_no_message(campaign):
+    plans = [Plan("talking", f"slice {number}", 3, number == 8, Blow(number, AFTER)) for number in (6, 8)]
     assert _failures(campaign, plans) == []
 
 
