@@ -26,6 +26,7 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Executor
 from graphx.protocol.limits import SERVER_LOCK_SECONDS
 from graphx.protocol.providers import provider_named
+from graphx.protocol.spending import Prices
 from graphx.protocol.values import Json, Record
 
 if TYPE_CHECKING:
@@ -85,6 +86,7 @@ def open_services(
         notary=lambda: _notary(workspaces),
         publisher=_publisher,
         notifier=lambda: _notifier(home, settings.notify),
+        prices=lambda: _prices(home),
         tracer=_tracer,
         project=read_project,
     )
@@ -127,6 +129,12 @@ def _notifier(home: str, notify: Notify) -> "Notifier | None":
     from graphx.adapters.host.notifying import FileNotifier
 
     return FileNotifier(home, notify.command, notify.urls, notify.timeout)
+
+
+def _prices(home: str) -> Prices:
+    from graphx.adapters.prices import ListPrices
+
+    return ListPrices(read_settings(home).prices)
 
 
 def _publisher() -> Publisher:

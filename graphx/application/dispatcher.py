@@ -8,7 +8,7 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from graphx.application import scrubbing
+from graphx.application import metering, scrubbing
 from graphx.application.bookkeeping import Bookkeeper
 from graphx.application.secrets import Secrets
 from graphx.application.services import Executors, Services
@@ -37,6 +37,7 @@ from graphx.protocol.tasks import (
     ClosingTask,
     CommandTask,
     Job,
+    LlmTask,
     PullRequestTask,
     Task,
 )
@@ -72,9 +73,11 @@ class Dispatcher:
         base: str,
         secrets: Secrets,
         on_activity: Callable[[Job, str], None],
+        post: metering.Post,
         *,
         reads_run: bool,
     ) -> None:
+        self._post, self.prices = post, cache(services.prices)
         self._services, self._executors, self._secrets = services, executors, secrets
         self._on_activity = on_activity
         self._functions: Functions = partial(executors.function, base=base)
@@ -253,7 +256,10 @@ class Dispatcher:
         return ended and replace(ended, last_at_work=last_at_work / 1e9)
 
     def _collect(self, order: AttemptOrder, turn: _Turn) -> Ended | None:
-        ending = turn.execution.collect()
+        execution, job = turn.execution, order.job
+        execution.on_usage = lambda: self._post(metering.spent_by(execution, job, self.prices))
+        with metering.listening(self._services.logs, job, order.idle_timeout, self._post):
+            ending = execution.collect()
         if self._secrets.names and (
             kept := scrubbing.kept_ending(self._services.logs, self._secrets, order.job)
         ):
@@ -283,6 +289,9 @@ class Dispatcher:
         if self._secrets.mask:
             ending = scrubbing.scrub(self._services.logs, self._secrets, job, ending, usage)
         ended = Ended(job.attempt, ending, quiescent, usage, model=turn and turn.execution.model, reads=reads)
+        if turn and isinstance(job.task, AgentTask | LlmTask):
+            spent = metering.spent_by(turn.execution, job, self.prices)
+            ended = replace(ended, usage=spent.usage, unpriced=spent.unpriced, was_sent=turn.execution.was_sent)
         if turn and isinstance(job.task, AgentTask):
             talk = turn.execution
             ended = replace(ended, question=talk.question, heard=talk.heard, owes_reply=talk.owes_reply)

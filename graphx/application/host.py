@@ -12,6 +12,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import cache
 from queue import SimpleQueue
 
 from graphx.application.committer import Committer
@@ -33,6 +34,7 @@ from graphx.protocol.events import Event
 from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.tasks import Job
+from graphx.protocol.values import NO_USAGE
 
 type OnEvent = Callable[[Event], None]
 
@@ -107,7 +109,7 @@ class _Host:
         executors = services.executors(run, workflow)
         reads_run = may_read(workflow, "run")
         self._dispatcher = Dispatcher(
-            services, executors, base, self._secrets, self._activity, reads_run=reads_run
+            services, executors, base, self._secrets, self._activity, self._post, reads_run=reads_run
         )
         # An earlier host may have left a server running, which this one has to stop.
         self._dispatcher.used |= providers_of(workflow) - {kind.optional_executor for kind in KINDS.values()}
@@ -116,7 +118,7 @@ class _Host:
         with services.store.read() as reader:
             for attempt in reader.open_attempts(run):
                 services.logs.check_version(f"{files}/{attempt.serial}", attempt.state.turn)
-        host = HostState(files, worktrees)
+        host = HostState(files, worktrees, has_price=cache(self._has_price))
         host.has_resources = bool(self._dispatcher.used)
         committer.host_with(host)
         self._tracer = services.tracer()
@@ -194,6 +196,14 @@ class _Host:
 
     def _wake(self) -> None:
         self._services.hosts.wake(self._run)
+
+    def _post(self, fact: Fact) -> None:
+        """For news of a turn whose thread goes on waiting for it."""
+        self._inbox.append(fact)
+        self._wake()
+
+    def _has_price(self, model: str) -> bool:
+        return self._dispatcher.prices().cost(model, NO_USAGE) is not None
 
     def _new_sleep(self) -> list[Slept]:
         told, self._slept = self._slept, awake.slept()

@@ -104,7 +104,8 @@ class _Rewrite:
             self.told(run.attention),
         )
         state = self._names(run.state)
-        run.state = replace(state, cleanup=self.told(state.cleanup), site=self._site(state.site))
+        models = {key: tuple(map(self._prose, getattr(state, key))) for key in ("unpriced", "uncounted")}
+        run.state = replace(state, cleanup=self.told(state.cleanup), site=self._site(state.site), **models)
         return run
 
     def _site(self, site: Site) -> Site:

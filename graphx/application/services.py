@@ -14,6 +14,7 @@ from graphx.protocol.branches import Publisher
 from graphx.protocol.execution import Executor
 from graphx.protocol.masks import Mask
 from graphx.protocol.project import Project
+from graphx.protocol.spending import Prices
 from graphx.protocol.tasks import Job
 from graphx.protocol.values import Json
 from graphx.protocol.workspace import Workspaces
@@ -107,6 +108,10 @@ class Logs(Protocol):
         """When the attempt last wrote to any of its files, in nanoseconds since the epoch."""
         ...
 
+    def last_heard(self, files: str) -> float:
+        """When the attempt last gave a sign of life, which is to write or touch its log. 0 if never."""
+        ...
+
     def warn(self, files: str, text: str) -> None:
         """Add a line to the log, and to this process's stderr."""
         ...
@@ -187,6 +192,7 @@ class Services:
     aides: Aides
     # None if the user wants no notifications.
     notifier: Callable[[], "Notifier | None"]
+    prices: Callable[[], Prices]
     tracer: Callable[[], Tracer | None] = lambda: None
     # The settings of the project that a directory is in.
     project: Callable[[str], Project | None] = lambda _: None

@@ -11,6 +11,7 @@ from graphx.core.engine.records import Attempt, Earlier, Instance, Run
 from graphx.core.ir import Workflow
 from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence, Verdict
+from graphx.protocol.values import Usage
 
 
 class Reader(Protocol):
@@ -76,7 +77,7 @@ class Reader(Protocol):
         """How many others of them failed, were cancelled, are `unpassed`, or succeeded all the same."""
         ...
 
-    def tokens(self, run: str, path: str, inside: str | None) -> int:
+    def usage(self, run: str, path: str, inside: str | None) -> Usage:
         """What a node has spent, or all nodes whose paths go on from its own with `inside`."""
         ...
 

@@ -107,6 +107,8 @@ class Graph(Part, frozen=True):
     nodes: tuple[Node, ...]
     fields: tuple[Field, ...] = ()
     start: str | None = None
+    # A sub-workflow's own, which sees only its inputs.
+    budget: Expr | None = None
 
 
 class Workflow(Part, frozen=True):

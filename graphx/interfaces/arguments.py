@@ -7,7 +7,7 @@ from graphx.protocol.branches import BranchRequest
 from graphx.protocol.decisions import Resume
 from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.limits import BUDGET_TOKENS
+from graphx.protocol.limits import BUDGET_TOKENS, BUDGET_USD, LEAST_USD
 
 
 def is_workflow_text(given: str) -> bool:
@@ -21,15 +21,18 @@ def load_from_here(reference: str, directory: str, home: str | None = None) -> L
     return load_workflow(os.path.abspath(reference) if is_here else reference, directory, home)
 
 
-def resumption(tokens: int | None, time: float | str | None) -> Resume:
-    """`tokens` and `time` are new totals for the run's budget."""
+def resumption(tokens: int | None, time: float | str | None, usd: float | None = None) -> Resume:
+    """`tokens`, `time` and `usd` are new totals for the run's budget."""
     if tokens is not None and (type(tokens) is not int or not 1 <= tokens <= BUDGET_TOKENS):
         fix = f"give the run's new total, a whole number from 1 to {BUDGET_TOKENS:,}"
         raise GraphXError("invalid_input", "`tokens` is out of range or not a whole number", fix)
     seconds = None if time is None else parse_duration(time)
     if seconds == 0:
         raise GraphXError("invalid_duration", "`time` is the run's whole budget", "give more than 0")
-    return Resume(tokens, seconds)
+    if usd is not None and (type(usd) not in (int, float) or not LEAST_USD <= usd <= BUDGET_USD):
+        fix = f"give the run's new total in dollars, from {LEAST_USD} to {BUDGET_USD:,}"
+        raise GraphXError("invalid_input", "`usd` is out of range or not a number", fix)
+    return Resume(tokens, seconds, usd)
 
 
 def branch_request(name: str | None, base: str | None, title: str | None, pr: bool) -> BranchRequest | None:

@@ -45,6 +45,7 @@ class Resume(Record, frozen=True):
 
     tokens: int | None = None
     seconds: float | None = None
+    usd: float | None = None
 
 
 class Cancel(Record, frozen=True):

@@ -12,6 +12,7 @@ from `bind` or `start` means that no work began, and becomes the attempt's error
 from collections.abc import Callable
 from typing import Literal, Protocol
 
+from graphx.protocol.spending import Share
 from graphx.protocol.talk import Guidance, Question
 from graphx.protocol.tasks import Job
 from graphx.protocol.values import NO_USAGE, Failure, Json, Record, Usage
@@ -76,8 +77,13 @@ type OnActivity = Callable[[str], None]
 class Execution(Protocol):
     """One turn. Subclass it to inherit the defaults."""
 
-    # The tokens that this turn spent, read after `collect`.
+    # The tokens that this turn has spent, and the parts of them that are not its `model`'s. They are read after
+    # `collect`, and whenever `collect` calls `on_usage`, which the host sets.
     usage: Usage = NO_USAGE
+    shares: tuple[Share, ...] = ()
+    on_usage: Callable[[], None] | None = None
+    # False if `stop` is known to have come before the prompt was sent.
+    was_sent: bool = True
     # The model that answered, if the provider says so. It too is read after `collect`.
     model: str | None = None
     # Whether its executor may have told it where the run's artifacts are. Also read after `collect`.

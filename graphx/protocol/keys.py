@@ -6,7 +6,7 @@ models of the workflow file, because the engine does not import pydantic.
 
 from typing import Literal
 
-from graphx.protocol.limits import PARALLEL
+from graphx.protocol.limits import BUDGET_USD, LEAST_USD, PARALLEL
 from graphx.protocol.values import JsonObject
 
 type Kind = Literal[
@@ -15,9 +15,9 @@ type Kind = Literal[
 ]  # fmt: skip
 
 RETRY_CODES = (
-    "timeout", "exit_code", "provider", "invalid_output", "cannot_start", "exception", "cleanup", "lost",
-    "protected_path", "undeclared_mutation", "output_limit", "interrupted", "merge_conflict", "commit_refused",
-    "git_failed", "workspace_changed", "workspace_error",
+    "timeout", "idle_timeout", "exit_code", "provider", "invalid_output", "cannot_start", "exception",
+    "cleanup", "lost", "protected_path", "undeclared_mutation", "output_limit", "interrupted",
+    "merge_conflict", "commit_refused", "git_failed", "workspace_changed", "workspace_error",
 )  # fmt: skip
 
 
@@ -38,6 +38,7 @@ SCHEMA: JsonObject = {"type": "object"}
 COUNT: JsonObject = {"type": "integer", "minimum": 1}
 DELAY: JsonObject = {"type": ["string", "number"], "format": "duration"}
 TIME_LIMIT: JsonObject = {**DELAY, "exclusiveMinimum": 0}
+_DOLLARS: JsonObject = {"type": "number", "minimum": LEAST_USD, "maximum": BUDGET_USD}
 FLAG: JsonObject = {"type": "boolean"}
 ARGV = _list(TEXT, 1)
 RETRY = _record(
@@ -63,6 +64,7 @@ ENV: JsonObject = {**OBJECT, "additionalProperties": TEXT}
 # Keys that take any value as text, such as `prompt`, are not here.
 SCHEMAS: dict[str, JsonObject] = {
     "timeout": TIME_LIMIT,
+    "idleTimeout": TIME_LIMIT,
     "retry": RETRY,
     "command": ARGV,
     "model": OPTIONAL_NAME,
@@ -90,7 +92,7 @@ SCHEMAS: dict[str, JsonObject] = {
     "copy": NAMES,
     "asBefore": NAMES,
     "maxSteps": {**COUNT, "minimum": 0},
-    "budget": _record(tokens=COUNT, time=TIME_LIMIT),
+    "budget": _record(tokens=COUNT, usd=_DOLLARS, time=TIME_LIMIT),
 }
 
 

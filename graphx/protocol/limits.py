@@ -33,6 +33,9 @@ PARALLEL = 1_000
 DURATION_SECONDS = 3650 * 86400
 # The most tokens that `resume` can set as a budget.
 BUDGET_TOKENS = 10**15
+# The range of a budget in dollars.
+LEAST_USD = 0.0001
+BUDGET_USD = 1_000_000_000
 # Values in one YAML or JSON file, with its aliases expanded.
 DOCUMENT_VALUES = 2_000_000
 # Problems reported for one workflow.

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 from graphx.protocol.receipts import Agent, Check, Receipt
+from graphx.protocol.spending import cost_in_words
+from graphx.protocol.values import Usage
 
 _LINES_PER_SECTION = 20
 _SPAN_CHARACTERS = 160
@@ -29,7 +31,7 @@ def markdown(receipt: Receipt) -> str:
         "Approvals": _folded(_check(each, commit) for each in approvals),
         "Overrides": _folded(overrides),
         "Skipped checks": _folded(skipped),
-        f"Agents, {said.usage.total_tokens:,} tokens in all": list(map(_agent, said.agents)),
+        f"Agents, {said.usage.total_tokens:,} tokens in all{_cost(said.usage)}": list(map(_agent, said.agents)),
     }
     objection = receipt.objection()
     verdict = "A verifier passed on exactly this commit's files, and no check that guards them said no."
@@ -63,11 +65,15 @@ def _check(check: Check, commit: str | None) -> _Entry:
     )
 
 
+def _cost(usage: Usage) -> str:
+    return f", {cost}" if (cost := cost_in_words(usage)) else ""
+
+
 def _agent(agent: Agent) -> str:
     words = [_code(agent.provider or "unknown provider")]
     if agent.model:
         words.append(_code(agent.model) + ("" if agent.model_reported else " as asked for"))
-    words.append(f"{agent.usage.total_tokens:,} tokens")
+    words.append(f"{agent.usage.total_tokens:,} tokens{_cost(agent.usage)}")
     if agent.attempts > 1:
         words.append(f"{agent.attempts:,} attempts")
     if agent.kept_from:

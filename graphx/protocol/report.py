@@ -2,6 +2,7 @@
 
 from graphx.protocol.branches import BranchReport
 from graphx.protocol.put_aside import PutAside
+from graphx.protocol.spending import Budget
 from graphx.protocol.statuses import AttemptStatus, AttentionKind, NodeStatus, RunStatus
 from graphx.protocol.talk import Question
 from graphx.protocol.values import Failure, Json, JsonObject, Outcome, Record, Usage
@@ -40,6 +41,19 @@ class NodeReport(Record, frozen=True):
     ended_at: str | None
 
 
+class BudgetReport(Record, frozen=True):
+    """The run's own totals, with `time` in seconds."""
+
+    tokens: int | None
+    usd: float | None
+    time: float | None
+    time_spent: float
+    # Each budget that was passed, a sub-workflow's too, and what one in dollars could not count.
+    remarks: tuple[str, ...]
+    # New totals for the parts that are spent.
+    suggested: Budget
+
+
 class RunSummary(Record, frozen=True):
     run: str
     workflow: str
@@ -70,6 +84,9 @@ class Report(RunSummary, frozen=True):
     checks: dict[str, str]
     # Whether earlier ones were left out, as they may be from a report that does not list every node.
     more_checks: bool
+    budget: BudgetReport | None
+    # For how many seconds each agent that is unusually quiet has given no sign of life, by path.
+    silent: dict[str, float]
     nodes: dict[str, NodeReport]
     # Guidance that is not known to have reached its agent, by path. A turn says what it heard when it ends.
     unheard: dict[str, tuple[str, ...]] = {}
@@ -94,9 +111,6 @@ class RunDetails(RunSummary, frozen=True):
     can_detach: bool
     # As given in `Start`.
     own_models: tuple[str, ...] | None
-    token_budget: int | None
-    time_budget: float | None
-    time_spent: float
     # The `seq` of its latest event.
     last_event: int
 
@@ -104,7 +118,7 @@ class RunDetails(RunSummary, frozen=True):
 class NodeOutline(Record, frozen=True):
     report: NodeReport
     # Its own, or those of all nodes within it.
-    tokens: int
+    usage: Usage
     # It has ended, and does not change again without an event that names it or a node within it.
     at_rest: bool
     # A block: the numbers of the rounds, items or steps that were read, and how many others have each state.

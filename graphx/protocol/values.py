@@ -31,23 +31,41 @@ class Failure(Record, frozen=True):
 
 
 class Usage(Record, frozen=True):
+    """Tokens that were read from a cache or written to one are part of the input."""
+
     input_tokens: int = 0
     cached_input_tokens: int = 0
     output_tokens: int = 0
     total_tokens: int = 0
+    cache_write_tokens: int = 0
+    # What the `priced_tokens` cost at list prices. The others, and turns that told no usage, are not free.
+    estimated_usd: float | None = None
+    priced_tokens: int = 0
+    unreported_turns: int = 0
+
+    @property
+    def is_priced(self) -> bool:
+        return self.priced_tokens >= self.total_tokens and not self.unreported_turns
+
+    def counts(self) -> JsonObject:
+        """As an `llm` node gives it in its value."""
+        return dict(list(self.to_dict().items())[:4])
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.cached_input_tokens + other.cached_input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.total_tokens + other.total_tokens,
-        )
+        return self._with(other, 1)
 
     def since(self, before: "Usage") -> "Usage":
         """The difference between two running totals."""
-        pairs = zip(structs.astuple(before), structs.astuple(self), strict=True)
-        return Usage(*(max(0, late - early) for early, late in pairs))
+        return self._with(before, -1)
+
+    def _with(self, other: "Usage", sign: int) -> "Usage":
+        pairs = zip(structs.astuple(self), structs.astuple(other), strict=True)
+        # Rounded, so that a sum of dollars does not depend on its order.
+        parts: list[Json] = [
+            None if own is None and its is None else max(0, round((own or 0) + sign * (its or 0), 10))
+            for own, its in pairs
+        ]
+        return Usage(*parts)
 
 
 NO_USAGE = Usage()

@@ -113,6 +113,7 @@ class AgentSet(Attempts):
     ask: Annotated[Any, Value(SCHEMAS["ask"])] = None
     protect: Annotated[Any, Value(SCHEMAS["protect"])] = None
     options: Annotated[Any, Value(SCHEMAS["options"])] = None
+    idle_timeout: Annotated[Any, Value(SCHEMAS["idleTimeout"])] = None
 
 
 class Agent(AgentSet, NodeShape):
@@ -128,6 +129,7 @@ class Process(Attempts, NodeShape):
 
 
 class Command(Process):
+    idle_timeout: Annotated[Any, Value(SCHEMAS["idleTimeout"])] = None
     output: Fields = {}
     side_effect: SideEffect = "workspaceMutation"
     protect: Annotated[Any, Value(SCHEMAS["protect"])] = None

@@ -90,6 +90,16 @@ _VIEWS = (
               attempts, thread_id, coalesce(json_extract(memo, '$.latest.value'), value) AS value,
               error_code, error_message, reason, started_at, ended_at
        FROM nodes""",
+    # A cost is complete only if every token had a price and every turn told its usage.
+    """CREATE VIEW v_costs AS
+       SELECT run, path, run || '-' || serial AS attempt,
+              json_extract(memo, '$.provider') AS provider, json_extract(memo, '$.model') AS model,
+              json_extract(usage, '$.totalTokens') AS tokens,
+              json_extract(usage, '$.cachedInputTokens') AS cached_tokens,
+              json_extract(usage, '$.estimatedUsd') AS estimated_usd,
+              coalesce(json_extract(usage, '$.pricedTokens'), 0) >= json_extract(usage, '$.totalTokens')
+                  AND NOT coalesce(json_extract(usage, '$.unreportedTurns'), 0) AS is_complete
+       FROM attempts WHERE usage IS NOT NULL""",
 )
 
 # Schema 0001 kept the trees on which a verifier had passed, and those that an approval was about, in its memo.

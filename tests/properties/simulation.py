@@ -44,7 +44,7 @@ class Simulation:
         self.excused, self.unsettled, self.paused = set(), {}, set()
         hosts = types.SimpleNamespace(pid=lambda run: 1 if run in self.hosts else None, wake=lambda run: None)
         self.services = Services(
-            str(home), SqliteStore(str(home)), hosts, None, None, None, None, {}, 2, None, None, None, None
+            str(home), SqliteStore(str(home)), hosts, None, None, None, None, {}, 2, *[None] * 5
         )
         self.services.store.opened()
         self.db = sqlite3.connect(self.services.store.path)

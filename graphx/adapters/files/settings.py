@@ -8,6 +8,17 @@ import msgspec
 
 from graphx.protocol.errors import GraphXError
 
+_Rate = Annotated[float, msgspec.Meta(ge=0, le=1_000_000)]
+
+
+class Price(msgspec.Struct, forbid_unknown_fields=True):
+    """Dollars for a million tokens. Cached ones cost as much as other input unless they have a price."""
+
+    input: _Rate
+    output: _Rate
+    cached_input: _Rate | None = None
+    cache_write: _Rate | None = None
+
 
 class Notify(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # A script for sh, or a list of arguments.
@@ -21,6 +32,8 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True):
     # Agents running at once, across all runs.
     max_agents: Annotated[int, msgspec.Meta(ge=1)] = 16
     notify: Notify = Notify()
+    # By a model's name.
+    prices: dict[str, Price] = {}
 
 
 def home_folder(given: str | None = None) -> str:
@@ -36,7 +49,10 @@ def read_settings(home: str) -> Settings:
     try:
         return msgspec.toml.decode(read_text(path), type=Settings)
     except msgspec.MsgspecError as error:
-        fix = 'it takes `max_agents = 8`, and under [notify] `command`, `urls = ["…"]` and `timeout`'
+        fix = (
+            'it takes `max_agents = 8`, under [notify] `command`, `urls = ["…"]` and `timeout`, '
+            "and under [prices] `my-model = {input = 1.5, output = 6}`"
+        )
         # A URL that was written as a key is still a secret.
         cause = re.sub(r"\w+://[^\s`]*", "***", str(error))
         raise GraphXError("invalid_settings", f"{path}: {cause}", fix) from None

@@ -35,6 +35,9 @@ class FileLogs:
         paths = chain.from_iterable(glob.glob(glob.escape(files) + pattern) for pattern in (".*", ".*/*"))
         return max(map(_written_at, paths), default=0)
 
+    def last_heard(self, files: str) -> float:
+        return _written_at(f"{files}.log") / 1e9
+
     def warn(self, files: str, text: str) -> None:
         line, path = f"graphx: warning: {text}\n", f"{files}.log"
         with suppress(OSError):

@@ -21,6 +21,7 @@ from graphx.adapters.store.statements import Selection, between_slots, columns_o
 from graphx.adapters.store.tables import AttemptRow, EvidenceRow, NodeRow, attempts, evidence, nodes
 from graphx.core.kinds import KINDS
 from graphx.protocol.limits import LISTED_ITEMS
+from graphx.protocol.values import NO_USAGE
 
 # A partial index serves only a query that repeats its condition.
 _WENT_WRONG = text("(passed = 0 OR status = 'cancelled')")
@@ -101,8 +102,8 @@ count_troubled = Statement(_count_troubled)
 remarked_paths = Statement(_remarked_paths)
 evidence_at = Query(EvidenceRow, _evidence_at)
 latest_attempt = Query(AttemptRow, _latest_attempt)
-tokens = Statement(
-    lambda: select(func.sum(func.json_extract(attempts.c.usage, "$.totalTokens"))).where(
-        attempts.c.run == bindparam("run"), _begins(attempts.c.path), attempts.c.usage.is_not(None)
-    )
+usage = Statement(
+    lambda: select(
+        *(func.sum(func.json_extract(attempts.c.usage, f"$.{key}")) for key in NO_USAGE.to_dict())
+    ).where(attempts.c.run == bindparam("run"), _begins(attempts.c.path), attempts.c.usage.is_not(None))
 )

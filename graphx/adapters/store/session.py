@@ -27,7 +27,7 @@ from graphx.core.ir import Workflow
 from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence, Verdict
 from graphx.protocol.references import shown
-from graphx.protocol.values import JsonObject
+from graphx.protocol.values import JsonObject, Usage
 
 _WORKFLOWS_KEPT = 8
 # Sorts after every character of a path or an id.
@@ -209,9 +209,12 @@ class StoreSession:
         )
         return {glances.STATE_OF_RANK[rank]: count for rank, count in found}
 
-    def tokens(self, run: str, path: str, inside: str | None) -> int:
+    def usage(self, run: str, path: str, inside: str | None) -> Usage:
         paths = _beginning(path + inside) if inside else {"low": path, "high": path}
-        return glances.tokens.value(self._db, run=run, **paths) or 0
+        sums = zip(
+            Usage.__struct_fields__, next(iter(glances.usage.run(self._db, run=run, **paths))), strict=True
+        )
+        return Usage(**{name: total for name, total in sums if total is not None})
 
     def remarked_checks(self, run: str, verdict: Verdict, limit: int, *, repeats: bool) -> list[str]:
         found = glances.remarked_paths.run(self._db, run=run, verdict=verdict, repeats=repeats, limit=limit)

@@ -16,6 +16,7 @@ from graphx.core.kinds.blocks import BlockState
 from graphx.protocol.limits import OUTLINE_SCOPES
 from graphx.protocol.report import NodeOutline, NodeReport
 from graphx.protocol.statuses import NODE_ENDED
+from graphx.protocol.values import NO_USAGE
 
 
 def node_report(instance: Instance) -> NodeReport:
@@ -76,13 +77,13 @@ class Outliner:
     def _node(self, node: Node, instance: Instance) -> NodeOutline:
         run, path, first = self._run, instance.path, KINDS[node.kind].first_number
         inside = node.body and ("/" if first is None else "[")
-        tokens = self._reader.tokens(run.id, path, inside or None) if run.usage.total_tokens else 0
+        usage = self._reader.usage(run.id, path, inside or None) if run.usage != NO_USAGE else NO_USAGE
         scopes, omitted = (), {}
         if first is not None and instance.status != "pending":
             scopes, omitted = self._scopes(path, range(first, first + BlockState.of(instance).scopes))
         # A check that has looked again can take another's verdict, with no event of its own.
         at_rest = instance.ended and not instance.attention and not instance.state.latest
-        return NodeOutline(node_report(instance), tokens, at_rest, scopes, omitted)
+        return NodeOutline(node_report(instance), usage, at_rest, scopes, omitted)
 
     def _scopes(self, block: str, numbers: range) -> tuple[tuple[int, ...], dict[str, int]]:
         if self._all is not None or len(numbers) <= 2 * OUTLINE_SCOPES:

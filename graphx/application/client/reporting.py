@@ -9,6 +9,7 @@ from shlex import quote
 from msgspec.structs import astuple, replace
 
 from graphx.application import artifacts, branching
+from graphx.application.client import spending
 from graphx.application.client.base import Verbs
 from graphx.application.client.following import can_detach
 from graphx.application.client.outlining import Outliner, node_report, still_true
@@ -62,9 +63,6 @@ class Reporting(Verbs):
             embedded=state.embedded,
             can_detach=can_detach(run),
             own_models=state.own_models,
-            token_budget=state.token_budget,
-            time_budget=state.time_budget,
-            time_spent=state.time_spent,
             last_event=last_event,
         )
 
@@ -78,6 +76,11 @@ class Reporting(Verbs):
         with self._services.store.read() as reader:
             run = find_run(reader, reference)
             return attention_of(self._services, reader, run, reader.current_instances(run.id))
+
+    def silences(self, reference: str) -> dict[str, float]:
+        """As in a report."""
+        with self._services.store.read() as reader:
+            return spending.silences(self._services, reader, find_run(reader, reference))
 
     def report(self, reference: str, *, brief: bool = False, page: range | None = None) -> Report:
         """A `brief` report lists only the nodes that are under way or need a person, or a `page` of all."""
@@ -134,6 +137,8 @@ class Reporting(Verbs):
             put_aside=(),
             checks={},
             more_checks=False,
+            budget=spending.budget_of(run),
+            silent=spending.silences(self._services, reader, run),
             nodes={},
             unheard=_unheard(reader, run),
         )
@@ -346,12 +351,7 @@ def _commands(
         case "stale_evidence" | "workspace":
             return resume, cancel
         case "budget":
-            state, tokens = run.state, run.usage.total_tokens
-            if state.token_budget is not None and tokens >= state.token_budget:
-                resume += f" --tokens {2 * tokens + 1}"
-            if state.time_budget is not None and state.time_spent >= state.time_budget:
-                resume += f" --time {2 * int(state.time_spent) + 60}s"
-            return (resume,)
+            return spending.ways_on(run, resume)
         case "lease":
             holder = find_run(reader, request.run or "")
             stuck = [

@@ -2,6 +2,8 @@
 
 from functools import cache
 
+from msgspec.structs import replace
+
 from graphx.core import ir
 from graphx.core.compiler.declarations import declared_fields
 from graphx.core.compiler.drafts import Compiled, Draft, DraftGraph
@@ -212,7 +214,8 @@ def _graph(
 
 def _node(node: Draft, kind: Kind, problems: Problems) -> ir.Node:
     keys = node.keys
-    body = node.used.workflow.graph if node.used else None
+    used = node.used and node.used.workflow
+    body = replace(used.graph, budget=used.params.get("budget")) if used else None
     return ir.Node(
         id=node.id,
         kind=kind,

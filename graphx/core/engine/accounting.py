@@ -2,14 +2,13 @@
 
 from msgspec.structs import replace
 
-from graphx.core.engine import builds, checks, shipping
+from graphx.core.engine import builds, checks, shipping, spending
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import note_edit
 from graphx.core.engine.messages import Ended
 from graphx.core.engine.records import Attempt, Edit, Instance
 from graphx.core.kinds import KINDS
 from graphx.protocol.project import is_manifest
-from graphx.protocol.values import NO_USAGE
 from graphx.protocol.workspace import Revision
 
 # Enough of the ignored files that a node wrote to name them, and for a rerun to see that they are gone.
@@ -36,9 +35,7 @@ def account(engine: Engine, attempt: Attempt, ended: Ended) -> None:
     shipping.note_old_output(engine, attempt, ended)
     if ended.model:
         attempt.state.model, attempt.state.model_reported = ended.model, True
-    if ended.usage != NO_USAGE:
-        attempt.usage += ended.usage
-        engine.run.usage += ended.usage
+    spending.count_end(engine, attempt, ended)
 
 
 def note_wait(engine: Engine, attempt: Attempt, files: Revision) -> None:

@@ -9,6 +9,7 @@ from graphx.core.engine.params import params_of
 from graphx.core.engine.records import AttentionRequest, Instance
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.schedule import Queue
+from graphx.core.engine.spending import why_held
 from graphx.core.kinds import KINDS
 from graphx.core.kinds.merge import source_of
 from graphx.protocol.statuses import LeaseMode
@@ -55,15 +56,15 @@ def admit(engine: Engine) -> bool:
         return False
     if not (engine.schedule.lines or engine.run.attention):
         return False
-    spent, held_back, has_asked = _spent_budget(engine), None, False
+    held_back, has_asked = None, False
     lines: list[Queue] = list(engine.schedule.lines.values())
     closing = CLOSING in engine.host.busy
     while lines and not closing and len(engine.schedule.executing) < engine.run.state.parallel:
         line = min(lines, key=_turn_of_head) if lines[1:] else lines[0]
         instance, (_, claims) = next(iter(line.items()))
         has_asked |= bool(claims)
-        if spent and (KINDS[instance.kind].runs_work or instance.needs_agent):
-            held_back = spent
+        if (KINDS[instance.kind].runs_work or instance.needs_agent) and (why := why_held(engine, instance)):
+            held_back = AttentionRequest("budget", why)
         elif not claims or _acquire(engine, instance, claims):
             engine.schedule.leave_line(instance)
             engine.move(instance, "running")
@@ -115,16 +116,3 @@ def _explain(engine: Engine, obstacle: Lease) -> tuple[str, AttentionRequest | N
     return reason, AttentionRequest(
         "lease", f"This run is {reason}. That run {trouble}.", obstacle.run, obstacle.path
     )
-
-
-def _spent_budget(engine: Engine) -> AttentionRequest | None:
-    state, tokens = engine.run.state, engine.run.usage.total_tokens
-    if state.token_budget is not None and tokens >= state.token_budget:
-        return AttentionRequest(
-            "budget", f"The budget of {state.token_budget} tokens is spent: the run has used {tokens}."
-        )
-    if state.time_budget is not None and state.time_spent >= state.time_budget:
-        return AttentionRequest(
-            "budget", f"The budget of {state.time_budget:g}s is spent: the run took {state.time_spent:.1f}s."
-        )
-    return None

@@ -9,7 +9,7 @@ from graphx.core.engine.engine import Engine
 from graphx.core.engine.gates import gates_ahead
 from graphx.core.engine.jobs import files_of, job_for, task_of
 from graphx.core.engine.messages import Action, AttemptOrder, Recall, Waited
-from graphx.core.engine.params import params_of, texts
+from graphx.core.engine.params import idle_timeout_of, params_of, texts
 from graphx.core.engine.records import Attempt, AttemptState, Choice, Instance, StopReason
 from graphx.core.kinds import EXECUTING, KINDS
 from graphx.core.kinds.agent import AgentState, unheard
@@ -52,7 +52,7 @@ def reserve(
         state.recapped = len(AgentState.of(instance).said)
     # These may refuse the node's keys, so they come before any change.
     task, state.time_left = task_of(engine, attempt), kind.timeout(instance, attempt)
-    attempt.input = kind.describe(task)
+    attempt.input, state.idle_timeout = kind.describe(task), idle_timeout_of(instance)
     if kind.asks_model:
         state.provider, state.model = kind.model_of(task)
     attempt.state.ticket = _suits_controller(engine, attempt, task)
@@ -145,7 +145,8 @@ def next_turn(engine: Engine, attempt: Attempt, why: str) -> None:
 
 
 def stop(engine: Engine, attempt: Attempt, reason: StopReason) -> None:
-    if attempt.state.stop is None and attempt.status != "ambiguous":
+    # Only a budget's stop lets the attempt go on, so any other outranks it.
+    if attempt.state.stop in (None, "budget") and attempt.status != "ambiguous":
         attempt.state.stop = reason
 
 
@@ -268,7 +269,9 @@ def _order_for(
 ) -> AttemptOrder:
     instance, state = engine.records.instances[attempt.path], attempt.state
     if not KINDS[attempt.kind].uses_workspace(attempt.side_effect):
-        return AttemptOrder(action, job_for(engine, attempt), measured=False, ending=ending)
+        return AttemptOrder(
+            action, job_for(engine, attempt), measured=False, ending=ending, idle_timeout=state.idle_timeout
+        )
     reads = attempt.side_effect == "none"
     watches_ignored = _may_build_again(engine, attempt) if reads else KINDS[attempt.kind].runs_work
     begins = action == ("prepare" if state.ticket else "start") and not state.follow_up
@@ -302,6 +305,7 @@ def _order_for(
         watches_checkout=attempt.kind == "verifier" and engine.site(attempt.workspace).place.is_worktree,
         hiding=doubts.hiding_for(engine, attempt),
         waited=Waited(attempt.baseline, attempt.after) if attempt.status == "waiting" else None,
+        idle_timeout=state.idle_timeout,
     )
 
 

@@ -6,7 +6,7 @@ Each function can be called at any time, so a state that was just loaded needs n
 from contextlib import suppress
 from typing import assert_never
 
-from graphx.core.engine import patience
+from graphx.core.engine import budgets, patience
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.jobs import task_of
 from graphx.core.engine.lifecycle import (
@@ -28,6 +28,7 @@ from graphx.core.expressions.evaluate import MISSING, evaluate
 from graphx.core.expressions.tree import references
 from graphx.core.fields import check_fields
 from graphx.core.ir import Node
+from graphx.core.keys import check_params
 from graphx.core.kinds import BLOCKS, KINDS
 from graphx.core.kinds.worktree import WorktreeState
 from graphx.core.project import project_inputs
@@ -226,6 +227,10 @@ def advance_workflow(engine: Engine, block: Instance) -> None:
     inputs = _inputs(engine, block)
     scope = _only_scope(engine, block)
     scope.variables = workflow_variables(engine, scope, inputs)
+    if block.node.body and (budget := block.node.body.budget) is not None:
+        keys = {"budget": evaluate(budget, scope.lookup)}
+        check_params("workflow", keys, engine.workflow)
+        budgets.open_allowance(engine.run, block.path, budgets.budget_from(keys["budget"]))
     if scope.unfinished:
         return
     terminals = [each for each in scope.instances.values() if each.kind == "terminal"]

@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 import msgspec
 
-from graphx.core.engine import approvals, attempts, checks, timeouts
+from graphx.core.engine import approvals, attempts, budgets, checks, timeouts
 from graphx.core.engine.admission import PAUSED
 from graphx.core.engine.changes import Records
 from graphx.core.engine.choices import as_asked
@@ -264,10 +264,9 @@ def _resume(records: Records, resume: Resume) -> bool:
     for instance in blocked:
         checks.start_afresh(instance)
         records.set_attention(instance, None)
-    budget = (resume.tokens or state.token_budget, resume.seconds or state.time_budget)
-    if not (blocked or state.paused) and budget == (state.token_budget, state.time_budget):
+    # A model that had no price may have one now.
+    if not (budgets.raise_to(records.run, resume) or blocked or state.paused or state.unpriced):
         return False
-    state.token_budget, state.time_budget = budget
     state.paused = False
     records.set_run_attention(None)
     records.emit("decision.resume")

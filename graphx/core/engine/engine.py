@@ -3,6 +3,8 @@
 The rules are functions of this state. Its methods are the few changes that concern more than one part.
 """
 
+from collections.abc import Callable
+
 from msgspec import Struct
 
 from graphx.core.engine.changes import Records
@@ -46,6 +48,9 @@ class HostState(Struct):
     # Whether an executor may have something open: run-scoped resources, a server or idle helpers.
     has_resources: bool = False
     last_step: float = 0.0
+    # False where nothing is really spent, as in a rehearsal.
+    keeps_budgets: bool = True
+    has_price: Callable[[str], bool] = lambda _: True
 
 
 class ChecksInUse:

@@ -28,7 +28,7 @@ from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.values import Failure, Json, JsonObject
 
 # These say how hard to try, not what to do.
-_INCIDENTAL = ("timeout", "onTimeout", "retry")
+_INCIDENTAL = ("timeout", "onTimeout", "idleTimeout", "retry")
 
 
 def keys_of(instance: Instance) -> JsonObject:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
+from graphx.core.engine.budgets import close_allowance
 from graphx.core.engine.calls import forget_answers
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.records import AttentionRequest, Children, Edit, Instance
@@ -189,6 +190,8 @@ def pass_on(engine: Engine, instance: Instance) -> None:
     forget_answers(engine, instance.path)
     if not instance.path:
         return
+    if instance.kind == "workflow":
+        close_allowance(engine.run, instance.path)
     scope = instance.scope
     if engine.leases.rows:
         _release_settled(engine, instance)

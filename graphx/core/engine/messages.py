@@ -69,6 +69,7 @@ class AttemptOrder(Record, frozen=True):
     watches_checkout: bool = False
     hiding: Hiding = "nothing"
     waited: Waited | None = None
+    idle_timeout: float | None = None
 
     @property
     def sets_up_again(self) -> bool:
@@ -130,6 +131,22 @@ class Found(Record, frozen=True):
     attempt: str
 
 
+class Spent(Record, frozen=True):
+    """All that a running turn has spent so far, and which of its models have no price."""
+
+    attempt: str
+    turn: int
+    usage: Usage
+    unpriced: tuple[str, ...] = ()
+
+
+class Silent(Record, frozen=True):
+    """A running turn has given no sign of life for its `idleTimeout`."""
+
+    attempt: str
+    turn: int
+
+
 class Ended(Record, frozen=True):
     """A turn is over. `fault` says why the workspace could not be restored or measured."""
 
@@ -161,6 +178,8 @@ class Ended(Record, frozen=True):
     owes_reply: bool = False
     # For a turn that ended with no host: its last sign of work, in seconds since the epoch.
     last_at_work: float | None = None
+    was_sent: bool = True
+    unpriced: tuple[str, ...] = ()
     reads: CheckoutReads | None = None
     # As in `Prepared`.
     rebased: Revision | None = None
@@ -189,7 +208,7 @@ class Slept(Record, frozen=True):
     seconds: float
 
 
-type Fact = Prepared | Recalled | Found | Ended | Measured | Called | Closed | Slept
+type Fact = Prepared | Recalled | Found | Spent | Silent | Ended | Measured | Called | Closed | Slept
 
 
 class Offer(Record, frozen=True):

@@ -51,6 +51,11 @@ def timeout_of(instance: Instance) -> float:
     return DEFAULT_TIMEOUT if given is None else parse_duration(given)
 
 
+def idle_timeout_of(instance: Instance) -> float | None:
+    given = params_of(instance)["idleTimeout"] if "idleTimeout" in instance.node.params else None
+    return None if given is None else parse_duration(given)
+
+
 def protected(instance: Instance, paths: Iterable[str]) -> list[str]:
     """Those of the paths that the node's `protect` covers."""
     globs = params_of(instance).get("protect")

@@ -16,6 +16,7 @@ from graphx.protocol.execution import Failed, Returned
 from graphx.protocol.keys import Kind
 from graphx.protocol.project import SET_UP
 from graphx.protocol.reads import Hiding
+from graphx.protocol.spending import Budget
 from graphx.protocol.statuses import NODE_ENDED, AttemptStatus, AttentionKind, NodeStatus, RunStatus
 from graphx.protocol.tasks import Staged, Task
 from graphx.protocol.values import (
@@ -118,6 +119,15 @@ class Choice(Record, frozen=True):
     about: AttentionKind | None = None
 
 
+class Allowance(Record, frozen=True):
+    """The budget of the sub-workflow at `path`, and what it has spent."""
+
+    path: str
+    budget: Budget
+    usage: Usage = NO_USAGE
+    seconds: float = 0.0
+
+
 class RunState(StoredState):
     PARTS = ("site",)
 
@@ -128,7 +138,14 @@ class RunState(StoredState):
     parallel: int = 4
     token_budget: int | None = None
     time_budget: float | None = None
+    usd_budget: float | None = None
     time_spent: float = 0.0
+    # The budgets of open sub-workflows, and what is to be said of those that ended past theirs.
+    allowances: tuple[Allowance, ...] = ()
+    overspent: tuple[str, ...] = ()
+    # Models with no price that a budget in dollars has met, and those that a person lets it leave out.
+    unpriced: tuple[str, ...] = ()
+    uncounted: tuple[str, ...] = ()
     cancelling: bool = False
     paused: bool = False
     # The paths of the agents that were given guidance.
@@ -157,6 +174,13 @@ class RunState(StoredState):
     has_lost_checks: bool = False
     # The folder that its nodes share outside the workspace. A run of an earlier release has none.
     artifacts: str = ""
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.token_budget, self.usd_budget, self.time_budget)
+
+    def set_budget(self, budget: Budget) -> None:
+        self.token_budget, self.usd_budget, self.time_budget = budget.tokens, budget.usd, budget.seconds
 
     def directory(self, root: str | None = None) -> str:
         """Where the run was started, or the same place in the worktree at `root`."""
@@ -338,7 +362,7 @@ class Children(Struct):
     checkpoint_at: int = 0
 
 
-type StopReason = Literal["timeout", "cancel", "lease_lost", "unanswered"]
+type StopReason = Literal["timeout", "idle", "cancel", "lease_lost", "unanswered", "budget"]
 
 
 class AttemptState(StoredState):
@@ -346,6 +370,10 @@ class AttemptState(StoredState):
     issued_at: float = 0.0
     deadline: float | None = None
     stop: StopReason | None = None
+    idle_timeout: float | None = None
+    # How much of one turn's usage is in the attempt's, and which turn that is.
+    counted: Usage = NO_USAGE
+    counted_turn: int = 0
     # What a later turn says in place of the node's prompt.
     follow_up: str | None = None
     repairs: int = 0

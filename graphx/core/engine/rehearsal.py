@@ -81,13 +81,14 @@ class Rehearsal:
         state = RunState(Site(Place("/workspace", "/workspace")), "", "", artifacts="/artifacts")
         run = Run("rehearsal", workflow.name, "", None, inputs, "host", state, "")
         steps.configure(workflow, run)
-        state.token_budget = state.time_budget = None
         self._functions, self._unchanged = functions, unchanged
         self._results, self._used = results, Counter[str]()
         # For each attempt that has asked: the questions that it has yet to ask, and its result after them.
         self._talks: dict[str, tuple[list[Exchange], JsonObject]] = {}
         self._replies: list[Tell] = []
-        self.engine: Engine = steps.load(Stored(workflow, run), HostState(), LeaseTable(run.id))
+        self.engine: Engine = steps.load(
+            Stored(workflow, run), HostState(keeps_budgets=False), LeaseTable(run.id)
+        )
 
     def play(self) -> None:
         """Until the run ends or is blocked."""

@@ -183,7 +183,7 @@ def _simulate(
     run = structs.replace(stored.run, state=deepcopy(stored.run.state))
     run.state.cancelling, run.state.acted = False, ()
     earlier: dict[str, Earlier] = {}
-    engine = steps.load(Stored(stored.workflow, run), HostState(), LeaseTable(run.id))
+    engine = steps.load(Stored(stored.workflow, run), HostState(keeps_budgets=False), LeaseTable(run.id))
     engine.schedule.unbounded = True
     while engine.schedule.agenda:
         instance = engine.schedule.agenda.popleft()

@@ -12,11 +12,14 @@ from graphx.core.engine import (
     accounting,
     attempts,
     blocks,
+    budgets,
     calls,
     guards,
+    interrupting,
     nodes,
     present,
     set_ups,
+    spending,
     timeouts,
     verdicts,
 )
@@ -45,7 +48,9 @@ from graphx.core.engine.messages import (
     Measured,
     Prepared,
     Recalled,
+    Silent,
     Slept,
+    Spent,
 )
 from graphx.core.engine.params import whole_number
 from graphx.core.engine.records import Attempt, AttentionRequest, Instance, Run
@@ -56,7 +61,6 @@ from graphx.core.keys import check_params
 from graphx.core.kinds.base import Result
 from graphx.core.wording import changed_secrets
 from graphx.protocol import limits
-from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.events import Event
 from graphx.protocol.statuses import RUN_ENDED
@@ -69,11 +73,7 @@ def configure(workflow: Workflow, run: Run) -> None:
     check_params("workflow", params, workflow)
     if "maxParallel" in params:
         run.state.parallel = whole_number(params["maxParallel"], "maxParallel", 1, limits.PARALLEL)
-    budget = params.get("budget", {})
-    if "tokens" in budget:
-        run.state.token_budget = whole_number(budget["tokens"], "budget.tokens", 0)
-    if "time" in budget:
-        run.state.time_budget = parse_duration(budget["time"])
+    run.state.set_budget(budgets.budget_from(params.get("budget", {})))
 
 
 def load(stored: Stored, host: HostState, leases: LeaseTable, archive: Archive | None = None) -> Engine:
@@ -137,8 +137,8 @@ def step(engine: Engine, facts: Sequence[Fact], now: float) -> Changes:
     slept = sum([fact.seconds for fact in facts if isinstance(fact, Slept)])
     if slept:
         attempts.postpone_deadlines(engine, slept)
-    if run.state.time_budget is not None and (host.busy or host.calling) and host.last_step:
-        run.state.time_spent += max(0.0, now - host.last_step - slept)
+    if host.last_step:
+        spending.count_time(engine, max(0.0, now - host.last_step - slept))
     host.last_step = now
     engine.records.set_time(now)
     engine.schedule.fresh = {}
@@ -175,6 +175,7 @@ def step(engine: Engine, facts: Sequence[Fact], now: float) -> Changes:
             has_asked |= admit(engine)
         if not engine.schedule.agenda:
             break
+    interrupting.enforce(engine)
     _report(engine)
     return engine.records.take_changes()
 
@@ -226,6 +227,8 @@ def _take(engine: Engine, fact: Fact) -> None:
                 nodes.blame(engine, engine.records.instances[attempt.owner], error)
             if attempt.path != attempt.owner and engine.records.instances[attempt.path].is_set_up:
                 set_ups.wake_waiting(engine)
+        case Spent() | Silent():
+            _take_news(engine, fact)
         case Recalled(attempt_id, keys):
             del host.busy[attempt_id]
             host.recalled[attempt_id] = keys
@@ -253,6 +256,18 @@ def _take(engine: Engine, fact: Fact) -> None:
             engine.schedule.agenda.append(engine.root)
         case Slept():
             pass
+
+
+def _take_news(engine: Engine, fact: Spent | Silent) -> None:
+    """It answers no order, and its turn may have ended meanwhile."""
+    attempt = engine.records.attempts.get(fact.attempt)
+    if attempt is None or attempt.state.turn != fact.turn:
+        return
+    if isinstance(fact, Spent):
+        spending.count(engine, attempt, fact)
+    elif engine.host.busy.get(attempt.id) in ("start", "collect"):
+        attempts.stop(engine, attempt, "idle")
+        attempts.drive(engine, attempt)
 
 
 def _take_for_attempt(engine: Engine, attempt: Attempt, fact: Ended | Prepared | Found) -> None:

@@ -1,6 +1,17 @@
 """What follows when a turn has ended: a result, another turn, another attempt, or a call for a person."""
 
-from graphx.core.engine import accounting, attempts, blocks, checks, doubts, merges, set_ups, shipping, talking
+from graphx.core.engine import (
+    accounting,
+    attempts,
+    blocks,
+    checks,
+    doubts,
+    interrupting,
+    merges,
+    set_ups,
+    shipping,
+    talking,
+)
 from graphx.core.engine.changes import timestamp
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.jobs import job_for
@@ -32,6 +43,9 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
     if attempt.status == "ambiguous":
         return _apply_choice(engine, attempt, ended)
 
+    # A turn that ended by itself meanwhile, or was lost, is judged as if no budget had come into it.
+    if is_interrupted := attempt.state.stop == "budget":
+        attempt.state.stop = None
     ending, stop = ended.ending, attempt.state.stop
     worked = attempt.status in ("active", "limited") and not (
         isinstance(ending, NeverStarted) and _is_unused(attempt)
@@ -61,6 +75,10 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         talking.stop_clock(engine, attempt, ended)
     if ended.question and not stop and isinstance(ending, Answered | Limited | Stopped):
         return talking.ask(engine, attempt, ended.question)
+    if is_interrupted and isinstance(ending, Stopped):
+        if not interrupting.can_go_on(attempt, was_sent=ended.was_sent):
+            return look_again(engine, attempt, interrupting.WHY)
+        return interrupting.set_aside(engine, attempt, was_sent=ended.was_sent)
     if isinstance(ending, Limited):
         return _wait_for_limit(engine, attempt, ending)
     if is_interim and not stop:
@@ -104,7 +122,7 @@ def _ambiguity(instance: Instance, attempt: Attempt, ended: Ended, ending: Endin
     if isinstance(ending, Exited) and would_repeat_killed_work(instance, attempt, ending.code):
         return f"exit code {ending.code} says that a program of it was killed partway"
     if isinstance(ending, Stopped) and (attempt.state.ticket or attempt.side_effect == "external"):
-        cause = "timed out" if attempt.state.stop == "timeout" else "was cancelled"
+        cause = "timed out" if attempt.state.stop in ("timeout", "idle") else "was cancelled"
         return f"it {cause}, and " + (
             f"only you can stop its task {attempt.handle}"
             if attempt.state.ticket
@@ -261,7 +279,8 @@ def _ask_for_repair(engine: Engine, attempt: Attempt, failure: Failure) -> None:
         f"Your answer was not accepted: {failure.message}\n\n"
         "Do no more work and change no files. Answer again, with only the corrected JSON object."
     )
-    attempts.next_turn(engine, attempt, f"repair: {failure.message}")
+    if not interrupting.waits_for_budget(engine, attempt):
+        attempts.next_turn(engine, attempt, f"repair: {failure.message}")
 
 
 def _accept(engine: Engine, instance: Instance, owner: Instance, attempt: Attempt, result: Result) -> None:

@@ -157,6 +157,11 @@ class ExecutingKind(NodeKind, ABC):
         if isinstance(ending, Returned):
             return Result(self.checked_value(instance, ending.value))
         assert isinstance(ending, Stopped), f"a {instance.kind} cannot end with {ending}"
+        if attempt.state.stop == "idle":
+            silence = (
+                f"it was silent for {attempt.state.idle_timeout:g}s; raise `idleTimeout` if it needs longer"
+            )
+            return Result(failure=self.stop_failure(Failure("idle_timeout", silence), ending))
         message = f"it was stopped after {timeout_of(instance):g}s; raise `timeout` if it needs longer"
         return Result(failure=self.stop_failure(Failure("timeout", message), ending))
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from graphx.core.engine.engine import Engine
 
 _TOOL_CALL = record_of({"id": STRING, "name": STRING, "arguments": {}})
-_NO_TOKENS = NO_USAGE.to_dict()
+_NO_TOKENS = NO_USAGE.counts()
 # The parts of a message that a provider goes by.
 _STRUCTURE = ("role", "id", "name", "toolCallId")
 

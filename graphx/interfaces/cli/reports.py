@@ -12,6 +12,7 @@ from graphx.interfaces.showing.checks import folded_checks
 from graphx.interfaces.showing.snapshot import latest_action, take_snapshot
 from graphx.interfaces.showing.text import one_line, readable
 from graphx.protocol.report import Attention, NodeReport, Report
+from graphx.protocol.spending import cost_in_words, dollars
 from graphx.protocol.statuses import NODE_ENDED, RUN_ENDED
 
 _TREE_LINES = 24
@@ -44,6 +45,7 @@ def print_report(
         page.branch(),
         page.artifacts(),
         page.checks(),
+        page.budget(),
         page.failures(sum(each.omitted.get("failed", 0) for each in snapshot.outline.nodes.values())),
         page.worktrees(),
         page.put_aside(),
@@ -64,8 +66,12 @@ def headline(run: Report, now: float) -> Line:
     facts = [words.elapsed(run.created_at, run.ended_at, now)]
     if is_paused(run):
         facts.insert(0, "paused")
+    most_tokens, most_usd = (run.budget.tokens, run.budget.usd) if run.budget else (None, None)
     if run.usage.total_tokens:
-        facts.append(f"{words.amount(run.usage.total_tokens)} tokens")
+        of = f" of {words.amount(most_tokens)}" if most_tokens else ""
+        facts.append(f"{words.amount(run.usage.total_tokens)}{of} tokens")
+    if cost := cost_in_words(run.usage):
+        facts.append(cost + (f" of {dollars(most_usd)}" if most_usd else ""))
     if run.status not in RUN_ENDED and done:
         # There is no total, as blocks make their nodes as they go.
         facts.append(f"{words.counted(done, 'node')} done")
@@ -128,6 +134,13 @@ class _Page:
         if len(lines) > _CHECKS and not self._everything:
             lines = [*lines[:_CHECKS], ["  ", *self._more(len(lines) - _CHECKS)]]
         return [[("Checks:", "bold")], *lines] if lines else []
+
+    def budget(self) -> list[Line]:
+        run = self._run
+        # What it needs says the same.
+        if run.budget is None or any(each.kind == "budget" for each in run.attention):
+            return []
+        return [[(one_line(each), "yellow")] for each in run.budget.remarks]
 
     def needs(self) -> list[Line]:
         return self._some([self._need(each) for each in self._run.attention])

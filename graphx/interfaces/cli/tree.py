@@ -13,6 +13,7 @@ from graphx.interfaces.showing import words
 from graphx.interfaces.showing.snapshot import Branch
 from graphx.interfaces.showing.text import one_line
 from graphx.protocol.providers import DEFAULT_PROVIDER, provider_named
+from graphx.protocol.spending import cost_of
 from graphx.protocol.statuses import NODE_ENDED
 
 # A branch, or the states of several that are folded into one line.
@@ -73,6 +74,9 @@ def draw(rows: list[TreeRow], now: float, actions: Mapping[str, str], spinner: s
         default=0,
     )
     has_tokens = any(each.tokens for _, each in branches)
+    # A column of nothing but unknowns says no more than the headline.
+    costs = [cost_of(each.usage) for _, each in branches]
+    cost_columns = 1 + max(map(len, costs)) if any(each.startswith("~") for each in costs) else 0
     lines: list[Line] = []
     for row in rows:
         branch = row.branch
@@ -84,10 +88,13 @@ def draw(rows: list[TreeRow], now: float, actions: Mapping[str, str], spinner: s
             glyph = spinner
         figures = words.elapsed(branch.started_at, branch.ended_at, now).rjust(7)
         figures += (words.amount(branch.tokens) if branch.tokens else "").rjust(7) if has_tokens else ""
+        figures += cost_of(branch.usage).rjust(cost_columns) if cost_columns else ""
         weight = "dim" if branch.state in ("pending", "skipped") else "" if branch.state in _ENDED else "bold"
         action = actions.get(branch.path) if branch.state == "running" else None
         name = (words.fitted(branch.label, columns - len(row.guides)), weight)
         remark: Line = [*row.remark, words.action(action)] if action else row.remark
+        if branch.silent:
+            remark = [(f"silent for {words.duration(branch.silent)}  ", "yellow"), *remark]
         lines.append([(row.guides, "dim"), (f"{glyph} ", style), name, (f" {figures}  ", "dim"), *remark])
     return lines
 

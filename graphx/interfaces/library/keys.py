@@ -53,6 +53,7 @@ class Ask(TypedDict):
 
 class Budget(TypedDict, total=False):
     tokens: int | str
+    usd: float | str
     time: Duration
 
 
@@ -97,6 +98,7 @@ class AgentSet(Attempts, total=False):
     ask: bool | Ask | str
     protect: Texts
     options: Values
+    idle_timeout: Duration
 
 
 class AgentKeys(NodeKeys, AgentSet, total=False):
@@ -111,6 +113,7 @@ class ProcessKeys(NodeKeys, Attempts, total=False):
 
 
 class CommandKeys(ProcessKeys, total=False):
+    idle_timeout: Duration
     output: Fields
     side_effect: SideEffect
     protect: Texts

@@ -58,8 +58,9 @@ class StartOptions(Options, total=False):
 
 class ResumeOptions(Options, total=False):
     tokens: int | None
-    """A new total for the run's budget, as is `time`."""
+    """A new total for the run's budget, as are `time` and `usd`."""
     time: float | str | None
+    usd: float | None
     after: int | None
     """The `seq` of the last event that the caller has seen."""
 
@@ -251,9 +252,10 @@ def _resuming(
     tokens: int | None = None,
     time: float | str | None = None,
     after: int | None = None,
+    usd: float | None = None,
     **options: Unpack[Options],
 ) -> RunHandle:
-    return _deciding(run, workflow, resumption(tokens, time), options, after=after)
+    return _deciding(run, workflow, resumption(tokens, time, usd), options, after=after)
 
 
 def _deciding(

@@ -76,7 +76,7 @@ class Translation:
                 return _id(value)
             case "next":
                 return self._next(value, place, state)
-            case "timeout" | "delay" | "maxDelay" | "time" if isinstance(value, timedelta):
+            case "timeout" | "idleTimeout" | "delay" | "maxDelay" | "time" if isinstance(value, timedelta):
                 return value.total_seconds()
             case _:
                 return _values(value)

@@ -126,11 +126,12 @@ class Pause(Arguments, frozen=True):
 
 
 class Resume(Arguments, frozen=True):
-    """Go on with a paused or blocked run. `tokens` and `time` (such as 2h) are new totals for its budget."""
+    """Go on with a paused or blocked run. `tokens`, `usd` and `time` (such as 2h) are new budget totals."""
 
     run: Name
     tokens: int | UnsetType = UNSET
     time: str | float | UnsetType = UNSET
+    usd: float | UnsetType = UNSET
 
 
 class Cancel(Arguments, frozen=True):

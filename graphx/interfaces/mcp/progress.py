@@ -7,6 +7,7 @@ from graphx.interfaces.showing.checks import folded_checks
 from graphx.protocol.decisions import Decided
 from graphx.protocol.limits import MCP_PROGRESS_BYTES
 from graphx.protocol.report import ControllerWork, Report
+from graphx.protocol.spending import cost_in_words
 from graphx.protocol.statuses import RUN_ENDED, AttentionKind
 from graphx.protocol.values import Json, JsonObject
 
@@ -77,6 +78,8 @@ def progress(
         "outcome": report.outcome,
         "progress": report.progress,
         "tokens": report.usage.total_tokens,
+        **({"cost": cost} if (cost := cost_in_words(report.usage)) else {}),
+        **({"budget": clip(" ".join(said), 500)} if (said := report.budget and report.budget.remarks) else {}),
         "attention": [],
         "tasks": [],
         **standing(client, report),

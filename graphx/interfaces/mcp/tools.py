@@ -57,8 +57,8 @@ def perform(client: Client, arguments: catalogue.Arguments) -> JsonObject:
             return _decide(client, run, decisions.Pause())
         case catalogue.Resolve(run, path, action, output, attempt):
             return _decide(client, run, decisions.Resolve(path, action, _given(output), _given(attempt)))
-        case catalogue.Resume(run, tokens, time):
-            return _decide(client, run, resumption(_given(tokens), _given(time)))
+        case catalogue.Resume(run, tokens, time, usd):
+            return _decide(client, run, resumption(_given(tokens), _given(time), _given(usd)))
         case _:
             assert isinstance(arguments, catalogue.Cancel)
             return _decide(client, arguments.run, decisions.Cancel())

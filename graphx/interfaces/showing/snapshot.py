@@ -13,7 +13,7 @@ from graphx.core.ir import Graph, Node
 from graphx.interfaces.showing.text import one_line, readable
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import NodeOutline, NodeReport, Outline, Report
-from graphx.protocol.values import Json
+from graphx.protocol.values import NO_USAGE, Json, Usage
 
 # A block's value can be large, so each is fetched when an expression names it.
 type _Names = ChainMap[str, Callable[[], Json]]
@@ -37,7 +37,7 @@ class Branch:
     state: str
     started_at: str | None
     ended_at: str | None
-    tokens: int
+    usage: Usage
     children: "list[Branch]" = field(default_factory=list["Branch"])
     node: Node | None = None
     report: NodeReport | None = None
@@ -45,6 +45,11 @@ class Branch:
     total: int | None = None
     # How many rounds, items or steps in each state are not among its `children`. All of them have ended.
     omitted: dict[str, int] = field(default_factory=dict[str, int])
+    silent: float | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.usage.total_tokens
 
 
 @dataclass(frozen=True)
@@ -110,7 +115,8 @@ class _TreeBuilder:
         outline = self._outline.nodes[path]
         found = outline.report
         state = "unpassed" if found.status == "succeeded" and not found.passed else found.status
-        branch = Branch(node.id, path, state, found.started_at, found.ended_at, outline.tokens, [], node, found)
+        branch = Branch(node.id, path, state, found.started_at, found.ended_at, outline.usage, [], node, found)
+        branch.silent = self._outline.report.silent.get(path)
         if node.body and node.kind == "workflow":
             inner = self._names(lambda: _given(node, "with", names) or MISSING)
             branch.children = self._graph(node.body, f"{path}/", inner)
@@ -159,5 +165,5 @@ def _scope(label: str, path: str, children: list[Branch]) -> Branch:
     state = min((each.state for each in children), key=_PRECEDENCE.index)
     started = min((each.started_at for each in children if each.started_at), default=None)
     ends = [each.ended_at or "" for each in children]
-    tokens = sum(each.tokens for each in children)
-    return Branch(label.strip(), path, state, started, max(ends) if all(ends) else None, tokens, children)
+    usage = sum((each.usage for each in children), NO_USAGE)
+    return Branch(label.strip(), path, state, started, max(ends) if all(ends) else None, usage, children)

@@ -29,6 +29,7 @@ class ResolveForm(DecisionForm, frozen=True):
 class ResumeForm(DecisionForm, frozen=True):
     tokens: int | None = None
     time: str | None = None
+    usd: float | None = None
 
 
 def answer(client: Client, run: str, form: AnswerForm) -> JsonObject:
@@ -42,7 +43,7 @@ def resolve(client: Client, run: str, form: ResolveForm) -> JsonObject:
 
 
 def resume(client: Client, run: str, form: ResumeForm) -> JsonObject:
-    return _decide(client, run, resumption(form.tokens, form.time))
+    return _decide(client, run, resumption(form.tokens, form.time, form.usd))
 
 
 def cancel(client: Client, run: str, _: DecisionForm) -> JsonObject:

@@ -19,7 +19,8 @@ from graphx.interfaces.showing.text import readable
 from graphx.protocol import limits
 from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.report import Attention
-from graphx.protocol.values import Json, JsonObject, Record
+from graphx.protocol.spending import cost_in_words
+from graphx.protocol.values import NO_USAGE, Json, JsonObject, Record
 
 _NEEDS_SHOWN = 20
 _ACTIONS_SHOWN = 8
@@ -48,6 +49,8 @@ def pulse(client: Client, reference: str, _: QueryString) -> JsonObject:
     under_way = [] if run.ended_at else client.attempts(run.run, only_open=True)
     active = [each.path for each in under_way if each.status == "active"][:_ACTIONS_SHOWN]
     actions = {path: words.action(latest_action(client, run.run, path)) for path in active}
+    for path, seconds in client.silences(run.run).items():
+        actions[path] = f"silent for {words.duration(seconds)}"
     version = run.last_event, run.idle, run.usage.total_tokens, run.needs, run.host_pid
     return {"version": str(version), "actions": actions}
 
@@ -66,7 +69,7 @@ def overview(client: Client, reference: str, query: QueryString) -> JsonObject:
         "putAside": report.put_aside[: limits.PAGE_ROWS],
         "progress": Counter(each.state for each, _ in _flattened(snapshot.branches)),
         "cancelling": run.cancelling,
-        "budget": {"tokens": run.token_budget, "time": run.time_budget, "timeSpent": run.time_spent},
+        "cost": cost_in_words(report.usage),
         "needs": [_need(client, run.run, each) for each in report.attention[:_NEEDS_SHOWN]],
         "needCount": len(report.attention),
         "focus": focus and focus.path,
@@ -104,6 +107,7 @@ def node(client: Client, reference: str, query: QueryString) -> JsonObject:
     definition = client.definition(reference, query.path)
     tries = client.attempts(reference, query.path)
     shown = next((each for each in tries if each.number == query.attempt), tries[-1] if tries else None)
+    usage = sum((each.usage for each in tries), NO_USAGE)
     thread = shown.thread_id if shown else report.thread_id
     provider = definition.params.get("provider", Const(DEFAULT_PROVIDER))
     return {
@@ -111,7 +115,8 @@ def node(client: Client, reference: str, query: QueryString) -> JsonObject:
         "path": query.path,
         "description": definition.description,
         "value": _entries(report.value),
-        "tokens": sum(each.usage.total_tokens for each in tries),
+        "tokens": usage.total_tokens,
+        "cost": cost_in_words(usage),
         "tries": [{"number": each.number, "status": each.status} for each in tries],
         "attempt": shown and msgspec.structs.replace(shown, input=None),
         "input": (shown and shown.input) or details.prompt,

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import mimetypes
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -17,13 +18,14 @@ from graphx.adapters.host.acp import endings
 from graphx.adapters.host.acp.agent import AgentProcess
 from graphx.adapters.host.acp.client import AcpTranscript, AgentCalls, Permissions
 from graphx.adapters.host.acp.endings import UsageMeter, provider_failure
-from graphx.adapters.host.acp.exchange import Exchange, TurnEnding, TurnResult, withheld_from_program
+from graphx.adapters.host.acp.exchange import Exchange, TurnEnding, TurnResult, Used, withheld_from_program
 from graphx.adapters.host.acp.extras import extras_for
 from graphx.adapters.host.acp.session import AgentSession
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Failed, Lost
 from graphx.protocol.tasks import AgentTask, Job
+from graphx.protocol.values import NO_USAGE, Usage
 
 # Some agents end their turn when a permission is refused. They are told to go on this many times.
 _NUDGES = 3
@@ -51,6 +53,8 @@ class Conversation:
         self._client = AgentCalls(self._transcript, Permissions(job, task))
         self._attachments = attachments_of(job, task)
         self._meter = UsageMeter(is_new_session=job.handle is None and task.fork_of is None)
+        self.on_usage: Callable[[Used], None] = lambda _: None
+        self._told = NO_USAGE
         # Set to the turn's ending when GraphX cuts it short.
         self._cut: asyncio.Future[TurnEnding] = asyncio.get_running_loop().create_future()
 
@@ -59,7 +63,9 @@ class Conversation:
         job = self._job
         stdin, stdout = await self._agent.connect(partial(self._transcript.note, "stderr"))
         client = cast("acp.Client", self._client)
-        self._connection = acp.connect_to_agent(client, stdin, stdout, observers=[self._meter.observe])
+        self._connection = acp.connect_to_agent(
+            client, stdin, stdout, observers=[self._meter.observe, self._notice]
+        )
         session = AgentSession(self._connection, self._client, job, self._task)
         try:
             await self._while_alive(session.open(self._history))
@@ -79,6 +85,18 @@ class Conversation:
         self._transcript.note("session", f"{session.id}, turn {job.turn}")
         return session.id
 
+    def _notice(self, _: object) -> None:
+        """Any message is a sign of life, though the log may have nothing to say of it."""
+        if self._client.working:
+            with suppress(OSError):
+                os.utime(self._job.log)
+            self._tell_usage(self._meter.usage)
+
+    def _tell_usage(self, usage: Usage) -> None:
+        if usage.total_tokens > self._told.total_tokens:
+            self._told = usage
+            self.on_usage(Used(usage, self._model))
+
     def cut(self, ending: TurnEnding) -> None:
         if not self._cut.done():
             self._cut.set_result(ending)
@@ -87,6 +105,7 @@ class Conversation:
         self._client.listeners = [self._transcript.add, self._extras.notice]
         self._client.working = True
         self._meter.begin()
+        self._extras.on_usage = self._tell_usage
         self._extras.begin()
         talking = asyncio.create_task(self._talk())
         await asyncio.wait([talking, self._cut], return_when=asyncio.FIRST_COMPLETED)

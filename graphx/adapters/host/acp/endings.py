@@ -117,4 +117,4 @@ def read_usage(reported: Json) -> Usage:
         # ACP counts cached and reasoning tokens within input and output. OpenCode counts them apart.
         sent += cached + counts.get("cachedWriteTokens", 0)
         made += counts.get("thoughtTokens", 0)
-    return Usage(sent, cached, made, total)
+    return Usage(sent, cached, made, total, counts.get("cachedWriteTokens", 0))

@@ -18,6 +18,7 @@ from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.processes import ATTEMPT_VARIABLE
 from graphx.adapters.host.turns import FirstLayout, TurnFolder, find_turn
 from graphx.protocol.execution import Answered, Failed, Limited, Lost, Stopped
+from graphx.protocol.spending import Share
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import NO_USAGE, Failure, Record, Usage
 
@@ -40,10 +41,19 @@ class Activity(Record, frozen=True, tag=True):
     line: str
 
 
+class Used(Record, frozen=True, tag=True):
+    """What the turn has spent so far."""
+
+    usage: Usage
+    model: str | None = None
+    shares: tuple[Share, ...] = ()
+
+
 class TurnResult(Record, frozen=True):
     ending: TurnEnding
     usage: Usage = NO_USAGE
     model: str | None = None
+    shares: tuple[Share, ...] = ()
 
 
 class Exchange:

@@ -13,7 +13,7 @@ from typing import BinaryIO
 import msgspec
 
 from graphx.adapters.host.acp import opencode
-from graphx.adapters.host.acp.exchange import Activity, Exchange, NotOpened, Opened, agent_environment
+from graphx.adapters.host.acp.exchange import Activity, Exchange, NotOpened, Opened, Used, agent_environment
 from graphx.adapters.host.processes.stopping import ATTEMPT_VARIABLE, stop_attempt, system
 from graphx.adapters.host.processes.table import Session
 from graphx.protocol import limits
@@ -32,7 +32,7 @@ from graphx.protocol.execution import (
 from graphx.protocol.providers import Provider, provider_named
 from graphx.protocol.tasks import AgentTask, Job
 
-type WorkerEvent = Opened | NotOpened | Activity
+type WorkerEvent = Opened | NotOpened | Activity | Used
 
 
 def create_executor(provider: Provider, run_folder: str) -> Executor:
@@ -87,12 +87,16 @@ class AcpExecution(Execution):
             for event in self._read_events():
                 if isinstance(event, Activity):
                     self._on_activity(event.line)
+                elif isinstance(event, Used) and self.on_usage:
+                    self.usage, self.model, self.shares = event.usage, event.model, event.shares
+                    self.on_usage()
         result = self._exchange.read_result()
         if result is not None:
-            self.usage, self.model = result.usage, result.model
+            self.usage, self.model, self.shares = result.usage, result.model, result.shares
             if not isinstance(result.ending, Lost):
                 return result.ending
         if self._stopped.is_set():
+            self.was_sent = self._exchange.folder.is_claimed()
             return Stopped()
         # The agent's server and shells live on when it is killed.
         while not self._end_processes() and not self._stopped.wait(1):
@@ -221,4 +225,4 @@ class AcpExecution(Execution):
         for line in self._events or ():
             # A host that was killed may have read half a line.
             with suppress(msgspec.DecodeError):
-                yield msgspec.json.decode(line, type=Opened | NotOpened | Activity)
+                yield msgspec.json.decode(line, type=Opened | NotOpened | Activity | Used)

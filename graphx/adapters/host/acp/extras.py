@@ -55,6 +55,7 @@ class AgentExtras:
         self._client = client
         self._session = session
         self._on_limit = on_limit
+        self.on_usage: Callable[[Usage], None] = lambda _: None
 
     async def prepare(self, title: str | None) -> None:
         """`title` is given for a new session."""
@@ -188,6 +189,7 @@ class OpenCodeV1(_OpenCode):
                 for request in await self._call("GET", "/permission"):
                     if request["sessionID"] != self._session:
                         await self._answer_sub_agent(request)
+                self.on_usage((await self._spent()).since(self._spent_before))
 
     async def _answer_sub_agent(self, request: Json) -> None:
         kind = "edit" if request["permission"] == "edit" else "other"

@@ -18,7 +18,7 @@ from typing import cast
 import msgspec
 
 from graphx.adapters.host.acp.agent import AgentProcess, reader_of
-from graphx.adapters.host.acp.exchange import Activity, Exchange, NotOpened, Opened
+from graphx.adapters.host.acp.exchange import Activity, Exchange, NotOpened, Opened, Used
 from graphx.adapters.host.processes.stopping import stop_attempt, system
 from graphx.adapters.host.processes.table import Session
 from graphx.protocol.errors import GraphXError
@@ -65,6 +65,7 @@ class TurnProcess:
         from graphx.adapters.host.acp.conversation import Conversation
 
         conversation = Conversation(job, task, agent, sys.stdout, lambda line: self._tell(Activity(line)))
+        conversation.on_usage = self._tell
         opening = asyncio.create_task(self._open(conversation.open()))
         loop = asyncio.get_running_loop()
 
@@ -95,7 +96,7 @@ class TurnProcess:
         self._tell(Opened(session.result()))
         return bool(await word)
 
-    def _tell(self, event: Opened | NotOpened | Activity) -> None:
+    def _tell(self, event: Opened | NotOpened | Activity | Used) -> None:
         # With no host to read it, the pipe fills up.
         with suppress(BlockingIOError):
             os.write(self._events, msgspec.json.encode(event) + b"\n")

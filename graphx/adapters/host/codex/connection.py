@@ -22,11 +22,8 @@ _CALL_SECONDS = 60
 # The server had no room for the request, and did nothing with it.
 _OVERLOADED = -32001
 DRAINING = "Server is draining"
+# Deltas are wanted, though only as signs of life.
 _UNWANTED = [
-    "item/agentMessage/delta",
-    "item/commandExecution/outputDelta",
-    "item/reasoning/summaryTextDelta",
-    "item/reasoning/textDelta",
     "thread/started",
     "thread/status/changed",
     "turn/diff/updated",

@@ -7,6 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from graphx.adapters.host.codex.connection import DRAINING
+from graphx.adapters.host.codex.sub_agents import SUB_AGENT_ITEMS
 from graphx.adapters.host.codex.thread import CodexTurn, Thread
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Failed, Limited
@@ -14,7 +15,7 @@ from graphx.protocol.tasks import AgentTask
 from graphx.protocol.values import Failure, JsonObject
 
 # Codex's sandbox holds only its own shell and patches.
-_UNCONFINED_ITEMS = {"mcpToolCall", "collabAgentToolCall", "subAgentActivity"}
+_UNCONFINED_ITEMS = {"mcpToolCall", *SUB_AGENT_ITEMS}
 _TRY_AGAIN = re.compile(r"try again in (\d+(?:\.\d+)?) ?(ms|s)")
 
 

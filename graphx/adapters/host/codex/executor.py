@@ -42,11 +42,14 @@ from graphx.protocol.execution import (
     Stopped,
 )
 from graphx.protocol.providers import Provider
+from graphx.protocol.spending import Share
 from graphx.protocol.talk import Guidance
 from graphx.protocol.tasks import AgentTask, Job
-from graphx.protocol.values import Failure, Record, Usage
+from graphx.protocol.values import NO_USAGE, Failure, Record, Usage
 
 _PAUSE = 0.25
+_LINGER_SECONDS = 2.0
+_SIGN_SECONDS = 0.05
 _PROOF_SECONDS = 10
 _STOP_SECONDS = 20
 # Codex keeps a thread for a minute after its last client has left.
@@ -84,6 +87,7 @@ class PromptClaim(Record, frozen=True):
     # What the thread had before this turn, by earlier turns or by the thread that it was forked from.
     turns: int
     spent: Usage
+    sub_agents: dict[str, Usage] = {}
 
 
 class CodexExecution(Execution):
@@ -178,6 +182,7 @@ class CodexExecution(Execution):
             case Failed(failure=Failure(message=cause)) | Limited(message=cause) | Lost(reason=cause):
                 self._transcript.write("error", cause)
             case NeverStarted() if self._stopping.is_set():
+                self.was_sent = False
                 return Stopped()
             case _:
                 pass
@@ -197,8 +202,9 @@ class CodexExecution(Execution):
     def _send(self, thread: Thread) -> None:
         content = self._settings.content()
         params = self._settings.turn(thread.user_config, content)
+        by_sub_agents = {child: total for child, (_, total) in thread.spent_by_sub_agents().items()}
         with self._sending:
-            claim = PromptClaim(thread.connection.server, len(thread.turns), thread.spent)
+            claim = PromptClaim(thread.connection.server, len(thread.turns), thread.spent, by_sub_agents)
             with self._recording():
                 if self._stopping.is_set() or not self._folder.claim(msgspec.json.encode(claim) + b"\n"):
                     return
@@ -258,18 +264,45 @@ class CodexExecution(Execution):
                     thread.interrupt(thread.id, turn.id)
                 if turn.running and thread.live:
                     self._steering.aim(self._folder, thread.connection.server.socket, thread.id, turn.id)
-                while follow and turn.running and thread.live:
-                    thread.wait(None)
-                    self._transcript.take(turn)
-                self._followed, self.model = None, thread.model
+                if follow and thread.live:
+                    self._follow(thread, turn, claim)
+                self._followed = None
+                self._count(thread, claim)
+                # A turn that is interrupted as it begins has not stored its prompt.
+                self.was_sent = bool(turn.message_ids)
                 self.heard, self.owes_reply = self._steering.heard(turn), self._steering.is_unanswered(turn)
-                if claim:
-                    self.usage = thread.spent.since(claim.spent)
                 return self._read_ending(thread, turn, claim)
         except GraphXError as error:
             if not isinstance(error, Draining) and (last_look or isinstance(error, Refused)):
                 return Lost(f"the turn cannot be found again: {error.message}")
             return None
+
+    def _follow(self, thread: Thread, turn: CodexTurn, claim: PromptClaim | None) -> None:
+        told, signs, shown_at = NO_USAGE, thread.signs, 0.0
+        while turn.running:
+            self._count(thread, claim)
+            if turn.running and self.usage != told and self.on_usage:
+                # The last answer's tokens come just before the end, which a budget should not get ahead of.
+                until = awake.now() + _LINGER_SECONDS
+                while turn.spoke_last and turn.running and thread.wait(max(0.0, until - awake.now())):
+                    pass
+                told = self.usage
+                self.on_usage()
+            if turn.running:
+                thread.wait(None if not turn.news else 0)
+            self._transcript.take(turn)
+            if thread.signs != signs and awake.now() >= shown_at:
+                signs, shown_at = thread.signs, awake.now() + _SIGN_SECONDS
+                self._transcript.show_life()
+
+    def _count(self, thread: Thread, claim: PromptClaim | None) -> None:
+        self.model = thread.model
+        if claim:
+            self.shares = tuple(
+                Share(model, total.since(claim.sub_agents.get(child, NO_USAGE)))
+                for child, (model, total) in thread.spent_by_sub_agents().items()
+            )
+            self.usage = sum((each.usage for each in self.shares), thread.spent.since(claim.spent))
 
     def _locate(self, thread: Thread, claim: PromptClaim | None) -> CodexTurn | Lost | NeverStarted | None:
         """The turn; or, if the thread does not have it, what that means."""

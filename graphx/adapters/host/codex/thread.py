@@ -10,6 +10,7 @@ from graphx.adapters.host.asking import ASK_SERVER
 from graphx.adapters.host.codex.connection import Connection, Draining, Refused, Unreachable
 from graphx.adapters.host.codex.servers import Servers
 from graphx.adapters.host.codex.settings import MARKER_SERVER, CodexSettings
+from graphx.adapters.host.codex.sub_agents import SUB_AGENT_ITEMS, SubAgents, read_usage
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import NO_USAGE, Json, JsonObject, Usage
 
@@ -28,6 +29,7 @@ class CodexTurn:
     messages: dict[str, JsonObject] = field(default_factory=dict[str, JsonObject])
     # The turn whose work this one goes on with.
     root: str | None = None
+    spoke_last: bool = False
     # The id that a client gave the latest message, unless the agent has spoken since.
     last_word: str | None = None
     _words: set[str] = field(default_factory=set[str])
@@ -43,6 +45,7 @@ class CodexTurn:
         self.news.append((item, complete))
         if item.get("server") != ASK_SERVER:
             self.kinds.add(item["type"])
+        self.spoke_last = item["type"] == "agentMessage"
         if item["type"] in _WORDS and item["id"] not in self._words:
             self._words.add(item["id"])
             self.last_word = item.get("clientId")
@@ -68,6 +71,9 @@ class Thread:
         self.spent = NO_USAGE
         # What had been spent when Codex began its count anew.
         self._carried = NO_USAGE
+        self.sub_agents = SubAgents(connection, self._descendants)
+        # How many messages have come that show a turn at work, its sub-agents' too.
+        self.signs = 0
         self.model: str | None = None
         self.limits: JsonObject = {}
         # Why the thread could not be joined, if only its stored history has been read.
@@ -210,6 +216,9 @@ class Thread:
                 self.connection.deny(message)
             else:
                 self._hear(message["method"], params)
+        else:
+            self.sub_agents.hear(message.get("method", ""), params)
+        self.signs += "turnId" in params
         return True
 
     def turn(self, turn_id: str) -> CodexTurn:
@@ -223,6 +232,12 @@ class Thread:
         # Refused if the turn has just ended, or has not quite begun. The caller looks again.
         with suppress(Refused):
             self.connection.call("turn/interrupt", threadId=thread_id, turnId=turn_id)
+
+    def spent_by_sub_agents(self) -> dict[str, tuple[str | None, Usage]]:
+        """The model and the total of each, by its thread."""
+        if not any(turn.kinds & SUB_AGENT_ITEMS for turn in self.turns.values()):
+            return {}
+        return self.sub_agents.totals(self.catch_up)
 
     def quieten(self) -> bool:
         """Stop what outlives a turn, sub-agents and background terminals, and say whether there was none."""
@@ -286,6 +301,6 @@ class Thread:
             case "model/rerouted":
                 self.model = params["toModel"]
             case "thread/tokenUsage/updated":
-                self._count(msgspec.convert(params["tokenUsage"]["total"], Usage))
+                self._count(read_usage(params["tokenUsage"]["total"]))
             case _:
                 pass

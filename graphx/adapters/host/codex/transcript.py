@@ -1,6 +1,7 @@
 """What an agent says and does in a turn: the attempt's log, and the lines of activity."""
 
 import json
+import os
 from contextlib import suppress
 
 from graphx.adapters.host.codex.steering import is_guidance
@@ -26,6 +27,10 @@ class CodexTranscript:
         # A full disk must not cost the result of a turn.
         with suppress(OSError):
             append(self._log, f"[{label}] {text.rstrip()}\n".encode(errors="replace"))
+
+    def show_life(self) -> None:
+        with suppress(OSError):
+            os.utime(self._log)
 
     def take(self, turn: CodexTurn) -> None:
         news, turn.news = turn.news, []

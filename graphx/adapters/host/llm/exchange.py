@@ -125,7 +125,13 @@ async def send(
 
 def usage(response: ModelResponse) -> Usage:
     spent = response.usage
-    return Usage(spent.input_tokens, spent.cache_read_tokens, spent.output_tokens, spent.total_tokens)
+    return Usage(
+        spent.input_tokens,
+        spent.cache_read_tokens,
+        spent.output_tokens,
+        spent.total_tokens,
+        spent.cache_write_tokens,
+    )
 
 
 def answer(task: LlmTask, response: ModelResponse) -> Returned:
@@ -144,7 +150,7 @@ def answer(task: LlmTask, response: ModelResponse) -> Returned:
         "text": response.text or "",
         "toolCalls": calls,
         "finishReason": reason,
-        "usage": msgspec.to_builtins(usage(response)),
+        "usage": usage(response).counts(),
     }
     return Returned(plain(value))
 

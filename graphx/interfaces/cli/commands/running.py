@@ -85,10 +85,13 @@ def run(
 )
 @options.run_argument
 @click.option("--tokens", type=int, metavar="N", help="A new total for the token budget.")
+@click.option("--usd", type=float, metavar="DOLLARS", help="A new total for the budget in dollars.")
 @click.option("--time", metavar="DURATION", help="A new total for the time budget, such as 90m.")
 @options.detach_option
 @options.json_option
-def resume(run: str, tokens: int | None, time: str | None, detach: bool, as_json: bool) -> None:
+def resume(
+    run: str, tokens: int | None, usd: float | None, time: str | None, detach: bool, as_json: bool
+) -> None:
     """Go on with RUN and follow it until it ends or needs a person.
 
     A pause ends, blocked checks are tried again, and work that outlived its host is collected, not repeated. If
@@ -97,7 +100,7 @@ def resume(run: str, tokens: int | None, time: str | None, detach: bool, as_json
     The exit codes are those of `graphx run`.
     """
     client = options.open_client()
-    run = client.decide(run, resumption(tokens, time)).run
+    run = client.decide(run, resumption(tokens, time, usd)).run
     if detach:
         detach_run(client, run, as_json)
     else:

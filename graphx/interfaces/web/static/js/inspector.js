@@ -86,8 +86,8 @@ export class Inspector {
     this.update(this.#path);
   }
 
-  #heading({ path, type, status, passed, description, reason, startedAt, endedAt, tokens, tries, attempt, thread, keptFrom, ...node }) {
-    const facts = [type, clock(startedAt, endedAt), tokens > 0 && counted(tokens, "token"), keptFrom && `kept from run ${keptFrom}`];
+  #heading({ path, type, status, passed, description, reason, startedAt, endedAt, tokens, cost, tries, attempt, thread, keptFrom, ...node }) {
+    const facts = [type, clock(startedAt, endedAt), tokens > 0 && counted(tokens, "token"), cost, keptFrom && `kept from run ${keptFrom}`];
     const isLatest = !attempt || attempt.number === tries.at(-1).number;
     const error = (isLatest && node.error) || attempt?.error;
     const choice = ({ number, status: state }) => {

@@ -38,7 +38,7 @@ export class Needs {
     this.element.append(this.#refusal, this.#rest);
   }
 
-  update({ needs, needCount, budget, usage }) {
+  update({ needs, needCount, budget }) {
     const wanted = new Map(needs.map((need) => [JSON.stringify(need), need]));
     for (const [key, card] of this.#cards) {
       if (wanted.has(key)) continue;
@@ -48,7 +48,7 @@ export class Needs {
     }
     for (const [key, need] of wanted) {
       if (this.#cards.has(key)) continue;
-      this.#cards.set(key, this.#card(need, { budget, usage }, !this.#cards.size));
+      this.#cards.set(key, this.#card(need, { budget }, !this.#cards.size));
       this.#rest.before(this.#cards.get(key));
     }
     const more = needCount - needs.length;
@@ -155,13 +155,18 @@ function resumeForm({ resumable }, _, send) {
   return resumable && h("div.choices", {}, button("Resume", () => send("resume"), "primary"));
 }
 
-function budgetForm(_, form, send, { budget, usage }) {
-  const twice = (limit, spent) => Math.ceil(spent >= limit ? 2 * spent + 1 : limit);
-  const tokens = budget.tokens !== null && h("input", { type: "number", min: 1, required: true, value: twice(budget.tokens, usage.totalTokens) });
-  const time = budget.time !== null && h("input", { required: true, value: `${Math.ceil(twice(budget.time, budget.timeSpent) / 60)}m` });
-  const resume = () => form.reportValidity() && send("resume", { tokens: tokens ? tokens.valueAsNumber : null, time: time ? time.value : null });
+function budgetForm(_, form, send, { budget }) {
+  const { suggested } = budget;
+  const number = (value, more) => value !== null && h("input", { type: "number", required: true, value, ...more });
+  const tokens = number(suggested.tokens ?? budget.tokens, { min: 1 });
+  const usd = number(suggested.usd ?? budget.usd, { min: 0, step: "any" });
+  const seconds = suggested.seconds ?? budget.time;
+  const time = seconds !== null && h("input", { required: true, value: `${Math.ceil(seconds / 60)}m` });
+  const totals = () => ({ tokens: tokens ? tokens.valueAsNumber : null, usd: usd ? usd.valueAsNumber : null, time: time ? time.value : null });
+  const resume = () => form.reportValidity() && send("resume", totals());
+  const field = (name, control) => control && h("label", {}, h("span", {}, name), control);
   return [
-    h("div.fields", {}, tokens && h("label", {}, h("span", {}, "Tokens in all"), tokens), time && h("label", {}, h("span", {}, "Time in all"), time)),
+    h("div.fields", {}, field("Tokens in all", tokens), field("Dollars in all", usd), field("Time in all", time)),
     h("div.choices", {}, button("Raise and resume", resume, "primary")),
   ];
 }

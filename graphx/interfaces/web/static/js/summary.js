@@ -51,16 +51,17 @@ function headline(run) {
   return `${run.focus ? `It is at ${run.focus}` : "It is starting"}, and needs nothing from you.`;
 }
 
-function figures({ createdAt, endedAt, usage, progress, budget }) {
+function figures({ createdAt, endedAt, usage, cost, progress, budget }) {
   const total = sum(Object.values(progress));
   const ended = sum(ENDED.map((state) => progress[state] ?? 0));
   const figure = (name, value, note, title) => h("div", { title }, h("dt", {}, name), h("dd", {}, value), h("dd.note", {}, note));
-  const time = budget.time ? `${duration(budget.timeSpent)} of ${duration(budget.time)} budget` : when.format(new Date(createdAt));
+  const time = budget?.time ? `${duration(budget.timeSpent)} of ${duration(budget.time)} budget` : when.format(new Date(createdAt));
   const split = `${amount(usage.inputTokens)} in · ${amount(usage.outputTokens)} out`;
   const exact = `${counted(usage.totalTokens, "token")}; ${exactly(usage.cachedInputTokens)} of the input were cached`;
   return [
     figure(endedAt ? "Took" : "Elapsed", clock(createdAt, endedAt), time),
-    figure("Tokens", [amount(usage.totalTokens), budget.tokens && h("small", {}, ` of ${amount(budget.tokens)}`)], split, exact),
+    figure("Tokens", [amount(usage.totalTokens), budget?.tokens && h("small", {}, ` of ${amount(budget.tokens)}`)], split, exact),
+    cost && figure("Cost", [cost.replace("cost ", ""), budget?.usd && h("small", {}, ` of $${budget.usd}`)], budget?.remarks.join(" ") || "at list prices"),
     figure("Nodes", [exactly(ended), h("small", {}, ` of ${exactly(total)}`)], meter(progress, total)),
   ];
 }
