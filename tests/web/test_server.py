@@ -25,7 +25,8 @@ APPROVAL = json.dumps({"path": "ok", "approve": True})
 def every_request(run):
     yield "GET", "/api/runs", None
     yield from (("GET", f"/api/runs/{run}{read}", None) for read in READS)
-    yield from (("POST", f"/api/runs/{run}/{action}", "{}") for action in ("cancel", "resume", "resolve"))
+    yield from (("POST", f"/api/runs/{run}/{action}", "{}") for action in ("cancel", "pause", "resume", "tell"))
+    yield "POST", f"/api/runs/{run}/resolve", "{}"
     yield "POST", f"/api/runs/{run}/answer", APPROVAL
 
 

@@ -3,7 +3,8 @@
 from graphx.application.client import Client
 from graphx.core.fields import coerce_text
 from graphx.interfaces.arguments import resumption
-from graphx.protocol.decisions import Answer, Cancel, PersonsDecision, Resolve
+from graphx.protocol.decisions import Answer, Cancel, Pause, PersonsDecision, Resolve, Tell
+from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import JsonObject, Record, Resolution
 
 
@@ -17,6 +18,13 @@ class AnswerForm(DecisionForm, frozen=True):
     note: str = ""
     fields: dict[str, str] = {}
     tree: str | None = None
+
+
+class TellForm(DecisionForm, frozen=True):
+    path: str
+    text: str
+    # Without it, the text is guidance.
+    question: int | None = None
 
 
 class ResolveForm(DecisionForm, frozen=True):
@@ -35,6 +43,18 @@ class ResumeForm(DecisionForm, frozen=True):
 def answer(client: Client, run: str, form: AnswerForm) -> JsonObject:
     fields = _values(client, run, form.path, form.fields)
     return _decide(client, run, Answer(form.path, form.approve, form.note, fields, form.tree))
+
+
+def tell(client: Client, run: str, form: TellForm) -> JsonObject:
+    if form.question is None and any(
+        each.question and each.path == form.path for each in client.attention(run)
+    ):
+        raise GraphXError("outdated", f"{form.path} has asked a question", "answer that, and then send this")
+    return _decide(client, run, Tell(form.path, form.text, form.question))
+
+
+def pause(client: Client, run: str, _: DecisionForm) -> JsonObject:
+    return _decide(client, run, Pause())
 
 
 def resolve(client: Client, run: str, form: ResolveForm) -> JsonObject:

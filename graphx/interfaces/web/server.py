@@ -102,6 +102,8 @@ def _routes(client: Client) -> list[BaseRoute]:
         route("GET", "/{run}/log", views.QueryString, views.log),
         route("GET", "/{run}/diff", views.QueryString, views.diff),
         route("POST", "/{run}/answer", decisions.AnswerForm, decisions.answer),
+        route("POST", "/{run}/tell", decisions.TellForm, decisions.tell),
+        route("POST", "/{run}/pause", decisions.DecisionForm, decisions.pause),
         route("POST", "/{run}/resolve", decisions.ResolveForm, decisions.resolve),
         route("POST", "/{run}/resume", decisions.ResumeForm, decisions.resume),
         route("POST", "/{run}/cancel", decisions.DecisionForm, decisions.cancel),

@@ -69,6 +69,7 @@ def overview(client: Client, reference: str, query: QueryString) -> JsonObject:
         "putAside": report.put_aside[: limits.PAGE_ROWS],
         "progress": Counter(each.state for each, _ in _flattened(snapshot.branches)),
         "cancelling": run.cancelling,
+        "paused": run.needs == "paused",
         "cost": cost_in_words(report.usage),
         "needs": [_need(client, run.run, each) for each in report.attention[:_NEEDS_SHOWN]],
         "needCount": len(report.attention),

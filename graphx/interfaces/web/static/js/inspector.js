@@ -5,6 +5,7 @@ import { diffOf, replaceIfChanged } from "./diff.js";
 import { h, redraw } from "./dom.js";
 import { Log } from "./log.js";
 import { linkTo } from "./place.js";
+import { Guidance } from "./talking.js";
 import { button, clock, command, empty, entries, fault, passage, pill, tabs } from "./widgets.js";
 import { counted, quoted, stateName } from "./words.js";
 
@@ -26,6 +27,8 @@ export class Inspector {
 
   constructor(run) {
     this.run = run;
+    this.guidance = new Guidance(run);
+    this.#head.after(this.guidance.element);
   }
 
   close() {
@@ -41,6 +44,7 @@ export class Inspector {
     const node = path && (await get([this.run, "node"], { path, attempt: this.#attempt }).catch((error) => error));
     if (request !== this.#requests) return;
     this.element.hidden = !node;
+    this.guidance.update(node);
     if (node && !(node instanceof Error)) this.#draw(node);
     else {
       redraw(this.#head, node?.message, () => node && fault(node));

@@ -4,10 +4,13 @@ import { post } from "./api.js";
 import { diffOf } from "./diff.js";
 import { fill, h } from "./dom.js";
 import { linkTo } from "./place.js";
-import { button, command, empty, fault, icon } from "./widgets.js";
+import { questionForm } from "./talking.js";
+import { button, command, empty, fault, icon, passage } from "./widgets.js";
 
 const TITLES = {
   approval: "Approval",
+  question: "Question",
+  paused: "Paused",
   ambiguous: "Ambiguous",
   no_verdict: "No verdict",
   stale_evidence: "Its checks do not hold",
@@ -43,42 +46,46 @@ export class Needs {
     for (const [key, card] of this.#cards) {
       if (wanted.has(key)) continue;
       if (card.contains(document.activeElement)) card.closest("main").focus();
+      const unsent = card.querySelector("[data-draft]")?.value;
+      // An answer on its way may yet be taken, so its card decides when that is known.
+      if (unsent && card.isSending) continue;
+      if (unsent) card.before(notSent(card.getAttribute("aria-label"), unsent));
       card.remove();
       this.#cards.delete(key);
     }
     for (const [key, need] of wanted) {
       if (this.#cards.has(key)) continue;
-      this.#cards.set(key, this.#card(need, { budget }, !this.#cards.size));
+      this.#cards.set(key, this.#card(need, { budget, run: this.run }, !this.#cards.size));
       this.#rest.before(this.#cards.get(key));
     }
     const more = needCount - needs.length;
     fill(this.#rest, more > 0 && empty(`${more} more will appear as you answer these.`));
   }
 
-  #card(need, cost, isFirst) {
+  #card(need, about, isFirst) {
     const problem = h("div", { role: "alert" });
     const form = h("form", { onsubmit: (event) => event.preventDefault() });
-    let isSending = false;
-    const send = async (action, body) => {
-      if (isSending) return;
-      isSending = true;
+    const send = async (action, body, taken) => {
+      if (card.isSending) return;
+      card.isSending = true;
       fill(problem);
       fill(this.#refusal);
       // An outdated card is about to be replaced, so its refusal is shown above the cards.
-      await post([this.run, action], body).catch((error) => fill(error.code === "outdated" ? this.#refusal : problem, fault(error)));
-      isSending = false;
+      await post([this.run, action], body).then(taken, (error) => fill(error.code === "outdated" ? this.#refusal : problem, fault(error)));
+      card.isSending = false;
       this.decided();
     };
-    const state = { approval: "waiting", ambiguous: "ambiguous" }[need.kind] ?? "blocked";
+    const state = { approval: "waiting", question: "waiting", paused: "waiting", ambiguous: "ambiguous" }[need.kind] ?? "blocked";
     const title = [TITLES[need.kind], need.path].filter(Boolean).join(": ");
-    return h("section.card.need", { "data-state": state, "aria-label": title },
+    const card = h("section.card.need", { "data-state": state, "aria-label": title },
       h("h2", {}, icon(state), TITLES[need.kind], need.path && h("a", { href: linkTo({ node: need.path }, { run: this.run }) }, need.path)),
-      h("p.message", {}, need.message),
+      h("p.message", {}, need.question?.text ?? need.message),
       ["approval", "ambiguous"].includes(need.kind) && this.#changes(need, isFirst),
-      fill(form, FORMS[need.kind](need, form, send, cost)),
+      fill(form, FORMS[need.kind](need, form, send, about)),
       problem,
       h("details.commands", { open: !need.resumable }, h("summary", {}, "In a terminal"), need.commands.map(command)),
     );
+    return card;
   }
 
   #changes({ kind, path }, open) {
@@ -90,8 +97,20 @@ export class Needs {
   }
 }
 
+function notSent(title, text) {
+  const card = h("section.card.need", { "data-state": "blocked", "aria-label": "Not sent", role: "alert" },
+    h("h2", {}, icon("blocked"), "Not sent"),
+    h("p", {}, `“${title}” no longer waits. You had typed:`),
+    passage(text),
+    h("div.choices", {}, button("Dismiss", () => card.remove())),
+  );
+  return card;
+}
+
 const FORMS = {
   approval: approvalForm,
+  question: questionForm,
+  paused: resumeForm,
   ambiguous: (need, form, send) => resolutionForm(need, form, send, RESOLUTIONS),
   no_verdict: (need, form, send) =>
     resolutionForm(need, form, send, {

@@ -13,16 +13,18 @@ export class Summary {
   #figures = h("dl.figures");
   #actions = h("div.actions");
   #ending = h("div");
+  #refusal = h("div", { role: "alert" });
   #headline = h("p.headline", { role: "status" });
 
   constructor(run, decided) {
     this.dialog = cancelDialog(run, decided);
+    this.pause = () => post([run, "pause"]).then(() => fill(this.#refusal), (error) => fill(this.#refusal, fault(error))).then(decided);
     const words = h("div.words", {}, this.#title, this.#headline);
-    this.element = h("header.summary", {}, h("div.top", {}, words, this.#figures, this.#actions), this.#ending, this.dialog);
+    this.element = h("header.summary", {}, h("div.top", {}, words, this.#figures, this.#actions), this.#refusal, this.#ending, this.dialog);
   }
 
   update(run) {
-    const [state, name] = standing(run);
+    const [state, name] = run.paused && run.status !== "ambiguous" ? ["waiting", "paused"] : standing(run);
     document.title = `${run.needCount ? "● " : ""}${run.workflow} · ${name} · GraphX`;
     redraw(this.#title, [run.run, state, name], () => [
       h("h1", { title: run.description }, run.workflow),
@@ -33,7 +35,9 @@ export class Summary {
     redraw(this.#headline, headline(run), (text) => text);
     redraw(this.#figures, [run.endedAt, run.usage, run.progress, run.budget], () => figures(run));
     const canCancel = !run.endedAt && !run.cancelling;
-    redraw(this.#actions, canCancel, () => canCancel && button("Cancel run", () => this.dialog.showModal()));
+    redraw(this.#actions, [canCancel, run.paused], () =>
+      canCancel && [!run.paused && button("Pause", this.pause), button("Cancel run", () => this.dialog.showModal())],
+    );
     redraw(this.#ending, [run.endedAt, run.checks, run.putAside], () => ending(run));
   }
 }
@@ -42,6 +46,8 @@ function headline(run) {
   const [need] = run.needs;
   if (run.needCount > 1) return `It needs you for ${run.needCount} things.`;
   if (need?.kind === "approval") return `It needs your approval at ${need.path}.`;
+  if (need?.kind === "question") return `It needs your answer at ${need.path}.`;
+  if (need?.kind === "paused") return "It starts nothing new until you resume it.";
   if (need?.kind === "ambiguous") return `It needs you to decide what becomes of ${need.path}.`;
   if (need) return "It cannot go on without you.";
   if (run.status === "cancelled") return "It was cancelled. The files are as it left them.";
@@ -66,11 +72,12 @@ function figures({ createdAt, endedAt, usage, cost, progress, budget }) {
   ];
 }
 
-function ending({ status, error, output, worktrees, checks, putAside }) {
+function ending({ status, endedAt, unheard, error, output, worktrees, checks, putAside }) {
   const kept = Object.entries(worktrees).map(([path, root]) => [`kept worktree of ${path}`, root]);
   const remarks = checks.map(([path, remark]) => [`check ${path}`, remark]);
   const aside = putAside.map(({ path, why, files, command }) => [`put aside at ${path}`, `${why}: ${files.join(", ")}\n${command}`]);
-  const values = [...output, ...remarks, ...kept, ...aside];
+  const missed = Object.entries(endedAt ? unheard : {}).map(([path, texts]) => [`may not have reached ${path}`, texts.join("\n\n")]);
+  const values = [...output, ...remarks, ...missed, ...kept, ...aside];
   if (!error && !values.length) return null;
   return h("section.ending", { "data-state": status, "aria-label": "Result", tabindex: 0 }, error && fault(error), values.length > 0 && entries(values));
 }
