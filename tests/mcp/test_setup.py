@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from graphx.adapters.files import codex_setup
+from graphx.adapters.files import controllers
 from graphx.adapters.files.codex_setup import check_setup, install
 from graphx.protocol.errors import GraphXError
 from tests.support.product import BIN
@@ -161,7 +161,7 @@ def test_an_edit_to_the_skill_is_saved_and_an_earlier_releases_text_is_not(confi
     earlier, skill = tmp_path / "earlier", tmp_path / ".agents/skills/graphx/SKILL.md"
     write_files(earlier, {"graphx/SKILL.md": "earlier"})
     with monkeypatch.context() as patch:
-        patch.setattr(codex_setup, "packaged_folder", lambda _: earlier)
+        patch.setattr(controllers, "packaged_folder", lambda _: earlier)
         install(PROGRAM, "/store")
     assert install(PROGRAM, "/store").saved == ()
 

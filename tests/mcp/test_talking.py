@@ -66,6 +66,20 @@ def test_only_a_filled_form_answers_and_a_repeated_call_adds_nothing(product, mo
     assert "Post\x07gres\n\nversion 17" in one and "guess" not in one and "shop" in two
 
 
+@pytest.mark.parametrize("version", [OLD, NEW])
+def test_a_reply_to_a_question_that_was_answered_meanwhile_is_refused_not_dropped(product, model, version):
+    model.script = asking(ask_user("Which store?"))
+    with closing(Client(product, version, forms=True)) as client:
+        run = client.call("start", workflow=product.workflow(ASKS))["run"]
+        client.call("next", run=run)
+        client.on_form = lambda form: product.cli("tell", run, "work", "SQLite") and fill(answer="Redis")(form)
+
+        assert client.refusal("tell", run=run, path="work", question=1)["code"] == "already_decided"
+
+        assert client.call("next", run=run)["outcome"] == "success"
+    assert "Redis" not in "".join(model.requests[-1].prompts)
+
+
 def test_without_forms_the_call_carries_the_answer_and_a_repeat_answers_no_other_question(product, model):
     choices = [f"{number} {'é' * 90}" for number in range(8)]
     model.script = asking(ask_user("Drop it? " * 200, *choices), ask_user("And the backups?"))

@@ -1,9 +1,6 @@
 """Reading Codex's config.toml, and changing GraphX's entry in it and no other byte."""
 
 import json
-import os
-import shutil
-import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -14,6 +11,7 @@ from tomlkit.container import Container
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Item, Key, Table
 
+from graphx.adapters.files.controllers import replace_file
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import JsonObject
 
@@ -66,7 +64,7 @@ class CodexConfig:
             if not _means(new, wanted):
                 raise self.fault("is laid out in a way that cannot be changed safely", by_hand)
         try:
-            _replace(self.path, new.encode())
+            replace_file(self.path, new.encode())
         except OSError as error:
             raise self.fault(f"cannot be written ({error.strerror})", by_hand) from None
         return True
@@ -130,22 +128,3 @@ def _merge(table: Any, values: JsonObject) -> None:
             table[key] = inline
         elif table.get(key) != value:
             table[key] = value
-
-
-def _replace(path: Path, content: bytes) -> None:
-    """At one instant, through any symlink, with the same mode. A new file is private."""
-    target = Path(os.path.realpath(path))
-    target.parent.mkdir(0o700, parents=True, exist_ok=True)
-    if target.exists():
-        # A rename would get past a file that its owner made read-only.
-        target.open("ab").close()
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".graphx-") as folder:
-        draft = Path(folder, target.name)
-        draft.touch(0o600)
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)

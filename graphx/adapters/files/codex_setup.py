@@ -1,19 +1,16 @@
 """Installing the MCP server and the skill for Codex, and checking that they are installed."""
 
-import os
-import re
 import shutil
 from collections.abc import Sequence
-from hashlib import sha256
 from pathlib import Path
 
 from graphx.adapters.files.codex_config import CodexConfig
-from graphx.adapters.files.packaged import packaged_folder
+from graphx.adapters.files.controllers import Finding, Installed, check_names, check_skill, install_skill
 from graphx.adapters.files.settings import home_folder
 from graphx.adapters.host.codex.servers import codex_home
 from graphx.protocol.branches import GH_TOKENS
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.values import Json, Record
+from graphx.protocol.values import Json
 
 # Codex gives a server little more than HOME and PATH, and a host that the server starts has only what it has.
 PASSED_ON = (
@@ -28,32 +25,9 @@ _TIMEOUTS = {"startup_timeout_sec": 60, "tool_timeout_sec": 3600}
 _AGAIN = "graphx setup"
 
 
-class Installed(Record, frozen=True):
-    config: str
-    config_changed: bool
-    skill: str
-    skill_changed: bool
-    store: str
-    env_vars: tuple[str, ...]
-    # Copies of the skill's files that may have held the user's edits.
-    saved: tuple[str, ...]
-
-
-class Finding(Record, frozen=True):
-    """One part of the set-up. It is in order if it has no `fix`."""
-
-    name: str
-    message: str
-    fix: str | None = None
-
-
 def install(program: str, home: str, names: Sequence[str] = ()) -> Installed:
     """`program` is the `graphx` command, and `names` are more environment variables to pass on."""
-    for name in names:
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-            # What follows an `=` may be a secret, so it is not shown.
-            cause = f"--env takes only a variable's name, not {name.partition('=')[0]!r} with a value or marks"
-            raise GraphXError("invalid_input", cause, "write it like --env DEPLOY_TOKEN")
+    check_names(names)
     config = _config()
     entry = dict(config.table("mcp_servers", "graphx"))
     if "url" in entry:
@@ -67,38 +41,22 @@ def install(program: str, home: str, names: Sequence[str] = ()) -> Installed:
     entry["env"] = config.table("mcp_servers", "graphx", "env") | {"GRAPHX_HOME": home}
     changed = config.set_server("graphx", entry)
 
-    stale = _stale_skill_files()
-    saved = _install_skill(stale)
+    skill_changed, saved = install_skill(_skill_folder())
     passed_on = tuple(map(_name, entry["env_vars"]))
-    return Installed(str(config.path), changed, str(_skill_folder()), bool(stale), home, passed_on, saved)
+    return Installed(str(config.path), changed, str(_skill_folder()), skill_changed, home, passed_on, saved)
 
 
-def _install_skill(stale: list[tuple[Path, Path]]) -> tuple[str, ...]:
-    """A file that GraphX did not write is saved beside it before it is replaced. Returns those copies."""
-    record = _skill_folder() / ".installed"
-    installed = record.read_text(errors="replace").split() if record.is_file() else []
-    saved: list[str] = []
-    for source, target in stale:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if target.is_file() and (digest := _digest(target)) not in installed:
-            saved.append(shutil.copyfile(target, f"{target}.{digest[:8]}.saved"))
-        shutil.copyfile(source, target)
-        with record.open("a") as file:
-            print(_digest(source), file=file)
-    return tuple(saved)
+def check_setup(home: str, *, optional: bool = False) -> list[Finding]:
+    """For `graphx doctor`: whether Codex can start the server, on the store at `home`, and has the skill.
 
-
-def _digest(path: Path) -> str:
-    return sha256(path.read_bytes()).hexdigest()
-
-
-def check_setup(home: str) -> list[Finding]:
-    """For `graphx doctor`: whether Codex can start the server, on the store at `home`, and has the skill."""
+    If it is `optional`, a Codex that was never set up is in order.
+    """
+    skill = check_skill("skill", _skill_folder(), _AGAIN)
     try:
         config = _config()
         plugins = config.table("plugins")
         if config.table("mcp_servers", "graphx"):
-            return [_check_server(config, home), _check_skill()]
+            return [_check_server(config, home), skill]
         for name in plugins:
             if name.startswith("graphx@") and config.table("plugins", name).get("enabled", True):
                 fix = None if shutil.which("graphx") else "put `graphx` on the PATH, where the plugin looks"
@@ -106,9 +64,9 @@ def check_setup(home: str) -> list[Finding]:
                     Finding("MCP server", f"from the plugin {name}", fix),
                     Finding("skill", "from the plugin"),
                 ]
-        return [Finding("MCP server", f"not in {config.path}", _AGAIN), _check_skill()]
+        return [] if optional else [Finding("MCP server", f"not in {config.path}", _AGAIN), skill]
     except GraphXError as error:
-        return [Finding("MCP server", error.cause, error.fix), _check_skill()]
+        return [Finding("MCP server", error.cause, error.fix), skill]
 
 
 def _check_server(config: CodexConfig, home: str) -> Finding:
@@ -127,15 +85,6 @@ def _check_server(config: CodexConfig, home: str) -> Finding:
     }
     found = "; ".join(fault for fault, applies in faults.items() if applies)
     return Finding("MCP server", found or f"in {config.path}", _AGAIN if found else None)
-
-
-def _check_skill() -> Finding:
-    folder = _skill_folder()
-    if not _stale_skill_files():
-        return Finding("skill", f"in {folder}")
-    return Finding(
-        "skill", f"{folder} {'differs from this version' if folder.exists() else 'is missing'}", _AGAIN
-    )
 
 
 def _config() -> CodexConfig:
@@ -166,13 +115,3 @@ def _provider_variables(config: CodexConfig) -> list[str]:
 
 def _skill_folder() -> Path:
     return Path.home() / ".agents" / "skills" / "graphx"
-
-
-def _stale_skill_files() -> list[tuple[Path, Path]]:
-    packaged = packaged_folder("skills") / "graphx"
-    pairs = [(each, _skill_folder() / each.relative_to(packaged)) for each in sorted(packaged.rglob("*"))]
-    return [
-        (source, target)
-        for source, target in pairs
-        if source.is_file() and not (os.path.isfile(target) and target.read_bytes() == source.read_bytes())
-    ]

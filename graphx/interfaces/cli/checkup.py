@@ -9,7 +9,8 @@ from contextlib import closing
 from shlex import quote
 
 from graphx import wiring
-from graphx.adapters.files.codex_setup import Finding, check_setup
+from graphx.adapters.files import claude_setup, codex_setup
+from graphx.adapters.files.controllers import Finding
 from graphx.adapters.files.settings import home_folder
 from graphx.adapters.host.codex.servers import diagnose
 from graphx.interfaces.cli.notify_checks import check_notify
@@ -20,7 +21,7 @@ _OLDEST_GIT = (2, 36)
 
 def check_everything() -> list[Finding]:
     home = home_folder()
-    return [_git(), _gh(), *_codex(), *check_setup(home), *_store(home), *check_notify(home), *_tracing()]
+    return [_git(), _gh(), *_codex(), *_controllers(home), *_store(home), *check_notify(home), *_tracing()]
 
 
 def _finding(name: str, error: GraphXError) -> Finding:
@@ -52,6 +53,12 @@ def _codex() -> Iterator[Finding]:
     server = "its shared daemon runs" if codex.daemon else "no shared daemon, so runs start a private server"
     yield Finding("Codex", f"{codex.version} at {codex.program}; {server}")
     yield (_finding("login", codex.problem) if codex.problem else Finding("login", "Codex can reach a model"))
+
+
+def _controllers(home: str) -> list[Finding]:
+    """One controller is enough."""
+    of_claude = claude_setup.check_setup(home)
+    return [*codex_setup.check_setup(home, optional=bool(of_claude)), *of_claude]
 
 
 def _store(home: str) -> Iterator[Finding]:

@@ -21,7 +21,7 @@ from graphx.interfaces.mcp.forms import Form
 from graphx.interfaces.mcp.sizes import clip
 from graphx.interfaces.showing.deadlines import seconds_left
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.limits import MCP_PAGE_BYTES
+from graphx.protocol.limits import MCP_PAGE_BYTES, MCP_WAIT_SECONDS
 from graphx.protocol.requests import Caller
 from graphx.protocol.values import Json, JsonObject
 from graphx.wiring import open_client
@@ -30,6 +30,8 @@ _shared_client = cache(open_client)
 # Apart from anyio's own pool, in which waiting calls would starve the threads that serve stdin and stdout.
 _THREADS = anyio.CapacityLimiter(256)
 _FORM = "form"
+# Claude Code moves a call to the background after two minutes, and many other clients give up after one.
+_CLAUDE_WAIT, _SHORT_WAIT = 110.0, 50.0
 
 
 async def call_tool(
@@ -37,7 +39,10 @@ async def call_tool(
 ) -> types.CallToolResult | types.InputRequiredResult:
     try:
         arguments = catalogue.read_arguments(params.name, params.arguments or {})
-        client = _shared_client(serving=True).on_behalf_of(_caller(dict(context.meta or {})), check_cancelled)
+        meta = dict(context.meta or {})
+        client = _shared_client(serving=True).on_behalf_of(_caller(meta), check_cancelled)
+        if isinstance(arguments, catalogue.Next) and arguments.wait_seconds is msgspec.UNSET:
+            arguments = msgspec.structs.replace(arguments, wait_seconds=_usual_wait(meta))
         if isinstance(arguments, catalogue.Answer | catalogue.Tell) and _has_forms(context):
             return await _ask_the_person(context, params, client, arguments)
         return _result(await _blocking(tools.perform, client, arguments))
@@ -60,6 +65,12 @@ def _caller(meta: JsonObject) -> Caller:
     parent = _text_at(turn, "parent_thread_id")
     # Sub-agents at any depth share a session, which has the id of the task that they descend from.
     return Caller(_text_at(meta, "threadId"), parent, parent and _text_at(turn, "session_id"), is_program=True)
+
+
+def _usual_wait(meta: JsonObject) -> float:
+    if _text_at(meta, "threadId"):
+        return MCP_WAIT_SECONDS
+    return _CLAUDE_WAIT if "claudecode/toolUseId" in meta else _SHORT_WAIT
 
 
 def _text_at(mapping: Json, key: str) -> str | None:
@@ -99,6 +110,9 @@ async def _ask_the_person(
     else:
         form = await _blocking(questions.form_or_result, client, arguments)
     if not isinstance(form, Form):
+        if isinstance(arguments, catalogue.Tell) and params.input_responses:
+            cause = f"the question of {arguments.path} was settled while the form was open"
+            raise GraphXError("already_decided", cause, "tell the person that this reply was not passed on")
         return _result(form)
     reply = None
     if context.protocol_version in MODERN_PROTOCOL_VERSIONS:

@@ -6,7 +6,7 @@ from msgspec import UNSET
 from graphx.application.client import Client
 from graphx.interfaces.mcp import needs
 from graphx.interfaces.mcp.catalogue import Status
-from graphx.interfaces.mcp.progress import add_checks, standing
+from graphx.interfaces.mcp.progress import add_checks, add_unheard, standing
 from graphx.interfaces.mcp.sizes import brief_failure, clip, fill, fill_mapping, head, leading, size
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import MCP_PAGE_BYTES
@@ -33,7 +33,9 @@ def status(client: Client, arguments: Status) -> JsonObject:
 def _report(client: Client, run: str, offset: int) -> JsonObject:
     report = client.report(run, brief=True, page=range(offset, offset + _NODES))
     page: JsonObject = msgspec.to_builtins(
-        msgspec.structs.replace(report, nodes={}, attention=(), worktrees={}, checks={}, put_aside=())
+        msgspec.structs.replace(
+            report, nodes={}, attention=(), worktrees={}, checks={}, put_aside=(), unheard={}
+        )
     )
     page |= {"workflow": clip(report.workflow, 200), "error": brief_failure(report.error, _VALUE_IN_LIST)}
     if size(report.output) > _SHARE:
@@ -42,6 +44,7 @@ def _report(client: Client, run: str, offset: int) -> JsonObject:
     page |= standing(client, report)
     fill_mapping(page, "worktrees", report.worktrees, _VALUE_IN_LIST)
     add_checks(page, report, _VALUE_IN_LIST)
+    add_unheard(page, report, _VALUE_IN_LIST)
     fill(page, "putAside", [_brief_put_aside(each) for each in report.put_aside], _VALUE_IN_LIST)
 
     entries = [(path, _entry(node, _VALUE_IN_LIST)) for path, node in report.nodes.items()]

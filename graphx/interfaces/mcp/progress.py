@@ -27,7 +27,7 @@ _ADVICE: dict[AttentionKind, str] = {
     "workspace": _RESUME,
     "lease": "Another run holds the workspace and needs a person. Tell them.",
     "budget": "Ask the person for a larger budget, and pass it to graphx_resume.",
-    "secrets": "Tell the person to resume from a shell, or to run `graphx setup --env NAME` and restart Codex.",
+    "secrets": "The person resumes from a shell, or restarts you with it (Codex: `graphx setup --env NAME`).",
     "host": "graphx_next starts a host. If this came from it, none stays up: show the person hostLog.",
 }
 # What the keys of the lists and the counts under `more` can take.
@@ -116,6 +116,8 @@ def progress(
         fill(view, "worktrees", list(report.worktrees.values()), room() // 2)
     if report.checks:
         add_checks(view, report, room() // 2)
+    if report.unheard and report.status in RUN_ENDED:
+        add_unheard(view, report, room() // 2)
     if report.put_aside:
         fill(view, "putAside", [each.command for each in report.put_aside], room() // 2)
     if report.output is not None:
@@ -147,6 +149,11 @@ def progress_after(client: Client, decided: Decided) -> JsonObject:
 def add_checks(result: JsonObject, report: Report, room: int) -> None:
     remarks = {path: clip(remark, _REMARK_BYTES) for path, remark in folded_checks(report).items()}
     fill_mapping(result, "checks", remarks, room)
+
+
+def add_unheard(result: JsonObject, report: Report, room: int) -> None:
+    starts = {path: [clip(text, 80) for text in texts] for path, texts in report.unheard.items()}
+    fill_mapping(result, "unheard", starts, room)
 
 
 def _controller_advice(report: Report, work: ControllerWork) -> str:

@@ -1,6 +1,7 @@
 """The MCP server: tools and resources on the SDK's low-level server. It keeps nothing between calls."""
 
 import importlib.metadata
+import os
 import signal
 
 import anyio
@@ -27,6 +28,12 @@ _RESOURCES = {
         packaged_folder("skills") / "graphx" / "references" / "authoring.md",
     ),
 }
+# Claude Code tells a server how to reach its session. A run outlives that, and its agents are no part of it.
+_OF_CLAUDES_SESSION = (
+    "CLAUDECODE", "AI_AGENT", "CLAUDE_PROJECT_DIR", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_LAUNCHED_BY_SESSION_IDS", "CLAUDE_CODE_CHILD_NOTES_DIR",
+    "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN",
+)  # fmt: skip
 
 
 async def _list_tools(_: ServerRequestContext, __: object) -> types.ListToolsResult:
@@ -71,6 +78,8 @@ def serve() -> None:
     """Serve on stdin and stdout until the client closes them."""
     # There is nothing to tidy up, and Python would wait for the thread that reads stdin.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for name in _OF_CLAUDES_SESSION:
+        os.environ.pop(name, None)
     server = Server(
         "graphx",
         version=importlib.metadata.version("graphx-executor"),

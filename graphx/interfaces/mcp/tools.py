@@ -22,8 +22,6 @@ from graphx.protocol.limits import MCP_PAGE_BYTES, MCP_WAIT_SECONDS
 from graphx.protocol.requests import Start
 from graphx.protocol.values import JsonObject
 
-# Many clients other than Codex give up on a call after a minute.
-_SHORT_WAIT = 50.0
 _RECENT_RUNS = 10
 _LONG_TEXT = 4000
 
@@ -150,10 +148,8 @@ def _start(client: Client, arguments: catalogue.Start) -> JsonObject:
 
 
 def _next(client: Client, arguments: catalogue.Next) -> JsonObject:
-    seconds = arguments.wait_seconds
-    if seconds is UNSET:
-        seconds = MCP_WAIT_SECONDS if client.caller.thread_id else _SHORT_WAIT
-    work = client.await_work(arguments.run, min(seconds, MCP_WAIT_SECONDS), arguments.ended)
+    seconds = min(arguments.wait_seconds or 0, MCP_WAIT_SECONDS)
+    work = client.await_work(arguments.run, seconds, arguments.ended)
     return progress(client, work.run, work)
 
 

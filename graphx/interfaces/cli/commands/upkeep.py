@@ -13,7 +13,17 @@ from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
 
 
-@click.command("setup", epilog=options.examples("graphx setup", "graphx setup --env DEPLOY_TOKEN"))
+@click.command(
+    "setup",
+    epilog=options.examples("graphx setup", "graphx setup --env DEPLOY_TOKEN", "graphx setup --for claude"),
+)
+@click.option(
+    "--for",
+    "controller",
+    type=click.Choice(["codex", "claude"]),
+    default="codex",
+    help="The program that is to drive runs (codex).",
+)
 @click.option(
     "--env",
     "names",
@@ -22,15 +32,16 @@ from graphx.protocol.errors import GraphXError
     help="An environment variable that runs started from Codex need, such as a secret. Only its name is saved.",
 )
 @options.json_option
-def setup(names: tuple[str, ...], as_json: bool) -> None:
-    """Install the MCP server and the skill for Codex.
+def setup(controller: str, names: tuple[str, ...], as_json: bool) -> None:
+    """Install the MCP server and the skill for Codex or Claude Code.
 
-    This adds [mcp_servers.graphx] to Codex's config.toml, with the store that this command line uses, and
-    leaves the rest of that file as it is. Run it again after you upgrade or move GraphX.
+    This adds the server to Codex's config.toml or to .claude.json, with the store that this command line
+    uses, and leaves the rest of that file as it is. Run it again after you upgrade or move GraphX.
     """
-    from graphx.adapters.files import codex_setup
+    from graphx.adapters.files import claude_setup, codex_setup
 
-    installed = codex_setup.install(_program(), home_folder(), names)
+    is_claude = controller == "claude"
+    installed = (claude_setup if is_claude else codex_setup).install(_program(), home_folder(), names)
     if as_json:
         return output.print_json(installed)
     output.say(f"MCP server  {installed.config} ({'updated' if installed.config_changed else 'unchanged'})")
@@ -38,8 +49,11 @@ def setup(names: tuple[str, ...], as_json: bool) -> None:
     for copy in installed.saved:
         output.say(f"            the file that was there is saved as {copy}")
     output.say(f"Store       {installed.store}")
+    if is_claude and names:
+        output.say("\n--env is not needed: Claude Code passes on all that is set where you start it.")
     if installed.config_changed or installed.skill_changed:
-        output.say("\nRestart Codex, then ask it: $graphx what can you run here?")
+        program, skill = ("Claude Code", "/graphx") if is_claude else ("Codex", "$graphx")
+        output.say(f"\nRestart {program}, then ask it: {skill} what can you run here?")
     return None
 
 
