@@ -1,7 +1,10 @@
 """A loop's `patience`."""
 
+import json
+
 import pytest
 
+import graphx
 from graphx.protocol.decisions import Answer, Tell
 from graphx.protocol.errors import InvalidWorkflow
 from tests.support.product import kill
@@ -75,6 +78,27 @@ def test_the_last_round_may_still_pass_and_status_says_why_a_loop_gave_up(local,
 def test_a_persons_answer_starts_the_count_again(local):
     report = local.run(loop("type: approval, when: round == 2"))
     assert local.decide(report["run"], Answer("fix[2]/work", False, "try harder", {}))["output"] == stalled(4)
+
+
+def test_an_approval_that_nobody_answers_is_no_news(product):
+    product.workflow(loop("type: approval, timeout: 1h"), "flow.yaml")
+    cases = product.outside / "flow.test.yaml"
+    expect = {"outcome": "failure", "output": stalled(2)}
+    cases.write_text(
+        json.dumps({"cases": [{"name": "a", "results": {"fix/work": {"timedOut": True}}, "expect": expect}]})
+    )
+    product.cli("test", cases)
+
+
+def test_the_builder_takes_it_and_a_rerun_counts_the_rounds_that_it_keeps(local, product, ledger):
+    flow = graphx.Builder("idle", inputs={"patience": int})
+    with flow.loop("fix", 9, patience="{{ inputs.patience }}", until="round == 9") as fix:
+        fix.command("work", "echo work >> $OUTSIDE/ledger")
+    flow.terminal("done", "success", needs=fix)
+    first = graphx.run(flow.build(), {"patience": 2}, directory=local.repository)
+    assert first.nodes["fix"].value["stalled"] and len(ledger()) == 2
+    again = product.json("rerun", first.run, "-i", "patience=3", code=None)
+    assert (again["nodes"]["fix"]["value"]["rounds"], len(ledger())) == (3, 3)
 
 
 # Round two waits until it is let go.

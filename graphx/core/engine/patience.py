@@ -11,6 +11,7 @@ from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import Scope, history
 from graphx.core.kinds.agent import AgentState
 from graphx.core.kinds.blocks import LoopState
+from graphx.core.kinds.deciding import ApprovalState
 
 
 def begin_round(loop: Instance) -> None:
@@ -60,6 +61,7 @@ def _has_news(engine: Engine, loop: Instance, ran: list[Instance]) -> bool:
 
 def _heard_a_person(instance: Instance) -> bool:
     state = instance.state
-    if instance.kind == "approval":
-        return instance.status == "succeeded"
-    return state.choice is not None or (isinstance(state, AgentState) and bool(state.said))
+    if isinstance(state, ApprovalState):
+        return instance.status == "succeeded" and not state.timed_out
+    said = state.said if isinstance(state, AgentState) else ()
+    return state.choice is not None or any(not each.timed_out for each in said)
