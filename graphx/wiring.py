@@ -15,6 +15,7 @@ from graphx.adapters.host.presence import FileHosts
 from graphx.adapters.host.workspace.executor import WorkspaceExecutor
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.store import locks
+from graphx.adapters.store.machine import network_kind as network_kind
 from graphx.adapters.store.store import SqliteStore
 from graphx.application.client import Client
 from graphx.application.services import Services, Tracer

@@ -16,6 +16,7 @@ from graphx.core.ir import Workflow, digest
 from graphx.core.project import project_inputs, with_project
 from graphx.protocol.branches import Branch
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.paths import true_path
 from graphx.protocol.project import Project
 from graphx.protocol.requests import Start
 from graphx.protocol.workspace import Place
@@ -56,7 +57,7 @@ def new_run(services: Services, runnable: Runnable, start: Start, rerun_of: str 
     from graphx.application.host import providers_of
     from graphx.core.engine import steps
 
-    workflow, directory = runnable.workflow, os.path.realpath(start.directory)
+    workflow, directory = runnable.workflow, true_path(start.directory)
     with Secrets(workflow.secrets, services.environment).masking_errors():
         given = project_inputs(workflow.project, workflow.graph.fields) | start.inputs
         inputs = check_fields(workflow.graph.fields, given, "the inputs", code="invalid_input")

@@ -44,7 +44,7 @@ def project_folder(folders: list[Path]) -> Path | None:
 
 def holds_user_settings(folder: Path) -> bool:
     """Those have the same name as a project's."""
-    return os.path.realpath(folder / ".graphx") in (home_folder(), home_folder("~/.graphx"))
+    return home_folder(str(folder / ".graphx")) in (home_folder(), home_folder("~/.graphx"))
 
 
 def _command(value: Json) -> tuple[str, ...] | str:

@@ -7,6 +7,7 @@ from typing import Annotated
 import msgspec
 
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.paths import true_path
 
 _Rate = Annotated[float, msgspec.Meta(ge=0, le=1_000_000)]
 
@@ -37,7 +38,7 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def home_folder(given: str | None = None) -> str:
-    return os.path.realpath(os.path.expanduser(given or os.environ.get("GRAPHX_HOME") or "~/.graphx"))
+    return true_path(os.path.expanduser(given or os.environ.get("GRAPHX_HOME") or "~/.graphx"))
 
 
 def read_settings(home: str) -> Settings:

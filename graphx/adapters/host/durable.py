@@ -1,5 +1,6 @@
 """Writes that outlast a power cut."""
 
+import errno
 import fcntl
 import os
 
@@ -18,12 +19,23 @@ def sync(path: bytes, *, device: bool = False) -> None:
     """Flush a file or a directory. On macOS only `device` also empties the drive's cache."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        if device and (full := getattr(fcntl, "F_FULLFSYNC", None)):
-            fcntl.fcntl(descriptor, full)
-        else:
+        if not (device and _flush_drive(descriptor)):
             os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _flush_drive(descriptor: int) -> bool:
+    """False where that cannot be asked for, as on Linux, or on macOS for a network share."""
+    if not (full := getattr(fcntl, "F_FULLFSYNC", None)):
+        return False
+    try:
+        fcntl.fcntl(descriptor, full)
+    except OSError as error:
+        if error.errno not in (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL):
+            raise
+        return False
+    return True
 
 
 def sync_all(paths: "Collection[bytes]") -> None:

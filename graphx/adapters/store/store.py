@@ -10,6 +10,7 @@ import msgspec
 
 from graphx.adapters.store import sqlite, statements
 from graphx.adapters.store.locks import FileLock, ctrl_z_deferred
+from graphx.adapters.store.machine import claim_for_this_machine
 from graphx.adapters.store.session import StoreSession
 from graphx.adapters.store.tables import SCHEMA_VERSION
 from graphx.protocol.errors import StoreError
@@ -63,6 +64,7 @@ class SqliteStore:
 class _Opened:
     def __init__(self, path: str, patience: float | None) -> None:
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        claim_for_this_machine(path)
         # Held around every write, and so around every checkpoint beside another connection. SQLite before
         # 3.51.3 can corrupt a WAL database when one connection checkpoints just as another writes.
         self.lock = FileLock(f"{path}.lock", path, patience)

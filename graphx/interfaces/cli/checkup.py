@@ -62,6 +62,9 @@ def _controllers(home: str) -> list[Finding]:
 
 
 def _store(home: str) -> Iterator[Finding]:
+    if kind := wiring.network_kind(home):
+        message = f"{home} is on a network file system ({kind}), which is unsafe for SQLite"
+        yield Finding("home", message, "set GRAPHX_HOME to a folder on a local disk")
     if not os.path.exists(f"{home}/graphx.db"):
         yield Finding("store", f"none yet; the first run makes it in {home}")
         return

@@ -15,6 +15,7 @@ import msgspec
 from graphx.adapters.host.acp import opencode
 from graphx.adapters.host.acp.exchange import Activity, Exchange, NotOpened, Opened, Used, agent_environment
 from graphx.adapters.host.processes.stopping import ATTEMPT_VARIABLE, stop_attempt, system
+from graphx.adapters.host.processes.strays import left_no_strays
 from graphx.adapters.host.processes.table import Session
 from graphx.protocol import limits
 from graphx.protocol.clock import awake
@@ -107,7 +108,7 @@ class AcpExecution(Execution):
 
     def stop(self) -> bool:
         self._stopped.set()
-        return self._end_processes()
+        return self._end_processes() and left_no_strays(self._job)
 
     def _end_processes(self) -> bool:
         with self._lock:

@@ -26,6 +26,7 @@ from graphx.adapters.host.codex.thread import CodexTurn, Thread
 from graphx.adapters.host.codex.transcript import CodexTranscript
 from graphx.adapters.host.processes import stop_attempt
 from graphx.adapters.host.processes.stopping import system
+from graphx.adapters.host.processes.strays import left_no_strays
 from graphx.adapters.host.turns import FirstLayout, TurnFolder, find_turn
 from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
@@ -197,7 +198,7 @@ class CodexExecution(Execution):
         self._hang_up()
         if not self._quiet and (followed := self._followed):
             followed.connection.close()
-        return stop_attempt(self._job.attempt) and self._quiet
+        return stop_attempt(self._job.attempt) and self._quiet and left_no_strays(self._job)
 
     def _send(self, thread: Thread) -> None:
         content = self._settings.content()

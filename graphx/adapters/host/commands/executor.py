@@ -10,6 +10,7 @@ from graphx.adapters.host.commands.journal import CommandStatus, Journal
 from graphx.adapters.host.commands.pool import Pool, Supervisor
 from graphx.adapters.host.commands.request import cannot_start, refusal, request_for
 from graphx.adapters.host.processes.stopping import KILL_SECONDS, stop_attempt, system
+from graphx.adapters.host.processes.strays import left_no_strays
 from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import (
@@ -105,6 +106,9 @@ class _Command(Execution):
             return Lost(f"the command's output could not be read: {error}")
 
     def stop(self) -> bool:
+        return self._end_processes() and left_no_strays(self._job)
+
+    def _end_processes(self) -> bool:
         with self._lock:
             if self._quiescent:
                 return True

@@ -7,6 +7,7 @@ import sys
 
 from graphx.adapters.host.commands.supervisor import SHELL, Request
 from graphx.adapters.host.processes.stopping import ATTEMPT_VARIABLE, system
+from graphx.adapters.host.processes.table import BADGE_DESCRIPTOR, badge_name
 from graphx.protocol.clock import awake
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import LOG_TAIL_BYTES, VALUE_BYTES
@@ -39,6 +40,7 @@ def request_for(job: Job, task: CommandTask, log_bytes: int) -> Request:
             f"the command's text holds {text!a}, which cannot be encoded", "remove it"
         ) from error
     request.attempt, request.brand = job.attempt, system.brand(job.attempt)
+    request.badge = None if request.brand else (BADGE_DESCRIPTOR, badge_name(job.attempt))
     request.files, request.turn, request.log = os.path.abspath(job.files), job.turn, os.path.abspath(job.log)
     request.timeout = job.deadline and awake.until(job.deadline, job.issued_at) + _HOSTS_HEAD_START
     request.log_bytes, request.tail_bytes = log_bytes, LOG_TAIL_BYTES

@@ -65,6 +65,8 @@ class Request:
     value_bytes: int | None
     # A resource limit, and the value of it that marks the attempt's processes.
     brand: tuple[int, int] | None
+    # Where there is no brand: a descriptor for the command to inherit, and the name of its file.
+    badge: tuple[int, str] | None = None
     # A `Moment` just before this supervisor was started.
     since: tuple[str, str, int]
     import_path: list[str]
@@ -280,7 +282,12 @@ class _Turn:
 
 def _spawn(request: Request, descriptors: list[int]) -> int:
     def spawn(program: bytes | str, argv: list[bytes]) -> int:
-        actions = [(os.POSIX_SPAWN_DUP2, each, number) for number, each in enumerate(descriptors)]
+        actions: list[tuple[object, ...]] = [
+            (os.POSIX_SPAWN_DUP2, each, number) for number, each in enumerate(descriptors)
+        ]
+        if request.badge and request.badge[0] < resource.getrlimit(resource.RLIMIT_NOFILE)[0]:
+            badge = TurnFolder(request.files, request.turn).file(request.badge[1])
+            actions.append((os.POSIX_SPAWN_OPEN, request.badge[0], badge, os.O_RDONLY | os.O_CREAT, 0o600))
         ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
         return os.posix_spawn(
             program, argv, request.environment, file_actions=actions, setsigdef=ignored_by_python

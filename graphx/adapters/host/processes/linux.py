@@ -63,6 +63,11 @@ def is_marked(pid: int, attempt: str) -> bool:
     return os.fsencode(f"\0{ATTEMPT_VARIABLE}={attempt}\0") in b"\0%b\0" % _environment(pid)
 
 
+def strays(root: str, since: float) -> list[int]:
+    """None, as no process of the user's hides its marks here."""
+    return []
+
+
 def _environment(pid: int) -> bytes:
     # In the middle of an exec the environment reads as empty, so wait until it is known to be.
     for _ in range(_EXEC_POLLS):

@@ -2,11 +2,16 @@
 
 import os
 import subprocess
+from contextlib import suppress
 from functools import cache
 
 import psutil
 
-from graphx.adapters.host.processes.table import ATTEMPT_VARIABLE, Moment, Process
+from graphx.adapters.host.processes.table import ATTEMPT_VARIABLE, BADGE_DESCRIPTOR, Moment, Process, badge_name
+
+# psutil 7.2.2 raises SystemError where it means AccessDenied, from `environ` and `cmdline`.
+_UNREADABLE = (psutil.Error, OSError, SystemError)
+_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh"}
 
 
 @cache
@@ -34,7 +39,10 @@ def describe(pid: int) -> Process | None:
         with process.oneshot():
             if process.status() == psutil.STATUS_ZOMBIE:
                 return None
-            return Process(pid, process.create_time(), process.ppid(), os.getpgid(pid), os.getsid(pid))
+            # `create_time` shifts when the clock is set. The hash is of the pid and the unshifted time, and
+            # this much of it fits a float.
+            started = hash(process) % 2**52
+            return Process(pid, started, process.ppid(), os.getpgid(pid), os.getsid(pid))
     except (psutil.Error, ProcessLookupError, PermissionError):
         return None
 
@@ -44,7 +52,33 @@ def brand(attempt: str) -> tuple[int, int] | None:
 
 
 def is_marked(pid: int, attempt: str) -> bool:
-    try:
-        return psutil.Process(pid).environ().get(ATTEMPT_VARIABLE) == attempt
-    except (psutil.Error, OSError):
-        return False
+    with suppress(*_UNREADABLE):
+        process = psutil.Process(pid)
+        if environment := _environment(process):
+            return environment.get(ATTEMPT_VARIABLE) == attempt
+        if process.uids().real == os.getuid():
+            badge = (BADGE_DESCRIPTOR, badge_name(attempt))
+            return any((file.fd, os.path.basename(file.path)) == badge for file in process.open_files())
+    return False
+
+
+def strays(root: str, since: float) -> list[int]:
+    """Detached shells that began in `root` since then, and of which nothing shows whose they are."""
+    found: list[int] = []
+    for pid in pids():
+        with suppress(*_UNREADABLE):
+            process = psutil.Process(pid)
+            if process.ppid() != 1 or process.name() not in _SHELLS or process.create_time() < since:
+                continue
+            leader = os.getsid(pid)
+            is_detached = leader == pid or describe(leader) is None
+            if is_detached and not _environment(process) and f"{process.cwd()}/".startswith(f"{root}/"):
+                found.append(pid)
+    return found
+
+
+def _environment(process: psutil.Process) -> dict[str, str]:
+    """Empty for the system's own programs, such as its shells, since macOS hides theirs."""
+    with suppress(*_UNREADABLE):
+        return process.environ()
+    return {}

@@ -3,12 +3,19 @@
 from typing import NamedTuple
 
 ATTEMPT_VARIABLE = "GRAPHX_ATTEMPT"
+# Where nothing can be branded, a command inherits this descriptor, of a file that is named after its attempt.
+BADGE_DESCRIPTOR = 213
+
+
+def badge_name(attempt: str) -> str:
+    return f"badge-{attempt}"
 
 
 class Process(NamedTuple):
     """A live process; zombies are not. The pid and `started` together name it for good."""
 
     pid: int
+    # Only for comparing with another: it need not be a time.
     started: float
     parent: int
     group: int

@@ -15,6 +15,7 @@ from graphx.adapters.host.workspace.trees import Trees
 from graphx.adapters.host.workspace.watcher import Watcher
 from graphx.protocol.branches import Branch
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.paths import true_path
 from graphx.protocol.put_aside import Recovered
 from graphx.protocol.tasks import CheckoutTask, Gates, Job
 from graphx.protocol.undo import BranchMove, BranchStanding, Delta, UndoPlan
@@ -25,7 +26,7 @@ class GitWorkspaces(Watcher):
     """Compares, restores and prunes snapshots, and removes worktrees. Its bases measure and watch."""
 
     def locate(self, directory: str) -> str:
-        start = folder = os.path.realpath(directory)
+        start = folder = true_path(directory)
         if not os.path.isdir(start):
             raise GraphXError("workspace_missing", f"{directory} is not a directory", "name one that exists")
         while not git_directory(os.fsencode(folder)):
