@@ -202,7 +202,7 @@ def _remarks(evidence: list[Evidence]) -> dict[str, str]:
     said_no: set[str] = set()
     for row in evidence:
         note = None if row.type == "approval" else row.note
-        if row.type == "approval" and row.given_by is None and row.note:
+        if (row.type, row.verdict, row.given_by) == ("approval", "failed", None) and row.note:
             # Its time ran out, so nobody said no.
             remarks[row.path] = row.note
         elif row.verdict != "passed":
