@@ -257,7 +257,7 @@ class Dispatcher:
 
     def _collect(self, order: AttemptOrder, turn: _Turn) -> Ended | None:
         execution, job = turn.execution, order.job
-        execution.on_usage = lambda: self._post(metering.spent_by(execution, job, self.prices))
+        execution.on_usage = lambda: self._post(metering.spent_by(execution, job, self.prices, is_over=False))
         with metering.listening(self._services.logs, job, order.idle_timeout, self._post):
             ending = execution.collect()
         if self._secrets.names and (
@@ -290,7 +290,7 @@ class Dispatcher:
             ending = scrubbing.scrub(self._services.logs, self._secrets, job, ending, usage)
         ended = Ended(job.attempt, ending, quiescent, usage, model=turn and turn.execution.model, reads=reads)
         if turn and isinstance(job.task, AgentTask | LlmTask):
-            spent = metering.spent_by(turn.execution, job, self.prices)
+            spent = metering.spent_by(turn.execution, job, self.prices, is_over=True)
             ended = replace(ended, usage=spent.usage, unpriced=spent.unpriced, was_sent=turn.execution.was_sent)
         if turn and isinstance(job.task, AgentTask):
             talk = turn.execution

@@ -19,7 +19,7 @@ type Post = Callable[[Fact], None]
 _LOOK_SECONDS = 1.0
 
 
-def spent_by(execution: Execution, job: Job, prices: Callable[[], Prices]) -> Spent:
+def spent_by(execution: Execution, job: Job, prices: Callable[[], Prices], *, is_over: bool) -> Spent:
     """All that the turn has spent so far, with the cost of each part that has a price."""
     task, usage = job.task, execution.usage
     if not usage.total_tokens or not isinstance(task, AgentTask | LlmTask):
@@ -39,7 +39,9 @@ def spent_by(execution: Execution, job: Job, prices: Callable[[], Prices]) -> Sp
             total += share.usage
         else:
             total += replace(share.usage, estimated_usd=cost, priced_tokens=share.usage.total_tokens)
-    return Spent(job.attempt, job.turn, total, tuple(unpriced))
+    # With an estimate, the model may be only an alias, and the turn's end will name the true one.
+    is_certain = is_over or not usage.unreported_turns
+    return Spent(job.attempt, job.turn, total, tuple(unpriced) if is_certain else ())
 
 
 @contextmanager

@@ -38,7 +38,8 @@ class Usage(Record, frozen=True):
     output_tokens: int = 0
     total_tokens: int = 0
     cache_write_tokens: int = 0
-    # What the `priced_tokens` cost at list prices. The others, and turns that told no usage, are not free.
+    # What the `priced_tokens` cost at list prices. Other tokens are not free, nor are the turns
+    # whose provider has told no usage, or only enough for an estimate.
     estimated_usd: float | None = None
     priced_tokens: int = 0
     unreported_turns: int = 0

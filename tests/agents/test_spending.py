@@ -177,6 +177,16 @@ def test_an_acp_agent_that_tells_its_usage_is_interrupted(product):
 
 
 @pytest.mark.slow
+def test_an_estimate_from_the_size_of_requests_interrupts_and_is_then_corrected(product):
+    sizes = [{"update": {"sessionUpdate": "usage_update", "used": each, "size": 999}} for each in (50, 60, 70)]
+    result = {"update": {"sessionUpdate": "tool_call_update", "toolCallId": "a", "status": "completed"}}
+    told = end("cancelled", usage={"inputTokens": 100, "outputTokens": 5, "totalTokens": 105})
+    keys = acp(product, *sizes[:2], result, sizes[2], {"await": "session/cancel"}, told)
+    usage = product.run(workflow("tokens: 101", keys), code=4)["usage"]
+    assert (usage["totalTokens"], usage["unreportedTurns"]) == (105, 0)
+
+
+@pytest.mark.slow
 def test_an_agent_that_tells_no_usage_is_not_free(product):
     keys = acp(product, say("done"), end())
     text = workflow("usd: 1", f"needs: [first], {keys}") + f"  first: {{type: agent, prompt: One, {keys}}}\n"

@@ -9,7 +9,7 @@ Each line is `WORD ATTEMPT [NAME TOKEN]`. A name is one piece of work, and a tok
     harmed                       from the killer: it may have killed the attempt's work; the name is its path
     accept, retry, restore       from the operator: the attempt was ambiguous, and this is the answer
 
-`talking` adds some of its own.
+`talking` and `spending` add some of their own.
 """
 
 from collections import defaultdict
@@ -18,9 +18,9 @@ from typing import NamedTuple
 FAULTS = ("repeated mutations", "overlapping writers", "lost results", "leftover processes",
           "needless ambiguities", "doubled commits", "unchecked commits", "leftover checkouts and locks",
           "broken runs", "doubled pushes and pull requests", "changes to the user's checkout",
-          "doubled messages", "lost messages")  # fmt: skip
+          "doubled messages", "lost messages", "miscounted tokens")  # fmt: skip
 (REPEATED, OVERLAP, LOST, LEFTOVER, NEEDLESS, DOUBLED, UNCHECKED, LITTER, BROKEN, REPUBLISHED, DISTURBED,
- RETOLD, MISSED) = FAULTS  # fmt: skip
+ RETOLD, MISSED, MISCOUNTED) = FAULTS  # fmt: skip
 # The end of the name of work that never finishes by itself.
 ENDLESS = "endless"
 _ANSWERS = {"accept", "retry", "restore"}

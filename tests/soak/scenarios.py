@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tests.soak.ledger import Ledger
 from tests.soak.merging import CHECK, CLOSING_STAGES, HOOK, STAGES
+from tests.soak.spending import ROOM, spend
 from tests.soak.talking import talk
 from tests.support.scripted_model import Shell
 
@@ -40,6 +41,8 @@ def script(request):
     task = request.first_prompt.splitlines()[0]
     if task.startswith("talk "):
         return talk(request, task)
+    if task.startswith("spend "):
+        return spend(request, task)
     if task.startswith("ask "):
         _, path, folder = task.split(" ", 2)
         Ledger(Path(folder)).note("asked", "-", path, token := str(uuid.uuid4()))
@@ -76,10 +79,13 @@ class Scenario:
     publishes: bool = False
     # Its node `turn` asks a question and gets guidance.
     talks: bool = False
+    # A budget interrupts its node `turn`.
+    spends: bool = False
 
     @property
     def text(self):
-        return f"{_HEAD}nodes:{self.nodes}  done: {{type: terminal, outcome: success, needs: [last]}}\n"
+        head = f"{_HEAD}budget: {{tokens: {ROOM}}}\n" if self.spends else _HEAD
+        return f"{head}nodes:{self.nodes}  done: {{type: terminal, outcome: success, needs: [last]}}\n"
 
 
 _SETTLED = f"""
@@ -105,6 +111,8 @@ _LEDGER = """
     {type: function, call: "tests.soak.functions:find_ledger", sideEffect: none, output: {folder: string}}"""
 _TALK = '"talk {{ inputs.tag }}-turn {{ ledger.folder }}"'
 _TALKER = f"{{type: agent, ask: true, prompt: {_TALK}, output: {{token: string}}, {_HOSTED}}}"
+_SPEND = '"spend {{ inputs.tag }}-turn {{ ledger.folder }}"'
+_SPENDER = f"{{type: agent, prompt: {_SPEND}, output: {{token: string}}, {_HOSTED}}}"
 _AGAIN = "patch: {count: 1}, next: [{when: state.count < 3, to: edit}, {to: end}]"
 # Like a server, an agent may be killed before it has a session.
 _RESTART = "retry: {maxAttempts: 9, on: [cannot_start]}"
@@ -232,6 +240,7 @@ SCENARIOS = {
     "codex": Scenario(_AGENT % agent("turn", more=_HOSTED), "turn", codex="private"),
     "daemon": Scenario(_AGENT % agent("turn", "sloppy", _HOSTED), "turn", codex="daemon"),
     "talking": Scenario(_LEDGER + _AGENT % _TALKER, "turn", codex="private", talks=True),
+    "spending": Scenario(_LEDGER + _AGENT % _SPENDER, "turn", codex="private", spends=True),
     "mcp": Scenario(_APPROVED, "first last", dispatch="host"),
     "controller": Scenario(
         f"""

@@ -22,6 +22,7 @@ from tests.soak.merging import HOOKS, judge_repository
 from tests.soak.operators import AtTheCommandLine, Cancelling, OverMcp
 from tests.soak.publishing import BRANCH, Publication
 from tests.soak.scenarios import SCENARIOS
+from tests.soak.spending import Spending, judge_spending
 from tests.soak.talking import Talking, judge_talk
 from tests.support.codex import CodexHome
 from tests.support.opencode import opencode_environment
@@ -127,7 +128,7 @@ class Trial:
     def run(self):
         tags, scenario = self._tags, self.scenario
         at_terminal = Talking if scenario.talks else Cancelling if scenario.cancels else AtTheCommandLine
-        operator = (OverMcp if scenario.dispatch else at_terminal)(self)
+        operator = (OverMcp if scenario.dispatch else Spending if scenario.spends else at_terminal)(self)
         try:
             operator.drive(self.product.workflow(self.scenario.text), tags)
             self.wait(lambda: not self.forks.live)
@@ -137,6 +138,8 @@ class Trial:
             lines, values = self.ledger.lines(), str(self.product.sql("SELECT value FROM v_nodes"))
             faults += judge(lines, {name: self._place_of(name) for name in self._names}, values)
             faults += judge_questions(lines, scenario.questions, values)
+            if scenario.spends:
+                faults += judge_spending(lines, self.product)
             if scenario.talks:
                 faults += judge_talk(
                     lines, str(self.product.sql("SELECT detail FROM v_events WHERE kind LIKE 'decision.%'"))

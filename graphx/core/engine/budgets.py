@@ -61,11 +61,11 @@ def close_allowance(run: Run, path: str) -> None:
         state.allowances = tuple(other for other in state.allowances if other is not each)
 
 
-def charge(run: Run, path: str, usage: Usage) -> None:
-    run.usage += usage
+def charge(run: Run, path: str, usage: Usage, in_place_of: Usage) -> None:
+    run.usage = (run.usage + usage).since(in_place_of)
     if run.state.allowances:
         run.state.allowances = tuple(
-            replace(each, usage=each.usage + usage) if is_within(path, each.path) else each
+            replace(each, usage=(each.usage + usage).since(in_place_of)) if is_within(path, each.path) else each
             for each in run.state.allowances
         )
 

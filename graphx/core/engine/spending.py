@@ -16,20 +16,22 @@ from graphx.protocol.values import NO_USAGE, Usage
 _NAMES_MODELS = ("codex", "opencode")
 
 
-def count(engine: Engine, attempt: Attempt, spent: Spent) -> None:
-    """A fact holds its turn's running total, so one that any host hears again adds nothing."""
-    state = attempt.state
-    if spent.turn != state.turn or spent.usage == NO_USAGE:
-        return
+def count(engine: Engine, attempt: Attempt, spent: Spent, *, is_last: bool = False) -> None:
+    """A fact holds its turn's running total, which replaces the one before. So nothing counts twice.
+
+    The total only grows, except that a turn's last word corrects what was an estimate.
+    """
+    state, usage = attempt.state, spent.usage
     counted = state.counted if state.counted_turn == state.turn else NO_USAGE
-    if (more := spent.usage.since(counted)).total_tokens:
-        state.counted, state.counted_turn = counted + more, state.turn
-        _charge(engine, attempt, more)
+    corrects = is_last and usage.total_tokens and counted.unreported_turns
+    if usage.total_tokens > counted.total_tokens or corrects:
+        state.counted, state.counted_turn = usage, state.turn
+        _charge(engine, attempt, usage, counted)
         _note_unpriced(engine, attempt.path, spent.unpriced)
 
 
 def count_end(engine: Engine, attempt: Attempt, ended: Ended) -> None:
-    count(engine, attempt, Spent(attempt.id, attempt.state.turn, ended.usage, ended.unpriced))
+    count(engine, attempt, Spent(attempt.id, attempt.state.turn, ended.usage, ended.unpriced), is_last=True)
     has_answered = KINDS[attempt.kind].asks_model and isinstance(ended.ending, Answered | Returned)
     if has_answered and attempt.state.counted_turn != attempt.state.turn:
         _charge(engine, attempt, replace(NO_USAGE, unreported_turns=1))
@@ -37,9 +39,9 @@ def count_end(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         _note_unpriced(engine, attempt.path, (f"{who} (it reports no usage)",))
 
 
-def _charge(engine: Engine, attempt: Attempt, usage: Usage) -> None:
-    attempt.usage += usage
-    budgets.charge(engine.run, attempt.path, usage)
+def _charge(engine: Engine, attempt: Attempt, usage: Usage, in_place_of: Usage = NO_USAGE) -> None:
+    attempt.usage = (attempt.usage + usage).since(in_place_of)
+    budgets.charge(engine.run, attempt.path, usage, in_place_of)
 
 
 def _note_unpriced(engine: Engine, path: str, models: tuple[str, ...]) -> None:

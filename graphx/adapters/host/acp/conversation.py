@@ -17,9 +17,10 @@ from pydantic import ValidationError
 from graphx.adapters.host.acp import endings
 from graphx.adapters.host.acp.agent import AgentProcess
 from graphx.adapters.host.acp.client import AcpTranscript, AgentCalls, Permissions
-from graphx.adapters.host.acp.endings import UsageMeter, provider_failure
+from graphx.adapters.host.acp.endings import provider_failure
 from graphx.adapters.host.acp.exchange import Exchange, TurnEnding, TurnResult, Used, withheld_from_program
 from graphx.adapters.host.acp.extras import extras_for
+from graphx.adapters.host.acp.metering import UsageMeter
 from graphx.adapters.host.acp.session import AgentSession
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
@@ -95,7 +96,7 @@ class Conversation:
     def _tell_usage(self, usage: Usage) -> None:
         if usage.total_tokens > self._told.total_tokens:
             self._told = usage
-            self.on_usage(Used(usage, self._model))
+            self.on_usage(Used(usage, self._meter.model or self._model, self._meter.shares))
 
     def cut(self, ending: TurnEnding) -> None:
         if not self._cut.done():
@@ -121,7 +122,12 @@ class Conversation:
         self._transcript.note("end", endings.summary(ending))
         in_order = talking.done() and not self._agent.exited.done()
         in_order = in_order and not any(isinstance(one, Lost) for one in (ending, talking.result()))
-        return TurnResult(ending, await self._extras.end(in_order) or self._meter.usage, self._model)
+        return TurnResult(
+            ending,
+            await self._extras.end(in_order) or self._meter.usage,
+            self._meter.model or self._model,
+            self._meter.shares,
+        )
 
     async def _talk(self) -> TurnEnding:
         name = self._agent.name

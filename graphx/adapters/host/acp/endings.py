@@ -5,12 +5,11 @@ import re
 from typing import cast
 
 from acp import RequestError
-from acp.connection import StreamEvent
 
 from graphx.adapters.host.acp.exchange import TurnEnding
 from graphx.protocol.execution import Answered, Failed, Limited, Lost, Stopped
 from graphx.protocol.masks import first
-from graphx.protocol.values import NO_USAGE, Failure, Json, JsonObject, Usage
+from graphx.protocol.values import Failure, Json, JsonObject, Usage
 
 _AUTH_REQUIRED = -32000
 _QUOTA_EXCEEDED = -32003
@@ -80,33 +79,6 @@ def summary(ending: TurnEnding) -> str:
 def fields(value: Json) -> JsonObject:
     """For the parts of a message that ACP leaves free, which may hold anything."""
     return cast("JsonObject", value) if isinstance(value, dict) else {}
-
-
-class UsageMeter:
-    """Reads raw messages, since the library drops `usage` from the reply to a prompt."""
-
-    def __init__(self, is_new_session: bool) -> None:
-        self._in_replies = NO_USAGE
-        # Newer agents report a running total for the session instead.
-        self._total = NO_USAGE if is_new_session else None
-        self._total_before: Usage | None = None
-
-    @property
-    def usage(self) -> Usage:
-        if self._in_replies != NO_USAGE or self._total is None or self._total_before is None:
-            return self._in_replies
-        return self._total.since(self._total_before)
-
-    def begin(self) -> None:
-        self._total_before = self._total
-
-    def observe(self, event: StreamEvent) -> None:
-        reply = fields(event.message.get("result"))
-        update = fields(fields(event.message.get("params")).get("update"))
-        if "stopReason" in reply:
-            self._in_replies += read_usage(reply.get("usage"))
-        elif update.get("cumulativeUsage"):
-            self._total = read_usage(update["cumulativeUsage"])
 
 
 def read_usage(reported: Json) -> Usage:

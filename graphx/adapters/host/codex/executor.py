@@ -287,6 +287,7 @@ class CodexExecution(Execution):
                 until = awake.now() + _LINGER_SECONDS
                 while turn.spoke_last and turn.running and thread.wait(max(0.0, until - awake.now())):
                     pass
+                self._count(thread, claim)
                 told = self.usage
                 self.on_usage()
             if turn.running:
