@@ -3,7 +3,7 @@
 import pytest
 
 from graphx.adapters.files.workflows import load_workflow
-from graphx.protocol.decisions import Answer, Cancel, Resolve
+from graphx.protocol.decisions import Answer, Cancel, Resolve, Tell
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.requests import Rerun
 from tests.support.repository import git, write_files
@@ -280,3 +280,16 @@ def test_a_rerun_does_not_start_from_a_change_that_protect_forbade(local):
     git(local.repository, "checkout", "README.md")
     (local.outside / "honest").touch()
     assert rerun(local, run)[0]["outcome"] == "success"
+
+
+@pytest.mark.slow
+def test_an_agent_that_is_told_something_in_a_rerun_is_not_kept(local, agent):
+    first = local.run(f"""
+    nodes:
+      work: {{{agent("echo work >> $OUTSIDE/ledger")}}}
+      done: {{type: terminal, outcome: success, needs: [work]}}
+    """)["run"]
+    second = local.client.rerun(Rerun(first))
+    local.client.decide(second, Tell("work", "Once more."))
+    work = local.follow(second)["nodes"]["work"]
+    assert (work["status"], work["attempts"]) == ("succeeded", 1)

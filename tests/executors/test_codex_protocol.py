@@ -15,6 +15,7 @@ from graphx.adapters.host.codex.connection import Connection
 from graphx.adapters.host.codex.servers import diagnose
 from graphx.adapters.host.codex.settings import make_strict
 from graphx.protocol.execution import Answered
+from graphx.protocol.talk import Guidance
 from tests.executors.codex_bench import FULL_ACCESS, next_turn, open_bench
 from tests.support.codex import BINARY, CODE_MODE_MODEL
 from tests.support.scripted_model import Call, HttpError, Shell, steps
@@ -67,6 +68,8 @@ def exercise(bench):
     bench.model.script = script
     execution, _ = bench.begin(bench.job(model=CODE_MODE_MODEL, options=FULL_ACCESS))
     wait_for(lambda: len(bench.model.requests) == 4, "the sub-agent")
+    assert execution.probe() == "running"
+    execution.steer((Guidance(1, "More"),))
     assert execution.stop()
     assert bench.recover(bench.killed_host(bench.job(), "claimed")).probe() == "never_started"
     assert diagnose().daemon

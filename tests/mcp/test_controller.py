@@ -197,3 +197,10 @@ def test_the_host_dispatches_a_prompt_too_large_for_a_contract(client, start):
 
     # This store's hosts have no Codex, which only they need.
     assert view["tasks"] == [] and "no `codex` on PATH" in view["error"]["message"]
+
+
+def test_a_controllers_task_cannot_be_told_anything(client, offered):
+    task = offered()
+    task.bind()
+    refusal = client.refusal("tell", run=task.run, path="work", text="Count twice.", thread="controller")
+    assert "controller's own task" in str(refusal)

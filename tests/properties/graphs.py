@@ -16,6 +16,8 @@ def random_workflow(random, talks):
             _let_ask(random, nodes)
         nodes["done"] = {"type": "terminal", "outcome": "success", "always": list(nodes)}
         data = {"version": 1, "name": "random", "maxParallel": random.randint(1, 4), "nodes": nodes}
+        if talks and random.random() < 0.4:
+            data["budget"] = {"tokens": 1}
         try:
             return load_data(data, "/").workflow
         except InvalidWorkflow:

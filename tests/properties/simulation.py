@@ -185,11 +185,15 @@ class Simulation:
             self.paused.add(run)
 
     def unpause(self):
-        if run := self.pick(sorted(self.paused)):
-            self.resume(run)
+        """Also raises a budget, by just enough for one more turn."""
+        if run := self.pick(self.unfinished()):
+            with self.services.store.read() as reader:
+                stored = reader.run(run)
+            if stored.attention and stored.attention.kind in ("paused", "budget"):
+                self.resume(run, stored.usage.total_tokens + 1 if stored.attention.kind == "budget" else None)
 
-    def resume(self, run):
-        self.decide(run, Resume())
+    def resume(self, run, tokens=None):
+        self.decide(run, Resume(tokens))
         self.paused.discard(run)
 
     def tell(self):

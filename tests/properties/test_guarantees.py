@@ -11,7 +11,7 @@ from tests.properties.simulation import Simulation
 
 SEEDS = int(os.environ.get("PROPERTY_SEEDS", "60"))
 
-# These once found a fault. Only with an even seed are there questions, guidance and pauses.
+# These once found a fault. Only with an even seed are there questions, guidance, pauses and budgets.
 KNOWN = (23, 83, 1169, 2877, 3041, 4063)
 
 
@@ -44,7 +44,7 @@ BREAKS = {
         lambda self, row: row.run != self.run,
         "G5|lease",
     ),
-    "replay lost mutations": (verdicts, "_doubt", lambda *arguments: None, "G6"),
+    "replay lost mutations": (verdicts, "_ambiguity", lambda *arguments: None, "G6"),
     "trust old verdicts": (guards, "_verifiers_hold", lambda *arguments: True, "G8"),
     "release before settling": (
         lifecycle,

@@ -22,7 +22,7 @@ from graphx.core.engine.messages import (
 from graphx.protocol.execution import Answered, Exited, Failed, Limited, Lost, NeverStarted, Returned, Stopped
 from graphx.protocol.talk import Question
 from graphx.protocol.tasks import AgentTask, CheckoutTask, CommandTask, Job, MergeTask, Staged, StageTask
-from graphx.protocol.values import Failure
+from graphx.protocol.values import Failure, Usage
 from graphx.protocol.workspace import Revision, staging_of
 
 
@@ -60,6 +60,7 @@ class World:
         self.done, self.in_doubt = set(), set()
         # What people have said to each node, what is in each attempt's thread, and each attempt's last turn.
         self.told, self.threads, self.last_turns = defaultdict(list), defaultdict(list), {}
+        self.reminders = {}
 
     def revision(self, root):
         return Revision(self.trees.setdefault(root, "first"))
@@ -87,9 +88,10 @@ class World:
             assert not last or last.job.handle == job.handle, "an attempt changed its thread"
             if last and last.question:
                 assert f"answer-{last.question.text}" in job.task.prompt, "it went on without its answer"
-            # After a usage limit the first prompt is quoted, as a reminder of the task.
-            self.hear(job, job.task.prompt.partition("A usage limit")[0])
+            # After an interruption the first prompt is quoted, as a reminder of the task.
+            self.hear(job, job.task.prompt.replace(self.reminders.get(job.attempt, "\0"), ""))
             self.last_turns[job.attempt] = process
+            self.reminders.setdefault(job.attempt, f"finish the task:\n\n{job.task.prompt}")
         self.processes[key] = process
 
     def hear(self, job, text):
@@ -186,4 +188,4 @@ class World:
         if process.ending is None:
             return Found(job.attempt) if order.action == "recover" else order
         talk = {"question": process.question, "heard": process.heard, "owes_reply": process.owes_reply}
-        return Ended(job.attempt, process.ending, after=now, **talk)
+        return Ended(job.attempt, process.ending, usage=Usage(total_tokens=1), after=now, **talk)

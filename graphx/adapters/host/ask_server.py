@@ -109,14 +109,15 @@ def _ask(params: _Object, files: str) -> None:
 
 def _parts(arguments: _Object) -> list[str]:
     """The question and then its choices."""
-    question, choices = arguments.get("question"), arguments.get("choices") or []
+    question, given = arguments.get("question"), arguments.get("choices")
+    choices = cast("list[Any]", given) if isinstance(given, list) else []
     if not isinstance(question, str) or not (question := _clean(question)):
         raise _NotAsked("`question` must be text that is not empty.")
     if len(question) > QUESTION_CHARACTERS:
         raise _NotAsked(f"Shorten `question` from {len(question):,} to {QUESTION_CHARACTERS:,} characters.")
-    if not isinstance(choices, list) or not all(isinstance(each, str) for each in cast("list[Any]", choices)):
+    if (given and not choices) or not all(isinstance(each, str) for each in choices):
         raise _NotAsked("`choices` must be a list of texts.")
-    offered = list(dict.fromkeys(filter(None, map(_clean, cast("list[str]", choices)))))
+    offered = list(dict.fromkeys(text for each in choices if (text := _clean(each))))
     if len(offered) > QUESTION_CHOICES or any(len(each) > CHOICE_CHARACTERS for each in offered):
         raise _NotAsked(
             f"Give at most {QUESTION_CHOICES} `choices`, each within {CHOICE_CHARACTERS} characters."

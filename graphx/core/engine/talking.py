@@ -71,6 +71,9 @@ def advance(engine: Engine, attempt: Attempt) -> None:
 def go_on(engine: Engine, attempt: Attempt, files: Revision) -> None:
     state = attempt.state
     assert state.time_left is not None
+    if state.repairs and unheard(engine.records.instances[attempt.path], attempt):
+        # The request for a repair forbids the work that these words may ask for.
+        state.follow_up = None
     if attempt.after and attempt.after.tree != files.tree:
         state.follow_up = "\n\n".join(filter(None, [_CHANGED, state.follow_up]))
     accounting.note_wait(engine, attempt, files)
