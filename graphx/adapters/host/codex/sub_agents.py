@@ -14,6 +14,8 @@ _COUNTS = ("inputtokens", "cachedinputtokens", "outputtokens", "totaltokens", "c
 def read_usage(told: JsonObject) -> Usage:
     """A notification has the keys in camel case, and a thread's file in snake case."""
     counts = {name.replace("_", "").lower(): count for name, count in told.items()}
+    # When the context overflows, Codex zeroes its counts and gives the window's size as their total.
+    counts["totaltokens"] = counts.get("inputtokens", 0) + counts.get("outputtokens", 0)
     return Usage(*(counts.get(name, 0) for name in _COUNTS))
 
 

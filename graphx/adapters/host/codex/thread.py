@@ -4,8 +4,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import msgspec
-
 from graphx.adapters.host.asking import ASK_SERVER
 from graphx.adapters.host.codex.connection import Connection, Draining, Refused, Unreachable
 from graphx.adapters.host.codex.servers import Servers
@@ -280,11 +278,10 @@ class Thread:
             self.turn(told["id"]).update(told)
 
     def _count(self, told: Usage) -> None:
-        """When the context overflows, Codex zeroes its counts and gives the window's size as their total."""
-        total = told.input_tokens + told.output_tokens
-        if not total:
+        """When the context overflows, Codex counts from zero again."""
+        if not told.total_tokens:
             self._carried = self.spent
-        self.spent = self._carried + msgspec.structs.replace(told, total_tokens=total)
+        self.spent = self._carried + told
 
     def _hear(self, method: str, params: JsonObject) -> None:
         match method:
