@@ -50,7 +50,7 @@ def test_the_tools_have_the_documented_arguments_and_only_deciding_ones_make_cod
         "graphx_tell": "run path text question",
         "graphx_resolve": "run path action output attempt",
         "graphx_pause": "run",
-        "graphx_resume": "run tokens time",
+        "graphx_resume": "run tokens time usd",
         "graphx_cancel": "run",
     }
     hints = {each["name"].removeprefix("graphx_"): each["annotations"] for each in tools}

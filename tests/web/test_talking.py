@@ -25,7 +25,7 @@ def test_a_question_is_text_and_an_answer_is_kept_until_it_is_sent(page, site, p
     run, _ = product.detach(ASKS)
     page.goto(site.link(run))
     card = page.get_by_role("region", name="Question: work")
-    expect(card.locator(".message")).to_have_text(HOSTILE)
+    expect(card.locator(".message")).to_have_text(f"work asks: {HOSTILE}")
     card.get_by_label("Your own words").fill("in WAL mode")
     page.reload()
     card.get_by_role("radio", name="<b>SQLite</b>").check()

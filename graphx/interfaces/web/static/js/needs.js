@@ -79,7 +79,7 @@ export class Needs {
     const title = [TITLES[need.kind], need.path].filter(Boolean).join(": ");
     const card = h("section.card.need", { "data-state": state, "aria-label": title },
       h("h2", {}, icon(state), TITLES[need.kind], need.path && h("a", { href: linkTo({ node: need.path }, { run: this.run }) }, need.path)),
-      h("p.message", {}, need.question?.text ?? need.message),
+      h("p.message", {}, need.message),
       ["approval", "ambiguous"].includes(need.kind) && this.#changes(need, isFirst),
       fill(form, FORMS[need.kind](need, form, send, about)),
       problem,
