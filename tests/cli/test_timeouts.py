@@ -5,6 +5,7 @@ import os
 import pytest
 
 import graphx as library
+from graphx.interfaces.web import views
 from tests.agents.conftest import codex, model
 from tests.mcp.client import NEW, OLD, Client
 from tests.support.scripted_model import ask_user, steps
@@ -49,6 +50,12 @@ def test_a_form_offers_the_choices_and_a_late_yes_in_it_is_refused(product, vers
     client.on_form = slow_person
     assert client.refusal("answer", run=run, path="ok")["code"] == "too_late"
     client.close()
+
+
+def test_the_page_is_given_the_choices_and_the_deadline(local):
+    run = local.run(CHOOSING % "1h")["run"]
+    need = views._need(local.client, run, local.client.attention(run)[0])
+    assert need["fields"][0]["choices"] == ["eu", "us"] and "With no answer by" in need["message"]
 
 
 def test_a_run_that_only_its_program_can_host_times_out_when_that_resumes_it(local):

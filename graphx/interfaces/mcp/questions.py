@@ -41,6 +41,9 @@ def _form(client: Client, run: str, tell: Tell, asking: Attention) -> Form:
     # By what the person sees.
     choices = {_OTHER: ""} | {harmless(each): each for each in asking.question.choices}
     asked = first_lines(asking.question.text, lines_for(client) - 1, f"graphx status {run}")
+    if asking.deadline:
+        # The last line of its message.
+        asked += "\n" + asking.message.rpartition("\n")[2]
 
     def take(filled: JsonObject) -> JsonObject:
         client.require_in_time(run, tell.path, asking.question_number)
