@@ -238,3 +238,28 @@ def test_a_command_is_idle_only_when_it_prints_nothing_while_awake(product):
 @pytest.mark.parametrize("usd", ["0", "-1", "nan", "inf"])
 def test_resume_refuses_dollars_out_of_range(product, usd):
     assert "`usd` is out of range" in product.cli("resume", "1234", "--usd", usd, code=2).stderr
+
+
+@pytest.mark.slow
+def test_a_review_that_looks_again_is_interrupted_and_starts_afresh(product, codex, model, release):
+    def script(request):
+        if len(model.requests) == 3:
+            release.wait()
+        return Shell("true") if len(model.requests) == 2 else {"ok": True}
+
+    model.script = script
+    text = """
+    budget: {tokens: 200}
+    nodes:
+      review: {type: agent, prompt: Review, sideEffect: none, output: {ok: boolean}}
+      good: {type: gate, condition: review.ok}
+      ask: {type: approval, needs: [good], expires: false}
+      done: {type: terminal, outcome: success, needs: [ask]}
+    """
+    run = product.run(text, code=4)["run"]
+    (product.repository / "later.txt").write_text("an outside change")
+    product.cli("approve", run, "ask", code=None)
+    assert [each["kind"] for each in product.json("resume", run, code=4)["attention"]] == ["budget"]
+    release.set()
+    assert product.json("resume", run, "--tokens", 9000)["outcome"] == "success"
+    assert product.sql("SELECT status FROM v_attempts") == [("succeeded",), ("lost",), ("succeeded",)]

@@ -36,7 +36,7 @@ def test_a_budget_interrupts_a_turn_which_goes_on_in_its_session(product, model,
     text = f"""
     budget: {{tokens: 100}}
     nodes:
-      work: {{type: agent, prompt: Work, {keys}, timeout: 30s}}
+      work: {{type: agent, prompt: Work, {keys}}}
       done: {{type: terminal, outcome: success, needs: [work]}}
     """
     try:
@@ -45,7 +45,6 @@ def test_a_budget_interrupts_a_turn_which_goes_on_in_its_session(product, model,
         release.set()
     assert blocked["attention"][0]["kind"] == "budget"
     report = product.json("resume", blocked["run"], "--tokens", 9000)
-    print(blocked["usage"], report["usage"], product.sql("SELECT * FROM v_costs"), len(answered))
     assert report["nodes"]["work"]["attempts"] == 1 and len(answered[-1].prompts) > 1
     assert report["usage"]["totalTokens"] == len(answered) * TOTAL_TOKENS
     assert report["usage"]["estimatedUsd"] > 0

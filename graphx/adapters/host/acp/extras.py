@@ -90,6 +90,7 @@ class _OpenCode(AgentExtras):
 class OpenCodeV2(_OpenCode):
     _database: Path | None = None
     _has_warned = False
+    _spent_before: Usage | None = None
 
     async def prepare(self, title: str | None) -> None:
         changes: JsonObject = {} if title is None else {"title": title}
@@ -119,6 +120,7 @@ class OpenCodeV2(_OpenCode):
 
     def before_prompt(self) -> None:
         self._forbid_replay()
+        self._spent_before = self._spent_before or self._spent()
 
     def notice(self, update: object) -> None:
         meta = update.field_meta if isinstance(update, schema.SessionInfoUpdate) else None
@@ -139,6 +141,13 @@ class OpenCodeV2(_OpenCode):
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
             await asyncio.to_thread(self._forbid_replay)
+            if self._spent_before and (spent := await asyncio.to_thread(self._spent)):
+                self.on_usage(spent.since(self._spent_before))
+
+    def _spent(self) -> Usage | None:
+        with suppress(*replays.ERRORS):
+            return self._database and replays.spent_in(self._database, self._session)
+        return None
 
     def _forbid_replay(self) -> None:
         try:

@@ -16,6 +16,8 @@ from typing import Literal
 
 import psutil
 
+from graphx.protocol.values import Usage
+
 ERRORS = (OSError, psutil.Error, sqlite3.Error)
 # OpenCode gives up after ten, and counts from zero again when a turn ends.
 _TOO_OFTEN = 1000
@@ -53,6 +55,16 @@ def forbid_replay(database: Path, session: str) -> None:
                 f"UPDATE session_v2 SET resume_attempts = {_TOO_OFTEN} WHERE {_RESUMABLE}", named
             )
             connection.execute(f"DELETE FROM job WHERE {_REVIVABLE}", named)
+
+
+def spent_in(database: Path, session: str) -> Usage:
+    """Through ACP, v2 tells its usage only at the end of a turn."""
+    columns = "tokens_input, tokens_cache_read, tokens_cache_write, tokens_output + tokens_reasoning"
+    with _connect(database, "ro") as connection:
+        row = connection.execute(f"SELECT {columns} FROM session_v2 WHERE id = ?", (session,)).fetchone()
+    fresh, read, written, made = (int(each or 0) for each in row or (0, 0, 0, 0))
+    sent = fresh + read + written
+    return Usage(sent, read, made, sent + made, written)
 
 
 def _refuse_triggers(
