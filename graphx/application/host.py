@@ -51,6 +51,7 @@ def providers_of(workflow: Workflow) -> set[str]:
         kind = KINDS[node.kind]
         if kind.is_agent:
             provider = node.params.get("provider")
+            # One that is computed may be the default, which alone leaves a server running.
             names.add(provider.value if isinstance(provider, Const) else DEFAULT_PROVIDER)
         elif kind.optional_executor:
             names.add(kind.optional_executor)

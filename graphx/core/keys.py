@@ -111,6 +111,6 @@ def _out_of_range(value: Json, schema: JsonObject) -> tuple[str, str] | None:
         least, most = schema.get("minimum", value), schema.get("maximum", value)
         if not least <= value <= most:
             return (f"at least {least}", "raise it") if value < least else (f"at most {most}", "lower it")
-    elif not value and (schema.get("minLength") or schema.get("minItems")):
+    elif value is not None and not value and (schema.get("minLength") or schema.get("minItems")):
         return "filled in", "give it a value, or remove it"
     return None

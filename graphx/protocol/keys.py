@@ -7,6 +7,7 @@ models of the workflow file, because the engine does not import pydantic.
 from typing import Literal
 
 from graphx.protocol.limits import BUDGET_USD, LEAST_USD, PARALLEL
+from graphx.protocol.providers import PROVIDERS
 from graphx.protocol.values import JsonObject
 
 type Kind = Literal[
@@ -66,6 +67,7 @@ SCHEMAS: dict[str, JsonObject] = {
     "timeout": TIME_LIMIT,
     "idleTimeout": TIME_LIMIT,
     "retry": RETRY,
+    "provider": {"type": "string", "enum": [*PROVIDERS]},
     "command": ARGV,
     "model": OPTIONAL_NAME,
     "effort": OPTIONAL_NAME,

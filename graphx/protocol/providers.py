@@ -9,7 +9,7 @@ from typing import Literal
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Record
 
-ProviderName = Literal["codex", "opencode", "acp"]
+ProviderName = Literal["codex", "claude", "gemini", "opencode", "acp"]
 # Of a node that names none. It is also the only one whose tasks a controller can run.
 DEFAULT_PROVIDER: ProviderName = "codex"
 
@@ -28,12 +28,37 @@ class Provider(Record, frozen=True):
     how_to_install: str = ""
     # The words before a thread's id that tell a person how to open it.
     thread_opener: str = "session"
+    # Whether guidance reaches its running turn. Otherwise it begins the next.
+    steers: bool = False
+    # Whether a thread that has had no prompt outlasts its program.
+    keeps_unused_thread: bool = True
 
 
 PROVIDERS: dict[str, Provider] = {
     provider.name: provider
     for provider in (
-        Provider("codex", adapter="codex", thread_opener="codex resume"),
+        Provider("codex", adapter="codex", thread_opener="codex resume", steers=True),
+        Provider(
+            "claude",
+            adapter="acp",
+            title="Claude Code",
+            argv=("claude-agent-acp",),
+            how_to_install=(
+                "install it with `npm install -g @agentclientprotocol/claude-agent-acp` on Node 22 or newer, "
+                "then log in with `claude-agent-acp --cli auth login` or set ANTHROPIC_API_KEY"
+            ),
+            thread_opener="claude --resume",
+            steers=True,
+            keeps_unused_thread=False,
+        ),
+        Provider(
+            "gemini",
+            adapter="acp",
+            title="Gemini CLI",
+            argv=("gemini", "--acp"),
+            how_to_install="install it with `npm install -g @google/gemini-cli`, then run `gemini` to log in",
+            thread_opener="gemini --resume",
+        ),
         Provider(
             "opencode",
             adapter="acp",

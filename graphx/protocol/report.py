@@ -1,5 +1,7 @@
 """What GraphX says about runs, through every interface."""
 
+from msgspec import UNSET, UnsetType
+
 from graphx.protocol.branches import BranchReport
 from graphx.protocol.put_aside import PutAside
 from graphx.protocol.spending import Budget
@@ -39,6 +41,8 @@ class NodeReport(Record, frozen=True):
     reason: str | None
     started_at: str | None
     ended_at: str | None
+    # Only of an agent whose `provider` is a template.
+    provider: str | UnsetType = UNSET
 
 
 class BudgetReport(Record, frozen=True):

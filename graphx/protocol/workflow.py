@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, SkipValidation
 from pydantic.alias_generators import to_camel
 
 from graphx.protocol.keys import ARGV, NAME, OBJECT, SCHEMAS, TEXT, Kind
-from graphx.protocol.providers import DEFAULT_PROVIDER, ProviderName
+from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.values import JsonObject, Outcome, SideEffect
 
 
@@ -103,7 +103,7 @@ class AgentSet(Attempts):
     prompt_file: str = ""
     output: Fields = {}
     side_effect: SideEffect = "workspaceMutation"
-    provider: ProviderName = DEFAULT_PROVIDER
+    provider: Annotated[Any, Value(SCHEMAS["provider"])] = DEFAULT_PROVIDER
     command: Annotated[Any, Value(SCHEMAS["command"])] = None
     model: Annotated[Any, Value(SCHEMAS["model"])] = None
     effort: Annotated[Any, Value(SCHEMAS["effort"])] = None

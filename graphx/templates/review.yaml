@@ -34,6 +34,24 @@ inputs:
     type: boolean
     default: true
     description: Let an agent stop and ask you a question. Turn it off for a run that nobody attends.
+  implementer:
+    type: string
+    enum: [codex, claude, gemini, opencode]
+    default: codex
+    description: Whose agent does the work.
+  implementer_model:
+    type: string
+    default: ""
+    description: Its model, if not the one that it is set to.
+  reviewer:
+    type: string
+    enum: [codex, claude, gemini, opencode]
+    default: codex
+    description: Whose agent reviews it.
+  reviewer_model:
+    type: string
+    default: ""
+    description: Its model, if not the one that it is set to.
 
 nodes:
   work:
@@ -43,6 +61,8 @@ nodes:
     nodes:
       implement:
         type: agent
+        provider: "{{ inputs.implementer }}"
+        model: "{{ inputs.implementer_model or none }}"
         continueFrom: previous.implement
         protect: "{{ inputs.protect }}"
         # A controller's task cannot have the tool.
@@ -104,12 +124,24 @@ nodes:
         when: inputs.test_command | length > 0
         run: &tests ['{{ ["sh", "-c", inputs.test_command] if inputs.test_command is string else inputs.test_command }}']
 
+      patch:
+        type: function
+        description: Only Codex has a shell that cannot write, so any other reviewer is shown the diff.
+        needs: [changes]
+        after: [tests]
+        when: inputs.reviewer != "codex"
+        sideEffect: none
+        call: graphx.templates.work:diff
+        output: {text: string}
+
       review:
         type: agent
+        provider: "{{ inputs.reviewer }}"
+        model: "{{ inputs.reviewer_model or none }}"
         description: A new thread in each round, which cannot write.
         sideEffect: none
         needs: [changes]
-        after: [tests]
+        after: [tests, patch]
         prompt: |
           Review another agent's work on this task. You did not write it, and you change nothing.
 
@@ -117,8 +149,17 @@ nodes:
           {{ inputs.task }}
           </task>
 
+          {% if patch is defined -%}
+          The work is in this directory, and this is its diff. Read the files around it as you need.
+
+          <diff>
+          {{ patch.text }}
+          </diff>
+
+          {% else -%}
           The work is in this directory: see `git status` and `git diff HEAD`, and read new files whole. If these
           do not show a file that is listed below, the author committed it: see `git log -p` for that file.
+          {% endif -%}
           Judge the files as they are now. Some uncommitted changes may be older than the work. The author
           changed {{ changes.files | length }} files. The first 200, from the top of the project:
           {% for path in changes.files[:200] %}

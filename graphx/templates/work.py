@@ -44,6 +44,7 @@ _MANIFESTS = _globs("""
     GNUmakefile Makefile.am Makefile.in *.mk [Jj]ustfile .justfile Taskfile.y*ml CMakeLists.txt meson.build
     Cargo.toml Rakefile pom.xml build.gradle* composer.json .pre-commit-config.yaml
 """)
+_DIFF_CHARACTERS = 100_000
 _HOOKS = _globs(HOOK_FILES)
 _TEST_SETTINGS = re.compile(
     r'^\[(?:tool[.:])?(?:pytest|coverage|mypy|ruff|flake8)|"(?:jest|mocha|ava)"\s*:\s*\{|\btest\s*:\s*\{', re.M
@@ -63,6 +64,22 @@ def changes(
     # Ignoring a new file takes it out of the changes, but not out of the test runner's sight.
     hidden = checks.unlisted_settings() if any(path.endswith(".gitignore") for path in files) else []
     return {"files": files, "tests": sorted(filter(checks.depend_on, {*files, *hidden}))}
+
+
+def diff(context: Context) -> dict[str, object]:
+    """For a prompt. The largest files are left out first, so that a lock file does not crowd out the code."""
+    patches = re.split(r"^(?=diff --git )", context.diff(), flags=re.M)
+    excess = sum(map(len, patches)) - _DIFF_CHARACTERS
+    for index in sorted(range(len(patches)), key=lambda index: -len(patches[index])):
+        if excess <= 0:
+            break
+        brief = patches[index].partition("\n")[0] + "\n(Too long to show. Read this file.)\n"
+        excess -= len(patches[index]) - len(brief)
+        patches[index] = brief
+    text = "".join(patches)
+    if excess > 0:
+        text = text[: text.rfind("\ndiff --git ", 0, _DIFF_CHARACTERS)] + "\n(More files changed.)\n"
+    return {"text": text}
 
 
 class _Checks:

@@ -22,7 +22,7 @@ REFUSED = [
     ("a: make test", "wrong_type", "give it a type"),
     ("a: {CMD, sideEffect: None}", "wrong_type", '"none"'),
     ("a: {CMD, sideEffect: '{{ inputs.word }}'}", "wrong_type", "cannot be a template"),
-    ("a: {AGENT, provider: '{{ inputs.word }}'}", "wrong_type", "cannot be a template"),
+    ("a: {AGENT, sideEffect: '{{ inputs.word }}'}", "wrong_type", "cannot be a template"),
     ("a: {type: loop, nodes: {b: {CMD}}}", "missing_key", "add max"),
     ("a: {type: loop, max: 1, nodes: {}}", "empty_block", "add one"),
     ("a: {type: agent}", "missing_key", "promptFile"),

@@ -1,6 +1,6 @@
-"""What every agent provider must do, in whole runs on the real Codex and OpenCode. The model is scripted.
+"""What every agent provider must do, in whole runs on each real program. The model is scripted.
 
-OpenCode takes seconds to start each turn, so a provider goes through all the scenarios in one run.
+Most take seconds to start each turn, so a provider goes through all the scenarios in one run.
 """
 
 import json
@@ -16,6 +16,7 @@ from tests.support.codex import CodexHome
 from tests.support.opencode import opencode_environment
 from tests.support.product import kill
 from tests.support.scripted_model import TOTAL_TOKENS, Call, HttpError, ScriptedModel, Shell
+from tests.support.vendors import VENDORS, vendors_environment
 from tests.support.waiting import wait_for
 
 SCENARIOS = """
@@ -59,6 +60,8 @@ class Script:
         tries = [Shell(f"touch {target}")]
         if request.api == "chat":
             tries.append(Call("write", {"filePath": target, "path": target, "content": "written"}))
+        if tool := {"messages": "Write", "gemini": "write_file"}.get(request.api):
+            tries.append(Call(tool, {"file_path": target, "content": "written"}))
         return tries[request.step] if not repairs(request) and request.step < len(tries) else "No JSON."
 
     def refused(self, request):
@@ -87,18 +90,20 @@ def model():
 
 
 def install(product, model, version):
-    """Gives the product both Codex and this OpenCode, in one fresh home."""
+    """Gives the product both Codex and this OpenCode, or else Claude Code and Gemini CLI, in one fresh home."""
     codex = CodexHome(product.folder / "user", model)
-    opencode = opencode_environment(version, codex.home, model)
-    path = os.pathsep.join([opencode["PATH"], codex.environment["PATH"]])
-    product.environment |= codex.environment | opencode | {"PATH": path}
+    others = (
+        opencode_environment(version, codex.home, model) if version else vendors_environment(codex.home, model)
+    )
+    path = os.pathsep.join([others["PATH"], codex.environment["PATH"]])
+    product.environment |= codex.environment | others | {"PATH": path}
     return codex
 
 
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize(
     ("provider", "version"),
-    [("codex", "v2"), *(pytest.param("opencode", each, marks=pytest.mark.slow) for each in ("v1", "v2"))],
+    [("codex", "v2"), ("opencode", "v1"), ("opencode", "v2"), *((each, None) for each in VENDORS)],
 )
 @pytest.mark.slow
 def test_a_provider_conforms(product, model, provider, version):

@@ -23,7 +23,9 @@ def test_each_provider_that_a_file_may_name_has_an_executor_of_its_own_adapter(e
 
 
 def test_an_unknown_provider_is_an_error(executors):
-    with pytest.raises(GraphXError, match="no provider 'codx'; use one of codex, opencode, acp"):
+    with pytest.raises(
+        GraphXError, match="no provider 'codx'; use one of codex, claude, gemini, opencode, acp"
+    ):
         executors.get("codx")
 
 

@@ -18,7 +18,6 @@ type _Object = dict[str, Any]
 
 _VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 _TOOL = {
-    "name": "ask_user",
     "description": (
         "Ask the user one question, when you cannot do the task well without their answer and cannot find it "
         "out yourself. This is the only way to reach them: they do not see a question that you send otherwise. "
@@ -57,12 +56,12 @@ def main() -> None:
             continue
         if isinstance(message, dict) and "id" in message and "method" in message:
             request = cast("_Object", message)
-            reply = _reply(request["method"], _table(request.get("params")), sys.argv[-1])
+            reply = _reply(request["method"], _table(request.get("params")), *sys.argv[-2:])
             sys.stdout.write(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}) + "\n")
             sys.stdout.flush()
 
 
-def _reply(method: str, params: _Object, files: str) -> _Object:
+def _reply(method: str, params: _Object, name: str, files: str) -> _Object:
     match method:
         case "initialize":
             wanted = params.get("protocolVersion")
@@ -72,15 +71,15 @@ def _reply(method: str, params: _Object, files: str) -> _Object:
         case "ping":
             return {"result": {}}
         case "tools/list":
-            return {"result": {"tools": [_TOOL]}}
-        case "tools/call" if params.get("name") == _TOOL["name"]:
+            return {"result": {"tools": [{"name": name, **_TOOL}]}}
+        case "tools/call" if params.get("name") == name:
             try:
                 _ask(params, files)
             except _NotAsked as refusal:
                 return _said(f"This was not asked. {refusal}", is_error=True)
             return _said(f"The user will be asked. {_END_TURN}", is_error=False)
         case _:
-            return {"error": {"code": -32601, "message": f"this server has only the tool ask_user: {method}"}}
+            return {"error": {"code": -32601, "message": f"this server has only the tool {name}: {method}"}}
 
 
 def _said(text: str, *, is_error: bool) -> _Object:

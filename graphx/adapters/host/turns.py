@@ -11,6 +11,8 @@ an ACP turn's process, or for Codex the host that talks to its server. The folde
     inbox     messages to the worker, a line each: a kind, then a space and a body if it has one. The sender
               also wakes the worker, which ignores kinds that it does not know
     question  what an agent asked with `ask_user`: the question, and a NUL before each choice
+    heard     the numbers of the guidance that an ACP agent took into the turn, a line each
+    unheard   the prompt, if an ACP agent dropped it with an error. The next turn repeats it
     result    what the work gave: a command's stdout, or an ACP agent's ending. Codex keeps its own
     ending    the turn's ending with its secrets sealed, if `result` or the log had to be masked
 
@@ -179,6 +181,6 @@ def result_files(files: str) -> list[str]:
     turn = 1
     while (each := turn_as_left(files, turn)).exists() or os.path.lexists(each.file("claim")):
         found += [each.file("result"), FirstLayout(files, turn, FirstLayout.COMMAND).file("result")]
-        found.append(each.file("question"))
+        found += [each.file("question"), each.file("unheard")]
         turn += 1
     return found

@@ -8,10 +8,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from msgspec import UNSET
+
 from graphx.application.store import Reader
 from graphx.core.engine.records import Instance, Run
 from graphx.core.ir import Graph, Node
 from graphx.core.kinds import KINDS
+from graphx.core.kinds.agent import AgentState
 from graphx.core.kinds.blocks import BlockState
 from graphx.protocol.limits import OUTLINE_SCOPES
 from graphx.protocol.report import NodeOutline, NodeReport
@@ -33,6 +36,7 @@ def node_report(instance: Instance) -> NodeReport:
         instance.reason,
         instance.started_at,
         instance.ended_at,
+        provider=(isinstance(instance.state, AgentState) and instance.state.provider) or UNSET,
     )
 
 

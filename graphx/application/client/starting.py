@@ -86,11 +86,11 @@ class Starting(Verbs):
                     services.hosts.forget(run.id)
 
     def _require_providers(self, workflow: Workflow, run: Run) -> None:
-        from graphx.application.host import providers_of
+        from graphx.core.needs import needed_executors
 
         executors = self._services.executors(run.id, workflow)
         by_controller = {DEFAULT_PROVIDER} if run.dispatch == "controller" else set[str]()
-        for name in sorted(providers_of(workflow) - by_controller):
+        for name in sorted({*needed_executors(workflow.graph, run.inputs)} - by_controller):
             executors.get(name).check()
 
     def _store(

@@ -84,9 +84,8 @@ def _special_keys(node: Draft, values: ValueReader, folder: str, problems: Probl
         params["setup"] = Const([]) if is_off else _run(node, "setup", values, problems)
     if "call" in keys:
         params["call"] = Const(call_reference(keys["call"], node.at("call"), folder, problems))
-    for key in ("as", "provider"):
-        if key in keys:
-            params[key] = Const(keys[key])
+    if "as" in keys:
+        params["as"] = Const(keys["as"])
     if "condition" in keys:
         params["condition"] = values.expression(keys["condition"], node.at("condition"), "condition") or Const(
             True

@@ -11,6 +11,7 @@ from graphx.core.engine.jobs import files_of, job_for, task_of
 from graphx.core.engine.messages import Action, AttemptOrder, Recall, Waited
 from graphx.core.engine.params import idle_timeout_of, params_of, texts
 from graphx.core.engine.records import Attempt, AttemptState, Choice, Instance, StopReason
+from graphx.core.expressions.tree import Const
 from graphx.core.kinds import EXECUTING, KINDS
 from graphx.core.kinds.agent import AgentState, unheard
 from graphx.protocol import limits
@@ -55,6 +56,8 @@ def reserve(
     attempt.input, state.idle_timeout = kind.describe(task), idle_timeout_of(instance)
     if kind.asks_model:
         state.provider, state.model = kind.model_of(task)
+    if kind.is_agent and not isinstance(instance.node.params.get("provider"), Const | None):
+        AgentState.of(instance).provider = state.provider
     attempt.state.ticket = _suits_controller(engine, attempt, task)
     if kind.is_agent:
         AgentState.of(instance).is_ticket = state.ticket

@@ -29,6 +29,7 @@ from graphx.core.kinds.merge import source_of
 from graphx.protocol import limits
 from graphx.protocol.execution import Answered, Ending, Exited, Limited, Lost, NeverStarted, Stopped
 from graphx.protocol.limits import LOSSES, REPAIRS
+from graphx.protocol.providers import PROVIDERS
 from graphx.protocol.statuses import AttemptStatus
 from graphx.protocol.values import Failure
 from graphx.protocol.workspace import Revision
@@ -198,6 +199,8 @@ def _start_again(engine: Engine, attempt: Attempt) -> None:
     if is_guarded(engine.records.instances[attempt.owner]):
         return look_again(engine, attempt, "it never started")
     attempt.state.turn += 1
+    if (provider := PROVIDERS.get(attempt.state.provider or "")) and not provider.keeps_unused_thread:
+        attempt.handle = None
     engine.move_attempt(attempt, "reserved", "it never started")
     attempts.drive(engine, attempt)
 

@@ -41,6 +41,8 @@ class AgentState(NodeState):
     said: tuple[Said, ...] = ()
     # Whether its latest attempt is a controller's task, which GraphX cannot reach.
     is_ticket: bool = False
+    # Whose thread it has, if the workflow leaves that to a template.
+    provider: str | None = None
 
     @property
     def answers(self) -> list[Said]:

@@ -21,7 +21,16 @@ _OLDEST_GIT = (2, 36)
 
 def check_everything() -> list[Finding]:
     home = home_folder()
-    return [_git(), _gh(), *_codex(), *_controllers(home), *_store(home), *check_notify(home), *_tracing()]
+    return [
+        _git(),
+        _gh(),
+        *_codex(),
+        *_other_agents(),
+        *_controllers(home),
+        *_store(home),
+        *check_notify(home),
+        *_tracing(),
+    ]
 
 
 def _finding(name: str, error: GraphXError) -> Finding:
@@ -53,6 +62,12 @@ def _codex() -> Iterator[Finding]:
     server = "its shared daemon runs" if codex.daemon else "no shared daemon, so runs start a private server"
     yield Finding("Codex", f"{codex.version} at {codex.program}; {server}")
     yield (_finding("login", codex.problem) if codex.problem else Finding("login", "Codex can reach a model"))
+
+
+def _other_agents() -> Iterator[Finding]:
+    from graphx.adapters.host.acp.checkup import diagnose_installed
+
+    return (Finding(*each) for each in diagnose_installed())
 
 
 def _controllers(home: str) -> list[Finding]:

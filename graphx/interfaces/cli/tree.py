@@ -159,7 +159,8 @@ def _thread(branch: Branch) -> str | None:
     if not (branch.node and branch.report and branch.report.thread_id):
         return None
     provider = branch.node.params.get("provider")
-    opener = provider_named(provider.value if isinstance(provider, Const) else DEFAULT_PROVIDER).thread_opener
+    name = provider.value if isinstance(provider, Const) else branch.report.provider or DEFAULT_PROVIDER
+    opener = provider_named(name).thread_opener
     return f"{opener} {one_line(branch.report.thread_id)}"
 
 

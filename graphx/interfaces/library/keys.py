@@ -88,7 +88,7 @@ class AgentSet(Attempts, total=False):
     prompt_file: str
     output: Fields
     side_effect: SideEffect
-    provider: ProviderName
+    provider: ProviderName | str
     command: Texts
     model: str
     effort: str

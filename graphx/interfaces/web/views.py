@@ -110,7 +110,8 @@ def node(client: Client, reference: str, query: QueryString) -> JsonObject:
     shown = next((each for each in tries if each.number == query.attempt), tries[-1] if tries else None)
     usage = sum((each.usage for each in tries), NO_USAGE)
     thread = shown.thread_id if shown else report.thread_id
-    provider = definition.params.get("provider", Const(DEFAULT_PROVIDER))
+    written = definition.params.get("provider", Const(DEFAULT_PROVIDER))
+    provider = written.value if isinstance(written, Const) else report.provider or None
     return {
         **msgspec.to_builtins(msgspec.structs.replace(report, value=None)),
         "path": query.path,
@@ -121,8 +122,7 @@ def node(client: Client, reference: str, query: QueryString) -> JsonObject:
         "tries": [{"number": each.number, "status": each.status} for each in tries],
         "attempt": shown and msgspec.structs.replace(shown, input=None),
         "input": (shown and shown.input) or details.prompt,
-        "thread": thread
-        and {"id": thread, "provider": provider.value if isinstance(provider, Const) else None},
+        "thread": thread and {"id": thread, "provider": provider},
         "keptFrom": details.kept_from,
     }
 

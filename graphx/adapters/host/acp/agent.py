@@ -1,6 +1,7 @@
 """The agent's process."""
 
 import asyncio
+import re
 import signal
 import subprocess
 from collections import deque
@@ -8,6 +9,7 @@ from collections.abc import Callable
 from typing import IO
 
 from graphx.adapters.host.acp import opencode
+from graphx.adapters.host.acp.dialect import dialect_of
 from graphx.adapters.host.acp.exchange import agent_environment
 from graphx.adapters.host.acp.opencode import ProjectConfig
 from graphx.protocol.errors import GraphXError
@@ -18,6 +20,8 @@ from graphx.protocol.tasks import AgentTask, Job
 _LAST_WORDS = 10
 _LAST_WORDS_SECONDS = 0.2
 _EXIT_SECONDS = 1.0
+# Claude Code's adapter prints a dozen of these for each session.
+_TIMING = re.compile(r"\[session/\w+\] sessionId=\S+ phase=")
 
 
 class AgentProcess:
@@ -32,12 +36,14 @@ class AgentProcess:
                 "cannot_start", f"{job.path}: `provider: acp` needs a `command` that starts the agent"
             )
         self.name = provider.title or f"the agent `{command[0]}`"
-        self.environment = agent_environment(job, task)
+        self.dialect = dialect_of(job, task)
+        self.environment = self.dialect.environment(agent_environment(job, task))
         if self.is_opencode:
             self.environment |= opencode.environment(job, task, self.environment)
         self._project_config = ProjectConfig(job) if self.is_opencode else None
         pipe = subprocess.PIPE
         try:
+            command = [*command, *self.dialect.arguments()]
             self._process = subprocess.Popen(
                 command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=job.directory, env=self.environment
             )
@@ -98,6 +104,8 @@ class AgentProcess:
     async def _listen(self, stderr: asyncio.StreamReader, on_stderr: Callable[[str], None]) -> None:
         while chunk := await stderr.read(64 * 1024):
             for line in filter(str.strip, chunk.decode(errors="replace").splitlines()):
+                if _TIMING.match(line):
+                    continue
                 self._last_words.append(line)
                 on_stderr(line)
 

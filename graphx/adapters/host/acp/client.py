@@ -2,13 +2,17 @@
 for permission, since no person is there to ask. The agent is offered no file system and no terminal.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TextIO
 
 from acp import schema
 
+from graphx.adapters.host.acp.dialect import Dialect
+from graphx.adapters.host.acp.endings import fields
 from graphx.adapters.host.acp.exchange import PERMISSIONS_OPTION
+from graphx.adapters.host.asking import ASK_SERVER
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.masks import first, last
 from graphx.protocol.tasks import AgentTask, Job
@@ -23,6 +27,9 @@ type ToolReport = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCa
 _LEVELS = ("workspace", "all")
 _LOOKS = ("read", "search")
 _CHANGES = ("edit", "delete", "move")
+# ACP does not say whose tool a call is for. These are the ways in which agents spell it in the title.
+_SERVER = ASK_SERVER.replace("-", "[-_]")
+_ASKING = re.compile(rf"(mcp[\W_]*)?{_SERVER}[\W_]+ask_user|ask_user(\w* \({_SERVER}( MCP Server)?\))?", re.I)
 
 
 class AcpTranscript:
@@ -44,6 +51,11 @@ class AcpTranscript:
         """The agent's last message."""
         return "".join(self._answer)
 
+    @property
+    def is_silent(self) -> bool:
+        """Whether the model has neither answered nor called a tool."""
+        return not self._answer and not self._tools
+
     def note(self, label: str, text: str) -> None:
         self.end_line()
         self._write(f"[{label}] {text}\n")
@@ -56,6 +68,11 @@ class AcpTranscript:
         self.note("prompt", text)
         self._answer, self.spoke_last = [], False
 
+    def steered(self, text: str) -> None:
+        """What it says next is a new message."""
+        self.note("guidance", text)
+        self.spoke_last = False
+
     def end_line(self) -> None:
         if self._speaker:
             self._write("\n")
@@ -66,9 +83,12 @@ class AcpTranscript:
     def add(self, update: object) -> None:
         match update:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
-                if _SUB_AGENT in (update.field_meta or {}):
+                meta = update.field_meta or {}
+                if _SUB_AGENT in meta or fields(meta.get("claudeCode")).get("parentToolUseId"):
                     self._say("sub-agent", text)
                 else:
+                    # Gemini CLI begins its message again after a broken stream.
+                    self.spoke_last &= not meta.get("reset")
                     self._add_to_answer(update.message_id, text)
             case schema.UserMessageChunk(content=schema.TextContentBlock(text=text)):
                 self._say("user", text)
@@ -87,7 +107,7 @@ class AcpTranscript:
             self._tools[report.tool_call_id] = schema.ToolCallUpdate(tool_call_id=report.tool_call_id)
             self.spoke_last = False
         known = self._tools[report.tool_call_id]
-        for field in ("title", "kind", "status", "content", "locations"):
+        for field in ("name", "title", "kind", "status", "content", "locations"):
             if (value := getattr(report, field)) is not None:
                 setattr(known, field, value)
         return known
@@ -145,7 +165,7 @@ def _output(call: schema.ToolCallUpdate) -> str:
 
 
 class Permissions:
-    def __init__(self, job: Job, task: AgentTask) -> None:
+    def __init__(self, job: Job, task: AgentTask, dialect: Dialect) -> None:
         level = task.options.get(PERMISSIONS_OPTION, "workspace")
         if level not in _LEVELS:
             raise GraphXError(
@@ -155,12 +175,17 @@ class Permissions:
             )
         self._everything = level == "all"
         self._task = task
+        self._dialect = dialect
         self._root = Path(job.place.root).resolve()
         self._directory = job.directory
         self._artifacts = job.artifacts and Path(job.artifacts).resolve()
 
-    def grant(self, kind: str | None, paths: Sequence[str]) -> bool:
+    def grant(self, kind: str | None, paths: Sequence[str], title: str, tool: str | None) -> bool:
         """`kind` is an ACP tool kind, and `paths` are those that the call says it touches."""
+        if self._task.may_ask and kind in (None, "other", "read") and not paths and _ASKING.fullmatch(title):
+            return True
+        if self._dialect.grants(kind, tool):
+            return True
         if kind == "think" or (kind == "fetch" and self._task.network):
             return True
         if kind in _LOOKS + _CHANGES and paths and all(map(self._is_artifact, paths)):
@@ -203,6 +228,9 @@ class AgentCalls:
         for listener in self.listeners:
             listener(update)
 
+    async def ext_notification(self, method: str, params: object) -> None:
+        """Those that matter are read as raw messages."""
+
     async def request_permission(
         self,
         session_id: str,
@@ -215,7 +243,8 @@ class AgentCalls:
         paths += [item.path for item in call.content or () if isinstance(item, schema.FileEditToolCallContent)]
         # Never "always", which an agent may save in the user's settings.
         offered = {option.kind: option.option_id for option in options}
-        allowed = "allow_once" in offered and self.decide(call.kind, call.title or call.tool_call_id, paths)
+        title = call.title or call.tool_call_id
+        allowed = "allow_once" in offered and self.decide(call.kind, title, paths, call.name)
         choice = offered.get("allow_once" if allowed else "reject_once")
         if choice is None or not self.working:
             return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
@@ -223,8 +252,8 @@ class AgentCalls:
             outcome=schema.AllowedOutcome(outcome="selected", option_id=choice)
         )
 
-    def decide(self, kind: str | None, title: str, paths: list[str]) -> bool:
-        allowed = self.working and self._permissions.grant(kind, paths)
+    def decide(self, kind: str | None, title: str, paths: list[str], tool: str | None = None) -> bool:
+        allowed = self.working and self._permissions.grant(kind, paths, title, tool)
         if not allowed:
             self.refusals += 1
             self.transcript.spoke_last = False

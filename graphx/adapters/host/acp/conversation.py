@@ -22,6 +22,8 @@ from graphx.adapters.host.acp.exchange import Exchange, TurnEnding, TurnResult, 
 from graphx.adapters.host.acp.extras import extras_for
 from graphx.adapters.host.acp.metering import UsageMeter
 from graphx.adapters.host.acp.session import AgentSession
+from graphx.adapters.host.acp.steering import Steering
+from graphx.adapters.host.asking import question_of
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Failed, Lost
@@ -49,9 +51,11 @@ class Conversation:
         self._task = task
         self._agent = agent
         self._explain = partial(endings.with_withheld_keys, withheld=withheld_from_program(task))
-        self._history = Exchange(job).history
+        self._exchange = Exchange(job)
+        self._history = self._exchange.history
         self._transcript = AcpTranscript(log, on_activity)
-        self._client = AgentCalls(self._transcript, Permissions(job, task))
+        self._client = AgentCalls(self._transcript, Permissions(job, task, agent.dialect))
+        self.steering = Steering(self._exchange, self._transcript.steered)
         self._attachments = attachments_of(job, task)
         self._meter = UsageMeter(is_new_session=job.handle is None and task.fork_of is None)
         self.on_usage: Callable[[Used], None] = lambda _: None
@@ -64,10 +68,9 @@ class Conversation:
         job = self._job
         stdin, stdout = await self._agent.connect(partial(self._transcript.note, "stderr"))
         client = cast("acp.Client", self._client)
-        self._connection = acp.connect_to_agent(
-            client, stdin, stdout, observers=[self._meter.observe, self._notice]
-        )
-        session = AgentSession(self._connection, self._client, job, self._task)
+        observers = [self._meter.observe, self._notice, self.steering.observe]
+        self._connection = acp.connect_to_agent(client, stdin, stdout, observers=observers)
+        session = AgentSession(self._connection, self._client, job, self._task, self._agent.dialect)
         try:
             await self._while_alive(session.open(self._history))
         except ConnectionError:
@@ -79,9 +82,10 @@ class Conversation:
             raise GraphXError(
                 "provider", f"{job.path}: {self._agent.name} opened no session: {cause}"
             ) from None
-        self._session, self._model = session.id, session.model
+        self._session, self._model = session.id, session.model or self._task.model
         extras = extras_for(self._agent, session.agent_version)
         self._extras = extras(job, self._agent, self._client, session.id, self.cut)
+        self._agent.dialect.opened(session.id)
         await self._extras.prepare(None if job.handle else self._task.title)
         self._transcript.note("session", f"{session.id}, turn {job.turn}")
         return session.id
@@ -109,12 +113,14 @@ class Conversation:
         self._extras.on_usage = self._tell_usage
         self._extras.begin()
         talking = asyncio.create_task(self._talk())
+        steering = asyncio.create_task(self.steering.serve(self._connection, self._session))
         await asyncio.wait([talking, self._cut], return_when=asyncio.FIRST_COMPLETED)
+        steering.cancel()
         self._client.working = False
         ending = (talking if talking.done() else self._cut).result()
         if isinstance(ending, Failed) and ending.failure.code == "provider":
             ending = provider_failure(self._explain(ending.failure.message))
-        if not talking.done():
+        if not talking.done() and not self._agent.dialect.forgets:
             with suppress(ConnectionError, TimeoutError):
                 async with asyncio.timeout(limits.ACP_CANCEL_SECONDS):
                     await self._connection.cancel(session_id=self._session)
@@ -134,6 +140,8 @@ class Conversation:
         history = self._history.read_text(encoding="utf-8") if self._history.exists() else ""
         self._history.unlink(missing_ok=True)
         text, attachments = _prompt_text(self._task, history), self._attachments
+        if unheard := self._exchange.unheard():
+            text = f"{unheard}\n\n{text}"
         for _ in range(1 + _NUDGES):
             refusals = self._client.refusals
             self._extras.before_prompt()
@@ -142,6 +150,8 @@ class Conversation:
             try:
                 reply = await self._while_alive(self._connection.prompt(self._session, list(content)))
             except RequestError as error:
+                if self._agent.dialect.forgets and self._transcript.is_silent:
+                    self._exchange.note_unheard(text)
                 return endings.from_error(name, error)
             except ValidationError as error:
                 return provider_failure(f"{name} ended its turn with a reply that is not ACP: {error}")
@@ -149,6 +159,8 @@ class Conversation:
                 cause = f"during its turn, {await self._agent.explain_silence()}"
                 return Lost(cause) if self._agent.was_killed else provider_failure(cause)
             gave_up = self._client.refusals > refusals and not self._transcript.spoke_last
+            # One that has asked is right to stop.
+            gave_up = gave_up and not question_of(self._job)
             if reply.stop_reason in endings.UNFINISHED:
                 return provider_failure(f"{name}: {endings.UNFINISHED[reply.stop_reason]}")
             if reply.stop_reason == "end_turn" and not gave_up:
@@ -179,8 +191,8 @@ def _prompt_text(task: AgentTask, history: str) -> str:
     parts = [task.prompt]
     if history:
         parts.insert(0, f"This task continues an earlier conversation:\n\n<earlier>\n{history}</earlier>")
-    elif task.prompt.lstrip().startswith("/"):
-        # Agents take a leading slash for one of their commands.
+    elif task.prompt.lstrip().startswith(("/", "$")):
+        # Agents take that for one of their commands.
         parts.insert(0, "Your task:")
     if task.output_schema is not None:
         parts.append(

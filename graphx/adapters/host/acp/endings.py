@@ -2,6 +2,10 @@
 
 import json
 import re
+import time
+from contextlib import suppress
+from datetime import datetime
+from http import HTTPStatus
 from typing import cast
 
 from acp import RequestError
@@ -15,8 +19,12 @@ _AUTH_REQUIRED = -32000
 _QUOTA_EXCEEDED = -32003
 # Most agents have no code for a limit. A bare "quota" is left out: spent credit does not come back by waiting.
 _LIMIT = re.compile(
-    r"(rate|usage|free|chatgpt)[ _-]?limit|usage exceeded|too[ _]many[ _]requests|resource[ _]exhausted", re.I
+    r"(rate|usage|free|chatgpt)[ _-]?limit|usage exceeded|too[ _]many[ _]requests|resource[ _]exhausted"
+    r"|exhausted your (daily quota|capacity)",
+    re.I,
 )
+# As Gemini words it: "Your quota will reset after 1h2m3s", or "Please retry in 12.5s".
+_WAIT = re.compile(r"(?:reset after|retry in) (?:(\d+)h)?(?:(\d+)m(?!s))?(?:(\d+(?:\.\d+)?)s)?")
 _LOGIN = re.compile(
     r"auth|api[ _-]?key|credential|log(ged)?[ _-]?in|sign(ed)?[ _-]?in|forbidden|\b40[13]\b", re.I
 )
@@ -59,11 +67,20 @@ def provider_failure(message: str) -> Failed:
 
 def from_error(agent: str, error: RequestError) -> TurnEnding:
     message = f"{agent}: {describe(error)}"
-    if error.code == _QUOTA_EXCEEDED or is_limit(describe(error)):
-        return Limited(message)
+    if error.code in (_QUOTA_EXCEEDED, HTTPStatus.TOO_MANY_REQUESTS) or is_limit(describe(error)):
+        return Limited(message, _reset_time(error))
     if fields(error.data).get("errorName") == "ServerUnavailable":
         return Lost(f"the server behind {agent} died during the turn")
     return provider_failure(message)
+
+
+def _reset_time(error: RequestError) -> float | None:
+    with suppress(TypeError, ValueError):
+        return datetime.fromisoformat(fields(error.data).get("resetsAt", "")).timestamp()
+    if (wait := _WAIT.search(str(error))) and any(wait.groups()):
+        hours, minutes, seconds = map(float, wait.groups("0"))
+        return time.time() + hours * 3600 + minutes * 60 + seconds
+    return None
 
 
 def summary(ending: TurnEnding) -> str:

@@ -7,6 +7,7 @@ that it has gone, and opening `wake` fails unless it is there.
 
 import io
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -16,9 +17,10 @@ import msgspec
 
 from graphx.adapters.host.durable import write_durably
 from graphx.adapters.host.processes import ATTEMPT_VARIABLE
-from graphx.adapters.host.turns import FirstLayout, TurnFolder, find_turn
+from graphx.adapters.host.turns import FirstLayout, TurnFolder, append, find_turn
 from graphx.protocol.execution import Answered, Failed, Limited, Lost, Stopped
 from graphx.protocol.spending import Share
+from graphx.protocol.talk import Guidance
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import NO_USAGE, Failure, Record, Usage
 
@@ -26,6 +28,7 @@ type TurnEnding = Answered | Failed | Limited | Stopped | Lost
 
 # The key under a node's `options` that is for GraphX, not for the agent.
 PERMISSIONS_OPTION = "permissions"
+_GUIDANCE = "guidance "
 _PIPES = ("events", "wake")
 
 
@@ -75,14 +78,13 @@ class Exchange:
     def make_pipes(self) -> tuple[int, ...]:
         """The process's ends of `events` and `wake`."""
         self.remove_pipes()
-        # What it holds was for an earlier process, whose host died before the turn began.
-        Path(self.folder.file("inbox")).unlink(missing_ok=True)
         for name in _PIPES:
             os.mkfifo(self.folder.file(name), 0o600)
         return tuple(os.open(self.folder.file(name), os.O_RDWR | os.O_NONBLOCK) for name in _PIPES)
 
     def remove_pipes(self) -> None:
-        for name in _PIPES:
+        """And the inbox, which was for the process that held them."""
+        for name in (*_PIPES, "inbox"):
             Path(self.folder.file(name)).unlink(missing_ok=True)
 
     def listen(self) -> BinaryIO:
@@ -112,6 +114,45 @@ class Exchange:
                 return self.reach(wake=True)
         return False
 
+    def post_guidance(self, guidance: tuple[Guidance, ...]) -> None:
+        """If it cannot be posted, it begins the next turn."""
+        with suppress(OSError):
+            if guidance and self.reach():
+                for each in guidance:
+                    self.folder.post(_GUIDANCE + msgspec.json.encode(each).decode())
+                self.reach(wake=True)
+
+    def guidance(self) -> Iterator[Guidance]:
+        """All that has been posted, some of it more than once."""
+        for line in self.folder.lines("inbox"):
+            if line.startswith(_GUIDANCE):
+                # A host that was killed may have written half a line.
+                with suppress(msgspec.DecodeError):
+                    yield msgspec.json.decode(line.removeprefix(_GUIDANCE), type=Guidance)
+
+    def note_heard(self, number: int) -> None:
+        append(self.folder.file("heard"), b"%d\n" % number)
+        self.folder.sync()
+
+    def heard(self) -> tuple[int, ...]:
+        return tuple(map(int, self.folder.lines("heard")))
+
+    def note_unheard(self, prompt: str) -> None:
+        write_durably(os.fsencode(self.folder.file("unheard")), prompt.encode(errors="replace"))
+
+    def unheard(self) -> str:
+        """The prompt of the turn before, if the agent has dropped that."""
+        last = next(self._earlier_turns(), None)
+        return ((last and last.read("unheard")) or b"").decode(errors="replace")
+
+    def was_ever_heard(self) -> bool:
+        return any(each.read("unheard") is None for each in self._earlier_turns())
+
+    def _earlier_turns(self) -> Iterator[TurnFolder]:
+        """Those that began, the latest first."""
+        turns = (TurnFolder(self._job.files, turn) for turn in range(self._job.turn - 1, 0, -1))
+        return filter(TurnFolder.is_claimed, turns)
+
     def claim(self) -> bool:
         """Synced, so that a missing claim proves something even after a restart of the machine."""
         claimed = self.folder.claim()
@@ -134,8 +175,8 @@ class Exchange:
 
 
 def withheld_from_program(task: AgentTask) -> tuple[str, ...]:
-    # OpenCode's configuration may name any variable as a key, so there the shell withholds them instead.
-    return () if task.provider == "opencode" else task.withheld
+    # A program's settings may name any variable as its key, so a known program's shell withholds them instead.
+    return task.withheld if task.provider == "acp" else ()
 
 
 def agent_environment(job: Job, task: AgentTask) -> dict[str, str]:

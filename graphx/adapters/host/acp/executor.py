@@ -13,7 +13,9 @@ from typing import BinaryIO
 import msgspec
 
 from graphx.adapters.host.acp import opencode
+from graphx.adapters.host.acp.dialect import dialect_of
 from graphx.adapters.host.acp.exchange import Activity, Exchange, NotOpened, Opened, Used, agent_environment
+from graphx.adapters.host.asking import question_of
 from graphx.adapters.host.processes.stopping import ATTEMPT_VARIABLE, stop_attempt, system
 from graphx.adapters.host.processes.strays import left_no_strays
 from graphx.adapters.host.processes.table import Session
@@ -31,6 +33,7 @@ from graphx.protocol.execution import (
     Stopped,
 )
 from graphx.protocol.providers import Provider, provider_named
+from graphx.protocol.talk import Guidance
 from graphx.protocol.tasks import AgentTask, Job
 
 type WorkerEvent = Opened | NotOpened | Activity | Used
@@ -67,6 +70,9 @@ class AcpExecution(Execution):
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._events: BinaryIO | None = None
+        # Guidance waits here until the turn has its folder and its process.
+        self._guidance: tuple[Guidance, ...] = ()
+        self._is_under_way = False
 
     def bind(self) -> str | None:
         return self._open_session()
@@ -76,10 +82,23 @@ class AcpExecution(Execution):
             self._open_session()
         if not self._stopped.is_set():
             self._send(b"go\n")
+            self._begin_steering()
+
+    def steer(self, guidance: tuple[Guidance, ...]) -> None:
+        assert isinstance(self._job.task, AgentTask)
+        if provider_named(self._job.task.provider).steers:
+            self._guidance = guidance
+            if self._is_under_way:
+                self._exchange.post_guidance(guidance)
+
+    def _begin_steering(self) -> None:
+        self._is_under_way = True
+        self._exchange.post_guidance(self._guidance)
 
     def probe(self) -> Presence:
         if self._exchange.revoke():
             return "never_started"
+        self._begin_steering()
         return "running" if self._exchange.reach() else "ended"
 
     def collect(self) -> Ending:
@@ -91,6 +110,7 @@ class AcpExecution(Execution):
                 elif isinstance(event, Used) and self.on_usage:
                     self.usage, self.model, self.shares = event.usage, event.model, event.shares
                     self.on_usage()
+        self.question, self.heard = question_of(self._job), self._exchange.heard()
         result = self._exchange.read_result()
         if result is not None:
             self.usage, self.model, self.shares = result.usage, result.model, result.shares
@@ -121,6 +141,8 @@ class AcpExecution(Execution):
             if not stop_attempt(self._job.attempt, self._process_session()) or self._exchange.reach():
                 return False
             self._exchange.remove_pipes()
+            assert isinstance(self._job.task, AgentTask)
+            dialect_of(self._job, self._job.task).tidy()
             if self._process and self._process.stdin:
                 self._process.stdin.close()
                 self._process.wait()

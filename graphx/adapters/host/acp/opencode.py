@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from graphx.adapters.host.acp.exchange import PERMISSIONS_OPTION
+from graphx.adapters.host.asking import ASK_SERVER
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import JsonObject
@@ -72,6 +73,9 @@ def environment(job: Job, task: AgentTask, inherited: Mapping[str, str]) -> dict
         inside = [f"{job.place.root}/*", *_own_folders(inherited), *artifacts[:1]]
         general[_OUTSIDE] = {"*": "deny"} | dict.fromkeys(inside, "allow")
     reader = _every("deny", *_all_but_reading()) | _every("allow", *(_WEB if task.network else ()))
+    if task.may_ask:
+        asking = _every("allow", f"{ASK_SERVER}_ask_user*")
+        general, reader = general | asking, reader | asking
     if artifacts:
         reader[_OUTSIDE] = {artifacts[0]: "allow"}
         reader["edit*"] = {"*": "deny"} | dict.fromkeys(artifacts, "allow")

@@ -12,10 +12,12 @@ from acp.client.connection import ClientSideConnection
 
 from graphx.adapters.host.acp import opencode
 from graphx.adapters.host.acp.client import AcpTranscript, AgentCalls
+from graphx.adapters.host.acp.dialect import Dialect
 from graphx.adapters.host.acp.exchange import PERMISSIONS_OPTION
+from graphx.adapters.host.asking import ASK_SERVER, ask_command
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import AgentTask, Job
-from graphx.protocol.values import Json
+from graphx.protocol.values import Json, JsonObject
 
 type SessionOffer = (
     schema.NewSessionResponse
@@ -35,17 +37,26 @@ class AgentSession:
     agent_version = ""
     model: str | None = None
 
-    def __init__(self, connection: ClientSideConnection, client: AgentCalls, job: Job, task: AgentTask) -> None:
+    def __init__(
+        self, connection: ClientSideConnection, client: AgentCalls, job: Job, task: AgentTask, dialect: Dialect
+    ) -> None:
         self._connection = connection
         self._client = client
         self._job = job
         self._task = task
+        self._dialect = dialect
+        program, *arguments = ask_command(job, dialect.ask_tool)
+        asking = schema.McpServerStdio(name=ASK_SERVER, command=program, args=arguments, env=[])
+        # The library sends the keys that it does not know as `_meta`.
+        self._setup: JsonObject = {"mcp_servers": [asking] if task.may_ask else [], **dialect.session_meta()}
         self._can_load = False
         self._can = schema.SessionCapabilities()
 
     async def open(self, history: Path) -> None:
         """If an earlier task cannot be forked, its conversation is written to `history` instead."""
         await self._greet()
+        if self._task.may_ask and self._can.resume is None and not self._can_load:
+            raise self._unable("cannot reopen a session, so it could not be given an answer", "take `ask` out")
         if self._job.handle is not None:
             self.id = self._job.handle
             offer = await self._reopen()
@@ -55,7 +66,7 @@ class AgentSession:
             if self._can.title is not None:
                 await self._connection.set_session_title(session_id=self.id, title=self._task.title)
         options = SessionOptions(self._connection, self._job, self.id, offer)
-        await options.apply(self._task)
+        await options.apply(self._task, self._dialect)
         self.model = options.model
 
     async def _greet(self) -> None:
@@ -82,11 +93,11 @@ class AgentSession:
     async def _reopen(self) -> SessionOffer:
         here = self._job.directory
         if self._can.resume is not None:
-            return await self._connection.resume_session(session_id=self.id, cwd=here, mcp_servers=[])
+            return await self._connection.resume_session(session_id=self.id, cwd=here, **self._setup)
         if self._can_load:
-            return await self._connection.load_session(session_id=self.id, cwd=here, mcp_servers=[])
+            return await self._connection.load_session(session_id=self.id, cwd=here, **self._setup)
         raise self._unable(
-            "cannot reopen a session, as is needed to repair an answer or to go on after a limit",
+            "cannot reopen a session, as is needed for a repair, for guidance and after a limit",
             "give the node a `retry`, which starts a new one",
         )
 
@@ -96,14 +107,13 @@ class AgentSession:
             there = await self._directory_of(earlier)
             # OpenCode ties a fork to its directory, so a worktree's work would land in another checkout.
             if self._can.fork is not None and there and Path(there).resolve() == Path(here).resolve():
-                return await self._connection.fork_session(session_id=earlier, cwd=here, mcp_servers=[])
+                return await self._connection.fork_session(session_id=earlier, cwd=here, **self._setup)
             await self._replay(earlier, there or here, history)
-        return await self._connection.new_session(cwd=here, mcp_servers=[])
+        return await self._connection.new_session(cwd=here, **self._setup)
 
     async def _directory_of(self, session: str) -> str | None:
         if self._can.list is None:
-            # Such an agent has only ACP's rule to go by, that a fork works in the directory it is given.
-            return self._job.directory
+            return self._dialect.directory_of(session)
         cursor = None
         while True:
             page = await self._connection.list_sessions(cursor=cursor)
@@ -143,11 +153,12 @@ class SessionOptions:
         option = self._find("model")
         return option and str(option.current_value)
 
-    async def apply(self, task: AgentTask) -> None:
+    async def apply(self, task: AgentTask, dialect: Dialect) -> None:
         others = {key: value for key, value in task.options.items() if key not in ("mode", PERMISSIONS_OPTION)}
-        mode = self._opencode_mode(task) if task.provider == "opencode" else task.options.get("mode")
+        mode = self._opencode_mode(task) if task.provider == "opencode" else dialect.mode()
+        model = None if dialect.is_launched_with_model else task.model
         # In this order, since a mode may bring a model, and each model has efforts and options of its own.
-        for name, value in (("mode", mode), ("model", task.model), ("effort", task.effort)):
+        for name, value in (("mode", mode), ("model", model), ("effort", task.effort)):
             if value is not None:
                 await self._set(name, self._find(name), value)
         for name, value in others.items():

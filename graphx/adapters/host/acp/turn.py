@@ -77,6 +77,8 @@ class TurnProcess:
             os.read(self._wake, 4096)
             if self._exchange.folder.is_asked_to_stop():
                 cut(Stopped())
+            else:
+                conversation.steering.wake()
 
         loop.add_reader(self._wake, read_inbox)
         loop.add_signal_handler(signal.SIGTERM, cut, Lost("the process that drove the agent was terminated"))

@@ -37,6 +37,12 @@ def changes_of(workspaces: GitWorkspaces, job: Job) -> Changes:
     )
 
 
+def diff_of(workspaces: GitWorkspaces, job: Job) -> str:
+    present = workspaces.measure(job.place).tree
+    text = workspaces.diff(job.place, job.base or present, present)
+    return text.encode(errors="surrogateescape").decode(errors="replace")
+
+
 class _Snapshot(Mapping[str, bytes]):
     """Reads a file only when it is asked for."""
 

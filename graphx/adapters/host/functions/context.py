@@ -104,6 +104,13 @@ class Context:
         assert self._workspaces, "only a node of a run has a workspace"
         return changes_of(self._workspaces, self._job)
 
+    def diff(self) -> str:
+        """Those changes as a patch, new files included."""
+        from graphx.adapters.host.functions.changes import diff_of
+
+        assert self._workspaces, "only a node of a run has a workspace"
+        return diff_of(self._workspaces, self._job)
+
     def resource[T](
         self,
         factory: Callable[[], AbstractContextManager[T]],

@@ -80,7 +80,7 @@ def mcp() -> None:
 @click.command("doctor", epilog=options.examples("graphx doctor", "graphx doctor --json"))
 @options.json_option
 def doctor(as_json: bool) -> int:
-    """Check git, Codex, its login, the MCP server, the skill, the store and the leases.
+    """Check git, Codex, its login, other agents, the MCP server, the skill, the store and the leases.
 
     It changes nothing and calls no model. Exits with 1 if something needs mending.
     """

@@ -10,7 +10,7 @@ import { button, clock, command, empty, entries, fault, passage, pill, tabs } fr
 import { counted, quoted, stateName } from "./words.js";
 
 const INPUT_NAMES = { command: "Command", verifier: "Command", function: "Call" };
-const OPENERS = { codex: "codex resume", opencode: "opencode --session" };
+const OPENERS = { codex: "codex resume", claude: "claude --resume", gemini: "gemini --resume", opencode: "opencode --session" };
 const CHANGE_NOTHING = ["gate", "terminal", "llm"];
 
 export class Inspector {
