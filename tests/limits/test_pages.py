@@ -19,8 +19,8 @@ CODE_AT = {
 
 
 def test_the_limits_page_states_every_limit():
-    rows = re.findall(r"\| ([\d,]+) ?(\w*) \| `([A-Z_]+)` \|", (ROOT / "docs/limits.md").read_text())
-    stated = {name: int(number.replace(",", "")) * UNITS[unit] for number, unit, name in rows}
+    rows = re.findall(r"\| ([\d,.]+) ?(\w*) \| `([A-Z_]+)` \|", (ROOT / "docs/limits.md").read_text())
+    stated = {name: float(number.replace(",", "")) * UNITS[unit] for number, unit, name in rows}
     assert stated == {name: value for name, value in vars(limits).items() if name.isupper() and name != "MB"}
 
 

@@ -1,11 +1,13 @@
 """How many tokens a turn has spent, from whichever of ACP's several ways its agent tells that."""
 
+from typing import cast
+
 from acp.connection import StreamEvent
 from msgspec.structs import replace
 
 from graphx.adapters.host.acp.endings import fields, read_usage
 from graphx.protocol.spending import Share
-from graphx.protocol.values import NO_USAGE, JsonObject, Usage
+from graphx.protocol.values import NO_USAGE, Json, JsonObject, Usage
 
 
 class UsageMeter:
@@ -80,10 +82,10 @@ class _Requests:
 
 def _by_model(reply: JsonObject) -> dict[str, Usage]:
     """Claude Code and Gemini CLI name their models here. Gemini's rows lack cached and thinking tokens."""
-    listed = fields(fields(reply.get("_meta")).get("quota")).get("model_usage")
+    listed: Json = fields(fields(reply.get("_meta")).get("quota")).get("model_usage")
     whole, rows = read_usage(reply.get("usage")), dict[str, Usage]()
     thoughts = fields(reply.get("usage")).get("thoughtTokens")
-    for row in map(fields, listed if listed.__class__ is list else ()):
+    for row in map(fields, cast("list[Json]", listed) if isinstance(listed, list) else []):
         counts = {name: count for name, count in fields(row.get("token_count")).items() if type(count) is int}
         if "input_tokens" in counts:
             sent = counts["input_tokens"]
