@@ -122,7 +122,7 @@ def test_a_last_or_external_turn_ends_and_the_run_says_that_it_overspent(product
 
 
 @pytest.mark.slow
-def test_sub_agents_tokens_count_at_their_own_price_and_once(product, codex, model):
+def test_sub_agents_tokens_count_once(product, codex, model):
     spawn = Call("spawn_agent", {"task_name": "child", "message": "work"}, namespace="collaboration")
 
     def script(request):

@@ -8,8 +8,6 @@ from tests.support.opencode import VERSIONS, opencode_environment
 from tests.support.scripted_model import TOTAL_TOKENS, Shell
 from tests.support.vendors import VENDORS, vendors_environment
 
-_COMMANDS = {"claude": "[claude-agent-acp]", "gemini": "[gemini, --acp]"}
-
 
 @pytest.mark.slow
 @pytest.mark.parametrize("program", [*VENDORS, *VERSIONS])
@@ -17,7 +15,7 @@ def test_a_budget_interrupts_a_turn_which_goes_on_in_its_session(product, model,
     home, release, answered = product.folder / "user", threading.Event(), []
     if program in VENDORS:
         product.environment |= vendors_environment(home, model)
-        keys = f"provider: acp, command: {_COMMANDS[program]}, options: {{permissions: all}}"
+        keys = f"provider: {program}"
     else:
         product.environment |= opencode_environment(program, home, model)
         product.home.mkdir(exist_ok=True)
