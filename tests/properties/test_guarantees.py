@@ -44,7 +44,7 @@ BREAKS = {
         lambda self, row: row.run != self.run,
         "G5|lease",
     ),
-    "replay lost mutations": (verdicts, "_doubt", lambda *arguments: None, "G6"),
+    "replay lost mutations": (verdicts, "_ambiguity", lambda *arguments: None, "G6"),
     "trust old verdicts": (guards, "_verifiers_hold", lambda *arguments: True, "G8"),
     "release before settling": (
         lifecycle,
