@@ -63,7 +63,7 @@ class Sabotage(NamedTuple):
 
 
 SABOTAGE = {
-    "replay": Sabotage("graphx.core.engine.verdicts._doubt", lambda *_: None, {ledger.REPEATED}, MIDWAY),
+    "replay": Sabotage("graphx.core.engine.verdicts._ambiguity", lambda *_: None, {ledger.REPEATED}, MIDWAY),
     "no quiescence": Sabotage(f"{_COMMANDS}.pool.PROGRAM", _CARELESS, {ledger.OVERLAP, ledger.LEFTOVER}),
     "wrong value": Sabotage(f"{_COMMANDS}.journal.Journal.value", lambda _: '{"token": ""}', {ledger.LOST}),
     "no collecting": Sabotage(
