@@ -150,3 +150,14 @@ def test_work_does_not_begin_again_unasked_if_the_files_are_out_of_reach_after_a
     talk.fault = Failure("workspace_unreachable", "its disk is gone")
     talk.decide(Tell("it", "a"))
     assert (talk.node.status, len(talk.starts)) == (status, 1)
+
+
+@pytest.mark.parametrize("was_sent", [True, False])
+def test_an_answer_reaches_the_thread_once_though_its_turn_meets_a_limit(was_sent):
+    talk = Talk("agent.w")
+    talk.turn_ends(question=WHICH)
+    talk.decide(Tell("it", "the second"))
+    talk.turn_ends(ENDINGS["limit"], was_sent=was_sent)
+    talk.now += 1e5
+    talk.tell()
+    assert ["the second" in each for each in talk.prompts] == [False, True, not was_sent]

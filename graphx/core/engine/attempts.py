@@ -147,6 +147,14 @@ def next_turn(engine: Engine, attempt: Attempt, why: str) -> None:
     order(engine, attempt, "start")
 
 
+def after_interruption(attempt: Attempt, cause: str, *, was_sent: bool) -> str:
+    """What the next turn says. Words that never reached the thread may hold a person's, so they are kept."""
+    state = attempt.state
+    if state.follow_up is not None and (state.repairs or not was_sent):
+        return state.follow_up
+    return f"{cause} interrupted you. See what is done, and finish the task:\n\n{attempt.input}"
+
+
 def stop(engine: Engine, attempt: Attempt, reason: StopReason) -> None:
     # Only a budget's stop lets the attempt go on, so any other outranks it.
     if attempt.state.stop in (None, "budget") and attempt.status != "ambiguous":

@@ -41,9 +41,7 @@ def can_go_on(attempt: Attempt, *, was_sent: bool) -> bool:
 
 
 def set_aside(engine: Engine, attempt: Attempt, *, was_sent: bool) -> None:
-    follow_up = attempt.state.follow_up
-    if was_sent and not attempt.state.repairs:
-        follow_up = f"A spent budget interrupted you. See what is done, and finish the task:\n\n{attempt.input}"
+    follow_up = attempts.after_interruption(attempt, "A spent budget", was_sent=was_sent)
     talking.set_aside(engine, attempt, WHY, follow_up)
 
 

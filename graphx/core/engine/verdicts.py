@@ -7,17 +7,17 @@ from graphx.core.engine import (
     checks,
     doubts,
     interrupting,
+    limited,
     merges,
     set_ups,
     shipping,
     talking,
 )
-from graphx.core.engine.changes import timestamp
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.jobs import job_for
 from graphx.core.engine.lifecycle import end, fail, go_again, hold_up, settled_by, succeed
 from graphx.core.engine.messages import Ended
-from graphx.core.engine.params import protected, timeout_of
+from graphx.core.engine.params import protected
 from graphx.core.engine.records import Attempt, AttentionRequest, Instance
 from graphx.core.engine.reliance import is_guarded, reliance_of
 from graphx.core.engine.results import has_undone, result_of, trespass
@@ -26,16 +26,12 @@ from graphx.core.kinds import EXECUTING, KINDS
 from graphx.core.kinds.base import Result
 from graphx.core.kinds.closing import after_step
 from graphx.core.kinds.merge import source_of
-from graphx.protocol import limits
 from graphx.protocol.execution import Answered, Ending, Exited, Limited, Lost, NeverStarted, Stopped
 from graphx.protocol.limits import LOSSES, REPAIRS
 from graphx.protocol.providers import PROVIDERS
 from graphx.protocol.statuses import AttemptStatus
 from graphx.protocol.values import Failure
 from graphx.protocol.workspace import Revision
-
-# The first and the longest wait for a limit that names no reset.
-_LIMIT_WAITS = (15.0, 900.0)
 
 
 def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
@@ -81,7 +77,8 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
             return look_again(engine, attempt, interrupting.WHY)
         return interrupting.set_aside(engine, attempt, was_sent=ended.was_sent)
     if isinstance(ending, Limited):
-        return _wait_for_limit(engine, attempt, ending)
+        failure = limited.wait(engine, attempt, ending, was_sent=ended.was_sent)
+        return reject(engine, attempt, Result(failure=failure)) if failure else None
     if is_interim and not stop:
         return talking.hear_out(engine, attempt, ended.owes_reply)
     log_path = f"{engine.host.files}/{attempt.serial}.log"
@@ -236,44 +233,6 @@ def look_again(engine: Engine, attempt: Attempt, why: str) -> None:
     if attempt.state.saved:
         owner.state.restore = owner.state.restore_from = None
     go_again(engine, owner)
-
-
-def _wait_for_limit(engine: Engine, attempt: Attempt, limited: Limited) -> None:
-    state, owner = attempt.state, engine.records.instances[attempt.owner]
-    assert state.deadline is not None
-    first, longest = _LIMIT_WAITS
-    wake_at = engine.records.now + min(first * 2.0 ** min(state.limits, 9), longest)
-    if limited.reset_at is not None and limited.reset_at > state.issued_at:
-        wake_at = min(
-            max(limited.reset_at, engine.records.now + 1), engine.records.now + limits.DURATION_SECONDS
-        )
-    counts = _wait_counts(engine, attempt, wake_at)
-    if counts and wake_at >= state.deadline:
-        cause = f"a rate limit did not clear in time for its timeout: {limited.message}"
-        return reject(
-            engine, attempt, Result(failure=Failure("timeout", f"{cause}; raise `timeout` to wait longer"))
-        )
-    state.wake_at = wake_at
-    state.time_left = max(state.deadline - (wake_at if counts else engine.records.now), 1.0)
-    state.limits += 1
-    if not state.repairs:
-        state.follow_up = (
-            f"A usage limit interrupted you. See what is done, and finish the task:\n\n{attempt.input}"
-        )
-    owner.reason = f"waiting until {timestamp(wake_at)} for a limit to reset: {limited.message}"
-    engine.move_attempt(attempt, "limited", owner.reason)
-    attempts.drive(engine, attempt)
-
-
-def _wait_counts(engine: Engine, attempt: Attempt, wake_at: float) -> bool:
-    """Whether a wait spends the timeout. A single request may be refused for ever, with no work done between.
-
-    A reset that is further off than the whole default timeout is a quota's, and is worth the wait.
-    """
-    instance = engine.records.instances[attempt.path]
-    if KINDS[attempt.kind].is_agent:
-        return False
-    return "timeout" in instance.node.params or wake_at - engine.records.now < timeout_of(instance)
 
 
 def _ask_for_repair(engine: Engine, attempt: Attempt, failure: Failure) -> None:
