@@ -12,7 +12,7 @@ from graphx.core.engine.messages import Ended, Prepared
 from graphx.protocol.decisions import Cancel, Pause, Resume, Tell
 from graphx.protocol.execution import Answered
 from graphx.protocol.talk import Question
-from graphx.protocol.values import Failure
+from graphx.protocol.values import Failure, Usage
 from tests.engine.test_verdict_tables import ENDINGS, EXTRA_KEYS, RETRY, Trial
 
 WHICH = Question("Which?", ("a", "b"))
@@ -161,3 +161,14 @@ def test_an_answer_reaches_the_thread_once_though_its_turn_meets_a_limit(was_sen
     talk.now += 1e5
     talk.tell()
     assert ["the second" in each for each in talk.prompts] == [False, True, not was_sent]
+
+
+@pytest.mark.parametrize("subject", ["agent.w", "agent.x"])
+def test_a_turn_for_guidance_waits_for_a_spent_budget(subject):
+    talk = Talk(subject)
+    talk.decide(Resume(tokens=10))
+    talk.decide(Tell("it", "one"))
+    talk.turn_ends(usage=Usage(total_tokens=20))
+    assert (len(talk.starts), talk.engine.run.status) == (1, "blocked")
+    talk.decide(Resume(tokens=100))
+    assert talk.prompts[1:] == ["The user adds:\n\none"]

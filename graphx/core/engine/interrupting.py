@@ -43,12 +43,3 @@ def can_go_on(attempt: Attempt, *, was_sent: bool) -> bool:
 def set_aside(engine: Engine, attempt: Attempt, *, was_sent: bool) -> None:
     follow_up = attempts.after_interruption(attempt, "A spent budget", was_sent=was_sent)
     talking.set_aside(engine, attempt, WHY, follow_up)
-
-
-def waits_for_budget(engine: Engine, attempt: Attempt) -> bool:
-    """Set an attempt aside in place of its next turn, if there is no budget for that."""
-    instance = engine.records.instances[attempt.path]
-    if attempt.path != attempt.owner or not spending.why_held(engine, instance):
-        return False
-    talking.set_aside(engine, attempt, "its next turn needs more budget", attempt.state.follow_up)
-    return True

@@ -4,7 +4,7 @@ While it waits it has no process and spends no timeout. A mutation keeps its lea
 All that is said to a node is stored with the node, and each attempt notes what its own thread has heard.
 """
 
-from graphx.core.engine import accounting, attempts
+from graphx.core.engine import accounting, attempts, spending
 from graphx.core.engine.admission import enqueue
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.messages import Ended
@@ -59,6 +59,14 @@ def set_aside(engine: Engine, attempt: Attempt, why: str, follow_up: str | None 
     engine.schedule.agenda.append(owner)
 
 
+def waits_for_budget(engine: Engine, attempt: Attempt, follow_up: str | None) -> bool:
+    """Set an attempt aside in place of its next turn, if there is no budget for that."""
+    if attempt.path != attempt.owner or not spending.why_held(engine, engine.records.instances[attempt.path]):
+        return False
+    set_aside(engine, attempt, "its next turn needs more budget", follow_up)
+    return True
+
+
 def advance(engine: Engine, attempt: Attempt) -> None:
     """For a waiting attempt that has no order under way."""
     owner = engine.records.instances[attempt.owner]
@@ -79,15 +87,16 @@ def go_on(engine: Engine, attempt: Attempt, files: Revision) -> None:
     accounting.note_wait(engine, attempt, files)
     state.deadline = engine.records.now + state.time_left
     engine.move_attempt(attempt, "active")
-    pass_on(engine, attempt, "it goes on", state.follow_up)
+    _begin_turn(engine, attempt, "it goes on", state.follow_up)
 
 
 def hear_out(engine: Engine, attempt: Attempt, owes_reply: bool) -> None:
     first = "Take into account what the user has just added, and answer again." if owes_reply else None
-    pass_on(engine, attempt, "it has guidance to hear", first)
+    if not waits_for_budget(engine, attempt, first):
+        _begin_turn(engine, attempt, "it has guidance to hear", first)
 
 
-def pass_on(engine: Engine, attempt: Attempt, why: str, first: str | None = None) -> None:
+def _begin_turn(engine: Engine, attempt: Attempt, why: str, first: str | None = None) -> None:
     """Begin a turn with all that the attempt's thread has yet to hear."""
     state, news = attempt.state, unheard(engine.records.instances[attempt.path], attempt)
     state.follow_up = "\n\n".join(filter(None, [first, *(each.text for each in news)]))

@@ -241,7 +241,7 @@ def _ask_for_repair(engine: Engine, attempt: Attempt, failure: Failure) -> None:
         f"Your answer was not accepted: {failure.message}\n\n"
         "Do no more work and change no files. Answer again, with only the corrected JSON object."
     )
-    if not interrupting.waits_for_budget(engine, attempt):
+    if not talking.waits_for_budget(engine, attempt, attempt.state.follow_up):
         attempts.next_turn(engine, attempt, f"repair: {failure.message}")
 
 
