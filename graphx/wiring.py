@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from graphx.adapters.files.project import read_project
-from graphx.adapters.files.settings import Notify, home_folder, read_settings
+from graphx.adapters.files.settings import Notify, Price, home_folder, read_settings
 from graphx.adapters.host.aides import FileAides
 from graphx.adapters.host.logs import FileLogs
 from graphx.adapters.host.presence import FileHosts
@@ -87,7 +87,7 @@ def open_services(
         notary=lambda: _notary(workspaces),
         publisher=_publisher,
         notifier=lambda: _notifier(home, settings.notify),
-        prices=lambda: _prices(home),
+        prices=lambda: _prices(settings.prices),
         tracer=_tracer,
         project=read_project,
     )
@@ -132,10 +132,10 @@ def _notifier(home: str, notify: Notify) -> "Notifier | None":
     return FileNotifier(home, notify.command, notify.urls, notify.timeout)
 
 
-def _prices(home: str) -> Prices:
+def _prices(own: Mapping[str, Price]) -> Prices:
     from graphx.adapters.prices import ListPrices
 
-    return ListPrices(read_settings(home).prices)
+    return ListPrices(own)
 
 
 def _publisher() -> Publisher:

@@ -80,6 +80,17 @@ def test_a_budget_interrupts_a_turn_which_goes_on_in_its_thread(product, codex, 
 
 
 @pytest.mark.slow
+def test_a_slip_in_the_settings_does_not_harm_a_running_turn(product, codex, model):
+    def script(request):
+        (product.home / "config.toml").write_text("[prices")
+        return "done"
+
+    model.script = script
+    assert product.run(workflow("tokens: 9000", "model: gpt-5"))["usage"]["estimatedUsd"]
+    (product.home / "config.toml").unlink()
+
+
+@pytest.mark.slow
 def test_turns_in_flight_spend_one_budget_together(product, codex, model, release):
     model.script = lambda request: Shell("true") if not request.step else release.wait() and "done"
     text = """
