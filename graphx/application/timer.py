@@ -4,6 +4,7 @@ It does not hold the host lock, so a waiting run is the same with it and without
 deadline is left. If it dies, the next host carries out what is overdue, and no late answer counts meanwhile.
 """
 
+import os
 import time
 
 from graphx.application.services import HostLock, Services
@@ -11,7 +12,7 @@ from graphx.core.engine.timeouts import deadline_of
 
 # A wait does not count the time that the machine sleeps, and a deadline does.
 _LONGEST_SLEEP = 5.0
-# While a live host has yet to carry a timeout out, and may be leaving.
+# While a live host has yet to carry a timeout out. It may be leaving, or suspended for days.
 _LOOK_AGAIN = 0.2
 
 
@@ -27,7 +28,7 @@ def keep_time(services: Services, run: str, lock: HostLock) -> None:
                     held.wait(min(due[0] - now, _LONGEST_SLEEP))
                 elif services.hosts.pid(run):
                     services.hosts.wake(run)
-                    held.wait(_LOOK_AGAIN)
+                    held.wait(min(_LOOK_AGAIN + now - due[0], _LONGEST_SLEEP))
                 else:
                     tried = now
                     services.hosts.launch(run, due[1])
@@ -39,6 +40,9 @@ def keep_time(services: Services, run: str, lock: HostLock) -> None:
 
 def _next_due(services: Services, run: str, after: float) -> tuple[float, str] | None:
     """The moment, and where the run's host works."""
+    # An open store can still be read when its home has been removed.
+    if not os.path.isdir(services.hosts.files(run)):
+        return None
     with services.store.read() as reader:
         if (row := reader.run(run)) is None or row.ended_at:
             return None

@@ -1,5 +1,6 @@
 """Nobody's silence is a yes, and a person chooses only among what was offered."""
 
+import shutil
 import time
 
 import pytest
@@ -90,6 +91,16 @@ def test_a_timeout_fires_by_itself_and_an_answer_sends_the_timer_away(product):
     kill(*product.processes())
     product.cli("resume", run, code=4)
     assert any("timer" in each.cmdline() for each in product.processes())
+
+
+@pytest.mark.slow
+def test_a_timer_does_not_outlive_its_home(product):
+    run = product.run(SHIPPING % "timeout: 1h", code=4)["run"]
+    (timer,) = product.processes()
+    wait_for(lambda: any(each.path.endswith("-shm") for each in timer.open_files()), "it to read the store")
+    shutil.rmtree(product.home)
+    wait_for(lambda: not product.processes(), "the timer to leave")
+    assert not (product.home / "runs" / run).exists()
 
 
 @pytest.mark.parametrize(
