@@ -1,10 +1,9 @@
 """A run's aides: detached processes beside its host, one of each role, each with a lock like a host's."""
 
 import os
-import threading
 from collections.abc import Sequence
 
-from graphx.adapters.host.presence import FileHostLock, FileHosts
+from graphx.adapters.host.presence import FileHostLock, FileHosts, start_detached
 
 
 class FileAides:
@@ -22,18 +21,8 @@ class FileAides:
     def summon(self, run: str, role: str) -> None:
         if self._locks.pid(f"{run}/{role}"):
             return self.wake(run, role)
-        import subprocess
-
         # One at a time, as `makedirs` gives its mode only to the last folder.
         for folder in (self._locks.files(run), self._locks.files(f"{run}/{role}")):
             os.makedirs(folder, 0o700, exist_ok=True)
-        with open(f"{self._locks.files(run)}/{role}/log", "ab") as log:
-            process = subprocess.Popen(
-                [*self._command, self._home, run, role],
-                cwd="/",
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        return threading.Thread(target=process.wait, daemon=True).start()
+        log = f"{self._locks.files(run)}/{role}/log"
+        return start_detached([*self._command, self._home, run, role], "/", log, wait=False)

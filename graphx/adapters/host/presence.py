@@ -145,24 +145,28 @@ class FileHosts:
                 os.close(fifo)
 
     def launch(self, run: str, directory: str) -> None:
-        import subprocess
-
         folder = self.files(run)
         os.makedirs(folder, 0o700, exist_ok=True)
-        with open(f"{folder}/host.log", "ab") as log:
-            process = subprocess.Popen(
-                [*self._command, self._home, run],
-                cwd=directory if os.path.isdir(directory) else "/",
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                start_new_session=True,
-            )
-        assert process.stdout
-        # The host closes its end once it has tried the lock.
+        start_detached([*self._command, self._home, run], directory, f"{folder}/host.log", wait=True)
+
+
+def start_detached(command: Sequence[str], directory: str, log_path: str, *, wait: bool) -> None:
+    """With `wait`, until it closes its stdout, as a host does once it has tried the lock."""
+    import subprocess
+
+    with open(log_path, "ab") as log:
+        process = subprocess.Popen(
+            command,
+            cwd=directory if os.path.isdir(directory) else "/",
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE if wait else log,
+            stderr=log,
+            start_new_session=True,
+        )
+    if process.stdout:
         with process.stdout:
             process.stdout.read()
-        threading.Thread(target=process.wait, daemon=True).start()
+    threading.Thread(target=process.wait, daemon=True).start()
 
 
 def _owner(lock: int) -> int | None:
