@@ -32,12 +32,14 @@ class Provider(Record, frozen=True):
     steers: bool = False
     # Whether a thread that has had no prompt outlasts its program.
     keeps_unused_thread: bool = True
+    # Whether its nodes name a model as the vendor does. With an alias, only the answer tells the model.
+    names_models: bool = False
 
 
 PROVIDERS: dict[str, Provider] = {
     provider.name: provider
     for provider in (
-        Provider("codex", adapter="codex", thread_opener="codex resume", steers=True),
+        Provider("codex", adapter="codex", thread_opener="codex resume", steers=True, names_models=True),
         Provider(
             "claude",
             adapter="acp",
@@ -69,6 +71,7 @@ PROVIDERS: dict[str, Provider] = {
                 "install it with `npm install -g opencode-ai`, then log in with `opencode auth login`"
             ),
             thread_opener="opencode --session",
+            names_models=True,
         ),
         Provider("acp", adapter="acp", command_key="required"),
     )

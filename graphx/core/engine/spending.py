@@ -9,11 +9,8 @@ from graphx.core.engine.params import optional_text, params_of
 from graphx.core.engine.records import Attempt, Instance
 from graphx.core.kinds import KINDS
 from graphx.protocol.execution import Answered, Returned
-from graphx.protocol.providers import DEFAULT_PROVIDER
+from graphx.protocol.providers import DEFAULT_PROVIDER, provider_named
 from graphx.protocol.values import NO_USAGE, Usage
-
-# Their nodes name a model as its vendor does. Others take aliases, so only the answer tells the model.
-_NAMES_MODELS = ("codex", "opencode")
 
 
 def count(engine: Engine, attempt: Attempt, spent: Spent, *, is_last: bool = False) -> None:
@@ -88,6 +85,6 @@ def _named_model(engine: Engine, instance: Instance) -> str | None:
     if instance.kind == "llm":
         is_true_name = engine.run.state.own_models is None
     else:
-        is_true_name = params.get("provider", DEFAULT_PROVIDER) in _NAMES_MODELS
+        is_true_name = provider_named(params.get("provider", DEFAULT_PROVIDER)).names_models
     model = optional_text(params, "model")
     return model if model and is_true_name and not engine.host.has_price(model) else None
