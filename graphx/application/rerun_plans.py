@@ -16,7 +16,8 @@ from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.core.engine import reuse
 from graphx.core.engine.changes import Stored
-from graphx.core.engine.records import Edit, Instance, Run
+from graphx.core.engine.notes import Edit
+from graphx.core.engine.records import Instance, Run
 from graphx.core.engine.site import Site
 from graphx.core.ir import Graph, Workflow, without_indices
 from graphx.core.kinds.worktree import checkout_of

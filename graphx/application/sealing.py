@@ -15,7 +15,8 @@ from msgspec.structs import replace
 
 from graphx.application.secrets import Secrets
 from graphx.core.engine.changes import Changes, Stored
-from graphx.core.engine.records import Attempt, AttentionRequest, Earlier, Instance, NodeState, Run
+from graphx.core.engine.notes import AttentionRequest
+from graphx.core.engine.records import Attempt, Earlier, Instance, NodeState, Run
 from graphx.core.engine.site import Site
 from graphx.core.ir import Workflow, node_at
 from graphx.core.kinds import KINDS

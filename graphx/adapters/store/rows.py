@@ -18,7 +18,8 @@ from graphx.adapters.store.tables import (
 )
 from graphx.core import ir
 from graphx.core.engine.leases import Lease
-from graphx.core.engine.records import Attempt, AttemptState, AttentionRequest, Earlier, Instance, Run, RunState
+from graphx.core.engine.notes import AttentionRequest
+from graphx.core.engine.records import Attempt, AttemptState, Earlier, Instance, Run, RunState
 from graphx.core.kinds import KINDS
 from graphx.protocol.errors import StoreError
 from graphx.protocol.events import Event

@@ -21,7 +21,8 @@ from graphx.application.worktrees import worktrees_of
 from graphx.core.engine.approvals import shown_tree
 from graphx.core.engine.changes import timestamp
 from graphx.core.engine.choices import to_ask
-from graphx.core.engine.records import AttentionRequest, Instance, Run
+from graphx.core.engine.notes import AttentionRequest
+from graphx.core.engine.records import Instance, Run
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.ir import Field, Workflow, node_at
 from graphx.core.kinds.agent import AgentState, unheard

@@ -6,7 +6,8 @@ from graphx.core.engine import builds, checks, shipping, spending
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import note_edit
 from graphx.core.engine.messages import Ended
-from graphx.core.engine.records import Attempt, Edit, Instance
+from graphx.core.engine.notes import Edit
+from graphx.core.engine.records import Attempt, Instance
 from graphx.core.kinds import KINDS
 from graphx.protocol.project import is_manifest
 from graphx.protocol.workspace import Revision

@@ -5,8 +5,9 @@ Only the head of each workspace's line asks for a lease, so the cost of a step d
 
 from graphx.core.engine.engine import CLOSING, Engine
 from graphx.core.engine.leases import AGENT_SLOT, Claim, Lease
+from graphx.core.engine.notes import AttentionRequest
 from graphx.core.engine.params import params_of
-from graphx.core.engine.records import AttentionRequest, Instance
+from graphx.core.engine.records import Instance
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.schedule import Queue
 from graphx.core.engine.spending import why_held

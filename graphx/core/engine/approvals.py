@@ -6,8 +6,9 @@ from graphx.core.engine import present, timeouts
 from graphx.core.engine.changes import Records
 from graphx.core.engine.choices import checked_choices
 from graphx.core.engine.engine import Engine
+from graphx.core.engine.notes import AttentionRequest
 from graphx.core.engine.params import params_of
-from graphx.core.engine.records import AttentionRequest, Instance
+from graphx.core.engine.records import Instance
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.site import Site
 from graphx.core.engine.upstream import upstream

@@ -9,8 +9,9 @@ from graphx.core.engine.engine import Engine
 from graphx.core.engine.gates import gates_ahead
 from graphx.core.engine.jobs import files_of, job_for, task_of
 from graphx.core.engine.messages import Action, AttemptOrder, Recall, Waited
+from graphx.core.engine.notes import Choice
 from graphx.core.engine.params import idle_timeout_of, params_of, texts
-from graphx.core.engine.records import Attempt, AttemptState, Choice, Instance, StopReason
+from graphx.core.engine.records import Attempt, AttemptState, Instance, StopReason
 from graphx.core.expressions.tree import Const
 from graphx.core.kinds import EXECUTING, KINDS
 from graphx.core.kinds.agent import AgentState, unheard

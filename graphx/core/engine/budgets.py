@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from graphx.core.engine.notes import Allowance
 from graphx.core.engine.params import whole_number
-from graphx.core.engine.records import Allowance, Run
+from graphx.core.engine.records import Run
 from graphx.protocol.decisions import Resume
 from graphx.protocol.durations import parse_duration
 from graphx.protocol.spending import NO_BUDGET, Budget, dollars

@@ -14,7 +14,8 @@ from msgspec import Struct
 
 from graphx.core.engine import transitions
 from graphx.core.engine.messages import Order
-from graphx.core.engine.records import Attempt, AttentionRequest, Earlier, Instance, Run
+from graphx.core.engine.notes import AttentionRequest
+from graphx.core.engine.records import Attempt, Earlier, Instance, Run
 from graphx.core.ir import Workflow
 from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence

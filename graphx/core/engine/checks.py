@@ -9,7 +9,8 @@ from graphx.core.engine.builds import command_of, describe_output, runs_build_to
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import fail, go_again, hold_up, reach, settled_by, succeed
 from graphx.core.engine.messages import Ended
-from graphx.core.engine.records import Attempt, Instance, Latest, Look, NodeState
+from graphx.core.engine.notes import Latest, Look
+from graphx.core.engine.records import Attempt, Instance, NodeState
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.engine.reviews import look_of
 from graphx.core.engine.upstream import upstream

@@ -14,7 +14,8 @@ from graphx.core.engine.admission import PAUSED
 from graphx.core.engine.changes import Records
 from graphx.core.engine.choices import as_asked
 from graphx.core.engine.messages import Bind, Decision, Offer, Submit, TasksEnded
-from graphx.core.engine.records import Attempt, Choice, Instance, Run
+from graphx.core.engine.notes import Choice
+from graphx.core.engine.records import Attempt, Instance, Run
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.fields import check_fields, read_answer
 from graphx.core.ir import Workflow, node_at

@@ -8,7 +8,8 @@ nobody reads. Where nothing can be hidden, the second try is that plain one.
 from graphx.core.engine import checks
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import go_again, hold_up
-from graphx.core.engine.records import Attempt, Doubt
+from graphx.core.engine.notes import Doubt
+from graphx.core.engine.records import Attempt
 from graphx.core.kinds.base import Result
 from graphx.protocol.reads import CheckoutReads, Hiding
 from graphx.protocol.values import Failure

@@ -6,7 +6,8 @@ from functools import partial
 from graphx.core.engine.budgets import close_allowance
 from graphx.core.engine.calls import forget_answers
 from graphx.core.engine.engine import Engine
-from graphx.core.engine.records import AttentionRequest, Children, Edit, Instance
+from graphx.core.engine.notes import AttentionRequest, Edit
+from graphx.core.engine.records import Children, Instance
 from graphx.core.engine.scope import Links, Scope, is_fatal, last_checkpoint, outwards, step_in
 from graphx.core.ir import Node
 from graphx.core.kinds import BLOCKS, KINDS

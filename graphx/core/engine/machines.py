@@ -12,8 +12,9 @@ from graphx.core.engine.blocks import end_block, overflow
 from graphx.core.engine.calls import Unanswered, answer_to, forget_answers
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import children_of, look_at_all, open_scope
+from graphx.core.engine.notes import Checkpoint
 from graphx.core.engine.params import condition, listed, params_of, whole_number
-from graphx.core.engine.records import Checkpoint, Children, Instance
+from graphx.core.engine.records import Children, Instance
 from graphx.core.engine.scope import Scope, last_checkpoint, step_in, value_of, values_of
 from graphx.core.expressions.evaluate import MISSING, evaluate
 from graphx.core.fields import check_fields

@@ -19,7 +19,8 @@ from graphx.core.engine.changes import Stored
 from graphx.core.engine.engine import Engine, HostState
 from graphx.core.engine.leases import LeaseTable
 from graphx.core.engine.messages import Call
-from graphx.core.engine.records import Earlier, Instance, Look
+from graphx.core.engine.notes import Look
+from graphx.core.engine.records import Earlier, Instance
 from graphx.core.engine.reliance import is_guarded
 from graphx.core.engine.scope import inside, within
 from graphx.core.engine.site import Site

@@ -10,8 +10,9 @@ from typing import assert_never
 
 from graphx.core.engine import present
 from graphx.core.engine.engine import Engine
+from graphx.core.engine.notes import Look
 from graphx.core.engine.params import params_of, truth
-from graphx.core.engine.records import Instance, Look
+from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import Scope, follow, inside, within
 from graphx.core.expressions.evaluate import evaluate
 from graphx.core.expressions.spell import spell

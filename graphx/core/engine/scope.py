@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
-from graphx.core.engine.records import Checkpoint, Instance
+from graphx.core.engine.notes import Checkpoint
+from graphx.core.engine.records import Instance
 from graphx.core.engine.site import Site
 from graphx.core.expressions.evaluate import MISSING
 from graphx.core.expressions.tree import Path

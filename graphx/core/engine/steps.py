@@ -52,8 +52,9 @@ from graphx.core.engine.messages import (
     Slept,
     Spent,
 )
+from graphx.core.engine.notes import AttentionRequest
 from graphx.core.engine.params import whole_number
-from graphx.core.engine.records import Attempt, AttentionRequest, Instance, Run
+from graphx.core.engine.records import Attempt, Instance, Run
 from graphx.core.engine.scope import inside
 from graphx.core.expressions.evaluate import evaluate
 from graphx.core.ir import Workflow

@@ -8,8 +8,9 @@ from graphx.core.engine import accounting, attempts, spending
 from graphx.core.engine.admission import enqueue
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.messages import Ended
+from graphx.core.engine.notes import AttentionRequest
 from graphx.core.engine.params import params_of
-from graphx.core.engine.records import Attempt, AttentionRequest, Instance
+from graphx.core.engine.records import Attempt, Instance
 from graphx.core.engine.timeouts import deadline_from
 from graphx.core.kinds.agent import AgentState, unheard
 from graphx.protocol.talk import Question

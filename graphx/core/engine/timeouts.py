@@ -8,7 +8,8 @@ from graphx.core.engine import attempts
 from graphx.core.engine.changes import Records, timestamp
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import children_of, fail, look_at_all, succeed
-from graphx.core.engine.records import Deadline, Instance
+from graphx.core.engine.notes import Deadline
+from graphx.core.engine.records import Instance
 from graphx.core.expressions.evaluate import as_text
 from graphx.core.kinds.agent import AgentState
 from graphx.core.kinds.deciding import ApprovalState

@@ -17,8 +17,9 @@ from graphx.core.engine.engine import Engine
 from graphx.core.engine.jobs import job_for
 from graphx.core.engine.lifecycle import end, fail, go_again, hold_up, settled_by, succeed
 from graphx.core.engine.messages import Ended
+from graphx.core.engine.notes import AttentionRequest
 from graphx.core.engine.params import protected
-from graphx.core.engine.records import Attempt, AttentionRequest, Instance
+from graphx.core.engine.records import Attempt, Instance
 from graphx.core.engine.reliance import is_guarded, reliance_of
 from graphx.core.engine.results import has_undone, result_of, trespass
 from graphx.core.engine.retries import is_named_for_retry, retry_after, would_repeat_killed_work
