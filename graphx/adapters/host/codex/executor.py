@@ -17,7 +17,8 @@ from functools import cached_property
 import msgspec
 
 from graphx.adapters.host.asking import question_of
-from graphx.adapters.host.codex.connection import Draining, Refused, Server, Unreachable
+from graphx.adapters.host.codex.claims import PromptClaim, locate
+from graphx.adapters.host.codex.connection import Draining, Refused, Unreachable
 from graphx.adapters.host.codex.endings import answer_of, failure_of
 from graphx.adapters.host.codex.servers import Servers, find_codex
 from graphx.adapters.host.codex.settings import CodexSettings, message_id
@@ -46,12 +47,11 @@ from graphx.protocol.providers import Provider
 from graphx.protocol.spending import Share
 from graphx.protocol.talk import Guidance
 from graphx.protocol.tasks import AgentTask, Job
-from graphx.protocol.values import NO_USAGE, Failure, Record, Usage
+from graphx.protocol.values import NO_USAGE, Failure
 
 _PAUSE = 0.25
 _LINGER_SECONDS = 2.0
 _SIGN_SECONDS = 0.05
-_PROOF_SECONDS = 10
 _STOP_SECONDS = 20
 # Codex keeps a thread for a minute after its last client has left.
 _RELEASE_SECONDS = 75
@@ -79,16 +79,6 @@ class CodexExecutor(Executor):
         if self._servers.stop():
             return None
         return Failure("provider", f"Codex's app-server for {self._folder} survived SIGKILL; end it yourself")
-
-
-class PromptClaim(Record, frozen=True):
-    """The first line of a turn's claim."""
-
-    server: Server
-    # What the thread had before this turn, by earlier turns or by the thread that it was forked from.
-    turns: int
-    spent: Usage
-    sub_agents: dict[str, Usage] = {}
 
 
 class CodexExecution(Execution):
@@ -307,36 +297,10 @@ class CodexExecution(Execution):
             self.usage = sum((each.usage for each in self.shares), thread.spent.since(claim.spent))
 
     def _locate(self, thread: Thread, claim: PromptClaim | None) -> CodexTurn | Lost | NeverStarted | None:
-        """The turn; or, if the thread does not have it, what that means."""
-        deadline = awake.now() + _PROOF_SECONDS
-        reloaded = False
-        while True:
-            turn = self._match(thread, claim)
-            if turn and (turn.running or turn.finished or reloaded):
-                return turn
-            if claim is None or claim.server.is_dead:
-                return turn or Lost("Codex's app-server ended before it had stored anything of the turn")
-            if not thread.live:
-                return None
-            if reloaded:
-                self._withdraw_claim()
-                return NeverStarted()
-            if awake.now() > deadline:
-                return turn or Lost("Codex shows no sign of the turn, but may have received its prompt")
-            # A turn that is just beginning shows itself in this time, and is then left alone.
-            time.sleep(_PAUSE)
-            thread.resume()
-            turn = self._match(thread, claim)
-            if not (turn and (turn.running or turn.finished)):
-                reloaded = thread.reload(self._mark)
-
-    def _match(self, thread: Thread, claim: PromptClaim | None) -> CodexTurn | None:
-        if self._turn_id:
-            return thread.turns.get(self._turn_id)
-        turns = list(thread.turns.values())[claim.turns if claim else 0 :]
-        ours = [turn for turn in turns if message_id(self._job) in turn.message_ids]
-        # A turn gets its message a moment after it begins.
-        return next(iter(ours or [turn for turn in turns if claim and not turn.message_ids]), None)
+        turn = locate(thread, claim, message_id(self._job), self._turn_id, self._mark)
+        if isinstance(turn, NeverStarted):
+            self._withdraw_claim()
+        return turn
 
     def _read_ending(self, thread: Thread, turn: CodexTurn, claim: PromptClaim | None) -> Ending | None:
         if turn.running and (thread.live or thread.is_draining):
