@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from graphx.adapters.files.controllers import (
-    Finding,
     Installed,
     check_names,
     check_skill,
@@ -19,6 +18,7 @@ from graphx.adapters.files.controllers import (
 from graphx.adapters.files.json_editing import with_value
 from graphx.adapters.files.settings import home_folder
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.findings import Finding
 from graphx.protocol.values import Json, JsonObject
 
 _KEYS = ("mcpServers", "graphx")

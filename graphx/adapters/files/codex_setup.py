@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from graphx.adapters.files.codex_config import CodexConfig
-from graphx.adapters.files.controllers import Finding, Installed, check_names, check_skill, install_skill
+from graphx.adapters.files.controllers import Installed, check_names, check_skill, install_skill
 from graphx.adapters.files.settings import home_folder
 from graphx.adapters.host.codex.servers import codex_home
 from graphx.protocol.branches import GH_TOKENS
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.findings import Finding
 from graphx.protocol.values import Json
 
 # Codex gives a server little more than HOME and PATH, and a host that the server starts has only what it has.

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from graphx.adapters.files.packaged import packaged_folder
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.findings import Finding
 from graphx.protocol.values import Record
 
 
@@ -22,14 +23,6 @@ class Installed(Record, frozen=True):
     env_vars: tuple[str, ...]
     # Copies of the skill's files that may have held the user's edits.
     saved: tuple[str, ...]
-
-
-class Finding(Record, frozen=True):
-    """One part of the set-up. It is in order if it has no `fix`."""
-
-    name: str
-    message: str
-    fix: str | None = None
 
 
 def check_names(names: Sequence[str]) -> None:

@@ -10,11 +10,11 @@ from shlex import quote
 
 from graphx import wiring
 from graphx.adapters.files import claude_setup, codex_setup
-from graphx.adapters.files.controllers import Finding
 from graphx.adapters.files.settings import home_folder
 from graphx.adapters.host.codex.servers import diagnose
 from graphx.interfaces.cli.notify_checks import check_notify
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.findings import Finding
 
 _OLDEST_GIT = (2, 36)
 
@@ -64,10 +64,10 @@ def _codex() -> Iterator[Finding]:
     yield (_finding("login", codex.problem) if codex.problem else Finding("login", "Codex can reach a model"))
 
 
-def _other_agents() -> Iterator[Finding]:
+def _other_agents() -> list[Finding]:
     from graphx.adapters.host.acp.checkup import diagnose_installed
 
-    return (Finding(*each) for each in diagnose_installed())
+    return diagnose_installed()
 
 
 def _controllers(home: str) -> list[Finding]:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from shlex import quote
 
-from graphx.adapters.files.controllers import Finding
 from graphx.adapters.files.settings import Notify, read_settings
 from graphx.adapters.host.notifying import NO_APPRISE, log_of, service_for
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.findings import Finding
 
 
 def check_notify(home: str) -> Iterator[Finding]:

@@ -7,60 +7,54 @@ import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import NamedTuple
 
 from graphx.adapters.host.acp import claude, gemini
 from graphx.adapters.host.acp.gemini_home import chosen_login
+from graphx.protocol.findings import Finding
 from graphx.protocol.masks import last
 from graphx.protocol.providers import PROVIDERS, Provider
 
 _SECONDS = 60
 
 
-class Diagnosis(NamedTuple):
-    name: str
-    message: str
-    fix: str | None = None
-
-
-def diagnose_installed() -> list[Diagnosis]:
+def diagnose_installed() -> list[Finding]:
     with ThreadPoolExecutor() as threads:
         found = threads.map(lambda each: list(_diagnose(each)), (it for it in PROVIDERS.values() if it.argv))
         return [each for some in found for each in some]
 
 
-def _diagnose(provider: Provider) -> Iterator[Diagnosis]:
+def _diagnose(provider: Provider) -> Iterator[Finding]:
     name, program = provider.title, shutil.which(provider.argv[0])
     if program is None:
         if provider.name == "claude" and shutil.which("claude"):
-            yield Diagnosis(name, f"`provider: claude` would also need its adapter: {provider.how_to_install}")
+            yield Finding(name, f"`provider: claude` would also need its adapter: {provider.how_to_install}")
         return
     done = _run(program, "--version")
     if done.returncode:
         cause = last(" ".join(done.stderr.split()), 300)
-        yield Diagnosis(name, f"{program} does not start: {cause}", provider.how_to_install)
+        yield Finding(name, f"{program} does not start: {cause}", provider.how_to_install)
         return
-    yield Diagnosis(name, f"{done.stdout.strip()} at {program}")
+    yield Finding(name, f"{done.stdout.strip()} at {program}")
     if provider.name == "claude":
         yield from _claude(program)
     elif provider.name == "gemini":
         yield from _gemini()
 
 
-def _claude(program: str) -> Iterator[Diagnosis]:
+def _claude(program: str) -> Iterator[Finding]:
     with suppress(ValueError, TypeError, KeyError):
         if json.loads(_run(program, "--cli", "auth", "status", "--json").stdout)["loggedIn"] is False:
             fix = "run `claude-agent-acp --cli auth login`, or set ANTHROPIC_API_KEY"
-            yield Diagnosis("Claude Code's login", "there is none", fix)
+            yield Finding("Claude Code's login", "there is none", fix)
     if missing := claude.missing_for_sandbox():
-        yield Diagnosis("Claude Code's sandbox", "it cannot start", f"install {' and '.join(missing)}")
+        yield Finding("Claude Code's sandbox", "it cannot start", f"install {' and '.join(missing)}")
 
 
-def _gemini() -> Iterator[Diagnosis]:
+def _gemini() -> Iterator[Finding]:
     if not (chosen_login(os.environ) or os.environ.get("GEMINI_API_KEY")):
-        yield Diagnosis("Gemini CLI's login", "there is none", "run `gemini` once and choose how to log in")
+        yield Finding("Gemini CLI's login", "there is none", "run `gemini` once and choose how to log in")
     if missing := gemini.missing_for_sandbox():
-        yield Diagnosis("Gemini CLI's sandbox", "it cannot start", f"install {' and '.join(missing)}")
+        yield Finding("Gemini CLI's sandbox", "it cannot start", f"install {' and '.join(missing)}")
 
 
 def _run(*command: str) -> subprocess.CompletedProcess[str]:
