@@ -12,6 +12,7 @@ from unittest import mock
 
 import pytest
 
+from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Limited, Stopped
 from graphx.protocol.providers import PROVIDERS
 from tests.executors.acp_harness import Harness
@@ -230,3 +231,30 @@ def test_doctor_checks_each_agent_that_is_installed(product, model):
     without = checks(**dict.fromkeys(KEYS, ""))
     assert "auth login" in without["Claude Code's login"] and "log in" in without["Gemini CLI's login"]
     assert model.requests == []
+
+
+@each_vendor
+def test_a_writer_without_the_sandboxs_programs_is_refused_before_any_model_call(harness, model, vendor):
+    job = harness.job("build", provider=vendor, env={"PATH": os.environ["PATH"].partition(":")[0]})
+    with pytest.raises(GraphXError, match=r"needs bubblewrap.*permissions: all"):
+        harness.run(job)
+    assert model.requests == []
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_claudes_commands_have_the_network_only_if_the_node_has(harness, model, network):
+    # The sandbox's proxy is the only way out, even to loopback.
+    model.script = steps(f"curl -s --noproxy '' {model.url}")
+    Path.home().joinpath(".claude/settings.json").write_text('{"model": "opus"}')
+    harness.run(harness.job("fetch", provider="claude", network=network, model=MODELS["claude"]))
+    assert ("only answers POST" in model.requests[-1].results[0]) == network, model.requests[-1].results
+    assert model.requests[-1].body["model"].startswith(MODELS["claude"])
+
+
+def test_gemini_with_only_a_key_goes_on_in_its_session_and_leaves_the_users_settings(harness, model):
+    settings = Path.home() / ".gemini/settings.json"
+    text = json.dumps(json.loads(settings.read_text()) | {"security": {}}) + " // Mine."
+    settings.write_text(text)
+    job = harness.job("$ paint", provider="gemini", read_only=True)
+    assert harness.run(job) == harness.run(harness.next_turn(job, prompt="again")) == Answered("done")
+    assert "paint" in model.requests[-1].first_prompt and settings.read_text() == text

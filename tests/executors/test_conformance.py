@@ -33,7 +33,8 @@ nodes:
   done: {type: terminal, outcome: success, needs: [endless]}
 """
 # It leaves the agent's process group and outlives the command that started it.
-STRAY = "python -c 'import os, time; os.fork() or (os.setsid(), time.sleep(600))' stray >/dev/null 2>&1"
+# Not this Python, which a sandbox hides if the checkout is under /tmp.
+STRAY = "perl -MPOSIX -e 'fork or (setsid, sleep 600)' stray >/dev/null 2>&1"
 
 
 class Script:

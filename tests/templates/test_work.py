@@ -1,6 +1,7 @@
 """Which changed files are taken for tests, test configuration and gate scripts."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +9,7 @@ from graphx.adapters.host.functions import FunctionExecutor
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.protocol.tasks import FunctionTask, Job
 from graphx.protocol.workspace import Place
+from graphx.templates.work import diff
 from tests.executors.jobs import carry_out
 from tests.support.repository import write_files
 
@@ -113,3 +115,9 @@ def test_commit_hooks_and_their_settings_are_listed(changes):
     hooks = [".husky/common.sh", ".lintstagedrc.json", "lefthook.yml", "tools/git/pre-commit"]
     files = dict.fromkeys([*hooks, "src/hooks/use.js"], "old")
     assert changes(files, dict.fromkeys(files), []) == hooks
+
+
+def test_a_long_diff_leaves_out_its_largest_file_and_keeps_the_code():
+    lock, code = "diff --git a/a.lock b/a.lock\n" + "+pin\n" * 30_000, "diff --git a/b.py b/b.py\n+fix\n"
+    text = diff(SimpleNamespace(diff=lambda: lock + code))["text"]
+    assert text == f"diff --git a/a.lock b/a.lock\n(Too long to show. Read this file.)\n{code}"

@@ -18,6 +18,8 @@ _ESCAPES = (
     "CronCreate", "RemoteTrigger", "Monitor", "Workflow",
 )  # fmt: skip
 _ENV_FILE = "CLAUDE_ENV_FILE"
+# Its sandbox keeps sockets in TMPDIR, and the whole path of one must fit about 100 bytes.
+_SHORT_PATH = 40
 _HOUR = str(3600 * 1000)
 _DEFAULTS = {
     # Otherwise a command gets two minutes, and a test suite cannot be left to the background here.
@@ -41,6 +43,8 @@ class Claude(Dialect):
             self._require_sandbox("Claude Code", missing_for_sandbox(inherited.get("PATH")))
         # What it leaves to the background ends with the turn, whose answer would then be "I will report".
         added = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "CLAUDE_CODE_DISABLE_CRON": "1"}
+        if self.is_sandboxed and sys.platform == "linux" and len(inherited.get("TMPDIR", "")) > _SHORT_PATH:
+            added["TMPDIR"] = "/tmp"
         if self._task.model:
             # The adapter sets the user's own choice after the launch, unless this overrides it.
             added["ANTHROPIC_MODEL"] = self._task.model
