@@ -12,7 +12,7 @@ from graphx.core.engine.messages import Ended, Prepared
 from graphx.protocol.decisions import Cancel, Pause, Resume, Tell
 from graphx.protocol.execution import Answered
 from graphx.protocol.talk import Question
-from graphx.protocol.values import Failure
+from graphx.protocol.values import Failure, Usage
 from tests.engine.test_verdict_tables import ENDINGS, EXTRA_KEYS, RETRY, Trial
 
 WHICH = Question("Which?", ("a", "b"))
@@ -150,3 +150,25 @@ def test_work_does_not_begin_again_unasked_if_the_files_are_out_of_reach_after_a
     talk.fault = Failure("workspace_unreachable", "its disk is gone")
     talk.decide(Tell("it", "a"))
     assert (talk.node.status, len(talk.starts)) == (status, 1)
+
+
+@pytest.mark.parametrize("was_sent", [True, False])
+def test_an_answer_reaches_the_thread_once_though_its_turn_meets_a_limit(was_sent):
+    talk = Talk("agent.w")
+    talk.turn_ends(question=WHICH)
+    talk.decide(Tell("it", "the second"))
+    talk.turn_ends(ENDINGS["limit"], was_sent=was_sent)
+    talk.now += 1e5
+    talk.tell()
+    assert ["the second" in each for each in talk.prompts] == [False, True, not was_sent]
+
+
+@pytest.mark.parametrize("subject", ["agent.w", "agent.x"])
+def test_a_turn_for_guidance_waits_for_a_spent_budget(subject):
+    talk = Talk(subject)
+    talk.decide(Resume(tokens=10))
+    talk.decide(Tell("it", "one"))
+    talk.turn_ends(usage=Usage(total_tokens=20))
+    assert (len(talk.starts), talk.engine.run.status) == (1, "blocked")
+    talk.decide(Resume(tokens=100))
+    assert talk.prompts[1:] == ["The user adds:\n\none"]

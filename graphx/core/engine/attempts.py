@@ -9,8 +9,9 @@ from graphx.core.engine.engine import Engine
 from graphx.core.engine.gates import gates_ahead
 from graphx.core.engine.jobs import files_of, job_for, task_of
 from graphx.core.engine.messages import Action, AttemptOrder, Recall, Waited
+from graphx.core.engine.notes import Choice
 from graphx.core.engine.params import idle_timeout_of, params_of, texts
-from graphx.core.engine.records import Attempt, AttemptState, Choice, Instance, StopReason
+from graphx.core.engine.records import Attempt, AttemptState, Instance, StopReason
 from graphx.core.expressions.tree import Const
 from graphx.core.kinds import EXECUTING, KINDS
 from graphx.core.kinds.agent import AgentState, unheard
@@ -145,6 +146,14 @@ def next_turn(engine: Engine, attempt: Attempt, why: str) -> None:
     attempt.state.issued_at = engine.records.now
     engine.records.emit("attempt.turn", attempt.path, attempt.id, why)
     order(engine, attempt, "start")
+
+
+def after_interruption(attempt: Attempt, cause: str, *, was_sent: bool) -> str:
+    """What the next turn says. Words that never reached the thread may hold a person's, so they are kept."""
+    state = attempt.state
+    if state.follow_up is not None and (state.repairs or not was_sent):
+        return state.follow_up
+    return f"{cause} interrupted you. See what is done, and finish the task:\n\n{attempt.input}"
 
 
 def stop(engine: Engine, attempt: Attempt, reason: StopReason) -> None:
