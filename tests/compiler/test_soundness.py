@@ -85,6 +85,6 @@ def test_a_read_that_compiles_never_fails_in_a_run(tmp_path, monkeypatch):
     monkeypatch.setattr(params, "evaluate", watched)
     monkeypatch.setattr(simulation, "random_workflow", workflow_with_reads)
     for seed in range(SEEDS):
-        simulation.Simulation(tmp_path / str(seed), seed).play(moves=0)
+        simulation.Simulation(tmp_path / str(seed), seed, talks=False).play(moves=0)
     assert faults == []
     assert "MappingOf" in reads

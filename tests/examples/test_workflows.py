@@ -20,12 +20,12 @@ def run(product, name, *arguments, **options):
 
 def test_the_cases_pass_and_reach_all_that_can_be_reached(product):
     files = product.json("test", EXAMPLES)["files"]
-    # The template can run without tests, which `has_tests` rules out.
-    untested = "change/work/tests is never switched off"
+    # The template can run without tests, which `has_tests` rules out, and with another vendor's reviewer.
+    untested = ["change/work/tests is never switched off", "change/work/patch never runs"]
     assert {Path(file).parent.name: each["unreached"] for file, each in files.items()} == {
-        "issue-to-pr": [untested],
+        "issue-to-pr": untested,
         "review-panel": [],
-        "task-list": [f"each/work/{untested}"],
+        "task-list": [f"each/work/{each}" for each in untested],
     }
 
 

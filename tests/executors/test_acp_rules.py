@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from graphx.adapters.host.acp import endings, opencode
 from graphx.adapters.host.acp.client import Permissions
 from graphx.adapters.host.acp.conversation import attachments_of
+from graphx.adapters.host.acp.dialect import dialect_of
 from graphx.adapters.host.acp.opencode import ProjectConfig
 from graphx.adapters.host.acp.session import SessionOptions
 from graphx.protocol.errors import GraphXError
@@ -20,6 +21,10 @@ from tests.executors.acp_harness import Harness
 from tests.support.repository import write_files
 
 ALL = {"options": {"permissions": "all"}}
+
+
+def permissions(job):
+    return Permissions(job, job.task, dialect_of(job, job.task))
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +59,7 @@ def acp(tmp_path_factory):
 def test_permission_is_granted_only_within_the_nodes_rights(acp, keys, kind, paths, granted):
     job = acp.job("", **keys)
 
-    assert Permissions(job, job.task).grant(kind, paths) is granted
+    assert permissions(job).grant(kind, paths) is granted
 
 
 @pytest.mark.parametrize(
@@ -78,7 +83,7 @@ def test_value_that_is_not_offered_is_refused_with_those_that_are(acp, keys, mes
     job = acp.job("", command=("agent",), **keys)
 
     with pytest.raises(GraphXError, match=message) as raised:
-        Permissions(job, job.task)
+        permissions(job)
         asyncio.run(SessionOptions(None, job, "s", offer).apply(job.task))
     assert raised.value.code == "invalid_option"
 
@@ -119,7 +124,7 @@ def test_error_is_a_limit_only_if_waiting_helps(error, ending):
 def test_reader_is_granted_changes_only_among_the_artifacts(acp, kind, paths, granted):
     job = replace(acp.job("", read_only=True), artifacts=str(acp.workspace.with_name("artifacts")))
 
-    assert Permissions(job, job.task).grant(kind, paths) is granted
+    assert permissions(job).grant(kind, paths) is granted
 
 
 def test_a_readers_rules_deny_every_tool_but_those_that_read(acp):

@@ -1,5 +1,6 @@
 """Progress while a run is followed: plain lines for a pipe or a file, and a live tree for a terminal."""
 
+import _thread
 import contextlib
 import threading
 import time
@@ -62,7 +63,7 @@ class ProgressView:
 
     def __init__(self) -> None:
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._show, name="graphx-view", daemon=True)
+        self._drawn = threading.Event()
 
     def on_event(self, event: Event) -> None:
         raise NotImplementedError
@@ -74,13 +75,20 @@ class ProgressView:
         raise NotImplementedError
 
     def open(self) -> Self:
-        self._thread.start()
+        # `Thread.start` waits for the thread, and Ctrl-C at the first line drawn can break that wait's lock.
+        _thread.start_new_thread(self._draw, ())
         return self
+
+    def _draw(self) -> None:
+        try:
+            self._show()
+        finally:
+            self._drawn.set()
 
     def close(self, patience: float | None = None) -> None:
         """Wait until all is drawn. Whoever reads it may have stopped reading."""
         self._closing.set()
-        self._thread.join(patience)
+        self._drawn.wait(patience)
 
 
 class PlainView(ProgressView):
