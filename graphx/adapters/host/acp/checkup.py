@@ -19,7 +19,7 @@ _SECONDS = 60
 
 def diagnose_installed() -> list[Finding]:
     with ThreadPoolExecutor() as threads:
-        found = threads.map(list[Diagnosis], [_diagnose(each) for each in PROVIDERS.values() if each.argv])
+        found = threads.map(list[Finding], [_diagnose(each) for each in PROVIDERS.values() if each.argv])
         return [each for some in found for each in some]
 
 
