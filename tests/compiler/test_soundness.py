@@ -83,7 +83,7 @@ def test_a_read_that_compiles_never_fails_in_a_run(tmp_path, monkeypatch):
             raise
 
     monkeypatch.setattr(params, "evaluate", watched)
-    monkeypatch.setattr(simulation, "random_workflow", workflow_with_reads)
+    monkeypatch.setattr(simulation, "random_workflow", lambda random, _: workflow_with_reads(random))
     for seed in range(SEEDS):
         simulation.Simulation(tmp_path / str(seed), seed, talks=False).play(moves=0)
     assert faults == []

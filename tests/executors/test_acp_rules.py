@@ -59,7 +59,7 @@ def acp(tmp_path_factory):
 def test_permission_is_granted_only_within_the_nodes_rights(acp, keys, kind, paths, granted):
     job = acp.job("", **keys)
 
-    assert permissions(job).grant(kind, paths) is granted
+    assert permissions(job).grant(kind, paths, "", "") is granted
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_error_is_a_limit_only_if_waiting_helps(error, ending):
 def test_reader_is_granted_changes_only_among_the_artifacts(acp, kind, paths, granted):
     job = replace(acp.job("", read_only=True), artifacts=str(acp.workspace.with_name("artifacts")))
 
-    assert permissions(job).grant(kind, paths) is granted
+    assert permissions(job).grant(kind, paths, "", "") is granted
 
 
 def test_a_readers_rules_deny_every_tool_but_those_that_read(acp):
