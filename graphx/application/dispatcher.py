@@ -251,8 +251,10 @@ class Dispatcher:
         if presence == "running":
             return Found(order.job.attempt)
         if presence == "never_started":
-            return self.books.with_later_changes(order, self._end(order, turn, NeverStarted()), 0)
-        ended = self.books.with_later_changes(order, self._collect(order, turn), last_at_work)
+            ended, last_at_work = self._end(order, turn, NeverStarted()), 0
+        else:
+            ended = self._collect(order, turn)
+        ended = self.books.with_later_changes(order, ended, last_at_work)
         return ended and replace(ended, last_at_work=last_at_work / 1e9)
 
     def _collect(self, order: AttemptOrder, turn: _Turn) -> Ended | None:

@@ -172,3 +172,28 @@ def test_a_turn_for_guidance_waits_for_a_spent_budget(subject):
     assert (len(talk.starts), talk.engine.run.status) == (1, "blocked")
     talk.decide(Resume(tokens=100))
     assert talk.prompts[1:] == ["The user adds:\n\none"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "stop"), [(ENDINGS["stopped"], "budget"), (ENDINGS["limit"], None), (Answered("no JSON"), None)]
+)
+def test_an_interruption_a_limit_or_a_repair_spends_no_time_without_a_host(ending, stop):
+    talk = Talk("agent.w", EXTRA_KEYS["wants_fields"])
+    worked_until, talk.now = talk.now + 600, talk.now + 1e6
+    talk.engine.host.busy[talk.first.id], talk.first.state.stop = "recover", stop
+    talk.turn_ends(ending, last_at_work=worked_until)
+    if talk.first.status == "limited":
+        talk.now += 60
+        talk.tell()
+    assert len(talk.starts) == 2 and talk.starts[-1].job.deadline == talk.now + 3000
+
+
+def test_an_answer_whose_host_died_before_sending_it_keeps_its_time():
+    talk = Talk("agent.w")
+    talk.now += 600
+    talk.turn_ends(question=WHICH)
+    talk.decide(Tell("it", "b"))
+    talk.now += 1e6
+    talk.engine.host.busy[talk.first.id] = "recover"
+    talk.turn_ends(ENDINGS["unstarted"], last_at_work=0.0)
+    assert talk.prompts[2] == talk.prompts[1] and talk.starts[-1].job.deadline == talk.now + 3000

@@ -25,7 +25,7 @@ def has_more_to_come(agent: Instance, attempt: Attempt, ended: Ended) -> bool:
 
 
 def stop_clock(engine: Engine, attempt: Attempt, ended: Ended) -> None:
-    """The time for which a finished turn lay waiting for a host is still the attempt's to spend."""
+    """The time for which a turn lay finished or unsent, waiting for a host, is still the attempt's to spend."""
     state = attempt.state
     if ended.last_at_work is not None and state.deadline is not None:
         state.deadline += max(0.0, engine.records.now - max(ended.last_at_work, state.issued_at))

@@ -62,6 +62,8 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         return _lose(
             engine, attempt, ending.reason if isinstance(ending, Lost) else "another run took the workspace"
         )
+    if KINDS[attempt.kind].is_agent:
+        talking.stop_clock(engine, attempt, ended)
     if isinstance(ending, NeverStarted):
         return _start_again(engine, attempt)
 
@@ -69,8 +71,6 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         return reject(engine, attempt, Result(failure=ended.fault))
     if failure := trespass(instance, attempt, ended):
         return _trespassed(engine, attempt, ended, failure)
-    if is_interim or ended.question:
-        talking.stop_clock(engine, attempt, ended)
     if ended.question and not stop and isinstance(ending, Answered | Limited | Stopped):
         return talking.ask(engine, attempt, ended.question)
     if is_interrupted and isinstance(ending, Stopped):
