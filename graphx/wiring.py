@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from graphx.adapters.files.project import read_project
-from graphx.adapters.files.settings import Notify, Price, home_folder, read_settings
+from graphx.adapters.files.settings import Notify, Settings, home_folder, read_settings
 from graphx.adapters.host.aides import FileAides
 from graphx.adapters.host.logs import FileLogs
 from graphx.adapters.host.presence import FileHosts
@@ -55,14 +55,21 @@ class Embedding(Record, frozen=True):
 
 
 def open_client(
-    home: str | None = None, embedding: Embedding | None = None, *, serving: bool = False
+    home: str | None = None, embedding: Embedding | None = None, *, serving: bool = False, warns: bool = True
 ) -> Client:
     """Nothing is created on disk until it is needed.
 
     A client that is `serving` has no terminal on which to say that it waits for another process. So after
     a while its call fails, with an error that names that process.
+
+    A slip in the user's settings refuses only new runs. A client that `warns` logs it.
     """
-    return Client(open_services(home, embedding, SERVER_LOCK_SECONDS if serving else None))
+    services = open_services(home, embedding, SERVER_LOCK_SECONDS if serving else None)
+    if warns and (slip := services.settings_slip()):
+        import logging
+
+        logging.getLogger("graphx").warning("graphx: going on without some settings. %s", slip.message)
+    return Client(services)
 
 
 def open_services(
@@ -87,7 +94,8 @@ def open_services(
         notary=lambda: _notary(workspaces),
         publisher=_publisher,
         notifier=lambda: _notifier(home, settings.notify),
-        prices=lambda: _prices(settings.prices),
+        prices=lambda: _prices(settings),
+        settings_slip=lambda: read_settings(home).slip,
         tracer=_tracer,
         project=read_project,
     )
@@ -132,10 +140,10 @@ def _notifier(home: str, notify: Notify) -> "Notifier | None":
     return FileNotifier(home, notify.command, notify.urls, notify.timeout)
 
 
-def _prices(own: Mapping[str, Price]) -> Prices:
+def _prices(settings: Settings) -> Prices:
     from graphx.adapters.prices import ListPrices
 
-    return ListPrices(own)
+    return ListPrices(settings.prices, only_own=settings.may_lack_prices)
 
 
 def _publisher() -> Publisher:

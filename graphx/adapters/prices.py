@@ -15,7 +15,8 @@ _MILLION = 1_000_000
 
 
 class ListPrices:
-    def __init__(self, own: Mapping[str, Price]) -> None:
+    def __init__(self, own: Mapping[str, Price], *, only_own: bool = False) -> None:
+        self._only_own = only_own
         self._own = {name.lower(): price for name, price in own.items()}
 
     def cost(self, model: str, usage: Usage, *, is_one_request: bool = False) -> float | None:
@@ -28,7 +29,7 @@ class ListPrices:
             rates = (own.input, own.cached_input, own.cache_write, own.output)
             counts = zip((sent - read - written, read, written, made), rates, strict=True)
             return sum(count * (own.input if rate is None else rate) for count, rate in counts) / _MILLION
-        if (listed := _listed(vendor, name)) is None:
+        if self._only_own or (listed := _listed(vendor, name)) is None:
             return None
         from genai_prices import types
 

@@ -11,6 +11,7 @@ from graphx.core.engine.records import Run
 from graphx.core.ir import Workflow
 from graphx.protocol.artifacts import Artifacts
 from graphx.protocol.branches import Publisher
+from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Executor
 from graphx.protocol.masks import Mask
 from graphx.protocol.project import Project
@@ -193,6 +194,8 @@ class Services:
     # None if the user wants no notifications.
     notifier: Callable[[], "Notifier | None"]
     prices: Callable[[], Prices]
+    # What is wrong in the user's settings now. A server outlives edits of them.
+    settings_slip: Callable[[], GraphXError | None] = lambda: None
     tracer: Callable[[], Tracer | None] = lambda: None
     # The settings of the project that a directory is in.
     project: Callable[[str], Project | None] = lambda _: None

@@ -4,11 +4,13 @@ import json
 import sys
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tests.executors.acp_agent import end, say
+from tests.mcp.client import Client
 from tests.support.codex import CODE_MODE_MODEL
 from tests.support.product import kill
 from tests.support.scripted_model import TOTAL_TOKENS, Call, Shell, steps
@@ -274,3 +276,15 @@ def test_a_review_that_looks_again_is_interrupted_and_starts_afresh(product, cod
     release.set()
     assert product.json("resume", run, "--tokens", 9000)["outcome"] == "success"
     assert product.sql("SELECT status FROM v_attempts") == [("succeeded",), ("lost",), ("succeeded",)]
+
+
+@pytest.mark.slow
+def test_more_dollars_over_mcp(product, codex, model, release):
+    model.script = stalls_after(1, release)
+    run = product.run(workflow("usd: 0.0001", "model: gpt-5"), code=4)["run"]
+    with closing(Client(product)) as client:
+        for bad in (0, -1, 1e12, True, "$5"):
+            assert "usd" in json.dumps(client.refusal("resume", run=run, usd=bad))
+        client.call("resume", run=run, usd=1)
+        product.wait_for_run(run, "succeeded")
+        assert client.call("status", run=run)["cost"].startswith("est. $0.0004")

@@ -1,5 +1,6 @@
 """`tell`, `pause` and an agent's questions, from the command line and the library, on the real Codex."""
 
+import io
 import os
 import shlex
 
@@ -9,6 +10,7 @@ from click.shell_completion import BashComplete
 
 import graphx as library
 from graphx.interfaces.cli import group
+from graphx.interfaces.cli.commands.deciding import _piped_text
 from graphx.protocol.decisions import Tell
 from graphx.protocol.requests import Caller
 from tests.agents.conftest import codex, model
@@ -161,3 +163,14 @@ def test_a_secret_in_guidance_is_neither_stored_nor_shown(product, local, graphx
 
     assert graphx("status", "--json")["unheard"] == {"work": ["use ***"]}
     assert "│ use ***" in graphx("status").out and TOKEN not in left_behind(product)
+
+
+@pytest.mark.slow
+def test_text_that_looks_like_an_option_gets_a_hint(product):
+    assert "with -- before it" in product.cli("tell", "1234", "a", "--question", 1, "--loud", code=2).stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_piped_text_is_the_same_as_windows_saves_it(monkeypatch, encoding):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("Café\r\nnow\r\n".encode(encoding))))
+    assert _piped_text() == "Café\nnow"

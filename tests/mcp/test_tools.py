@@ -176,19 +176,21 @@ def test_next_replaces_a_killed_host_and_the_command_is_not_repeated(client, sta
     assert (workspace / "ledger").read_text() == "begun\n"
 
 
-def test_next_says_why_no_host_stays_up(shared, client, start_detached):
+def test_next_says_why_no_host_stays_up(product):
+    product.environment["PYTHONPATH"] = str(product.outside)
+    client = Client(product)
     client.call("list")
-    settings = shared.home / "config.toml"
-    # The server has read its settings already, and each host reads them afresh.
-    settings.write_text("max_agents = 0")
-    try:
-        run = start_detached(HELD)
-        view = client.call("next", run=run)
-    finally:
-        settings.unlink()
+    # The server has started already, and each host is a new Python.
+    broken = product.outside / "sitecustomize.py"
+    broken.write_text("import os; os.write(2, b'a broken install'); os._exit(1)")
+    text = f"version: 1\nname: test\n{dedent(HELD)}"
+    run = client.call("start", workflow=text, workspace=str(product.repository))["run"]
+    view = client.call("next", run=run)
+    broken.unlink()
 
-    assert view["attention"][0]["kind"] == "host" and "max_agents" in view["hostLog"]
+    assert view["attention"][0]["kind"] == "host" and "a broken install" in view["hostLog"]
     assert client.call("cancel", run=run)["status"] == "cancelled"
+    client.close()
 
 
 def test_cancel_returns_once_the_work_has_stopped_and_may_be_repeated(shared, client, start, workspace):

@@ -1,12 +1,16 @@
 """The user hears once of each need and of the end, whatever becomes of the host or of the command."""
 
 import json
+import subprocess
+import sys
 import threading
 import time
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.mcp.client import Client
 from tests.support.product import kill
 from tests.support.repository import write_files
 from tests.support.waiting import wait_for
@@ -125,3 +129,19 @@ def test_channels_that_fail_or_hang_hold_up_nothing_and_show_no_url(product, con
     written = [each for each in product.home.rglob("*") if each.is_file() and each.name != "config.toml"]
     assert "s3cret" not in doctor and not any(b"s3cret" in each.read_bytes() for each in written)
     assert TOKEN not in str(service.posts)
+
+
+def test_a_run_of_the_library_notifies(product, configure):
+    configure(command=RECORD)
+    path = product.workflow(ASKING)
+    program = f"import graphx; graphx.run({str(path)!r})"
+    subprocess.run([sys.executable, "-c", program], cwd=product.repository, env=product.environment, check=True)
+    assert [(each["kind"], each["path"]) for each in heard(product)] == [("approval", "ok")]
+
+
+def test_a_run_that_is_started_over_mcp_notifies(product, configure):
+    configure(command=RECORD)
+    with closing(Client(product)) as client:
+        text = f"version: 1\nname: test\n{ASKING}"
+        run = client.call("start", workflow=text, workspace=str(product.repository))["run"]
+    assert [(each["run"], each["kind"]) for each in heard(product)] == [(run, "approval")]

@@ -1,7 +1,6 @@
 """GraphX's home folder, and the user's settings in it."""
 
 import os
-import re
 from typing import Annotated
 
 import msgspec
@@ -29,12 +28,16 @@ class Notify(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     timeout: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 30.0
 
 
-class Settings(msgspec.Struct, forbid_unknown_fields=True):
+class Settings(msgspec.Struct):
     # Agents running at once, across all runs.
     max_agents: Annotated[int, msgspec.Meta(ge=1)] = 16
     notify: Notify = Notify()
     # By a model's name.
     prices: dict[str, Price] = {}
+    # The first thing that is wrong in the file. The fields above are then what could still be understood.
+    slip: GraphXError | None = None
+    # A price may be among what was not understood, and the list price that it would outrank may be lower.
+    may_lack_prices: bool = False
 
 
 def home_folder(given: str | None = None) -> str:
@@ -42,18 +45,10 @@ def home_folder(given: str | None = None) -> str:
 
 
 def read_settings(home: str) -> Settings:
+    """Never raises, since a slip in the file must not stop the runs that exist."""
     path = f"{home}/config.toml"
     if not os.path.exists(path):
         return Settings()
-    from graphx.adapters.files.documents import read_text
+    from graphx.adapters.files.settings_file import parse_settings
 
-    try:
-        return msgspec.toml.decode(read_text(path), type=Settings)
-    except msgspec.MsgspecError as error:
-        fix = (
-            'it takes `max_agents = 8`, under [notify] `command`, `urls = ["…"]` and `timeout`, '
-            "and under [prices] `my-model = {input = 1.5, output = 6}`"
-        )
-        # A URL that was written as a key is still a secret.
-        cause = re.sub(r"\w+://[^\s`]*", "***", str(error))
-        raise GraphXError("invalid_settings", f"{path}: {cause}", fix) from None
+    return parse_settings(path)

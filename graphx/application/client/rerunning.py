@@ -17,6 +17,7 @@ class Rerunning(Starting):
 
         # It would carry a person's approvals into a new run.
         self.require_person("rerun")
+        self._require_settings()
         prepared = prepare(self._services, rerun, edited)
 
         def refuse_repeats(reader: Reader) -> None:

@@ -70,6 +70,7 @@ class Starting(Verbs):
 
     def _start_new(self, workflow: Workflow, run: Run, start: Start, request: _Request | None) -> str:
         services = self._services
+        self._require_settings()
         if start.branch is None:
             self._require_providers(workflow, run)
             return self._store(workflow, run, request)
@@ -84,6 +85,10 @@ class Starting(Verbs):
                 if run.id not in self._started:
                     remove_if_merged(services, run.state.site)
                     services.hosts.forget(run.id)
+
+    def _require_settings(self) -> None:
+        if slip := self._services.settings_slip():
+            raise slip
 
     def _require_providers(self, workflow: Workflow, run: Run) -> None:
         from graphx.core.needs import needed_executors

@@ -86,7 +86,7 @@ def _store(home: str) -> Iterator[Finding]:
     if os.stat(home).st_mode & 0o077:
         yield Finding("home", f"others can look into {home}", f"chmod 700 {quote(home)}")
     try:
-        with closing(wiring.open_client()) as client:
+        with closing(wiring.open_client(warns=False)) as client:
             problems = client.store_problems()
             fix = "restore a backup, or move it away to start an empty store" if problems else None
             yield Finding("store", "; ".join(problems) or f"{home}/graphx.db is sound", fix)

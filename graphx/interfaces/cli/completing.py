@@ -80,7 +80,7 @@ def inputs(context: click.Context, _: click.Parameter, typed: str) -> "list[Comp
 def _client() -> "Generator[Client]":
     from graphx.wiring import open_client
 
-    with contextlib.closing(open_client()) as client:
+    with contextlib.closing(open_client(warns=False)) as client:
         if not os.path.isdir(client.home):
             raise GraphXError("unknown_run", "there are no runs yet")
         yield client

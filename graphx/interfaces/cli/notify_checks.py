@@ -9,17 +9,15 @@ from shlex import quote
 
 from graphx.adapters.files.settings import Notify, read_settings
 from graphx.adapters.host.notifying import NO_APPRISE, log_of, service_for
-from graphx.protocol.errors import GraphXError
 from graphx.protocol.findings import Finding
 
 
 def check_notify(home: str) -> Iterator[Finding]:
     settings = f"{home}/config.toml"
-    try:
-        notify = read_settings(home).notify
-    except GraphXError as error:
-        yield Finding("settings", error.cause, error.fix)
-        return
+    found = read_settings(home)
+    notify = found.notify
+    if found.slip:
+        yield Finding("settings", found.slip.cause, found.slip.fix)
     if notify.command:
         yield _command(notify, home)
     if notify.urls and not find_spec("apprise"):

@@ -67,11 +67,11 @@ def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
 
 
-def open_client(*, serving: bool = False) -> "Client":
+def open_client(*, serving: bool = False, warns: bool = True) -> "Client":
     """It is closed when the command ends."""
     from graphx import wiring
 
-    client = wiring.open_client(serving=serving)
+    client = wiring.open_client(serving=serving, warns=warns)
     click.get_current_context().call_on_close(client.close)
     return client
 

@@ -1,5 +1,7 @@
 """Commands for a person's decisions."""
 
+import codecs
+import json
 import sys
 from shlex import quote
 from typing import get_args
@@ -65,8 +67,33 @@ reject = _answer_command(
 )
 
 
+class _TakingText(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            hint = "If that is the TEXT, put it last, with -- before it."
+            raise click.UsageError(f"{error.format_message()}\n{hint}", ctx) from None
+
+
+def _piped_text() -> str:
+    """What is too long or is no text stays so, for the client to refuse."""
+    from graphx.adapters.files.documents import plain_text
+
+    # Over the limit even in UTF-32 with two characters for each line end.
+    given = sys.stdin.buffer.read(8 * TELL_BYTES + 32) if sys.stdin else b""
+    # Without a byte-order mark, a NUL would pass for a sign of UTF-16.
+    is_wide = given.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+    try:
+        text = given.decode(json.detect_encoding(given) if is_wide else "utf-8")
+    except UnicodeDecodeError:
+        text = given.decode(errors="surrogateescape")
+    return plain_text(text).removesuffix("\n")
+
+
 @click.command(
     "tell",
+    cls=_TakingText,
     epilog=options.examples(
         "graphx tell 3f9a implement --question 1 'Use Postgres'",
         "graphx tell 3f9a 'work[2]/implement' 'Leave the public API as it is'",
@@ -92,8 +119,7 @@ def tell(run: str, path: str, text: str, question: int | None, as_json: bool) ->
     TEXT is at most 64 KiB, and - reads it from stdin. Put -- before a TEXT that starts with a dash.
     """
     if text == "-":
-        given = sys.stdin.buffer.read(4 * TELL_BYTES + 4) if sys.stdin else b""
-        text = given.decode(errors="surrogateescape").removesuffix("\n")
+        text = _piped_text()
     client = options.open_client()
     decided = client.carry_out(run, Tell(path, text, question))
     remarks = {

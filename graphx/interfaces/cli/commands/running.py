@@ -64,7 +64,7 @@ def run(
     loaded = options.load(workflow, directory)
     fields = loaded.workflow.graph.fields
     inputs = options.read_inputs(fields, assignments, inputs_file)
-    client = options.open_client()
+    client = options.open_client(warns=False)
     with options.naming_the_flags(fields, inputs):
         request = branch_request(branch, base, title, pr)
         started = client.start(loaded, Start(inputs, directory, request_id=request_id, branch=request))
