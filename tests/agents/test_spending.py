@@ -287,4 +287,4 @@ def test_more_dollars_over_mcp(product, codex, model, release):
             assert "usd" in json.dumps(client.refusal("resume", run=run, usd=bad))
         client.call("resume", run=run, usd=1)
         product.wait_for_run(run, "succeeded")
-        assert client.call("status", run=run)["cost"].startswith("est. $0.0004")
+        assert client.call("next", run=run)["cost"].startswith("est. $0.0004")

@@ -23,6 +23,7 @@ RATES = "{input = 1, output = 2}"
         ("[prices]\ngpt-5 = {input = nan, output = 2}", 2, "`gpt-5`", False),
         (f"[price]\ngpt-5 = {RATES}", 1, '"prices"', False),
         (f"[notify]\ngpt-5 = {RATES}", 2, "under [prices]", False),
+        ("[notify]\ntimeout =\xa05", 2, "no-break spaces", True),
         ("[prices", 1, "not TOML", False),
     ],
 )

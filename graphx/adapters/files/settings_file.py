@@ -47,6 +47,8 @@ class _Reader:
             cause, _, place = str(error).rpartition(" (at ")
             line = int(found[0]) if (found := re.search(r"\d+", place)) else self._text.rstrip().count("\n") + 1
             fix = f"write each key once, with text and models' names in straight quotes, as in {_PRICE}"
+            if "\xa0" in "".join(self._text.split("\n")[line - 1 : line]):
+                fix = "replace the no-break spaces in that line with plain ones"
             self._slip(line, f"this is not TOML ({cause})", fix, lost=self._text)
             return self._settings
         for key, value in tables.items():
