@@ -84,7 +84,7 @@ def test_value_that_is_not_offered_is_refused_with_those_that_are(acp, keys, mes
 
     with pytest.raises(GraphXError, match=message) as raised:
         permissions(job)
-        asyncio.run(SessionOptions(None, job, "s", offer).apply(job.task))
+        asyncio.run(SessionOptions(None, job, "s", offer).apply(job.task, dialect_of(job, job.task)))
     assert raised.value.code == "invalid_option"
 
 
