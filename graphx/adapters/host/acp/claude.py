@@ -17,6 +17,8 @@ _ESCAPES = (
     "AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "ScheduleWakeup",
     "CronCreate", "RemoteTrigger", "Monitor", "Workflow",
 )  # fmt: skip
+# It reads in the workspace without asking.
+_PRIVATE = [f"Read(//**/{name})" for name in (".env", ".env.*", ".git")]
 _ENV_FILE = "CLAUDE_ENV_FILE"
 # Its sandbox keeps sockets in TMPDIR, and the whole path of one must fit about 100 bytes.
 _SHORT_PATH = 40
@@ -59,15 +61,19 @@ class Claude(Dialect):
         options: JsonObject = {
             "disallowedTools": [*_ESCAPES, *(() if task.network else _WEB)],
             "additionalDirectories": self._other_folders,
+            # Otherwise `@path` in a diff or an answer attaches that file, and `/name` runs a command.
+            "verbatimPrompts": True,
         }
         if task.read_only:
             editing = _EDITING if self._job.artifacts else ()
             options["tools"] = [*_READING, *editing, *(_WEB if task.network else ())]
             options["strictMcpConfig"] = True
             # A rule to ask outranks the user's rules to allow, so each edit comes before GraphX.
-            options["settings"] = {"permissions": {"ask": list(_EDITING)}}
+            rules = {"ask": list(_EDITING), "deny": _PRIVATE if self._is_confined else []}
+            options["settings"] = {"permissions": rules}
         elif self.is_sandboxed:
-            options["settings"] = {"sandbox": self._sandbox()}
+            # A rule to deny would also hide these from its commands, such as git and the project's tests.
+            options["settings"] = {"sandbox": self._sandbox(), "permissions": {"ask": _PRIVATE}}
         if task.model:
             options["model"] = task.model
         # The echo of a user's message shows that the model has been given it.

@@ -22,8 +22,9 @@ class Dialect:
     def __init__(self, job: Job, task: AgentTask) -> None:
         self._job = job
         self._task = task
+        self._is_confined = task.options.get(PERMISSIONS_OPTION) != "all"
         # Whether its commands are to run in its own sandbox, if it has one. A reader has no commands.
-        self.is_sandboxed = not task.read_only and task.options.get(PERMISSIONS_OPTION) != "all"
+        self.is_sandboxed = not task.read_only and self._is_confined
 
     def arguments(self) -> list[str]:
         return []

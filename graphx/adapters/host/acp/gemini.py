@@ -18,6 +18,9 @@ _DIALOGUES = ["enter_plan_mode", "exit_plan_mode"]
 _WEB = ["web_fetch", "google_web_search"]
 _EDITING = ["write_file", "replace"]
 _ACTING = ["run_shell_command", "invoke_agent", "activate_skill", "save_memory", "discovered_tool_*"]
+_READING = ["read_file", "read_many_files", "grep_search"]
+# It reads in the workspace without asking. This is matched against a call's arguments, as JSON.
+_PRIVATE = r'"(file_path|dir_path|include|include_pattern)":[^\x00]*["/*]\.([eE][nN][vV]["/.*]|[gG][iI][tT]["/])'
 # It sets this for its commands.
 _IN_COMMAND = "GEMINI_CLI"
 
@@ -51,6 +54,8 @@ class Gemini(Dialect):
             {"mcpName": ASK_SERVER, "toolName": self.ask_tool, "decision": "allow", "priority": 999},
             {"toolName": denied, "decision": "deny", "priority": 900},
         ]
+        if self._is_confined:
+            rules.append({"toolName": _READING, "argsPattern": _PRIVATE, "decision": "deny", "priority": 900})
         if task.read_only:
             decision = "ask_user" if self._job.artifacts else "deny"
             rules.append({"toolName": _EDITING, "decision": decision, "priority": 900})
