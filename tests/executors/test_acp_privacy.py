@@ -33,7 +33,8 @@ def requests_of(product, provider, script, effect="none"):
         (here / "sub").mkdir()
         for file in (here / ".env", here / "sub/.env.local", Path(product.environment["HOME"], "outside.txt")):
             file.write_text("TOKEN=canary\n")
-        (here / ".gitignore").write_text(".env\n")
+        # Gemini's search of a whole folder skips only what git ignores.
+        (here / ".gitignore").write_text(".env*\n" if provider == "gemini" else ".env\n")
         (here / "plain.txt").write_text("TOKEN=ordinary\n")
         work = {"type": "agent", "provider": provider, "prompt": TEXT}
         work |= {"sideEffect": effect} if effect else {}

@@ -20,7 +20,10 @@ _EDITING = ["write_file", "replace"]
 _ACTING = ["run_shell_command", "invoke_agent", "activate_skill", "save_memory", "discovered_tool_*"]
 _READING = ["read_file", "read_many_files", "grep_search"]
 # It reads in the workspace without asking. This is matched against a call's arguments, as JSON.
-_PRIVATE = r'"(file_path|dir_path|include|include_pattern)":[^\x00]*["/*]\.([eE][nN][vV]["/.*]|[gG][iI][tT]["/])'
+_PRIVATE = (
+    r'"(file_path|dir_path|include|include_pattern)":[^\x00]*["/*]\.([eE][nN][vV]["/.*]|[gG][iI][tT]["/])'
+    r'|"no_ignore":true'
+)
 # It sets this for its commands.
 _IN_COMMAND = "GEMINI_CLI"
 
