@@ -152,6 +152,18 @@ def test_work_does_not_begin_again_unasked_if_the_files_are_out_of_reach_after_a
     assert (talk.node.status, len(talk.starts)) == (status, 1)
 
 
+def test_a_limit_that_resets_during_a_pause_starts_no_turn():
+    talk = Talk("agent.w")
+    talk.now += 600
+    talk.turn_ends(ENDINGS["limit"])
+    talk.decide(Pause())
+    talk.now += 1e5
+    talk.tell()
+    assert (len(talk.starts), talk.engine.run.status, talk.engine.run.idle) == (1, "waiting", True)
+    talk.decide(Resume())
+    assert "A usage limit" in talk.prompts[1] and talk.starts[1].job.deadline == talk.now + 3000
+
+
 @pytest.mark.parametrize("was_sent", [True, False])
 def test_an_answer_reaches_the_thread_once_though_its_turn_meets_a_limit(was_sent):
     talk = Talk("agent.w")

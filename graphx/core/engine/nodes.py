@@ -44,6 +44,8 @@ def _advance(engine: Engine, instance: Instance) -> None:
     if attempt := engine.records.attempt_of.get(instance.path):
         if cancelling:
             attempts.stop(engine, attempt, "cancel")
+        elif engine.run.state.paused:
+            talking.hold_limited(engine, attempt)
         attempts.advance(engine, attempt)
         if attempt.status == "waiting" and attempt.id not in engine.host.busy:
             talking.advance(engine, attempt)

@@ -12,6 +12,7 @@ from graphx.core.engine.notes import AttentionRequest
 from graphx.core.engine.params import params_of
 from graphx.core.engine.records import Attempt, Instance
 from graphx.core.engine.timeouts import deadline_from
+from graphx.core.kinds import KINDS
 from graphx.core.kinds.agent import AgentState, unheard
 from graphx.protocol.talk import Question
 from graphx.protocol.workspace import Revision
@@ -66,6 +67,20 @@ def waits_for_budget(engine: Engine, attempt: Attempt, follow_up: str | None) ->
         return False
     set_aside(engine, attempt, "its next turn needs more budget", follow_up)
     return True
+
+
+def hold_limited(engine: Engine, attempt: Attempt) -> None:
+    """In a paused run, an agent must not take up its work again hours later, when its limit resets."""
+    state = attempt.state
+    if (
+        attempt.status == "limited"
+        and attempt.path == attempt.owner
+        and KINDS[attempt.kind].is_agent
+        and not state.stop
+    ):
+        assert state.time_left is not None
+        state.deadline, state.wake_at = engine.records.now + state.time_left, None
+        set_aside(engine, attempt, "the run is paused", state.follow_up)
 
 
 def advance(engine: Engine, attempt: Attempt) -> None:

@@ -35,7 +35,7 @@ ATTEMPT: dict[AttemptStatus, tuple[AttemptStatus, ...]] = {
     # Back to reserved when recovery proves that it never started.
     "active": ("reserved", "limited", "waiting", "ambiguous", "succeeded", "failed", "lost", "cancelled"),
     # Waiting for a rate or usage limit to reset.
-    "limited": ("active", "ambiguous", "failed", "lost", "cancelled"),
+    "limited": ("active", "waiting", "ambiguous", "failed", "lost", "cancelled"),
     # Between two turns, for an answer or for more budget.
     "waiting": ("active", "ambiguous", "failed", "lost", "cancelled"),
     "ambiguous": ("resolved",),
