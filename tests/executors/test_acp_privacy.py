@@ -22,11 +22,11 @@ def product(tmp_path):
         yield made
 
 
-def requests_of(product, provider, script, effect="none"):
+def requests_of(product, provider, script, effect="none", version="v2"):
     home, here = product.folder / "user", product.repository
     with ScriptedModel(script) as model:
         product.environment |= (
-            opencode_environment("v2", home, model)
+            opencode_environment(version, home, model)
             if provider == "opencode"
             else vendors_environment(home, model)
         )
@@ -44,9 +44,11 @@ def requests_of(product, provider, script, effect="none"):
         return model.requests
 
 
-@pytest.mark.parametrize("provider", ["claude", "gemini", "opencode"])
-def test_a_prompt_stays_text(product, provider):
-    requests = requests_of(product, provider, steps())
+@pytest.mark.parametrize(
+    ("provider", "version"), [("claude", ""), ("gemini", ""), ("opencode", "v1"), ("opencode", "v2")]
+)
+def test_a_prompt_stays_text(product, provider, version):
+    requests = requests_of(product, provider, steps(), version=version)
 
     assert TEXT in "".join(requests[-1].prompts)
     assert "TOKEN=" not in json.dumps([each.body for each in requests])
