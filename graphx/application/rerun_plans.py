@@ -17,9 +17,10 @@ from graphx.application.store import Reader
 from graphx.core.engine import reuse
 from graphx.core.engine.changes import Stored
 from graphx.core.engine.notes import Edit
-from graphx.core.engine.records import Instance, Run
+from graphx.core.engine.records import Earlier, Instance, Run
 from graphx.core.engine.site import Site
 from graphx.core.ir import Graph, Workflow, without_indices
+from graphx.core.kinds.agent import AgentState
 from graphx.core.kinds.worktree import checkout_of
 from graphx.core.project import project_inputs
 from graphx.protocol.errors import GraphXError
@@ -35,6 +36,8 @@ class Prepared(Record, frozen=True):
     workflow: Workflow
     run: Run
     plan: reuse.Reuse
+    # For the agents that run again: what they were told, and what they left in the files.
+    handed_on: dict[str, Earlier]
 
 
 def count_externals(reader: Reader, rerun: Rerun, prepared: Prepared) -> list[str]:
@@ -124,10 +127,42 @@ def prepare(services: Services, rerun: Rerun, edited: Runnable | None) -> Prepar
     site.latest, site.outside, site.edits = was.latest, was.outside, was.edits
     site.writers, site.patched_at = was.writers, was.patched_at
     site.base = site.base or workspace.base()
+    site.gaps = was.gaps if site.base and site.place.root == was.place.root else ()
     if any(map(checkout_of, plan.earlier.values())):
         site.branch = was.branch
     new.run.state.refreshed, new.run.state.first_run = tuple(plan.refreshed), state.first_run
-    return Prepared(run, workflow, new.run, plan)
+    in_place = site.place.root == was.place.root
+    handed_on = dict(_handed_on(old, workflow, plan, workspace if in_place else None))
+    return Prepared(run, workflow, new.run, plan, handed_on)
+
+
+def _handed_on(
+    old: Stored, workflow: Workflow, plan: reuse.Reuse, workspace: "_Workspace | None"
+) -> Iterator[tuple[str, Earlier]]:
+    states = {path: each.state for path, each in old.earlier.items() if not each.is_result}
+    for each in old.instances:
+        state, passed_over = each.state, states.get(each.path)
+        if not isinstance(state, AgentState):
+            continue
+        # The old run may have ended before the node had what the run before it left.
+        if isinstance(passed_over, AgentState) and not state.has_taken_over:
+            state = replace(passed_over, said=passed_over.said + state.said)
+        states[each.path] = state
+    agents = set(_agents(workflow.graph, ""))
+    for path, state in states.items():
+        if isinstance(state, AgentState) and path not in plan.earlier and without_indices(path) in agents:
+            files = workspace.still_changed(state) if workspace else ()
+            if files or state.said:
+                left = AgentState(said=state.said, half_done=files, keys=state.keys)
+                yield path, Earlier("", "cancelled", None, None, None, None, left)
+
+
+def _agents(graph: Graph, prefix: str) -> Iterator[str]:
+    for node in graph.nodes:
+        if node.kind == "agent":
+            yield prefix + node.id
+        if node.body:
+            yield from _agents(node.body, f"{prefix}{node.id}/")
 
 
 def _with_true_text(services: Services, old: Stored, rerun: Rerun, workflow: Workflow) -> Stored:
@@ -190,6 +225,15 @@ class _Workspace:
             return False
         since = datetime.fromisoformat(ended_at).timestamp()
         return self._present != self._site.latest or self._workspaces.ignored_changed_since(place, since, built)
+
+    def still_changed(self, agent: AgentState) -> tuple[str, ...]:
+        """Those of an agent's files that nobody has put back. A worktree starts afresh."""
+        place, edit = self._site.place, agent.edit
+        before = edit.before if edit and not agent.has_taken_over else self._site.base
+        if not agent.half_done or not before or (edit and edit.root != place.root):
+            return ()
+        changed = set(self._workspaces.changed(place, before, self._present))
+        return tuple(path for path in agent.half_done if path in changed)
 
     def run_edited(self, ending: str) -> bool:
         changes = (self._workspaces.changed(self._site.place, each.before, each.after) for each in self._edits)

@@ -29,7 +29,7 @@ from graphx.protocol.evidence import Evidence
 from graphx.protocol.execution import Failed, Returned
 from graphx.protocol.keys import Kind
 from graphx.protocol.references import REFERENCE, escape
-from graphx.protocol.talk import Question
+from graphx.protocol.talk import Question, Said
 from graphx.protocol.values import Failure, Json, JsonObject
 
 # The keys of values that GraphX makes. Like those that a workflow spells out, they tell nothing.
@@ -46,7 +46,9 @@ _OWN_KEYS = {
         "message",
         "name",
         "passed",
+        "question",
         "role",
+        "said",
         "state",
     ),
     *(output.name for kind in KINDS.values() for output in kind.outputs),
@@ -54,7 +56,7 @@ _OWN_KEYS = {
 # Fields of stored states that list files, and fields whose records have such lists.
 _NAMES_OF_FILES = {
     "build_scripts", "changed", "conflicts", "current", "doubtful", "empty", "files", "forbidden", "left_out",
-    "of_set_up", "old_output", "report_names", "unbuilt", "wrote",
+    "found_half_done", "half_done", "of_set_up", "old_output", "report_names", "unbuilt", "wrote",
 }  # fmt: skip
 _WITH_NAMES = ("staged", "destination")
 _OWN_DETAILS = ("lease.", "workspace.", "run.created")
@@ -146,9 +148,8 @@ class _Rewrite:
             state = replace(
                 state,
                 question=asked and Question(self._prose(asked.text), tuple(map(self._prose, asked.choices))),
-                said=tuple(
-                    replace(it, text=self._prose(it.text), question=self.text(it.question)) for it in state.said
-                ),
+                said=self._said(state.said),
+                said_before=self._said(state.said_before),
             )
         elif isinstance(state, WorktreeState) and state.site:
             state = replace(state, site=self._site(state.site))
@@ -161,6 +162,9 @@ class _Rewrite:
             patch=self.json(state.patch),
             latest=latest and replace(latest, value=self.value(kind, latest.value)),
         )
+
+    def _said(self, said: tuple[Said, ...]) -> tuple[Said, ...]:
+        return tuple(replace(it, text=self._prose(it.text), question=self.text(it.question)) for it in said)
 
     def attempt(self, attempt: Attempt) -> Attempt:
         each, submission = copy(attempt), attempt.state.submission

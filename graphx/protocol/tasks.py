@@ -245,6 +245,8 @@ class Job(Record, frozen=True):
     keys: JsonObject | None = None
     # The run's folder of artifacts, if it has one. Even a read-only task may write there.
     artifacts: str = ""
+    # What others have changed since `base` while a mutation waited, as pairs of trees.
+    gaps: tuple[tuple[str, str], ...] = ()
 
     @property
     def variables(self) -> dict[str, str]:

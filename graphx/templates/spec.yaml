@@ -167,6 +167,11 @@ nodes:
                       <spec>
                       {{ read.stdout | trim }}
                       </spec>
+                      {%- for each in previous.split.items | default([]) | map(attribute="half.implement.said", default=[]) | flatten %}
+
+                      {% if each.question %}The user was asked: {{ each.question }}
+                      They answered{% else %}The user added{% endif %}: {{ each.text }}
+                      {%- endfor %}
 
                       <your_share>
                       {%- for item in share %}
@@ -230,6 +235,11 @@ nodes:
               <spec>
               {{ read.stdout | trim }}
               </spec>
+              {%- for each in phases.items | map(attribute="split.items", default=[]) | flatten | map(attribute="half.implement.said", default=[]) | flatten + previous.implement.said | default([]) %}
+
+              {% if each.question %}The user was asked: {{ each.question }}
+              They answered{% else %}The user added{% endif %}: {{ each.text }}
+              {%- endfor %}
               {% for part in phases.items[-1].split.items | default([]) if round == 1 and part.combine is defined and part.combine.conflicts %}
               Two agents each did half of it, and their work conflicts in {{ part.combine.conflicts }}. Resolve
               that so that both halves work, and remove the conflict markers. Where a file has none, one half's

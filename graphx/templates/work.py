@@ -52,9 +52,12 @@ _TEST_SETTINGS = re.compile(
 
 
 def changes(
-    context: Context, gates: Sequence[str | list[str]] = (), besides: Sequence[str] = ()
+    context: Context, gates: Sequence[str | list[str]] = (), besides: Sequence[str] = (), others: bool = False
 ) -> dict[str, object]:
-    """`gates` are scripts or argument lists. `besides` are paths from the run's directory that are no work."""
+    """`gates` are scripts or argument lists. `besides` are paths from the run's directory that are no work.
+
+    What others changed in a worktree is not in `files`. It lands, so it is in `tests` and `others`.
+    """
     changed = context.changes()
     folder = posixpath.join(*context.directory.relative_to(context.workspace).parts, "")
     ignored = {posixpath.normpath(folder + path) for path in besides}
@@ -63,7 +66,12 @@ def changes(
     checks = _Checks(changed, scripts, folder, context)
     # Ignoring a new file takes it out of the changes, but not out of the test runner's sight.
     hidden = checks.unlisted_settings() if any(path.endswith(".gitignore") for path in files) else []
-    return {"files": files, "tests": sorted(filter(checks.depend_on, {*files, *hidden}))}
+    theirs = set(context.changed_by_others()) - ignored
+    return {
+        "files": [path for path in files if path not in theirs],
+        "tests": sorted(filter(checks.depend_on, {*files, *hidden})),
+        **({"others": sorted(theirs)} if others else {}),
+    }
 
 
 def diff(context: Context) -> dict[str, object]:

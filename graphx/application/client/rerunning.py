@@ -49,7 +49,8 @@ class Rerunning(Starting):
                 self._services.workspaces.copy_into_branch(site.place, copy)
         try:
             artifacts.hand_on(self._services, prepared.old, prepared.run, prepared.plan.earlier)
-            return self._store(prepared.workflow, prepared.run, None, prepared.plan.earlier, admit)
+            earlier = prepared.plan.earlier | prepared.handed_on
+            return self._store(prepared.workflow, prepared.run, None, earlier, admit)
         finally:
             if prepared.run.id not in self._started:
                 self._services.hosts.forget(prepared.run.id)

@@ -192,6 +192,8 @@ class View:
                 return ty.record(own)
             return _record(self._nodes(node, body_ending(node, ending), news.passed, waited=waited), own)
         fields = self._knowledge.field_types(node) if node.output else _built_in(node.traits)
+        extras = (each for each in node.traits.extras if each.name not in fields)
+        own |= {each.name: ty.optional(ty.from_schema(each.schema)) for each in extras}
         if node.traits.keeps_outputs:
             own |= _built_in(node.traits)
         if node.traits.no_may_lack_fields:

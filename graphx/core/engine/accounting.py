@@ -8,7 +8,10 @@ from graphx.core.engine.lifecycle import note_edit
 from graphx.core.engine.messages import Ended
 from graphx.core.engine.notes import Edit
 from graphx.core.engine.records import Attempt, Instance
+from graphx.core.engine.scope import outwards
 from graphx.core.kinds import KINDS
+from graphx.core.kinds.agent import AgentState
+from graphx.core.kinds.blocks import LoopState, SubWorkflowState
 from graphx.protocol.project import is_manifest
 from graphx.protocol.workspace import Revision
 
@@ -44,7 +47,21 @@ def note_wait(engine: Engine, attempt: Attempt, files: Revision) -> None:
     engine.observe(attempt.workspace, files, explained=False)
     if attempt.after and attempt.after != files:
         attempt.state.gaps += ((attempt.after, files),)
+        # A reader gives up its lease, so the run's own nodes may have been at work.
+        if attempt.side_effect != "none" and attempt.after.tree != files.tree:
+            _note_gap(engine.records.instances[attempt.path], attempt.after.tree, files.tree)
     attempt.after = files
+
+
+def _note_gap(instance: Instance, left: str, found: str) -> None:
+    """Tell all that measure work from a tree of their own."""
+    site = instance.scope.site
+    site.gaps += ((left, found),)
+    for state in (each.state for each in outwards(instance) if each.scope.site is site):
+        if isinstance(state, SubWorkflowState) and state.base:
+            state.gaps += ((left, found),)
+        elif isinstance(state, LoopState) and (state.tree or site.base) == left:
+            state.tree = found
 
 
 def rebase(engine: Engine, attempt: Attempt, baseline: Revision, files: Revision) -> None:
@@ -69,6 +86,8 @@ def _note_changes(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         note_edit(
             engine, instance, Edit(attempt.workspace, first, after.tree, engine.records.now, has_manifest)
         )
+    if isinstance(instance.state, AgentState):
+        instance.state.note_files(ended.changed, is_as_found=before.tree == after.tree)
     site.agent_wrote_ignored |= ended.installed
     if before != after or ended.wrote:
         kind = KINDS[attempt.kind]

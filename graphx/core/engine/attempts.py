@@ -8,13 +8,14 @@ from graphx.core.engine.changes import Records
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.gates import gates_ahead
 from graphx.core.engine.jobs import files_of, job_for, task_of
+from graphx.core.engine.keeping import digest_of_keys
 from graphx.core.engine.messages import Action, AttemptOrder, Recall, Waited
 from graphx.core.engine.notes import Choice
 from graphx.core.engine.params import idle_timeout_of, params_of, texts
 from graphx.core.engine.records import Attempt, AttemptState, Instance, StopReason
 from graphx.core.expressions.tree import Const
 from graphx.core.kinds import EXECUTING, KINDS
-from graphx.core.kinds.agent import AgentState, unheard
+from graphx.core.kinds.agent import AgentState, begin_attempt, unheard
 from graphx.protocol import limits
 from graphx.protocol.execution import Ending, Lost, Stopped
 from graphx.protocol.tasks import ARTIFACTS_VARIABLE, AgentTask, Task
@@ -51,7 +52,8 @@ def reserve(
         engine.records.stamp,
     )
     if kind.is_agent:
-        state.recapped = len(AgentState.of(instance).said)
+        begin_attempt(instance, attempt)
+        AgentState.of(instance).keys = AgentState.of(instance).keys or digest_of_keys(instance)
     # These may refuse the node's keys, so they come before any change.
     task, state.time_left = task_of(engine, attempt), kind.timeout(instance, attempt)
     attempt.input, state.idle_timeout = kind.describe(task), idle_timeout_of(instance)
@@ -295,7 +297,10 @@ def _order_for(
         action,
         job_for(engine, attempt),
         True,
-        reads or "protect" in params_of(instance) or engine.site(attempt.workspace).place.is_worktree,
+        reads
+        or KINDS[attempt.kind].is_agent
+        or "protect" in params_of(instance)
+        or engine.site(attempt.workspace).place.is_worktree,
         not state.ticket,
         restore,
         ending,

@@ -22,6 +22,7 @@ def job_for(engine: Engine, attempt: Attempt) -> Job:
     if state.follow_up and isinstance(task, AgentTask):
         task = replace(task, prompt=state.follow_up, files=(), read_only=task.read_only or state.repairs > 0)
     place = engine.site(attempt.workspace).place
+    base, gaps = _base(engine, attempt)
     return Job(
         engine.run.id,
         attempt.path,
@@ -37,25 +38,27 @@ def job_for(engine: Engine, attempt: Attempt) -> Job:
         attempt.found,
         state.issued_at,
         state.deadline,
-        _base(engine, attempt),
+        base,
         artifacts=engine.run.state.artifacts,
+        gaps=gaps,
     )
 
 
-def _base(engine: Engine, attempt: Attempt) -> str | None:
+def _base(engine: Engine, attempt: Attempt) -> tuple[str | None, tuple[tuple[str, str], ...]]:
     site, instance = engine.site(attempt.workspace), engine.records.instances[attempt.path]
     if attempt.kind != "verifier" and instance.scope.block.path:
         for each in outwards(instance.scope.block):
             match name := BLOCKS[each.kind].name:
                 case "workflow":
-                    return SubWorkflowState.of(each).base or site.latest
+                    state = SubWorkflowState.of(each)
+                    return state.base or site.latest, state.gaps
                 case "worktree":
                     break
                 case "loop" | "map" | "machine":
                     pass
                 case _:
                     assert_never(name)
-    return site.base
+    return site.base, site.gaps
 
 
 def task_of(engine: Engine, attempt: Attempt) -> Task:

@@ -74,9 +74,11 @@ def _mark_redone(engine: Engine, instance: Instance) -> None:
 def settle(engine: Engine, instance: Instance) -> bool:
     """Give a node its earlier result, or refuse to repeat its external effect. False if it is to run."""
     earlier, state = engine.records.earlier.get(instance.path), engine.run.state
-    if earlier and _still_applies(engine, instance, earlier):
+    if earlier and earlier.is_result and _still_applies(engine, instance, earlier):
         adopt(engine, instance, earlier)
         return True
+    if earlier:
+        _take_over(instance, earlier)
     if instance.path not in state.refreshed and instance.kind != "terminal":
         instance.state.follows_redone = True
         _mark_redone(engine, instance)
@@ -89,6 +91,19 @@ def settle(engine: Engine, instance: Instance) -> bool:
         )
         return True
     return False
+
+
+def _take_over(instance: Instance, earlier: Earlier) -> None:
+    """An agent that runs again learns of its edit, and of what it was told about the same task."""
+    state, was = instance.state, earlier.state
+    if not (isinstance(state, AgentState) and isinstance(was, AgentState)):
+        return
+    if state.has_taken_over or instance.attempts:
+        return
+    state.has_taken_over, state.half_done = True, was.half_done
+    # Without keys it never began, so its guidance was for whatever they would be.
+    if was.keys in (None, digest_of_keys(instance)):
+        state.said, state.keys = was.said + state.said, was.keys
 
 
 def _still_applies(engine: Engine, instance: Instance, earlier: Earlier) -> bool:

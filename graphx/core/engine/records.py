@@ -199,6 +199,10 @@ class NodeState(StoredState):
         assert isinstance(state, cls), f"{instance} has no {cls.__name__}"
         return state
 
+    def extras(self) -> JsonObject:
+        """The values of its kind's `extras`."""
+        return {}
+
     def forget_leased(self) -> None:
         """Drop whatever holds only while the node has its leases."""
 
@@ -214,6 +218,11 @@ class Earlier(Record, frozen=True):
     thread_id: str | None
     state: NodeState
     evidence: tuple[Evidence, ...] = ()
+
+    @property
+    def is_result(self) -> bool:
+        """Otherwise it has only what an agent that runs again is to be told."""
+        return bool(self.keys)
 
 
 class Instance(Entity, eq=False):

@@ -100,7 +100,10 @@ def value_of(instance: Instance) -> Json:
     if instance.passed is None:
         return MISSING
     error = instance.error and {"code": instance.error.code, "message": instance.error.message}
-    return {**(instance.value or {}), "passed": instance.passed, "error": error}
+    extras = instance.state.extras()
+    for field in (instance.node.output or ()) if extras else ():
+        extras.pop(field.name, None)
+    return {**(instance.value or {}), **extras, "passed": instance.passed, "error": error}
 
 
 def values_of(instances: Iterable[Instance]) -> JsonObject:

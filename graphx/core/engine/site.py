@@ -15,6 +15,8 @@ class Site(StoredState):
     base: str | None = None
     latest: str | None = None
     merged: str | None = None
+    # Where others changed it while a mutation waited: each time, the tree that was left and the one found.
+    gaps: tuple[tuple[str, str], ...] = ()
     # How often it has changed: from outside the run, and by the run's own nodes other than merges.
     outside: int = 0
     edits: int = 0

@@ -14,7 +14,9 @@ from graphx.core.kinds.base import (
     Finished,
     Output,
     Result,
+    array_of,
     output_schema,
+    record_of,
     text_from_value,
     value_from_text,
 )
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
     from graphx.core.engine.engine import Engine
 
 _TEXT = Output("text", STRING, "")
+_SAID = Output("said", array_of(record_of({"question": {"type": ["string", "null"]}, "text": STRING})), [])
+_NAMED_FILES = 20
 _ON_YOUR_OWN = "Do not ask it again. Use your own judgement, and say in your answer what you assumed."
 
 
@@ -43,6 +47,22 @@ class AgentState(NodeState):
     is_ticket: bool = False
     # Whose thread it has, if the workflow leaves that to a template.
     provider: str | None = None
+    # What was said to the agents whose thread it continues.
+    said_before: tuple[Said, ...] = ()
+    # The first files that its attempts have left changed, and those of them that its latest attempt found so.
+    half_done: tuple[str, ...] = ()
+    found_half_done: tuple[str, ...] = ()
+    # For a rerun: the digest of the keys with which it began, and whether it has had what the run before left.
+    keys: str | None = None
+    has_taken_over: bool = False
+
+    def extras(self) -> JsonObject:
+        said = [each for each in (*self.said_before, *self.said) if not each.timed_out]
+        return {"said": [{"question": each.question, "text": each.text} for each in said]} if said else {}
+
+    def note_files(self, changed: tuple[str, ...], *, is_as_found: bool) -> None:
+        names = self.found_half_done if is_as_found else (*self.half_done, *changed)
+        self.half_done = tuple(sorted(set(names)))[: _NAMED_FILES + 1]
 
     @property
     def answers(self) -> list[Said]:
@@ -52,15 +72,17 @@ class AgentState(NodeState):
 class AgentKind(ExecutingKind):
     state = AgentState
     outputs = (_TEXT,)
+    extras = (_SAID,)
     side_effect = "workspaceMutation"
     is_agent = asks_model = outlives_host = True
     instead_of_prompt = "promptFile"
 
     def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
         params, earlier = params_of(instance), _earlier(instance.scope, instance.node.continue_from)
-        earlier_words = AgentState.of(instance).said[: attempt.state.recapped]
+        state = AgentState.of(instance)
+        recap = map(_recap, state.said[: attempt.state.recapped])
         return AgentTask(
-            prompt="\n\n".join([as_text(params["prompt"]), *map(_recap, earlier_words)]),
+            prompt="\n\n".join([as_text(params["prompt"]), *_warning(state.found_half_done), *recap]),
             title=title_of(engine.run.id, attempt),
             provider=params.get("provider", DEFAULT_PROVIDER),
             output_schema=output_schema(instance.node),
@@ -98,6 +120,26 @@ class AgentKind(ExecutingKind):
 
     def case_ending(self, instance: Instance, result: JsonObject) -> Ending:
         return Answered(text_from_value(instance.node, result, _TEXT))
+
+
+def begin_attempt(agent: Instance, attempt: Attempt) -> None:
+    """Fix what its first prompt adds, so that a later host makes the same one."""
+    state = AgentState.of(agent)
+    attempt.state.recapped = len(state.said)
+    if state.restore:
+        state.half_done = state.found_half_done
+    state.found_half_done = state.half_done
+    earlier = _earlier(agent.scope, agent.node.continue_from)
+    if earlier and isinstance(earlier.state, AgentState):
+        state.said_before = earlier.state.said_before + earlier.state.said
+
+
+def _warning(files: tuple[str, ...]) -> list[str]:
+    if not files:
+        return []
+    names = ", ".join(files[:_NAMED_FILES]) + " and more" * (len(files) > _NAMED_FILES)
+    advice = "They may be unfinished. Read them first, and do not make an edit twice."
+    return [f"An earlier attempt at this task left changes in {names} (from the top of the project). {advice}"]
 
 
 def unheard(agent: Instance, attempt: Attempt) -> tuple[Guidance, ...]:

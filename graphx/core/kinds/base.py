@@ -57,6 +57,8 @@ class NodeKind:
     # Its fields. An `output` that the node declares takes their place, unless it keeps them.
     outputs: tuple[Output, ...] = ()
     keeps_outputs = False
+    # Fields that only expressions see, and only when there is something in them. A declared one hides them.
+    extras: tuple[Output, ...] = ()
     # Unless the node says otherwise.
     side_effect: SideEffect = "none"
 

@@ -85,6 +85,8 @@ class MachineKind(BlockKind):
 class SubWorkflowState(BlockState):
     # The tree before the first edit that a node of it made.
     base: str | None = None
+    # As `Site.gaps`, since then.
+    gaps: tuple[tuple[str, str], ...] = ()
 
 
 class SubWorkflowKind(BlockKind):

@@ -22,8 +22,7 @@ class Changes(NamedTuple):
 
 def changes_of(workspaces: GitWorkspaces, job: Job) -> Changes:
     present = workspaces.measure(job.place).tree
-    # With no base, nothing has been at work here yet.
-    base = job.base or present
+    base = _bases(workspaces, job, present)[0]
     with workspaces.open(job.place, "compare snapshots of") as objects:
         trees, old = Trees(objects), objects.snapshot(base)
         changed = sorted(trees.compare(old, objects.snapshot(present)).files.items())
@@ -37,9 +36,26 @@ def changes_of(workspaces: GitWorkspaces, job: Job) -> Changes:
     )
 
 
+def changed_by_others(workspaces: GitWorkspaces, job: Job) -> list[str]:
+    if not (job.gaps and job.place.is_worktree):
+        return []
+    present = workspaces.measure(job.place).tree
+    every, own = (workspaces.changed(job.place, base, present) for base in _bases(workspaces, job, present))
+    return sorted(set(every) - set(own))
+
+
+def _bases(workspaces: GitWorkspaces, job: Job, present: str) -> tuple[str, str]:
+    """The tree to compare with, and the one from which the present differs only by the run's own work."""
+    # With no base, nothing has been at work here yet.
+    base = own = job.base or present
+    for left, found in job.gaps:
+        own = workspaces.rebased(job.place, own, left, found)
+    return base if job.place.is_worktree else own, own
+
+
 def diff_of(workspaces: GitWorkspaces, job: Job) -> str:
     present = workspaces.measure(job.place).tree
-    text = workspaces.diff(job.place, job.base or present, present)
+    text = workspaces.diff(job.place, _bases(workspaces, job, present)[0], present)
     return text.encode(errors="surrogateescape").decode(errors="replace")
 
 

@@ -104,6 +104,13 @@ class Context:
         assert self._workspaces, "only a node of a run has a workspace"
         return changes_of(self._workspaces, self._job)
 
+    def changed_by_others(self) -> list[str]:
+        """In a worktree, those of them that only others changed, while an agent waited."""
+        from graphx.adapters.host.functions.changes import changed_by_others
+
+        assert self._workspaces, "only a node of a run has a workspace"
+        return changed_by_others(self._workspaces, self._job)
+
     def diff(self) -> str:
         """Those changes as a patch, new files included."""
         from graphx.adapters.host.functions.changes import diff_of
