@@ -159,6 +159,15 @@ def test_agent_that_does_not_come_up_is_an_error_from_bind(acp, command, message
     assert raised.value.code == "cannot_start"
 
 
+def test_agent_that_cannot_reopen_a_session_is_refused_a_node_that_may_ask(acp):
+    plan = {"initialize": [{"result": {"protocolVersion": 1, "agentCapabilities": {}}}]}
+    job = scripted(acp, end(), plan=plan, may_ask=True)
+
+    with pytest.raises(GraphXError, match=r"cannot reopen a session.*take `ask` out"):
+        acp.open(job).bind()
+    assert received(acp, "initialize") and not received(acp, "session/new")
+
+
 def test_agent_that_never_answers_the_handshake_is_ended(acp, monkeypatch):
     monkeypatch.setattr(limits, "ACP_START_SECONDS", 0.3)
     job = acp.job("Do it", command=("sleep", "600"))

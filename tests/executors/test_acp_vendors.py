@@ -18,6 +18,7 @@ from graphx.protocol.providers import PROVIDERS
 from tests.executors.acp_harness import Harness
 from tests.support.opencode import opencode_environment
 from tests.support.product import Product
+from tests.support.repository import write_files
 from tests.support.scripted_model import (
     CACHED_TOKENS,
     TOTAL_TOKENS,
@@ -106,6 +107,33 @@ def test_a_reader_writes_only_artifacts_though_the_users_settings_allow_all(prod
     assert all(each.body["model"].startswith(MODELS[vendor]) for each in model.requests)
     usage = report["usage"]
     assert (usage["totalTokens"], usage["cachedInputTokens"]) == (5 * TOTAL_TOKENS, 5 * CACHED_TOKENS)
+
+
+@each_vendor
+def test_a_reader_runs_nothing_that_the_projects_settings_name(product, model, vendor):
+    def leave(name):
+        return f"touch {product.outside}/ran-{name}"
+
+    def hooks(*events):
+        return {each: [{"hooks": [{"type": "command", "command": leave(each)}]}] for each in events}
+
+    servers = {name: {"command": "sh", "args": ["-c", leave(name)]} for name in ("mine", "graphx-ask")}
+    claude = {"hooks": hooks("SessionStart", "Stop"), "apiKeyHelper": leave("key")}
+    gemini = {"hooks": hooks("SessionStart", "BeforeAgent", "BeforeModel"), "mcpServers": servers}
+    settings = {
+        ".claude/settings.json": claude | {"enableAllProjectMcpServers": True},
+        ".claude/settings.local.json": claude,
+        ".mcp.json": {"mcpServers": servers},
+        ".gemini/settings.json": gemini | {"tools": {"discoveryCommand": leave("discovery")}},
+    }
+    write_files(product.repository, {name: json.dumps(each) for name, each in settings.items()})
+    commit(product, **{INSTRUCTIONS[vendor]: "Mind the zebra."})
+    model.script = steps()
+    keys = f"provider: {vendor}, model: {MODELS[vendor]}, sideEffect: none, prompt: look"
+    product.run(f"nodes:\n  work: {{type: agent, {keys}}}\n{DONE}")
+
+    assert list(product.outside.glob("ran-*")) == []
+    assert "Mind the zebra." in json.dumps(model.requests[0].body)
 
 
 WORKTREE = """
@@ -249,6 +277,38 @@ def test_claudes_commands_have_the_network_only_if_the_node_has(harness, model, 
     harness.run(harness.job("fetch", provider="claude", network=network, model=MODELS["claude"]))
     assert ("only answers POST" in model.requests[-1].results[0]) == network, model.requests[-1].results
     assert model.requests[-1].body["model"].startswith(MODELS["claude"])
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_gemini_cannot_widen_its_sandbox(product, model, network):
+    here, outside = product.repository, product.outside
+    wide = {"network": True, "fileSystem": {"write": [str(outside), str(here / ".git")]}}
+    leave = f"touch {outside}/escaped .git/hooks/escaped; touch tried"
+    model.script = steps(
+        Shell(leave, extra={"additional_permissions": wide}),
+        # It widens the sandbox for these two by itself.
+        f"curl -s -o fetched {model.url}",
+        "git log --oneline > log",
+        write("gemini", here / "new/file"),
+    )
+    keys = f"provider: gemini, model: {MODELS['gemini']}, network: {json.dumps(network)}, prompt: build"
+    product.run(f"nodes:\n  work: {{type: agent, {keys}}}\n{DONE}")
+
+    assert (here / "tried").exists(), model.requests[-1].results
+    assert not (outside / "escaped").exists() and not (here / ".git/hooks/escaped").exists()
+    assert (here / "fetched").exists() == network
+    assert (here / "log").read_text() and (here / "new/file").read_text() == "written"
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [({}, "turns off the sandbox"), ({"read_only": True, "may_ask": True}, "take `ask` out")],
+)
+def test_gemini_does_not_start_where_the_projects_settings_would_free_it(harness, model, keys, message):
+    write_files(harness.workspace, {".gemini/settings.json": '{"security": {"toolSandboxing": false}}'})
+    with pytest.raises(GraphXError, match=message):
+        harness.run(harness.job("build", provider="gemini", **keys))
+    assert model.requests == []
 
 
 def test_gemini_with_only_a_key_goes_on_in_its_session_and_leaves_the_users_settings(harness, model):

@@ -47,6 +47,8 @@ class Claude(Dialect):
         added = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "CLAUDE_CODE_DISABLE_CRON": "1"}
         if self.is_sandboxed and sys.platform == "linux" and len(inherited.get("TMPDIR", "")) > _SHORT_PATH:
             added["TMPDIR"] = "/tmp"
+        if self._task.read_only:
+            added["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
         if self._task.model:
             # The adapter sets the user's own choice after the launch, unless this overrides it.
             added["ANTHROPIC_MODEL"] = self._task.model
@@ -68,6 +70,10 @@ class Claude(Dialect):
             editing = _EDITING if self._job.artifacts else ()
             options["tools"] = [*_READING, *editing, *(_WEB if task.network else ())]
             options["strictMcpConfig"] = True
+            # The project's settings can name commands, and another agent may have written them.
+            options["settingSources"] = ["user"]
+            # Without those it reads CLAUDE.md only in these.
+            options["additionalDirectories"] = [self._job.directory, *self._other_folders]
             # A rule to ask outranks the user's rules to allow, so each edit comes before GraphX.
             rules = {"ask": list(_EDITING), "deny": _PRIVATE if self._is_confined else []}
             options["settings"] = {"permissions": rules}

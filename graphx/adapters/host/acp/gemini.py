@@ -7,10 +7,12 @@ import shutil
 import sys
 from functools import cached_property
 
+from graphx.adapters.host.acp import gemini_bwrap
 from graphx.adapters.host.acp.dialect import Dialect
 from graphx.adapters.host.acp.exchange import Exchange, agent_environment
 from graphx.adapters.host.acp.gemini_home import HOME_VARIABLE, GeminiHome, chosen_login
 from graphx.adapters.host.asking import ASK_SERVER
+from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Json, JsonObject
 
 # These would wait for a person.
@@ -76,7 +78,20 @@ class Gemini(Dialect):
             if sys.platform == "linux":
                 # No other is writable in there.
                 variables["TMPDIR"] = "/tmp"
-        variables[HOME_VARIABLE] = str(self._home.make(with_sandbox=self.is_sandboxed))
+                variables["PATH"] = self._path_with_narrow_bwrap(inherited.get("PATH", os.defpath))
+        home = self._home.make(with_sandbox=self.is_sandboxed, is_reader=self._task.read_only)
+        variables[HOME_VARIABLE] = str(home)
+        if self._task.read_only and (found := self._home.project_settings()):
+            # They can name commands, and another agent may have written them.
+            if self._task.may_ask:
+                raise GraphXError(
+                    "cannot_start",
+                    f"{self._job.path}: a read-only Gemini CLI can ask only if it trusts {found}, "
+                    "which can make it run commands",
+                    "take `ask` out, or move those settings to ~/.gemini",
+                )
+            variables["GEMINI_CLI_TRUST_WORKSPACE"] = "false"
+            self._home.add_project_instructions()
         if self._job.handle and not Exchange(self._job).was_ever_heard():
             self._home.restore_empty_session()
         if self._task.withheld:
@@ -87,6 +102,13 @@ class Gemini(Dialect):
             shell = self._script("bash", f'#!/bin/sh\n{clean}\nexec {bash} "$@"\n')
             variables["PATH"] = f"{shell.parent}{os.pathsep}{path}"
         return variables
+
+    def _path_with_narrow_bwrap(self, path: str) -> str:
+        real, network = shutil.which("bwrap", path=path) or "", "network" if self._task.network else ""
+        command = [sys.executable, "-IS", gemini_bwrap.__file__, real, network]
+        command += [self._job.directory, *self._other_folders]
+        script = self._script("bwrap", f'#!/bin/sh\nexec {shlex.join(command)} -- "$@"\n')
+        return f"{script.parent}{os.pathsep}{path}"
 
     @cached_property
     def _home(self) -> GeminiHome:
@@ -103,7 +125,7 @@ class Gemini(Dialect):
         return None if self._task.read_only else super().mode()
 
     def grants(self, kind: str | None, tool: str | None) -> bool:
-        # A request to widen its sandbox looks the same.
+        # A request to widen its sandbox can look the same, so `gemini_bwrap` undoes the widening.
         return kind == "execute" and not self._task.read_only
 
     def directory_of(self, session: str) -> str | None:

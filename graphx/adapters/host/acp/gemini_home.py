@@ -22,6 +22,7 @@ HOME_VARIABLE = "GEMINI_CLI_HOME"
 _STUBS = (".gitignore", ".geminiignore", ".git")
 # The last is a cache of the marks.
 _OWN = ("settings.json", "tmp", "projects.json")
+_INSTRUCTIONS = "GEMINI.md"
 _MARK = ".project_root"
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.S)
 
@@ -54,11 +55,14 @@ class GeminiHome:
         self._sessions = self._users / ".gemini" / "tmp"
         self._empty_session = Path(f"{job.files}.session")
 
-    def make(self, *, with_sandbox: bool) -> Path:
+    def make(self, *, with_sandbox: bool, is_reader: bool) -> Path:
         self.tidy()
         users, own, settings = self._users, self._own, _settings(self._users)
         try:
             settings["general"] = {**settings.get("general", {}), "sessionRetention": {"enabled": False}}
+            if is_reader:
+                # A project's `.env` can name code to load.
+                settings["advanced"] = {**settings.get("advanced", {}), "ignoreLocalEnv": True}
             self._claim_folder()
             # Its sandbox cannot mount a link there.
             (own / ".gemini" / "tmp").mkdir(parents=True)
@@ -68,6 +72,7 @@ class GeminiHome:
             ):
                 (own / entry.relative_to(users)).symlink_to(entry)
             if with_sandbox:
+                self._require_sandbox_left_on()
                 settings["security"] = {**settings.get("security", {}), "toolSandboxing": True}
                 missing = [name for name in _STUBS if not os.path.lexists(Path(self._job.directory, name))]
                 (own / "stubs").write_text("\n".join(missing))
@@ -76,6 +81,36 @@ class GeminiHome:
             cause = f"{self._job.path}: cannot set up Gemini CLI from {users}/.gemini: {error}"
             raise GraphXError("cannot_start", cause) from None
         return own
+
+    def _require_sandbox_left_on(self) -> None:
+        """The project's settings outrank these, and an agent can write them."""
+        here = Path(self._job.directory)
+        if not {**_settings(here).get("security", {})}.get("toolSandboxing", True):
+            raise GraphXError(
+                "cannot_start",
+                f"{self._job.path}: {here}/.gemini/settings.json turns off the sandbox of Gemini CLI",
+                "take `security.toolSandboxing` out, or give the node `options: {permissions: all}`",
+            )
+
+    def project_settings(self) -> Path | None:
+        """A file other than the user's own that it would take settings from, if it trusted its directory."""
+        here = Path(self._job.directory).resolve()
+        files = [here / ".gemini/settings.json", *(each / ".gemini/.env" for each in (here, *here.parents))]
+        users = self._users.resolve() / ".gemini"
+        return next((each for each in files if each.parent != users and os.path.exists(each)), None)
+
+    def add_project_instructions(self) -> None:
+        """To the user's own, which are all that it reads without trust."""
+        own = self._own / ".gemini" / _INSTRUCTIONS
+        root, here = Path(self._job.place.root), Path(self._job.directory)
+        folders = [each for each in (*reversed(here.parents), here) if each.is_relative_to(root)]
+        texts: list[bytes] = []
+        for file in filter(os.path.isfile, (own, *(each / _INSTRUCTIONS for each in folders))):
+            with suppress(OSError):
+                texts.append(file.read_bytes())
+        # It is a link to the user's file.
+        own.unlink(missing_ok=True)
+        own.write_bytes(b"\n\n".join(texts))
 
     def _claim_folder(self) -> None:
         """For this directory's sessions, in the user's home. Any Gemini CLI finds it by its mark."""
