@@ -72,7 +72,7 @@ nodes:
 
           <task>
           {{ inputs.task }}
-          {%- for each in previous.implement.said | default([]) + previous.review.said | default([]) %}
+          {%- for each in previous.review.said | default([]) %}
 
           {% if each.question %}The user was asked: {{ each.question }}
           They answered{% else %}The user added{% endif %}: {{ each.text }}

@@ -235,7 +235,7 @@ nodes:
               <spec>
               {{ read.stdout | trim }}
               </spec>
-              {%- for each in phases.items | map(attribute="split.items", default=[]) | flatten | map(attribute="half.implement.said", default=[]) | flatten + previous.implement.said | default([]) %}
+              {%- for each in phases.items | map(attribute="split.items", default=[]) | flatten | map(attribute="half.implement.said", default=[]) | flatten %}
 
               {% if each.question %}The user was asked: {{ each.question }}
               They answered{% else %}The user added{% endif %}: {{ each.text }}

@@ -42,7 +42,8 @@ def test_a_rerun_hears_of_the_edit_and_the_words_and_so_does_each_round(local, t
 
     prompts = [each.prompt for each in model.requests]
     assert ["left changes in half.txt" in each for each in prompts] == [True] + [False] * 5
-    assert [each.count("this {{ one }}") for each in prompts] == [1] * 6
+    # Counted over each request's whole thread, which a later round continues.
+    assert ["".join(each.prompts).count("this {{ one }}") for each in model.requests] == [1] * 6
 
 
 def test_on_a_branch_it_is_reviewed_but_is_still_not_the_work(local, template, model):
