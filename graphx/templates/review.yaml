@@ -122,7 +122,7 @@ nodes:
         output:
           files: &paths {type: array, items: {type: string}}
           tests: *paths
-          others: *paths
+          others: {type: array, items: {type: string}, default: []}
 
       tests:
         type: verifier
