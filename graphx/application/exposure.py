@@ -13,6 +13,7 @@ from graphx.application.secrets import Secrets
 from graphx.application.services import Logs, Services
 from graphx.core.engine.changes import Stored
 from graphx.core.engine.messages import AttemptOrder, Fact, Order
+from graphx.core.engine.records import Run
 from graphx.core.kinds import KINDS
 
 
@@ -76,3 +77,16 @@ def discard(logs: Logs, files: str, names: tuple[str, ...]) -> None:
 
 def _workspaces(services: Services, run: str) -> str:
     return f"{services.hosts.files(run)}/workspaces"
+
+
+def why_hidden(services: Services, secrets: Secrets, run: Run) -> str | None:
+    """Why this process must not show what is in the run's files, if it must not."""
+    if secrets.missing:
+        return f"To see how, set {', '.join(secrets.missing)}, so that it can be masked."
+    used = of_workspaces(services, run.id)
+    if not (names := ", ".join(secrets.unknown(used))):
+        return None
+    # No shell has two values of one variable.
+    can_be_set = len(used) == len(dict(used))
+    fix = "set that value, or use" if can_be_set else "use"
+    return f"They may hold another value of {names}. To see how, {fix} `git diff`, which masks nothing."

@@ -7,6 +7,7 @@ from itertools import batched, chain
 from typing import NamedTuple
 
 from graphx.application.client.base import run_of
+from graphx.application.drift import DRIFT, read_drift
 from graphx.application.store import Reader
 from graphx.core.engine.records import Attempt, Instance, Run
 from graphx.core.kinds.worktree import checkout_of, checkouts_among
@@ -144,10 +145,10 @@ def trees_left_ambiguous(reader: Reader, run: str, attempts: list[Attempt]) -> d
             waiting[resolved[event.attempt]] = event.attempt
         elif event.attempt in resolved and event.kind == "attempt.resolved":
             waiting.pop(resolved[event.attempt], None)
-        elif event.kind == "workspace.drift":
-            root, _, trees = (event.detail or "").rpartition(": ")
+        elif event.kind == DRIFT:
+            root, was, _ = read_drift(event)
             if root in waiting:
-                left.setdefault(waiting[root], trees.partition(" ")[0])
+                left.setdefault(waiting[root], was)
     return left
 
 

@@ -1,12 +1,14 @@
-"""Finding runs and nodes by what people type, and telling whether a run is at work."""
+"""Finding runs, nodes and attempts by what people type, and telling whether a run is at work."""
 
 from difflib import get_close_matches
 
 from graphx.application.services import Services
 from graphx.application.store import Reader
 from graphx.core.engine.leases import Standing
-from graphx.core.engine.records import Instance, Run
+from graphx.core.engine.records import Attempt, Instance, Run
+from graphx.core.kinds.worktree import checkouts_among
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.workspace import Place
 
 
 def find_run(reader: Reader, reference: str) -> Run:
@@ -41,3 +43,17 @@ def standing(services: Services, reader: Reader, run: str) -> Standing:
     if not has_host:
         return "hostless" if is_running else "parked"
     return "working" if is_running else "stuck"
+
+
+def find_attempt(reader: Reader, run: str, instance: Instance, number: int) -> Attempt:
+    if attempt := reader.latest_attempt(run, instance.path, number):
+        return attempt
+    raise GraphXError("unknown_attempt", f"{instance.path} has had {instance.attempts} attempts, not {number}")
+
+
+def place_of(reader: Reader, run: Run, root: str) -> Place:
+    own = run.state.site.place
+    if root == own.root:
+        return own
+    places = (site.place for site in checkouts_among(reader.current_instances(run.id)))
+    return next((each for each in places if each.root == root), Place(root, own.origin, own.ignore))

@@ -175,6 +175,7 @@ class _Rewrite:
         follow_up, model = self.text(each.state.follow_up), self.text(each.state.model)
         state, left = self._names(each.state), self.text(each.state.left)
         each.state = replace(state, follow_up=follow_up, model=model, left=left, submission=submission)
+        each.state.value = self.value(each.kind, state.value)
         each.input, each.error = self.text(each.input), self.told(each.error)
         return each
 

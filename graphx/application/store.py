@@ -11,6 +11,7 @@ from graphx.core.engine.records import Attempt, Earlier, Instance, Run
 from graphx.core.ir import Workflow
 from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence, Verdict
+from graphx.protocol.search import Facets, RunQuery
 from graphx.protocol.values import Usage
 
 
@@ -24,6 +25,14 @@ class Reader(Protocol):
     def runs(self, workspace: str | None, limit: int, before: str | None = None) -> list[Run]:
         """Newest first. `before` is the id of the last run of the page before."""
         ...
+
+    def filtered_runs(self, query: RunQuery, limit: int) -> list[Run]:
+        """Newest first. The query's text is for `Store.search`."""
+        ...
+
+    def facets(self, limit: int) -> Facets: ...
+
+    def start_of_inputs(self, run: str) -> str: ...
 
     def workflow(self, digest: str) -> Workflow: ...
 
@@ -103,6 +112,8 @@ class Reader(Protocol):
 
     def events(self, run: str, after: int = 0) -> list[Event]: ...
 
+    def events_of_kind(self, run: str, prefix: str) -> list[Event]: ...
+
     def last_event(self, run: str) -> int: ...
 
     def leases(self) -> list[Lease]: ...
@@ -148,6 +159,14 @@ class Store(Protocol):
         ...
 
     def lock_for(self, run: str) -> RunLock: ...
+
+    def search(self, query: RunQuery, limit: int) -> list[str]:
+        """The ids of the runs that match, newest first. Call it outside any transaction."""
+        ...
+
+    def forget_searches(self) -> None:
+        """After runs have been deleted."""
+        ...
 
     def problems(self) -> list[str]:
         """What a check of the whole file finds wrong."""

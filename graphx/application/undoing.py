@@ -16,10 +16,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from graphx.application.client.base import run_of
-from graphx.application.client.inspecting import place_of
 from graphx.application.client.upkeep import put_aside
 from graphx.application.footprint import Change, Footprint
-from graphx.application.lookup import find_instance, find_run, standing
+from graphx.application.lookup import find_instance, find_run, place_of, standing
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
 from graphx.application.store import Reader

@@ -4,6 +4,12 @@ from collections.abc import Collection
 from typing import Protocol
 
 from graphx.protocol.tasks import Job
+from graphx.protocol.values import Record
+
+
+class ArtifactFile(Record, frozen=True):
+    name: str
+    size: int
 
 
 class Artifacts(Protocol):

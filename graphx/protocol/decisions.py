@@ -22,6 +22,8 @@ class Resolve(Record, frozen=True):
     # The attempt that the person was shown, if they say.
     attempt: str | None = None
     given_by: str | None = None
+    # And the files, as `Changes.tree` names them.
+    tree: str | None = None
 
 
 class Tell(Record, frozen=True):

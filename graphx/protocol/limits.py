@@ -97,10 +97,19 @@ MCP_CONTRACT_BYTES = 36_000
 MCP_WAIT_SECONDS = 280.0
 # A run's picture is folded to the nodes nearest the work if its workflow has more nodes and arrows than this.
 PICTURE_PARTS = 400
-# The web page: rows in a page of a list, and how much of a diff or of a log it is sent at once.
+# The web page: rows in a page of a list, cards for one run, and how much of a diff or a log it gets at once.
 PAGE_ROWS = 50
+PAGE_CARDS = 20
 PAGE_DIFF_CHARACTERS = 2 * MB
 PAGE_LOG_BYTES = 256 * 1024
+# The artifacts that it lists, and the largest that it shows.
+PAGE_ARTIFACTS = 1_000
+PAGE_ARTIFACT_BYTES = 8 * MB
+# The workflows and the workspaces that it offers as filters, and how much of a run's inputs its list shows.
+PAGE_FACETS = 500
+LISTED_INPUT_CHARACTERS = 200
+# A search of runs looks at this much of each input.
+SEARCHED_INPUT_CHARACTERS = 256 * 1024
 
 # How long an MCP call or a request of the page waits for one process to let go of the store or of a run.
 SERVER_LOCK_SECONDS = 10.0

@@ -6,7 +6,7 @@ from graphx.protocol.branches import BranchReport
 from graphx.protocol.put_aside import PutAside
 from graphx.protocol.spending import Budget
 from graphx.protocol.statuses import AttemptStatus, AttentionKind, NodeStatus, RunStatus
-from graphx.protocol.talk import Question
+from graphx.protocol.talk import Question, Said
 from graphx.protocol.values import Failure, Json, JsonObject, Outcome, Record, Usage
 
 
@@ -140,9 +140,11 @@ class Outline(Record, frozen=True):
 
 class NodeDetails(Record, frozen=True):
     report: NodeReport
-    # An approval's question, and whether it has been answered before and is now asked again.
+    # An approval's question, and the note of its last answer.
     prompt: str
-    asked_again: bool
+    note: str
+    # What an agent has been told.
+    said: tuple[Said, ...]
     # The run that holds the lease for which it waits.
     lease_holder: str | None
     # In a rerun: the run that its result was kept from.
@@ -197,6 +199,13 @@ class AttemptReport(Record, frozen=True):
     after: str | None
     started_at: str
     ended_at: str | None
+
+
+class AttemptResult(Record, frozen=True):
+    """An attempt's own, whatever later ones said. A check that said no has still `succeeded`."""
+
+    passed: bool | None
+    value: JsonObject | None
 
 
 class Ticket(Record, frozen=True):

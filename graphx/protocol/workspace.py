@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from graphx.protocol.branches import Branch
+from graphx.protocol.changes import FileChange
 from graphx.protocol.output import LIKE_A_REPORT, OldOutput, OutputCheck, OutputWatch
 from graphx.protocol.put_aside import Recovered
 from graphx.protocol.reads import CheckoutWatch
@@ -154,6 +155,10 @@ class Workspaces(Protocol):
 
     def diff(self, place: Place, old: str, new: str) -> str:
         """A unified diff of two trees, with surrogates for bytes that are not UTF-8. Needs only snapshots."""
+        ...
+
+    def file_changes(self, place: Place, old: str, new: str) -> list[FileChange]:
+        """The same, file by file."""
         ...
 
     def contains(self, place: Place, before: str, after: str, present: str) -> bool:

@@ -64,6 +64,8 @@ def upgrade() -> None:
     op.create_index("attempts_by_task", "attempts", ["handle"], sqlite_where=sa.text("type = 'agent'"))
     has_ticket = sa.text("type = 'agent' AND json_extract(memo, '$.ticket')")
     op.create_index("one_attempt_per_task", "attempts", ["handle"], unique=True, sqlite_where=has_ticket)
+    op.create_index("runs_by_workflow", "runs", ["workflow"])
+    op.create_index("runs_by_status", "runs", ["status"])
     for statement in (*_TRIGGERS, *_VIEWS, *_OLD_EVIDENCE, _OLD_RESTORES, _OLD_BRANCHES):
         op.execute(statement)
 

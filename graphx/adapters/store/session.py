@@ -5,9 +5,9 @@ import sys
 from collections.abc import Collection
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec.structs import asdict, astuple
 
-from graphx.adapters.store import glances, rows
+from graphx.adapters.store import glances, listing, rows
 from graphx.adapters.store import statements as sql
 from graphx.adapters.store.sqlite import Connection, touch
 from graphx.adapters.store.tables import (
@@ -26,7 +26,9 @@ from graphx.core.engine.records import Attempt, Earlier, Instance, Run
 from graphx.core.ir import Workflow
 from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence, Verdict
+from graphx.protocol.limits import LISTED_INPUT_CHARACTERS
 from graphx.protocol.references import shown
+from graphx.protocol.search import Facets, RunQuery
 from graphx.protocol.values import JsonObject, Usage
 
 _WORKFLOWS_KEPT = 8
@@ -105,9 +107,21 @@ class StoreSession:
         return [run for (run,) in sql.run_ids.run(self._db, low=prefix, high=prefix + _LAST, limit=limit)]
 
     def runs(self, workspace: str | None, limit: int, before: str | None = None) -> list[Run]:
-        serial = (before and sql.run_serial.value(self._db, id=before)) or sys.maxsize
-        query = sql.newest_runs if workspace is None else sql.newest_runs_in
-        return self._runs(query.rows(self._db, before=serial, workspace=workspace, limit=limit))
+        return self.filtered_runs(RunQuery(workspace=workspace, before=before), limit)
+
+    def filtered_runs(self, query: RunQuery, limit: int) -> list[Run]:
+        values = asdict(query) | {"before": self.serial_before(query), "limit": limit}
+        return self._runs(listing.newest(listing.filters_of(query)).rows(self._db, **values))
+
+    def serial_before(self, query: RunQuery) -> int:
+        return (query.before and sql.run_serial.value(self._db, id=query.before)) or sys.maxsize
+
+    def facets(self, limit: int) -> Facets:
+        found = (each.run(self._db, limit=limit) for each in (listing.workflows, listing.workspaces))
+        return Facets(*([value for (value,) in values] for values in found))
+
+    def start_of_inputs(self, run: str) -> str:
+        return shown(listing.start_of_inputs.value(self._db, id=run) or "")[:LISTED_INPUT_CHARACTERS]
 
     def workflow(self, digest: str) -> Workflow:
         if digest not in self._workflows:
@@ -264,6 +278,10 @@ class StoreSession:
 
     def events(self, run: str, after: int = 0) -> list[Event]:
         return rows.read_as(Event, self._masked(run, sql.all_events.rows(self._db, **self._slots(run, after))))
+
+    def events_of_kind(self, run: str, prefix: str) -> list[Event]:
+        found = sql.events_of_kind.rows(self._db, **self._slots(run), **_beginning(prefix))
+        return rows.read_as(Event, self._masked(run, found))
 
     def last_event(self, run: str) -> int:
         last = _first(sql.last_event.rows(self._db, **self._slots(run)))

@@ -9,6 +9,7 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -74,7 +75,13 @@ def insert_if_new(into: TableClause, values: dict[str, Any], key: list[str]) -> 
 def connect(path: str) -> Connection:
     if not os.path.exists(path):
         os.close(os.open(path, os.O_RDONLY | os.O_CREAT, 0o600))
-    connection = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
+    connection = sqlite3.connect(
+        Path(path).absolute().as_uri(),
+        timeout=_PATIENCE,
+        isolation_level=None,
+        check_same_thread=False,
+        uri=True,
+    )
     connection.executescript("PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA foreign_keys=ON")
     # Syncing a log that grows takes twice as long as syncing one that is reused, so it is reused early.
     connection.execute("PRAGMA wal_autocheckpoint=512")

@@ -70,11 +70,6 @@ def _update(table: TableClause, row: type[Row], key: list[str], fixed: list[str]
     return Statement(lambda: update(table).values(changing).where(*(_is(table.c[name]) for name in key)))
 
 
-def _newest(*conditions: ColumnElement[bool]) -> Selection:
-    earlier = columns_of(runs, RunRow).where(runs.c.serial < bindparam("before"), *conditions)
-    return earlier.order_by(runs.c.serial.desc()).limit(bindparam("limit"))
-
-
 def nodes_where(*conditions: Any) -> Selection:
     return columns_of(nodes, NodeRow).where(_is(nodes.c.run), *conditions).order_by(nodes.c.serial)
 
@@ -110,8 +105,6 @@ run_ids = Statement(
         .limit(bindparam("limit"))
     )
 )
-newest_runs = Query(RunRow, _newest)
-newest_runs_in = Query(RunRow, lambda: _newest(_is(runs.c.workspace)))
 decisions = Statement(lambda: select(runs.c.decisions).where(_is(runs.c.id)))
 count_decision = Statement(
     lambda: update(runs).values(decisions=runs.c.decisions + 1).where(runs.c.id == bindparam("run"))
@@ -163,6 +156,10 @@ last_attempt = Statement(
 
 put_event = _insert(events, EventRow)
 all_events = Query(EventRow, lambda: between_slots(events, EventRow))
+events_of_kind = Query(
+    EventRow,
+    lambda: between_slots(events, EventRow, events.c.kind.between(bindparam("low"), bindparam("high"))),
+)
 last_event = Query(
     EventRow, lambda: between_slots(events, EventRow).order_by(None).order_by(events.c.slot.desc()).limit(1)
 )

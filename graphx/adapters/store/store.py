@@ -11,9 +11,11 @@ import msgspec
 from graphx.adapters.store import sqlite, statements
 from graphx.adapters.store.locks import FileLock, ctrl_z_deferred
 from graphx.adapters.store.machine import claim_for_this_machine
+from graphx.adapters.store.search_index import SearchIndex
 from graphx.adapters.store.session import StoreSession
 from graphx.adapters.store.tables import SCHEMA_VERSION
 from graphx.protocol.errors import StoreError
+from graphx.protocol.search import RunQuery
 
 _FAULTS = (sqlite.Error, msgspec.MsgspecError)
 # Writes that follow one another within this time, with no other writer between, share one look at the version.
@@ -27,6 +29,7 @@ class SqliteStore:
         # Held to open the connection, and to use it.
         self._turn = threading.Lock()
         self._opened: _Opened | None = None
+        self._index = SearchIndex(self.path)
         self._signals = ExitStack()
         self._signals.enter_context(ctrl_z_deferred())
 
@@ -47,6 +50,14 @@ class SqliteStore:
             with self._turn:
                 self._opened = self._opened or _Opened(self.path, self._patience)
         return self._opened
+
+    def search(self, query: RunQuery, limit: int) -> list[str]:
+        with self.read() as session:
+            before = session.serial_before(query)
+        return self._index.find(query, before, limit)
+
+    def forget_searches(self) -> None:
+        self._index.forget()
 
     def problems(self) -> list[str]:
         """What SQLite's own check finds wrong with the file."""

@@ -10,9 +10,10 @@ import time
 
 from msgspec.structs import replace
 
+from graphx.application.client.comparing import Comparing
 from graphx.application.client.following import Following
-from graphx.application.client.inspecting import Inspecting, place_of
-from graphx.application.lookup import find_instance
+from graphx.application.client.inspecting import Inspecting
+from graphx.application.lookup import find_instance, place_of
 from graphx.core.engine.approvals import shown_tree
 from graphx.core.engine.choices import to_ask
 from graphx.core.engine.records import Attempt, Instance, Run
@@ -40,7 +41,7 @@ _NODE_WAIT = 15.0
 _RUN_WAIT = 30.0
 
 
-class Deciding(Following, Inspecting):
+class Deciding(Following, Inspecting, Comparing):
     def decide(self, reference: str, decision: PersonsDecision) -> Decided:
         """Commit a decision, and start no host. Call `follow` or `detach` next."""
         self.require_person(type(decision).__name__.lower())
@@ -127,6 +128,9 @@ class Deciding(Following, Inspecting):
         with self._services.store.read() as reader:
             instance, attempts = find_instance(reader, run.id, resolve.path), reader.open_attempts(run.id)
         resolve = _about_one_attempt(resolve, instance, attempts, self.caller)
+        if resolve.tree and instance.attention and resolve.tree != self.changes(run.id, resolve.path).tree:
+            cause = f"the files have changed since you saw what {resolve.path} left, so nothing was done"
+            raise GraphXError("files_changed", cause, "look at them again")
         for attempt in attempts if resolve.action == "restore" else ():
             is_meant = attempt.owner == resolve.path and resolve.attempt in (None, attempt.id)
             if is_meant and attempt.status == "ambiguous":

@@ -1,43 +1,27 @@
-"""One node up close: its attempts, their logs, and what they changed."""
+"""One node up close: its attempts, their results and their logs."""
 
 import os
-import re
 import time
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator
 
-from graphx.application import exposure
 from graphx.application.client.base import Verbs
 from graphx.application.client.outlining import node_report
-from graphx.application.lookup import find_instance, find_run
+from graphx.application.lookup import find_attempt, find_instance, find_run
 from graphx.application.secrets import Secrets
 from graphx.application.services import Logs, Services
-from graphx.application.store import Reader
-from graphx.core.engine.records import Attempt, Instance, Run
+from graphx.core.engine.records import Attempt, Instance
 from graphx.core.ir import Node, node_at
 from graphx.core.kinds import KINDS
+from graphx.core.kinds.agent import AgentState
 from graphx.core.kinds.deciding import ApprovalState
-from graphx.core.kinds.worktree import checkout_of, checkouts_among
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import MB
 from graphx.protocol.masks import MASK, WRAPPED_LINE, Mask
-from graphx.protocol.report import AttemptReport, LogPage, NodeDetails, NodeReport
-from graphx.protocol.statuses import NODE_ENDED, RUN_ENDED
-from graphx.protocol.workspace import STAGING, Place, Revision, describe_paths
+from graphx.protocol.report import AttemptReport, AttemptResult, LogPage, NodeDetails, NodeReport
+from graphx.protocol.statuses import NODE_ENDED
 
-# Git repeats the start of an earlier line after a hunk's numbers, and may cut a secret there.
-_HUNK_HEADING = re.compile(r"^(@@ [-+,\d ]+ @@) .*", re.MULTILINE)
 _FOLLOW_POLL = 0.1
 _HOST_LOG_BYTES = 600
-
-
-class _Change(NamedTuple):
-    root: str
-    old: str
-    # None is the tree as it is now.
-    new: str | None
-    # What others changed in between, as in `AttemptState`.
-    gaps: tuple[tuple[Revision, Revision], ...] = ()
 
 
 class Inspecting(Verbs):
@@ -47,11 +31,14 @@ class Inspecting(Verbs):
     def node_details(self, reference: str, path: str) -> NodeDetails:
         node = self._read_instance(reference, path)
         attention, state = node.attention, node.state
-        prompt = state.prompt if isinstance(state, ApprovalState) else ""
+        report, prompt, note = node_report(node), "", ""
+        if isinstance(state, ApprovalState):
+            prompt, note = state.prompt, (state.answer or report.value or {}).get("note", "")
         return NodeDetails(
-            node_report(node),
+            report,
             prompt,
-            node.ended and bool(attention),
+            note,
+            state.said if isinstance(state, AgentState) else (),
             attention and attention.run,
             state.kept_from,
         )
@@ -88,18 +75,36 @@ class Inspecting(Verbs):
             if path in (None, each.path)
         ]
 
+    def results(self, reference: str, paths: Collection[str]) -> dict[str, AttemptResult]:
+        """What each attempt of these nodes came to, by its id."""
+        with self._services.store.read() as reader:
+            run = find_run(reader, reference).id
+            nodes = {each.path: each for each in reader.instances_at(run, [*paths])}
+            found = reader.attempts(run, next(iter(paths)) if len(paths) == 1 else None)
+            verdicts = {each.attempt: each.verdict == "passed" for each in reader.evidence_at(run, [*paths])}
+        found = [each for each in found if each.path in nodes]
+        last_own = {each.path: each.id for each in found if each.owner == each.path and not each.is_staging}
+
+        def result(attempt: Attempt) -> AttemptResult:
+            node, verdict = nodes[attempt.path], verdicts.get(attempt.id)
+            if last_own.get(node.path) != attempt.id or attempt.status not in ("succeeded", "resolved"):
+                return AttemptResult(verdict, attempt.state.value)
+            return AttemptResult(node.passed if verdict is None and not node.error else verdict, node.value)
+
+        return {each.id: result(each) for each in found}
+
     def log(self, reference: str, path: str, offset: int, limit: int, number: int | None = None) -> LogPage:
         """A page of an attempt's log, by default the latest. A negative `offset` counts from the end."""
         with self._services.store.read() as reader:
             run = find_run(reader, reference)
             instance = find_instance(reader, run.id, path)
-            attempt = reader.latest_attempt(run.id, path, number)
-            secrets = _secrets(self._services, reader, run)
+            attempt = (
+                reader.latest_attempt(run.id, path, None)
+                if number is None
+                else find_attempt(reader, run.id, instance, number)
+            )
+            secrets = Secrets.of(self._services, reader.workflow(run.digest), run)
         if attempt is None:
-            if number is not None:
-                raise GraphXError(
-                    "unknown_attempt", f"{path} has had {instance.attempts} attempts, not {number}"
-                )
             return LogPage("", 0, 0, not instance.ended)
         live = attempt.ended_at is None and attempt.status != "ambiguous"
         # A log is masked when its attempt ends, but a cancelled run may have had a host without the secrets.
@@ -148,37 +153,6 @@ class Inspecting(Verbs):
         log, _ = self._services.logs.read(files, -_HOST_LOG_BYTES, _HOST_LOG_BYTES + 1)
         return log.strip().rpartition("\n")[2]
 
-    def diff(self, reference: str, path: str | None = None) -> str:
-        """What the run, a node or a block changed. For an approval, what it is about."""
-        return self.exact_diff(reference, path).encode(errors="surrogateescape").decode(errors="replace")
-
-    def exact_diff(self, reference: str, path: str | None = None) -> str:
-        """As `diff`, with surrogate escapes for bytes that are not UTF-8, so that it applies as a patch."""
-        with self._services.store.read() as reader:
-            run = find_run(reader, reference)
-            site, secrets = run.state.site, _secrets(self._services, reader, run)
-            if path is None:
-                latest = site.latest if run.status in RUN_ENDED else None
-                changes = [_Change(site.place.root, site.base, latest)] if site.base else []
-            else:
-                changes = _changes_of(reader, run, find_instance(reader, run.id, path))
-            places = {root: place_of(reader, run, root) for root, *_ in changes}
-        parts: list[str] = []
-        for root, old, new, gaps in changes:
-            place = places[root]
-            for left, found in gaps:
-                old = self._services.workspaces.rebased(place, old, left.tree, found.tree)
-            new = new or self._services.workspaces.measure(place).tree
-            if not (why := _why_hidden(self._services, secrets, run)):
-                text = self._services.workspaces.diff(place, old, new)
-            elif paths := self._services.workspaces.changed(place, old, new):
-                text = f"# {describe_paths(paths)} changed. {why}\n"
-            else:
-                text = ""
-            parts.append(f"# in {root}\n{text}" if text and len(changes) > 1 else text)
-        text = "".join(parts)
-        return secrets.mask(_HUNK_HEADING.sub(r"\1", text)) if secrets.names else text
-
     def _read_instance(self, reference: str, path: str) -> Instance:
         with self._services.store.read() as reader:
             return find_instance(reader, find_run(reader, reference).id, path)
@@ -219,14 +193,6 @@ class Tail:
             return 0
 
 
-def place_of(reader: Reader, run: Run, root: str) -> Place:
-    own = run.state.site.place
-    if root == own.root:
-        return own
-    places = (site.place for site in checkouts_among(reader.current_instances(run.id)))
-    return next((each for each in places if each.root == root), Place(root, own.origin, own.ignore))
-
-
 def _require_values(services: Services, secrets: Secrets, files: str) -> None:
     if secrets.names and (names := ", ".join(secrets.unknown(services.logs.exposure(files)))):
         cause = f"{names} had another value when this log was written, and the log has not been masked yet"
@@ -252,56 +218,3 @@ def _masked_page(logs: Logs, files: str, offset: int, limit: int, mask: Mask, li
         if rest := mask.rest_at(text, 0):
             text = MASK + text[rest.end :]
     return mask(text), end
-
-
-def _why_hidden(services: Services, secrets: Secrets, run: Run) -> str | None:
-    if secrets.missing:
-        return f"To see how, set {', '.join(secrets.missing)}, so that it can be masked."
-    used = exposure.of_workspaces(services, run.id)
-    if not (names := ", ".join(secrets.unknown(used))):
-        return None
-    # No shell has two values of one variable.
-    can_be_set = len(used) == len(dict(used))
-    fix = "set that value, or use" if can_be_set else "use"
-    return f"They may hold another value of {names}. To see how, {fix} `git diff`, which masks nothing."
-
-
-def _changes_of(reader: Reader, run: Run, instance: Instance) -> list[_Change]:
-    if site := checkout_of(instance):
-        return [_Change(site.place.root, site.base or "", site.latest if instance.ended else None)]
-    if isinstance(instance.state, ApprovalState) and (about := instance.state.about):
-        sites = [run.state.site, *checkouts_among(reader.current_instances(run.id))]
-        return [
-            _Change(each.place.root, each.base, about[each.place.root])
-            for each in sites
-            if each.place.root in about and each.base
-        ]
-    if instance.state.kept_from and (edit := instance.state.edit):
-        return [_Change(edit.root, edit.before, edit.after)]
-    inside = (f"{instance.path}[", f"{instance.path}/")
-    by_root: dict[str, list[Attempt]] = {}
-    for attempt in reader.attempts(run.id, instance.path if instance.attempts else None):
-        if (
-            attempt.before
-            and attempt.kind != "worktree"
-            and not (attempt.is_staging or attempt.workspace.endswith(STAGING))
-            and (attempt.path == instance.path or attempt.path.startswith(inside))
-        ):
-            by_root.setdefault(attempt.workspace, []).append(attempt)
-    changes: list[_Change] = []
-    for root, found in by_root.items():
-        # A verifier's later attempts look at other trees, and change none.
-        first, last = found[-1 if instance.kind == "verifier" else 0], found[-1]
-        assert first.before
-        is_still = last.ended_at or last.status == "waiting"
-        # While a reader waits, another node of the block may be the one that edits.
-        waited = (each for each in found if each.side_effect != "none" or each.path == instance.path)
-        gaps = tuple(gap for each in waited for gap in each.state.gaps)
-        changes.append(
-            _Change(root, first.before.tree, last.after.tree if last.after and is_still else None, gaps)
-        )
-    return changes
-
-
-def _secrets(services: Services, reader: Reader, run: Run) -> Secrets:
-    return Secrets.of(services, reader.workflow(run.digest), run)

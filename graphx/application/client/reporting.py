@@ -28,6 +28,7 @@ from graphx.core.ir import Field, Workflow, node_at
 from graphx.core.kinds.agent import AgentState, unheard
 from graphx.core.kinds.deciding import ApprovalState
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.events import Event
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.limits import CHOICE_CHARACTERS, OUTLINE_REMARKS, OUTLINE_SCOPES
 from graphx.protocol.masks import MASK
@@ -52,7 +53,7 @@ class Reporting(Verbs):
             run = find_run(reader, reference)
             last_event, state = reader.last_event(run.id), run.state
         return RunDetails(
-            *astuple(_summary(self._services, run)),
+            *astuple(summary_of(self._services, run)),
             digest=run.digest,
             directory=state.directory(),
             branch=branching.report_on(run),
@@ -77,6 +78,23 @@ class Reporting(Verbs):
         with self._services.store.read() as reader:
             run = find_run(reader, reference)
             return attention_of(self._services, reader, run, reader.current_instances(run.id))
+
+    def evidence(self, reference: str, paths: Collection[str] | None = None) -> list[Evidence]:
+        """What each check said, oldest first."""
+        with self._services.store.read() as reader:
+            run = find_run(reader, reference).id
+            return reader.evidence(run) if paths is None else reader.evidence_at(run, [*paths])
+
+    def decisions(self, reference: str) -> list[Event]:
+        """What people and controllers decided, and what timed out, oldest first."""
+        with self._services.store.read() as reader:
+            return reader.events_of_kind(find_run(reader, reference).id, "decision.")
+
+    def inputs(self, reference: str) -> JsonObject:
+        with self._services.store.read() as reader:
+            run = reader.run(find_run(reader, reference).id, inputs=True)
+        assert run
+        return run.inputs
 
     def silences(self, reference: str) -> dict[str, float]:
         """As in a report."""
@@ -127,7 +145,7 @@ class Reporting(Verbs):
         """Without nodes, checks or what was put aside."""
         sites = worktrees_of(run, current) if run.status in RUN_ENDED else {}
         return Report(
-            *astuple(_summary(self._services, run)),
+            *astuple(summary_of(self._services, run)),
             output=run.output,
             error=run.error,
             attention=tuple(attention_of(self._services, reader, run, current)),
@@ -149,12 +167,12 @@ class Reporting(Verbs):
 
     def recent_runs(self, workspace: str | None, limit: int, before: str | None = None) -> list[RunSummary]:
         with self._services.store.read() as reader:
-            return [_summary(self._services, run) for run in reader.runs(workspace, limit, before)]
+            return [summary_of(self._services, run) for run in reader.runs(workspace, limit, before)]
 
     def runs_starting_with(self, prefix: str, limit: int) -> list[RunSummary]:
         with self._services.store.read() as reader:
             found = filter(None, map(reader.run, reader.run_ids(prefix, limit)))
-            return [_summary(self._services, run) for run in found]
+            return [summary_of(self._services, run) for run in found]
 
     def latest_run(self, directory: str) -> str:
         workspace = self.workspace_of(directory)
@@ -217,7 +235,7 @@ def _remarks(evidence: list[Evidence]) -> dict[str, str]:
     return remarks
 
 
-def _summary(services: Services, run: Run) -> RunSummary:
+def summary_of(services: Services, run: Run) -> RunSummary:
     pid = None if run.status in RUN_ENDED else services.hosts.pid(run.id)
     root = run.state.site.place.origin
     return RunSummary(

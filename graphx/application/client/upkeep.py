@@ -84,6 +84,14 @@ class Upkeep(Verbs):
         self.require_person("undo")
         return undo(self._services, reference, path, redo=redo, dry_run=dry_run)
 
+    def undos(self, reference: str) -> list[str | None]:
+        """The paths whose changes are taken back now. None is the whole run."""
+        from graphx.application.undo_journal import entries_of
+
+        with self._services.store.read() as reader:
+            run = find_run(reader, reference).id
+        return [each.path for each in entries_of(self._services, run) if each.is_whole]
+
     def gc(self, age: float, *, dry_run: bool = False) -> Tidied:
         """Remove the runs that ended more than `age` seconds ago, with their logs, worktrees and snapshots."""
         cutoff = time.time() - age
@@ -115,6 +123,8 @@ class Upkeep(Verbs):
             self._services.hosts.forget(each)
         with self._services.store.write() as writer:
             writer.delete(removed)
+        if removed:
+            self._services.store.forget_searches()
         return Tidied(removed, kept, _prune(self._services, cutoff), worktrees.reasons)
 
     def store_problems(self) -> list[str]:

@@ -1,7 +1,5 @@
 """Asking a person, and knowing when what they approved is no longer what is there."""
 
-import hashlib
-
 from graphx.core.engine import present, timeouts
 from graphx.core.engine.changes import Records
 from graphx.core.engine.choices import checked_choices
@@ -15,6 +13,7 @@ from graphx.core.engine.upstream import upstream
 from graphx.core.expressions.evaluate import as_text, evaluate
 from graphx.core.kinds.deciding import ApprovalState
 from graphx.core.kinds.merge import source_of
+from graphx.protocol.changes import name_of_trees
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.values import Failure
 
@@ -22,9 +21,8 @@ _CHANGED = "The files have changed since you were asked."
 
 
 def shown_tree(approval: Instance) -> str:
-    """Names what an approval is about: the tree, or a digest of several."""
-    trees = [tree for _, tree in sorted((ApprovalState.of(approval).about or {}).items())]
-    return trees[0] if len(trees) == 1 else hashlib.sha1(" ".join(trees).encode()).hexdigest()
+    """Names what an approval is about."""
+    return name_of_trees(ApprovalState.of(approval).about or {})
 
 
 def ask(engine: Engine, approval: Instance) -> None:

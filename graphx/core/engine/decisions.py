@@ -121,7 +121,7 @@ def _answer(records: Records, answer: Answer) -> bool:
     approvals.record_answer(records, approval, answer.approve, answer.note, answer.given_by)
     records.set_attention(approval, None)
     if approval.ended:
-        state.withdrawn = not answer.approve
+        state.answer_again(approval.value or {}, answer.note, approve=answer.approve)
     elif answer.approve and state.guards is not False:
         # The host looks at the files first.
         state.answer = value

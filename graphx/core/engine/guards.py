@@ -233,6 +233,8 @@ def _approvals_hold(engine: Engine, step: Instance, seen: Seen) -> bool:
     for approval, root in dict.fromkeys(_expired(engine, step, seen)):
         approvals.ask_again(engine, approval, root, seen[root].tree)
     if asked := [approval.path for approval in relied if approval.attention]:
+        # Its keys may read the note of the next answer.
+        step.params = None
         engine.release(step)
         engine.move(step, "waiting", f"waiting for {', '.join(asked)} to be approved again")
     return not asked

@@ -46,7 +46,7 @@ class Look(Record, frozen=True):
 
 
 class Latest(Record, frozen=True):
-    """What a verifier or a review said when it last looked again. Its first result stays as it was."""
+    """What a check said when it was last asked again. Its first result stays as it was."""
 
     value: JsonObject
     passed: bool

@@ -200,7 +200,7 @@ class NodeState(StoredState):
         return state
 
     def extras(self) -> JsonObject:
-        """The values of its kind's `extras`."""
+        """What expressions read beside its value, such as its kind's `extras`."""
         return {}
 
     def forget_leased(self) -> None:
@@ -315,6 +315,8 @@ class AttemptState(StoredState):
     gaps: tuple[tuple[Revision, Revision], ...] = ()
     # For a mutation with gaps: `before`, as if those changes had come first.
     rebased: Revision | None = None
+    # Its result, unless that is a pass which became its node's own.
+    value: JsonObject | None = None
     # Waits for a rate or usage limit: how many, until when, and how much of the timeout is left.
     limits: int = 0
     wake_at: float | None = None

@@ -73,7 +73,8 @@ def _expire_approval(engine: Engine, approval: Instance, deadline: Deadline, why
     for root, tree in (state.about or {}).items():
         records.add_evidence(Evidence(approval.path, "approval", "failed", root, tree, records.stamp, note=why))
     if approval.ended:
-        # It was asked again, and stays withdrawn. Any step may be waiting for it.
+        # It was asked again, and any step may be waiting for it.
+        state.answer_again(approval.value or {}, why, approve=False)
         look_at_all(engine, children_of(engine.root).scopes[0])
     elif deadline.then == "fail":
         fail(engine, approval, Failure("unanswered", why))

@@ -84,6 +84,8 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         return talking.hear_out(engine, attempt, ended.owes_reply)
     log_path = f"{engine.host.files}/{attempt.serial}.log"
     result = result_of(instance, attempt, ending, log_path)
+    if result.failure or not result.passed or owner is not instance:
+        attempt.state.value = result.value
     if doubts.puts_off(engine, attempt, result, ended.reads):
         return None
     if result.passed and _missed_old_output(attempt, ended) and not (result.failure or stop):

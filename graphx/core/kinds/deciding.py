@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from graphx.core.engine.notes import Latest
 from graphx.core.engine.records import NodeState
 from graphx.core.ir import Field, Node
 from graphx.core.kinds.base import BOOLEAN, STRING, NodeKind, Output, case_field
@@ -41,6 +42,16 @@ class ApprovalState(NodeState):
     extends_to: dict[str, str] | None = None
     # For each workspace that its worktree was merged into: how often that had changed by then, merges aside.
     landed: dict[str, int] | None = None
+
+    def answer_again(self, first: JsonObject, note: str, *, approve: bool) -> None:
+        """Its first result is final. A yes with no note leaves the last one standing."""
+        last = self.latest.value if self.latest else first
+        self.withdrawn = not approve
+        self.latest = Latest(last if approve and not note else last | {"note": note}, approve)
+
+    def extras(self) -> JsonObject:
+        # The steps that waited for another answer read its note.
+        return {"note": self.latest.value["note"]} if self.latest else {}
 
 
 class ApprovalKind(DecidingKind):

@@ -168,7 +168,7 @@ class _Page:
         if run.error and not any(node.error and node.error.code == run.error.code for node in failed.values()):
             title: Line = [("Failed", "bold red"), (f" ({run.error.code})", "dim")]
             entries.append([title, *quoted(run.error.message, whole=self._everything)])
-        if run.status == "failed" and not failed:
+        if run.status == "failed" and (run.outcome or not failed):
             entries = self._last_verdict() + entries
         return self._some(entries + self._unpassed_blocks(), unread)
 

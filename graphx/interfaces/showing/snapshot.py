@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections import ChainMap
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,6 +11,7 @@ from graphx.application.client import Client
 from graphx.core.expressions.evaluate import MISSING, as_text, evaluate
 from graphx.core.ir import Graph, Node
 from graphx.interfaces.showing.text import one_line, readable
+from graphx.interfaces.showing.words import fitted
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import NodeOutline, NodeReport, Outline, Report
 from graphx.protocol.values import NO_USAGE, Json, Usage
@@ -24,6 +25,8 @@ _PRECEDENCE = (
     *("failed", "cancelled", "unpassed", "succeeded", "skipped"),
 )
 _TAIL_BYTES = 8192
+_NAME_COLUMNS = 40
+_ITEMS_COMPARED = 100
 # In an agent's log. The labels left out are those of results and of what it was told.
 _ACTION = re.compile(r"^\[(?!exit |completed|failed|prompt|user)([a-z-]+)\] (.+)", re.MULTILINE)
 
@@ -46,6 +49,8 @@ class Branch:
     # How many rounds, items or steps in each state are not among its `children`. All of them have ended.
     omitted: dict[str, int] = field(default_factory=dict[str, int])
     silent: float | None = None
+    # The item of a map that it is for.
+    item: Json = MISSING
 
     @property
     def tokens(self) -> int:
@@ -84,6 +89,25 @@ def latest_action(client: Client, run: str, path: str) -> str:
     return ""
 
 
+def state_of(node: Node, report: NodeReport) -> str:
+    """Its status, but a check's no and a failure terminal do not look like success."""
+    if report.status != "succeeded":
+        return report.status
+    return "failed" if node.outcome == "failure" else "succeeded" if report.passed else "unpassed"
+
+
+def flattened(
+    branches: list[Branch], items: tuple[Json, ...] = ()
+) -> Iterator[tuple[Branch, tuple[Json, ...]]]:
+    """Every node, with the items of the maps around it."""
+    for branch in branches:
+        around = items if branch.item is MISSING else (*items, branch.item)
+        if branch.node:
+            yield branch, around
+        if branch.children:
+            yield from flattened(branch.children, around)
+
+
 class _TreeBuilder:
     def __init__(self, client: Client, outline: Outline, values: dict[str, Json]) -> None:
         self._client, self._outline, self._values = client, outline, values
@@ -114,7 +138,7 @@ class _TreeBuilder:
     def _node(self, node: Node, path: str, names: _Names) -> Branch:
         outline = self._outline.nodes[path]
         found = outline.report
-        state = "unpassed" if found.status == "succeeded" and not found.passed else found.status
+        state = state_of(node, found)
         branch = Branch(node.id, path, state, found.started_at, found.ended_at, outline.usage, [], node, found)
         branch.silent = self._outline.report.silent.get(path)
         if node.body and node.kind == "workflow":
@@ -132,15 +156,17 @@ class _TreeBuilder:
         items: list[Json] = bound if bound.__class__ is list else []
         block.total, block.omitted = len(items) or (bound if isinstance(bound, int) else None), outline.omitted
         item_name = _given(node, "as", names) or "item"
+        name_of = _namer([items[index] for index in outline.scopes if index < len(items)])
         for index in outline.scopes:
             path, label, inner = f"{block.path}[{index}]", f"[{index}]", names
             if node.kind == "loop":
                 label = f"round {index}"
             elif index < len(items):
-                label = f"{label} {_name_of(items[index])}"
+                label = f"{label} {name_of(items[index])}"
                 inner = names.new_child({item_name: partial(items.__getitem__, index)})
             if children := self._graph(node.body, f"{path}/", inner):
                 block.children.append(_scope(label, path, children))
+                block.children[-1].item = items[index] if index < len(items) else MISSING
 
 
 def _given(node: Node, key: str, names: _Names) -> Json:
@@ -151,10 +177,19 @@ def _given(node: Node, key: str, names: _Names) -> Json:
     return None
 
 
-def _name_of(item: Json) -> str:
-    """An object is usually known by its first field."""
-    first = next(iter(item.values()), "") if item.__class__ is dict else item
-    return "" if first.__class__ in (dict, list) else one_line(as_text(first), 40)
+def _namer(items: list[Json]) -> Callable[[Json], str]:
+    """An object is known by the first of its plain fields that best tells these apart."""
+    objects = [each for each in items[:_ITEMS_COMPARED] if each.__class__ is dict]
+    keys = [key for key, value in objects[0].items() if value.__class__ not in (dict, list)] if objects else []
+    best = max(keys, key=lambda key: len({as_text(each.get(key)) for each in objects}), default=None)
+
+    def name_of(item: Json) -> str:
+        text = as_text(item.get(best, item) if item.__class__ is dict else item)
+        # Paths differ at their ends.
+        ends = text if len(text) <= 2 * _NAME_COLUMNS else text[:_NAME_COLUMNS] + text[-_NAME_COLUMNS:]
+        return fitted(one_line(ends), _NAME_COLUMNS).rstrip()
+
+    return name_of
 
 
 def _scope(label: str, path: str, children: list[Branch]) -> Branch:

@@ -1,78 +1,128 @@
 """The page's forms, as the decisions that the command line makes. Every field arrives as it was typed."""
 
+from functools import partial
+
 from graphx.application.client import Client
-from graphx.core.fields import coerce_text
+from graphx.core.ir import Field
 from graphx.interfaces.arguments import resumption
-from graphx.protocol.decisions import Answer, Cancel, Pause, PersonsDecision, Resolve, Tell
+from graphx.interfaces.web import forms
+from graphx.interfaces.web.cards import Shown, fingerprint, require_current
+from graphx.protocol.decisions import Answer, Cancel, Pause, PersonsDecision, Resolve, Resume, Tell
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.values import JsonObject, Record, Resolution
+from graphx.protocol.undo import Undone
+from graphx.protocol.values import Json, JsonObject, Record, Resolution
+
+_BUDGET = [
+    Field(name, {"type": kind, "default": None})
+    for name, kind in (("tokens", "integer"), ("time", "string"), ("usd", "number"))
+]
 
 
-class DecisionForm(Record, frozen=True, forbid_unknown_fields=True):
+class Form(Record, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class AnswerForm(DecisionForm, frozen=True):
-    path: str
+class CardForm(Form, frozen=True):
+    shown: Shown
+
+
+class AnswerForm(CardForm, frozen=True):
     approve: bool
     note: str = ""
     fields: dict[str, str] = {}
+
+
+class ReplyForm(CardForm, frozen=True):
+    text: str
+
+
+class ResolveForm(CardForm, frozen=True):
+    action: Resolution
+    fields: dict[str, str] | None = None
+    # The files that the card showed.
     tree: str | None = None
 
 
-class TellForm(DecisionForm, frozen=True):
+class ResumeForm(CardForm, frozen=True):
+    fields: dict[str, str] = {}
+
+
+class GuidanceForm(Form, frozen=True):
     path: str
     text: str
-    # Without it, the text is guidance.
-    question: int | None = None
 
 
-class ResolveForm(DecisionForm, frozen=True):
-    path: str
-    action: Resolution
-    fields: dict[str, str] | None = None
-    attempt: str | None = None
-
-
-class ResumeForm(DecisionForm, frozen=True):
-    tokens: int | None = None
-    time: str | None = None
-    usd: float | None = None
+class UndoForm(Form, frozen=True):
+    path: str | None = None
+    redo: bool = False
+    # The `key` of the plan that was shown. Without it, there is only a plan.
+    plan: str | None = None
 
 
 def answer(client: Client, run: str, form: AnswerForm) -> JsonObject:
-    fields = _values(client, run, form.path, form.fields)
-    return _decide(client, run, Answer(form.path, form.approve, form.note, fields, form.tree))
+    need = require_current(client, run, form.shown)
+    path = need.path or ""
+    fields, problems = forms.read(client.fields_to_ask(run, path), form.fields)
+    # A no needs no fields, so one that is half typed does not stand in its way.
+    if problems and form.approve:
+        raise forms.FormError(problems)
+    return _decide(client, run, Answer(path, form.approve, form.note, fields, need.tree or "")) | {
+        "unused": [name for name in problems if form.fields.get(name)]
+    }
 
 
-def tell(client: Client, run: str, form: TellForm) -> JsonObject:
-    if form.question is None and any(
-        each.question and each.path == form.path for each in client.attention(run)
-    ):
+def reply(client: Client, run: str, form: ReplyForm) -> JsonObject:
+    need = require_current(client, run, form.shown)
+    return _decide(client, run, Tell(need.path or "", form.text, need.question_number or 0))
+
+
+def guide(client: Client, run: str, form: GuidanceForm) -> JsonObject:
+    if any(each.question and each.path == form.path for each in client.attention(run)):
         raise GraphXError("outdated", f"{form.path} has asked a question", "answer that, and then send this")
-    return _decide(client, run, Tell(form.path, form.text, form.question))
+    return _decide(client, run, Tell(form.path, form.text))
 
 
-def pause(client: Client, run: str, _: DecisionForm) -> JsonObject:
+def pause(client: Client, run: str, _: Form) -> JsonObject:
     return _decide(client, run, Pause())
 
 
 def resolve(client: Client, run: str, form: ResolveForm) -> JsonObject:
-    output = None if form.fields is None else _values(client, run, form.path, form.fields)
-    return _decide(client, run, Resolve(form.path, form.action, output, form.attempt))
+    need, output = require_current(client, run, form.shown), None
+    if form.fields is not None:
+        output, problems = forms.read(client.fields_to_ask(run, need.path or ""), form.fields)
+        if problems:
+            raise forms.FormError(problems)
+    return _decide(client, run, Resolve(need.path or "", form.action, output, need.attempt, tree=form.tree))
 
 
 def resume(client: Client, run: str, form: ResumeForm) -> JsonObject:
-    return _decide(client, run, resumption(form.tokens, form.time, form.usd))
+    require_current(client, run, form.shown)
+    given, problems = forms.read(_BUDGET, form.fields)
+    if not problems:
+        _, problems = forms.sorted_out({name: partial(_total, name, value) for name, value in given.items()})
+    if problems:
+        raise forms.FormError(problems)
+    return _decide(client, run, resumption(given.get("tokens"), given.get("time"), given.get("usd")))
 
 
-def cancel(client: Client, run: str, _: DecisionForm) -> JsonObject:
+def cancel(client: Client, run: str, _: Form) -> JsonObject:
     return _decide(client, run, Cancel())
 
 
-def _values(client: Client, run: str, path: str, typed: dict[str, str]) -> JsonObject:
-    fields = {field.name: field for field in client.definition(run, path).output or ()}
-    return {name: coerce_text(fields[name], text) if name in fields else text for name, text in typed.items()}
+def undo(client: Client, run: str, form: UndoForm) -> JsonObject:
+    def described(undone: Undone) -> JsonObject:
+        return undone.to_dict() | {"key": fingerprint((undone.files, undone.conflicts, undone.branch))}
+
+    plan = described(client.undo(run, form.path, redo=form.redo, dry_run=True))
+    if form.plan is None:
+        return plan
+    if form.plan != plan["key"]:
+        raise GraphXError("outdated", "other files are affected now, so nothing was changed")
+    return described(client.undo(run, form.path, redo=form.redo))
+
+
+def _total(name: str, value: Json) -> Resume:
+    return resumption(**{"tokens": None, "time": None, name: value})
 
 
 def _decide(client: Client, reference: str, decision: PersonsDecision) -> JsonObject:

@@ -1,15 +1,16 @@
 """Who may use the page. Any site that the user visits can send requests to loopback, and so can other users."""
 
+import json
 import secrets
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
         "require-trusted-types-for 'script'; trusted-types 'none'"
     ),
@@ -22,8 +23,10 @@ _HEADERS = {
 _NAMES = ("127.0.0.1", "localhost")
 
 
-def refusal(status: int, code: str, message: str) -> Response:
-    return JSONResponse({"error": {"code": code, "message": message}}, status)
+def refusal(status: int, code: str, message: str, **more: object) -> Response:
+    # As ASCII, because a file's name may hold bytes that are not UTF-8.
+    text = json.dumps({"error": {"code": code, "message": message, **more}})
+    return Response(text, status, media_type="application/json")
 
 
 class Guard:
@@ -50,13 +53,14 @@ class Guard:
             return refusal(403, "forbidden", "this is not the page's host and port; use the printed address")
         if request.headers.get("origin") not in (None, f"http://{host}"):
             return refusal(403, "forbidden", "requests from other sites are refused")
-        if path.startswith("/static/"):
-            return None
         if path == "/" and _matches(request.query_params.get("ticket"), self.ticket):
             self.ticket = None
             return RedirectResponse(f"/?token={self.token}", 303)
+        # These hold no data, and without a token the page says how to get one.
+        if path == "/" or path.startswith("/static/"):
+            return None
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        if not _matches(request.query_params.get("token") if path == "/" else bearer, self.token):
+        if not _matches(bearer, self.token):
             message = "the token is missing or out of date; open the address that `graphx ui` printed"
             return refusal(401, "unauthorized", message)
         return None

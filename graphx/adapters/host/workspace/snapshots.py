@@ -14,6 +14,7 @@ from graphx.adapters.host.workspace.store import Objects, SnapshotStore
 from graphx.adapters.host.workspace.trees import Trees
 from graphx.adapters.host.workspace.watcher import Watcher
 from graphx.protocol.branches import Branch
+from graphx.protocol.changes import FileChange
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.paths import true_path
 from graphx.protocol.put_aside import Recovered
@@ -43,11 +44,20 @@ class GitWorkspaces(Watcher):
             return trees.compare(comparable(trees, place, was, now), now).paths()
 
     def diff(self, place: Place, old: str, new: str) -> str:
+        return self._diff_tree(place, old, new)
+
+    def file_changes(self, place: Place, old: str, new: str) -> list[FileChange]:
+        from graphx.adapters.host.workspace.file_changes import file_changes
+
+        return list(file_changes(self._diff_tree(place, old, new, "--raw", "-z")))
+
+    def _diff_tree(self, place: Place, old: str, new: str, *options: str) -> str:
         with self.open(place, "compare snapshots of") as objects:
             trees, was, now = Trees(objects), objects.snapshot(old), objects.snapshot(new)
             pair = (trees.keep(comparable(trees, place, was, now), like=was).hex(), new)
             settings = ("-c", "core.quotePath=false", "-c", f"core.attributesFile={os.devnull}")
-            return objects.git(*settings, "diff-tree", "--patch", "-M", *pair).decode(errors="surrogateescape")
+            output = objects.git(*settings, "diff-tree", "--patch", "-M", *options, *pair)
+            return output.decode(errors="surrogateescape")
 
     def contains(self, place: Place, before: str, after: str, present: str) -> bool:
         from graphx.adapters.host.workspace.threeway import has_edit

@@ -156,11 +156,11 @@ def diff(run: str, path: str | None, as_json: bool) -> None:
 
 @click.command("ui", epilog=options.examples("graphx ui", "graphx ui --port 8420 --no-open"))
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="The default is a free one."
+    "--port", type=click.IntRange(0, 65535), metavar="N", help="The default is the last one, or a free one."
 )
 @click.option("--no-open", is_flag=True, help="Only print the address; open no browser.")
 @options.json_option
-def ui(port: int, no_open: bool, as_json: bool) -> None:
+def ui(port: int | None, no_open: bool, as_json: bool) -> None:
     """Serve a web page of runs on 127.0.0.1, until Ctrl-C.
 
     The address that it prints holds a token. Whoever has it can read every run and decide for you. Runs go on

@@ -1,36 +1,41 @@
 // Requests to the server, and asking again while the page is in view.
 
-const token = new URLSearchParams(location.search).get("token");
 const HIDDEN_SECONDS = 15;
 
 export class Refusal extends Error {
-  constructor({ code, message }) {
+  constructor({ code, message, fields }) {
     super(message);
-    this.code = code;
+    Object.assign(this, { code, fields });
   }
 }
 
-async function request(path, options) {
-  const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
-  const response = await fetch(`/api/runs${path}`, { ...options, headers }).catch(() => {
+// Browsers keep this storage apart for each port, and share it between the page's tabs.
+export const TOKEN = "token";
+
+async function request(path, options, token = localStorage.getItem(TOKEN)) {
+  const headers = { Authorization: `Bearer ${encodeURIComponent(token)}`, "Content-Type": "application/json" };
+  const offline = () => {
     throw new Refusal({ code: "offline", message: "`graphx ui` is not answering, so this page may be out of date" });
-  });
-  if (response.ok) return response.json();
+  };
+  const response = await fetch(`/api${path}`, { ...options, headers }).catch(offline);
+  if (response.ok) return response.json().catch(offline);
   const unexplained = { code: "internal", message: `the server answered ${response.status}; see its terminal` };
   throw new Refusal((await response.json().catch(() => ({}))).error ?? unexplained);
 }
 
-const pathOf = (parts) => parts.map((part) => `/${encodeURIComponent(part)}`).join("");
+const queryOf = (query) => new URLSearchParams(Object.entries(query).filter(([, value]) => value !== null && value !== undefined));
+const pathOf = (parts) => ["runs", ...parts].map((part) => `/${encodeURIComponent(part)}`).join("");
 
 /** `get([run, "log"], {path})` */
 export function get(parts, query = {}) {
-  const given = Object.entries(query).filter(([, value]) => value !== null && value !== undefined);
-  return request(`${pathOf(parts)}?${new URLSearchParams(given)}`);
+  return request(`${pathOf(parts)}?${queryOf(query)}`);
 }
 
 export function post(parts, body = {}) {
   return request(pathOf(parts), { method: "POST", body: JSON.stringify(body) });
 }
+
+export const getNeeds = (token) => request("/needs", {}, token);
 
 /** Calls `task` again and again, never twice at once. It returns the seconds to wait, or null for no repeat. */
 export class Poller {

@@ -44,12 +44,13 @@ export function svg(name, attributes = {}, ...children) {
 
 const drawnFrom = new WeakMap();
 
-/** Redraw only if `data` has changed, and give the focus back to the control with the same `data-key`. */
+/** Redraw only if `data` has changed, and give the focus back to the control with the same `data-key`. Says if it did. */
 export function redraw(element, data, draw) {
   const signature = JSON.stringify([data]);
-  if (drawnFrom.get(element) === signature) return;
+  if (drawnFrom.get(element) === signature) return false;
   drawnFrom.set(element, signature);
   const key = element.contains(document.activeElement) && document.activeElement.dataset.key;
   fill(element, draw(data));
   if (key) element.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+  return true;
 }

@@ -2,7 +2,7 @@
 
 import { h, redraw, svg } from "./dom.js";
 import { arrange, isLabelled, isMarker, shortened } from "./layout.js";
-import { linkTo } from "./place.js";
+import { linkTo, place } from "./place.js";
 import { button, clock, icon, meter } from "./widgets.js";
 import { amount, counted, exactly, stateName, sum } from "./words.js";
 
@@ -32,14 +32,14 @@ export class GraphView {
   }
 
   update({ overview: { picture, focus }, selected }) {
-    redraw(this.#canvas, [picture, selected], () => {
+    redraw(this.#canvas, [picture, selected, location.hash], () => {
       const { width, height } = (this.#size = arrange(picture));
       Object.assign(this.#canvas.style, px({ width, height }));
       return drawPicture(this.#size, selected);
     });
     this.#scale(this.#zoom);
     // The work is brought into view at first, and later only the node that the reader picks.
-    const target = this.#revealed === null ? (selected ?? focus) : location.hash.includes("node=") && selected;
+    const target = this.#revealed === null ? (selected ?? focus) : place().node && selected;
     if (target && target !== this.#revealed) this.#reveal(target);
   }
 
@@ -116,6 +116,8 @@ function drawScopes({ noun, tally, total, named }, path) {
     return h("a.chip", { ...link, "data-state": state, title: name, "aria-label": name }, number);
   };
   const count = total && total !== opened ? `${exactly(opened)} of ${counted(total, noun)}` : counted(opened, noun);
+  const bad = (tally.failed ?? 0) + (tally.unpassed ?? 0);
+  const failures = noun === "item" && bad > 0 && h("a.failures", { href: linkTo({ view: "nodes", state: tally.failed ? "failed" : "unpassed", find: `${path}[` }) }, `${exactly(bad)} failed`);
   const bar = noun === "item" && meter(tally, total ?? opened);
-  return h("div.scopes", {}, h("span.chips", {}, named.map(chip)), h("span.count", {}, count), bar);
+  return h("div.scopes", {}, h("span.chips", {}, named.map(chip)), h("span.count", {}, count, failures && [" · ", failures]), bar);
 }

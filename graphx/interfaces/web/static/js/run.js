@@ -1,19 +1,21 @@
 // One run: asks whether it has changed, and if so brings each panel up to date.
 
 import { get, Poller } from "./api.js";
-import { ChangesView } from "./diff.js";
+import { ChangesView } from "./changes.js";
 import { fill, h, redraw } from "./dom.js";
 import { GraphView } from "./graph.js";
 import { Inspector } from "./inspector.js";
 import { Needs } from "./needs.js";
 import { NodesView } from "./nodes.js";
-import { go, place } from "./place.js";
+import { go, OF_THE_LIST, place } from "./place.js";
+import { ArtifactsView, EvidenceView, InputsView } from "./records.js";
 import { Summary } from "./summary.js";
 import { TimelineView } from "./timeline.js";
 import { empty, fault, tabs } from "./widgets.js";
+import { sentence } from "./words.js";
 
-const VIEWS = { graph: GraphView, timeline: TimelineView, nodes: NodesView, changes: ChangesView };
-const VIEW_NAMES = { graph: "Graph", timeline: "Timeline", nodes: "Nodes", changes: "Changes" };
+const VIEWS = { graph: GraphView, timeline: TimelineView, nodes: NodesView, changes: ChangesView, evidence: EvidenceView, artifacts: ArtifactsView, inputs: InputsView };
+const VIEW_NAMES = Object.fromEntries(Object.keys(VIEWS).map((key) => [key, sentence(key)]));
 const [ACTIVE_SECONDS, IDLE_SECONDS] = [0.5, 2];
 
 export class RunPage {
@@ -21,18 +23,22 @@ export class RunPage {
   #tabs = h("div");
   #panel = h("div.view", { role: "tabpanel" });
   #fault = h("div", { role: "alert" });
-  #views = {};
+  #view = null;
   #overview = null;
   #seen = null;
+  #decisions = 0;
   #closed = false;
 
   constructor(run, onChange) {
     this.run = run;
     this.onChange = onChange;
-    const decided = () => this.refresh(true);
+    const decided = () => {
+      this.#decisions += 1;
+      this.refresh();
+    };
     this.summary = new Summary(run, decided);
     this.needs = new Needs(run, decided);
-    this.inspector = new Inspector(run);
+    this.inspector = new Inspector(run, decided);
     this.columns = h("div.columns", { hidden: true },
       h("div.side", {}, this.needs.element, this.inspector.element, empty("Pick a node to see its prompt, result, log and diff.")),
       h("section.card.views", { "aria-label": "The run" }, this.#tabs, this.#panel),
@@ -40,21 +46,20 @@ export class RunPage {
     this.element = h("div.run", {}, this.#fault, this.summary.element, this.columns);
   }
 
-  refresh(anew = false) {
-    if (anew) this.#seen = null;
+  refresh() {
     this.#poller.now();
   }
 
   close() {
     this.#closed = true;
     this.#poller.stop();
-    for (const each of [this.inspector, ...Object.values(this.#views)]) each.close?.();
+    for (const each of [this.inspector, this.needs, this.#view]) each?.close?.();
   }
 
   async #update() {
     try {
       const { version, actions } = await get([this.run, "pulse"]);
-      const seen = JSON.stringify([version, place()]);
+      const seen = JSON.stringify([version, this.#decisions, Object.entries(place()).filter(([name]) => !OF_THE_LIST.includes(name))]);
       // Another run can free a lease without any change to this one.
       if (seen !== this.#seen || this.#overview.needs.some((need) => need.kind === "lease")) await this.#draw(version);
       this.#seen = seen;
@@ -62,7 +67,7 @@ export class RunPage {
         const action = actions[each.dataset.actionOf];
         if (action) redraw(each, action, () => action);
       }
-      this.#views[place().view]?.tick?.();
+      this.#view?.tick?.();
       redraw(this.#fault, null, () => null);
     } catch (error) {
       // The list of runs reports these for the whole page.
@@ -76,20 +81,24 @@ export class RunPage {
 
   async #draw(version) {
     const { node, view } = place();
-    const before = this.#overview;
+    const [before, decisions] = [this.#overview, this.#decisions];
     const overview = (this.#overview = await get([this.run], { path: node }));
-    if (this.#closed) return;
-    if (before && (before.status !== overview.status || before.hostAlive !== overview.hostAlive)) this.onChange();
+    // One that was read before a decision would bring its card back.
+    if (this.#closed || decisions !== this.#decisions) return;
+    if (before && ["status", "hostAlive", "needCount"].some((name) => before[name] !== overview[name])) this.onChange();
     const name = Object.hasOwn(VIEWS, view) ? view : "graph";
-    const shown = (this.#views[name] ??= new VIEWS[name](this.run));
+    if (!(this.#view instanceof VIEWS[name])) {
+      this.#view?.close?.();
+      this.#view = new VIEWS[name](this.run);
+      fill(this.#panel, this.#view.element);
+    }
     // Until the reader picks a node, the page follows the one of most interest.
     const followed = overview.needs.some((need) => need.path === overview.focus) ? null : overview.focus;
     const selected = node ?? followed;
     this.columns.hidden = false;
     this.summary.update(overview);
     this.needs.update(overview);
-    redraw(this.#tabs, name, () => tabs("Views", VIEW_NAMES, name, (key) => go({ view: key })));
-    if (this.#panel.firstChild !== shown.element) fill(this.#panel, shown.element);
-    await Promise.all([shown.update({ overview, selected, version }), this.inspector.update(selected, Boolean(node))]);
+    redraw(this.#tabs, name, () => tabs("Views", VIEW_NAMES, name, (key) => go({ view: key, offset: null, file: null })));
+    await Promise.all([this.#view.update({ overview, selected, version }), this.inspector.update(selected, overview)]);
   }
 }

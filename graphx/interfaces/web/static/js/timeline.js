@@ -2,33 +2,28 @@
 
 import { get } from "./api.js";
 import { h, redraw } from "./dom.js";
-import { linkTo } from "./place.js";
-import { clock, empty, fault, icon, pager } from "./widgets.js";
+import { go, linkTo, place } from "./place.js";
+import { clock, empty, icon, pager } from "./widgets.js";
 import { amount, duration, stateName } from "./words.js";
 
 export class TimelineView {
   element = h("div.timeline");
-  #offset = null;
 
   constructor(run) {
     this.run = run;
   }
 
   async update(shown) {
-    const page = await get([this.run, "attempts"], { offset: this.#offset });
-    const turnTo = (offset) => {
-      this.#offset = offset;
-      this.update(shown).catch((error) => redraw(this.element, error.message, () => fault(error)));
-    };
+    const page = await get([this.run, "attempts"], { offset: place().offset });
     if (!page.total) return redraw(this.element, null, () => empty("Nothing has been executed yet."));
-    this.page = [page, shown, turnTo];
+    this.page = [page, shown];
     this.tick();
   }
 
   /** The bars of attempts that are under way grow without any news from the run. */
   tick() {
     if (!this.page) return;
-    const [page, { selected, overview }, turnTo] = this.page;
+    const [page, { selected, overview }] = this.page;
     // Nobody knows when an ambiguous attempt ended, and the wait for a person must not squeeze the other bars.
     const isTimed = (attempt) => attempt.status !== "ambiguous";
     const now = Math.ceil(Date.now() / 2000) * 2000;
@@ -38,19 +33,19 @@ export class TimelineView {
     const share = (time) => `${(100 * time) / span}%`;
     const since = (part) => duration((first + part * span - Date.parse(overview.createdAt)) / 1000);
     const row = (attempt) => {
-      const { path, number, status, startedAt, endedAt, usage, error } = attempt;
-      const state = attempt.passed === false ? "unpassed" : status;
+      const { path, number, state, startedAt, endedAt, usage, cost, error } = attempt;
+      const isChosen = path === selected && [undefined, String(number)].includes(place().attempt);
       const style = { left: share(Date.parse(startedAt) - first), width: share(endOf(attempt) - Date.parse(startedAt)) };
-      const link = { href: linkTo({ node: path }), "data-key": attempt.attempt, "aria-current": path === selected && "true" };
+      const link = { href: linkTo({ node: path, attempt: number }), "data-key": attempt.attempt, "aria-current": isChosen && "true" };
       return h("a.row", { ...link, title: `${path}, attempt ${number}: ${error?.message ?? stateName(state)}` },
         h("span.name", {}, icon(state), h("span", {}, path), number > 1 && h("small", {}, `#${number}`)),
         h("span.track", {}, h("i", { "data-state": state, style })),
         h("span.number", {}, isTimed(attempt) && clock(startedAt, endedAt)),
-        h("span.number", {}, usage.totalTokens > 0 && amount(usage.totalTokens)),
+        h("span.number", { title: cost }, usage.totalTokens > 0 && amount(usage.totalTokens)),
       );
     };
-    redraw(this.element, [page, selected, span], () => [
-      pager(page, turnTo),
+    redraw(this.element, [page, selected, span, location.hash], () => [
+      pager(page, (offset) => go({ offset: offset?.toString() })),
       h("div.row.heading", {},
         h("span", {}, "Attempt"),
         h("span.axis", {}, [0, 0.5, 1].map((part) => h("span", {}, since(part)))),

@@ -59,14 +59,18 @@ export function button(label, onclick, look = "plain", attributes = {}) {
   return h(`button.button.${look}`, { type: "button", "data-key": label, onclick, ...attributes }, label);
 }
 
-/** A command to paste, with a button that copies it. */
-export function command(text) {
-  const copy = button("Copy", async () => {
+export function copyButton(label, text, look, attributes) {
+  const copy = button(label, async () => {
     await navigator.clipboard.writeText(text);
     copy.textContent = "Copied";
-    setTimeout(() => (copy.textContent = "Copy"), 1500);
-  }, "quiet", { "aria-label": `Copy: ${text}` });
-  return h("div.command", {}, h("code", {}, text), copy);
+    setTimeout(() => (copy.textContent = label), 1500);
+  }, look, attributes);
+  return copy;
+}
+
+/** A command to paste, with a button that copies it. */
+export function command(text) {
+  return h("div.command", {}, h("code", {}, text), copyButton("Copy", text, "quiet", { "aria-label": `Copy: ${text}` }));
 }
 
 /** Text as it was written. Megabytes of it are laid out only when asked for. */
@@ -111,4 +115,27 @@ export function pager({ total, offset, size, rows }, turnTo) {
     turn("Next", offset + size, isLast),
     turn("Last", null, isLast),
   );
+}
+
+let fields = 0;
+
+/** A control with its name, and room beneath it for what is wrong with it. */
+export function field(name, control, hint) {
+  const problem = h("span.problem", { id: `problem-${++fields}`, role: "alert" });
+  control.setAttribute("aria-describedby", problem.id);
+  control.addEventListener("input", () => mark(control, null));
+  return h("div.field", {}, h("label", {}, h("span", {}, name, hint && h("small", {}, hint)), control), problem);
+}
+
+function mark(control, message) {
+  control.setAttribute("aria-invalid", String(Boolean(message)));
+  fill(control.closest(".field").querySelector(".problem"), message);
+}
+
+/** Shows each `[control, message]`, and takes the reader to the first. */
+export function refuse(problems) {
+  for (const [control, message] of problems) mark(control, message);
+  const [[first]] = problems;
+  first.focus({ preventScroll: true });
+  first.closest(".field").scrollIntoView({ block: "nearest" });
 }

@@ -3,6 +3,7 @@
 const STATES = { unpassed: "did not pass", active: "running", limited: "rate-limited" };
 const pad = (number) => String(Math.floor(number)).padStart(2, "0");
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const dates = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 export const stateName = (state) => STATES[state] ?? state;
 export const amount = (count) => compact.format(count).replace("K", "k");
@@ -35,3 +36,26 @@ export function standing(run) {
 }
 
 export const quoted = (word) => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+const NEEDS = {
+  approval: "Approval",
+  question: "Question",
+  paused: "Paused",
+  ambiguous: "Ambiguous",
+  no_verdict: "No verdict",
+  stale_evidence: "Its checks do not hold",
+  stale_build: "The build is out of date",
+  branch: "On another branch",
+  workspace: "The workspace is away",
+  lease: "Waiting for another run",
+  budget: "The budget is spent",
+  secrets: "A secret is missing",
+  host: "No host",
+};
+
+export const needName = ({ kind }) => NEEDS[kind];
+export const needTitle = (need) => [needName(need), need.path].filter(Boolean).join(": ");
+export const needState = ({ kind }) => ({ approval: "waiting", question: "waiting", paused: "waiting", ambiguous: "ambiguous" })[kind] ?? "blocked";
+
+export const size = (bytes) => (bytes < 1000 ? counted(bytes, "byte") : `${compact.format(bytes).replace("K", " k").replace("M", " M").replace("B", " G")}B`);
+export const moment = (stamp) => dates.format(new Date(stamp));
