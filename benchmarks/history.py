@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 from contextlib import ExitStack, closing
 from functools import partial
 from unittest import mock
@@ -16,10 +17,22 @@ from graphx.wiring import open_client
 TINY = """
 version: 1
 name: tiny
+inputs: {task: string, fine: boolean}
 nodes:
-  check: {type: gate, condition: 1 < 2}
+  check: {type: gate, condition: inputs.fine}
   done: {type: terminal, outcome: success, needs: [check]}
 """
+WORDS = ("parser", "cache", "login", "export", "search", "billing", "upload", "timeout", "schema", "retry")
+# The oldest run is the only one that failed, and the only one with its words.
+PAGE_REQUESTS = {
+    "The requests of the web page's first view": ("/", "/api/runs", "/api/needs", "/api/runs/{run}"),
+    "The page's list of runs": ("/api/runs",),
+    "That list, filtered to the oldest run": ("/api/runs?status=failed&workflow=tiny",),
+    "A search that finds the oldest run": ("/api/runs?text=zeppelin",),
+    "A search that finds every run": ("/api/runs?text=mend",),
+    "That search, filtered to the oldest run": ("/api/runs?text=mend&status=failed",),
+    "A search for two letters, in the oldest run": ("/api/runs?text=zq",),
+}
 MAP = """
 version: 1
 name: wide
@@ -37,27 +50,27 @@ nodes:
 
 def fill(product, count):
     directory = str(product.repository)
-    tiny, start = load_text(TINY, directory), Start({}, directory)
+    tiny, chance = load_text(TINY, directory), random.Random(0)
     with mock.patch.dict(os.environ, product.environment, clear=True):
         client = open_client()
         with closing(client):
-            for _ in range(count - 1):
-                client.follow(client.start(tiny, start))
+            for at in range(count - 1):
+                words = chance.choices(WORDS, k=12) if at else ["zeppelin", "zq"]
+                inputs = {"task": f"Mend the {' '.join(words)} of ticket {at}", "fine": at > 0}
+                client.follow(client.start(tiny, Start(inputs, directory)))
     product.cli("run", graphx_chain(product, 10))
 
 
-def first_view(product):
-    """The requests behind it: the page, the list of runs, and the newest run."""
+def page_of(product):
+    """A function that times some requests of its web page."""
     url = json.loads(product.spawn("ui", "--no-open", "--json").stdout.readline())["url"]
     address, token = url.split("/?token=")
 
-    def get(url):
-        return urlopen(Request(url, headers={"Authorization": f"Bearer {token}"})).read()
+    def get(target):
+        return urlopen(Request(address + target, headers={"Authorization": f"Bearer {token}"})).read()
 
-    run = product.json("status")["run"]
-    return partial(
-        seconds, lambda: [get(each) for each in (url, f"{address}/api/runs", f"{address}/api/runs/{run}")]
-    )
+    latest = product.json("status")["run"]
+    return lambda targets: seconds(lambda: [get(each.format(run=latest)) for each in targets])
 
 
 def run_map(product, items, is_open):
@@ -97,5 +110,8 @@ def history():
                 for name, each in stores.items()
             }
             overhead(f"`graphx {verb}`", medians(entrants, 2 * ROUNDS + 1), "1.25x")
-        views = {name: first_view(product) for name, product in stores.items()}
-        overhead("The requests of the web page's first view", medians(views, 101), "1.25x")
+        pages = {name: page_of(product) for name, product in stores.items()}
+        for work, targets in PAGE_REQUESTS.items():
+            overhead(
+                work, medians({name: partial(page, targets) for name, page in pages.items()}, 101), "1.25x"
+            )

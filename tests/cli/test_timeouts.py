@@ -5,7 +5,7 @@ import os
 import pytest
 
 import graphx as library
-from graphx.interfaces.web import views
+from graphx.interfaces.web import cards
 from tests.agents.conftest import codex, model
 from tests.mcp.client import NEW, OLD, Client
 from tests.support.scripted_model import ask_user, steps
@@ -54,7 +54,7 @@ def test_a_form_offers_the_choices_and_a_late_yes_in_it_is_refused(product, vers
 
 def test_the_page_is_given_the_choices_and_the_deadline(local):
     run = local.run(CHOOSING % "1h")["run"]
-    need = views._need(local.client, run, local.client.attention(run)[0])
+    need = cards.card(local.client, run, local.client.attention(run)[0])
     assert need["fields"][0]["choices"] == ["eu", "us"] and "With no answer by" in need["message"]
 
 

@@ -66,12 +66,12 @@ def runs(site, tmp_path):
 
 @pytest.fixture
 def page(browser, site):
-    """Whatever a test does, the page must raise no error, break no policy and ask no other origin."""
-    page, faults = browser.new_page(reduced_motion="reduce"), []
-    page.on("pageerror", faults.append)
-    page.on("dialog", faults.append)
-    page.on("request", lambda request: request.url.startswith(f"{site.origin}/") or faults.append(request.url))
-    page.on("console", lambda message: "Policy" in message.text and faults.append(message.text))
-    yield page
-    page.close()
+    """A tab, whose `context` opens more. None may raise an error, break the policy or ask another origin."""
+    context, faults = browser.new_context(reduced_motion="reduce"), []
+    context.on("weberror", lambda found: faults.append(found.error))
+    context.on("dialog", faults.append)
+    context.on("request", lambda it: it.url.startswith(f"{site.origin}/") or faults.append(it.url))
+    context.on("console", lambda message: "Policy" in message.text and faults.append(message.text))
+    yield context.new_page()
+    context.close()
     assert faults == []

@@ -8,34 +8,11 @@ from playwright.sync_api import expect
 
 from graphx.protocol import limits
 from graphx.protocol.decisions import Answer
-from tests.cli.workflows import APPROVAL
 from tests.support.product import kill
 from tests.support.waiting import wait_for
+from tests.web.reading import DONE, HOSTILE, box, open_tab, press, status
 
 pytestmark = pytest.mark.slow
-
-DONE = "done: {type: terminal, outcome: success, needs: [%s]}"
-HOSTILE = (
-    """<script>alert(1)</script><img src=/x onerror=alert(2)><a href="javascript:alert(3)">a</a>"""
-    "</pre><style>*{display:none}</style>&lt;b&gt;"
-)
-
-
-def box(page, path):
-    return page.locator(f'.box[data-path="{path}"]')
-
-
-def status(page):
-    return page.locator(".title .pill")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def open_tab(page, name):
-    page.get_by_role("tab", name=name, exact=True).click()
-    return page.locator(".inspector .body")
 
 
 def test_a_live_run_is_followed_and_then_approved_by_keyboard(page, site, runs):
@@ -72,7 +49,7 @@ def test_a_live_run_is_followed_and_then_approved_by_keyboard(page, site, runs):
     card.locator("form").get_by_label("copies").fill("many")
     card.locator("form").get_by_label("channel").select_option("stable")
     press(page, "Approve")
-    expect(card.get_by_role("alert")).to_contain_text("`copies` must be")
+    expect(card.get_by_text("Write a whole number")).to_be_visible()
     card.locator("form").get_by_label("copies").fill("3")
     for _ in ("channel", "loud", "note"):
         page.keyboard.press("Tab")
@@ -84,28 +61,6 @@ def test_a_live_run_is_followed_and_then_approved_by_keyboard(page, site, runs):
     assert runs.report(run)["nodes"]["ship"]["value"] == answer
     open_tab(page, "Timeline")
     expect(page.locator(".timeline a.row .name")).to_have_text(["build"])
-
-
-def test_a_card_that_is_out_of_date_is_refused_and_the_new_one_keeps_the_fields(page, site, runs):
-    run = runs.run(APPROVAL)["run"]
-    page.goto(site.link(run))
-    expect(page.locator(".need .line.added")).to_have_text("+new")
-    # The page gets no news until it has sent its answer.
-    page.route("**/pulse?*", lambda route: route.abort())
-    (runs.repository / "new.txt").write_text("other\n")
-    runs.decide(run, Answer("ship", True, fields={"count": 4}))
-
-    count = page.locator(".need form").get_by_label("count")
-    count.fill("1")
-    page.route("**/answer", lambda route: (page.unroute("**/pulse?*"), route.continue_()))
-    press(page, "Approve")
-
-    expect(page.locator(".need .line.added")).to_have_text("+other")
-    expect(page.locator(".attention .fault")).to_contain_text("outdated")
-    expect(count).to_have_value("4")
-    press(page, "Approve")
-    expect(status(page)).to_have_text("Succeeded")
-    assert runs.report(run)["output"] == {"count": 4}
 
 
 def test_a_merge_on_another_branch_is_accepted_and_the_checks_are_shown(page, site, runs):
@@ -202,7 +157,7 @@ def test_an_idle_run_is_only_asked_for_its_pulse_and_cancelling_asks_first(page,
     asked = []
     page.on("request", lambda request: asked.append(request.url.removeprefix(f"{site.origin}/api/runs")))
     wait_for(lambda: page.clock.run_for(2000) or asked.count(f"/{run}/pulse?") >= 3)
-    assert set(asked) <= {"?", f"/{run}/pulse?"}
+    assert set(asked) <= {"?", f"/{run}/pulse?", f"{site.origin}/api/needs"}
     expect(page.get_by_label("Note")).to_have_value("half a thought")
 
     press(page, "Cancel run")
@@ -238,8 +193,8 @@ def test_a_map_shows_its_failed_item_and_any_other_can_be_found(page, site, runs
     open_tab(page, "Nodes")
     expect(page.locator(".nodes .pager")).to_contain_text(re.compile(f"1.{limits.PAGE_ROWS} of 1,002"))
     page.get_by_label("Find a node").fill("file-42.")
-    page.locator(".nodes .row", has_text="scan[42]/look").click()
     expect(page.locator(".nodes .row")).to_have_count(1)
+    page.locator(".nodes .row", has_text="scan[42]/look").click()
     page.get_by_role("tab", name="Nodes").press("ArrowLeft")
     expect(page.get_by_role("tab", name="Timeline")).to_have_attribute("aria-selected", "true")
     page.keyboard.press("ArrowLeft")
@@ -280,14 +235,3 @@ def test_accepting_a_blocked_check_frees_the_run_that_waits_for_its_lease(page, 
     press(page, "Resolve")
     expect(status(page)).to_have_text("Succeeded")
     site.product.wait_for_run(waiter, "succeeded")
-
-
-def test_the_folder_of_a_runs_artifacts_is_shown(page, site, runs):
-    report = runs.run(f"""
-        nodes:
-          write: {{type: command, run: 'touch "$GRAPHX_ARTIFACTS/notes.md"'}}
-          {DONE % "write"}
-    """)
-    page.goto(site.link(report["run"]))
-
-    expect(page.get_by_text("Artifacts in")).to_contain_text(report["artifacts"])

@@ -18,16 +18,30 @@ ASKING = """
       ok: {type: approval, prompt: "The private question?"}
       done: {type: terminal, outcome: success, needs: [ok]}
 """
-READS = ("", "/pulse", "/nodes", "/attempts", "/node?path=ok", "/log?path=ok", "/diff")
-APPROVAL = json.dumps({"path": "ok", "approve": True})
+READS = (
+    "",
+    "/pulse",
+    "/nodes",
+    "/attempts",
+    "/node?path=ok",
+    "/log?path=ok",
+    "/changes",
+    "/inputs",
+    "/evidence",
+)
+ACTIONS = ("cancel", "pause", "resume", "guide", "reply", "resolve", "undo")
 
 
-def every_request(run):
-    yield "GET", "/api/runs", None
+def about_its_card(site, run, body):
+    (need,) = site.get(f"/{run}")["needs"]
+    return json.dumps({"shown": {name: need[name] for name in ("key", "kind", "path")}} | body)
+
+
+def every_request(site, run):
+    yield from (("GET", f"/api/{read}", None) for read in ("runs", "needs", f"runs/{run}/artifacts"))
     yield from (("GET", f"/api/runs/{run}{read}", None) for read in READS)
-    yield from (("POST", f"/api/runs/{run}/{action}", "{}") for action in ("cancel", "pause", "resume", "tell"))
-    yield "POST", f"/api/runs/{run}/resolve", "{}"
-    yield "POST", f"/api/runs/{run}/answer", APPROVAL
+    yield from (("POST", f"/api/runs/{run}/{action}", "{}") for action in ACTIONS)
+    yield "POST", f"/api/runs/{run}/answer", about_its_card(site, run, {"approve": True})
 
 
 def test_every_request_with_a_wrong_token_host_or_origin_is_refused(site, runs):
@@ -46,7 +60,7 @@ def test_every_request_with_a_wrong_token_host_or_origin_is_refused(site, runs):
         (403, {"Origin": "null"}),
     ]
     for status, headers in wrongs:
-        for method, target, body in every_request(run):
+        for method, target, body in every_request(site, run):
             response = site.request(method, target, body, **headers)
             assert (response.status, list(json.loads(response.text))) == (status, ["error"]), (target, headers)
     assert site.request("GET", f"/api/runs/{run}/cancel").status == 405
@@ -57,14 +71,13 @@ def test_every_request_with_a_wrong_token_host_or_origin_is_refused(site, runs):
         assert site.request("GET", f"/api/runs/{run}{read}", Host=local, Origin=f"http://{local}").status == 200
 
 
-def test_the_page_needs_the_token_and_has_a_strict_policy(site):
-    assert site.request("GET", "/").status == 401
+def test_the_page_gives_no_token_away_and_has_a_strict_policy(site):
     assert site.request("GET", f"/api/runs?token={site.token}", Authorization=None).status == 401
     assert site.request("GET", "/static/../server.py", Authorization=None).status == 404
     assert site.request("GET", "/static/../api/runs", Authorization=None).status == 404
-    page = site.request("GET", f"/?token={site.token}", Authorization=None)
+    page = site.request("GET", "/", Authorization=None)
     policy = page.headers["Content-Security-Policy"]
-    assert page.status == 200
+    assert page.status == 200 and site.token not in page.text
     assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
     assert (page.headers["Referrer-Policy"], page.headers["Set-Cookie"]) == ("no-referrer", None)
 
@@ -83,13 +96,18 @@ def test_it_listens_only_on_loopback(site):
         ("/{run}/log?path=ok&attempt=3", None, 400, "has had 0 attempts"),
         ("/{run}/answer", "not json", 400, "not valid"),
         ("/{run}/answer", b'{"path": "\xff", "approve": true}', 400, "not valid"),
-        ("/{run}/answer", '{"path": "ok", "approve": true, "fields": {"x": "1"}}', 400, "`x` is not a field"),
-        ("/{run}/resolve", '{"path": "ok", "action": "retry"}', 400, "nothing to resolve"),
-        ("/{run}/resume", '{"time": "soon"}', 400, "not a duration"),
+        ("/{run}/node?path=ok&attempt=3", None, 400, "has no attempt 3"),
+        ("/{run}/artifact?path=../../../graphx.db", None, 400, "artifact"),
+        ("?status=nice", None, 400, "status"),
+        ("/{run}/answer", '{"approve": true}', 400, "shown"),
+        ("/{run}/answer", {"approve": True, "fields": {"x": "1"}}, 400, "no such field"),
+        ("/{run}/resolve", {"action": "retry"}, 400, "nothing to resolve"),
+        ("/{run}/resume", {"fields": {"time": "soon"}}, 400, "not a duration"),
     ],
 )
 def test_a_bad_request_gets_a_reason_and_changes_nothing(site, runs, target, body, status, words):
     run = runs.run(ASKING)["run"]
+    body = about_its_card(site, run, body) if isinstance(body, dict) else body
     response = site.request("POST" if body else "GET", f"/api/runs{target.format(run=run)}", body)
     assert response.status == status
     assert words in json.loads(response.text)["error"]["message"]
@@ -108,8 +126,9 @@ def test_the_browser_gets_a_ticket_that_works_once_and_ctrl_c_stops_the_server(p
     address = wait_for(lambda: opened.exists() and opened.read_text().strip())
     assert address.startswith(site.origin) and site.token not in address
     first, second = (site.request("GET", f"/?{urlsplit(address).query}", Authorization=None) for _ in range(2))
-    assert (first.status, site.origin + first.headers["Location"], second.status) == (303, site.url, 401)
-    assert site.get() == {"runs": [], "more": False}
+    assert (first.status, site.origin + first.headers["Location"]) == (303, site.url)
+    assert second.headers["Location"] is None and site.token not in second.text
+    assert site.get()["runs"] == []
     site.process.send_signal(signal.SIGINT)
     assert "Traceback" not in site.process.communicate()[1]
     assert site.process.returncode == 0

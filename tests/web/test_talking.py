@@ -7,8 +7,8 @@ from tests.agents import conftest
 from tests.mcp.test_talking import ASKS, asking
 from tests.support.scripted_model import ask_user
 from tests.support.waiting import wait_for
+from tests.web.reading import HOSTILE, press, status
 from tests.web.site import Site
-from tests.web.test_page import HOSTILE, press, status
 
 codex, model = conftest.codex, conftest.model
 pytestmark = pytest.mark.slow

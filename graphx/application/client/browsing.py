@@ -1,5 +1,6 @@
 """Looking into a run's artifacts."""
 
+import json
 import os
 import stat
 from collections.abc import Iterator
@@ -20,7 +21,15 @@ class Browsing(Verbs):
         folder, secrets, _ = self._folder(reference)
         return [ArtifactFile(secrets.mask(name), size) for name, size in islice(_files(folder), limit)]
 
-    def artifact(self, reference: str, name: str, limit: int) -> bytes:
+    def artifact_text(self, reference: str, name: str, limit: int) -> str:
+        content, secrets = self._read(reference, name, limit)
+        return secrets.mask(content.decode(json.detect_encoding(content), "replace"))
+
+    def artifact_bytes(self, reference: str, name: str, limit: int) -> bytes:
+        content, secrets = self._read(reference, name, limit)
+        return secrets.mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+    def _read(self, reference: str, name: str, limit: int) -> tuple[bytes, Secrets]:
         """A whole file, as a secret could be cut in two. A link that leaves the folder is refused."""
         folder, secrets, hidden = self._folder(reference)
         if hidden:
@@ -35,11 +44,10 @@ class Browsing(Verbs):
             if found.st_size > limit:
                 raise GraphXError("invalid_input", f"{name} is too large to show", f"open it in {folder}")
             with open(path, "rb") as file:
-                content = file.read(limit)
+                return file.read(limit), secrets
         except (OSError, ValueError) as error:
             why = error.strerror if isinstance(error, OSError) else error
             raise GraphXError("invalid_input", f"cannot read the artifact {name}: {why}") from None
-        return secrets.mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
     def _folder(self, reference: str) -> tuple[str, Secrets, str | None]:
         with self._services.store.read() as reader:

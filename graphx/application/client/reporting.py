@@ -359,10 +359,8 @@ def _commands(
             assert instance
             return (f"graphx tell {node} --question {_question(instance)[1]} <answer>",)
         case "ambiguous":
-            resolutions = (
-                f"graphx resolve {node} {action}{attempt}" for action in ("restore", "retry", "accept", "fail")
-            )
-            return f"graphx diff {node}", *resolutions
+            actions = ("restore", *["retry"] * (not run.state.cancelling), "accept", "fail")
+            return f"graphx diff {node}", *(f"graphx resolve {node} {each}{attempt}" for each in actions)
         case "no_verdict" | "branch":
             return resume, f"graphx resolve {node} accept{attempt}", cancel
         case "stale_build":

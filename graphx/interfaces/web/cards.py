@@ -25,6 +25,7 @@ _DECIDED = {
         for each in ("restore", "retry", "accept", "fail")
     },
 }
+_CHANGED = "It now needs something else."
 _ASKS_AGAIN = {
     "approval": "It now asks about other files.",
     "question": "It now asks another question.",
@@ -83,20 +84,12 @@ def what_became(client: Client, reference: str, shown: Shown) -> str | None:
     now = next((each for each in client.attention(run.run) if each.path == shown.path), None)
     if now and key_of(now) == shown.key:
         return None
-    if now and shown.path:
-        return (
-            _ASKS_AGAIN.get(now.kind, "What it needs has changed.")
-            if now.kind == shown.kind
-            else "It now needs something else."
-        )
-    decided = [each for each in client.decisions(run.run) if each.path == shown.path and each.kind in _DECIDED]
-    if (
-        decided
-        and shown.path
-        and not (run.cancelling and shown.path and client.node(run.run, shown.path).status == "cancelled")
-    ):
-        last = decided[-1]
-        return f"{_DECIDED[last.kind]}{f' ({one_line(last.detail, 200)})' if last.detail else ''}."
+    if shown.path and now:
+        return _ASKS_AGAIN.get(now.kind, _CHANGED) if now.kind == shown.kind else _CHANGED
+    if shown.path and client.node(run.run, shown.path).status != "cancelled":
+        for last in reversed(client.decisions(run.run)):
+            if last.path == shown.path and last.kind in _DECIDED:
+                return f"{_DECIDED[last.kind]}{f' ({one_line(last.detail, 200)})' if last.detail else ''}."
     if run.cancelling:
         return "The run has been cancelled."
     return "The run has ended." if run.ended_at else "The run no longer waits for this."

@@ -54,7 +54,8 @@ def artifacts(client: Client, reference: str, _: QueryString) -> JsonObject:
 
 
 def artifact(client: Client, reference: str, query: QueryString) -> JsonObject:
-    content = client.artifact(reference, query.path, limits.PAGE_ARTIFACT_BYTES)
     if (kind := mimetypes.guess_type(f"./{query.path}")[0]) in _PICTURES:
+        content = client.artifact_bytes(reference, query.path, limits.PAGE_ARTIFACT_BYTES)
         return {"picture": f"data:{kind};base64,{base64.b64encode(content).decode()}"}
-    return {"text": None if b"\0" in content else content.decode("utf-8-sig", "replace")}
+    text = client.artifact_text(reference, query.path, limits.PAGE_ARTIFACT_BYTES)
+    return {"text": None if "\0" in text else text}
