@@ -73,10 +73,10 @@ def main():
             try:
                 url, browser = ui.stdout.readline().strip(), launch(playwright, folder)
                 for scheme in ("light", "dark"):
-                    size = {"width": 1360, "height": 860}
+                    size = {"width": 1360, "height": 1000}
                     page = browser.new_page(viewport=size, color_scheme=scheme, device_scale_factor=1.5)
                     page.goto(f"{url}#run={run}&node=fix[2]/implement")
-                    expect(page.locator(".need .diff")).to_be_visible()
+                    expect(page.get_by_role("button", name="Approve", exact=True)).to_be_enabled()
                     expect(page.locator(".inspector .entries")).to_be_visible()
                     page.screenshot(path=IMAGES / f"ui-{scheme}.png")
             finally:
