@@ -8,6 +8,7 @@ from graphx.core.engine.messages import (
     AttemptOrder,
     Ended,
 )
+from graphx.protocol.changes import files_changed
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Answered, Failed
 from graphx.protocol.tasks import (
@@ -144,6 +145,8 @@ class Bookkeeper:
 
     def _with_changes(self, order: AttemptOrder, ended: Ended, opened: frozenset[str] | None) -> Ended:
         workspaces, job = self._workspaces, order.job
+        if order.expects and order.expects != workspaces.measure(job.place).tree:
+            raise files_changed(job.path)
         if order.is_set_up and job.before:
             workspaces.set_aside_set_up(job.place, job.before.tree, job.attempt)
         elif _may_commit(job):

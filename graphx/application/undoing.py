@@ -9,7 +9,7 @@ import os
 import shlex
 import time
 from collections import defaultdict
-from collections.abc import Collection, Generator
+from collections.abc import Callable, Collection, Generator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -36,7 +36,10 @@ _HOLDER = "an undo"
 
 
 class Undo:
-    def __init__(self, services: Services, run: Run, path: str | None, dry_run: bool) -> None:
+    def __init__(
+        self, services: Services, run: Run, path: str | None, dry_run: bool, only_if: Callable[[Undone], bool]
+    ) -> None:
+        self._only_if = only_if
         self._services, self._run, self._path, self._dry_run = services, run, path, dry_run
         self._origin = run.state.site.place.origin
         self._entries = entries_of(services, run.id)
@@ -186,6 +189,8 @@ class Undo:
     def _carry_out(self, entry: Entry, *, stays: bool) -> bool:
         if self._dry_run or any(plan.conflicts for plan in self._plans.values()):
             return False
+        if not self._only_if(self._result(None)):
+            raise GraphXError("outdated", "other files are affected now, so nothing was changed")
         services, run = self._services, self._run.id
         others = [each for each in self._entries if each.path != entry.path]
         with _leased(services, run, [place.root for place in self._plans]):
@@ -265,7 +270,15 @@ def _leased(services: Services, run: str, roots: list[str]) -> Generator[None]:
         yield
 
 
-def undo(services: Services, reference: str, path: str | None, *, redo: bool, dry_run: bool) -> Undone:
+def undo(
+    services: Services,
+    reference: str,
+    path: str | None,
+    *,
+    redo: bool,
+    dry_run: bool,
+    only_if: Callable[[Undone], bool],
+) -> Undone:
     with services.store.read() as reader:
         run = find_run(reader, reference)
         # A round or an item is no instance, but has some.
@@ -280,5 +293,5 @@ def undo(services: Services, reference: str, path: str | None, *, redo: bool, dr
         cause = f"run {run.id} is {run.status}, and would go on as if its work were still there"
         raise GraphXError("not_ended", cause, f"let it end, or `graphx cancel {run.id}` first")
     with services.store.lock_for(run.id):
-        job = Undo(services, run, path, dry_run)
+        job = Undo(services, run, path, dry_run, only_if)
         return job.redo() if redo else job.undo()

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from typing import Literal
 
+from graphx.protocol.errors import GraphXError
 from graphx.protocol.values import Record
 
 # Whether only others changed a file, or the run did too.
@@ -55,6 +56,11 @@ class Changes(Record, frozen=True):
     worktrees: tuple[WorktreeNode, ...]
     # Why no file's content can be shown, if that is so.
     hidden: str | None
+
+
+def files_changed(path: str) -> GraphXError:
+    cause = f"the files have changed since you saw what {path} left, so nothing was done"
+    return GraphXError("files_changed", cause, "look at them again")
 
 
 def name_of_trees(by_workspace: Mapping[str, str]) -> str:

@@ -22,7 +22,7 @@ class Resolve(Record, frozen=True):
     # The attempt that the person was shown, if they say.
     attempt: str | None = None
     given_by: str | None = None
-    # And the files, as `Changes.tree` names them.
+    # And the files: the `tree` of that attempt's `Changes`.
     tree: str | None = None
 
 
@@ -36,6 +36,8 @@ class Tell(Record, frozen=True):
     given_by: str | None = None
     # From a program. With no number, the text that the node was last told is that call sent again.
     may_repeat: bool = False
+    # It is refused if a question waits, where it would otherwise be the answer.
+    is_guidance: bool = False
 
 
 class Pause(Record, frozen=True):

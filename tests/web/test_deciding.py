@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from graphx.protocol.decisions import Answer, Resolve
+from graphx.protocol.decisions import Answer, Cancel, Resolve
 from tests.cli.workflows import APPROVAL
 from tests.support.waiting import wait_for
 from tests.web.reading import DONE, NoNews, box, button, card, field, file_titles, middle_of, press, status
@@ -60,31 +60,39 @@ def attempts_of(runs, run):
     return [each.status for each in runs.client.attempts(run, "edit")]
 
 
-@pytest.mark.parametrize(("label", "kind"), [("Approve", "decision.approve"), ("Reject", "decision.reject")])
-@pytest.mark.parametrize("clicks", [2, 1], ids=["a double click", "two single clicks"])
-def test_a_second_click_does_not_answer_the_next_card(page, site, runs, label, kind, clicks):
+def three_cards(page, site, runs):
     run = runs.run(THREE)["run"]
     page.set_viewport_size({"width": 1400, "height": 1600})
     page.goto(site.link(run))
-    second, third = (card(page, f"Approval: each[{at}]/ok") for at in (1, 2))
+    return run, *(card(page, f"Approval: each[{at}]/ok") for at in range(3))
+
+
+@pytest.mark.parametrize(("label", "kind"), [("Approve", "decision.approve"), ("Reject", "decision.reject")])
+def test_a_double_click_answers_one_card_however_slow_it_is(page, site, runs, label, kind):
+    run, _, second, third = three_cards(page, site, runs)
+    page.mouse.dblclick(*middle_of(button(second, label)), delay=150)
+    expect(page.locator(".need")).to_have_count(2)
+
+    page.mouse.move(*middle_of(button(third, label)))
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+
+    with page.expect_response("**/pulse?*"):
+        pass
+    assert decided(runs, run) == [(kind, "each[1]/ok")]
+
+
+def test_a_card_that_has_just_moved_takes_no_click(page, site, runs):
+    run, first, _, third = three_cards(page, site, runs)
     expect(button(third, "Approve")).to_be_enabled()
-    page.mouse.click(*middle_of(button(second, label)))
-    expect(page.locator(".outcome")).to_be_visible()
-    # The second click goes to the next card's button, wherever that is now.
-    button(third, label).evaluate(
-        """(button, detail) => {
-            document.querySelector(".outcome button").click();
-            button.dispatchEvent(new MouseEvent("click", {bubbles: true, detail}));
-        }""",
-        clicks,
+
+    button(third, "Approve").evaluate(
+        "(button) => { document.querySelector('.need .commands').open = true; button.click(); }"
     )
 
-    expect(button(third, label)).to_be_enabled()
-    assert decided(runs, run) == [(kind, "each[1]/ok")]
-    page.mouse.dblclick(*middle_of(button(card(page, "Approval: each[0]/ok"), label)), delay=150)
-    expect(page.locator(".need")).to_have_count(1)
-    expect(button(third, label)).to_be_enabled()
-    assert decided(runs, run) == [(kind, "each[1]/ok"), (kind, "each[0]/ok")]
+    press(first, "Reject")
+    expect(page.locator(".outcome")).to_contain_text(["You rejected it"])
+    assert decided(runs, run) == [("decision.reject", "each[0]/ok")]
 
 
 def test_an_old_card_does_not_approve_newer_files_and_keeps_what_was_typed(page, site, runs):
@@ -122,7 +130,7 @@ def test_an_old_card_does_not_resolve_a_later_attempt(page, site, runs):
     quiet = NoNews(page, "pulse", "changes")
     other.get_by_role("radio", name="retry").check()
     press(other, "Resolve")
-    expect(other.locator(".need .line.added")).to_have_text(["+torn", "+torn"])
+    expect(other.locator(".need .line:is(.added, .same)")).to_have_text([" torn", "+torn"])
 
     page.get_by_role("radio", name="accept").check()
     press(page, "Resolve")
@@ -149,6 +157,32 @@ def test_a_file_made_while_an_ambiguous_card_is_open_is_listed_before_anything_i
     quiet.end()
     expect(file_titles(page.locator(".need"))).to_contain_text(["half.txt", "mine.txt"])
     expect(file_titles(page.locator(".need")).last).to_contain_text("changed outside the run")
+
+
+@pytest.mark.parametrize("action", ["restore", "retry", "accept"])
+def test_the_host_too_refuses_a_resolution_of_other_files_than_were_shown(runs, action):
+    run = torn_run(runs)
+    wait_for(lambda: not runs.report(run)["hostAlive"])
+    runs.client.decide(run, Resolve("edit", action, tree=runs.client.changes(run, "edit", 1).tree))
+    (runs.repository / "mine.txt").write_text("my notes\n")
+
+    (need,) = runs.follow(run)["attention"]
+
+    assert "the files have changed since you saw" in need["message"]
+    assert (attempts_of(runs, run), (runs.repository / "mine.txt").exists()) == (["ambiguous"], True)
+
+
+def test_a_resolved_attempt_keeps_its_own_diff_and_the_nodes_marks_a_persons_file(page, site, runs):
+    run = torn_run(runs)
+    runs.decide(run, Resolve("edit", "restore"))
+    (runs.repository / "mine.txt").write_text("my notes\n")
+    runs.decide(run, Resolve("edit", "accept", attempt=runs.report(run)["attention"][0]["attempt"]))
+    for number in (1, 2):
+        page.goto(site.link(run, node="edit", attempt=number, tab="diff"))
+        expect(page.locator(".inspector .facts").first).to_contain_text(f"attempt {number} of 2")
+        expect(file_titles(page.locator(".inspector"))).to_have_text(["half.txt added+1"])
+    press(page, "The node as a whole")
+    expect(file_titles(page.locator(".inspector"))).to_contain_text(["half.txt", "changed outside the run"])
 
 
 def test_a_rejection_that_came_after_another_tabs_approval_stays_in_view(page, site, runs):
@@ -178,13 +212,13 @@ def test_a_rejection_that_came_after_another_tabs_approval_stays_in_view(page, s
 def test_a_cancelled_ambiguous_run_says_so_and_promises_no_other_attempt(page, site, runs):
     run = torn_run(runs)
     page.goto(site.link(run))
-    expect(page.locator(".need")).to_contain_text("and run it again")
+    expect(page.locator(".need")).to_contain_text("and run the node again")
     press(page, "Cancel run")
     press(page, "Stop all work")
 
     expect(status(page)).to_have_text("Cancelling")
     expect(page.locator(".need")).to_contain_text("The run is being cancelled")
-    expect(page.locator(".need form")).to_contain_text("It does not run again")
+    expect(page.locator(".need form")).to_contain_text("The node does not run again")
     assert page.get_by_role("radio", name="retry").count() == 0
     assert "retry" not in page.locator(".need").text_content()
     page.get_by_role("radio", name="restore").check()
@@ -220,6 +254,11 @@ def test_an_approval_that_is_rejected_when_asked_again_is_not_green(page, site, 
     expect(page.locator(".headline")).to_contain_text("ship")
     box(page, "ship").click()
     expect(page.locator(".inspector .entries")).to_contain_text("the new note")
+
+
+def test_an_old_answer_is_not_what_became_of_a_new_card(page, site, runs):
+    runs.decide(asked_again(page, site, runs), Cancel())
+    expect(page.locator(".outcome")).to_contain_text("The run has been cancelled")
 
 
 def test_a_cleared_field_is_not_its_default_and_its_error_comes_into_view(page, site, runs):

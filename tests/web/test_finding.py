@@ -51,6 +51,7 @@ def test_the_place_and_what_was_typed_survive_a_restart_of_the_server(page, site
     page.goto(site.link(run, view="timeline", node="edit"))
     field(page, "count").fill("12")
     assert "token" not in page.url
+    stop(Site(local.product))
     stop(site)
     expect(page.locator("#trouble")).to_contain_text("is not answering")
     again = Site(local.product)

@@ -1,13 +1,14 @@
 """Evidence, the receipt, artifacts, the branch and undo on the page. Real Chromium, and real runs."""
 
 import base64
+import json
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.publishing import conftest
 from tests.publishing.scenes import publish
-from tests.web.reading import DONE, HOSTILE, button, open_tab, press
+from tests.web.reading import DONE, HOSTILE, open_tab, press
 from tests.web.site import Site
 
 github = conftest.github
@@ -95,12 +96,41 @@ def test_a_run_and_a_node_are_undone_and_redone(page, site, local):
 
 
 def test_an_undo_does_only_what_its_plan_showed(page, site, local):
-    page.goto(site.link(local.run(TWO_EDITS)["run"]))
+    run = local.run(TWO_EDITS)["run"]
+    local.client.undo(run, "first")
+    page.goto(site.link(run))
     press(page, "Undo run")
-    expect(button(page, "Take it back")).to_be_enabled()
-    (local.repository / "second.txt").write_text("mine\n")
+    expect(page.get_by_role("dialog")).to_contain_text("1 file would change")
+    local.client.undo(run, "first", redo=True)
 
     press(page, "Take it back")
 
-    expect(page.get_by_role("dialog")).to_contain_text("Later changes are in the way")
-    assert (texts(local), button(page, "Take it back").count()) == (["first.txt", "second.txt"], 0)
+    expect(page.get_by_role("dialog")).to_contain_text("2 files would change")
+    assert texts(local) == ["first.txt", "second.txt"]
+
+
+@pytest.mark.parametrize("has_it", [True, False], ids=["masked", "withheld by a page that lacks it"])
+def test_no_change_or_artifact_gives_a_secret_away(product, has_it):
+    secret = {"DEPLOY_TOKEN": "s3cr3t-value-123"}
+    text = f"""
+        secrets: [DEPLOY_TOKEN]
+        nodes:
+          edit:
+            type: command
+            run: |
+              echo "key $DEPLOY_TOKEN" > a.env; cd "$GRAPHX_ARTIFACTS"; touch "$DEPLOY_TOKEN"
+              printf 'a\\0%s' "$DEPLOY_TOKEN" | tee odd.txt > b.png
+              printf %s "$DEPLOY_TOKEN" | iconv -t UTF-16 > wide.txt
+          {DONE % "edit"}
+    """
+    run, site = product.run(text, env=secret)["run"], Site(product, env=secret if has_it else {})
+    reads = ("changes", "artifacts", *(f"artifact?path={it}" for it in ("odd.txt", "b.png", "wide.txt")))
+    changes, *others = (site.request("GET", f"/api/runs/{run}/{read}") for read in reads)
+
+    assert ("+key ***" in changes.text, {each.status for each in others}) == (has_it, {200 if has_it else 400})
+    assert not any("s3cr3t" in each.text for each in (changes, *others))
+    if has_it:
+        odd, picture = (json.loads(each.text) for each in others[1:3])
+        assert b"s3cr3t" not in odd["text"].encode("utf-16-le") + base64.b64decode(
+            picture["picture"].split(",")[1]
+        )

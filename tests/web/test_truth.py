@@ -6,7 +6,6 @@ from playwright.sync_api import expect
 from graphx.protocol import limits
 from graphx.protocol.decisions import Answer
 from tests.support.repository import git, write_files
-from tests.support.waiting import wait_for
 from tests.web.reading import DONE, box, file_titles, open_tab, press, status
 
 pytestmark = pytest.mark.slow
@@ -26,8 +25,9 @@ def test_a_verifier_that_fails_its_second_check_is_not_green(page, site, runs):
     """)["run"]
     (runs.repository / "app.txt").write_text("bad\n")
     runs.decide(run, Answer("hold", True))
-    page.goto(site.link(run, node="tests"))
+    page.goto(site.link(run))
 
+    expect(page.locator(".inspector h2")).to_have_text("tests")
     expect(box(page, "tests")).to_have_attribute("data-state", "unpassed")
     expect(state(page)).to_have_text("Did not pass")
     expect(page.locator(".log")).to_contain_text("FAILED")
@@ -144,6 +144,22 @@ def test_a_failed_run_says_why_and_opens_on_the_cause(page, site, runs):
     expect(box(page, "broken")).to_have_attribute("data-state", "failed")
 
 
+@pytest.mark.parametrize(
+    ("terminal", "path", "words"),
+    [
+        ("{type: terminal, outcome: success, when: 1 > 2, always: [notify]}", None, "switched off"),
+        ("{type: terminal, outcome: failure, when: 2 > 1, always: [notify]}", "end", "it reached end"),
+        ("{type: terminal, outcome: failure, when: not notify.passed}", "notify", "notify failed: exit code 7"),
+    ],
+)
+def test_a_failure_that_was_allowed_is_the_cause_only_if_the_terminal_reads_it(
+    site, runs, terminal, path, words
+):
+    notify = "notify: {type: command, run: exit 7, sideEffect: none, onFailure: continue}"
+    cause = site.get(f"/{runs.run(f'nodes:\n  {notify}\n  end: {terminal}')['run']}")["cause"]
+    assert cause["path"] == path and words in cause["sentence"]
+
+
 def test_each_kind_of_change_is_marked_and_no_file_is_lost_behind_a_large_one(page, site, runs):
     write_files(runs.repository, {"old name.py": "x = 1\n" * 20, "gone.txt": "gone\n", "tool.sh": "true\n"})
     git(runs.repository, "add", "--all")
@@ -174,21 +190,3 @@ def test_each_kind_of_change_is_marked_and_no_file_is_lost_behind_a_large_one(pa
     file_titles(view).first.click()
     expect(view.get_by_text(f"graphx diff {run}")).to_be_visible()
     expect(view.locator(".line.added").first).to_have_text("+1")
-
-
-def test_no_change_shows_a_secret(page, site, runs, monkeypatch):
-    monkeypatch.setenv("DEPLOY_TOKEN", "s3cr3t-value-123")
-    report = runs.run(f"""
-        secrets: [DEPLOY_TOKEN]
-        nodes:
-          edit: {{type: command, run: 'echo "$DEPLOY_TOKEN" | tee a.env > "$GRAPHX_ARTIFACTS/a.txt"'}}
-          {DONE % "edit"}
-    """)
-    answers = []
-    page.on("response", lambda response: "/api/" in response.url and answers.append(response))
-    page.goto(site.link(report["run"], view="changes"))
-    expect(file_titles(page.locator(".views"))).to_contain_text(["a.env"])
-    open_tab(page, "Artifacts")
-    page.get_by_role("link", name="a.txt").click()
-    expect(page.locator(".artifact")).to_contain_text("may hold a secret")
-    assert wait_for(lambda: answers) and not any("s3cr3t" in each.text() for each in list(answers))

@@ -32,7 +32,7 @@ class _Change(NamedTuple):
     new: str | None
     # What others changed in between, as in `AttemptState`. It is left out.
     gaps: tuple[tuple[Revision, Revision], ...] = ()
-    # Whether it reaches up to the last tree that the run saw there, so that others' changes are in it.
+    # Whether it covers times at which no node was at work, so that others' changes may be in it.
     has_drift: bool = False
 
 
@@ -70,7 +70,10 @@ class Comparing(Verbs):
             elif attempt is None:
                 found = _changes_of(reader, run, instance)
             else:
-                found = _changes_in([find_attempt(reader, run.id, instance, attempt)], instance)
+                one = find_attempt(reader, run.id, instance, attempt)
+                found = _changes_in([one], instance)
+                if one.status == "resolved" and one.state.torn:
+                    found = [each._replace(new=one.state.torn, has_drift=False) for each in found]
             places = {each.root: place_of(reader, run, each.root) for each in found}
             histories = {it.root: drift.History(reader, run, it.root) for it in found if it.has_drift}
             worktrees = () if instance else _worktrees(reader.current_instances(run.id))
@@ -168,6 +171,6 @@ def _changes_in(attempts: Collection[Attempt], instance: Instance) -> list[_Chan
         waited = (each for each in found if each.side_effect != "none" or each.path == instance.path)
         gaps = tuple(gap for each in waited for gap in each.state.gaps)
         new = (last.after or (last.ended_at and last.before)) if is_still else None
-        is_held = last.status == "ambiguous"
-        changes.append(_Change(root, first.before.tree, new.tree if new else None, gaps, is_held))
+        was_held = any(each.status in ("ambiguous", "resolved") for each in found)
+        changes.append(_Change(root, first.before.tree, new.tree if new else None, gaps, was_held))
     return changes

@@ -10,7 +10,6 @@ import time
 
 from msgspec.structs import replace
 
-from graphx.application.client.comparing import Comparing
 from graphx.application.client.following import Following
 from graphx.application.client.inspecting import Inspecting
 from graphx.application.lookup import find_instance, place_of
@@ -21,6 +20,7 @@ from graphx.core.engine.timeouts import require_in_time
 from graphx.core.ir import Field
 from graphx.core.kinds.agent import AgentState
 from graphx.core.kinds.deciding import ApprovalState
+from graphx.protocol.changes import files_changed
 from graphx.protocol.decisions import (
     Answer,
     Cancel,
@@ -41,7 +41,7 @@ _NODE_WAIT = 15.0
 _RUN_WAIT = 30.0
 
 
-class Deciding(Following, Inspecting, Comparing):
+class Deciding(Following, Inspecting):
     def decide(self, reference: str, decision: PersonsDecision) -> Decided:
         """Commit a decision, and start no host. Call `follow` or `detach` next."""
         self.require_person(type(decision).__name__.lower())
@@ -128,24 +128,27 @@ class Deciding(Following, Inspecting, Comparing):
         with self._services.store.read() as reader:
             instance, attempts = find_instance(reader, run.id, resolve.path), reader.open_attempts(run.id)
         resolve = _about_one_attempt(resolve, instance, attempts, self.caller)
-        if resolve.tree and instance.attention and resolve.tree != self.changes(run.id, resolve.path).tree:
-            cause = f"the files have changed since you saw what {resolve.path} left, so nothing was done"
-            raise GraphXError("files_changed", cause, "look at them again")
-        for attempt in attempts if resolve.action == "restore" else ():
+        for attempt in attempts:
             is_meant = attempt.owner == resolve.path and resolve.attempt in (None, attempt.id)
             if is_meant and attempt.status == "ambiguous":
-                self._refuse_moved_head(run, attempt)
+                self._refuse_early(run, attempt, resolve)
         self._committer(run.id).decide(resolve)
         attention, choice = instance.attention, self._read_instance(run.id, resolve.path).state.choice
         if attention and attention.attempt and choice and choice.attempt != attention.attempt:
             return Undecided(resolve.path, resolve.action, choice.attempt, attention.attempt)
         return None
 
-    def _refuse_moved_head(self, run: Run, attempt: Attempt) -> None:
-        """The restore would refuse it too, but only after the person has gone."""
+    def _refuse_early(self, run: Run, attempt: Attempt, resolve: Resolve) -> None:
+        """The host would refuse it too, but only after the person has gone."""
+        if resolve.action != "restore" and not resolve.tree:
+            return
         with self._services.store.read() as reader:
             place = place_of(reader, run, attempt.workspace)
         now, before = self._services.workspaces.measure(place), attempt.baseline
+        if resolve.tree not in (None, now.tree):
+            raise files_changed(attempt.path)
+        if resolve.action != "restore":
+            return
         if before and now.head != before.head and not place.takes_commits_back(now, before):
             moved = f"HEAD has moved from {before.head} to {now.head} since {attempt.path} began"
             raise GraphXError(

@@ -1,4 +1,4 @@
-"""Finding runs among many. Each verb reads about as many rows as it returns."""
+"""Finding runs among many. No verb reads an ended run that it does not return."""
 
 from collections.abc import Iterator
 from itertools import islice

@@ -76,13 +76,22 @@ class Upkeep(Verbs):
         )
 
     def undo(
-        self, reference: str, path: str | None = None, *, redo: bool = False, dry_run: bool = False
+        self,
+        reference: str,
+        path: str | None = None,
+        *,
+        redo: bool = False,
+        dry_run: bool = False,
+        only_if: Callable[[Undone], bool] = lambda _: True,
     ) -> Undone:
-        """Take back what an ended run, or a node of it, changed. With `redo`, take that undo back."""
+        """Take back what an ended run, or a node of it, changed. With `redo`, take that undo back.
+
+        `only_if` says whether the plan is still the one that a person saw.
+        """
         from graphx.application.undoing import undo
 
         self.require_person("undo")
-        return undo(self._services, reference, path, redo=redo, dry_run=dry_run)
+        return undo(self._services, reference, path, redo=redo, dry_run=dry_run, only_if=only_if)
 
     def undos(self, reference: str) -> list[str | None]:
         """The paths whose changes are taken back now. None is the whole run."""

@@ -293,6 +293,7 @@ def _order_for(
     if action in ("start", "recover", "collect") and _puts_edits_back(engine, attempt):
         restore = attempt.before
     sets_up_again = instance.is_set_up and reads
+    choice = _choice(engine, attempt) if attempt.status == "ambiguous" else None
     return AttemptOrder(
         action,
         job_for(engine, attempt),
@@ -323,6 +324,7 @@ def _order_for(
         hiding=doubts.hiding_for(engine, attempt),
         waited=Waited(attempt.baseline, attempt.after) if attempt.status == "waiting" else None,
         idle_timeout=state.idle_timeout,
+        expects=choice and choice.tree,
     )
 
 

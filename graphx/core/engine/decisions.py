@@ -171,6 +171,8 @@ def _tell(records: Records, tell: Tell) -> bool:
     if state.is_ticket and agent.status == "running":
         cause = f"{agent.path} runs as a controller's own task, which GraphX cannot reach"
         raise GraphXError("not_waiting", cause, "say it in that task, or have the controller send it there")
+    if tell.is_guidance and state.question:
+        raise GraphXError("outdated", f"{agent.path} has asked a question", "answer that, and then send this")
     if tell.question not in (None, state.question and len(answers) + 1):
         cause = f"{agent.path} does not wait for an answer to question {tell.question}"
         raise GraphXError("outdated", cause, f"`graphx status {records.run.id}` says what it needs now")
@@ -204,9 +206,8 @@ def _resolve(records: Records, resolve: Resolve) -> bool:
         raise GraphXError("invalid_input", f"an output goes only with accept, not with {resolve.action}")
     if attention is None or resolve.attempt not in (None, attention.attempt):
         return _refuse_unless_repeated(records, instance, resolve, earlier)
-    choice = Choice(
-        resolve.action, _accepted_value(instance, resolve), attention.attempt, resolve.given_by, attention.kind
-    )
+    value = _accepted_value(instance, resolve)
+    choice = Choice(resolve.action, value, attention.attempt, resolve.given_by, attention.kind, resolve.tree)
     if instance.status == "blocked":
         _resolve_blocked(instance, choice)
     instance.state.choice = choice

@@ -70,6 +70,8 @@ class AttemptOrder(Record, frozen=True):
     hiding: Hiding = "nothing"
     waited: Waited | None = None
     idle_timeout: float | None = None
+    # A resolution fails with `files_changed` unless the workspace has this tree.
+    expects: str | None = None
 
     @property
     def sets_up_again(self) -> bool:

@@ -81,6 +81,8 @@ class Choice(Record, frozen=True):
     given_by: str | None = None
     # What the node needed a person for.
     about: AttentionKind | None = None
+    # The files that the person saw. With any others, the choice is not carried out.
+    tree: str | None = None
 
 
 class Allowance(Record, frozen=True):

@@ -331,6 +331,8 @@ class AttemptState(StoredState):
     left: str | None = None
     # `StageTask.unbuilt`.
     unbuilt: tuple[str, ...] = ()
+    # The tree that it had left when it became ambiguous. `after` is as its resolution found or made the files.
+    torn: str | None = None
     # The tree that a restore or a verifier did away with, and the tree that came in its place.
     saved: str | None = None
     restored: str | None = None

@@ -134,7 +134,7 @@ def _ambiguity(instance: Instance, attempt: Attempt, ended: Ended, ending: Endin
 
 def _hold(engine: Engine, attempt: Attempt, doubt: str) -> None:
     owner = engine.records.instances[attempt.owner]
-    attempt.error = Failure("ambiguous", doubt)
+    attempt.error, attempt.state.torn = Failure("ambiguous", doubt), attempt.after and attempt.after.tree
     engine.move_attempt(attempt, "ambiguous", doubt)
     engine.move(owner, "ambiguous", doubt)
     engine.release(owner, "agent")
@@ -150,7 +150,7 @@ def _apply_choice(engine: Engine, attempt: Attempt, ended: Ended) -> None:
     choice = owner.state.choice
     assert choice
     refusal = None if ended.quiescent else "a process of it is still running"
-    if ended.fault and choice.action == "restore":
+    if ended.fault and (choice.action == "restore" or ended.fault.code == "files_changed"):
         refusal = ended.fault.message
     if refusal:
         owner.state.choice = None

@@ -1,12 +1,14 @@
 """Why a run failed: the node to look at first, and a sentence about it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from graphx.core.expressions.spell import spell
+from graphx.core.expressions.tree import references
 from graphx.core.kinds import KINDS
 from graphx.interfaces.showing.picture import remark_on
 from graphx.interfaces.showing.snapshot import Branch, Snapshot, flattened
 from graphx.interfaces.showing.text import one_line
+from graphx.protocol.evidence import Evidence
 from graphx.protocol.values import Record
 
 _SENTENCE_CHARACTERS = 240
@@ -17,18 +19,21 @@ class Cause(Record, frozen=True):
     sentence: str
 
 
-def cause_of(snapshot: Snapshot) -> Cause | None:
-    report = snapshot.report
-    if report.status != "failed":
-        return None
-    found = _among(snapshot.branches)
+def cause_of(snapshot: Snapshot, evidence: Sequence[Evidence]) -> Cause:
+    report, found = snapshot.report, _among(snapshot.branches)
     if found is None or found.report is None or found.node is None:
         return Cause(None, one_line(report.error.message if report.error else "", _SENTENCE_CHARACTERS))
     if (error := found.report.error) and error.code == "stale_evidence":
         # The step only found out. The check that now says no has the log.
-        checks = (each for each, _ in flattened(snapshot.branches) if each.state == "unpassed")
-        named = _latest(each for each in checks if f" {each.path} " in f" {error.message}")
-        return Cause((named or found).path, one_line(error.message.partition(":\n")[0], _SENTENCE_CHARACTERS))
+        noes = {each.path for each, _ in flattened(snapshot.branches) if each.state == "unpassed"}
+        named = [
+            each.path
+            for each in evidence
+            if each.path in noes
+            and each.verdict == "failed"
+            and (found.started_at or "") <= each.at <= (found.ended_at or "")
+        ]
+        return Cause(named[-1] if named else found.path, one_line(error.message, _SENTENCE_CHARACTERS))
     if error:
         return Cause(found.path, one_line(f"{found.path} failed: {error.message}", _SENTENCE_CHARACTERS))
     if found.node.outcome:
@@ -49,9 +54,13 @@ def _among(siblings: list[Branch]) -> Branch | None:
     fatal = [each for each in bad if _has_error(each) and not _may_fail(each)]
     if fatal:
         return _within(min(fatal, key=lambda each: each.ended_at or ""))
+    when = terminal and terminal.node and terminal.node.when
+    read = {path[0] for path in references(when)} if when else set[str]()
+    # A failure that was allowed is a cause only if the terminal asks about it.
+    siblings = [each for each in siblings if not _has_error(each) or (each.node and each.node.id in read)]
     if terminal and terminal.node and terminal.node.waits:
         return _within(_led_to(terminal, siblings) or terminal)
-    found = _latest(each for each in bad if each is not terminal) or terminal
+    found = _latest(each for each in siblings if _is_bad(each) and each is not terminal) or terminal
     return found and _within(found)
 
 
@@ -81,9 +90,7 @@ def _within(block: Branch) -> Branch:
 
 
 def _latest(found: Iterable[Branch]) -> Branch | None:
-    return max(
-        found, key=lambda each: (not (_has_error(each) and _may_fail(each)), each.ended_at or ""), default=None
-    )
+    return max(found, key=lambda each: each.ended_at or "", default=None)
 
 
 def _is_bad(branch: Branch) -> bool:

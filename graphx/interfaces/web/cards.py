@@ -39,6 +39,8 @@ class Shown(Record, frozen=True, forbid_unknown_fields=True):
     key: str
     kind: AttentionKind
     path: str | None = None
+    # The run's last event when the card was made.
+    since: int = 0
 
 
 def fingerprint(value: object) -> str:
@@ -65,7 +67,11 @@ def card(client: Client, run: str, need: Attention) -> JsonObject:
         return found
     details = client.node_details(run, need.path)
     fields = client.fields_to_ask(run, need.path) if need.kind in ("approval", "ambiguous") else ()
+    held = client.attempts(run, only_open=True) if need.kind == "ambiguous" else ()
+    own = ({"path": each.path, "attempt": each.number} for each in held if each.attempt == need.attempt)
     return found | {
+        # Whose changes it shows. A restore takes back only those of the ambiguous attempt.
+        "about": next(own, {"path": need.path}),
         "fields": list(map(forms.described, fields)),
         "holder": details.lease_holder,
         "note": details.note,
@@ -88,7 +94,7 @@ def what_became(client: Client, reference: str, shown: Shown) -> str | None:
         return _ASKS_AGAIN.get(now.kind, _CHANGED) if now.kind == shown.kind else _CHANGED
     if shown.path and client.node(run.run, shown.path).status != "cancelled":
         for last in reversed(client.decisions(run.run)):
-            if last.path == shown.path and last.kind in _DECIDED:
+            if last.seq > shown.since and last.path == shown.path and last.kind in _DECIDED:
                 return f"{_DECIDED[last.kind]}{f' ({one_line(last.detail, 200)})' if last.detail else ''}."
     if run.cancelling:
         return "The run has been cancelled."

@@ -8,7 +8,6 @@ from graphx.interfaces.arguments import resumption
 from graphx.interfaces.web import forms
 from graphx.interfaces.web.cards import Shown, fingerprint, require_current
 from graphx.protocol.decisions import Answer, Cancel, Pause, PersonsDecision, Resolve, Resume, Tell
-from graphx.protocol.errors import GraphXError
 from graphx.protocol.undo import Undone
 from graphx.protocol.values import Json, JsonObject, Record, Resolution
 
@@ -77,9 +76,7 @@ def reply(client: Client, run: str, form: ReplyForm) -> JsonObject:
 
 
 def guide(client: Client, run: str, form: GuidanceForm) -> JsonObject:
-    if any(each.question and each.path == form.path for each in client.attention(run)):
-        raise GraphXError("outdated", f"{form.path} has asked a question", "answer that, and then send this")
-    return _decide(client, run, Tell(form.path, form.text))
+    return _decide(client, run, Tell(form.path, form.text, is_guidance=True))
 
 
 def pause(client: Client, run: str, _: Form) -> JsonObject:
@@ -110,15 +107,17 @@ def cancel(client: Client, run: str, _: Form) -> JsonObject:
 
 
 def undo(client: Client, run: str, form: UndoForm) -> JsonObject:
-    def described(undone: Undone) -> JsonObject:
-        return undone.to_dict() | {"key": fingerprint((undone.files, undone.conflicts, undone.branch))}
+    def key_of(plan: Undone) -> str:
+        return fingerprint((plan.files, plan.conflicts, plan.branch))
 
-    plan = described(client.undo(run, form.path, redo=form.redo, dry_run=True))
-    if form.plan is None:
-        return plan
-    if form.plan != plan["key"]:
-        raise GraphXError("outdated", "other files are affected now, so nothing was changed")
-    return described(client.undo(run, form.path, redo=form.redo))
+    undone = client.undo(
+        run,
+        form.path,
+        redo=form.redo,
+        dry_run=form.plan is None,
+        only_if=lambda plan: key_of(plan) == form.plan,
+    )
+    return undone.to_dict() | {"key": key_of(undone)}
 
 
 def _total(name: str, value: Json) -> Resume:

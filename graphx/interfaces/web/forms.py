@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from graphx.core.fields import check_fields, coerce_text
 from graphx.core.ir import Field
 from graphx.interfaces.showing import words
-from graphx.protocol.errors import GraphXError
+from graphx.protocol.errors import GraphXError, joined
 from graphx.protocol.values import Json, JsonObject
 
 _HOW_TO_WRITE = {
@@ -60,7 +60,7 @@ def sorted_out(readers: Mapping[str, Callable[[], Json]]) -> tuple[JsonObject, d
         try:
             values[name] = reader()
         except GraphXError as error:
-            text = error.message.removeprefix(": ").replace(f"`{name}`", "It").replace("`", "")
+            text = joined(error.cause.removeprefix(": "), error.fix).replace(f"`{name}`", "It").replace("`", "")
             problems[name] = text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?")))
     return values, problems
 

@@ -23,7 +23,11 @@ def listen(home: str, port: int | None) -> socket.socket:
 
 def _where_it_was(memory: Path) -> socket.socket:
     with suppress(OSError, ValueError, OverflowError):
-        return _bound(int(memory.read_text()))
+        port = int(memory.read_text())
+        # Another page may have it for now, and that one's addresses are to last.
+        with suppress(OSError):
+            return _bound(port)
+        return _bound(0)
     listener = _bound(0)
     with suppress(OSError):
         memory.write_text(f"{listener.getsockname()[1]}\n")

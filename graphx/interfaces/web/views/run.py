@@ -41,7 +41,8 @@ def pulse(client: Client, reference: str, _: QueryString) -> JsonObject:
 def overview(client: Client, reference: str, query: QueryString) -> JsonObject:
     snapshot = take_snapshot(client, reference, everything=True)
     report, run = snapshot.report, client.find(snapshot.report.run)
-    workflow, cause, focus = client.workflow(run.run), cause_of(snapshot), focus_of(snapshot.branches)
+    workflow, focus = client.workflow(run.run), focus_of(snapshot.branches)
+    cause = cause_of(snapshot, client.evidence(run.run)) if report.status == "failed" else None
     every = list(flattened(snapshot.branches))
     items = {branch.path: around for branch, around in every if around}
     return {
@@ -56,6 +57,7 @@ def overview(client: Client, reference: str, query: QueryString) -> JsonObject:
         "cost": cost_in_words(report.usage),
         "needs": [
             cards.card(client, run.run, each)
+            | {"since": run.last_event}
             | {"item": _named(items.get(each.path or "", ()))[:_ITEM_CHARACTERS]}
             for each in cards.first(report.attention, query.path)
         ],

@@ -10,7 +10,7 @@ import { DECISIVE, Steadiness } from "./steady.js";
 import { button, command, fault, field, icon, refuse } from "./widgets.js";
 import { needName, needState, needTitle, sentence } from "./words.js";
 
-const ABOUT_FILES = { approval: "The change that this is about", ambiguous: "What it left in the files" };
+const ABOUT_FILES = { approval: "The change that this is about", ambiguous: "What this attempt left in the files" };
 // After these the card is no longer true, and the others leave it to be tried again.
 const OVERTAKEN = ["outdated", "already_decided", "too_late", "not_waiting"];
 
@@ -28,7 +28,7 @@ export class Card {
     Object.assign(this, { need, run, decided });
     this.element = h("section.card.need", { "data-state": needState(need), "aria-label": needTitle(need) });
     this.steadiness = new Steadiness(this.element);
-    this.changes = need.kind in ABOUT_FILES ? new ChangesPanel(run.run, { path: need.path }, () => this.#diffChanged()) : null;
+    this.changes = need.kind in ABOUT_FILES ? new ChangesPanel(run.run, need.about, () => this.#diffChanged()) : null;
     const form = h("form", { novalidate: true, onsubmit: (event) => event.preventDefault(), onchange: () => this.#hold() }, formFor(need, this));
     fill(this.element,
       h("h2", {}, icon(needState(need)), needName(need), need.path && h("a", { href: linkTo({ node: need.path }, { run: run.run }) }, need.path)),
@@ -45,8 +45,8 @@ export class Card {
   }
 
   get shown() {
-    const { key, kind, path } = this.need;
-    return { key, kind, path };
+    const { key, kind, path, since } = this.need;
+    return { key, kind, path, since };
   }
 
   /** What was typed into it, as `[label, text]`. */

@@ -56,6 +56,7 @@ export class ChangesPanel {
 
   #draw({ version, spans, hidden }) {
     const hasFiles = spans.some(({ files }) => files.length);
+    this.hasWorkspace = spans.length > 0;
     [this.#version, this.isHidden, this.isEmpty] = [version, Boolean(hidden && hasFiles), !hasFiles];
     const whole = ["graphx diff", this.run, this.about.path && quoted(this.about.path)].filter(Boolean).join(" ");
     const section = ({ root, atWork, files }, span) => files.length > 0 && [

@@ -7,7 +7,7 @@ import { refuse } from "./widgets.js";
 const FAIL = "Fail the node.";
 const RESOLUTIONS = {
   ambiguous: {
-    restore: "Go back to the files from before the node, and run it again.",
+    restore: "Go back to the files from before this attempt, and run the node again.",
     retry: "Run the node again on the files as they are.",
     accept: "Take the files as they are, and count the node as done.",
     fail: FAIL,
@@ -21,7 +21,7 @@ const RESOLUTIONS = {
   },
 };
 const WHEN_CANCELLED = {
-  restore: "Go back to the files from before the node. It does not run again.",
+  restore: "Go back to the files from before this attempt. The node does not run again.",
   accept: "Keep the files as they are, and count the node as done.",
   fail: "Keep the files as they are, and count the node as failed.",
 };
@@ -54,7 +54,7 @@ function resolutionForm({ kind, fields }, card) {
     const action = options.chosen();
     if (!action) return options.refuse("Choose one of these.");
     // To fail it changes no file, so it does not matter how they are.
-    const tree = action === "fail" ? null : card.changes?.tree;
+    const tree = action === "fail" || !card.changes?.hasWorkspace ? null : card.changes.tree;
     card.send("resolve", { action, tree, fields: output.hidden ? null : typed() }, `You chose ${action}.`);
   };
   return [options.element, output, h("div.choices", {}, card.button("Resolve", resolve, "primary", () => options.chosen() !== "fail"))];
