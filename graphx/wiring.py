@@ -5,7 +5,10 @@ import sys
 from collections.abc import Callable, Mapping
 from contextvars import Context
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy import logging
+
+lazy from anyio.from_thread import BlockingPortal
 
 from graphx.adapters.files.project import read_project
 from graphx.adapters.files.settings import Notify, Settings, home_folder, read_settings
@@ -29,13 +32,23 @@ from graphx.protocol.limits import SERVER_LOCK_SECONDS
 from graphx.protocol.providers import provider_named
 from graphx.protocol.spending import Prices
 from graphx.protocol.values import Json, Record
-
-if TYPE_CHECKING:
-    from anyio.from_thread import BlockingPortal
-
-    from graphx.adapters.host.functions import FunctionExecutor
-    from graphx.protocol.notices import Notifier
-    from graphx.protocol.receipts import Notary
+lazy from graphx.adapters.host.artifacts import FileArtifacts
+lazy from graphx.adapters.host.commands import CommandExecutor
+lazy from graphx.adapters.host.functions import FunctionExecutor
+lazy from graphx.adapters.host.llm import LlmExecutor
+lazy from graphx.adapters.host.notifying import FileNotifier
+lazy from graphx.adapters.host.pointed import PointedExecutor
+lazy from graphx.adapters.host.publishing.publisher import GitPublisher
+lazy from graphx.adapters.host.publishing.steps import PullRequestExecution, PushExecution
+lazy from graphx.adapters.host.workspace.branch_landing import LandExecution
+lazy from graphx.adapters.host.workspace.branch_staging import BranchStageExecution
+lazy from graphx.adapters.host.workspace.merges import MergeExecution
+lazy from graphx.adapters.host.workspace.notary import GitNotary
+lazy from graphx.adapters.host.workspace.staging import StageExecution
+lazy from graphx.adapters.host.workspace.worktrees import CheckoutExecution
+lazy from graphx.adapters.prices import ListPrices
+lazy from graphx.protocol.notices import Notifier
+lazy from graphx.protocol.receipts import Notary
 
 # -P keeps the user's directory off the import path.
 _HOST_COMMAND = (sys.executable, "-P", "-m", "graphx.interfaces.detached_host")
@@ -50,7 +63,7 @@ class Embedding(Record, frozen=True):
 
     callables: Mapping[str, Callable[..., Any]] = {}
     models: Any = None
-    portal: "BlockingPortal | None" = None
+    portal: "BlockingPortal | None" = None  # noqa: UP037 - unquoted, the record would load anyio
     variables: Context | None = None
 
 
@@ -66,8 +79,6 @@ def open_client(
     """
     services = open_services(home, embedding, SERVER_LOCK_SECONDS if serving else None)
     if warns and (slip := services.settings_slip()):
-        import logging
-
         logging.getLogger("graphx").warning("graphx: going on without some settings. %s", slip.message)
     return Client(services)
 
@@ -103,8 +114,6 @@ def open_services(
 
 def resolve_function(call: str, base: str) -> Callable[..., Json]:
     """A router or a reducer, called as a host would call it."""
-    from graphx.adapters.host.functions import FunctionExecutor
-
     return FunctionExecutor(in_worktrees=False).by_position(call, base)
 
 
@@ -126,35 +135,25 @@ def open_tracer() -> Tracer:
     return Telemetry()
 
 
-def _notary(workspaces: GitWorkspaces) -> "Notary":
-    from graphx.adapters.host.workspace.notary import GitNotary
-
+def _notary(workspaces: GitWorkspaces) -> Notary:
     return GitNotary(workspaces)
 
 
-def _notifier(home: str, notify: Notify) -> "Notifier | None":
+def _notifier(home: str, notify: Notify) -> Notifier | None:
     if not (notify.command or notify.urls):
         return None
-    from graphx.adapters.host.notifying import FileNotifier
-
     return FileNotifier(home, notify.command, notify.urls, notify.timeout)
 
 
 def _prices(settings: Settings) -> Prices:
-    from graphx.adapters.prices import ListPrices
-
     return ListPrices(settings.prices, only_own=settings.may_lack_prices)
 
 
 def _publisher() -> Publisher:
-    from graphx.adapters.host.publishing.publisher import GitPublisher
-
     return GitPublisher()
 
 
 def _artifacts(folder: str) -> Artifacts:
-    from graphx.adapters.host.artifacts import FileArtifacts
-
     return FileArtifacts(folder)
 
 
@@ -192,9 +191,7 @@ class _Executors:
     def function(self, call: str, base: str) -> Callable[..., Json]:
         return self._function_executor().by_position(call, base)
 
-    def _function_executor(self) -> "FunctionExecutor":
-        from graphx.adapters.host.functions import FunctionExecutor
-
+    def _function_executor(self) -> FunctionExecutor:
         if self._functions is None:
             lent, in_worktrees = self._embedding, _has_function_in_worktree(self._workflow)
             self._functions = FunctionExecutor(
@@ -209,43 +206,24 @@ class _Executors:
     def _make(self, name: str) -> Executor:
         match name:
             case "command":
-                from graphx.adapters.host.commands import CommandExecutor
-                from graphx.adapters.host.pointed import PointedExecutor
-
                 return PointedExecutor(CommandExecutor())
             case "function":
                 return self._function_executor()
             case "llm":
-                from graphx.adapters.host.llm import LlmExecutor
-
                 return LlmExecutor(self._embedding.models, self._embedding.portal, self._embedding.variables)
             case "checkout":
-                from graphx.adapters.host.workspace.worktrees import CheckoutExecution
-
                 return WorkspaceExecutor(CheckoutExecution, self._workspaces)
             case "stage":
-                from graphx.adapters.host.workspace.staging import StageExecution
-
                 return WorkspaceExecutor(StageExecution, self._workspaces)
             case "stage_branch":
-                from graphx.adapters.host.workspace.branch_staging import BranchStageExecution
-
                 return WorkspaceExecutor(BranchStageExecution, self._workspaces)
             case "land":
-                from graphx.adapters.host.workspace.branch_landing import LandExecution
-
                 return WorkspaceExecutor(LandExecution, self._workspaces)
             case "push":
-                from graphx.adapters.host.publishing.steps import PushExecution
-
                 return WorkspaceExecutor(PushExecution, self._workspaces)
             case "pull_request":
-                from graphx.adapters.host.publishing.steps import PullRequestExecution
-
                 return WorkspaceExecutor(PullRequestExecution, self._workspaces)
             case "merge":
-                from graphx.adapters.host.workspace.merges import MergeExecution
-
                 return WorkspaceExecutor(MergeExecution, self._workspaces)
             case _:
                 provider = provider_named(name)

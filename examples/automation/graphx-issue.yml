@@ -22,7 +22,7 @@ jobs:
         env:
           GRAPHX_SOURCE: ${{ vars.GRAPHX_SOURCE }}
         run: |
-          pipx install "$GRAPHX_SOURCE"
+          pipx run uv tool install --python 3.15 "$GRAPHX_SOURCE"
           npm install --global @openai/codex@0.173.0
           # Codex's sandbox needs user namespaces. The runner is thrown away afterwards.
           sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0

@@ -17,7 +17,7 @@ jobs:
       - name: Install
         env:
           GRAPHX_SOURCE: ${{ vars.GRAPHX_SOURCE }}
-        run: pipx install "$GRAPHX_SOURCE"
+        run: pipx run uv tool install --python 3.15 "$GRAPHX_SOURCE"
 
       - name: Verify the receipt with the base branch's signers
         env:

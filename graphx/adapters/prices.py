@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+
+lazy from genai_prices import types
+lazy from genai_prices.data_snapshot import get_snapshot
+lazy from genai_prices.types import ModelPrice
 
 from graphx.adapters.files.settings import Price
 from graphx.protocol.values import Usage
-
-if TYPE_CHECKING:
-    from genai_prices.types import ModelPrice
 
 _MILLION = 1_000_000
 
@@ -31,8 +31,6 @@ class ListPrices:
             return sum(count * (own.input if rate is None else rate) for count, rate in counts) / _MILLION
         if self._only_own or (listed := _listed(vendor, name)) is None:
             return None
-        from genai_prices import types
-
         if not is_one_request:
             listed = types.ModelPrice(
                 **{key: getattr(each, "base", each) for key, each in vars(listed).items()}
@@ -51,9 +49,7 @@ def _parts(model: str) -> tuple[str | None, str]:
     return (None, model) if at is None else (model[:at], model[at + 1 :])
 
 
-def _listed(vendor: str | None, name: str) -> "ModelPrice | None":
-    from genai_prices.data_snapshot import get_snapshot
-
+def _listed(vendor: str | None, name: str) -> ModelPrice | None:
     # A gateway that is not listed is taken to charge what the model's maker does.
     for provider in dict.fromkeys((vendor, None)):
         with suppress(LookupError):

@@ -27,8 +27,8 @@ def folder_of(run: Run) -> str | None:
 
 
 def plan_rerun(
-    services: Services, old: Stored, new: Run, plan: Callable[[Stored, Collection[str]], "Reuse"]
-) -> "Reuse":
+    services: Services, old: Stored, new: Run, plan: Callable[[Stored, Collection[str]], Reuse]
+) -> Reuse:
     """`plan` takes the old run and further nodes to redo."""
     if not old.run.state.artifacts:
         return plan(old, ())

@@ -15,6 +15,7 @@ from graphx.application.services import Services
 from graphx.protocol.errors import GraphXError, StoreError
 from graphx.protocol.execution import Ending, Execution, Failed, Presence, Returned, Stopped
 from graphx.protocol.tasks import Job, PullRequestTask
+lazy from graphx.application.pull_requests import described
 
 
 class ClosingExecution(Execution):
@@ -56,8 +57,6 @@ class ClosingExecution(Execution):
         return Returned(kept.to_dict())
 
     def _open_pull_request(self, task: PullRequestTask) -> Ending:
-        from graphx.application.pull_requests import described
-
         try:
             job = replace(self._job, task=described(self._services, self._secrets, self._job.run, task))
         except StoreError:

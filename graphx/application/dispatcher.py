@@ -42,6 +42,7 @@ from graphx.protocol.tasks import (
     Task,
 )
 from graphx.protocol.values import NO_USAGE, Failure
+lazy from graphx.application.closing import ClosingExecution
 
 type Work = Callable[[], Fact | None]
 
@@ -144,8 +145,6 @@ class Dispatcher:
 
     def _open(self, job: Job) -> Execution:
         if isinstance(job.task, ClosingTask | PullRequestTask):
-            from graphx.application.closing import ClosingExecution
-
             return ClosingExecution(self._services, self._secrets, job, self._open_in_executor)
         return self._open_in_executor(job)
 

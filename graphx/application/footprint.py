@@ -174,7 +174,9 @@ def _changes_of(attempts: list[Attempt], left: dict[str, str]) -> list[Change]:
             after = Revision(left.get(each.id, after.tree), after.head)
             # Between its turns, others may have changed the files.
             bounds = (before, *chain.from_iterable(each.state.gaps), after)
-            turns = (pair for pair in batched(bounds, 2) if not each.state.gaps or pair[0] != pair[1])
+            turns = (
+                pair for pair in batched(bounds, 2, strict=False) if not each.state.gaps or pair[0] != pair[1]
+            )
             changes[each.id] = [
                 Change(each.id, each.path, each.workspace, was, now, is_check) for was, now in turns
             ]

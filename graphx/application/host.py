@@ -35,6 +35,7 @@ from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.tasks import Job
 from graphx.protocol.values import NO_USAGE
+lazy from graphx.application.receipts import keep_receipt
 
 type OnEvent = Callable[[Event], None]
 
@@ -186,8 +187,6 @@ class _Host:
 
     def _keep_receipt(self, files: str) -> None:
         """For a `merge` that made a commit. A run on a branch has a node for this."""
-        from graphx.application.receipts import keep_receipt
-
         try:
             warning = keep_receipt(self._services, self._run).warning
         except GraphXError as error:

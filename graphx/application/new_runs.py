@@ -20,6 +20,8 @@ from graphx.protocol.paths import true_path
 from graphx.protocol.project import Project
 from graphx.protocol.requests import Start
 from graphx.protocol.workspace import Place
+lazy from graphx.application.host import providers_of
+lazy from graphx.core.engine import steps
 
 if TYPE_CHECKING:
     pass
@@ -54,9 +56,6 @@ def for_branch(workflow: Workflow, run: Run, branch: Branch) -> Workflow:
 
 def new_run(services: Services, runnable: Runnable, start: Start, rerun_of: str | None = None) -> Run:
     """A run that has been checked and not stored."""
-    from graphx.application.host import providers_of
-    from graphx.core.engine import steps
-
     workflow, directory = runnable.workflow, true_path(start.directory)
     with Secrets(workflow.secrets, services.environment).masking_errors():
         given = project_inputs(workflow.project, workflow.graph.fields) | start.inputs

@@ -29,6 +29,7 @@ from graphx.protocol.requests import Rerun, Start
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.values import Record
 from graphx.protocol.workspace import describe_paths
+lazy from graphx.application.sealing import Sealer
 
 
 class Prepared(Record, frozen=True):
@@ -137,7 +138,7 @@ def prepare(services: Services, rerun: Rerun, edited: Runnable | None) -> Prepar
 
 
 def _handed_on(
-    old: Stored, workflow: Workflow, plan: reuse.Reuse, workspace: "_Workspace | None"
+    old: Stored, workflow: Workflow, plan: reuse.Reuse, workspace: _Workspace | None
 ) -> Iterator[tuple[str, Earlier]]:
     states = {path: each.state for path, each in old.earlier.items() if not each.is_result}
     for each in old.instances:
@@ -169,8 +170,6 @@ def _with_true_text(services: Services, old: Stored, rerun: Rerun, workflow: Wor
     """A result that holds an earlier value of a secret is no result, so its node runs again."""
     if not old.workflow.secrets or old.run.status not in RUN_ENDED:
         return old
-    from graphx.application.sealing import Sealer
-
     secrets = Secrets.of(services, old.workflow, old.run)
     opened, lost = Sealer(secrets, old.workflow).open(old, every_value=True)
     for field in old.workflow.graph.fields:
@@ -190,7 +189,7 @@ def _with_true_text(services: Services, old: Stored, rerun: Rerun, workflow: Wor
     return opened
 
 
-def _refuse_forbidden_edits(old: Stored, rerun: Rerun, workspace: "_Workspace") -> None:
+def _refuse_forbidden_edits(old: Stored, rerun: Rerun, workspace: _Workspace) -> None:
     """The node would start from its forbidden change, and so get away with it."""
     for each in old.instances:
         is_refused = each.error and each.error.code == "protected_path" and each.path not in rerun.start_from

@@ -43,7 +43,7 @@ def kept_job(logs: Logs, secrets: Secrets, files: str, turn: int) -> Job | None:
     try:
         plain = json.loads(logs.kept_job(files, turn) or b"")
         kept = msgspec.convert(unseal_json(secrets, plain, lost) if secrets.names else plain, Job)
-    except (ValueError, msgspec.ValidationError):
+    except ValueError, msgspec.ValidationError:
         return None
     return None if lost else kept
 

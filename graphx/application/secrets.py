@@ -49,12 +49,12 @@ class Secrets:
             self.mask = Mask(forms, public if forms else ())
 
     @classmethod
-    def of(cls, services: Services, workflow: Workflow, run: Run) -> "Secrets":
+    def of(cls, services: Services, workflow: Workflow, run: Run) -> Secrets:
         history = secret_history.read(services, run.id) if workflow.secrets else None
         public = (run.state.site.place.origin, services.home)
         return cls(workflow.secrets, services.environment, public, history)
 
-    def is_like(self, other: "Secrets") -> bool:
+    def is_like(self, other: Secrets) -> bool:
         return (self.names, self.values, self.earlier) == (other.names, other.values, other.earlier)
 
     def added_to(self, history: History, in_data: Iterable[tuple[str, str]]) -> History:

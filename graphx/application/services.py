@@ -188,11 +188,11 @@ class Services:
     artifacts: Callable[[str], Artifacts]
     environment: Mapping[str, str]
     max_agents: int
-    notary: Callable[[], "Notary"]
+    notary: Callable[[], Notary]
     publisher: Callable[[], Publisher]
     aides: Aides
     # None if the user wants no notifications.
-    notifier: Callable[[], "Notifier | None"]
+    notifier: Callable[[], Notifier | None]
     prices: Callable[[], Prices]
     # What is wrong in the user's settings now. A server outlives edits of them.
     settings_slip: Callable[[], GraphXError | None] = lambda: None

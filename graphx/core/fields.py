@@ -13,6 +13,7 @@ from graphx.core.suggest import suggest
 from graphx.protocol import limits
 from graphx.protocol.errors import GraphXError, Misfit, joined
 from graphx.protocol.values import Json, JsonObject
+lazy from graphx.core.expressions.types import from_schema
 
 __all__ = ["check_fields", "coerce_text", "object_schema", "read_answer", "schema_problems"]
 
@@ -189,8 +190,6 @@ def _unfenced(text: str) -> str:
 
 def coerce_text(field: Field, text: str) -> Json:
     """The value that `-i name=text` means. `check_fields` still has to check it."""
-    from graphx.core.expressions.types import from_schema
-
     kinds = from_schema(field.schema).kinds
     if kinds == {"string"}:
         return text
@@ -200,7 +199,7 @@ def coerce_text(field: Field, text: str) -> Json:
     may_be_text = not kinds.isdisjoint({"string", "any"})
     try:
         value = msgspec.json.decode(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         if may_be_text:
             return text
         wanted = " or ".join(

@@ -81,7 +81,7 @@ class Node(Part, frozen=True):
     unread: bool = False
     # `continueFrom`, split at its dots: ("previous", "implement").
     continue_from: tuple[str, ...] = ()
-    body: "Graph | None" = None
+    body: Graph | None = None
     # A loop's `until`, evaluated in the round that just ended.
     until: Expr | None = None
     # In a machine. `patch` and `routes` see this node's new value. `router` is a `call` reference to a

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from itertools import islice
 from string import ascii_lowercase, digits
+lazy from difflib import get_close_matches
 
 _FEW = 200
 _LISTED = 12
@@ -14,8 +15,6 @@ def closest(word: str, names: Collection[str]) -> str | None:
         return None
     if len(names) > _FEW:
         return next((guess for guess in _slips(word) if guess in names), None)
-    from difflib import get_close_matches
-
     by_shape = {_shape(name): name for name in names}
     found = get_close_matches(_shape(word), by_shape, n=1, cutoff=0.65)
     return by_shape[found[0]] if found else None

@@ -2,19 +2,17 @@
 
 import os
 import sys
+lazy from contextlib import closing
 
 from graphx.adapters.host.aides import FileAides
+lazy from graphx.protocol.errors import GraphXError
+lazy from graphx.wiring import open_client
 
 
 def main(home: str, run: str, role: str) -> None:
     # Before the slow imports, so that a second one leaves at once.
     if (lock := FileAides(home).claim(run, role)) is None:
         return
-
-    from contextlib import closing
-
-    from graphx.protocol.errors import GraphXError
-    from graphx.wiring import open_client
 
     try:
         with closing(open_client(home)) as client:

@@ -2,8 +2,11 @@
 
 import os
 import sys
+lazy from contextlib import closing
 
 from graphx.adapters.host.presence import FileHosts
+lazy from graphx.protocol.errors import GraphXError
+lazy from graphx.wiring import open_client
 
 
 def main(home: str, run: str) -> None:
@@ -12,11 +15,6 @@ def main(home: str, run: str) -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     if host_lock is None:
         return
-
-    from contextlib import closing
-
-    from graphx.protocol.errors import GraphXError
-    from graphx.wiring import open_client
 
     try:
         with closing(open_client(home)) as client:

@@ -36,7 +36,7 @@ class AwakeClock:
         self._forget_watchers()
         os.register_at_fork(after_in_child=self._forget_watchers)
 
-    def watch(self, on_waking: "OnWaking" = None) -> None:
+    def watch(self, on_waking: OnWaking = None) -> None:
         """`on_waking` is called on the clock's thread after each sleep."""
         with self._lock:
             self._tick()
@@ -45,7 +45,7 @@ class AwakeClock:
                 _thread.start_new_thread(self._keep_ticking, (self._slept,))
                 self._ticking = True
 
-    def unwatch(self, on_waking: "OnWaking" = None) -> None:
+    def unwatch(self, on_waking: OnWaking = None) -> None:
         with self._lock:
             self._watchers.remove(on_waking)
 

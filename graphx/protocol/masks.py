@@ -210,7 +210,7 @@ class Mask:
         return pieces
 
     @classmethod
-    def of(cls, values: Mapping[str, str], public: Iterable[str] = ()) -> "Mask":
+    def of(cls, values: Mapping[str, str], public: Iterable[str] = ()) -> Mask:
         return cls((form for name, value in values.items() for form in forms_of(name, value)), public)
 
     def __bool__(self) -> bool:
@@ -219,7 +219,7 @@ class Mask:
     def __call__(self, text: str) -> str:
         return self.replace(text, lambda _: MASK) if self else text
 
-    def without(self, forms: Collection[Form]) -> "Mask":
+    def without(self, forms: Collection[Form]) -> Mask:
         return Mask((form for form in self.forms.values() if form not in forms), self.public)
 
     def replace(self, text: str, found: Callable[[Occurrence], str], other: Callable[[str], str] = str) -> str:

@@ -7,6 +7,7 @@ from msgspec import field
 from graphx.protocol.branches import Branch
 from graphx.protocol.values import NO_USAGE, Record, Usage
 from graphx.protocol.workspace import Place
+lazy from graphx.protocol.receipt_markdown import markdown
 
 NOTES_REF = "refs/notes/graphx"
 # A remote's notes are fetched beside the local ones, as git refuses to fetch into a ref that has diverged.
@@ -129,8 +130,6 @@ class Receipt(Record, frozen=True):
 
     def markdown(self) -> str:
         """Short enough for a pull request, and safe in one."""
-        from graphx.protocol.receipt_markdown import markdown
-
         return markdown(self)
 
 

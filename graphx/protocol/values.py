@@ -52,14 +52,14 @@ class Usage(Record, frozen=True):
         """As an `llm` node gives it in its value."""
         return dict(list(self.to_dict().items())[:4])
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         return self._with(other, 1)
 
-    def since(self, before: "Usage") -> "Usage":
+    def since(self, before: Usage) -> Usage:
         """The difference between two running totals."""
         return self._with(before, -1)
 
-    def _with(self, other: "Usage", sign: int) -> "Usage":
+    def _with(self, other: Usage, sign: int) -> Usage:
         pairs = zip(structs.astuple(self), structs.astuple(other), strict=True)
         # Rounded, so that a sum of dollars does not depend on its order.
         parts: list[Json] = [

@@ -48,7 +48,7 @@ class Place(Record, frozen=True):
     reports: str | None = None
 
     @property
-    def checkout(self) -> "Place":
+    def checkout(self) -> Place:
         """The user's own."""
         return Place(self.origin, self.origin, self.ignore) if self.is_worktree else self
 
@@ -226,7 +226,7 @@ class Workspaces(Protocol):
         """
         ...
 
-    def note_shared_packages(self, job: "Job") -> None:
+    def note_shared_packages(self, job: Job) -> None:
         """Before an agent's first turn, list those of the user's own installed packages that it can write."""
         ...
 
@@ -246,11 +246,11 @@ class Workspaces(Protocol):
         """None if there is no old output, or if the system cannot watch it."""
         ...
 
-    def old_output(self, job: "Job", check: OutputCheck, opened: frozenset[str] | None = None) -> OldOutput:
+    def old_output(self, job: Job, check: OutputCheck, opened: frozenset[str] | None = None) -> OldOutput:
         """What a command uses of the ignored output, as the workspace was just measured."""
         ...
 
-    def checkout_watch(self, job: "Job") -> CheckoutWatch | None:
+    def checkout_watch(self, job: Job) -> CheckoutWatch | None:
         """For a verifier in a worktree. None on a system that has no means to watch reads."""
         ...
 
@@ -270,7 +270,7 @@ class Workspaces(Protocol):
         """Keep those that it overwrote or deleted, for as long as the snapshot `beside`. Safe to repeat."""
         ...
 
-    def back_up_destinations(self, job: "Job") -> None:
+    def back_up_destinations(self, job: Job) -> None:
         """Before a node in a worktree, save what it names in the checkout. Raises `too_large_to_save`."""
         ...
 
@@ -302,7 +302,7 @@ class Workspaces(Protocol):
         """With its `remote`. Raises if it could not be pushed there, or `gh` could not open a pull request."""
         ...
 
-    def check_out_branch(self, task: "CheckoutTask", branch: Branch, directory: str) -> Revision:
+    def check_out_branch(self, task: CheckoutTask, branch: Branch, directory: str) -> Revision:
         """Make the task's worktree a checkout of the branch's base, with nothing uncommitted."""
         ...
 
@@ -325,15 +325,15 @@ class Workspaces(Protocol):
         """Make part of the work each lock file that the set-up added and that has changed since."""
         ...
 
-    def require_programs(self, gates: "Gates") -> None:
+    def require_programs(self, gates: Gates) -> None:
         """Raises `cannot_start` if a verifier's program is missing, and nothing is set to install it."""
         ...
 
-    def lend_git_directory(self, job: "Job") -> None:
+    def lend_git_directory(self, job: Job) -> None:
         """Before an agent's turn in a worktree, save git's settings and add those that a commit needs."""
         ...
 
-    def take_back_git_directory(self, job: "Job") -> None:
+    def take_back_git_directory(self, job: Job) -> None:
         """Put them back, and keep the agent's commits. Safe to repeat."""
         ...
 

@@ -1,9 +1,11 @@
-"""`make test-install`: each way to install, on each supported Python. Root hands the runs to `nobody`."""
+"""`make test-install`: each way to install. Root hands the runs to `nobody`."""
 
 import os
 import pwd
 import shutil
 import subprocess
+import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -22,18 +24,10 @@ def folder():
         yield Path(name).resolve()
 
 
-def find_python(version, folder):
-    """The installation's top folder. pyenv hides every version but the one that it is asked for."""
-    installing.uv("venv", "--python", version, folder / "probe", PYENV_VERSION=version)
-    ask = [folder / "probe/bin/python", "-c", "import sys; print(sys.base_prefix)"]
-    return Path(subprocess.check_output(ask, text=True).strip())
-
-
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("source", [installing.wheel, installing.git_url])
-@pytest.mark.parametrize("version", ["3.12", "3.13"])
-def test_an_installed_graphx_runs_the_example_and_a_template(folder, model, version, source):
-    prefix, variables, user = find_python(version, folder), {}, {}
+def test_an_installed_graphx_runs_the_example_and_a_template(folder, model, source):
+    version, prefix, variables, user = sysconfig.get_python_version(), Path(sys.base_prefix), {}, {}
     if os.geteuid() == 0:
         nobody = pwd.getpwnam("nobody")
         user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}

@@ -121,7 +121,7 @@ def test_a_result_that_is_not_json_is_invalid_output(host, function, said):
 
 
 def test_annotated_models_arrive_validated(host):
-    def step(plan: "Plan", points: list[Point], other: "NotImported" = None):  # noqa: F821
+    def step(plan: Plan, points: "list[Point]", other: NotImported = None):  # noqa: F821, UP037
         return {"year": plan.due.year, "x": points[0].x}
 
     assert host.run(step, {"plan": {"due": "2030-01-02"}, "points": [{"x": 3}]}).value == {"year": 2030, "x": 3}

@@ -82,6 +82,8 @@ AT_THE_TOP = {
     "module": ("import lib", "lib.RATE"),
     "function": ("from lib import rate", "rate()"),
     "constant": ("from lib import RATE", "RATE"),
+    "lazy_module": ("lazy import lib", "lib.RATE"),
+    "lazy_constant": ("lazy from lib import RATE", "RATE"),
     "star": ("from lib import *", "RATE"),
     "relative": ("from . import lib", "lib.RATE"),
     "transitive": ("from middle import RATE", "RATE"),

@@ -198,7 +198,7 @@ class Colour(enum.Enum):
 
 class Tree(BaseModel):
     title: str
-    children: list["Tree"] = []
+    children: list[Tree] = []
 
 
 class Rich(BaseModel):
@@ -243,7 +243,7 @@ def test_models_check_and_carry_nested_recursive_and_aliased_fields():
 
 
 def test_problems_name_their_key_and_come_together():
-    def hidden() -> "Missing":  # noqa: F821
+    def hidden() -> Missing:  # noqa: F821
         pass
 
     flow = graphx.Builder("faulty", inputs={"lock": type("Lock", (), {})})

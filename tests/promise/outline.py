@@ -17,7 +17,7 @@ class Step:
     is_optional: bool
     # It `needs` an optional node, so another's `when` may switch it off.
     is_dependent: bool
-    before: tuple["Step", ...] = field(repr=False, compare=False)
+    before: tuple[Step, ...] = field(repr=False, compare=False)
 
     def earlier(self, kind):
         return [step for step in self.before if step.kind == kind]

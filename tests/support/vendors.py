@@ -8,6 +8,7 @@ That PATH has `claude`, `claude-agent-acp` and `gemini`.
 
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def vendors_environment(folder, model):
     programs = home / "vendors-bin"
     for made in (programs, home / ".gemini", home / ".claude", home / "tmp"):
         made.mkdir(parents=True, exist_ok=True)
-    (programs / "node").symlink_to(_INSTALLED / "node" / "bin" / "node")
+    (programs / "node").symlink_to(shutil.which("node"))
     (programs / "claude").symlink_to(min(_PACKAGES.glob("@anthropic-ai/claude-agent-sdk-*/claude")))
     for name in ("claude-agent-acp", "gemini"):
         (programs / name).symlink_to(_PACKAGES / ".bin" / name)

@@ -84,6 +84,16 @@ def test_editable_install_resolves_to_each_worktree_and_to_staging(bench, where,
     assert subprocess.check_output(folder / "bin/price", text=True) == "user\n"
 
 
+def test_a_start_file_of_the_environment_still_runs_in_a_worktree(bench):
+    repo = bench.repository(PROJECT)
+    folder = editable_venv(bench.folder / "outside", repo)
+    (site,) = folder.glob("lib/*/site-packages")
+    write_files(site, {"early.start": "early:greet\n", "early.py": "def greet(): print('early')\n"})
+    work = bench.checkout(repo, [])
+    edit(work)
+    assert shell(bench, work, "price", **activated(folder)) == "early\nagent"
+
+
 def test_copied_venv_needs_no_variables_even_where_the_path_has_a_space(bench):
     repo = bench.repository(PROJECT)
     editable_venv(repo / ".venv", repo)

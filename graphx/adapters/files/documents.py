@@ -2,13 +2,11 @@
 
 import json
 import os
-from typing import TYPE_CHECKING
 
 from graphx.protocol.errors import GraphXError, InvalidWorkflow
 from graphx.protocol.limits import FILE_BYTES, MB
-
-if TYPE_CHECKING:
-    from graphx.core.compiler.source import Document
+lazy from graphx.adapters.files.syntax import parse
+lazy from graphx.core.compiler.source import Document
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
@@ -33,10 +31,8 @@ def plain_text(text: str) -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_document(path: str | os.PathLike[str]) -> "Document":
+def read_document(path: str | os.PathLike[str]) -> Document:
     """A YAML or JSON file. Its `data` is None if it is empty. Faults in its syntax raise InvalidWorkflow."""
-    from graphx.adapters.files.syntax import parse
-
     document = parse(read_text(path), os.fspath(path))
     if document.problems:
         raise InvalidWorkflow(document.problems)

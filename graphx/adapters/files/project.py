@@ -4,12 +4,14 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+lazy import tomllib
 
 from graphx.adapters.files.documents import read_text
 from graphx.adapters.files.settings import home_folder
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.project import CONFIG, Project
 from graphx.protocol.values import Json, JsonObject
+lazy from graphx.core.wording import as_list, as_mapping, correction, shown
 
 _EXAMPLES = {"setup": 'setup = "npm ci"', "copy": 'copy = [".env"]', "test": 'test = "npm test"'}
 
@@ -61,8 +63,6 @@ def _from_the_top(glob: str, folder: Path) -> str:
 
 
 def _settings(path: str) -> JsonObject:
-    import tomllib
-
     text = read_text(path)
     try:
         settings = tomllib.loads(text)
@@ -79,8 +79,6 @@ def _settings(path: str) -> JsonObject:
 
 
 def _faults(settings: JsonObject) -> Iterator[tuple[str, str, str]]:
-    from graphx.core.wording import as_list, as_mapping, correction, shown
-
     for key, value in settings.items():
         words = [value] if isinstance(value, str) and key != "copy" else as_list(value)
         if key not in _EXAMPLES:

@@ -7,6 +7,7 @@ import msgspec
 
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.paths import true_path
+lazy from graphx.adapters.files.settings_file import parse_settings
 
 _Rate = Annotated[float, msgspec.Meta(ge=0, le=1_000_000)]
 
@@ -49,6 +50,4 @@ def read_settings(home: str) -> Settings:
     path = f"{home}/config.toml"
     if not os.path.exists(path):
         return Settings()
-    from graphx.adapters.files.settings_file import parse_settings
-
     return parse_settings(path)

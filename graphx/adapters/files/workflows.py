@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from msgspec import Struct
 
@@ -14,10 +14,11 @@ from graphx.protocol import cases
 from graphx.protocol.errors import GraphXError, InvalidWorkflow, Problem
 from graphx.protocol.limits import FILE_BYTES, MB
 from graphx.protocol.values import JsonObject, Record
-
-if TYPE_CHECKING:
-    from graphx.core import ir
-    from graphx.core.compiler.source import Document, Source
+lazy from graphx.adapters.files.syntax import parse
+lazy from graphx.core import ir
+lazy from graphx.core.compiler.source import Document, Source, Spot
+lazy from graphx.core.compiler.workflows import compile_workflow
+lazy from graphx.core.schemas.validation import shape_fault
 
 TEMPLATES = Path(__file__).parents[2] / "templates"
 SUFFIXES = (".yaml", ".yml", ".json")
@@ -27,7 +28,7 @@ type Origin = Literal["project", "user", "template"]
 
 
 class Loaded(Struct, frozen=True):
-    workflow: "ir.Workflow"
+    workflow: "ir.Workflow"  # noqa: UP037 - unquoted, the record would load it
     # The real folder that `call` is relative to.
     base: str
     source: str | None
@@ -79,9 +80,6 @@ def load_text(text: str, directory: str, home: str | None = None) -> Loaded:
 
 def load_data(data: JsonObject, directory: str) -> Loaded:
     """Compile a workflow that was built in code. Its problems name a key path, as there are no lines."""
-    from graphx.core.compiler.source import Document
-    from graphx.core.schemas.validation import shape_fault
-
     try:
         text = json.dumps(data, allow_nan=False, ensure_ascii=False).encode()
         # The round trip copies the data and turns tuples into lists.
@@ -138,16 +136,11 @@ def _unreadable(file: str, error: GraphXError) -> InvalidWorkflow:
     return InvalidWorkflow([Problem(file, 0, 0, error.code, error.cause, error.fix)])
 
 
-def _parse(text: str, file: str) -> "Document":
-    from graphx.adapters.files.syntax import parse
-
+def _parse(text: str, file: str) -> Document:
     return parse(text, file)
 
 
-def _compile(document: "Document", directory: str, source: str | None, home: str | None = None) -> Loaded:
-    from graphx.core.compiler.source import Source
-    from graphx.core.compiler.workflows import compile_workflow
-
+def _compile(document: Document, directory: str, source: str | None, home: str | None = None) -> Loaded:
     base = os.path.dirname(source) if source else os.path.realpath(directory)
     workflow = compile_workflow(Source(document, source or ""), _Files(base, directory, home))
     return Loaded(workflow, base, source)
@@ -161,19 +154,15 @@ class _Files:
         self._directory = directory
         self._home = home
 
-    def _folder(self, origin: "Source") -> str:
+    def _folder(self, origin: Source) -> str:
         return os.path.dirname(origin.key) or self._base
 
-    def workflow(self, reference: str, origin: "Source") -> "Source":
-        from graphx.core.compiler.source import Source
-
+    def workflow(self, reference: str, origin: Source) -> Source:
         path = os.path.realpath(_find(reference, self._folder(origin), self._home, self._directory, origin.key))
         document = _parse(read_text(path), _shown(path, self._directory))
         return Source(document, path, os.path.relpath(os.path.dirname(path), self._base))
 
-    def prompt(self, reference: str, origin: "Source") -> "Source":
-        from graphx.core.compiler.source import Document, Source, Spot
-
+    def prompt(self, reference: str, origin: Source) -> Source:
         path = os.path.join(self._folder(origin), reference)
         shown = _shown(path, self._directory)
         if not os.path.isfile(path):

@@ -24,6 +24,7 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import ARTIFACT_VERSION_BYTES, LONGEST_FILE_TIME_LAG, SPARE_DISK_BYTES
 from graphx.protocol.tasks import AgentTask, CommandTask, FunctionTask, Job
 from graphx.protocol.values import Record
+lazy from graphx.adapters.host.authorship import likeliest
 
 # Between turns that follow each other faster than this, no person has edited a file.
 _PAUSE = 0.05
@@ -165,8 +166,6 @@ class FileArtifacts:
                         yield prefix + entry.name, entry.stat(follow_symlinks=False)
 
     def _note_changes(self, not_begun: str = "") -> None:
-        from graphx.adapters.host.authorship import likeliest
-
         present = dict(self._files())
         for name in present.keys() | self._history.keys():
             versions, status = self._history[name], present.get(name)

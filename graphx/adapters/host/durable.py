@@ -38,7 +38,7 @@ def _flush_drive(descriptor: int) -> bool:
     return True
 
 
-def sync_all(paths: "Collection[bytes]") -> None:
+def sync_all(paths: Collection[bytes]) -> None:
     if len(paths) > SYNC_EACH:
         os.sync()
     else:

@@ -14,6 +14,7 @@ from graphx.adapters.host.durable import sync, write_durably
 from graphx.adapters.host.turns import TurnFolder, append, result_files, turn_as_left
 from graphx.protocol.masks import Mask, MaskedStream
 from graphx.protocol.tasks import Job
+lazy from graphx.adapters.host.output import masking
 
 _CHUNK = 1 << 20
 
@@ -111,8 +112,6 @@ class FileLogs:
         return turn_as_left(job.files, job.turn).read("ending")
 
     def masking_output(self, mask: Mask) -> AbstractContextManager[None]:
-        from graphx.adapters.host.output import masking
-
         return masking(mask)
 
 

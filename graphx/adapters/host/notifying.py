@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
+lazy import apprise
 
 from graphx.adapters.host.durable import sync, write_durably
 from graphx.protocol.limits import MB
@@ -30,8 +31,6 @@ def log_of(home: str) -> str:
 
 def service_for(url: str) -> Any:
     """None if Apprise has no such service, or cannot use the rest of the URL."""
-    import apprise
-
     try:
         return apprise.Apprise.instantiate(url)  # pyright: ignore[reportUnknownMemberType]
     except Exception:
@@ -121,7 +120,7 @@ class FileNotifier:
         try:
             with open(self._journal(run), "rb") as file:
                 return msgspec.json.decode(file.read(), type=set[tuple[str, str]])
-        except (FileNotFoundError, msgspec.MsgspecError):
+        except FileNotFoundError, msgspec.MsgspecError:
             return set()
 
     def note_sent(self, run: str, channel: str, notice: str) -> None:

@@ -7,6 +7,8 @@ from msgspec.structs import replace
 from graphx.protocol.execution import Ending, Execution, Executor, Exited, OnActivity, Presence
 from graphx.protocol.tasks import CommandTask, Job
 from graphx.protocol.values import Failure
+lazy from graphx.adapters.host.workspace.pointing import pointed
+lazy from graphx.adapters.host.workspace.twins import Twins
 
 _NAMED_CUTS = 5
 
@@ -34,8 +36,6 @@ class _Pointed(Execution):
         self._is_stopped = self._is_pointed = False
 
     def make_ready(self) -> None:
-        from graphx.adapters.host.workspace.pointing import pointed
-
         job = self._job
         assert isinstance(job.task, CommandTask)
         if self._is_pointed:
@@ -66,8 +66,6 @@ class _Pointed(Execution):
 
     def _cuts(self) -> str:
         """Names the user's builds that the worktree lacks, which may be why the command failed."""
-        from graphx.adapters.host.workspace.twins import Twins
-
         twins = Twins(self._job.place)
         return "".join(
             f"\ngraphx: {path} is your checkout's own, so what led there leads to nothing here; "

@@ -12,6 +12,11 @@ import struct
 import sys
 import threading
 from collections.abc import Callable, Generator, Sequence
+lazy import logging
+lazy import shutil
+lazy import subprocess
+
+lazy import psutil
 
 _guard = threading.Lock()
 _held: set[str] = set()
@@ -67,8 +72,6 @@ class FileHosts:
 
     def forget_killed_starts(self, is_stored: Callable[[str], bool]) -> None:
         """Only a mark proves that. A folder with no run may hold the work of a store that was lost."""
-        import shutil
-
         folder = f"{self._home}/starting"
         for run in os.listdir(folder) if os.path.isdir(folder) else ():
             # One that is locked, or cannot be removed, is left to the next time.
@@ -81,8 +84,6 @@ class FileHosts:
                 os.unlink(mark.name)
 
     def forget(self, run: str) -> None:
-        import shutil
-
         shutil.rmtree(os.path.dirname(self.artifacts(run)), ignore_errors=True)
         shutil.rmtree(self.files(run), ignore_errors=True)
         with contextlib.suppress(OSError):
@@ -99,7 +100,7 @@ class FileHosts:
             lock = os.open(f"{folder}/host.lock", os.O_RDWR | os.O_CREAT, 0o600)
             try:
                 os.lockf(lock, os.F_TLOCK, 0)
-            except (BlockingIOError, PermissionError):
+            except BlockingIOError, PermissionError:
                 os.close(lock)
                 return None
             host_lock = FileHostLock(folder, lock)
@@ -121,10 +122,6 @@ class FileHosts:
                 os.close(lock)
 
     def warn_if_suspended(self, run: str) -> bool:
-        import logging
-
-        import psutil
-
         with contextlib.suppress(psutil.Error):
             if (pid := self.pid(run)) and psutil.Process(pid).status() == psutil.STATUS_STOPPED:
                 logging.getLogger("graphx").warning(
@@ -152,8 +149,6 @@ class FileHosts:
 
 def start_detached(command: Sequence[str], directory: str, log_path: str, *, wait: bool) -> None:
     """With `wait`, until it closes its stdout, as a host does once it has tried the lock."""
-    import subprocess
-
     with open(log_path, "ab") as log:
         process = subprocess.Popen(
             command,

@@ -178,7 +178,7 @@ class Scripts:
         try:
             package: Any = json.loads(self._read(manifest)) if manifest in self._files else {}
             scripts = {str(name): str(script) for name, script in package["scripts"].items()}
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except ValueError, LookupError, TypeError, AttributeError:
             scripts = {}
         wanted = ["test" if word == "t" else word for word in arguments]
         if "--ignore-scripts" not in arguments:

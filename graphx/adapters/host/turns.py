@@ -24,6 +24,7 @@ The command supervisor imports this module while a host waits for it, so it impo
 import os
 
 from graphx.adapters.host.durable import sync
+lazy from graphx.protocol.errors import StoreError
 
 VERSION = 2
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
@@ -65,8 +66,6 @@ class TurnFolder:
         """A folder with no version holds no work yet, or lost that file in a restart."""
         version = (self.read("version") or b"").strip()
         if version.isdigit() and int(version) > VERSION:
-            from graphx.protocol.errors import StoreError
-
             found = f"its folder has version {int(version)}, and this one knows {VERSION}"
             raise StoreError(
                 "store_newer", f"a later GraphX began the turn in {self.path}: {found}", "upgrade GraphX"
@@ -76,7 +75,7 @@ class TurnFolder:
         try:
             with open(self.file(name), "rb", buffering=0) as file:
                 return file.readall()
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        except FileNotFoundError, NotADirectoryError, IsADirectoryError:
             return None
 
     def lines(self, name: str) -> list[str]:

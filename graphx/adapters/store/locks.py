@@ -12,6 +12,7 @@ import time
 import weakref
 from collections.abc import Generator
 from contextlib import contextmanager
+lazy import logging
 
 from graphx.protocol.errors import StoreError
 
@@ -82,8 +83,6 @@ class FileLock:
 
 
 def _report_wait(pid: str, guarded: str) -> None:
-    import logging
-
     logging.getLogger("graphx").warning(
         "GraphX is waiting for process %s, which is writing to %s. If that is suspended, continue it "
         "(`kill -CONT %s`) or end it; nothing is lost either way.",

@@ -9,6 +9,8 @@ import re
 from contextlib import suppress
 from shlex import quote
 
+lazy import psutil
+
 from graphx.protocol.errors import StoreError
 
 _NETWORK = re.compile(r"nfs4?|cifs|smb.*|afpfs|webdav|afs|lustre|gpfs|beegfs|(fuse\.)?(sshfs|ceph.*|glusterfs)")
@@ -16,8 +18,6 @@ _NETWORK = re.compile(r"nfs4?|cifs|smb.*|afpfs|webdav|afs|lustre|gpfs|beegfs|(fu
 
 def network_kind(path: str) -> str | None:
     """The type of the file system that holds `path`, if it is a network's."""
-    import psutil
-
     kinds = {mount.mountpoint.rstrip("/") + "/": mount.fstype for mount in psutil.disk_partitions(all=True)}
     nearest = max((point for point in kinds if f"{path}/".startswith(point)), key=len, default="")
     return kinds[nearest] if nearest and _NETWORK.fullmatch(kinds[nearest]) else None

@@ -16,6 +16,7 @@ from graphx.adapters.store.session import StoreSession
 from graphx.adapters.store.tables import SCHEMA_VERSION
 from graphx.protocol.errors import StoreError
 from graphx.protocol.search import RunQuery
+lazy from graphx.adapters.store.migrating import migrate
 
 _FAULTS = (sqlite.Error, msgspec.MsgspecError)
 # Writes that follow one another within this time, with no other writer between, share one look at the version.
@@ -33,10 +34,10 @@ class SqliteStore:
         self._signals = ExitStack()
         self._signals.enter_context(ctrl_z_deferred())
 
-    def read(self) -> "_Transaction":
+    def read(self) -> _Transaction:
         return _Transaction(self, self._turn, writing=False)
 
-    def write(self) -> "_Transaction":
+    def write(self) -> _Transaction:
         return _Transaction(self, self._turn, writing=True)
 
     def lock_for(self, run: str) -> FileLock:
@@ -45,7 +46,7 @@ class SqliteStore:
         except OSError as error:
             raise sqlite.explain(self.path, error) from error
 
-    def opened(self) -> "_Opened":
+    def opened(self) -> _Opened:
         if self._opened is None:
             with self._turn:
                 self._opened = self._opened or _Opened(self.path, self._patience)
@@ -85,8 +86,6 @@ class _Opened:
         if self._is_behind():
             with self.lock:
                 if self._is_behind():
-                    from graphx.adapters.store.migrating import migrate
-
                     migrate(self.connection)
 
     def _is_behind(self) -> bool:

@@ -24,6 +24,7 @@ and the host are imported by the first verb that needs them, so that `graphx sta
 
 from graphx.application.client.attesting import Attesting
 from graphx.application.client.browsing import Browsing
+from graphx.application.client.comparing import Comparing
 from graphx.application.client.controlling import Controlling
 from graphx.application.client.deciding import Deciding
 from graphx.application.client.reporting import Reporting
@@ -32,7 +33,7 @@ from graphx.application.client.searching import Searching
 from graphx.application.client.upkeep import Upkeep
 
 
-class Client(Rerunning, Deciding, Controlling, Reporting, Searching, Browsing, Attesting, Upkeep):
+class Client(Rerunning, Deciding, Controlling, Reporting, Searching, Comparing, Browsing, Attesting, Upkeep):
     """Get one from `wiring.open_client`, and close it when done. Threads may share it.
 
     A `reference` is a run's id or a unique prefix of it. A `run` is the whole id.

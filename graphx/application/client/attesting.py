@@ -1,24 +1,18 @@
 """Receipts: making, signing and keeping one, and judging a commit by it."""
 
-from typing import TYPE_CHECKING
-
 from graphx.application.client.base import Verbs
 from graphx.application.lookup import find_run
 from graphx.protocol.errors import GraphXError
-
-if TYPE_CHECKING:
-    from graphx.protocol.receipts import Envelope, Kept, Receipt, Verification
+lazy from graphx.application.receipts import keep_receipt, receipt_of, signed
+lazy from graphx.application.verifying import verify
+lazy from graphx.protocol.receipts import Envelope, Kept, Receipt, Verification
 
 
 class Attesting(Verbs):
-    def receipt(self, reference: str) -> "Receipt":
-        from graphx.application.receipts import receipt_of
-
+    def receipt(self, reference: str) -> Receipt:
         return receipt_of(self._services, reference)
 
-    def signed_receipt(self, reference: str) -> "Envelope":
-        from graphx.application.receipts import signed
-
+    def signed_receipt(self, reference: str) -> Envelope:
         self.require_person("sign a receipt")
         with self._services.store.read() as reader:
             origin = find_run(reader, reference).state.site.place.origin
@@ -27,10 +21,8 @@ class Attesting(Verbs):
         fix = "set `gpg.format` to ssh, and `user.signingKey`"
         raise GraphXError("cannot_sign", f"git has no SSH signing key in {origin}", fix)
 
-    def keep_receipt(self, reference: str) -> "Kept":
+    def keep_receipt(self, reference: str) -> Kept:
         """Write the note again, as when the key was locked the first time."""
-        from graphx.application.receipts import keep_receipt
-
         self.require_person("sign a receipt")
         if (kept := keep_receipt(self._services, reference, replaces=True)).commit:
             return kept
@@ -46,10 +38,8 @@ class Attesting(Verbs):
 
     def verify(
         self, directory: str, revision: str, receipt: str | None = None, allowed_signers: str | None = None
-    ) -> "Verification":
+    ) -> Verification:
         """The last two are paths of files. It does not open the store."""
-        from graphx.application.verifying import verify
-
         given = None if receipt is None else _read(receipt, "the receipt")
         signers = None if allowed_signers is None else _read(allowed_signers, "the allowed signers")
         return verify(self._services.notary(), directory, revision, given, signers)

@@ -5,7 +5,7 @@ agent, not against hostile code.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from graphx.application.services import Services
 from graphx.application.store import Reader
@@ -13,9 +13,7 @@ from graphx.core.engine.leases import overlap
 from graphx.core.engine.records import Attempt
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.requests import PERSON, Caller
-
-if TYPE_CHECKING:
-    from graphx.application.committer import Committer
+lazy from graphx.application.committer import Committer
 
 
 def run_of(attempt: str) -> str:
@@ -75,7 +73,5 @@ class Verbs:
                 "use a `workflow` node",
             )
 
-    def _committer(self, run: str) -> "Committer":
-        from graphx.application.committer import Committer
-
+    def _committer(self, run: str) -> Committer:
         return Committer(self._services, run)

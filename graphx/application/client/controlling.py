@@ -23,6 +23,8 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import Contract, ControllerWork, Ticket
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.values import JsonObject
+lazy from graphx.application.disclosing import mask_for
+lazy from graphx.core.engine import present
 
 # How long a task has to bind before its ticket is news again.
 _OFFER_AGAIN = 60.0
@@ -76,9 +78,6 @@ class Controlling(Following):
         schema = None if fields is None else object_schema(fields)
         prompt = attempt.input or ""
         if workflow.secrets and (engine := committer.engine) and committer.has_true_text:
-            from graphx.application.disclosing import mask_for
-            from graphx.core.engine import present
-
             present.revive(engine, engine.records.instances[attempt.path].scope)
             mask = mask_for(engine, attempt.path, Secrets.of(self._services, workflow, run))
             prompt = mask(engine.records.attempts[ticket].input or "")

@@ -186,7 +186,7 @@ class Deciding(Following, Inspecting):
 def _who(caller: Caller) -> str:
     try:
         user = getpass.getuser()
-    except (KeyError, OSError):
+    except KeyError, OSError:
         user = f"user {os.getuid()}"
     return f"{user}, through Codex thread {caller.thread_id}" if caller.thread_id else user
 

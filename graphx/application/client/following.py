@@ -14,6 +14,9 @@ from graphx.protocol.decisions import Cancel
 from graphx.protocol.events import Event
 from graphx.protocol.report import Attention
 from graphx.protocol.statuses import RUN_ENDED
+lazy from graphx.application.host import host
+lazy from graphx.application.notifying import notify
+lazy from graphx.application.timer import keep_time
 
 # How often a process that is not the host looks at the store.
 _POLL = 0.025
@@ -36,15 +39,10 @@ class Following(Verbs):
 
     def host(self, run: str, host_lock: HostLock) -> None:
         """Be the detached host of a run whose lock this process has taken."""
-        from graphx.application.host import host
-
         host(self._services, run, host_lock, patient=True)
 
     def aid(self, run: str, role: str, lock: HostLock) -> None:
         """Be the `timer` or the `notifier` of a run, with that role's lock."""
-        from graphx.application.notifying import notify
-        from graphx.application.timer import keep_time
-
         (keep_time if role == "timer" else notify)(self._services, run, lock)
 
     def follow(
@@ -60,8 +58,6 @@ class Following(Verbs):
         Events later than `after` go to `on_event`, one at a time, on other threads. Ctrl-C cancels the run and
         waits for that; a second Ctrl-C stops waiting.
         """
-        from graphx.application.host import host
-
         committer = self._started.pop(run, None)
         relay = on_event and _Relay(self._services, run, after, on_event)
         faults: list[BaseException] = []
@@ -115,7 +111,7 @@ class Following(Verbs):
         self._wait_for_host(run, lambda: self._catch_up(run, relay))
         self._catch_up(run, relay)
 
-    def _catch_up(self, run: str, relay: "_Relay | None") -> bool:
+    def _catch_up(self, run: str, relay: _Relay | None) -> bool:
         """Says whether the run is at rest."""
         if relay:
             relay.catch_up()

@@ -8,13 +8,12 @@ from graphx.core.kinds.worktree import copy_for_branch
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.report import RerunPlan
 from graphx.protocol.requests import Rerun
+lazy from graphx.application.rerun_plans import count_externals, prepare
 
 
 class Rerunning(Starting):
     def rerun(self, rerun: Rerun, edited: Runnable | None = None) -> str:
         """As `start`. An `edited` workflow takes the place of the old run's frozen copy."""
-        from graphx.application.rerun_plans import count_externals, prepare
-
         # It would carry a person's approvals into a new run.
         self.require_person("rerun")
         self._require_settings()
@@ -56,8 +55,6 @@ class Rerunning(Starting):
                 self._services.hosts.forget(prepared.run.id)
 
     def plan_rerun(self, rerun: Rerun, edited: Runnable | None = None) -> RerunPlan:
-        from graphx.application.rerun_plans import count_externals, prepare
-
         prepared = prepare(self._services, rerun, edited)
         with self._services.store.read() as reader:
             external = count_externals(reader, rerun, prepared)

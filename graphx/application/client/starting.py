@@ -19,6 +19,9 @@ from graphx.core.ir import Workflow
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.requests import Start
+lazy from graphx.application.rerun_plans import family_of
+lazy from graphx.application.sealing import Sealer
+lazy from graphx.core.needs import needed_executors
 
 
 class _Request(NamedTuple):
@@ -29,8 +32,6 @@ class _Request(NamedTuple):
         """The run that an earlier request with this key started, or the latest rerun of that."""
         if not (earlier := reader.request(self.key)):
             return None
-        from graphx.application.rerun_plans import family_of
-
         fingerprint, first = earlier
         if fingerprint != self.fingerprint:
             cause = f"request {self.key!r} started run {first} with other arguments"
@@ -91,8 +92,6 @@ class Starting(Verbs):
             raise slip
 
     def _require_providers(self, workflow: Workflow, run: Run) -> None:
-        from graphx.core.needs import needed_executors
-
         executors = self._services.executors(run.id, workflow)
         by_controller = {DEFAULT_PROVIDER} if run.dispatch == "controller" else set[str]()
         for name in sorted({*needed_executors(workflow.graph, run.inputs)} - by_controller):
@@ -129,8 +128,6 @@ class Starting(Verbs):
 
 
 def _request(services: Services, workflow: Workflow, run: Run, start: Start) -> _Request:
-    from graphx.application.sealing import Sealer
-
     assert start.request_id is not None
     inputs, state = run.inputs, run.state
     if workflow.secrets:

@@ -31,6 +31,9 @@ from graphx.protocol.report import HeldLease, Tidied
 from graphx.protocol.statuses import RUN_ENDED
 from graphx.protocol.undo import Undone
 from graphx.protocol.workspace import delivery_of, during_set_up
+lazy from graphx.application.footprint import trees_left_ambiguous
+lazy from graphx.application.undo_journal import entries_of
+lazy from graphx.application.undoing import undo
 
 _NAMED_FILES = 5
 _EVERY_RUN = 2**62
@@ -88,15 +91,11 @@ class Upkeep(Verbs):
 
         `only_if` says whether the plan is still the one that a person saw.
         """
-        from graphx.application.undoing import undo
-
         self.require_person("undo")
         return undo(self._services, reference, path, redo=redo, dry_run=dry_run, only_if=only_if)
 
     def undos(self, reference: str) -> list[str | None]:
         """The paths whose changes are taken back now. None is the whole run."""
-        from graphx.application.undo_journal import entries_of
-
         with self._services.store.read() as reader:
             run = find_run(reader, reference).id
         return [each.path for each in entries_of(self._services, run) if each.is_whole]
@@ -264,8 +263,6 @@ def _is_stored(services: Services, run: str) -> bool:
 
 def _is_in_use(services: Services, run: Run, cutoff: float) -> bool:
     """An undo counts as use, since only its run can take it back."""
-    from graphx.application.undo_journal import entries_of
-
     if not run.ended_at or run.ended_at > timestamp(cutoff) or services.hosts.pid(run.id):
         return True
     try:
@@ -312,8 +309,6 @@ def _unrecorded_since(services: Services, runs: list[Run]) -> Iterator[float]:
 
 def _records(services: Services, run: Run) -> bytes:
     """All that the engine remembers of a run, as JSON. Any snapshot or worktree that it names may be needed."""
-    from graphx.application.footprint import trees_left_ambiguous
-
     undos = services.logs.kept_undos(services.hosts.files(run.id)) or b""
     with services.store.read() as reader:
         states = [each.state for each in (run, *reader.instances(run.id), *reader.earlier(run.id).values())]

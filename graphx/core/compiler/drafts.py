@@ -49,10 +49,10 @@ class Use(Struct, eq=False):
 class DraftGraph(Struct, eq=False):
     """One graph: a workflow's top level, or the body of a block."""
 
-    owner: "Draft | None" = None
-    nodes: "dict[str, Draft]" = {}
+    owner: Draft | None = None
+    nodes: dict[str, Draft] = {}
     # Its nodes, each after those that it waits for.
-    order: "list[Draft]" = []
+    order: list[Draft] = []
     # In a machine: for each node, an interval that holds the intervals of the nodes that it dominates.
     dominance: dict[str, tuple[int, int]] = {}
 
@@ -60,16 +60,16 @@ class DraftGraph(Struct, eq=False):
     def is_machine(self) -> bool:
         return self.owner is not None and self.owner.kind == "machine"
 
-    def outwards(self) -> "Iterator[DraftGraph]":
+    def outwards(self) -> Iterator[DraftGraph]:
         scope: DraftGraph | None = self
         while scope:
             yield scope
             scope = scope.owner.scope if scope.owner else None
 
-    def find(self, name: str) -> "Draft | None":
+    def find(self, name: str) -> Draft | None:
         return next((scope.nodes[name] for scope in self.outwards() if name in scope.nodes), None)
 
-    def follow(self, path: Sequence[str | int]) -> "list[Draft]":
+    def follow(self, path: Sequence[str | int]) -> list[Draft]:
         """The nodes that a dotted path leads through, as far as it names nodes."""
         chain: list[Draft] = []
         node = self.find(str(path[0]))
@@ -78,7 +78,7 @@ class DraftGraph(Struct, eq=False):
             node = node.inner(path[len(chain)]) if len(chain) < len(path) else None
         return chain
 
-    def variables(self) -> "dict[str, Draft | None]":
+    def variables(self) -> dict[str, Draft | None]:
         """The names that are not nodes, each with the innermost block that gives it."""
         found: dict[str, Draft | None] = {"inputs": None}
         for block in self.owner.outwards() if self.owner else ():
@@ -88,7 +88,7 @@ class DraftGraph(Struct, eq=False):
             found.setdefault("run", None)
         return found
 
-    def walk(self) -> "Iterator[Draft]":
+    def walk(self) -> Iterator[Draft]:
         for node in self.nodes.values():
             yield node
             if node.body:
@@ -120,7 +120,7 @@ class Compiled(Struct, frozen=True, eq=False):
 
     workflow: ir.Workflow
     # Each terminal, with the type of its output.
-    terminals: "tuple[tuple[Draft, Type], ...]"
+    terminals: tuple[tuple[Draft, Type], ...]
     # With its own sub-workflows inlined: nodes, characters of text, and blocks inside blocks.
     nodes: int
     characters: int
@@ -151,7 +151,7 @@ class Draft(Struct, eq=False):
     routes: list[tuple[ir.Route, Location]] = []
     router: str | None = None
     # In a machine: each route that leads here, with the node that has it.
-    ways_in: "list[tuple[Draft, ir.Route]]" = []
+    ways_in: list[tuple[Draft, ir.Route]] = []
 
     # What it names in `needs`, `after`, `always` and `from`.
     named: dict[NodePath, ir.WaitMode] = {}
@@ -164,21 +164,21 @@ class Draft(Struct, eq=False):
     def at(self, key: str) -> Location:
         return self.inherited[key][-1] if key in self.inherited else self.place / key
 
-    def outwards(self) -> "Iterator[Draft]":
+    def outwards(self) -> Iterator[Draft]:
         """This node, then the blocks around it."""
         node: Draft | None = self
         while node:
             yield node
             node = node.scope.owner
 
-    def inner(self, name: str | int) -> "Draft | None":
+    def inner(self, name: str | int) -> Draft | None:
         """The node that `this.name` stands for. A map's nodes are reached through its `items`."""
         return self.body.nodes.get(str(name)) if self.body and self.kind != "map" else None
 
     def scope_of(self, stage: Stage) -> DraftGraph:
         return self.body if self.body and stage == "until" else self.scope
 
-    def beside(self, other: "Draft") -> "Draft | None":
+    def beside(self, other: Draft) -> Draft | None:
         """This node, or the block around it, that is in the same graph as `other`."""
         return next((node for node in self.outwards() if node.scope is other.scope), None)
 

@@ -16,7 +16,7 @@ class Location(Struct, frozen=True):
     document: Document
     path: KeyPath = ()
 
-    def __truediv__(self, step: str | int) -> "Location":
+    def __truediv__(self, step: str | int) -> Location:
         return Location(self.document, (*self.path, step))
 
 

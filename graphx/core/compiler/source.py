@@ -22,7 +22,7 @@ class Spot(Struct, gc=False):
     # The text of a number, boolean or null as it was typed.
     written: str | None = None
     # For each key or index: where the key starts, and the value's spot.
-    children: "dict[str | int, tuple[int, Spot]] | None" = None
+    children: dict[str | int, tuple[int, Spot]] | None = None
 
 
 class Document(Struct, frozen=True):

@@ -36,7 +36,7 @@ class Way(Struct):
     # Whether a `when` may switch the node off.
     is_optional: bool = False
 
-    def join(self, other: "Way") -> None:
+    def join(self, other: Way) -> None:
         self.upstream |= other.upstream
         self.silent |= other.silent
         self.stops |= other.stops

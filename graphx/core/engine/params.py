@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+lazy from pathspec import GitIgnoreSpec
+
 from graphx.core.engine.records import Instance
 from graphx.core.engine.scope import Scope
 from graphx.core.expressions.evaluate import as_text, evaluate
@@ -61,11 +63,9 @@ def protected(instance: Instance, paths: Iterable[str]) -> list[str]:
     globs = params_of(instance).get("protect")
     if not globs:
         return []
-    from pathspec import GitIgnoreSpec
-
     try:
         return list(filter(GitIgnoreSpec.from_lines(texts(globs)).match_file, paths))
-    except (ValueError, re.error):
+    except ValueError, re.error:
         raise _wrong("protect", globs, "globs as in .gitignore") from None
 
 

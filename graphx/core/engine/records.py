@@ -193,7 +193,7 @@ class NodeState(StoredState):
     doubt: Doubt | None = None
 
     @classmethod
-    def of(cls, instance: "Instance") -> Self:
+    def of(cls, instance: Instance) -> Self:
         """The state of an instance that is known to be of this kind."""
         state = instance.state
         assert isinstance(state, cls), f"{instance} has no {cls.__name__}"
@@ -247,14 +247,14 @@ class Instance(Entity, eq=False):
     ended_at: str | None = None
 
     node: Node = _UNPLACED
-    scope: "Scope" = _UNPLACED
+    scope: Scope = _UNPLACED
     unmet: int = 0
     params: JsonObject | None = None
     # The revisions measured under the lease that it now holds.
     seen: dict[str, Revision] | None = None
     # It waits for a place among the agents, so that a review can look again.
     needs_agent: bool = False
-    children: "Children | None" = None
+    children: Children | None = None
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.path}: {self.status}>"
@@ -281,8 +281,8 @@ class Instance(Entity, eq=False):
 class Children(Struct):
     """The scopes of a block."""
 
-    kind: "BlockKind"
-    scopes: "list[Scope]" = []
+    kind: BlockKind
+    scopes: list[Scope] = []
     unfinished: int = 0
     # A machine: each node's latest instance, what its steps see, and how many steps that covers.
     latest: dict[str, Instance] = {}

@@ -28,7 +28,7 @@ class Reliance(Struct):
     named: list[Held] = []
     approvals: list[Held] = []
     reviews: list[Held] = []
-    conditions: "list[reviews.Condition]" = []
+    conditions: list[reviews.Condition] = []
     # The builds that an external node may ship, or that the verifiers of another step may have tested.
     builds: list[Instance] = []
     # An external node: those of the worktrees that were merged before it.

@@ -34,7 +34,7 @@ class Links:
 
 class Scope:
     def __init__(
-        self, block: Instance, outer: "Scope | None", links: Links, site: Site, index: int, revive: Revive
+        self, block: Instance, outer: Scope | None, links: Links, site: Site, index: int, revive: Revive
     ) -> None:
         self.block = block
         # Its place among the block's scopes, from 0.

@@ -42,6 +42,6 @@ class Site(StoredState):
     # The branch that a commit is for. Only the run's own nodes move it.
     branch: str | None = None
     # A worktree: where its merge is checked.
-    staging: "Site | None" = None
+    staging: Site | None = None
     # The worktree of a run on a branch: where its work goes.
     destination: Branch | None = None

@@ -24,6 +24,7 @@ from graphx.core.expressions.operations import (
 )
 from graphx.protocol import limits
 from graphx.protocol.values import Json
+lazy from graphx.core.expressions import markdown
 
 REQUIRED: Final = object()
 
@@ -86,8 +87,6 @@ def _lines(meter: Meter, value: Json) -> list[str]:
 
 def _on_markdown(name: str, *parameters: str) -> Signature:
     def apply(meter: Meter, value: Json, *arguments: Json) -> Json:
-        from graphx.core.expressions import markdown
-
         meter.read(text(value), 25)
         return getattr(markdown, name)(value, *map(text, arguments))
 
@@ -128,7 +127,7 @@ def _float(meter: Meter, value: Json, default: Json) -> Json:
     meter.read(value)
     try:
         result = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return default
     return result if math.isfinite(result) else default
 
@@ -137,7 +136,7 @@ def _int(meter: Meter, value: Json, default: Json, base: Json) -> Json:
     meter.read(value)
     try:
         return number(int(value, integer(base)) if isinstance(value, str) else int(value))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         result = _float(meter, value, None)
         return default if result is None else number(int(result))
 
@@ -253,7 +252,9 @@ def _batch(meter: Meter, items: list[Json], _: list[Json], width: Json, fill: Js
         raise Refusal("a batch needs at least one item")
     gap = 0 if fill is None else -len(items) % width
     meter.spend(gap)
-    return [list(batch) for batch in batched(meter.collect(chain(items, repeat(fill, gap))), width)]
+    return [
+        list(batch) for batch in batched(meter.collect(chain(items, repeat(fill, gap))), width, strict=False)
+    ]
 
 
 def _join(meter: Meter, _: list[Json], keys: list[Json], separator: Json) -> str:

@@ -156,7 +156,7 @@ def equal(left: Json, right: Json) -> bool:
     if left != right:
         return False
     if left.__class__ is list:
-        return all(map(equal, left, right))
+        return all(map(equal, left, right, strict=False))
     if left.__class__ is dict:
         return all(equal(value, right[key]) for key, value in left.items())
     return isinstance(left, bool) == isinstance(right, bool)

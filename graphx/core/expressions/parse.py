@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from graphx.core.expressions.faults import Fault, Unreadable, fault_at
 from graphx.core.expressions.tree import Const, Expr
+lazy from graphx.core.expressions.syntax import read
+lazy from graphx.core.expressions.translate import Translator
 
 __all__ = ["Fault", "Parsed", "is_template", "parse_expression", "parse_template"]
 
@@ -38,9 +40,6 @@ def parse_expression(text: str) -> Parsed:
 
 
 def _parse(text: str, include: Callable[[str], Expr] | None, *, bare: bool) -> Parsed:
-    from graphx.core.expressions.syntax import read
-    from graphx.core.expressions.translate import Translator
-
     translator = Translator(include)
     try:
         expr = translator.whole(read(text, bare=bare))

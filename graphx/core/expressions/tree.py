@@ -31,95 +31,95 @@ class Name(Term, frozen=True):
 class Get(Term, frozen=True):
     """A field or an item whose key is written out."""
 
-    of: "Expr"
+    of: Expr
     key: str | int
 
 
 class Index(Term, frozen=True):
     """A field or an item whose key is computed."""
 
-    of: "Expr"
-    key: "Expr"
+    of: Expr
+    key: Expr
 
 
 class Slice(Term, frozen=True):
     """A bound that is left out is `Const(None)`."""
 
-    of: "Expr"
-    start: "Expr"
-    stop: "Expr"
-    step: "Expr"
+    of: Expr
+    start: Expr
+    stop: Expr
+    step: Expr
 
 
 class ListOf(Term, frozen=True):
-    items: "tuple[Expr, ...]"
+    items: tuple[Expr, ...]
 
 
 class MappingOf(Term, frozen=True):
-    entries: "dict[str, Expr]"
+    entries: dict[str, Expr]
 
 
 class Not(Term, frozen=True):
-    of: "Expr"
+    of: Expr
 
 
 class And(Term, frozen=True):
-    operands: "tuple[Expr, ...]"
+    operands: tuple[Expr, ...]
 
 
 class Or(Term, frozen=True):
-    operands: "tuple[Expr, ...]"
+    operands: tuple[Expr, ...]
 
 
 class Compare(Term, frozen=True):
     operator: Comparison
-    left: "Expr"
-    right: "Expr"
+    left: Expr
+    right: Expr
 
 
 class Arithmetic(Term, frozen=True):
     operator: Operator
-    left: "Expr"
-    right: "Expr"
+    left: Expr
+    right: Expr
 
 
 class If(Term, frozen=True):
     """An inline `if`, or an `{% if %}` with its `elif`s: the value beside the first test that holds."""
 
-    branches: "tuple[tuple[Expr, Expr], ...]"
-    otherwise: "Expr"
+    branches: tuple[tuple[Expr, Expr], ...]
+    otherwise: Expr
 
 
 class Is(Term, frozen=True):
     """`of is test`. Tests that compare are stored as `Compare`."""
 
-    of: "Expr"
+    of: Expr
     test: str
 
 
 class Filter(Term, frozen=True):
     """`args` has every parameter, in order. `each` is evaluated on every item: an attribute, test or filter."""
 
-    of: "Expr"
+    of: Expr
     name: str
-    args: "tuple[Expr, ...]" = ()
-    each: "Expr | None" = None
+    args: tuple[Expr, ...] = ()
+    each: Expr | None = None
 
 
 class Text(Term, frozen=True):
     """Its parts, rendered and joined: a template, or `a ~ b`."""
 
-    parts: "tuple[Expr, ...]"
+    parts: tuple[Expr, ...]
 
 
 class For(Term, frozen=True):
     """`{% for names in over if when %}body{% else %}otherwise{% endfor %}`. Its value is text."""
 
     names: tuple[str, ...]
-    over: "Expr"
-    when: "Expr | None"
-    body: "Expr"
-    otherwise: "Expr"
+    over: Expr
+    when: Expr | None
+    body: Expr
+    otherwise: Expr
 
 
 type Expr = (

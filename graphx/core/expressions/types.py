@@ -23,28 +23,28 @@ class Type(Struct, frozen=True, eq=False):
     kinds: Set[str]
     # An enum. If it has any text, no other text fits, and likewise for numbers.
     values: tuple[str | float, ...] = ()
-    fields: "Mapping[str, Type]" = {}
+    fields: Mapping[str, Type] = {}
     # The type of an object's other fields, and None if reading one is a fault.
-    rest: "Callable[[], Type] | None" = None
-    item: "Callable[[], Type] | None" = None
+    rest: Callable[[], Type] | None = None
+    item: Callable[[], Type] | None = None
     # The items of a short list whose length is known, such as a pair.
-    places: "tuple[Type, ...]" = ()
+    places: tuple[Type, ...] = ()
     # The value may be absent, which is not the same as null.
     optional: bool = False
     # What a node, a round or an item is, given news of it: "passed", "not passed", "no error", or the id of
     # an inner node that passed.
-    given: "Callable[[str], Type] | None" = None
+    given: Callable[[str], Type] | None = None
     # The objects of which this is the union, so that a test of one field can tell of the others.
-    variants: "tuple[Type, ...]" = ()
+    variants: tuple[Type, ...] = ()
     # What it was before a guard narrowed it.
-    declared: "Type | None" = None
+    declared: Type | None = None
 
     @property
     def is_any(self) -> bool:
         return "any" in self.kinds
 
     @property
-    def items(self) -> "Type":
+    def items(self) -> Type:
         return self.item() if self.item else ANY
 
 

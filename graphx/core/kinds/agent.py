@@ -77,7 +77,7 @@ class AgentKind(ExecutingKind):
     is_agent = asks_model = outlives_host = True
     instead_of_prompt = "promptFile"
 
-    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
+    def task(self, engine: Engine, instance: Instance, attempt: Attempt) -> Task:
         params, earlier = params_of(instance), _earlier(instance.scope, instance.node.continue_from)
         state = AgentState.of(instance)
         recap = map(_recap, state.said[: attempt.state.recapped])

@@ -132,7 +132,7 @@ class ExecutingKind(NodeKind, ABC):
     executes = runs_work = takes_result = True
 
     @abstractmethod
-    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
+    def task(self, engine: Engine, instance: Instance, attempt: Attempt) -> Task:
         """Raises GraphXError if the node's keys make no task."""
 
     def describe(self, task: Task) -> str | None:

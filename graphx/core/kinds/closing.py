@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class ClosingKind(ExecutingKind):
     runs_work = takes_result = sees_files = is_measured = False
 
-    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
+    def task(self, engine: Engine, instance: Instance, attempt: Attempt) -> Task:
         run, branch = engine.run, instance.scope.site.destination
         if not branch or instance.node.id not in (PUSH, PULL_REQUEST):
             return ClosingTask()

@@ -56,7 +56,7 @@ class CommandKind(_Process):
     is_program = True
     watched_output = _STDOUT.name
 
-    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
+    def task(self, engine: Engine, instance: Instance, attempt: Attempt) -> Task:
         return command_task(params_of(instance), wants_stdout=True)
 
     def result(self, instance: Instance, attempt: Attempt, ending: Finished, log_path: str) -> Result:
@@ -98,7 +98,7 @@ class VerifierKind(_Process):
     )
     is_check = True
 
-    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
+    def task(self, engine: Engine, instance: Instance, attempt: Attempt) -> Task:
         return check_of(instance).task
 
     def timeout(self, instance: Instance, attempt: Attempt) -> float | None:

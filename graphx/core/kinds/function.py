@@ -25,7 +25,7 @@ class FunctionKind(ExecutingKind):
     is_program = calls_python = True
     is_measured = False
 
-    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
+    def task(self, engine: Engine, instance: Instance, attempt: Attempt) -> Task:
         params = params_of(instance)
         return FunctionTask(params["call"], engine.run.state.base, params.get("with", {}))
 

@@ -35,7 +35,7 @@ class LlmKind(ExecutingKind):
     optional_executor = "llm"
     watched_output = "finishReason"
 
-    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
+    def task(self, engine: Engine, instance: Instance, attempt: Attempt) -> Task:
         params = params_of(instance)
         messages = params.get("messages") or [{"role": "user", "content": as_text(params.get("prompt", ""))}]
         system, tools = optional_text(params, "system"), tuple(params.get("tools", ()))

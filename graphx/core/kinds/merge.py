@@ -52,7 +52,7 @@ class MergeKind(ExecutingKind):
     side_effect = "workspaceMutation"
     is_guarded, runs_work = True, False
 
-    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
+    def task(self, engine: Engine, instance: Instance, attempt: Attempt) -> Task:
         params, source, state = params_of(instance), source_of(instance), attempt.state
         assert source.base and state.tip
         merge = (source.place, source.base, state.tip, commit_of(instance), _leaves_markers(instance))

@@ -43,7 +43,7 @@ class WorktreeKind(BlockKind, ExecutingKind):
     outputs = (Output("path", STRING, "", "own"),)
     runs_work = takes_result = False
 
-    def task(self, engine: "Engine", instance: Instance, attempt: Attempt) -> Task:
+    def task(self, engine: Engine, instance: Instance, attempt: Attempt) -> Task:
         params, root = params_of(instance), f"{engine.host.worktrees}/{re.sub(r'\W+', '-', instance.path)}"
         worktree = replace(instance.scope.site.place, root=root, reports=None)
         copy, as_before = texts(params.get("copy", [])), texts(params.get("asBefore", []))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+lazy from graphlib import CycleError, TopologicalSorter
 
 import msgspec
 
@@ -124,8 +125,6 @@ def _unsupported(part: Json, is_root: bool, resolve: Callable[[str], Json]) -> I
 
 def _expansion_problems(objects: dict[str, Json], resolve: Callable[[str], Json]) -> list[Misfit]:
     """Counts the schemas that apply to one value, which references can make endless or exponential."""
-    from graphlib import CycleError, TopologicalSorter
-
     applied: dict[int, list[int]] = {}
     for part in objects.values():
         applied[id(part)] = [id(inner) for keyword, _, inner in parts(part) if keyword in IN_PLACE]

@@ -12,9 +12,11 @@ from contextvars import ContextVar
 from functools import cache, lru_cache, reduce
 from itertools import islice
 from operator import getitem
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
+lazy import re2  # pyright: ignore[reportMissingTypeStubs]
+lazy from jsonschema_rs import Draft202012Validator, RegexOptions, ValidationError, Validator
 
 from graphx.core.expressions.operations import NOUNS, excerpt, noun
 from graphx.core.schemas.structure import hoist
@@ -22,9 +24,6 @@ from graphx.core.suggest import suggest
 from graphx.protocol import limits
 from graphx.protocol.errors import Misfit
 from graphx.protocol.values import Json, JsonObject
-
-if TYPE_CHECKING:
-    from jsonschema_rs import ValidationError, Validator
 
 # The name of a document that is built into the library.
 _META_SCHEMA = {"$ref": "https://json-schema.org/draft/2020-12/schema"}
@@ -83,7 +82,7 @@ def schema_faults(schema: Json) -> list[tuple[str, str]]:
 
 
 @lru_cache(maxsize=256)
-def compile_schema(encoded: bytes) -> "tuple[Validator, JsonObject]":
+def compile_schema(encoded: bytes) -> tuple[Validator, JsonObject]:
     """A validator, and the document to which its errors point. Raises ValueError."""
     definitions: JsonObject = {}
     schema = hoist(msgspec.json.decode(encoded), "", definitions)
@@ -94,13 +93,11 @@ def compile_schema(encoded: bytes) -> "tuple[Validator, JsonObject]":
 
 
 @cache
-def _meta_validator() -> "Validator":
+def _meta_validator() -> Validator:
     return _validator(_META_SCHEMA, {})
 
 
-def _validator(document: JsonObject, keywords: dict[str, Any]) -> "Validator":
-    from jsonschema_rs import Draft202012Validator, RegexOptions
-
+def _validator(document: JsonObject, keywords: dict[str, Any]) -> Validator:
     # RegexOptions selects an engine that never backtracks, for the names under `patternProperties`.
     return Draft202012Validator(
         document, offline=True, validate_formats=False, pattern_options=RegexOptions(), keywords=keywords
@@ -110,8 +107,6 @@ def _validator(document: JsonObject, keywords: dict[str, Any]) -> "Validator":
 @lru_cache(maxsize=128)
 def compile_pattern(pattern: str) -> Any:
     """RE2 matches in linear time, and so has no look-around or back-references. Raises ValueError."""
-    import re2  # pyright: ignore[reportMissingTypeStubs]
-
     engine: Any = re2
     options = engine.Options()
     options.log_errors = False
@@ -149,9 +144,7 @@ class _PatternKeyword:
                 raise ValueError
 
 
-def _errors(validator: "Validator", value: Json, size: int) -> "list[ValidationError]":
-    from jsonschema_rs import ValidationError
-
+def _errors(validator: Validator, value: Json, size: int) -> list[ValidationError]:
     if size <= _ALL_FAULTS_BYTES:
         return list(validator.iter_errors(value))
     try:
@@ -161,7 +154,7 @@ def _errors(validator: "Validator", value: Json, size: int) -> "list[ValidationE
     return []
 
 
-def _explain(errors: "Iterable[ValidationError]", document: Json) -> Iterator[tuple[list[str | int], str, str]]:
+def _explain(errors: Iterable[ValidationError], document: Json) -> Iterator[tuple[list[str | int], str, str]]:
     """Each fault's path, cause and fix. `document` is None for the meta-schema, which we do not hold."""
     for error in map(_likeliest, errors):
         path, kind = error.instance_path, error.kind
@@ -185,7 +178,7 @@ def _explain(errors: "Iterable[ValidationError]", document: Json) -> Iterator[tu
                 yield path, _reason(str(keyword), schema[keyword], error.instance), ""
 
 
-def _likeliest(error: Any) -> "ValidationError":
+def _likeliest(error: Any) -> ValidationError:
     """Of a choice that nothing fits, the fault within the only alternative of the value's type."""
     if error.kind.name == "propertyNames":
         return _likeliest(error.kind.error)
@@ -197,7 +190,7 @@ def _likeliest(error: Any) -> "ValidationError":
     return _likeliest(near[0][0]) if len(near) == 1 and near[0] else error
 
 
-def _rules_out(error: "ValidationError") -> bool:
+def _rules_out(error: ValidationError) -> bool:
     return error.kind.name in ("type", "falseSchema")
 
 

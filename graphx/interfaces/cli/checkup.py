@@ -15,6 +15,7 @@ from graphx.adapters.host.codex.servers import diagnose
 from graphx.interfaces.cli.notify_checks import check_notify
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.findings import Finding
+lazy from graphx.adapters.host.acp.checkup import diagnose_installed
 
 _OLDEST_GIT = (2, 36)
 
@@ -65,8 +66,6 @@ def _codex() -> Iterator[Finding]:
 
 
 def _other_agents() -> list[Finding]:
-    from graphx.adapters.host.acp.checkup import diagnose_installed
-
     return diagnose_installed()
 
 

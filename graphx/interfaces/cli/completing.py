@@ -4,17 +4,16 @@ import contextlib
 import os
 from collections.abc import Generator, Iterable
 from shlex import quote
-from typing import TYPE_CHECKING
 
 import click
+lazy from click.shell_completion import CompletionItem
 
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.statuses import NODE_ENDED
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
-
-    from graphx.application.client import Client
+lazy from graphx.adapters.files.workflows import list_workflows, load_workflow
+lazy from graphx.application.client import Client
+lazy from graphx.interfaces.showing.text import one_line
+lazy from graphx.wiring import open_client
 
 _RECENT_RUNS = 50
 # Those that a command can act on, where that is not all.
@@ -25,7 +24,7 @@ _PATH_NEEDS = {
 }
 
 
-def runs(context: click.Context, _: click.Parameter, typed: str) -> "list[CompletionItem]":
+def runs(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
     with contextlib.suppress(GraphXError), _client() as client:
         found = (
             client.runs_starting_with(typed, _RECENT_RUNS) if typed else client.recent_runs(None, _RECENT_RUNS)
@@ -34,7 +33,7 @@ def runs(context: click.Context, _: click.Parameter, typed: str) -> "list[Comple
     return []
 
 
-def paths(context: click.Context, _: click.Parameter, typed: str) -> "list[CompletionItem]":
+def paths(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
     needs, run = _PATH_NEEDS.get(context.info_name or ""), context.params.get("run") or ""
     with contextlib.suppress(GraphXError), _client() as client:
         report = client.report(run, brief=needs is not None)
@@ -46,7 +45,7 @@ def paths(context: click.Context, _: click.Parameter, typed: str) -> "list[Compl
     return []
 
 
-def choices(context: click.Context, _: click.Parameter, typed: str) -> "list[CompletionItem]":
+def choices(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
     """Only those that no shell reads as code, as the scripts insert a word without quoting it."""
     with contextlib.suppress(GraphXError), _client() as client:
         needs = client.attention(context.params.get("run") or "")
@@ -55,19 +54,13 @@ def choices(context: click.Context, _: click.Parameter, typed: str) -> "list[Com
     return []
 
 
-def workflows(context: click.Context, _: click.Parameter, typed: str) -> "list[CompletionItem]":
-    from click.shell_completion import CompletionItem
-
-    from graphx.adapters.files.workflows import list_workflows
-
+def workflows(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
     known = list_workflows(context.params.get("directory") or ".")
     # Shells take either words or files, not both.
     return _items(((each.name, each.kind) for each in known), typed) or [CompletionItem(typed, type="file")]
 
 
-def inputs(context: click.Context, _: click.Parameter, typed: str) -> "list[CompletionItem]":
-    from graphx.adapters.files.workflows import load_workflow
-
+def inputs(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
     # A line that ends in -i does not parse, which leaves its arguments unassigned.
     reference = context.params.get("workflow") or next(iter(context.args), "")
     with contextlib.suppress(GraphXError):
@@ -77,20 +70,14 @@ def inputs(context: click.Context, _: click.Parameter, typed: str) -> "list[Comp
 
 
 @contextlib.contextmanager
-def _client() -> "Generator[Client]":
-    from graphx.wiring import open_client
-
+def _client() -> Generator[Client]:
     with contextlib.closing(open_client(warns=False)) as client:
         if not os.path.isdir(client.home):
             raise GraphXError("unknown_run", "there are no runs yet")
         yield client
 
 
-def _items(choices: Iterable[tuple[str, str]], typed: str) -> "list[CompletionItem]":
-    from click.shell_completion import CompletionItem
-
-    from graphx.interfaces.showing.text import one_line
-
+def _items(choices: Iterable[tuple[str, str]], typed: str) -> list[CompletionItem]:
     return [
         CompletionItem(word, help=one_line(about, 60))
         for word, about in choices

@@ -1,15 +1,12 @@
 """The table of commands. A command's module is imported only when that command is used."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 import click
+lazy from click.shell_completion import CompletionItem
 
 from graphx.core.suggest import closest
 from graphx.interfaces.cli.options import examples
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
 
 # By the section's module in `commands`, and its title.
 SECTIONS = {
@@ -84,9 +81,7 @@ class _LazyGroup(click.Group):
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), summary) for name, summary in section.items()])
 
-    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
-        from click.shell_completion import CompletionItem
-
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         names = [CompletionItem(name, help=COMMANDS[name]) for name in COMMANDS if name.startswith(incomplete)]
         return names + click.Command.shell_complete(self, ctx, incomplete)
 

@@ -49,7 +49,7 @@ def execute(arguments: list[str]) -> int:
         error = exits.ProgramFault("system", stop.code)
     except output.ClosedPipe:
         return exits.CLOSED_PIPE
-    except (click.Abort, KeyboardInterrupt):
+    except click.Abort, KeyboardInterrupt:
         error = GraphXError("interrupted", "interrupted")
     except click.exceptions.NoArgsIsHelpError as bare:
         output.note(bare.format_message())

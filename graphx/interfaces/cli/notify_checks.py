@@ -23,7 +23,7 @@ def check_notify(home: str) -> Iterator[Finding]:
     if notify.urls and not find_spec("apprise"):
         yield Finding("notify", f"`urls` is set, and {NO_APPRISE}", "install GraphX's `notify` extra")
     elif notify.urls:
-        yield from map(_url, range(len(notify.urls)), notify.urls)
+        yield from map(_url, range(len(notify.urls)), notify.urls, strict=False)
     if notify.urls and os.stat(settings).st_mode & 0o077 and os.stat(home).st_mode & 0o011:
         yield Finding("notify", f"others can read the URLs in {settings}", f"chmod 600 {quote(settings)}")
     if (notify.command or notify.urls) and os.path.isfile(log := log_of(home)):

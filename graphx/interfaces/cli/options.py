@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import click
 import msgspec
@@ -10,11 +9,13 @@ import msgspec
 from graphx.interfaces.cli import completing
 from graphx.protocol.errors import GraphXError, InvalidWorkflow, joined
 from graphx.protocol.values import Json, JsonObject
-
-if TYPE_CHECKING:
-    from graphx.adapters.files.workflows import Loaded
-    from graphx.application.client import Client
-    from graphx.core.ir import Field
+lazy from graphx import wiring
+lazy from graphx.adapters.files.documents import read_document
+lazy from graphx.adapters.files.workflows import Loaded
+lazy from graphx.application.client import Client
+lazy from graphx.core.fields import coerce_text
+lazy from graphx.core.ir import Field
+lazy from graphx.interfaces.arguments import load_from_here
 
 
 def _text(value: str) -> str:
@@ -67,25 +68,19 @@ def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
 
 
-def open_client(*, serving: bool = False, warns: bool = True) -> "Client":
+def open_client(*, serving: bool = False, warns: bool = True) -> Client:
     """It is closed when the command ends."""
-    from graphx import wiring
-
     client = wiring.open_client(serving=serving, warns=warns)
     click.get_current_context().call_on_close(client.close)
     return client
 
 
-def load(workflow: str, directory: str) -> "Loaded":
-    from graphx.interfaces.arguments import load_from_here
-
+def load(workflow: str, directory: str) -> Loaded:
     return load_from_here(workflow, directory)
 
 
-def read_inputs(fields: "Sequence[Field]", assignments: Sequence[str], file: str | None = None) -> JsonObject:
+def read_inputs(fields: Sequence[Field], assignments: Sequence[str], file: str | None = None) -> JsonObject:
     """The values of `--inputs` and `-i`. Whatever takes them still has to check them."""
-    from graphx.core.fields import coerce_text
-
     values = _read_values(file) if file else {}
     by_name = {field.name: field for field in fields}
     for assignment in assignments:
@@ -97,7 +92,7 @@ def read_inputs(fields: "Sequence[Field]", assignments: Sequence[str], file: str
 
 
 @contextmanager
-def naming_the_flags(fields: "Sequence[Field]", values: JsonObject) -> Generator[None]:
+def naming_the_flags(fields: Sequence[Field], values: JsonObject) -> Generator[None]:
     """If the values are refused and some are missing, say how to give those here."""
     try:
         yield
@@ -110,8 +105,6 @@ def naming_the_flags(fields: "Sequence[Field]", values: JsonObject) -> Generator
 
 
 def _read_values(file: str) -> JsonObject:
-    from graphx.adapters.files.documents import read_document
-
     try:
         values = read_document("/dev/stdin" if file == "-" else file).data
     except InvalidWorkflow as error:

@@ -8,15 +8,12 @@ import select
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 import msgspec
+lazy from rich.console import Console
+lazy from rich.text import Text
 
 from graphx.interfaces.showing.text import harmless
-
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.text import Text
 
 # A line is pieces of text, each alone or with a rich style: ["run ", ("failed", "bold red")].
 type Line = Sequence[str | tuple[str, str]]
@@ -95,15 +92,11 @@ def wrapped(line: str, margin: int) -> list[str]:
 
 
 @functools.cache
-def console() -> "Console":
-    from rich.console import Console
-
+def console() -> Console:
     return Console(file=sys.__stderr__, force_terminal=True, highlight=False)
 
 
-def styled(line: Line) -> "Text":
-    from rich.text import Text
-
+def styled(line: Line) -> Text:
     pieces = (harmless(each) if isinstance(each, str) else (harmless(each[0]), each[1]) for each in line)
     return Text.assemble(*pieces, no_wrap=True, overflow="ellipsis")
 

@@ -9,6 +9,9 @@ from itertools import cycle
 from queue import SimpleQueue
 from typing import Self
 
+lazy from rich.console import Group
+lazy from rich.live import Live
+
 from graphx.application.client import Client
 from graphx.interfaces.cli import output, tree
 from graphx.interfaces.cli.output import Line
@@ -164,9 +167,6 @@ class LiveView(ProgressView):
     def _show(self) -> None:
         if self._closing.wait(_FIRST_FRAME):
             return
-        from rich.console import Group
-        from rich.live import Live
-
         console, pause = output.console(), 0.0
         # If the terminal or the store has gone, the run has more to say about that than its view.
         with (

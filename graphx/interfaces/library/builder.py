@@ -20,7 +20,7 @@ type Step[State] = Callable[Concatenate[State, ...], object]
 class Graph:
     """The nodes of a workflow or of a block. Adding one returns its id, or the body if it is a block."""
 
-    def __init__(self, id: str, parent: "Graph | None" = None) -> None:
+    def __init__(self, id: str, parent: Graph | None = None) -> None:
         self.id = id
         self._nodes: dict[str, DraftStep] = {}
         # The path of keys that leads to its nodes.
@@ -65,28 +65,28 @@ class Graph:
     def workflow(self, id: str, uses: StrPath, **keys: Unpack[k.SubWorkflowKeys]) -> str:
         return self._add(id, "workflow", keys, uses=os.fspath(uses))
 
-    def loop(self, id: str, max: int | str, **keys: Unpack[k.LoopKeys]) -> "Graph":
+    def loop(self, id: str, max: int | str, **keys: Unpack[k.LoopKeys]) -> Graph:
         return self._block(Graph(id, self), "loop", keys, max=max)
 
-    def map(self, id: str, over: Sequence[Any] | str, **keys: Unpack[k.MapKeys]) -> "Graph":
+    def map(self, id: str, over: Sequence[Any] | str, **keys: Unpack[k.MapKeys]) -> Graph:
         return self._block(Graph(id, self), "map", keys, over=over)
 
-    def worktree(self, id: str, **keys: Unpack[k.WorktreeKeys]) -> "Graph":
+    def worktree(self, id: str, **keys: Unpack[k.WorktreeKeys]) -> Graph:
         return self._block(Graph(id, self), "worktree", keys)
 
     @overload
     def machine[State](
         self, id: str, state: type[State], *, max_steps: int | str, **keys: Unpack[k.MachineKeys]
-    ) -> "Machine[State]": ...
+    ) -> Machine[State]: ...
 
     @overload
     def machine(
         self, id: str, state: Mapping[str, Any] = ..., *, max_steps: int | str, **keys: Unpack[k.MachineKeys]
-    ) -> "Machine[dict[str, Any]]": ...
+    ) -> Machine[dict[str, Any]]: ...
 
     def machine(
         self, id: str, state: k.Fields | None = None, *, max_steps: int | str, **keys: Unpack[k.MachineKeys]
-    ) -> "Machine[Any]":
+    ) -> Machine[Any]:
         """It starts at its first node, unless `start` names another."""
         return self._block(Machine[Any](id, self), "machine", keys, state=state, max_steps=max_steps)
 

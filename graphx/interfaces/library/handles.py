@@ -10,7 +10,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+lazy import logging
+
+lazy import anyio.to_thread
+lazy from anyio.from_thread import BlockingPortal
+lazy from anyio.lowlevel import checkpoint
 
 from graphx.application.client import Client
 from graphx.protocol.clock import LOOK_FOR_SIGNALS
@@ -19,9 +24,6 @@ from graphx.protocol.events import Event
 from graphx.protocol.limits import STOP_GRACE_SECONDS
 from graphx.protocol.report import Report
 from graphx.wiring import ctrl_z_deferred
-
-if TYPE_CHECKING:
-    from anyio.from_thread import BlockingPortal
 
 type OnEvent = Callable[[Event], object]
 
@@ -50,7 +52,7 @@ class _Awaited(threading.local):
         self.handles: set[RunHandle] = set()
 
     @contextmanager
-    def including(self, handle: "RunHandle") -> Generator[None]:
+    def including(self, handle: RunHandle) -> Generator[None]:
         handles = self.handles
         handles.add(handle)
         try:
@@ -80,7 +82,7 @@ def _ctrl_c_raised() -> Generator[None]:
 class RunHandle:
     def __init__(
         self,
-        open_client: Callable[["BlockingPortal | None"], Client],
+        open_client: Callable[[BlockingPortal | None], Client],
         begin: Callable[[Client], Target],
         on_event: OnEvent | None,
     ) -> None:
@@ -118,10 +120,6 @@ class RunHandle:
 
     async def wait(self) -> Report:
         """Like `block`, with async functions on the caller's loop. Cancelling the task cancels the run."""
-        import anyio.to_thread
-        from anyio.from_thread import BlockingPortal
-        from anyio.lowlevel import checkpoint
-
         await checkpoint()
         over, delivery = anyio.Event(), anyio.CancelScope()
         interruptions: list[BaseException] = []
@@ -275,8 +273,6 @@ class RunHandle:
     def _blame_callback(self, fault: Exception) -> None:
         """Said at once and raised at the end, so that a fault in a progress display costs no work."""
         if self._callback_fault is None:
-            import logging
-
             self._callback_fault = fault
             logging.getLogger("graphx").error("on_event raised; run %s goes on", self._run, exc_info=fault)
 

@@ -36,7 +36,7 @@ class References:
         try:
             if module is None or attrgetter(name)(sys.modules[module]) is not function:
                 return None
-        except (KeyError, AttributeError):
+        except KeyError, AttributeError:
             return None
         source = self._source(module)
         return source and f"{source}:{name}"

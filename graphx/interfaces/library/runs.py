@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
+lazy import logging
 
 from graphx.adapters.host.functions.results import plain
 from graphx.adapters.host.functions.variables import callers_variables
@@ -37,7 +38,7 @@ _RESOLUTIONS = get_args(Resolution.__value__)
 class Options(TypedDict, total=False):
     home: StrPath | None
     """In place of GRAPHX_HOME."""
-    models: "Models | None"
+    models: Models | None
     """pydantic-ai models for `llm` nodes, by the name in their `model`."""
     on_event: OnEvent | None
     """Called with each event, in order, on the caller's thread or loop."""
@@ -278,8 +279,6 @@ def _deciding(
         if obstacle and isinstance(decision, Resume):
             raise obstacle
         if undecided := client.decide(run.run, decision).undecided:
-            import logging
-
             logging.getLogger("graphx").warning(undecided.explain(f'pass attempt="{undecided.attempt}"'))
         since = seen if after is None else max(0, after)
         return Target(run.run, since, follows=wait and not obstacle, is_guest=run.host_alive)
@@ -307,7 +306,7 @@ def _why_not_hostable(run: RunDetails, workflow: Workflow | None, options: Optio
     return None
 
 
-def _opener(workflow: object, options: Options) -> Callable[["BlockingPortal | None"], Client]:
+def _opener(workflow: object, options: Options) -> Callable[[BlockingPortal | None], Client]:
     if unknown := options.keys() - Options.__optional_keys__:
         fix = 'a workflow\'s inputs go in one mapping, as in graphx.run(workflow, {"name": value})'
         raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}; {fix}")

@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import cache, wraps
 from typing import Any, Literal, cast, get_args, get_origin
 
-from graphx.adapters.host.functions.parameters import annotations_of
+from graphx.adapters.host.functions.parameters import annotations_of, signature_of
 from graphx.adapters.host.functions.results import plain
 from graphx.interfaces.library.fields import fields_of, is_model
 from graphx.interfaces.library.keys import Router
@@ -147,9 +147,9 @@ class Translation:
     def _taking_state(self, function: Any, state: Any) -> tuple[str, Callable[..., Any]]:
         """The name of a function's first parameter, and the function made to take the state's model there."""
         try:
-            signature = inspect.signature(function)
+            signature = signature_of(function)
             first, *others = signature.parameters.values()
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise GraphXError(
                 "invalid_call", f"{function!r} cannot take the state", "pass a function with a parameter for it"
             ) from None

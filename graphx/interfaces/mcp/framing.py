@@ -49,7 +49,7 @@ class Framing:
             if line.strip():
                 await self._write(refusal(PARSE_ERROR, f"this line is not JSON: {error}"))
             return []
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             # Too deep or too long a number for Python. The SDK answers that.
             return [line]
         if _is_message(value):

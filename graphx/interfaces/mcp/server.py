@@ -16,6 +16,9 @@ from graphx.interfaces.mcp.catalogue import TOOLS, list_tools
 from graphx.interfaces.mcp.stdio import serve_stdio
 from graphx.wiring import ctrl_z_deferred
 
+# Every Codex thread starts a server, and most never call it. They do not pay for the store and the engine.
+lazy from graphx.interfaces.mcp.calls import call_tool
+
 _RESOURCES = {
     "graphx://schema": (
         "The JSON Schema of a workflow file",
@@ -46,9 +49,6 @@ async def _call_tool(
     if params.name not in TOOLS:
         hint = suggest(params.name, TOOLS, "")
         raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name!r:.80}; {hint}")
-    # Every Codex thread starts a server, and most never call it. They do not pay for the store and the engine.
-    from graphx.interfaces.mcp.calls import call_tool
-
     return await call_tool(context, params)
 
 

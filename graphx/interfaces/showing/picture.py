@@ -53,7 +53,7 @@ class Box(Record, frozen=True, omit_defaults=True):
     # The outcome of a terminal, or that a node is `external`.
     trait: str | None = None
     captions: tuple[str, ...] = ()
-    body: "Picture | None" = None
+    body: Picture | None = None
     path: str | None = None
     state: str | None = None
     remark: str = ""

@@ -41,7 +41,7 @@ class Branch:
     started_at: str | None
     ended_at: str | None
     usage: Usage
-    children: "list[Branch]" = field(default_factory=list["Branch"])
+    children: list[Branch] = field(default_factory=list["Branch"])
     node: Node | None = None
     report: NodeReport | None = None
     # The most rounds or steps, or how many items, where that is known.

@@ -8,6 +8,8 @@ from graphx.adapters.host.asking import ASK_TOOL
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import Json, JsonObject
+lazy from graphx.adapters.host.acp.claude import Claude
+lazy from graphx.adapters.host.acp.gemini import Gemini
 
 
 class Dialect:
@@ -82,11 +84,7 @@ class Dialect:
 
 def dialect_of(job: Job, task: AgentTask) -> Dialect:
     if task.provider == "claude":
-        from graphx.adapters.host.acp.claude import Claude
-
         return Claude(job, task)
     if task.provider == "gemini":
-        from graphx.adapters.host.acp.gemini import Gemini
-
         return Gemini(job, task)
     return Dialect(job, task)

@@ -133,7 +133,7 @@ def _is_v1(job: Job, variables: Mapping[str, str]) -> bool:
             env=variables,
             timeout=_COMMAND_SECONDS,
         )
-    except (OSError, ValueError, subprocess.SubprocessError):
+    except OSError, ValueError, subprocess.SubprocessError:
         # Its launch will say what is wrong.
         return False
     return any(line.startswith(b"1.") for line in printed.splitlines())

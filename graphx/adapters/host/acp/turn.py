@@ -16,6 +16,7 @@ from io import TextIOWrapper
 from typing import cast
 
 import msgspec
+lazy import pydantic
 
 from graphx.adapters.host.acp.agent import AgentProcess, reader_of
 from graphx.adapters.host.acp.exchange import Activity, Exchange, NotOpened, Opened, Used
@@ -26,6 +27,7 @@ from graphx.protocol.execution import Lost, Stopped
 from graphx.protocol.masks import first
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import Failure
+lazy from graphx.adapters.host.acp.conversation import Conversation
 
 # So that an event fits the smallest pipe.
 _MESSAGE_CHARACTERS = 2500
@@ -57,13 +59,9 @@ class TurnProcess:
         job, task = self._job, self._job.task
         assert isinstance(task, AgentTask)
         agent = AgentProcess(job, task)
-        # These imports are slow, so they run while the agent starts. Of the protocol's hundreds of models,
+        # The slow imports come due here, while the agent starts. Of the protocol's hundreds of models,
         # which are the only ones in this process, a turn needs to build few.
-        import pydantic
-
         pydantic.BaseModel.model_config["defer_build"] = True
-        from graphx.adapters.host.acp.conversation import Conversation
-
         conversation = Conversation(job, task, agent, sys.stdout, lambda line: self._tell(Activity(line)))
         conversation.on_usage = self._tell
         opening = asyncio.create_task(self._open(conversation.open()))

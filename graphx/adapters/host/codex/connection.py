@@ -10,6 +10,8 @@ from collections import deque
 from contextlib import ExitStack, suppress
 
 import msgspec
+lazy from websockets.exceptions import WebSocketException
+lazy from websockets.sync.client import unix_connect
 
 from graphx.adapters.host.processes.stopping import system
 from graphx.protocol.clock import awake
@@ -89,9 +91,6 @@ class Connection:
     """For one thread of the host at a time, except `close`."""
 
     def __init__(self, path: str) -> None:
-        from websockets.exceptions import WebSocketException
-        from websockets.sync.client import unix_connect
-
         self._breaks = (OSError, WebSocketException)
         self._numbers = itertools.count(1)
         self._waiting = deque[JsonObject]()

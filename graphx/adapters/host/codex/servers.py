@@ -15,7 +15,9 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy import psutil
+lazy from psutil import Process
 
 from graphx.adapters.host.codex.connection import Connection, Refused, Server, Unreachable
 from graphx.adapters.host.processes import ATTEMPT_VARIABLE
@@ -25,9 +27,6 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import STOP_GRACE_SECONDS
 from graphx.protocol.masks import last
 from graphx.protocol.values import Record
-
-if TYPE_CHECKING:
-    from psutil import Process
 
 _START_SECONDS = 60
 _PAUSE = 0.005
@@ -91,8 +90,6 @@ class Servers:
         """End the private server, whichever host started it, and say whether it is gone."""
         if not self._log.exists():
             return True
-        import psutil
-
         with self._lock:
             servers = self._find()
             helpers: list[Process] = []
@@ -110,10 +107,8 @@ class Servers:
                 self._child.poll()
             return gone
 
-    def _find(self) -> "list[Process]":
+    def _find(self) -> list[Process]:
         """More than one if `codex` is a launcher, as npm's is."""
-        import psutil
-
         found: list[Process] = []
         for pid in psutil.pids():
             # On macOS, psutil 7.2.2 raises SystemError where it means AccessDenied.
@@ -159,11 +154,11 @@ class Servers:
 def _try(path: str) -> Connection | None:
     try:
         return Connection(path) if os.path.exists(path) else None
-    except (Unreachable, Refused):
+    except Unreachable, Refused:
         return None
 
 
-def _ends_within(processes: "list[Process]", seconds: float) -> bool:
+def _ends_within(processes: list[Process], seconds: float) -> bool:
     deadline = awake.now() + seconds
     # psutil counts a zombie as running.
     while any(process.is_running() and system.describe(process.pid) for process in processes):

@@ -233,7 +233,7 @@ def message_id(job: Job) -> str:
 def _small_text(path: Path, room: int) -> str | None:
     try:
         return path.read_text("utf-8-sig") if path.is_file() and path.stat().st_size <= room else None
-    except (OSError, UnicodeDecodeError):
+    except OSError, UnicodeDecodeError:
         return None
 
 

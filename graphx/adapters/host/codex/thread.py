@@ -102,7 +102,7 @@ class Thread:
         return self._settings.thread(self.user_config)
 
     @classmethod
-    def create(cls, servers: Servers, job: Job, task: AgentTask, settings: CodexSettings) -> "Thread":
+    def create(cls, servers: Servers, job: Job, task: AgentTask, settings: CodexSettings) -> Thread:
         for connection in servers.connections():
             with suppress(Draining):
                 return cls._create_on(connection, servers, job, task, settings)
@@ -111,7 +111,7 @@ class Thread:
     @classmethod
     def _create_on(
         cls, connection: Connection, servers: Servers, job: Job, task: AgentTask, settings: CodexSettings
-    ) -> "Thread":
+    ) -> Thread:
         with ExitStack() as failure:
             failure.callback(connection.close)
             thread = cls(connection, job, settings)
@@ -134,7 +134,7 @@ class Thread:
     @classmethod
     def find(
         cls, servers: Servers, job: Job, settings: CodexSettings, handle: str, first: str | None
-    ) -> "Thread":
+    ) -> Thread:
         """Join the thread on whichever server has it or can take it: a thread has one writer."""
         refused: list[Thread] = []
         with ExitStack() as opened:

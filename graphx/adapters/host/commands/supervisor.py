@@ -16,6 +16,7 @@ import os
 import resource
 import select
 import sys
+lazy import ctypes
 
 from graphx.adapters.host.durable import sync
 from graphx.adapters.host.turns import TurnFolder, write_all
@@ -78,7 +79,7 @@ class Request:
         return len(body).to_bytes(_HEADER_BYTES) + body
 
     @classmethod
-    def receive(cls) -> "Request":
+    def receive(cls) -> Request:
         request = cls()
         vars(request).update(marshal.loads(_receive(int.from_bytes(_receive(_HEADER_BYTES)))))
         return request
@@ -322,8 +323,6 @@ def _set_limit(limit: int, value: int) -> int | None:
 def _adopt_orphans() -> bool:
     if sys.platform != "linux":
         return False
-    import ctypes
-
     return ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
 
 

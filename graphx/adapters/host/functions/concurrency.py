@@ -6,11 +6,12 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy import asyncio
 
-if TYPE_CHECKING:
-    from anyio import CancelScope
-    from anyio.from_thread import BlockingPortal
+lazy import anyio
+lazy from anyio import CancelScope
+lazy from anyio.from_thread import BlockingPortal
 
 
 def settle[T](future: Future[T], work: Callable[[], T]) -> None:
@@ -59,7 +60,7 @@ class Lane:
 class EventLoop:
     """The caller's event loop, or else one of our own from first use until `close`."""
 
-    def __init__(self, portal: "BlockingPortal | None") -> None:
+    def __init__(self, portal: BlockingPortal | None) -> None:
         self._given = portal
         self._own: BlockingPortal | None = None
         self._serving = Future[None]()
@@ -67,7 +68,7 @@ class EventLoop:
         self.thread: int | None = None
 
     @property
-    def portal(self) -> "BlockingPortal":
+    def portal(self) -> BlockingPortal:
         if self._given:
             return self._given
         with self._lock:
@@ -98,12 +99,7 @@ class _ContextPool(ThreadPoolExecutor):
         return super().submit(copy_context().run, partial(fn, *args, **kwargs))
 
 
-def _serve_portal(ready: "Future[BlockingPortal]") -> None:
-    import asyncio
-
-    import anyio
-    from anyio.from_thread import BlockingPortal
-
+def _serve_portal(ready: Future[BlockingPortal]) -> None:
     async def serve() -> None:
         asyncio.get_running_loop().set_default_executor(_ContextPool())
         async with BlockingPortal() as portal:
@@ -148,8 +144,6 @@ class AsyncTask[T]:
             self._scope.cancel()
 
     async def _run(self) -> None:
-        import anyio
-
         self._loop.thread = threading.get_ident()
         try:
             with anyio.CancelScope(shield=self._shield) as self._scope:

@@ -6,17 +6,17 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import wait
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+
+lazy from anyio import CapacityLimiter, to_thread
 
 from graphx.adapters.host.functions.concurrency import EventLoop, Lane, in_thread
 from graphx.adapters.host.functions.resources import AsyncResource, Resources, Runner, SyncResource
 from graphx.adapters.host.processes import ATTEMPT_VARIABLE
 from graphx.protocol.clock import awake
 from graphx.protocol.tasks import Job
-
-if TYPE_CHECKING:
-    from graphx.adapters.host.functions.changes import Changes
-    from graphx.adapters.host.workspace.snapshots import GitWorkspaces
+lazy from graphx.adapters.host.functions.changes import Changes, changed_by_others, changes_of, diff_of
+lazy from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 
 type ResourceScope = Literal["node", "run"]
 
@@ -48,7 +48,7 @@ class Backing:
 class Context:
     """A function gets one in any parameter annotated `Context`."""
 
-    def __init__(self, job: Job, backing: Backing, workspaces: "GitWorkspaces | None") -> None:
+    def __init__(self, job: Job, backing: Backing, workspaces: GitWorkspaces | None) -> None:
         self._job, self._backing, self._workspaces = job, backing, workspaces
         self.run: str = job.run
         """The run's id."""
@@ -97,24 +97,18 @@ class Context:
         here = {"PWD": self._job.directory} if place.is_worktree else {}
         return {**os.environ, **here, **in_worktree, **self._job.variables, ATTEMPT_VARIABLE: self.attempt_id}
 
-    def changes(self) -> "Changes":
+    def changes(self) -> Changes:
         """The files that differ from when the nearest enclosing worktree or workflow began its work."""
-        from graphx.adapters.host.functions.changes import changes_of
-
         assert self._workspaces, "only a node of a run has a workspace"
         return changes_of(self._workspaces, self._job)
 
     def changed_by_others(self) -> list[str]:
         """In a worktree, those of them that only others changed, while an agent waited."""
-        from graphx.adapters.host.functions.changes import changed_by_others
-
         assert self._workspaces, "only a node of a run has a workspace"
         return changed_by_others(self._workspaces, self._job)
 
     def diff(self) -> str:
         """Those changes as a patch, new files included."""
-        from graphx.adapters.host.functions.changes import diff_of
-
         assert self._workspaces, "only a node of a run has a workspace"
         return diff_of(self._workspaces, self._job)
 
@@ -138,8 +132,6 @@ class Context:
         key: Hashable = None,
     ) -> T:
         """Like `resource`, for an async context manager."""
-        from anyio import CapacityLimiter, to_thread
-
         key, name = _identify(factory, key)
         candidate = AsyncResource(name, factory, self._backing.loop)
         value = self._backing.resources(scope).share(("async", key), candidate)

@@ -7,16 +7,13 @@ there is harmless for as long as the worktree has the same, and gives a wrong re
 import os
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from graphx.adapters.host.functions.reliance import Source, digest_of, users_file
 from graphx.adapters.host.workspace.gitdirs import StartingPoint, start_of
 from graphx.adapters.host.workspace.repository import repository_at
 from graphx.adapters.host.workspace.site_hook import ROOTS, is_within
 from graphx.protocol.tasks import Job
-
-if TYPE_CHECKING:
-    from graphx.adapters.host.workspace.twins import Twins
+lazy from graphx.adapters.host.workspace.twins import Twins
 
 # Those in which this process has called functions, which may have imported modules there.
 _worktrees: set[str] = set()
@@ -31,9 +28,7 @@ class Differences:
         _worktrees.add(self._root)
 
     @cached_property
-    def twins(self) -> "Twins":
-        from graphx.adapters.host.workspace.twins import Twins
-
+    def twins(self) -> Twins:
         return Twins(self._place)
 
     def is_in_checkout(self, path: str) -> bool:

@@ -31,6 +31,7 @@ from graphx.adapters.host.functions.reliance import (
 )
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.tasks import Job
+lazy from graphx.adapters.host.functions.starting import leads_to_checkout, point
 
 
 class _Use(NamedTuple):
@@ -172,8 +173,6 @@ class Directory:
                 note_read(path)
 
     def _check_process(self, event: str, arguments: tuple[Any, ...]) -> None:
-        from graphx.adapters.host.functions.starting import leads_to_checkout, point
-
         try:
             if event == watching.STARTING:
                 point(self._job, arguments[0])

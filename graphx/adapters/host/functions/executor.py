@@ -54,8 +54,8 @@ class FunctionExecutor(Executor):
     def __init__(
         self,
         callables: Mapping[str, Callable[..., Any]] = {},
-        portal: "BlockingPortal | None" = None,
-        workspaces: "GitWorkspaces | None" = None,
+        portal: BlockingPortal | None = None,
+        workspaces: GitWorkspaces | None = None,
         *,
         variables: contextvars.Context | None = None,
         in_worktrees: bool = True,

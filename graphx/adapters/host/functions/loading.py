@@ -151,6 +151,6 @@ def _import(name: str, base: str) -> ModuleType:
 def _imports_as(name: str, path: str) -> bool:
     try:
         spec = importlib.util.find_spec(name)
-    except (ModuleNotFoundError, ValueError):
+    except ModuleNotFoundError, ValueError:
         return False
     return bool(spec and spec.origin and os.path.realpath(spec.origin) == os.path.realpath(path))

@@ -3,11 +3,13 @@
 import dataclasses
 import inspect
 import sys
+from annotationlib import Format
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, get_args, get_type_hints
 
 import msgspec
+lazy from pydantic import TypeAdapter, ValidationError
 
 from graphx.adapters.host.functions.context import Context
 from graphx.protocol.errors import GraphXError
@@ -41,8 +43,6 @@ class Parameters:
         return arguments
 
     def _validated(self, name: str, value: Any) -> Any:
-        from pydantic import TypeAdapter, ValidationError
-
         if name not in self._validators:
             self._validators[name] = TypeAdapter[Any](self._models[name]).validate_json
         try:
@@ -59,10 +59,15 @@ class Parameters:
             ) from None
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """It holds even if an annotation names what is imported only for a type checker."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+
 def misfit(function: Callable[..., Any], call: str, arguments: dict[str, Any]) -> GraphXError | None:
     """Why the function cannot take these arguments, if its signature says so."""
     try:
-        inspect.signature(function).bind(**arguments)
+        signature_of(function).bind(**arguments)
     except TypeError as error:
         fix = "make `with` match its parameters, and annotate one that takes the context as `Context`"
         return GraphXError("cannot_start", f"cannot call {call}: {error}", fix)
@@ -75,7 +80,7 @@ def misfit(function: Callable[..., Any], call: str, arguments: dict[str, Any]) -
 def annotations_of(function: Callable[..., Any]) -> dict[str, Any]:
     """By parameter, and under `return`. One that cannot be resolved stays as it was written."""
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
     except ValueError:
         return {}
     inner: Any = inspect.unwrap(getattr(function, "func", function))

@@ -224,7 +224,7 @@ def _imports_and_lines(
 def _parsed(source: Source) -> ast.Module:
     try:
         return ast.parse(Path(source.path).read_bytes())
-    except (OSError, SyntaxError, ValueError):
+    except OSError, SyntaxError, ValueError:
         return ast.Module([], [])
 
 

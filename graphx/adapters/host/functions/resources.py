@@ -8,6 +8,8 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple
 
+lazy import anyio
+
 from graphx.adapters.host.functions.concurrency import AsyncTask, Cancelled, EventLoop, in_thread, settle
 
 type Runner = Callable[[Callable[[], Any]], Future[Any]]
@@ -63,8 +65,6 @@ class AsyncResource(Resource):
     def __init__(
         self, name: str, factory: Callable[[], AbstractAsyncContextManager[Any]], loop: EventLoop
     ) -> None:
-        import anyio
-
         super().__init__(name)
         self._factory = factory
         self._loop = loop

@@ -175,6 +175,6 @@ def _arguments(call: ToolCallPart) -> JsonObject:
 def _object(text: str, what: str) -> JsonObject:
     try:
         return msgspec.json.decode(text, type=dict[str, Any])
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
+    except msgspec.DecodeError, RecursionError, UnicodeError:
         fix = "add a `retry` or use another model"
         raise GraphXError("invalid_output", f"{what} is not a JSON object: {first(text, 200)!r}", fix) from None

@@ -5,7 +5,10 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import wait
 from contextvars import Context
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+
+lazy from anyio.from_thread import BlockingPortal
+lazy from pydantic_ai.messages import ModelResponse
+lazy from pydantic_ai.models import Model, infer_model
 
 from graphx.adapters.host.functions.concurrency import AsyncTask, EventLoop
 from graphx.adapters.host.functions.variables import seeing
@@ -13,11 +16,7 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Ending, Execution, Executor, Failed, Lost, OnActivity, Presence, Stopped
 from graphx.protocol.limits import CLEANUP_SECONDS, STOP_GRACE_SECONDS
 from graphx.protocol.tasks import Job, LlmTask
-
-if TYPE_CHECKING:
-    from anyio.from_thread import BlockingPortal
-    from pydantic_ai.messages import ModelResponse
-    from pydantic_ai.models import Model
+lazy from graphx.adapters.host.llm import exchange, faults
 
 # By the name in a node's `model`. Names that it lacks, or answers with None, are left to pydantic-ai.
 type Models = Mapping[str, Model | str] | Callable[[str], Model | str | None]
@@ -27,7 +26,7 @@ class LlmExecutor(Executor):
     def __init__(
         self,
         models: Models | None = None,
-        portal: "BlockingPortal | None" = None,
+        portal: BlockingPortal | None = None,
         variables: Context | None = None,
     ) -> None:
         self._given = models or {}
@@ -52,10 +51,8 @@ class LlmExecutor(Executor):
         self._models.clear()
         self.loop.close(STOP_GRACE_SECONDS)
 
-    def model(self, name: str) -> "tuple[Model, bool]":
+    def model(self, name: str) -> tuple[Model, bool]:
         """The model, and whether it was made here."""
-        from pydantic_ai.models import infer_model
-
         with self._lock:
             if name not in self._models:
                 given = self._given(name) if callable(self._given) else self._given.get(name)
@@ -88,8 +85,6 @@ class _Request(Execution):
             return Failed(error.failure)
 
     def _ask(self) -> Ending:
-        from graphx.adapters.host.llm import exchange, faults
-
         messages = exchange.messages(self._task)
         try:
             model, is_own = self._executor.model(self._task.model)

@@ -113,5 +113,5 @@ def _read(path: str) -> bytes | None:
             return b"".join(iter(lambda: os.read(file, 65536), b""))
         finally:
             os.close(file)
-    except (FileNotFoundError, ProcessLookupError, PermissionError):
+    except FileNotFoundError, ProcessLookupError, PermissionError:
         return None

@@ -43,7 +43,7 @@ def describe(pid: int) -> Process | None:
             # this much of it fits a float.
             started = hash(process) % 2**52
             return Process(pid, started, process.ppid(), os.getpgid(pid), os.getsid(pid))
-    except (psutil.Error, ProcessLookupError, PermissionError):
+    except psutil.Error, ProcessLookupError, PermissionError:
         return None
 
 

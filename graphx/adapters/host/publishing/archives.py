@@ -74,7 +74,7 @@ class Unpacker:
                     copy.write(piece)
                 yield from self._zip_members(copy)
 
-    def _zip_members(self, copy: "_Copy") -> Iterator[Pieces]:
+    def _zip_members(self, copy: _Copy) -> Iterator[Pieces]:
         with _until_damage(), zipfile.ZipFile(copy) as archive:
             for member in archive.infolist():
                 # A wrong checksum would hide the last piece.

@@ -25,7 +25,7 @@ class Blobs:
 
     @classmethod
     @contextmanager
-    def of(cls, repository: Repository) -> Generator["Blobs"]:
+    def of(cls, repository: Repository) -> Generator[Blobs]:
         with repository.git.start("cat-file", "--batch=%(objectsize)") as process:
             assert process.stdin and process.stdout
             yield cls(repository, process.stdin, process.stdout)

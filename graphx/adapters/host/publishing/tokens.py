@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 
 import msgspec
+lazy import yaml
 
 from graphx.adapters.host.publishing.programs import call_for_secret
 from graphx.protocol.branches import GH_TOKENS
@@ -47,13 +48,11 @@ def _hosts() -> dict[str, _Host]:
     settings = os.getenv("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     if not os.path.isfile(path := f"{os.getenv('GH_CONFIG_DIR') or f'{settings}/gh'}/hosts.yml"):
         return {}
-    import yaml
-
     try:
         with open(path, "rb") as file:
             # A login such as `007` must stay text.
             hosts = msgspec.convert(yaml.load(file, yaml.BaseLoader) or {}, dict[str, _Host | str])
-    except (OSError, yaml.YAMLError, msgspec.ValidationError):
+    except OSError, yaml.YAMLError, msgspec.ValidationError:
         # The parser's message would quote the file.
         cause = f"cannot read gh's logins in {path}, to keep their tokens from being published"
         raise GraphXError("gh_failed", cause, "mend that file, or remove it and run `gh auth login`") from None

@@ -93,7 +93,7 @@ def land(committer: CommitMaker, traces: CommitTraces, draft: DraftCommit, stopp
             committer.git("update-ref", "-m", b"commit: " + subject, "HEAD", draft.commit, draft.onto.commit)
         os.replace(traces.new_index, repository.index)
         sync(repository.directory, device=True)
-    except (GraphXError, OSError):
+    except GraphXError, OSError:
         if not traces.has_landed():
             with suppress(FileNotFoundError):
                 os.unlink(traces.new_index)

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from hashlib import sha1
 from typing import IO
 
+lazy from pathspec import GitIgnoreSpec
+
 from graphx.protocol.errors import GraphXError
 
 CHUNK = 1024 * 1024
@@ -76,11 +78,9 @@ def matching(paths: Collection[bytes], globs: Sequence[str]) -> list[bytes]:
     """Those of the paths that a node's `protect` covers."""
     if not paths:
         return []
-    from pathspec import GitIgnoreSpec
-
     try:
         matches = GitIgnoreSpec.from_lines(globs).match_file
-    except (ValueError, re.error):
+    except ValueError, re.error:
         # The engine reports a glob that is not valid, but only after the node has run.
         return list(paths)
     return [path for path in paths if matches(os.fsdecode(path))]

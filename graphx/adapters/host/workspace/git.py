@@ -11,6 +11,7 @@ from typing import IO
 
 from graphx.adapters.host.workspace.disk import shown
 from graphx.protocol.errors import GraphXError
+lazy from graphx.adapters.host.processes import ATTEMPT_VARIABLE, stop_attempt
 
 # Writing any split index, even a private one, may expire the shared file that the user's index needs.
 # With `git replace`, a commit could be built on other files than those that were checked.
@@ -59,8 +60,6 @@ class Stopper:
     @contextmanager
     def starting(self) -> Generator[dict[str, str]]:
         """The mark for a new process. A `stop` either finds that process or keeps it from starting."""
-        from graphx.adapters.host.processes import ATTEMPT_VARIABLE
-
         with self._starting:
             self.check()
             yield {ATTEMPT_VARIABLE: self._attempt}
@@ -75,8 +74,6 @@ class Stopper:
         return self.end_processes()
 
     def end_processes(self) -> bool:
-        from graphx.adapters.host.processes import stop_attempt
-
         return stop_attempt(self._attempt)
 
 
@@ -162,7 +159,7 @@ class Git:
         self._settings = settings
         self._options = [word for setting in (*_INERT, *settings) for word in ("-c", setting)]
 
-    def with_variables(self, variables: Mapping[str, str]) -> "Git":
+    def with_variables(self, variables: Mapping[str, str]) -> Git:
         return Git(self.directory, self.work_tree, {**self.environment, **variables}, self.lock, self._settings)
 
     def start(self, *arguments: Argument, stdin: int | IO[bytes] = subprocess.PIPE) -> subprocess.Popen[bytes]:

@@ -29,7 +29,7 @@ class InstalledHooks(NamedTuple):
     folder: bytes
 
     @staticmethod
-    def of(repository: Repository) -> "InstalledHooks":
+    def of(repository: Repository) -> InstalledHooks:
         with start_program(["rev-parse", "--git-path", "hooks"], repository.root, {}) as git:
             folder = git.communicate()[0].removesuffix(b"\n")
         return InstalledHooks(repository.root, os.path.normpath(os.path.join(repository.root, folder)))

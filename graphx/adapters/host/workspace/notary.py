@@ -18,6 +18,7 @@ from graphx.protocol.branches import Branch
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.receipts import FETCHED_NOTES_REF, NOTES_REF, Commit, Mismatch
 from graphx.protocol.workspace import Place
+lazy from graphx.adapters.host.publishing.planning import remote_of
 
 # `git replace` could make one commit read as another.
 _AS_STORED = {"GIT_NO_REPLACE_OBJECTS": "1"}
@@ -50,8 +51,6 @@ class GitNotary:
         return [note for ref in refs if (note := _note(git, os.fsdecode(ref), commit))]
 
     def send_note(self, directory: str, commit: str, branch: Branch | None) -> str:
-        from graphx.adapters.host.publishing.planning import remote_of
-
         with faults("push the receipt"):
             remote = remote_of(repository_at(os.fsencode(directory)), branch)
             remote.send_note(commit, replaces=True)

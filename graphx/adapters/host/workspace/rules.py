@@ -53,13 +53,13 @@ class Rules(NamedTuple):
     tracked_only: bool = False
 
     @staticmethod
-    def of(repository: Repository, globs: bytes, private: tuple[bytes, ...], prefix: bytes = b"") -> "Rules":
+    def of(repository: Repository, globs: bytes, private: tuple[bytes, ...], prefix: bytes = b"") -> Rules:
         checkout = Checkout(repository, prefix)
         root = repository.root[: -len(prefix)] if prefix else repository.root
         key = sha1(repr((globs, private, prefix, checkout.ignore_case, checkout.excludes)).encode()).digest()
         return Rules(root, globs, private, checkout, ((len(prefix), checkout.excludes),), key)
 
-    def enter(self, prefix: bytes, *, has_git: bool = True, has_ignore_file: bool = True) -> "Rules":
+    def enter(self, prefix: bytes, *, has_git: bool = True, has_ignore_file: bool = True) -> Rules:
         """The rules inside a directory. A nested repository follows its own."""
         rules = self
         if has_git and prefix and (nested := repository_at(self.root + b"/" + prefix[:-1])).is_git:
@@ -71,7 +71,7 @@ class Rules(NamedTuple):
             rules = rules._replace(layers=((len(prefix), text), *rules.layers), key=key)
         return rules
 
-    def shut(self) -> "Rules":
+    def shut(self) -> Rules:
         return self._replace(tracked_only=True, key=self.key + b"!")
 
     def bars(self, path: bytes, name: bytes, is_directory: bool) -> bool:

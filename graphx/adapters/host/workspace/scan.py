@@ -61,7 +61,7 @@ class Folder(Struct, frozen=True, array_like=True, gc=False):
 
     listing: Listing
     stamps: bytes
-    folders: "dict[bytes, Folder]"
+    folders: dict[bytes, Folder]
     mode: int
     body: bytes
     oid: bytes

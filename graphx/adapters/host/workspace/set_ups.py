@@ -42,7 +42,7 @@ class Hidden(Struct):
     set_up_at: int = 0
 
     @staticmethod
-    def of(objects: Objects, worktree: Place) -> "Hidden":
+    def of(objects: Objects, worktree: Place) -> Hidden:
         saved = read_if_present(hidden_record(objects, worktree))
         return msgpack.decode(saved, type=Hidden) if saved else Hidden()
 

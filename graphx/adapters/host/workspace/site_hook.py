@@ -98,7 +98,7 @@ def _redirect(folder: str) -> None:
             _repoint(vars(module), moved, 2)
             _repoint([each for each in vars(finder).values() if type(each) is dict], moved, 2)
     _redirect_later_imports(moved)
-    if sys.version_info >= (3, 8):  # noqa: UP036
+    if sys.version_info >= (3, 8):
         _refuse_other_versions(origin, root, folder)
 
 

@@ -21,6 +21,24 @@ from graphx.protocol.put_aside import Recovered
 from graphx.protocol.tasks import CheckoutTask, Gates, Job
 from graphx.protocol.undo import BranchMove, BranchStanding, Delta, UndoPlan
 from graphx.protocol.workspace import STAGING, Clearing, Clues, Place, Revision, Traces, staging_of
+lazy from graphx.adapters.host.publishing.planning import plan_pull_request
+lazy from graphx.adapters.host.workspace.branch_checkouts import check_out_branch, copy_more, plan_branch
+lazy from graphx.adapters.host.workspace.checkouts import Checkouts
+lazy from graphx.adapters.host.workspace.clearing import clear
+lazy from graphx.adapters.host.workspace.file_changes import file_changes
+lazy from graphx.adapters.host.workspace.gates import require_programs
+lazy from graphx.adapters.host.workspace.gitdirs import own_git_directory
+lazy from graphx.adapters.host.workspace.lending import lend, take_back
+lazy from graphx.adapters.host.workspace.ports import first_port
+lazy from graphx.adapters.host.workspace.pruning import prune
+lazy from graphx.adapters.host.workspace.recovery import bring_back, put_aside
+lazy from graphx.adapters.host.workspace.redirects import environment_of_node
+lazy from graphx.adapters.host.workspace.removal import Removal
+lazy from graphx.adapters.host.workspace.restore import Restore, without_change
+lazy from graphx.adapters.host.workspace.routine import routine_note
+lazy from graphx.adapters.host.workspace.set_ups import reveal, reveal_lock_files, set_aside
+lazy from graphx.adapters.host.workspace.taking_back import Planner, branch_standing, move_branch, write
+lazy from graphx.adapters.host.workspace.threeway import has_edit
 
 
 class GitWorkspaces(Watcher):
@@ -47,8 +65,6 @@ class GitWorkspaces(Watcher):
         return self._diff_tree(place, old, new)
 
     def file_changes(self, place: Place, old: str, new: str) -> list[FileChange]:
-        from graphx.adapters.host.workspace.file_changes import file_changes
-
         return list(file_changes(self._diff_tree(place, old, new, "--raw", "-z")))
 
     def _diff_tree(self, place: Place, old: str, new: str, *options: str) -> str:
@@ -60,8 +76,6 @@ class GitWorkspaces(Watcher):
             return output.decode(errors="surrogateescape")
 
     def contains(self, place: Place, before: str, after: str, present: str) -> bool:
-        from graphx.adapters.host.workspace.threeway import has_edit
-
         if after in (before, present):
             return True
         with self.open(place, "compare snapshots of") as objects:
@@ -77,34 +91,24 @@ class GitWorkspaces(Watcher):
         return self._go_back(place, before, after)
 
     def rebased(self, place: Place, before: str, left: str, found: str) -> str:
-        from graphx.adapters.host.workspace.restore import without_change
-
         with self.open(place, "compare snapshots of") as objects:
             trees, (was, then, now) = Trees(objects), map(objects.snapshot, (before, left, found))
             # A restore must spare what was ignored at either time.
             return trees.keep(trees.keep(without_change(trees, was, then, now)[0], like=was), like=now).hex()
 
     def plan_undo(self, place: Place, deltas: Sequence[Delta], *, own: bool) -> UndoPlan:
-        from graphx.adapters.host.workspace.taking_back import Planner
-
         with self.open(place, "plan an undo in") as objects:
             return Planner(Trees(objects), place, self.survey(objects, place).tree, own).plan(deltas)
 
     def write_undo(self, place: Place, plan: UndoPlan) -> None:
-        from graphx.adapters.host.workspace.taking_back import write
-
         with self.open(place, "finish the undo in") as objects:
             write(Trees(objects), place, plan)
 
     def branch_standing(self, origin: str, name: str, commit: str) -> BranchStanding:
-        from graphx.adapters.host.workspace.taking_back import branch_standing
-
         with faults(f"look at the branch {name}"):
             return branch_standing(origin, name, commit)
 
     def move_branch(self, origin: str, move: BranchMove, files: str) -> None:
-        from graphx.adapters.host.workspace.taking_back import move_branch
-
         with faults(f"move the branch {move.name}"):
             move_branch(origin, move, files)
 
@@ -121,75 +125,50 @@ class GitWorkspaces(Watcher):
     def environment(self, place: Place, own: Mapping[str, str] | None = None) -> dict[str, str]:
         if not place.is_worktree:
             return dict(own or {})
-        from graphx.adapters.host.workspace.ports import first_port
-        from graphx.adapters.host.workspace.redirects import environment_of_node
-
         with faults(f"point the environment at {place.root}"):
             # A merge's checks get the worktree's ignored files, in which its set-up may have written the port.
             port = first_port(os.path.dirname(self._folder) + b"/ports", place.root.removesuffix(STAGING))
             return {"GRAPHX_PORT": str(port)} | environment_of_node(place, os.environ, own or {})
 
     def plan_branch(self, origin: str, name: str, base: str | None) -> Branch:
-        from graphx.adapters.host.workspace.branch_checkouts import plan_branch
-
         with faults(f"start a branch in {origin}"):
             return plan_branch(origin, name, base)
 
     def plan_pull_request(self, origin: str, branch: Branch) -> Branch:
-        from graphx.adapters.host.publishing.planning import plan_pull_request
-
         with faults(f"plan a pull request from {origin}"):
             return plan_pull_request(origin, branch)
 
     def check_out_branch(self, task: CheckoutTask, branch: Branch, directory: str) -> Revision:
-        from graphx.adapters.host.workspace.branch_checkouts import check_out_branch
-
         with self.open(task.worktree.checkout, "make a worktree of") as objects:
             return check_out_branch(self, objects, task, branch, directory)
 
     def copy_into_branch(self, worktree: Place, copy: Sequence[str]) -> None:
-        from graphx.adapters.host.workspace.branch_checkouts import copy_more
-
         with self.open(worktree, "copy files to") as objects:
             copy_more(self, objects, worktree, copy)
 
     def set_aside_set_up(self, worktree: Place, before: str, attempt: str) -> None:
-        from graphx.adapters.host.workspace.set_ups import set_aside
-
         with self.open(worktree, "set aside what the set-up changed in") as objects:
             set_aside(self, objects, worktree, objects.snapshot(before), attempt)
 
     def clear_set_up(self, worktree: Place, attempt: str, packages: Clearing) -> None:
-        from graphx.adapters.host.workspace.clearing import clear
-
         with self.open(worktree, "clear what the set-up made in") as objects:
             clear(self, objects, worktree, attempt, packages)
 
     def reveal_lock_files(self, worktree: Place) -> None:
-        from graphx.adapters.host.workspace.set_ups import reveal_lock_files
-
         with self.open(worktree, "look at the lock files in") as objects:
             reveal_lock_files(self, objects, worktree)
 
     def require_programs(self, gates: Gates) -> None:
-        from graphx.adapters.host.workspace.gates import require_programs
-
         with faults(f"look for the verifiers' programs in {gates.place.root}"):
             require_programs(gates, os.environ | self.environment(gates.place))
 
     def lend_git_directory(self, job: Job) -> None:
-        from graphx.adapters.host.workspace.lending import lend
-
         lend(job)
 
     def take_back_git_directory(self, job: Job) -> None:
-        from graphx.adapters.host.workspace.lending import take_back
-
         take_back(job)
 
     def reason_to_keep(self, place: Place, settled: Collection[str | None]) -> str | None:
-        from graphx.adapters.host.workspace.removal import Removal
-
         with self.open(place, "measure") as objects:
             if _is_gone(place):
                 return None
@@ -199,9 +178,6 @@ class GitWorkspaces(Watcher):
             return Removal(objects, place, measured.ignored_files()).obstacle()
 
     def remove_worktree(self, place: Place) -> None:
-        from graphx.adapters.host.workspace.checkouts import Checkouts
-        from graphx.adapters.host.workspace.removal import Removal
-
         # It is moved aside in one step, because a half-deleted worktree would look like unmerged work.
         aside = Place(f"{place.root}.removed", place.origin)
         with self.open(place, "remove the worktree") as objects:
@@ -229,16 +205,12 @@ class GitWorkspaces(Watcher):
         return noted[1].hex() if noted else None
 
     def routine_in(self, place: Place) -> str | None:
-        from graphx.adapters.host.workspace.routine import routine_note
-
         noted = self._store(place.origin).noted(routine_note(place))
         return noted[1].hex() if noted else None
 
     def put_aside(
         self, place: Place, saved: str, restored: str | None, known: Collection[str] = ()
     ) -> list[str]:
-        from graphx.adapters.host.workspace.recovery import put_aside
-
         with self.open(place, "compare snapshots of") as objects:
             instead = objects.snapshot(restored) if restored else None
             trees = Trees(objects)
@@ -249,9 +221,6 @@ class GitWorkspaces(Watcher):
             return [shown(path) for path in sorted(found, key=lambda path: not is_unsaved(found[path].new))]
 
     def bring_back(self, place: Place, saved: str, restored: str | None) -> Recovered:
-        from graphx.adapters.host.workspace.recovery import bring_back
-        from graphx.adapters.host.workspace.set_ups import reveal
-
         with self.open(place, "bring files back to") as objects:
             rules = self.survey(objects, place).rules
             instead = objects.snapshot(restored) if restored else None
@@ -262,13 +231,9 @@ class GitWorkspaces(Watcher):
             return recovered
 
     def prune(self, origin: str, keep: Collection[str], older_than: float) -> int:
-        from graphx.adapters.host.workspace.pruning import prune
-
         return prune(self._store(origin), set(keep), older_than)
 
     def prune_others(self, origins: Collection[str], older_than: float) -> int:
-        from graphx.adapters.host.workspace.pruning import prune
-
         with faults(f"list {shown(self._folder)}"):
             names = set(os.listdir(self._folder) if os.path.isdir(self._folder) else ())
         others = sorted(names.difference(map(key_of, origins)))
@@ -276,8 +241,6 @@ class GitWorkspaces(Watcher):
 
     def remove_worktree_in(self, objects: Objects, place: Place) -> None:
         """For a checkout in which nothing has worked. Unlike `remove_worktree`, this never refuses."""
-        from graphx.adapters.host.workspace.checkouts import Checkouts
-
         checkouts = Checkouts(objects, place, key_of(place.root))
         # Someone may have worked in it since it was last measured. If it is broken, there is nothing to save.
         with suppress(GraphXError):
@@ -297,9 +260,6 @@ class GitWorkspaces(Watcher):
                 os.unlink(record)
 
     def _go_back(self, place: Place, to: Revision, after: str | None) -> Revision:
-        from graphx.adapters.host.workspace.gitdirs import own_git_directory
-        from graphx.adapters.host.workspace.restore import Restore
-
         with self.open(place, "restore") as objects:
             target = objects.snapshot(to.tree)
             present = self.survey(objects, place)

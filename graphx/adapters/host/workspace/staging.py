@@ -75,7 +75,7 @@ class StageExecution(WorkspaceExecution[StageTask]):
         with self._working:
             return is_quiet
 
-    def _staging(self, trees: Trees, lock: int) -> "Staging":
+    def _staging(self, trees: Trees, lock: int) -> Staging:
         return Staging(self._workspaces, trees, self._job, self._task, lock, self._stopper)
 
     def _stage(self) -> None:
@@ -90,7 +90,7 @@ class StageExecution(WorkspaceExecution[StageTask]):
                     staged = staging.make()
                 # Git goes on without a filter that was killed.
                 self._stopper.check()
-            except (GraphXError, OSError):
+            except GraphXError, OSError:
                 self._stopper.end_processes()
                 staging.discard()
                 raise

@@ -28,7 +28,7 @@ def stamp(status: os.stat_result, since: int) -> int:
 def stamp_of(path: bytes, since: int | None = None) -> int:
     try:
         return stamp(os.stat(path), since or time.time_ns())
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
+    except FileNotFoundError, NotADirectoryError, PermissionError:
         return 0
 
 

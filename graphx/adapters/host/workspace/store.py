@@ -51,7 +51,7 @@ class SnapshotStore:
         self.folder = folder
 
     @contextmanager
-    def open(self, *, shared: bool = True) -> Generator["Objects"]:
+    def open(self, *, shared: bool = True) -> Generator[Objects]:
         if not self.exists():
             self._create()
         with locked(self.folder + b"/lock", shared=shared) as lock, ExitStack() as cleanup:

@@ -34,7 +34,7 @@ def is_venv(folder: str) -> bool:
 
 def is_editable_hook(name: str) -> bool:
     """For a file at the top of site-packages."""
-    return name.endswith((".pth", ".egg-link")) or (name.endswith(".py") and name.startswith("_"))
+    return name.endswith((".pth", ".start", ".egg-link")) or (name.endswith(".py") and name.startswith("_"))
 
 
 def check_hook(twins: Twins, path: str, text: str) -> None:
@@ -156,7 +156,7 @@ def _copy_hooks(twins: Twins, venv: str, hooks: dict[str, str], draft: str) -> N
         if path.endswith(".pth"):
             lines = (_anchored(line, os.path.dirname(path)) for line in text.splitlines())
             _write(draft + path[len(venv) :], twins.repointed("\n".join(lines) + "\n"))
-        elif twins.named_in(text):
+        elif path.endswith(".start") or twins.named_in(text):
             _write(draft + path[len(venv) :], twins.repointed(text))
 
 

@@ -7,7 +7,6 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING
 
 from graphx.adapters.host.workspace.beyond import files_beyond
 from graphx.adapters.host.workspace.dependencies import dependency_folders
@@ -48,9 +47,11 @@ from graphx.protocol.reads import CheckoutWatch
 from graphx.protocol.tasks import AgentTask, Job
 from graphx.protocol.values import Failure
 from graphx.protocol.workspace import DueBuild, Place, delivery_of
-
-if TYPE_CHECKING:
-    from graphx.adapters.host.workspace.differing import DifferingCode
+lazy from graphx.adapters.host.workspace.checkout_reads import CheckoutWatcher
+lazy from graphx.adapters.host.workspace.deliveries import NARROWER, at_risk
+lazy from graphx.adapters.host.workspace.differing import DifferingCode, Hashes
+lazy from graphx.adapters.host.workspace.old_output import old_output, watch_old_output
+lazy from graphx.adapters.host.workspace.protected import note_protected, protected_changes
 
 
 def _edited(objects: Objects, base: str, now: Survey) -> list[str]:
@@ -160,8 +161,6 @@ class Watcher(Surveyor):
         now = self.latest(place)
         if not (now.ignored or now.barred):
             return None
-        from graphx.adapters.host.workspace.old_output import watch_old_output
-
         with self.open(place, "list the ignored files of") as objects:
             return watch_old_output(now, place.root, check, _edited(objects, check.base, now))
 
@@ -169,21 +168,15 @@ class Watcher(Surveyor):
         now = self.latest(job.place)
         if not (now.ignored or now.barred):
             return OldOutput()
-        from graphx.adapters.host.workspace.old_output import old_output
-
         with self.open(job.place, "list the ignored files of") as objects:
             return old_output(now, job, check, _edited(objects, check.base, now), opened)
 
     def checkout_watch(self, job: Job) -> CheckoutWatch | None:
-        from graphx.adapters.host.workspace.checkout_reads import CheckoutWatcher
-
         is_possible = sys.platform == "linux"
         return CheckoutWatcher(job, partial(self._differing_code, job.place)) if is_possible else None
 
-    def _differing_code(self, worktree: Place) -> "DifferingCode":
+    def _differing_code(self, worktree: Place) -> DifferingCode:
         """The checkout is only glanced at, since a run on a branch has no other use for a copy of its files."""
-        from graphx.adapters.host.workspace.differing import DifferingCode, Hashes
-
         with self.open(worktree, "compare your checkout with") as objects:
             last = self._last_scan(worktree)
             reports = (last.measured or self.survey(objects, worktree)).reports
@@ -192,14 +185,10 @@ class Watcher(Surveyor):
         return DifferingCode(rules, theirs, ignored, os.fsencode(worktree.root), last.folder, reports)
 
     def note_protected(self, place: Place, files: str, globs: Sequence[str]) -> None:
-        from graphx.adapters.host.workspace.protected import note_protected
-
         with faults(f"list the protected files of {place.root}"):
             note_protected(files, globs, self.latest(place).repositories)
 
     def protected_changes(self, place: Place, files: str, edited: Collection[str] = ()) -> list[str]:
-        from graphx.adapters.host.workspace.protected import protected_changes
-
         now = self.latest(place)
         with self.open(place, "list the protected files of") as objects:
             changed = protected_changes(files, Trees(objects), now.tree, now.repositories, set(edited))
@@ -219,8 +208,6 @@ class Watcher(Surveyor):
             backups.save(Trees(objects), root, present, tuple(globs), attempt, now.tree, folders)
 
     def back_up_destinations(self, job: Job) -> None:
-        from graphx.adapters.host.workspace.deliveries import NARROWER, at_risk
-
         place, own = job.place, Place(job.place.origin, job.place.origin)
         with faults(f"find what {job.path} writes to in {own.root}"):
             risks = at_risk(job)

@@ -195,7 +195,7 @@ def make_checkout(
                 )
         if copy and not ignored_from:
             hide_copies(trees, worktree, tree, made, brought)
-    except (GraphXError, OSError):
+    except GraphXError, OSError:
         checkouts.remove()
         raise
 

@@ -15,6 +15,7 @@ from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import TELL_BYTES
 from graphx.protocol.undo import Undone
 from graphx.protocol.values import Resolution
+lazy from graphx.adapters.files.documents import plain_text
 
 
 def _answer_command(name: str, description: str, epilog: str) -> click.Command:
@@ -78,8 +79,6 @@ class _TakingText(click.Command):
 
 def _piped_text() -> str:
     """What is too long or is no text stays so, for the client to refuse."""
-    from graphx.adapters.files.documents import plain_text
-
     # Over the limit even in UTF-32 with two characters for each line end.
     given = sys.stdin.buffer.read(8 * TELL_BYTES + 32) if sys.stdin else b""
     # Without a byte-order mark, a NUL would pass for a sign of UTF-16.

@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from functools import partial
+lazy import webbrowser
 
 import click
 
@@ -13,6 +14,7 @@ from graphx.interfaces.cli.reports import print_report
 from graphx.interfaces.showing import words
 from graphx.interfaces.showing.text import one_line, readable
 from graphx.protocol.report import RunSummary
+lazy from graphx.interfaces.web.server import WebSite
 
 
 @click.command(
@@ -166,10 +168,6 @@ def ui(port: int | None, no_open: bool, as_json: bool) -> None:
     The address that it prints holds a token. Whoever has it can read every run and decide for you. Runs go on
     when the page is stopped.
     """
-    import webbrowser
-
-    from graphx.interfaces.web.server import WebSite
-
     client = options.open_client(serving=True)
     # A store that cannot be opened is reported here, not in the browser.
     client.recent_runs(None, 1)

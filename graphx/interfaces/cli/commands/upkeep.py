@@ -6,11 +6,15 @@ import sys
 import sysconfig
 
 import click
+lazy from click.shell_completion import get_completion_class
 
 from graphx.adapters.files.settings import home_folder
 from graphx.interfaces.cli import exits, options, output
 from graphx.protocol.durations import parse_duration
 from graphx.protocol.errors import GraphXError
+lazy from graphx.adapters.files import claude_setup, codex_setup
+lazy from graphx.interfaces.cli.checkup import check_everything
+lazy from graphx.interfaces.mcp.server import serve
 
 
 @click.command(
@@ -38,8 +42,6 @@ def setup(controller: str, names: tuple[str, ...], as_json: bool) -> None:
     This adds the server to Codex's config.toml or to .claude.json, with the store that this command line
     uses, and leaves the rest of that file as it is. Run it again after you upgrade or move GraphX.
     """
-    from graphx.adapters.files import claude_setup, codex_setup
-
     is_claude = controller == "claude"
     installed = (claude_setup if is_claude else codex_setup).install(_program(), home_folder(), names)
     if as_json:
@@ -72,8 +74,6 @@ def mcp() -> None:
     The client starts this command; `graphx setup` tells Codex how. It may be killed at any time, because runs
     have hosts of their own.
     """
-    from graphx.interfaces.mcp.server import serve
-
     serve()
 
 
@@ -84,8 +84,6 @@ def doctor(as_json: bool) -> int:
 
     It changes nothing and calls no model. Exits with 1 if something needs mending.
     """
-    from graphx.interfaces.cli.checkup import check_everything
-
     findings = check_everything()
     healthy = not any(each.fix for each in findings)
     if as_json:
@@ -131,8 +129,6 @@ def gc(older_than: str, dry_run: bool, as_json: bool) -> None:
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:
     """Print the script that completes commands, run ids, node paths, workflow names and inputs."""
-    from click.shell_completion import get_completion_class
-
     script = get_completion_class(shell)
     assert script
     root = click.get_current_context().find_root().command

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 import msgspec
+lazy from click.shell_completion import CompletionItem
 
 from graphx.adapters.files.project import read_project
 from graphx.application.describing import Description, describe
@@ -19,12 +19,16 @@ from graphx.interfaces.showing import words
 from graphx.interfaces.showing.text import one_line
 from graphx.protocol.errors import GraphXError, InvalidWorkflow
 from graphx.protocol.values import Json, JsonObject
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
-
-    from graphx.adapters.files.catalogue import Entry
-    from graphx.application.testing import Tested
+lazy from graphx.adapters.files.cases import find_case_files, read_cases
+lazy from graphx.adapters.files.catalogue import Entry, read_catalogue
+lazy from graphx.adapters.files.proposals import propose, what_is_missing
+lazy from graphx.adapters.files.starter import create_starter
+lazy from graphx.application.testing import Tested, run_cases
+lazy from graphx.interfaces.showing.mermaid import flowchart, is_oversize
+lazy from graphx.interfaces.showing.picture import run_picture, workflow_picture
+lazy from graphx.interfaces.showing.snapshot import take_snapshot
+lazy from graphx.protocol.project import CONFIG
+lazy from graphx.wiring import resolve_function
 
 _EFFECTS = {"none": "reads", "workspaceMutation": "writes", "external": "external"}
 _WIDEST = 40
@@ -39,10 +43,6 @@ def init(name: str, directory: str, as_json: bool) -> None:
 
     Unless the project has a .graphx/config.toml, it proposes one from the lock files that it finds.
     """
-    from graphx.adapters.files.proposals import propose, what_is_missing
-    from graphx.adapters.files.starter import create_starter
-    from graphx.protocol.project import CONFIG
-
     if not re.fullmatch(r"\w[\w-]{0,99}", name):
         raise click.BadParameter("use letters, digits, - and _", param_hint="NAME")
     paths = create_starter(directory, name)
@@ -68,8 +68,6 @@ def list_(directory: str, as_json: bool) -> None:
     They are the project's, in .graphx/workflows/; your own, in workflows/ under the GraphX home; and the
     templates. Of two with one name, the first in that order is used.
     """
-    from graphx.adapters.files.catalogue import read_catalogue
-
     entries = read_catalogue(directory)
     if as_json:
         output.print_json(entries)
@@ -77,7 +75,7 @@ def list_(directory: str, as_json: bool) -> None:
         output.show([line for entry in entries for line in _entry_lines(entry)][1:])
 
 
-def _entry_lines(entry: "Entry") -> list[output.Line]:
+def _entry_lines(entry: Entry) -> list[output.Line]:
     lines: list[output.Line] = [[], [(one_line(entry.name), "bold"), (f"  {entry.kind}", "dim")]]
     if entry.problems:
         more = f" (and {len(entry.problems) - 1} more)" * (len(entry.problems) > 1)
@@ -148,9 +146,6 @@ def test(path: str | None, directory: str, as_json: bool) -> int:
 
     PATH is a folder, a workflow or a file of cases. Exits with 1 if a case fails.
     """
-    from graphx.adapters.files.cases import find_case_files, read_cases
-    from graphx.application.testing import run_cases
-
     output.reserve_stdout()
     tested: dict[str, Tested] = {}
     for file in find_case_files(path, directory):
@@ -167,12 +162,10 @@ def test(path: str | None, directory: str, as_json: bool) -> int:
 
 def _function(base: str, call: str) -> Json:
     """A machine's reducers and routers are part of its control, so they do run."""
-    from graphx.wiring import resolve_function
-
     return resolve_function(call, base)
 
 
-def _case_lines(file: str, tested: "Tested") -> list[output.Line]:
+def _case_lines(file: str, tested: Tested) -> list[output.Line]:
     lines: list[output.Line] = [[(file, "bold")]]
     for case in tested.cases:
         lines.append([("  ✓ ", "green") if case.passed else ("  ✗ ", "red"), case.name])
@@ -182,9 +175,7 @@ def _case_lines(file: str, tested: "Tested") -> list[output.Line]:
     return [*lines, *([("  not covered: ", "yellow"), branch] for branch in tested.unreached), []]
 
 
-def _workflows_and_runs(
-    context: click.Context, parameter: click.Parameter, typed: str
-) -> "list[CompletionItem]":
+def _workflows_and_runs(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
     runs = completing.runs(context, parameter, typed)
     workflows = completing.workflows(context, parameter, typed)
     return [each for each in workflows if not runs or each.type != "file"] + runs
@@ -202,17 +193,12 @@ def graph(subject: str, directory: str, as_json: bool) -> None:
 
     In a run, a loop or a map shows its round or item of most interest, and counts the others.
     """
-    from graphx.interfaces.showing.mermaid import flowchart, is_oversize
-    from graphx.interfaces.showing.picture import run_picture, workflow_picture
-
     found = _workflow_or_run(subject, directory)
     if isinstance(found, Workflow):
         name, run, picture = found.name, None, workflow_picture(found.graph)
         text = flowchart(picture, name)
     else:
         client = options.open_client()
-        from graphx.interfaces.showing.snapshot import take_snapshot
-
         snapshot = take_snapshot(client, found, everything=True)
         picture = run_picture(client.workflow(found).graph, snapshot.branches)
         name, run = snapshot.report.workflow, snapshot.report.run
