@@ -9,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from graphx.adapters.host.publishing.steps import PullRequestExecution
-from graphx.application import pull_requests
+from graphx.application import closing, pull_requests
 from graphx.protocol.decisions import Cancel
 from tests.publishing.scenes import publish
 
@@ -69,7 +69,7 @@ def test_a_cancel_while_the_text_is_made_opens_nothing(local, github, monkeypatc
         return describe(services, secrets, run, task)
 
     monkeypatch.setattr(PullRequestExecution, "stop", lambda self: stopped.set() or stop(self))
-    monkeypatch.setattr(pull_requests, "described", cancelled_meanwhile)
+    monkeypatch.setattr(closing, "described", cancelled_meanwhile)
     # As after any external step that is cut off.
     assert publish(local)["status"] == "ambiguous" and not github.pulls()
 

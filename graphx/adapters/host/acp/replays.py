@@ -85,4 +85,4 @@ def _has_session(database: Path, session: str) -> bool:
 
 
 def _connect(database: Path, mode: Literal["ro", "rw"]) -> closing[sqlite3.Connection]:
-    return closing(sqlite3.connect(f"{database.as_uri()}?mode={mode}", _BUSY_SECONDS, uri=True))
+    return closing(sqlite3.connect(f"{database.as_uri()}?mode={mode}", timeout=_BUSY_SECONDS, uri=True))

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from hashlib import blake2b
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
@@ -126,7 +126,9 @@ def _run_file(path: str) -> ModuleType:
         if path not in _files or _files[path][0] != source or (is_watched and path in _unwatched):
             directory, filename = os.path.split(path)
             name = f"{_package_of(directory)}.{filename.removesuffix('.py').replace('.', '_')}"
-            module = importlib.util.module_from_spec(ModuleSpec(name, None, origin=path))
+            module = importlib.util.module_from_spec(
+                ModuleSpec(name, SourceFileLoader(name, path), origin=path)
+            )
             module.__file__ = path
             sys.modules[name] = module
             try:

@@ -87,14 +87,18 @@ def annotations_of(function: Callable[..., Any]) -> dict[str, Any]:
     module = sys.modules.get(getattr(inner, "__module__", ""))
     names = _KNOWN_NAMES | getattr(inner, "__globals__", vars(module) if module else {})
     annotations: dict[str, Any] = {}
-    written = {name: parameter.annotation for name, parameter in signature.parameters.items()}
-    for name, annotation in (written | {"return": signature.return_annotation}).items():
+    for name, annotation in _by_name(signature).items():
         # One at a time, since one that names a type from `if TYPE_CHECKING` must not hide the others.
         try:
             annotations |= get_type_hints(SimpleNamespace(__annotations__={name: annotation}), names)
         except Exception:
-            annotations[name] = annotation
+            annotations[name] = _by_name(inspect.signature(function, annotation_format=Format.STRING))[name]
     return annotations
+
+
+def _by_name(signature: inspect.Signature) -> dict[str, Any]:
+    written = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+    return written | {"return": signature.return_annotation}
 
 
 def _holds_model(annotation: Any) -> bool:

@@ -174,7 +174,10 @@ def text_of(path: str) -> str:
 
 
 def runnable(script: str, interpreters: str) -> str:
-    """A Python script that still starts if the folder of its interpreter has a space or a long name."""
+    """A script of an environment that still works if the folder has a space or a long name."""
+    # `venv` quotes the path in `activate` only if the old one needed that.
+    bare = rf"(VIRTUAL_ENV[= ]|cygpath )({re.escape(interpreters)}[\w@%+=:,./-]*)"
+    script = re.sub(bare, lambda found: found[1] + shlex.quote(found[2]), script)
     first, _, rest = script.partition("\n")
     if not first.startswith("#!" + interpreters) or "/python" not in first:
         return script
