@@ -82,11 +82,11 @@ def _workspaces(services: Services, run: str) -> str:
 def why_hidden(services: Services, secrets: Secrets, run: Run) -> str | None:
     """Why this process must not show what is in the run's files, if it must not."""
     if secrets.missing:
-        return f"To see how, set {', '.join(secrets.missing)}, so that it can be masked."
+        return f"To see them, set {', '.join(secrets.missing)}, so that it can be masked."
     used = of_workspaces(services, run.id)
     if not (names := ", ".join(secrets.unknown(used))):
         return None
     # No shell has two values of one variable.
     can_be_set = len(used) == len(dict(used))
     fix = "set that value, or use" if can_be_set else "use"
-    return f"They may hold another value of {names}. To see how, {fix} `git diff`, which masks nothing."
+    return f"They may hold another value of {names}. To see them, {fix} `git diff`, which masks nothing."

@@ -22,6 +22,8 @@ class Entry(Record, frozen=True):
     at: float
     # False while it, or its redo, is under way.
     is_whole: bool = False
+    # What it said it had to leave.
+    notes: tuple[str, ...] = ()
 
 
 def entries_of(services: Services, run: str) -> list[Entry]:

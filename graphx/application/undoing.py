@@ -83,6 +83,13 @@ class Undo:
             raise GraphXError(
                 "nothing_undone", cause, f"try {others}" if others else "there is nothing to redo"
             )
+        for later in self._entries[self._entries.index(entry) + 1 :]:
+            # That one passed over this change, and would still claim to have taken back all.
+            if entry.path and (
+                later.path is None or entry.path.startswith((f"{later.path}/", f"{later.path}["))
+            ):
+                cause = f"{later.path or 'the whole run'} was undone after {entry.path}"
+                raise GraphXError("undone_later", cause, f"first `{self._command(later.path)} --redo`")
         self._plan({root: [delta] for root, delta in entry.writes.items()}, own=True)
         self._plan_move((move := entry.branch) and BranchMove(move.name, move.after, move.before))
         return self._result(self._command(self._path) if self._carry_out(entry, stays=False) else None)
@@ -123,7 +130,8 @@ class Undo:
             self._explain(changes[attempt], split)
         rests = {attempt: split.rest for attempt, split in splits.items() if split.taken}
         writes = {place.root: Delta(it.before, it.after) for place, it in self._plans.items() if it.files}
-        return Entry(self._path, tuple(attempts), rests, writes, self._move, time.time())
+        notes = tuple(map(self._mask, self._notes))
+        return Entry(self._path, tuple(attempts), rests, writes, self._move, time.time(), notes=notes)
 
     def _from_branch(self, branch: Branch, commit: str, deltas: list[Delta]) -> dict[str, list[Delta]]:
         """Once the user's checkout has the work, its files go back there. Until then, the branch does."""

@@ -62,6 +62,9 @@ HASHED_IGNORED_BYTES = 32 * MB
 COPIED_IGNORED_BYTES = 16 * 1024 * MB
 # What those copies must leave free on the disk.
 SPARE_DISK_BYTES = 256 * MB
+# The removed checkouts whose untouched files are kept for later ones, in all of a home.
+POOLED_CHECKOUTS = 8
+POOLED_BYTES = 8 * 1024 * MB
 STOP_GRACE_SECONDS = 2.0
 CLEANUP_SECONDS = 10.0
 # For one question to a git remote or to GitHub, and for a push with its hook.

@@ -50,6 +50,15 @@ class BranchStanding(Record, frozen=True):
     overlaps_head: bool = False
 
 
+class StandingUndo(Record, frozen=True):
+    """An undo that has not been taken back. With no `path` it is of the whole run."""
+
+    path: str | None
+    changed_files: bool
+    branch: BranchMove | None
+    notes: tuple[str, ...]
+
+
 class Undone(Record, frozen=True):
     """What an undo did, or in a dry run would do. With `conflicts`, nothing was changed."""
 

@@ -378,6 +378,10 @@ class Workspaces(Protocol):
         """As `prune` with nothing to keep, for every workspace but these."""
         ...
 
+    def empty_pool(self) -> int:
+        """Drop the files that were kept from removed worktrees for later ones. Returns bytes freed."""
+        ...
+
 
 def describe_paths(paths: Sequence[str], most: int = 10) -> str:
     more = f" and {len(paths) - most} more" if len(paths) > most else ""

@@ -204,3 +204,25 @@ def test_a_hunks_heading_shows_no_piece_of_a_secret(local):
     (local.repository / "settings").write_text(f"token = {secret}\n" + "\n" * 9)
     run = local.run(f"secrets: [TOKEN]\nnodes:\n  a: {{type: command, run: 'echo >>settings'}}\n  {DONE % 'a'}")
     assert "@@" in local.diff(run["run"]) and TOKEN not in local.diff(run["run"])
+
+
+@pytest.mark.parametrize("suffix", ["", "v2"])
+def test_a_mask_that_a_form_sends_back_never_becomes_data(local, token, suffix):
+    run = local.run("""
+        secrets: [TOKEN]
+        nodes:
+          edit: {type: command, run: "echo 1 > a.txt"}
+          ask: {type: approval, needs: [edit], prompt: Ship, output: {url: string}}
+          ship: {type: command, run: [tee, out], stdin: "{{ ask.url }}"}
+          done: {type: terminal, outcome: success, needs: [ask, ship]}
+    """)["run"]
+    (local.repository / "a.txt").write_text("by hand")
+    assert local.decide(run, Answer("ask", True, fields={"url": f"u:{TOKEN}@h/"}))["status"] == "waiting"
+    (field,) = local.client.fields_to_ask(run, "ask")
+    again = Answer("ask", True, fields={"url": field.schema["default"] + suffix})
+    if suffix:
+        with pytest.raises(GraphXError, match="in place of a secret"):
+            local.decide(run, again)
+    else:
+        local.decide(run, again)
+        assert written(local) == f"u:{TOKEN}@h/"

@@ -63,7 +63,7 @@ def test_a_run_goes_on_with_a_new_value_and_its_diff_shows_neither(local, token)
     os.environ["TOKEN"] = NEW
     assert local.decide(run, Answer("ask", True))["outcome"] == "success"
     for os.environ["TOKEN"] in (NEW, TOKEN):
-        assert "token=" not in local.diff(run) and "To see how, use `git diff`" in local.diff(run)
+        assert "token=" not in local.diff(run) and "To see them, use `git diff`" in local.diff(run)
 
 
 def test_a_reruns_diff_does_not_show_the_value_that_the_old_run_wrote(local, token):

@@ -34,6 +34,17 @@ def rerun(local, run):
     return local.follow(local.client.rerun(Rerun(run)))
 
 
+def test_a_node_is_not_redone_under_a_later_undo_of_the_whole_run(local, repository):
+    run = local.run(workflow(one="touch one", two="touch two"))["run"]
+    local.client.undo(run, "two")
+    local.client.undo(run)
+    assert refusal(local.client.undo, run, "two", redo=True).code == "undone_later"
+    assert not (repository / "two").exists()
+    local.client.undo(run, redo=True)
+    local.client.undo(run, "two", redo=True)
+    assert (repository / "one").exists() and (repository / "two").exists()
+
+
 def test_an_open_run_is_refused(local, repository):
     run = local.run(workflow(work="touch new", ask=ASK))["run"]
     assert refusal(local.client.undo, run).code == "not_ended"

@@ -6,8 +6,10 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from tests.branches.scenes import on_branch
 from tests.publishing import conftest
 from tests.publishing.scenes import publish
+from tests.support.repository import git
 from tests.web.reading import DONE, HOSTILE, open_tab, press
 from tests.web.site import Site
 
@@ -93,6 +95,17 @@ def test_a_run_and_a_node_are_undone_and_redone(page, site, local):
         press(page.get_by_role("dialog"), "Close")
         expect(page.locator(".headline")).to_contain_text(said)
         assert texts(local) == left
+
+
+def test_an_undo_that_moves_only_the_branch_claims_no_more(page, site, local):
+    base = git(local.repository, "rev-parse", "HEAD").strip()
+    run = on_branch(local, TWO_EDITS)["run"]
+    local.client.undo(run)
+    page.goto(site.link(run))
+    expect(page.locator(".headline")).to_have_text(
+        "It reached its success outcome. An undo has moved its branch back."
+    )
+    expect(page.locator(".branch")).to_contain_text(f"Branch topic back at {base[:12]}")
 
 
 def test_an_undo_does_only_what_its_plan_showed(page, site, local):

@@ -5,6 +5,7 @@ does. The second one must never count for files or an attempt that nobody has se
 """
 
 import getpass
+import json
 import os
 import time
 
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 
 from graphx.application.client.following import Following
 from graphx.application.client.inspecting import Inspecting
-from graphx.application.lookup import find_instance, place_of
+from graphx.application.lookup import find_instance, find_run, place_of
 from graphx.core.engine.approvals import shown_tree
 from graphx.core.engine.choices import to_ask
 from graphx.core.engine.records import Attempt, Instance, Run
@@ -34,6 +35,7 @@ from graphx.protocol.decisions import (
 )
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.limits import TELL_BYTES
+from graphx.protocol.masks import MASK
 from graphx.protocol.requests import Caller
 
 # Enough to stop what is left of an execution and restore a large tree. After it, the host goes on alone.
@@ -104,6 +106,8 @@ class Deciding(Following, Inspecting):
     def _answer(self, run: str, answer: Answer) -> None:
         self.require_in_time(run, answer.path)
         approval = self._read_instance(run, answer.path)
+        if answer.fields and self._has_secrets(run):
+            answer = _without_masks(answer, self.fields_to_ask(run, answer.path))
         is_repeat = self.caller.is_program and answer.tree is None and answer.approve and _last_answer(approval)
         if not is_repeat:
             self._committer(run).decide(answer)
@@ -115,6 +119,10 @@ class Deciding(Following, Inspecting):
             except GraphXError as error:
                 if error.code != "outdated":
                     raise
+
+    def _has_secrets(self, run: str) -> bool:
+        with self._services.store.read() as reader:
+            return bool(reader.workflow(find_run(reader, run).digest).secrets)
 
     def _tell(self, run: str, tell: Tell) -> Decided:
         _check_text(tell)
@@ -218,6 +226,18 @@ def _about_one_attempt(
         return resolve
     is_external = any(each.owner == instance.path and each.side_effect == "external" for each in attempts)
     return replace(resolve, attempt=earlier.attempt) if is_external or caller.is_program else resolve
+
+
+def _without_masks(answer: Answer, asked: tuple[Field, ...]) -> Answer:
+    """A form shows the earlier values with their secrets masked, and a mask must not become data."""
+    earlier, fields = {each.name: each.schema.get("default") for each in asked}, answer.fields.copy()
+    for name, value in answer.fields.items():
+        if MASK in json.dumps(value) and MASK in json.dumps(earlier.get(name)):
+            if value != earlier[name]:
+                cause = f"`{name}` has {MASK} in place of a secret, so it cannot be edited"
+                raise GraphXError("invalid_input", cause, "write it in full, or leave it as it was")
+            del fields[name]
+    return replace(answer, fields=fields)
 
 
 def _last_answer(approval: Instance) -> bool | None:

@@ -29,7 +29,7 @@ from graphx.protocol.project import SET_UP
 from graphx.protocol.put_aside import PutAside, Recovered
 from graphx.protocol.report import HeldLease, Tidied
 from graphx.protocol.statuses import RUN_ENDED
-from graphx.protocol.undo import Undone
+from graphx.protocol.undo import StandingUndo, Undone
 from graphx.protocol.workspace import delivery_of, during_set_up
 lazy from graphx.application.footprint import trees_left_ambiguous
 lazy from graphx.application.undo_journal import entries_of
@@ -94,11 +94,11 @@ class Upkeep(Verbs):
         self.require_person("undo")
         return undo(self._services, reference, path, redo=redo, dry_run=dry_run, only_if=only_if)
 
-    def undos(self, reference: str) -> list[str | None]:
-        """The paths whose changes are taken back now. None is the whole run."""
+    def undos(self, reference: str) -> list[StandingUndo]:
         with self._services.store.read() as reader:
             run = find_run(reader, reference).id
-        return [each.path for each in entries_of(self._services, run) if each.is_whole]
+        whole = (each for each in entries_of(self._services, run) if each.is_whole)
+        return [StandingUndo(each.path, bool(each.writes), each.branch, each.notes) for each in whole]
 
     def gc(self, age: float, *, dry_run: bool = False) -> Tidied:
         """Remove the runs that ended more than `age` seconds ago, with their logs, worktrees and snapshots."""
@@ -277,7 +277,7 @@ def _prune(services: Services, cutoff: float) -> int:
     with services.store.read() as reader:
         for run in reader.runs(None, _EVERY_RUN):
             runs_of[run.state.site.place.origin].append(run)
-    steps = [partial(services.workspaces.prune_others, runs_of, cutoff)]
+    steps = [services.workspaces.empty_pool, partial(services.workspaces.prune_others, runs_of, cutoff)]
     steps += (partial(_prune_workspace, services, origin, runs, cutoff) for origin, runs in runs_of.items())
     freed, errors = 0, list[GraphXError]()
     for step in steps:

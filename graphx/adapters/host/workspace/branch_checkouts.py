@@ -14,6 +14,7 @@ from graphx.adapters.host.workspace.disk import key_of, locked, read_if_present,
 from graphx.adapters.host.workspace.extras import Extras, copy_as_it_is, copy_patterns
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.gitdirs import StartingPoint, record_start, start_of
+from graphx.adapters.host.workspace.pool import Spares
 from graphx.adapters.host.workspace.repointing import repoint_copies
 from graphx.adapters.host.workspace.repository import Repository, repository_at
 from graphx.adapters.host.workspace.set_ups import hide_copies
@@ -116,7 +117,9 @@ def check_out_branch(
         checkouts.record(filter(None, made))
         clean = workspaces.survey(objects, place)
         files, folders = trees.compare(None, clean.tree)
-        extras = Extras(objects, users, os.fsencode(place.root))
+        # Git has written the commit's files, so only copies can come from the pool.
+        spares = workspaces.pool.draw(objects, place) if copy else Spares(objects, place)
+        extras = Extras(objects, users, os.fsencode(place.root), copy=spares.copy)
         extras.bring_ignore_files([b"", *folders])
         if copy:
             extras.bring_matching(copy)
@@ -124,7 +127,9 @@ def check_out_branch(
         twins = Twins(place, [place.origin])
         redirect(twins, trees.compare(None, users.tree), place.checkout, extras.brought, copy != b"*")
         require_own_code(twins, place, files, directory, task.commands)
-        return workspaces.survey(objects, place).revision
+        revision = workspaces.survey(objects, place).revision
+        spares.record(workspaces.scanned(place))
+        return revision
     except BaseException:
         checkouts.remove()
         with suppress(OSError):

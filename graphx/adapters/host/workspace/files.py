@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import unicodedata
-from collections.abc import Collection, Generator, Mapping
+from collections.abc import Callable, Collection, Generator, Mapping
 from contextlib import contextmanager, suppress
 
 from graphx.adapters.host.durable import PARTIAL, SYNC_EACH, sync
@@ -93,10 +93,18 @@ class Files:
                     return inner
         return None
 
-    def apply(self, difference: Difference, *, durable: bool = True, fresh: bool = False) -> None:
+    def apply(
+        self,
+        difference: Difference,
+        *,
+        durable: bool = True,
+        fresh: bool = False,
+        reuse: Callable[[bytes, Entry], bool] | None = None,
+    ) -> None:
         """Make the new side of `difference` true.
 
         Safe to repeat after a crash, unless `fresh`: that is for a new folder which nobody reads yet.
+        There `reuse` may put a file in place, so that it need not be written.
         """
         files, folders = difference
         written = {path: new for path, (_, new) in sorted(files.items()) if new}
@@ -113,6 +121,12 @@ class Files:
                     with suppress(OSError):
                         os.rmdir(self._root + path)
             self._real_folders = {b""}
+            for path, entry in list(written.items()) if reuse else ():
+                self._make_folder(path.rpartition(b"/")[0], modes)
+                if reuse and reuse(path, entry):
+                    del written[path]
+                    if sync_each:
+                        sync(self._root + path)
             self._objects.read_ahead(entry.oid for entry in written.values() if not is_copy(entry))
             for path, entry in written.items():
                 self._make_folder(path.rpartition(b"/")[0], modes)

@@ -60,6 +60,11 @@ def check_links(twins: Twins, links: Iterable[str]) -> None:
             )
 
 
+def is_plain_package_file(path: str) -> bool:
+    """Whether it is part of an installed package, and a copy of it is the same in any checkout."""
+    return ("/node_modules/" in path or "/site-packages/" in path) and not _may_name_a_checkout(path)
+
+
 def _may_name_a_checkout(path: str) -> bool:
     """Installed packages are many, and only what the installer wrote for them knows where they are."""
     if path.endswith(".pyc"):

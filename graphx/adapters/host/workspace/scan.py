@@ -9,6 +9,7 @@ import os
 import stat
 import time
 from array import array
+from collections.abc import Mapping
 from hashlib import sha1
 from typing import Protocol
 
@@ -19,7 +20,7 @@ from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.rules import CACHES, IGNORE_FILE, Rules
 from graphx.adapters.host.workspace.stamps import UNSURE, are_unchanged, split_names, stamp, stamped
 from graphx.adapters.host.workspace.store import TREE
-from graphx.adapters.host.workspace.trees import UNREADABLE, Entry, decode, encode
+from graphx.adapters.host.workspace.trees import UNREADABLE, Change, Entry, decode, encode
 
 _AS_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _AS_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -106,10 +107,13 @@ def prefixes(folder: Folder | None, prefix: bytes = b"") -> list[bytes]:
 
 
 class Scan:
-    """One pass over a workspace. What it reads goes to `objects`."""
+    """One pass over a workspace. What it reads goes to `objects`.
 
-    def __init__(self, objects: Sink) -> None:
-        self._objects = objects
+    `written` has files that need no reading, as GraphX has just made them where nobody else works yet.
+    """
+
+    def __init__(self, objects: Sink, written: Mapping[bytes, Change] = frozendict()) -> None:
+        self._objects, self._written = objects, written
         self._since = time.time_ns()
         # By prefix, outermost first.
         self.repositories: dict[bytes, Repository] = {}
@@ -243,7 +247,9 @@ class Scan:
                 entry = old_entries.get(name)
                 stamps.append(old_stamps[name])
             else:
-                entry = read_entry(self._objects, name, status, folder)
+                entry = (change := self._written.get(prefix + name)) and change.new
+                if not entry or entry.mode != status.st_mode:
+                    entry = read_entry(self._objects, name, status, folder)
                 self.cost += _FILE_COST + status.st_size
                 # A file that was moved away for an instant may come back with its stamp.
                 is_special = not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode))

@@ -29,6 +29,7 @@ lazy from graphx.adapters.host.workspace.file_changes import file_changes
 lazy from graphx.adapters.host.workspace.gates import require_programs
 lazy from graphx.adapters.host.workspace.gitdirs import own_git_directory
 lazy from graphx.adapters.host.workspace.lending import lend, take_back
+lazy from graphx.adapters.host.workspace.pool import Pool, inventory_record
 lazy from graphx.adapters.host.workspace.ports import first_port
 lazy from graphx.adapters.host.workspace.pruning import prune
 lazy from graphx.adapters.host.workspace.recovery import bring_back, put_aside
@@ -40,9 +41,15 @@ lazy from graphx.adapters.host.workspace.set_ups import reveal, reveal_lock_file
 lazy from graphx.adapters.host.workspace.taking_back import Planner, branch_standing, move_branch, write
 lazy from graphx.adapters.host.workspace.threeway import has_edit
 
+_POOL = b"pool"
+
 
 class GitWorkspaces(Watcher):
     """Compares, restores and prunes snapshots, and removes worktrees. Its bases measure and watch."""
+
+    @property
+    def pool(self) -> Pool:
+        return Pool(self._folder + b"/" + _POOL)
 
     def locate(self, directory: str) -> str:
         start = folder = true_path(directory)
@@ -190,6 +197,7 @@ class GitWorkspaces(Watcher):
                     raise GraphXError("worktree_kept", f"{place.root} stays, as {reason}", "delete it yourself")
                 removal.save(measured.tree)
                 os.rename(place.root, aside.root)
+                self.pool.take_in(objects, place, os.fsencode(aside.root))
             checkouts.remove()
             self._forget(objects, place)
             remains.remove()
@@ -236,8 +244,12 @@ class GitWorkspaces(Watcher):
     def prune_others(self, origins: Collection[str], older_than: float) -> int:
         with faults(f"list {shown(self._folder)}"):
             names = set(os.listdir(self._folder) if os.path.isdir(self._folder) else ())
-        others = sorted(names.difference(map(key_of, origins)))
+        others = sorted(names.difference(map(key_of, origins), [_POOL]))
         return sum(prune(SnapshotStore(self._folder + b"/" + name), (), older_than) for name in others)
+
+    def empty_pool(self) -> int:
+        with faults(f"empty {shown(self.pool.folder)}"):
+            return self.pool.trim(0)
 
     def remove_worktree_in(self, objects: Objects, place: Place) -> None:
         """For a checkout in which nothing has worked. Unlike `remove_worktree`, this never refuses."""
@@ -245,6 +257,7 @@ class GitWorkspaces(Watcher):
         # Someone may have worked in it since it was last measured. If it is broken, there is nothing to save.
         with suppress(GraphXError):
             self.survey(objects, place)
+        self.pool.take_in(objects, place, os.fsencode(place.root))
         checkouts.remove()
         self._forget(objects, place)
 
@@ -255,6 +268,7 @@ class GitWorkspaces(Watcher):
             patches_record(objects, place),
             installs_record(objects, place),
             hidden_record(objects, place),
+            inventory_record(objects, place),
         ):
             with suppress(FileNotFoundError):
                 os.unlink(record)

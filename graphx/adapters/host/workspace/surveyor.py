@@ -4,7 +4,7 @@ import os
 import threading
 import zlib
 from collections import OrderedDict
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.rules import CACHES, Rules
 from graphx.adapters.host.workspace.scan import Folder, Scan, Sink, prefixes
 from graphx.adapters.host.workspace.store import Objects, SnapshotStore
-from graphx.adapters.host.workspace.trees import Trees
+from graphx.adapters.host.workspace.trees import Change, Trees
 from graphx.protocol.workspace import Place, Revision
 
 # A scan is saved for later processes once repeating its reading would cost this many bytes.
@@ -94,8 +94,8 @@ class Surveyor:
         private = tuple(home[len(root) + 1 :] for home in homes if home.startswith(root + b"/"))
         return Rules.of(repository, os.fsencode("\n".join(place.ignore)), private)
 
-    def survey(self, objects: Objects, place: Place) -> Survey:
-        """Measure within an open store."""
+    def survey(self, objects: Objects, place: Place, written: Mapping[bytes, Change] = frozendict()) -> Survey:
+        """Measure within an open store. `written` is as for `Scan`."""
         last = self._last_scan(place)
         with last.lock:
             rules = self.rules(place)
@@ -103,7 +103,7 @@ class Surveyor:
             # A scan vouches for its objects only while its snapshot is kept.
             if known and not objects.has(known.oid):
                 known = None
-            scan = Scan(objects)
+            scan = Scan(objects, written)
             folder = scan.folder(rules, b"", known)
             if folder is None:
                 raise absence(place)
@@ -123,6 +123,10 @@ class Surveyor:
             barred = b"".join(scan.barred)
             last.measured = Survey(revision, tree, ignored, rules, scan.repositories, barred, reports)
             return last.measured
+
+    def scanned(self, place: Place) -> Folder | None:
+        """As of the last measurement."""
+        return self._last_scan(place).folder
 
     def glance(self, objects: Objects, place: Place, hashes: Sink) -> tuple[Folder, Rules, list[bytes]]:
         """A scan that stores no file, with its ignored paths. So no measurement may start from it.

@@ -3,7 +3,8 @@
 import os
 import stat
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -160,8 +161,10 @@ def make_checkout(
 
         exclude_likewise(made, (other or ours).repositories)
         readable = {path: change for path, change in files.items() if not is_unreadable(change.new)}
-        Files(objects, root).apply(Difference(readable, folders), fresh=True)
-        brought = _bring_extras(objects, ours, other, root, [b"", *folders], copy, {*leave_out, *unpatched})
+        spares = workspaces.pool.draw(objects, worktree)
+        Files(objects, root).apply(Difference(readable, folders), fresh=True, reuse=spares.place)
+        extras_of = partial(Extras, objects, worktree=root, copy=spares.copy)
+        brought = _bring_extras(extras_of, ours, other, [b"", *folders], copy, {*leave_out, *unpatched})
         if unpatched:
             originals = Extras(objects, workspaces.survey(objects, source.checkout), root)
             originals.bring_ignored(unpatched)
@@ -179,13 +182,13 @@ def make_checkout(
             Git(made[b""].directory, made[b""].root, lock=lock)(*refresh, allow=[1, 128])
 
         # A merge takes every difference from `tree` for the worktree's own work.
-        def strays() -> list[bytes]:
-            found = trees.compare(tree, workspaces.survey(objects, worktree).tree).files
+        def strays(written: dict[bytes, Change]) -> list[bytes]:
+            found = trees.compare(tree, workspaces.survey(objects, worktree, written).tree).files
             return [path for path, change in sorted(found.items()) if not is_unreadable(change.old)]
 
-        if found := strays():
+        if found := strays(readable):
             _reconcile(root, made, set(found).intersection(brought), readable.keys() & found)
-            if found := strays():
+            if found := strays({}):
                 paths = describe_paths([shown(path) for path in found])
                 raise GraphXError(
                     "workspace_changed",
@@ -195,25 +198,25 @@ def make_checkout(
                 )
         if copy and not ignored_from:
             hide_copies(trees, worktree, tree, made, brought)
+        spares.record(workspaces.scanned(worktree))
     except GraphXError, OSError:
         checkouts.remove()
         raise
 
 
 def _bring_extras(
-    objects: Objects,
+    extras_of: Callable[..., Extras],
     source: Survey,
     other: Survey | None,
-    root: bytes,
     folders: list[bytes],
     copy: bytes,
     leave_out: Collection[bytes],
 ) -> dict[bytes, bytes]:
     """Copy what is no part of a revision, and return each copy's original. The first copy of a file stays."""
     brought: dict[bytes, bytes] = {}
-    extras = Extras(objects, source, root, () if other else leave_out)
+    extras = extras_of(source, leave_out=() if other else leave_out)
     if other:
-        theirs = Extras(objects, other, root, leave_out)
+        theirs = extras_of(other, leave_out=leave_out)
         theirs.bring_matching(b"*")
         brought |= theirs.brought
         extras.bring_ignored(leave_out)

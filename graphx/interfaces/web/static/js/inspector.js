@@ -76,7 +76,7 @@ export class Inspector {
     if (tab === "log") this.#show([tab, attempt.attempt, attempt.status], () => (this.#live = new Log(this.run, path, attempt.number)).element);
     if (tab !== "diff") return;
     const canUndo = overview.endedAt && !chosen && !CANNOT_BE_UNDONE.includes(type);
-    const isUndone = overview.undos.includes(path);
+    const isUndone = overview.undos.some((undo) => undo.path === path);
     const undo = () => canUndo && h("div.choices.undo", {}, undoButton(this.run, path, isUndone, this.decided));
     const panel = () => (this.#live = new ChangesPanel(this.run, { path, attempt: chosen })).element;
     if (!this.#show([path, tab, chosen, canUndo, isUndone], () => [panel(), undo()])) this.#live.refresh();

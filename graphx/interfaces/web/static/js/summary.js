@@ -34,14 +34,14 @@ export class Summary {
       h("span.where", {}, h("code", {}, run.run), " in ", h("code", {}, run.workspace)),
       run.artifacts && h("span.where", {}, "Artifacts in ", h("code", {}, run.artifacts)),
     ]);
-    redraw(this.#headline, [headline(run), undone(run.undos)].filter(Boolean).join(" "), (text) => text);
+    redraw(this.#headline, [headline(run), ...run.undos.map(undone)].filter(Boolean).join(" "), (text) => text);
     redraw(this.#figures, [run.endedAt, run.usage, run.progress, run.budget], () => figures(run));
     const canCancel = !run.endedAt && !run.cancelling;
     redraw(this.#actions, [canCancel, run.paused, run.endedAt, run.undos], () => [
       canCancel && [!run.paused && button("Pause", this.pause), button("Cancel run", () => this.dialog.showModal())],
-      run.endedAt && undoButton(run.run, null, run.undos.includes(null), this.decided),
+      run.endedAt && undoButton(run.run, null, run.undos.some(({ path }) => path === null), this.decided),
     ]);
-    redraw(this.#branch, [run.branch, run.endedAt], () => run.branch && branchLine(run));
+    redraw(this.#branch, [run.branch, run.endedAt, run.undos], () => run.branch && branchLine(run));
     redraw(this.#ending, [run.endedAt, run.checks, run.putAside], () => ending(run));
   }
 }
@@ -63,14 +63,15 @@ function headline(run) {
   return `${run.focus ? `It is at ${run.focus}` : "It is starting"}, and needs nothing from you.`;
 }
 
-function undone(paths) {
-  if (paths.includes(null)) return "Its changes have been undone.";
-  return paths.length > 0 && `The changes of ${paths.join(", ")} have been undone.`;
+function undone({ path, changedFiles, branch, notes }) {
+  const files = changedFiles && `${path ? `The changes of ${path}` : "Its changes"} have been undone.`;
+  return [files, branch && "An undo has moved its branch back.", ...notes].filter(Boolean).join(" ");
 }
 
-function branchLine({ branch: { name, commit, url, worktree, remarks }, endedAt, outcome, leftOut }) {
+function branchLine({ branch: { name, commit, url, worktree, remarks }, endedAt, outcome, leftOut, undos }) {
+  const move = undos.find(({ branch }) => branch)?.branch;
   const unmoved = outcome === "success" ? "has nothing new, as the run changed nothing" : "has not moved";
-  const standing = commit ? ["at ", h("code", {}, commit.slice(0, 12))] : endedAt ? unmoved : ["is in the making, in ", h("code", {}, worktree)];
+  const standing = commit ? [move ? "back at " : "at ", h("code", {}, (move?.after ?? commit).slice(0, 12))] : endedAt ? unmoved : ["is in the making, in ", h("code", {}, worktree)];
   // The address is what another program printed.
   const link = /^https?:\/\//.test(url) ? h("a", { href: url, target: "_blank", rel: "noreferrer" }, url) : url;
   return [
