@@ -40,6 +40,7 @@ lazy from graphx.adapters.host.notifying import FileNotifier
 lazy from graphx.adapters.host.pointed import PointedExecutor
 lazy from graphx.adapters.host.publishing.publisher import GitPublisher
 lazy from graphx.adapters.host.publishing.steps import PullRequestExecution, PushExecution
+lazy from graphx.adapters.host.workspace.batch_staging import BatchStageExecution
 lazy from graphx.adapters.host.workspace.branch_landing import LandExecution
 lazy from graphx.adapters.host.workspace.branch_staging import BranchStageExecution
 lazy from graphx.adapters.host.workspace.merges import MergeExecution
@@ -215,6 +216,8 @@ class _Executors:
                 return WorkspaceExecutor(CheckoutExecution, self._workspaces)
             case "stage":
                 return WorkspaceExecutor(StageExecution, self._workspaces)
+            case "stage_batch":
+                return WorkspaceExecutor(BatchStageExecution, self._workspaces)
             case "stage_branch":
                 return WorkspaceExecutor(BranchStageExecution, self._workspaces)
             case "land":

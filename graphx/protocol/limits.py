@@ -27,6 +27,8 @@ APPROVAL_CHOICES = 1_000
 NOTICE_CHARACTERS = 4_000
 # How often the files may change under one guarded step's checks before it waits for a person.
 UPSETS = 5
+# The merges that land together.
+BATCHED_MERGES = 64
 # Names of verifiers' reports that a run remembers, and hands on to the next run in its workspace.
 REPORT_NAMES = 200
 PARALLEL = 1_000

@@ -124,6 +124,31 @@ class BranchStageTask(StageTask, frozen=True, kw_only=True, tag="stage_branch"):
     branch: Branch
 
 
+class Rider(Record, frozen=True):
+    """Another merge into the same workspace, by its node's path."""
+
+    path: str
+    source: Place
+    base: str
+    tip: str
+    commit: str | None = None
+
+
+class BatchStageTask(StageTask, frozen=True, kw_only=True, tag="stage_batch"):
+    """As `StageTask`, with those of the `riders` that fit merged on top in turn, each with its own commit."""
+
+    riders: tuple[Rider, ...]
+
+
+class Part(Record, frozen=True):
+    """What one merge of a batch brings, and the workspace as it would be with no later one."""
+
+    path: str
+    tip: str
+    after: Revision
+    files: tuple[str, ...]
+
+
 class Staged(Record, frozen=True):
     """A merge that is ready to land on `onto`. With conflicts it has no commit."""
 
@@ -148,6 +173,10 @@ class Staged(Record, frozen=True):
     uninstalled: tuple[str, ...] = ()
     # For a branch: what `commit` was made from.
     work: Work | None = None
+    # For a batch of two or more: all its merges in order. The other fields are about the whole.
+    parts: tuple[Part, ...] = ()
+    # The riders that did not fit.
+    left_off: tuple[str, ...] = ()
 
     @property
     def lacks_files(self) -> bool:
@@ -206,6 +235,7 @@ type Task = (
     | LlmTask
     | CheckoutTask
     | StageTask
+    | BatchStageTask
     | BranchStageTask
     | MergeTask
     | LandTask

@@ -37,20 +37,9 @@ def reserve(
             present.prepare_to_look_again(engine, set_up)
             reserve(engine, set_up, owner, root, "none")
         return
-    kind, serial = EXECUTING[instance.kind], engine.records.last_attempt + 1
+    kind = EXECUTING[instance.kind]
     side_effect, state = side_effect or instance.node.side_effect, state or AttemptState()
-    attempt = Attempt(
-        f"{engine.run.id}-{serial}",
-        serial,
-        instance.path,
-        owner.path,
-        instance.attempts + 1,
-        instance.kind,
-        side_effect,
-        root,
-        state,
-        engine.records.stamp,
-    )
+    attempt = next_attempt(engine, instance, owner, root, side_effect, state)
     if kind.is_agent:
         begin_attempt(instance, attempt)
         AgentState.of(instance).keys = AgentState.of(instance).keys or digest_of_keys(instance)
@@ -75,6 +64,24 @@ def reserve(
     else:
         # Nothing outside is needed before it starts, so reservation and activation share a commit.
         activate(engine, attempt, before if measured else None, None)
+
+
+def next_attempt(
+    engine: Engine, instance: Instance, owner: Instance, root: str, side_effect: SideEffect, state: AttemptState
+) -> Attempt:
+    serial = engine.records.last_attempt + 1
+    return Attempt(
+        f"{engine.run.id}-{serial}",
+        serial,
+        instance.path,
+        owner.path,
+        instance.attempts + 1,
+        instance.kind,
+        side_effect,
+        root,
+        state,
+        engine.records.stamp,
+    )
 
 
 def _must_prepare(engine: Engine, attempt: Attempt) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from graphx.core.engine import set_ups
+from graphx.core.engine import batches, set_ups
 from graphx.core.engine.builds import command_of, describe_output, runs_build_tool, wrote_ignored_files
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import fail, go_again, hold_up, reach, settled_by, succeed
@@ -119,6 +119,9 @@ def _alike(engine: Engine, owner: Instance, verifier: Instance, root: str) -> li
         return [verifier]
     reliance, check = reliance_of(engine, owner), check_of(verifier)
     here = [each for each, place in reliance.verifiers if place == root or owner.kind == "merge"]
+    if owner.kind == "merge" and engine.site(root) is source_of(owner).staging:
+        for rider in batches.riders_of(engine, MergeState.of(owner).staged):
+            here += (each for each, _ in reliance_of(engine, rider).verifiers)
     return list(dict.fromkeys([verifier, *(each for each in here + reliance.due if check_of(each) == check)]))
 
 
@@ -255,6 +258,8 @@ def _what_it_lacks(engine: Engine, verifier: Instance, root: str) -> str:
 
 def refuse_merge(engine: Engine, merge: Instance, why: str) -> None:
     staged, source = MergeState.of(merge).staged, source_of(merge)
+    if staged and staged.parts:
+        return batches.break_up(engine, merge)
     message = f"nothing was merged, and the worktree is kept in {source.place.root}. "
     if staged and staged.left_out:
         message += (

@@ -1,15 +1,19 @@
 """A merge lands only on green: it is made and checked off to the side, and then written to its target."""
 
-import msgspec
+from itertools import pairwise
 
-from graphx.core.engine import approvals, attempts, builds, checks, present, set_ups
+import msgspec
+from msgspec.structs import replace
+
+from graphx.core.engine import approvals, attempts, batches, builds, checks, present, set_ups
 from graphx.core.engine.engine import Engine
-from graphx.core.engine.lifecycle import go_again, hold_up
+from graphx.core.engine.lifecycle import go_again, hold_up, note_edit, succeed
+from graphx.core.engine.notes import Edit
 from graphx.core.engine.records import Attempt, AttemptState, Instance
 from graphx.core.engine.reliance import Reliance, reliance_of
 from graphx.core.engine.site import Site
 from graphx.core.kinds.merge import MergeState, commit_of, source_of
-from graphx.protocol.tasks import Staged
+from graphx.protocol.tasks import Part, Staged
 from graphx.protocol.values import JsonObject
 from graphx.protocol.workspace import Revision, staging_of
 
@@ -33,6 +37,8 @@ def advance(engine: Engine, merge: Instance, seen: dict[str, Revision]) -> None:
         state.staged = None
         if not checks.may_go_on_after_upset(engine, merge, f"the files in {own} keep changing"):
             return None
+    if state.staged and not batches.is_whole(engine, state.staged):
+        state.staged = None
     state.tip = tip
     verifiers = [verifier for verifier, _ in reliance.verifiers] + reliance.due
     set_up = set_ups.set_up_of(engine, source.place.root)
@@ -46,11 +52,14 @@ def advance(engine: Engine, merge: Instance, seen: dict[str, Revision]) -> None:
         # In a run on a branch, the worktree's own commits come along.
         may_have_commits = engine.run.state.site.destination and seen[source.place.root].commit != onto.commit
         if commit_of(merge) is not None or may_have_commits or (verifiers and differs):
-            staging = AttemptState(tip=tip, checkout=bool(verifiers), unbuilt=unbuilt)
+            riders = batches.choose_riders(engine, merge) if tip != source.base else ()
+            staging = AttemptState(tip=tip, checkout=bool(verifiers), unbuilt=unbuilt, riders=riders)
             return attempts.reserve(engine, merge, merge, own, "none", staging)
     elif not state.staged.conflicts:
         assert source.staging
         root, tree = source.staging.place.root, state.staged.tree
+        for rider in batches.riders_of(engine, state.staged):
+            verifiers += (verifier for verifier, _ in reliance_of(engine, rider).verifiers)
         if unchecked := [each for each in verifiers if not engine.records.has_passed(each, root, tree)]:
             if build := _next_build(merge, set_up, reliance, state.staged, tip):
                 # The staging place is thrown away, so a build there changes nothing of anybody's.
@@ -80,10 +89,50 @@ def take_staged(engine: Engine, merge: Instance, value: JsonObject) -> None:
     state, source, staged = MergeState.of(merge), source_of(merge), msgspec.convert(value, Staged)
     state.staged, state.rebuilt = staged, ()
     source.staging = Site(staging_of(source.place), staged.onto.tree, staged.tree)
+    for left_off in filter(None, map(engine.records.instances.get, staged.left_off)):
+        MergeState.of(left_off).was_left_off = True
     go_again(engine, merge)
 
 
-def note_landed(engine: Engine, merge: Instance, attempt: Attempt) -> None:
+def take_landed(engine: Engine, merge: Instance, attempt: Attempt, value: JsonObject) -> JsonObject:
+    """Returns the merge's own value. A batch goes on record as if its merges had landed one by one."""
+    staged, end = attempt.state.staged, attempt.after
+    if not (staged and staged.parts and end and attempt.status == "succeeded"):
+        _note_landed(engine, merge, attempt)
+        return value
+    own, *others, last = staged.parts
+    attempt.after = own.after
+    merge.state.edit = merge.state.edit and replace(merge.state.edit, after=own.after.tree)
+    _note_landed(engine, merge, attempt)
+    for before, part in pairwise((own, *others, replace(last, after=end))):
+        _land_rider(engine, attempt.workspace, before.after, part)
+    return _value_of(own)
+
+
+def _land_rider(engine: Engine, root: str, before: Revision, part: Part) -> None:
+    rider, records = engine.records.instances[part.path], engine.records
+    engine.schedule.leave_line(rider)
+    engine.move(rider, "running")
+    for review, _ in reliance_of(engine, rider).reviews:
+        checks.record_review(engine, review)
+    state = AttemptState(tip=part.tip, outside=engine.site(root).outside)
+    attempt = attempts.next_attempt(engine, rider, rider, root, rider.node.side_effect, state)
+    attempt.before, attempt.after = before, part.after
+    rider.attempts += 1
+    records.add_attempt(attempt)
+    attempts.bind(records, attempt, attempt.id)
+    engine.move_attempt(attempt, "succeeded")
+    if before != part.after:
+        note_edit(engine, rider, Edit(root, before.tree, part.after.tree, records.now))
+    _note_landed(engine, rider, attempt)
+    succeed(engine, rider, _value_of(part))
+
+
+def _value_of(part: Part) -> JsonObject:
+    return {"files": list(part.files), "conflicts": []}
+
+
+def _note_landed(engine: Engine, merge: Instance, attempt: Attempt) -> None:
     if attempt.before and attempt.after:
         source = source_of(merge)
         source.merged, source.staging = attempt.state.tip, None
@@ -91,7 +140,7 @@ def note_landed(engine: Engine, merge: Instance, attempt: Attempt) -> None:
         if not source.destination:
             approvals.extend(engine, merge, attempt.before.tree, attempt.after.tree)
         elif staged and staged.commit:
-            source.destination = msgspec.structs.replace(
+            source.destination = replace(
                 source.destination, at=staged.commit, landed=staged.work, lands_anew=False
             )
 

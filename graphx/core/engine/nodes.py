@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from graphx.core.engine import attempts, checks, guards, keeping, talking
+from graphx.core.engine import attempts, batches, checks, guards, keeping, talking
 from graphx.core.engine.admission import claims_of, enqueue
 from graphx.core.engine.blocks import advance_loop, advance_map, advance_workflow, advance_worktree
 from graphx.core.engine.calls import Unanswered
@@ -57,7 +57,9 @@ def _advance(engine: Engine, instance: Instance) -> None:
         and (checkout_of(instance) or not KINDS[instance.kind].executes)
     ):
         _advance_block(engine, instance)
-    elif instance.path in engine.host.busy:
+    elif instance.path in engine.host.busy or (
+        instance.kind == "merge" and batches.is_landing(engine, instance)
+    ):
         pass
     elif cancelling and status == "pending":
         skip(engine, instance, "the run was cancelled")

@@ -27,7 +27,7 @@ from graphx.protocol.keys import Kind
 from graphx.protocol.project import SET_UP
 from graphx.protocol.spending import Budget
 from graphx.protocol.statuses import NODE_ENDED, AttemptStatus, NodeStatus, RunStatus
-from graphx.protocol.tasks import Staged, Task
+from graphx.protocol.tasks import Rider, Staged, Task
 from graphx.protocol.values import (
     NO_USAGE,
     Dispatch,
@@ -331,6 +331,8 @@ class AttemptState(StoredState):
     left: str | None = None
     # `StageTask.unbuilt`.
     unbuilt: tuple[str, ...] = ()
+    # The merges that are to be staged with it.
+    riders: tuple[Rider, ...] = ()
     # The tree that it had left when it became ambiguous. `after` is as its resolution found or made the files.
     torn: str | None = None
     # The tree that a restore or a verifier did away with, and the tree that came in its place.

@@ -11,6 +11,7 @@ from functools import partial
 from graphx.core.engine import (
     accounting,
     attempts,
+    batches,
     blocks,
     budgets,
     calls,
@@ -228,6 +229,8 @@ def _take(engine: Engine, fact: Fact) -> None:
                 nodes.blame(engine, engine.records.instances[attempt.owner], error)
             if attempt.path != attempt.owner and engine.records.instances[attempt.path].is_set_up:
                 set_ups.wake_waiting(engine)
+            if attempt.state.staged:
+                engine.schedule.agenda += batches.riders_of(engine, attempt.state.staged)
         case Spent() | Silent():
             _take_news(engine, fact)
         case Recalled(attempt_id, keys):

@@ -3,6 +3,7 @@
 from graphx.core.engine import (
     accounting,
     attempts,
+    batches,
     blocks,
     checks,
     doubts,
@@ -90,7 +91,10 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         return None
     if result.passed and _missed_old_output(attempt, ended) and not (result.failure or stop):
         return look_again(engine, attempt, "no host saw whether it opened old output")
-    if result.failure is None:
+    if not result.passed and not result.failure and batches.is_shared(engine, attempt):
+        engine.move_attempt(attempt, "succeeded")
+        batches.break_up(engine, owner)
+    elif result.failure is None:
         if result.passed or not _tries_again(engine, attempt, result):
             engine.move_attempt(attempt, "succeeded")
             _accept(engine, instance, owner, attempt, result)
@@ -249,7 +253,8 @@ def _ask_for_repair(engine: Engine, attempt: Attempt, failure: Failure) -> None:
 
 
 def _accept(engine: Engine, instance: Instance, owner: Instance, attempt: Attempt, result: Result) -> None:
-    assert result.value is not None
+    value = result.value
+    assert value is not None
     if instance.is_set_up and attempt.workspace == instance.scope.site.place.root:
         instance.scope.site.set_up_at = engine.records.now
     if owner is not instance:
@@ -261,7 +266,7 @@ def _accept(engine: Engine, instance: Instance, owner: Instance, attempt: Attemp
     if instance.kind == "verifier":
         checks.record_verdict(engine, attempt, result.passed, result.value)
     elif instance.kind == "merge":
-        merges.note_landed(engine, instance, attempt)
+        value = merges.take_landed(engine, instance, attempt, value)
     elif attempt.side_effect == "external" and instance.node.closing:
         site = instance.scope.site
         site.destination = site.destination and after_step(site.destination, result.value)
@@ -270,7 +275,7 @@ def _accept(engine: Engine, instance: Instance, owner: Instance, attempt: Attemp
     if KINDS[instance.kind].is_agent:
         engine.release(instance, "agent")
     instance.state.spent += 1
-    return succeed(engine, instance, result.value, result.passed)
+    return succeed(engine, instance, value, result.passed)
 
 
 def _tries_again(engine: Engine, attempt: Attempt, result: Result) -> bool:
@@ -303,6 +308,8 @@ def _trespassed(engine: Engine, attempt: Attempt, ended: Ended, failure: Failure
             instance.state.forbidden_in_git = (attempt.workspace, job_for(engine, attempt).files)
     elif attempt.before and ended.traces and (ended.traces.undone or ended.traces.has_deleted or is_final):
         accounting.put_aside(engine, attempt, attempt.before, attempt.after)
+    if is_final and batches.is_shared(engine, attempt):
+        return reject(engine, attempt, Result(failure=failure))
     if engine.run.state.cancelling or (attempt.side_effect != "none" and not is_final):
         return reject(engine, attempt, Result(failure=failure))
     if is_final:
@@ -322,6 +329,8 @@ def reject(engine: Engine, attempt: Attempt, result: Result) -> None:
     instance, owner = engine.records.instances[attempt.path], _close(engine, attempt, "failed", failure)
     if engine.run.state.cancelling:
         return end(engine, owner, "cancelled")
+    if batches.is_shared(engine, attempt):
+        return batches.break_up(engine, owner)
     if failure.code == "workspace_unreachable":
         return hold_up(engine, owner, "workspace", failure.message)
     if failure.code == "stale_build":

@@ -21,6 +21,7 @@ from graphx.core.kinds.worktree import checkout_of
 from graphx.protocol.errors import GraphXError
 from graphx.protocol.execution import Returned
 from graphx.protocol.tasks import (
+    BatchStageTask,
     BranchStageTask,
     LandTask,
     MergeTask,
@@ -41,6 +42,9 @@ class MergeState(NodeState):
     tip: str | None = None
     # The builds that have run again on it.
     rebuilt: tuple[str, ...] = ()
+    # It was in the last batch that did not pass; it did not fit one.
+    is_suspect: bool = False
+    was_left_off: bool = False
 
     def forget_leased(self) -> None:
         self.staged = self.tip = None
@@ -61,7 +65,10 @@ class MergeKind(ExecutingKind):
             staging = (*merge, params.get("hooks", True), state.checkout, state.unbuilt)
             if branch:
                 return BranchStageTask(*staging, branch=branch)
-            return StageTask(*staging, keeps_commits=engine.run.state.site.destination is not None)
+            keeps_commits = engine.run.state.site.destination is not None
+            if state.riders:
+                return BatchStageTask(*staging, keeps_commits, riders=state.riders)
+            return StageTask(*staging, keeps_commits)
         return LandTask(branch, state.staged) if branch and state.staged else MergeTask(*merge, state.staged)
 
     def is_interruptible(self, attempt: Attempt) -> bool:

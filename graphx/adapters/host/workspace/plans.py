@@ -25,9 +25,16 @@ class Planned(NamedTuple):
     changes: dict[bytes, Change]
 
 
-def plan_merge(workspaces: GitWorkspaces, trees: Trees, target: Place, task: StageTask | MergeTask) -> Planned:
+def plan_merge(
+    workspaces: GitWorkspaces,
+    trees: Trees,
+    target: Place,
+    task: StageTask | MergeTask,
+    ours: Survey | None = None,
+) -> Planned:
+    """Into the target as it is, or as `ours` has it."""
     objects = trees.objects
-    ours, source = workspaces.survey(objects, target), workspaces.survey(objects, task.source)
+    ours, source = ours or workspaces.survey(objects, target), workspaces.survey(objects, task.source)
     check_submodules(target, task.source)
     files = Files(objects, os.fsencode(target.root))
     sides = Sides(objects.snapshot(task.base), ours.tree, objects.snapshot(task.tip))

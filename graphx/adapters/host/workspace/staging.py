@@ -7,6 +7,7 @@ checkout of their own, and what they stage is taken into both the commit and the
 import os
 import threading
 from contextlib import suppress
+from typing import NamedTuple
 
 from msgspec import json
 
@@ -31,7 +32,7 @@ from graphx.adapters.host.workspace.patches import installed_by_agents
 from graphx.adapters.host.workspace.plans import Planned, check_committable, plan_merge, strays
 from graphx.adapters.host.workspace.reinstalls import Reinstall
 from graphx.adapters.host.workspace.replaying import replay
-from graphx.adapters.host.workspace.repository import Repository, matches_index, repository_at
+from graphx.adapters.host.workspace.repository import Head, Repository, matches_index, repository_at
 from graphx.adapters.host.workspace.rules import Ignored
 from graphx.adapters.host.workspace.set_ups import Hidden, refuse_copies, set_aside
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
@@ -49,6 +50,14 @@ from graphx.protocol.tasks import BranchStageTask, Job, Staged, StageTask
 from graphx.protocol.workspace import describe_paths, staging_of
 
 _NAMED_LEFT_OUT = 20
+
+
+class Merged(NamedTuple):
+    """A plan, and the snapshot and the commit that the hooks let it become."""
+
+    planned: Planned
+    tree: bytes
+    commit: str | None
 
 
 class StageExecution(WorkspaceExecution[StageTask]):
@@ -111,12 +120,16 @@ class Staging:
         # Its settings and hooks apply. A run's own worktree lands in the user's repository.
         self._target = job.place.checkout if job.place.root == task.source.root else job.place
         self._left_out: dict[bytes, Writers] = {}
+        self._patched: list[bytes] = []
 
     def make(self) -> Staged:
+        return self._finish(self._merge())
+
+    def _merge(self) -> Merged:
         task = self._task
         planned = self._plan()
         self._refuse_copies(planned)
-        patched = self._workspaces.patched_by_agents(self._trees.objects, task.source)
+        patched = self._patched = self._workspaces.patched_by_agents(self._trees.objects, task.source)
         if task.checkout:
             self._require_originals(patched)
         self._left_out = dict.fromkeys(patched, Writers(agent=True))
@@ -126,13 +139,18 @@ class Staging:
             merged, commit = self._commit(planned, task.commit.encode(errors="replace"))
         elif task.keeps_commits and not planned.conflicts:
             commit = self._own_commits(planned)
+        return Merged(planned, merged, commit)
+
+    def _finish(self, made: Merged) -> Staged:
+        """Make the checkout for its checks."""
+        task, (planned, merged, commit) = self._task, made
         unbuilt: tuple[str, ...] = ()
         empty: tuple[str, ...] = ()
         uninstalled: list[str] = []
         is_pristine = False
         if task.checkout and not planned.conflicts:
             checkout = self._check_out(merged, commit)
-            self._install_again(checkout, merged, patched)
+            self._install_again(checkout, merged, self._patched)
             uninstalled = follow_manifests(
                 self._workspaces, self._trees, self._job, task, merged, self._stopper
             )
@@ -168,6 +186,16 @@ class Staging:
 
     def _before(self, planned: Planned) -> bytes:
         return planned.ours.tree
+
+    def _head(self, repository: Repository) -> Head:
+        """What its commit is to follow."""
+        return repository.head()
+
+    def _on_disk(self, planned: Planned) -> bytes:
+        return planned.ours.tree
+
+    def _require_index_to_follow(self, repository: Repository, tree: str) -> None:
+        CommitMaker(self._trees, repository, repository.head()).index_updates(tree)
 
     def _refuse_copies(self, planned: Planned) -> None:
         """A branch also gets each commit of its worktree as it is."""
@@ -267,13 +295,13 @@ class Staging:
     def _own_commits(self, planned: Planned) -> str | None:
         """For a merge without `commit`. Where they cannot be made, their changes still come, uncommitted."""
         repository = planned.ours.repositories[b""]
-        committer = CommitMaker(self._trees, repository, repository.head())
+        committer = CommitMaker(self._trees, repository, self._head(repository))
         try:
             check_committable(planned)
             commit, tree = self._replay(
                 committer, committer.tree_for(planned.changes, planned.ours.tree, planned.tree)
             )
-            committer.index_updates(tree)
+            self._require_index_to_follow(repository, tree)
         except GraphXError as error:
             if error.code != "commit_refused":
                 raise
@@ -286,14 +314,14 @@ class Staging:
             return planned.tree, None
         check_committable(planned)
         repository, merged = planned.ours.repositories[b""], planned.tree
-        committer = CommitMaker(self._trees, repository, repository.head())
+        committer = CommitMaker(self._trees, repository, self._head(repository))
         if str(committer.head) != planned.ours.revision.head:
             raise GraphXError("workspace_changed", "HEAD moved while the merge was staged", "try again")
         tree = committer.tree_for(planned.changes, planned.ours.tree, merged)
         if tree == committer.head_tree:
             return merged, None
         # Whatever else would refuse the commit does so before any hook runs.
-        committer.index_updates(tree)
+        self._require_index_to_follow(repository, tree)
         installed = InstalledHooks.of(repository)
         if self._task.hooks and installed.guard_commits(self._trees, merged):
             needs = installed.ignored_needs(os.fsencode(self._task.source.root))
@@ -307,11 +335,11 @@ class Staging:
             stage_in(checkout, tree, committer.head.branch)
             message = self._run_hooks(self._hooks_in(checkout, committer.identity), committer.cleaned(message))
             merged, tree = with_fixes(self._trees, committer, checkout, merged, tree)
-            if blocked := strays(self._trees, repository.root, planned.ours.tree, merged):
+            if blocked := strays(self._trees, repository.root, self._on_disk(planned), merged):
                 raise refusal(f"it would replace {blocked}, which changed or is ignored", "move that away")
             if tree == committer.head_tree:
                 return merged, None
-        committer.index_updates(tree)
+            self._require_index_to_follow(repository, tree)
         commit, committed = self._replay(committer, tree)
         if committed != tree:
             commit = committer.record(tree, message, filter(None, [commit]))
