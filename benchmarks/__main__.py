@@ -7,15 +7,29 @@ import sys
 
 from benchmarks.agents import agents
 from benchmarks.commands import commands
+from benchmarks.growing import growing
 from benchmarks.history import history, items
 from benchmarks.measuring import row
 from benchmarks.serving import serving, waiting
 from benchmarks.steps import growth, steps
 from benchmarks.workspaces import workspaces
+from benchmarks.worktrees import worktrees
 
 GROUPS = {
     each.__name__: each
-    for each in (steps, growth, commands, agents, serving, waiting, workspaces, history, items)
+    for each in (
+        worktrees,
+        growing,
+        steps,
+        growth,
+        commands,
+        agents,
+        serving,
+        waiting,
+        workspaces,
+        history,
+        items,
+    )
 }
 
 if unknown := set(sys.argv[1:]) - GROUPS.keys():

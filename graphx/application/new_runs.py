@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from graphx.application.secrets import Secrets
 from graphx.application.services import Services
@@ -22,9 +22,6 @@ from graphx.protocol.requests import Start
 from graphx.protocol.workspace import Place
 lazy from graphx.application.host import providers_of
 lazy from graphx.core.engine import steps
-
-if TYPE_CHECKING:
-    pass
 
 
 class Runnable(Protocol):

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from functools import cached_property, partial
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -252,7 +253,26 @@ class _Workspace:
             left.intersection_update(changed(tree, self._present))
         return not left
 
+    @cached_property
+    def _untouched(self) -> set[Edit]:
+        """The edits whose files nobody but the run's later nodes has changed since, which as a rule is all."""
+        place, edits = self._site.place, self._edits
+        gaps = [(edit.after, later.before) for edit, later in pairwise(edits)]
+        gaps += [(last.after, self._present) for last in edits[-1:]]
+        open_gaps = [gap for gap in gaps if gap[0] != gap[1]]
+        by_others = dict(zip(open_gaps, self._workspaces.changed_each(place, open_gaps), strict=True))
+        in_doubt = max((at + 1 for at, gap in enumerate(gaps) if gap in by_others), default=0)
+        own = self._workspaces.changed_each(place, ((each.before, each.after) for each in edits[:in_doubt]))
+        untouched, since = set(edits[in_doubt:]), set[str]()
+        for at in reversed(range(in_doubt)):
+            since.update(by_others.get(gaps[at], ()))
+            if since.isdisjoint(own[at]):
+                untouched.add(edits[at])
+        return untouched
+
     def _has(self, edit: Edit) -> bool:
+        if edit in self._untouched:
+            return True
         place, changed = self._site.place, self._workspaces.changed
         paths = set(changed(place, edit.before, edit.after))
         if paths.isdisjoint(changed(place, edit.after, self._present)):

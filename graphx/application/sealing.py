@@ -56,7 +56,8 @@ _OWN_KEYS = {
 # Fields of stored states that list files, and fields whose records have such lists.
 _NAMES_OF_FILES = {
     "build_scripts", "changed", "conflicts", "current", "doubtful", "empty", "files", "forbidden", "left_out",
-    "found_half_done", "half_done", "of_set_up", "old_output", "report_names", "unbuilt", "wrote",
+    "found_half_done", "half_done", "large_files", "of_set_up", "old_output", "report_names", "unbuilt",
+    "wrote",
 }  # fmt: skip
 _WITH_NAMES = ("staged", "destination")
 _OWN_DETAILS = ("lease.", "workspace.", "run.created")
@@ -122,6 +123,8 @@ class _Rewrite:
                 changed[field] = tuple(map(self._prose, names))
             elif field in _WITH_NAMES and (part := getattr(record, field)):
                 changed[field] = self._names(part)
+            elif field == "parts":
+                changed[field] = tuple(self._names(each) for each in getattr(record, field))
         return replace(record, **changed) if changed else record
 
     def instance(self, instance: Instance, value: JsonObject | None) -> Instance:

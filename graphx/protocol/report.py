@@ -117,6 +117,7 @@ class RunDetails(RunSummary, frozen=True):
     own_models: tuple[str, ...] | None
     # The `seq` of its latest event.
     last_event: int
+    large_files: tuple[str, ...] = ()
 
 
 class NodeOutline(Record, frozen=True):

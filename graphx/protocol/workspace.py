@@ -1,7 +1,7 @@
 """The workspace port: revisions, snapshots, diffs and restores."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from graphx.protocol.branches import Branch
@@ -151,6 +151,14 @@ class Workspaces(Protocol):
 
     def changed(self, place: Place, old: str, new: str) -> list[str]:
         """The paths that differ between two trees. Needs only the snapshots."""
+        ...
+
+    def changed_each(self, place: Place, pairs: Iterable[tuple[str, str]]) -> list[list[str]]:
+        """As `changed`, for many pairs of trees at a small cost for each."""
+        ...
+
+    def large_files(self, place: Place) -> dict[str, int]:
+        """The sizes of the files that are slow to snapshot, in the folders that have changed of late."""
         ...
 
     def diff(self, place: Place, old: str, new: str) -> str:

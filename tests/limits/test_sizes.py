@@ -71,6 +71,10 @@ RUNS = {
     "text": (thrice("x" * 10_000), 1000, "expression", "16,777,216 characters"),
     "width": (map_over("a", GATE), limits.MAP_ITEMS + 1, "limit", "100000"),
     "maps": (map_over("a", map_over("b", map_over("c", GATE))), 100, "limit", "500,000 node instances"),
+    "rounds": (
+        f"{{type: loop, max: 1000000, until: not g.passed, nodes: {{g: {GATE}}}}}",
+        0, "limit", "set `max`",
+    ),
     "depth": (
         f"{{type: loop, max: 5000, until: not m.passed, "
         f"nodes: {{m: {map_over('g', GATE, '[previous | d(0)]')}}}}}",
@@ -93,7 +97,7 @@ def test_a_node_past_a_limit_fails(product, capped, name):
 
 
 ENDLESS = [
-    f"{{type: loop, max: 1000000000, until: not g.passed, nodes: {{g: {GATE}}}}}",
+    f"{{type: loop, max: 100, until: not m.passed, nodes: {{m: {map_over('g', GATE)}}}}}",
     "{type: machine, start: g, maxSteps: 1000000000, nodes: {g: {type: gate, condition: true, next: g}}}",
     f"{{type: map, over: inputs.list, as: row, nodes: {{m: {{type: map, over: row, nodes: {{g: {GATE}}}}}}}}}",
 ]

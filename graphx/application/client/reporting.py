@@ -66,6 +66,7 @@ class Reporting(Verbs):
             can_detach=can_detach(run),
             own_models=state.own_models,
             last_event=last_event,
+            large_files=state.large_files,
         )
 
     def workflow(self, reference: str) -> Workflow:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from heapq import nlargest
 from typing import NamedTuple
 
 import msgspec
@@ -15,13 +16,17 @@ from graphx.application.services import Services
 from graphx.application.store import Reader, Writer
 from graphx.application.worktrees import remove_if_merged
 from graphx.core.engine.records import Earlier, Run
-from graphx.core.ir import Workflow
+from graphx.core.ir import Workflow, walk
+from graphx.core.kinds import KINDS
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.limits import MB
 from graphx.protocol.providers import DEFAULT_PROVIDER
 from graphx.protocol.requests import Start
 lazy from graphx.application.rerun_plans import family_of
 lazy from graphx.application.sealing import Sealer
 lazy from graphx.core.needs import needed_executors
+
+_NAMED_FILES = 5
 
 
 class _Request(NamedTuple):
@@ -72,6 +77,7 @@ class Starting(Verbs):
     def _start_new(self, workflow: Workflow, run: Run, start: Start, request: _Request | None) -> str:
         services = self._services
         self._require_settings()
+        run.state.large_files = _large_files(services, workflow, run)
         if start.branch is None:
             self._require_providers(workflow, run)
             return self._store(workflow, run, request)
@@ -125,6 +131,20 @@ class Starting(Verbs):
         if stored == run.id:
             self._started[run.id] = committer
         return stored
+
+
+def _large_files(services: Services, workflow: Workflow, run: Run) -> tuple[str, ...]:
+    working = (node for node in walk(workflow.graph) if KINDS[node.kind].executes)
+    if not any(KINDS[node.kind].uses_workspace(node.side_effect) for node in working):
+        return ()
+    try:
+        sizes = services.workspaces.large_files(run.state.site.place)
+    except GraphXError:
+        # The first node that needs the files says so.
+        return ()
+    return tuple(
+        f"{path} ({sizes[path] // MB:,} MB)" for path in nlargest(_NAMED_FILES, sizes, sizes.__getitem__)
+    )
 
 
 def _request(services: Services, workflow: Workflow, run: Run, start: Start) -> _Request:

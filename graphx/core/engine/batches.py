@@ -19,10 +19,10 @@ from graphx.core.kinds.commands import check_of
 from graphx.core.kinds.deciding import ApprovalState
 from graphx.core.kinds.merge import MergeState, commit_of, source_of
 from graphx.protocol.limits import BATCHED_MERGES
-from graphx.protocol.tasks import Rider, Staged
+from graphx.protocol.tasks import Staged
 
 
-def choose_riders(engine: Engine, leader: Instance) -> tuple[Rider, ...]:
+def choose_riders(engine: Engine, leader: Instance) -> tuple[str, ...]:
     waiting = _waiting(engine, leader)
     if not waiting or engine.run.state.paused or not _may_share(engine, leader):
         return ()
@@ -37,7 +37,7 @@ def choose_riders(engine: Engine, leader: Instance) -> tuple[Rider, ...]:
         and _set_up_of(engine, each) == kind
     ]
     size = (len(riders) + 1) // 2 if is_suspect else BATCHED_MERGES
-    return tuple(map(_as_rider, riders[: max(size - 1, 0)]))
+    return tuple(each.path for each in riders[: max(size - 1, 0)])
 
 
 def riders_of(engine: Engine, staged: Staged | None) -> list[Instance]:
@@ -85,12 +85,6 @@ def _waiting(engine: Engine, leader: Instance) -> list[Instance]:
     """A look at the whole of a long line would make each merge's cost grow with it."""
     line = engine.schedule.lines.get(leader.scope.site.place.root, ())
     return [each for each in islice(line, 2 * BATCHED_MERGES) if each.kind == "merge" and each is not leader]
-
-
-def _as_rider(merge: Instance) -> Rider:
-    source = source_of(merge)
-    assert source.base and source.latest
-    return Rider(merge.path, source.place, source.base, source.latest, commit_of(merge))
 
 
 def _may_share(engine: Engine, merge: Instance) -> bool:

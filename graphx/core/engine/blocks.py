@@ -99,6 +99,8 @@ def workflow_variables(engine: Engine, scope: Scope, inputs: JsonObject) -> Json
 def advance_loop(engine: Engine, block: Instance) -> None:
     children = children_of(block)
     most = whole_number(params_of(block)["max"], "max", 1)
+    if not children.scopes and (failure := _too_many_rounds(engine, block, most)):
+        return end_block(engine, block, KINDS[block.kind].value_so_far(block), failure, False)
     while True:
         if children.scopes:
             scope, rounds = children.scopes[-1], len(children.scopes)
@@ -121,6 +123,16 @@ def advance_loop(engine: Engine, block: Instance) -> None:
                 return None
         patience.begin_round(block)
         look_at_all(engine, open_scope(engine, block))
+
+
+def _too_many_rounds(engine: Engine, block: Instance, most: int) -> Failure | None:
+    """Otherwise a loop that never passes would be refused only after it had filled the run."""
+    assert block.node.body
+    room = (limits.INSTANCES - engine.records.instance_count) // len(block.node.body.nodes)
+    if most <= room:
+        return None
+    cause = f"{most:,} rounds of {block.path} would pass the run's limit of {limits.INSTANCES:,} node instances"
+    return Failure("limit", f"{cause}; set `max` to {room:,} or less")
 
 
 def advance_map(engine: Engine, block: Instance) -> None:

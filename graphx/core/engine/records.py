@@ -27,7 +27,7 @@ from graphx.protocol.keys import Kind
 from graphx.protocol.project import SET_UP
 from graphx.protocol.spending import Budget
 from graphx.protocol.statuses import NODE_ENDED, AttemptStatus, NodeStatus, RunStatus
-from graphx.protocol.tasks import Rider, Staged, Task
+from graphx.protocol.tasks import Staged, Task
 from graphx.protocol.values import (
     NO_USAGE,
     Dispatch,
@@ -90,6 +90,8 @@ class RunState(StoredState):
     shipped_old: tuple[str, ...] = ()
     # Files that verifiers have left in this workspace or its worktrees, in earlier runs too.
     report_names: tuple[str, ...] = ()
+    # The first of the files that were slow to snapshot when it began, each with its size.
+    large_files: tuple[str, ...] = ()
     # The attempts that put files aside.
     put_aside: tuple[str, ...] = ()
     # Whether any node was switched off by another's `when`.
@@ -331,8 +333,8 @@ class AttemptState(StoredState):
     left: str | None = None
     # `StageTask.unbuilt`.
     unbuilt: tuple[str, ...] = ()
-    # The merges that are to be staged with it.
-    riders: tuple[Rider, ...] = ()
+    # The paths of the merges that are to be staged with it.
+    riders: tuple[str, ...] = ()
     # The tree that it had left when it became ambiguous. `after` is as its resolution found or made the files.
     torn: str | None = None
     # The tree that a restore or a verifier did away with, and the tree that came in its place.

@@ -258,18 +258,18 @@ def _accept(engine: Engine, instance: Instance, owner: Instance, attempt: Attemp
     if instance.is_set_up and attempt.workspace == instance.scope.site.place.root:
         instance.scope.site.set_up_at = engine.records.now
     if owner is not instance:
-        return checks.looked_again(engine, attempt, result.passed, result.value)
+        return checks.looked_again(engine, attempt, result.passed, value)
     if instance.kind == "worktree":
-        return blocks.take_checkout(engine, instance, attempt, result.value)
+        return blocks.take_checkout(engine, instance, attempt, value)
     if attempt.is_staging:
-        return merges.take_staged(engine, instance, result.value)
+        return merges.take_staged(engine, instance, value)
     if instance.kind == "verifier":
-        checks.record_verdict(engine, attempt, result.passed, result.value)
+        checks.record_verdict(engine, attempt, result.passed, value)
     elif instance.kind == "merge":
         value = merges.take_landed(engine, instance, attempt, value)
     elif attempt.side_effect == "external" and instance.node.closing:
         site = instance.scope.site
-        site.destination = site.destination and after_step(site.destination, result.value)
+        site.destination = site.destination and after_step(site.destination, value)
     elif attempt.side_effect == "none" or instance.state.wrote:
         checks.note_look(engine, attempt)
     if KINDS[instance.kind].is_agent:

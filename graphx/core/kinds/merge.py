@@ -25,6 +25,7 @@ from graphx.protocol.tasks import (
     BranchStageTask,
     LandTask,
     MergeTask,
+    Rider,
     Staged,
     StageTask,
     Task,
@@ -66,8 +67,9 @@ class MergeKind(ExecutingKind):
             if branch:
                 return BranchStageTask(*staging, branch=branch)
             keeps_commits = engine.run.state.site.destination is not None
-            if state.riders:
-                return BatchStageTask(*staging, keeps_commits, riders=state.riders)
+            waiting = filter(None, map(engine.records.instances.get, state.riders))
+            if riders := tuple(_as_rider(each) for each in waiting if not each.ended):
+                return BatchStageTask(*staging, keeps_commits, riders=riders)
             return StageTask(*staging, keeps_commits)
         return LandTask(branch, state.staged) if branch and state.staged else MergeTask(*merge, state.staged)
 
@@ -103,6 +105,12 @@ def source_of(merge: Instance) -> Site:
 def commit_of(merge: Instance) -> str | None:
     branch = merge.scope.site.destination if merge.node.closing else None
     return branch.title if branch else optional_text(params_of(merge), "commit")
+
+
+def _as_rider(merge: Instance) -> Rider:
+    source = source_of(merge)
+    assert source.base and source.latest
+    return Rider(merge.path, source.place, source.base, source.latest, commit_of(merge))
 
 
 def _leaves_markers(merge: Instance) -> bool:

@@ -140,10 +140,11 @@ def _start(client: Client, arguments: catalogue.Start) -> JsonObject:
     run = client.start(loaded, start)
     client.detach(run)
     result: JsonObject = {"run": run, "next": "Call graphx_next."}
-    if branch and (report := client.find(run).branch):
-        result["branch"] = report.name
-        if report.left_out:
-            result["next"] = f"Tell the person that {clip(words.left_out(report), 600)}. Then call graphx_next."
+    details = client.find(run)
+    if branch and details.branch:
+        result["branch"] = details.branch.name
+    if news := ", and that ".join(clip(each, 600) for each in words.at_the_start(details)):
+        result["next"] = f"Tell the person that {news}. Then call graphx_next."
     return result
 
 

@@ -7,7 +7,7 @@ from unicodedata import east_asian_width
 
 from graphx.interfaces.showing.text import one_line
 from graphx.protocol.branches import BranchReport
-from graphx.protocol.report import RunSummary
+from graphx.protocol.report import RunDetails, RunSummary
 from graphx.protocol.values import JsonObject
 
 # A state is a node's status, or `unpassed` for one that succeeded and did not pass.
@@ -102,6 +102,17 @@ def why_unpassed(kind: str, value: Mapping[str, object]) -> str:
             return one_line(f"rejected: {value['note']}") if value.get("note") else "rejected"
         case _:
             return "did not pass"
+
+
+def at_the_start(run: RunDetails) -> list[str]:
+    """What the person who has just started a run is to be told."""
+    large = (named := ", ".join(run.large_files)) and (
+        f"snapshots will be slow and large with {named}; "
+        "to leave a file out, name it in `.gitignore` or in the workflow's `workspace.ignore`"
+    )
+    return [
+        each for each in (left_out(run.branch) if run.branch and run.branch.left_out else "", large) if each
+    ]
 
 
 def left_out(branch: BranchReport) -> str:

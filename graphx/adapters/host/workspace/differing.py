@@ -12,7 +12,7 @@ from graphx.adapters.host.workspace.builds import holds_code
 from graphx.adapters.host.workspace.disk import CHUNK
 from graphx.adapters.host.workspace.ignored import files_below
 from graphx.adapters.host.workspace.rules import CACHES, IGNORE_FILE, NEVER, Rules
-from graphx.adapters.host.workspace.scan import Folder
+from graphx.adapters.host.workspace.scan import Folder, Sink
 from graphx.adapters.host.workspace.site_hook import is_in_environment
 from graphx.adapters.host.workspace.store import BLOB, oid_of
 from graphx.adapters.host.workspace.trees import Entry, as_file, decode
@@ -23,7 +23,7 @@ _ENVIRONMENTS = frozenset([b"pyvenv.cfg", b"conda-meta"])
 _FEW_FOLDERS = 100
 
 
-class Hashes:
+class Hashes(Sink):
     """For a scan that stores nothing. A large file is not even read, so it may differ from any other."""
 
     def add(self, data: bytes, kind: bytes = BLOB) -> bytes:

@@ -162,7 +162,7 @@ def _scanned_files(folder: Folder, prefix: bytes) -> Iterator[tuple[bytes, tuple
     entries = decode(folder.body)
     for name, its_stamp in zip(split_names(folder.listing.files), array("q", folder.stamps), strict=True):
         if entry := entries.get(name):
-            yield prefix + name, (its_stamp, *entry)
+            yield prefix + name, (its_stamp, entry.mode, entry.oid)
     for name, inner in folder.folders.items():
         yield from _scanned_files(inner, prefix + name + b"/")
 

@@ -87,6 +87,7 @@ def _repack(folder: bytes, git: Git, trees: list[bytes]) -> None:
         sync(packs, device=True)
     else:
         obsolete += _entries(folder + b"/scans")
+    obsolete += _entries(folder + b"/deltas")
     for entry in (*obsolete, *(e for e in _entries(packs) if not any(name in e.name for name in names))):
         _remove(entry)
 

@@ -37,6 +37,9 @@ class Sink(Protocol):
 
     def add_file(self, descriptor: int, size: int) -> bytes: ...
 
+    def replaces(self, new: bytes, old: bytes) -> None:
+        """Hear that one content has taken the place of another in a file."""
+
 
 class Listing(Struct, frozen=True, array_like=True, gc=False):
     """The entries of a directory that count, and what that choice rested on."""
@@ -250,6 +253,8 @@ class Scan:
                 entry = (change := self._written.get(prefix + name)) and change.new
                 if not entry or entry.mode != status.st_mode:
                     entry = read_entry(self._objects, name, status, folder)
+                if entry and (old := old_entries.get(name)):
+                    self._objects.replaces(entry.oid, old.oid)
                 self.cost += _FILE_COST + status.st_size
                 # A file that was moved away for an instant may come back with its stamp.
                 is_special = not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode))

@@ -1,7 +1,7 @@
 """The workspace port, on a private store of git objects."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from graphx.adapters.host.workspace.copies import is_unsaved
@@ -62,11 +62,15 @@ class GitWorkspaces(Watcher):
         return folder
 
     def changed(self, place: Place, old: str, new: str) -> list[str]:
-        if old == new:
-            return []
+        return [] if old == new else self.changed_each(place, [(old, new)])[0]
+
+    def changed_each(self, place: Place, pairs: Iterable[tuple[str, str]]) -> list[list[str]]:
+        found: list[list[str]] = []
         with self.open(place, "compare snapshots of") as objects:
-            trees, was, now = Trees(objects), objects.snapshot(old), objects.snapshot(new)
-            return trees.compare(comparable(trees, place, was, now), now).paths()
+            for old, new in pairs:
+                trees, was, now = Trees(objects), objects.snapshot(old), objects.snapshot(new)
+                found.append(trees.compare(comparable(trees, place, was, now), now).paths())
+        return found
 
     def diff(self, place: Place, old: str, new: str) -> str:
         return self._diff_tree(place, old, new)

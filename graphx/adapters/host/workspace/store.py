@@ -24,6 +24,8 @@ from graphx.adapters.host.workspace.disk import CHUNK, chunks, locked, read_if_p
 from graphx.adapters.host.workspace.git import WITHOUT_USER_CONFIG, Git, fields
 from graphx.adapters.host.workspace.reader import ObjectReader
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.limits import DELTA_BYTES
+lazy from graphx.adapters.host.workspace.deltas import pack_with_earlier
 
 BLOB, TREE = b"blob", b"tree"
 _PACK_TYPES = {TREE: 2, BLOB: 3}
@@ -106,6 +108,8 @@ class Objects:
         self._cleanup = cleanup
         self._new: dict[bytes, tuple[bytes, int, int]] = {}
         self._spooled = 0
+        # For each new version of a large file, the version before it.
+        self._earlier: dict[bytes, bytes] = {}
         self._reader = ObjectReader(git, cleanup)
 
     @cached_property
@@ -139,6 +143,10 @@ class Objects:
         self._new[digest.digest()] = (BLOB, self._spooled, size)
         self._spooled += size
         return digest.digest()
+
+    def replaces(self, new: bytes, old: bytes) -> None:
+        if new != old and new in self._new and self._new[new][2] in DELTA_BYTES:
+            self._earlier[new] = old
 
     def stream(self, oid: bytes) -> Generator[bytes]:
         """An object's content. Read it to the end before asking for another."""
@@ -200,14 +208,17 @@ class Objects:
             replies = self.git("cat-file", "--batch-check", "--buffer", stdin=asked).splitlines()
             oids = [oid for oid, reply in zip(oids, replies, strict=True) if reply.endswith(b" missing")]
         objects = self.store.folder + b"/objects"
-        if len(oids) > _LOOSE_OBJECTS:
-            self._write_pack(oids)
-            folders = {objects + b"/pack"}
+        versions = self._earlier.keys() & oids
+        if len(oids) - len(versions) > _LOOSE_OBJECTS:
+            self._write_pack([oid for oid in oids if oid not in versions])
+            folders = {objects + b"/pack", *(self._write_loose(objects, oid) for oid in versions)}
         else:
             folders = {self._write_loose(objects, oid) for oid in oids}
         for folder in folders:
             sync(folder)
         sync(objects, device=True)
+        for oid in versions:
+            pack_with_earlier(self.store.folder, self.git, oid, self._earlier.pop(oid), self._new[oid][2])
 
     def _marker(self, tree: bytes) -> bytes:
         return self.store.folder + b"/kept/" + tree.hex().encode()

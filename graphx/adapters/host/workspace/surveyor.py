@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec import DecodeError, msgpack
 
 from graphx.adapters.host.workspace.dependencies import dependency_folders
-from graphx.adapters.host.workspace.disk import faults, key_of, matching, read_if_present
+from graphx.adapters.host.workspace.disk import faults, key_of, matching, read_if_present, shown
 from graphx.adapters.host.workspace.displaced import Backups
 from graphx.adapters.host.workspace.git import fields
 from graphx.adapters.host.workspace.ignored import (
@@ -24,6 +24,7 @@ from graphx.adapters.host.workspace.reports import Indexes, standing_reports
 from graphx.adapters.host.workspace.repository import Repository
 from graphx.adapters.host.workspace.rules import CACHES, Rules
 from graphx.adapters.host.workspace.scan import Folder, Scan, Sink, prefixes
+from graphx.adapters.host.workspace.sizing import Sizing
 from graphx.adapters.host.workspace.store import Objects, SnapshotStore
 from graphx.adapters.host.workspace.trees import Change, Trees
 from graphx.protocol.workspace import Place, Revision
@@ -123,6 +124,12 @@ class Surveyor:
             barred = b"".join(scan.barred)
             last.measured = Survey(revision, tree, ignored, rules, scan.repositories, barred, reports)
             return last.measured
+
+    def large_files(self, place: Place) -> dict[str, int]:
+        with self.open(place, "measure") as objects:
+            sizing, last = Sizing(), self._last_scan(place)
+            sizing.folder(self.rules(place), b"", last.folder or _load(self._scan_file(objects, place)))
+        return {shown(path): size for path, size in sizing.large.items()}
 
     def scanned(self, place: Place) -> Folder | None:
         """As of the last measurement."""

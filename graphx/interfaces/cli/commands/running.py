@@ -70,8 +70,9 @@ def run(
         started = client.start(loaded, Start(inputs, directory, request_id=request_id, branch=request))
     if is_repeat := not client.has_started(started):
         output.note(f"graphx: this request has already started run {started}")
-    elif request and (report := client.find(started).branch):
-        for remark in (words.left_out(report), *report.remarks) if report.left_out else report.remarks:
+    else:
+        details = client.find(started)
+        for remark in (*words.at_the_start(details), *(details.branch.remarks if details.branch else ())):
             output.note(f"graphx: {one_line(remark)}")
     if detach:
         detach_run(client, started, as_json)

@@ -1,0 +1,129 @@
+"""What must not grow faster than its job: decisions, planning a rerun, a growing file and an endless loop."""
+
+import os
+import random
+from contextlib import closing, contextmanager
+from functools import partial
+from subprocess import DEVNULL
+from unittest import mock
+
+from benchmarks.measuring import (
+    OWN,
+    ROUNDS,
+    duration,
+    medians,
+    overhead,
+    process_seconds,
+    row,
+    scratch_product,
+    seconds,
+)
+from graphx.adapters.files.workflows import load_text
+from graphx.protocol.decisions import Answer
+from graphx.protocol.requests import Start
+from graphx.wiring import open_client
+
+ASKING = """
+version: 1
+name: asking
+inputs: {items: {type: array, items: {type: integer}}}
+nodes:
+  each:
+    type: map
+    over: inputs.items
+    maxParallel: 50
+    nodes:
+      ask: {type: approval, when: item < 50, prompt: Go}
+  done: {type: terminal, outcome: success, needs: [each]}
+"""
+EDITS = """
+nodes:
+  each:
+    type: map
+    over: "%s"
+    nodes: {edit: {type: command, run: "echo {{ item }} > {{ item }}.txt"}}
+  check: {type: verifier, run: test -e fixed, needs: [each]}
+  done: {type: terminal, outcome: success, needs: [check]}
+"""
+APPENDS = """
+nodes:
+  grow: {type: loop, max: 20, until: round == 20, nodes: {add: {type: command, run: "date +%N >> log"}}}
+  done: {type: terminal, outcome: success, needs: [grow]}
+"""
+ENDLESS = """
+nodes:
+  spin: {type: loop, max: %d, until: not g.passed, nodes: {g: {type: gate, condition: true}}}
+  done: {type: terminal, outcome: success, needs: [spin]}
+"""
+
+
+@contextmanager
+def client_of(product):
+    with mock.patch.dict(os.environ, product.environment, clear=True), closing(open_client()) as client:
+        yield client
+
+
+def decisions():
+    with scratch_product() as product, client_of(product) as client:
+        directory = str(product.repository)
+
+        def answering(count):
+            items = list(reversed(range(count)))
+            client.follow(run := client.start(load_text(ASKING, directory), Start({"items": items}, directory)))
+            paths = iter([each.path for each in client.attention(run)])
+            return lambda: seconds(client.decide, run, Answer(next(paths), True))
+
+        times = medians({f"{count:,} items:": answering(count) for count in (5_000, 100)}, 41)
+        overhead("A decision at 5,000 items against 100", times, "1.25x")
+
+
+def reruns():
+    def planning(product, count):
+        text = EDITS.replace('"%s"', str(list(range(count))))
+        run = product.run(text, code=None)["run"]
+        (product.repository / "fixed").touch()
+        command = [OWN / "graphx", "rerun", run, "--dry-run"]
+        return partial(process_seconds, command, cwd=product.repository, env=product.environment)
+
+    with scratch_product() as few, scratch_product() as more, scratch_product() as most:
+        counts = {12: few, 120: more, 2000: most}
+        times = medians({count: planning(product, count) for count, product in counts.items()}, ROUNDS)
+    for large, small, goal in ((120, 12, "5x"), (2000, 120, "17x")):
+        pair = {f"{count:,} edits:": times[count] for count in (large, small)}
+        overhead(f"Planning a rerun of {large:,} edits against {small}, after a fix by hand", pair, goal)
+
+
+def appends():
+    with scratch_product() as product:
+        size = (product.repository / "log").write_bytes(random.Random(0).randbytes(5_000_000))
+        product.run(APPENDS)
+        stored = sum(each.stat().st_size for each in (product.home / "snapshots").rglob("*") if each.is_file())
+        row(
+            "Stored for 20 appends to a 5 MB file",
+            f"{stored / 1e6:.1f} MB",
+            "",
+            f"{stored / size:.2f}x the file",
+            "4x",
+        )
+
+
+def endless_loops():
+    with scratch_product() as product:
+
+        def spin(most):
+            process = product.spawn("run", product.workflow(ENDLESS % most), stdout=DEVNULL, stderr=DEVNULL)
+            took = seconds(lambda: usage.append(os.wait4(process.pid, 0)[2]))
+            return f"{duration(took)}; {usage[-1].ru_maxrss / 1000:.0f} MB"
+
+        usage = []
+        row("An endless loop with `max: 1000000000`, until it is refused", spin(10**9), "", "", "at its start")
+        row(
+            "An endless loop of 100,000 rounds", spin(100_000), f"1,000 rounds: {spin(1000)}", "", "flat memory"
+        )
+
+
+def growing():
+    decisions()
+    reruns()
+    appends()
+    endless_loops()

@@ -1,0 +1,43 @@
+"""Storing a large file's new version as its difference from the earlier ones.
+
+A pack must hold the base of each of its deltas. So the versions of a file share one pack, which is made anew
+for each, and the file `deltas/<newest version>` names that pack and all that is in it. Those files are only
+hints: an object is deleted here only once a pack on disk has it.
+"""
+
+import os
+from contextlib import suppress
+from glob import escape, glob
+
+from graphx.adapters.host.durable import sync, write_durably
+from graphx.adapters.host.workspace.disk import read_if_present
+from graphx.adapters.host.workspace.git import Git
+from graphx.protocol.errors import GraphXError
+
+# Git's longest chain of deltas, by default.
+_VERSIONS = 50
+
+
+def pack_with_earlier(store: bytes, git: Git, new: bytes, old: bytes, size: int) -> None:
+    """`new` is a loose object of that size. Wherever this fails or is cut short, it stays one."""
+    packs, hint = store + b"/objects/pack/pack-", store + b"/deltas/" + old.hex().encode()
+    earlier_pack, *versions = read_if_present(hint).split() or (b"", old.hex().encode())
+    with suppress(OSError, GraphXError):
+        # A file that is rewritten whole gains nothing, and its pack would be copied ever more slowly.
+        is_full = earlier_pack and os.path.getsize(packs + earlier_pack + b".pack") > 2 * size
+        if is_full or len(versions) >= _VERSIONS:
+            return
+        versions.append(new.hex().encode())
+        options = ("--quiet", "--compression=1", f"--window={_VERSIONS}", "--threads=1")
+        name = git("pack-objects", *options, packs[:-1], stdin=b"\n".join([*versions, b""])).strip()
+        for suffix in (b".pack", b".idx"):
+            sync(packs + name + suffix)
+        sync(os.path.dirname(packs), device=True)
+        os.makedirs(os.path.dirname(hint), exist_ok=True)
+        write_durably(store + b"/deltas/" + versions[-1], b" ".join([name, *versions]))
+        # Git finds a pack by its index, so that goes first.
+        replaced = sorted(glob(escape(packs + earlier_pack) + b".*")) if earlier_pack not in (b"", name) else []
+        loose = (b"%s/objects/%s/%s" % (store, each[:2], each[2:]) for each in versions[-2:])
+        for path in (hint, *replaced, *loose):
+            with suppress(FileNotFoundError):
+                os.unlink(path)
