@@ -10,6 +10,7 @@ from benchmarks.commands import commands
 from benchmarks.growing import growing
 from benchmarks.history import history, items
 from benchmarks.measuring import row
+from benchmarks.reviewing import reviewing
 from benchmarks.serving import serving, waiting
 from benchmarks.steps import growth, steps
 from benchmarks.workspaces import workspaces
@@ -20,6 +21,7 @@ GROUPS = {
     for each in (
         worktrees,
         growing,
+        reviewing,
         steps,
         growth,
         commands,

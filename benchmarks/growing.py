@@ -2,7 +2,7 @@
 
 import os
 import random
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from subprocess import DEVNULL
 from unittest import mock
@@ -22,6 +22,7 @@ from graphx.adapters.files.workflows import load_text
 from graphx.protocol.decisions import Answer
 from graphx.protocol.requests import Start
 from graphx.wiring import open_client
+from tests.mcp.client import Client
 
 ASKING = """
 version: 1
@@ -36,12 +37,23 @@ nodes:
       ask: {type: approval, when: item < 50, prompt: Go}
   done: {type: terminal, outcome: success, needs: [each]}
 """
+OFFERING = """
+inputs: {items: {type: array, items: {type: integer}}}
+maxParallel: 16
+nodes:
+  each:
+    type: map
+    over: inputs.items
+    nodes:
+      look: {type: agent, sideEffect: none, when: item < 16, prompt: Look}
+  done: {type: terminal, outcome: success, needs: [each]}
+"""
 EDITS = """
 nodes:
   each:
     type: map
     over: "%s"
-    nodes: {edit: {type: command, run: "echo {{ item }} > {{ item }}.txt"}}
+    nodes: {edit: {type: command, run: [touch, "{{ item }}.txt"]}}
   check: {type: verifier, run: test -e fixed, needs: [each]}
   done: {type: terminal, outcome: success, needs: [check]}
 """
@@ -75,6 +87,26 @@ def decisions():
 
         times = medians({f"{count:,} items:": answering(count) for count in (5_000, 100)}, 41)
         overhead("A decision at 5,000 items against 100", times, "1.25x")
+
+
+def binds():
+    with scratch_product() as few, scratch_product() as many, ExitStack() as clients:
+
+        def binding(product, count):
+            client = clients.enter_context(closing(Client(product)))
+            inputs = {"items": list(reversed(range(count)))}
+            run = client.call(
+                "start", workflow=product.workflow(OFFERING), inputs=inputs, dispatch="controller"
+            )
+
+            def bind():
+                ticket = client.call("next", run=run["run"], thread="controller")["tasks"][0]["ticket"]
+                return seconds(client.call, "bind", ticket=ticket, thread=f"thread-{ticket}")
+
+            return bind
+
+        times = medians({"5,000 items:": binding(many, 5_000), "100 items:": binding(few, 100)}, 15)
+        overhead("`graphx_bind` at 5,000 items against 100", times, "1.25x")
 
 
 def reruns():
@@ -124,6 +156,7 @@ def endless_loops():
 
 def growing():
     decisions()
+    binds()
     reruns()
     appends()
     endless_loops()

@@ -66,8 +66,6 @@ COPIED_IGNORED_BYTES = 16 * 1024 * MB
 SPARE_DISK_BYTES = 256 * MB
 # A file in a revision that is larger is named when a run starts.
 LARGE_FILE_BYTES = 100 * MB
-# A changed file within these sizes is stored as a delta. Git needs both versions in memory for that.
-DELTA_BYTES = range(MB, 256 * MB)
 # The removed checkouts whose untouched files are kept for later ones, in all of a home.
 POOLED_CHECKOUTS = 8
 POOLED_BYTES = 8 * 1024 * MB

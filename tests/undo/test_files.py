@@ -101,7 +101,8 @@ def test_a_node_a_round_a_block_and_the_rest_go_back_in_turn(local, repository):
     run = local.run(workflow(make="touch first", make_all=items, last="touch last"))["run"]
     undone = [local.client.undo(run, path).files for path in ("make", "make_all[1]", "make_all", None)]
     assert undone == [("first",), ("b",), ("a",), ("last",)]
-    assert local.client.undo(run, "make_all[1]", redo=True).files == ("b",)
+    redone = [local.client.undo(run, path, redo=True).files for path in (None, "make_all", "make_all[1]")]
+    assert redone == [("last",), ("a",), ("b",)]
     assert refusal(local.client.undo, run, "make_all[2]").code == "unknown_node"
 
 

@@ -47,13 +47,13 @@ def test_removal_that_was_cut_short_is_finished_and_keeps_what_it_saved(bench, m
     write_files(work, {"a.out": "built"})
     os.mkdir(staging_of(place).root)
 
-    def delete_some(folder):
+    def delete_some(pool, objects, worktree, folder):
         for name in (b"/a", b"/a.out"):
             os.unlink(folder + name)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(shutil, "rmtree", delete_some)
+        patch.setattr(type(workspaces.pool), "take_in", delete_some)
         workspaces.remove_worktree(place)
 
     assert workspaces.reason_to_keep(place, ()) is None

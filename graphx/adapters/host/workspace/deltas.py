@@ -13,7 +13,10 @@ from graphx.adapters.host.durable import sync, write_durably
 from graphx.adapters.host.workspace.disk import read_if_present
 from graphx.adapters.host.workspace.git import Git
 from graphx.protocol.errors import GraphXError
+from graphx.protocol.limits import MB
 
+# The sizes of file that it is for. Git needs both versions in memory.
+DELTA_BYTES = range(MB, 256 * MB)
 # Git's longest chain of deltas, by default.
 _VERSIONS = 50
 

@@ -24,8 +24,7 @@ from graphx.adapters.host.workspace.disk import CHUNK, chunks, locked, read_if_p
 from graphx.adapters.host.workspace.git import WITHOUT_USER_CONFIG, Git, fields
 from graphx.adapters.host.workspace.reader import ObjectReader
 from graphx.protocol.errors import GraphXError
-from graphx.protocol.limits import DELTA_BYTES
-lazy from graphx.adapters.host.workspace.deltas import pack_with_earlier
+lazy from graphx.adapters.host.workspace.deltas import DELTA_BYTES, pack_with_earlier
 
 BLOB, TREE = b"blob", b"tree"
 _PACK_TYPES = {TREE: 2, BLOB: 3}
