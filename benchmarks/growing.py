@@ -2,9 +2,10 @@
 
 import os
 import random
+import subprocess
+import time
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from subprocess import DEVNULL
 from unittest import mock
 
 from benchmarks.measuring import (
@@ -67,6 +68,12 @@ nodes:
   spin: {type: loop, max: %d, until: not g.passed, nodes: {g: {type: gate, condition: true}}}
   done: {type: terminal, outcome: success, needs: [spin]}
 """
+# A child's peak counts its parent's memory, so the parent must be small.
+PEAK_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @contextmanager
@@ -99,11 +106,13 @@ def binds():
                 "start", workflow=product.workflow(OFFERING), inputs=inputs, dispatch="controller"
             )
 
-            def bind():
-                ticket = client.call("next", run=run["run"], thread="controller")["tasks"][0]["ticket"]
-                return seconds(client.call, "bind", ticket=ticket, thread=f"thread-{ticket}")
-
-            return bind
+            tickets = set()
+            while len(tickets) < 16:
+                offered = client.call("next", run=run["run"], thread="controller")["tasks"]
+                tickets.update(each["ticket"] for each in offered)
+            return lambda: seconds(
+                client.call, "bind", ticket=(ticket := tickets.pop()), thread=f"for-{ticket}"
+            )
 
         times = medians({"5,000 items:": binding(many, 5_000), "100 items:": binding(few, 100)}, 15)
         overhead("`graphx_bind` at 5,000 items against 100", times, "1.25x")
@@ -143,14 +152,25 @@ def endless_loops():
     with scratch_product() as product:
 
         def spin(most):
-            process = product.spawn("run", product.workflow(ENDLESS % most), stdout=DEVNULL, stderr=DEVNULL)
-            took = seconds(lambda: usage.append(os.wait4(process.pid, 0)[2]))
-            return f"{duration(took)}; {usage[-1].ru_maxrss / 1000:.0f} MB"
+            command = [
+                OWN / "python",
+                "-c",
+                PEAK_MEMORY,
+                OWN / "graphx",
+                "run",
+                product.workflow(ENDLESS % most),
+            ]
+            began = time.perf_counter()
+            peak = subprocess.check_output(command, cwd=product.repository, env=product.environment)
+            return f"{duration(time.perf_counter() - began)}; {int(peak) / 1000:.0f} MB"
 
-        usage = []
         row("An endless loop with `max: 1000000000`, until it is refused", spin(10**9), "", "", "at its start")
         row(
-            "An endless loop of 100,000 rounds", spin(100_000), f"1,000 rounds: {spin(1000)}", "", "flat memory"
+            "An endless loop of 400,000 rounds",
+            spin(400_000),
+            f"40,000 rounds: {spin(40_000)}",
+            "",
+            "flat memory",
         )
 
 

@@ -14,7 +14,7 @@ from tests.support.repository import git, write_files
 from tests.support.scripted_model import ScriptedModel, Shell
 
 # Source distributions that bring their tests, and a module of each to edit.
-PROJECTS = {"toolz==1.0.0": "toolz/utils.py", "more-itertools==10.8.0": "more_itertools/recipes.py"}
+PROJECTS = {"idna==3.10": "idna/core.py", "more-itertools==10.8.0": "more_itertools/recipes.py"}
 SUITE = f"{sys.executable} -m pytest -q -p no:cacheprovider"
 
 

@@ -157,7 +157,7 @@ class Committer:
             row, kept = self._sealer.new_run(run, earlier or {}) if self._sealer else (run, earlier or {})
             writer.create(row, workflow, kept)
             self._save(engine.records.take_changes())
-        self._engine = engine
+        engine.records.archive, self._engine = self._access, engine
 
     def step(self, facts: Sequence[Fact], sleeps: Callable[[], Sequence[Slept]] = tuple) -> Changes:
         """For the run's host only."""

@@ -8,6 +8,7 @@ from typing import assert_never
 
 from graphx.core.engine import budgets, patience
 from graphx.core.engine.engine import Engine
+from graphx.core.engine.forgetting import make_room
 from graphx.core.engine.jobs import task_of
 from graphx.core.engine.lifecycle import (
     children_of,
@@ -107,6 +108,8 @@ def advance_loop(engine: Engine, block: Instance) -> None:
             scope.variables = scope.variables or variables_of(engine, scope)
             if scope.unfinished:
                 return None
+            if not make_room(engine, block):
+                return engine.schedule.postponed.append(block)
             failure, passed, stalled = scope.failure, False, False
             if not failure and not engine.run.state.cancelling:
                 until = block.node.until

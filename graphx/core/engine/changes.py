@@ -99,7 +99,7 @@ class Records:
         # The time of the step or decision at hand.
         self.now, self.stamp = 0.0, stored.run.created_at
 
-        self._archive, self._evidence = archive, list(stored.evidence)
+        self.archive, self._evidence = archive, list(stored.evidence)
         self._changes = Changes()
         # The keys of what has changed, in order.
         self._changed_runs: dict[str, None] = {}
@@ -139,6 +139,9 @@ class Records:
         self._changes.added.add(instance.path)
         self._counts[instance.status] = self._counts.get(instance.status, 0) + 1
 
+    def is_saved(self, instance: Instance) -> bool:
+        return instance.path not in self._changed_paths
+
     def add_attempt(self, attempt: Attempt) -> None:
         self._hold_attempt(attempt)
         self._changed_attempts[attempt.id] = None
@@ -147,8 +150,8 @@ class Records:
 
     def recall(self, prefix: str) -> None:
         """Bring in the ended instances of a scope."""
-        if self._archive:
-            found = self._archive.instances(prefix)
+        if self.archive:
+            found = self.archive.instances(prefix)
             self._hold_instances(each for each in found if each.path not in self.instances)
 
     def refresh(self, decided: Stored) -> None:
@@ -210,7 +213,7 @@ class Records:
 
     @cached_property
     def _passes(self) -> dict[tuple[str, str | None], set[str]]:
-        self._evidence += self._archive.evidence() if self._archive else ()
+        self._evidence += self.archive.evidence() if self.archive else ()
         return {}
 
     def move(self, instance: Instance, status: NodeStatus, reason: str | None = None) -> None:

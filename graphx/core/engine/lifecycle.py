@@ -9,6 +9,7 @@ from graphx.core.engine.engine import Engine
 from graphx.core.engine.notes import AttentionRequest, Edit
 from graphx.core.engine.records import Children, Instance
 from graphx.core.engine.scope import Links, Scope, is_fatal, last_checkpoint, outwards, step_in
+from graphx.core.engine.sparse import SparseList
 from graphx.core.ir import Node
 from graphx.core.kinds import BLOCKS, KINDS
 from graphx.core.kinds.blocks import BlockState, SubWorkflowState
@@ -19,7 +20,7 @@ from graphx.protocol.values import Failure, JsonObject
 
 def children_of(block: Instance) -> Children:
     if block.children is None:
-        block.children = Children(BLOCKS[block.kind])
+        block.children = Children(BLOCKS[block.kind], SparseList())
     return block.children
 
 
@@ -33,7 +34,8 @@ def links_of(engine: Engine, block: Instance) -> Links:
 
 def open_scope(engine: Engine, block: Instance, only: str | None = None) -> Scope:
     """Open a block's next scope, with its whole body or `only` one node. Stored instances are reused."""
-    scope = _add_scope(engine, block)
+    scopes = _scopes_of(engine, block)
+    scopes.append(scope := _new_scope(engine, block, len(scopes)))
     state = BlockState.of(block)
     state.scopes = max(state.scopes, scope.index + 1)
     # A rerun may have stored the results that it keeps before it reached them.
@@ -41,11 +43,23 @@ def open_scope(engine: Engine, block: Instance, only: str | None = None) -> Scop
     return scope
 
 
-def _add_scope(engine: Engine, block: Instance) -> Scope:
-    scopes, outer = children_of(block).scopes, None if block.kind == "workflow" else block.scope
+def _scopes_of(engine: Engine, block: Instance) -> SparseList[Scope]:
+    if not (scopes := children_of(block).scopes):
+        scopes.make = partial(_stored_scope, engine, block)
+    return scopes
+
+
+def _stored_scope(engine: Engine, block: Instance, index: int) -> Scope:
+    """Its instances are read when they are first looked at."""
+    scope = _new_scope(engine, block, index)
+    scope.read = partial(_recall_step if block.kind == "machine" else _recall, engine, scope)
+    return scope
+
+
+def _new_scope(engine: Engine, block: Instance, index: int) -> Scope:
+    outer = None if block.kind == "workflow" else block.scope
     site = checkout_of(block) or (block.scope.site if block.path else engine.run.state.site)
-    scopes.append(Scope(block, outer, links_of(engine, block), site, len(scopes), engine.revive))
-    return scopes[-1]
+    return Scope(block, outer, links_of(engine, block), site, index, engine.revive)
 
 
 def _recall(engine: Engine, scope: Scope, only: str | None = None) -> None:
@@ -85,17 +99,13 @@ def _prefix(block: Instance, index: int) -> str:
 
 
 def _reopen(engine: Engine, block: Instance) -> None:
-    """Rebuild the scopes that a stored block had opened. Each is read when it is first looked at."""
-    assert block.node.body
+    """Give a stored block the scopes that it had opened."""
     if site := checkout_of(block):
         engine.worktrees[site.place.root] = block
     if not (opened := BlockState.of(block).scopes):
         return
-    is_machine = block.node.body.start is not None
-    for _ in range(opened):
-        scope = _add_scope(engine, block)
-        scope.read = partial(_recall_step if is_machine else _recall, engine, scope)
-    if is_machine:
+    _scopes_of(engine, block).size = opened
+    if block.kind == "machine":
         _find_latest_steps(children_of(block))
 
 
@@ -141,7 +151,7 @@ def look_at_all(engine: Engine, scope: Scope) -> None:
         if instance.ended or instance.unmet or (instance.node.is_final and instance.status == "pending"):
             continue
         engine.schedule.agenda.append(instance)
-        for inner in instance.children.scopes if instance.children else ():
+        for _, inner in sorted(instance.children.scopes.held.items()) if instance.children else ():
             if not inner.read:
                 look_at_all(engine, inner)
 

@@ -18,6 +18,7 @@ from graphx.core.engine.notes import (
     Look,
 )
 from graphx.core.engine.site import Site
+from graphx.core.engine.sparse import SparseList
 from graphx.core.engine.tracking import Entity, StoredState
 from graphx.core.expressions.evaluate import MISSING
 from graphx.core.ir import Node
@@ -284,13 +285,15 @@ class Children(Struct):
     """The scopes of a block."""
 
     kind: BlockKind
-    scopes: list[Scope] = []
+    scopes: SparseList[Scope]
     unfinished: int = 0
     # A machine: each node's latest instance, what its steps see, and how many steps that covers.
     latest: dict[str, Instance] = {}
     variables: JsonObject = {}
     folded: int = 0
     steps: int = 0
+    # A loop: the rounds before this one have had their turn to leave memory.
+    forgotten: int = 0
     # The index of the step that gets the next checkpoint.
     checkpoint_at: int = 0
 

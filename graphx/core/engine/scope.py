@@ -1,7 +1,7 @@
 """A scope: one fresh copy of a graph, for a workflow, a round, an item, a worktree or a machine's step."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from graphx.core.engine.notes import Checkpoint
@@ -123,7 +123,7 @@ def step_in(scope: Scope) -> Instance:
     return step
 
 
-def last_checkpoint(scopes: list[Scope], index: int) -> tuple[int, Checkpoint | None]:
+def last_checkpoint(scopes: Sequence[Scope], index: int) -> tuple[int, Checkpoint | None]:
     """The nearest of a machine's checkpoints at or before a step, and its index. Without one, the start."""
     for each in range(index, 0, -1):
         if checkpoint := step_in(scopes[each]).state.checkpoint:

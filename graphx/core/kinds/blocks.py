@@ -61,7 +61,7 @@ class MapKind(BlockKind):
         return (keys.get("as", "item"), self.counter, *["previous"] * bool(keys.get("sequential")))
 
     def final_scopes(self, children: Children) -> list[Scope]:
-        return children.scopes
+        return list(children.scopes)
 
     def value_so_far(self, instance: Instance) -> JsonObject:
         return {"items": []}

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from graphx.adapters.host.workspace.disk import parents, shown
+from graphx.adapters.host.workspace.disk import folders_above, parents, shown
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.git import Git, as_fields, fields, require_trust
 from graphx.adapters.host.workspace.repository import Head, Repository
@@ -171,7 +171,10 @@ class CommitMaker:
         present = {path: entry for path, entry in files.items() if entry}
         if not present:
             return files
-        git = self._with_index_of(self.head_tree, self._work_tree(present, snapshot))
+        git = self._with_index_of(self.head_tree, work_tree := self._work_tree(present, snapshot))
+        filters = fields(git("check-attr", "-z", "--stdin", "filter", stdin=as_fields(present)))[2::3]
+        if not {b"unspecified", b"unset"}.issuperset(filters):
+            self._link_the_rest(work_tree, present)
         git("update-index", "--add", "--replace", "-z", "--stdin", stdin=as_fields(present))
         listing = index_listing(git)
         return {path: entry and listing.get(path) for path, entry in files.items()}
@@ -195,22 +198,23 @@ class CommitMaker:
         return git
 
     def _work_tree(self, files: GitListing, snapshot: bytes) -> bytes:
-        """A folder with these files and their attributes, and links to the rest of the checkout."""
-        objects, root = self._trees.objects, self._repository.root
-        real = Files(objects, root)
-        folders = {b""}.union(*map(parents, files))
+        """A folder with these files and their attributes."""
+        objects = self._trees.objects
         changes = {path: Change(None, entry) for path, entry in files.items()}
-        for path in (os.path.join(folder, _ATTRIBUTES) for folder in folders):
+        for path in (os.path.join(folder, _ATTRIBUTES) for folder in {b"", *folders_above(files)}):
             if entry := as_file(self._trees.at(snapshot, path)):
                 changes.setdefault(path, Change(None, entry))
         work_tree = objects.scratch()
         Files(objects, work_tree).apply(Difference(changes, {}), durable=False, fresh=True)
-        # A filter may be a script in the checkout, and git stores a file unfiltered if it cannot run one.
-        for folder in (folder for folder in folders if not folder or real.is_folder(folder)):
+        return work_tree
+
+    def _link_the_rest(self, work_tree: bytes, files: GitListing) -> None:
+        """A filter may be a script in the checkout, and git stores a file unfiltered if it cannot run one."""
+        root = self._repository.root
+        for folder in (b"", *filter(Files(self._trees.objects, root).is_folder, folders_above(files))):
             for name in set(os.listdir(os.path.join(root, folder))) - {b".git", _ATTRIBUTES}:
                 if not os.path.lexists(link := os.path.join(work_tree, folder, name)):
                     os.symlink(os.path.join(root, folder, name), link)
-        return work_tree
 
     def _spellings(self, files: Updates) -> dict[bytes, bytes]:
         """Where case is ignored, git goes on spelling a path as it is tracked, until that is deleted."""
