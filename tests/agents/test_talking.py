@@ -27,6 +27,14 @@ def codex(request, product, model):
         yield codex
 
 
+def test_a_thread_that_may_ask_is_whole_after_its_private_server_was_stopped(product, codex, model):
+    model.script = steps("echo red >> wall", answer={"colour": "red"})
+    thread = product.run(WORK)["nodes"]["work"]["threadId"]
+    assert not codex.private_servers()
+    (turn,) = codex.client().read(thread)["turns"]
+    assert turn["status"] == "completed" and "red" in turn["items"][-1]["text"]
+
+
 def test_an_agent_asks_every_process_is_killed_and_the_answer_goes_on_in_its_thread(product, codex, model):
     host_is_dead = threading.Event()
 

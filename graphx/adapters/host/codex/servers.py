@@ -29,6 +29,7 @@ from graphx.protocol.masks import last
 from graphx.protocol.values import Record
 
 _START_SECONDS = 60
+_EXIT_SECONDS = 0.1
 _PAUSE = 0.005
 
 OLDEST_VERSION = (0, 173, 0)
@@ -97,7 +98,10 @@ class Servers:
                 with suppress(psutil.Error):
                     helpers += server.children(recursive=True)
                     server.terminate()
-            _ends_within(servers, STOP_GRACE_SECONDS)
+            # Codex waits two seconds for a thread's MCP server, even if that has ended at once.
+            waited_for = [each for each in helpers if each not in servers]
+            _ends_within(waited_for or servers, STOP_GRACE_SECONDS)
+            _ends_within(servers, _EXIT_SECONDS)
             for process in servers + helpers:
                 # psutil refuses to signal a pid that has passed to another process.
                 with suppress(psutil.Error):
