@@ -64,7 +64,7 @@ HASHED_IGNORED_BYTES = 32 * MB
 COPIED_IGNORED_BYTES = 16 * 1024 * MB
 # What those copies must leave free on the disk.
 SPARE_DISK_BYTES = 256 * MB
-# A file in a revision that is larger is named when a run starts.
+# A new file that is larger is named when a run starts.
 LARGE_FILE_BYTES = 100 * MB
 # The removed checkouts whose untouched files are kept for later ones, in all of a home.
 POOLED_CHECKOUTS = 8

@@ -2,7 +2,9 @@
 
 import pytest
 
-from graphx.protocol.decisions import Answer, Cancel
+from graphx.adapters.host.workspace.merges import MergeExecution
+from graphx.protocol.decisions import Answer, Cancel, Resolve
+from graphx.protocol.errors import GraphXError
 from tests.recovery.scenes import finish, gated, open_gate, start, wait_for_ledger
 from tests.support.batches import new_files, suite_runs, together
 from tests.support.repository import git, write_files
@@ -138,3 +140,46 @@ def test_a_batch_lands_whole_or_not_at_all_and_says_which(local, moment, cancels
     assert landed == ([] if cancels and moment == "check" else [0, 1, 2])
     assert subjects(product.repository) == [f"Change {number}" for number in landed]
     assert texts(product.repository) == [f"{number}.txt" for number in landed]
+
+
+def test_a_check_that_passes_on_the_files_that_it_refused_is_called_flaky(local):
+    once = IN_STAGING.format('! [ -e 0.txt -a -e 1.txt ] || ! mkdir "$OUTSIDE/once"')
+    report = local.run(together(new_files(2), once))
+    assert texts(local.repository) == ["0.txt", "1.txt"] and "flaky" in str(report["checks"])
+
+
+def test_a_merge_that_a_verifier_settles_lands_alone(local):
+    settler = '"s": {"type": "verifier", "settles": "m1", "run": "ls *.txt > $OUTSIDE/seen"}, "done"'
+    local.run(together(new_files(3)).replace('"done"', settler).replace('"always": [', '"always": ["s", '))
+    landed = [f"{each.split()[1]}.txt" for each in subjects(local.repository)]
+    assert (local.outside / "seen").read_text().split() == sorted(landed[: landed.index("1.txt") + 1])
+    assert len(landed) == 3
+
+
+@pytest.mark.parametrize("cancels", [False, True])
+def test_riders_wait_for_the_decision_on_an_ambiguous_landing(local, monkeypatch, cancels):
+    finish_landing = MergeExecution._finish
+
+    def land_and_fail(*given):
+        finish_landing(*given)
+        raise GraphXError("workspace_io", "the disk failed")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(MergeExecution, "_finish", land_and_fail)
+        report = local.run(together(new_files(3)))
+    run, (need,) = report["run"], report["attention"]
+    riders = {"m0", "m1", "m2"} - {need["path"]}
+    assert all(each in need["message"] for each in riders)
+    if cancels:
+        report = local.decide(run, Cancel())
+        assert {report["nodes"][each]["status"] for each in riders} == {"queued"}
+    report = local.decide(run, Resolve(need["path"], "accept"))
+    assert [report["nodes"][f"m{n}"]["value"]["files"] for n in range(3)] == [["0.txt"], ["1.txt"], ["2.txt"]]
+    assert len(subjects(local.repository)) == 3
+
+
+def test_a_pause_during_the_check_lets_only_the_first_land(local):
+    pause = IN_STAGING.format('env -u GRAPHX_ATTEMPT graphx pause "$(cat "$OUTSIDE/run")"')
+    run = local.start(together(new_files(3), pause))
+    (local.outside / "run").write_text(run)
+    assert local.follow(run)["status"] == "waiting" and len(texts(local.repository)) == 1

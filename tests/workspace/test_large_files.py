@@ -34,7 +34,16 @@ def test_the_pack_of_a_file_that_is_rewritten_whole_does_not_keep_growing(bench)
     for _ in range(6):
         (repo / "weights").write_bytes(rng.randbytes(MB + 1))
         bench.measure(repo)
-    assert max(each.stat().st_size for each in bench.home.rglob("*.pack")) < 4 * MB
+    (pack,) = bench.home.rglob("*.pack")
+    assert pack.stat().st_size < 3 * MB
+
+
+def test_a_much_larger_earlier_version_is_not_copied(bench):
+    rng, repo = random.Random(0), bench.repository({f"{number}.txt": str(number) for number in range(60)})
+    for size in (8 * MB, MB + 1):
+        (repo / "data").write_bytes(rng.randbytes(size))
+        bench.measure(repo)
+    assert stored(bench) < 10 * MB
 
 
 @pytest.mark.slow

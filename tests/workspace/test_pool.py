@@ -172,3 +172,14 @@ def test_gc_empties_the_pool(local):
     assert list(folder.iterdir())
     local.client.gc(86400)
     assert not list(folder.iterdir())
+
+
+def test_a_file_that_is_still_open_for_writing_is_not_reused(bench, repo):
+    earlier = bench.checkout(repo, COPY)
+    paths = ("src/a/x.py", "node_modules/p/lib/x.js")
+    with open(earlier / paths[0], "a") as source, open(earlier / paths[1], "a") as package:
+        remove(bench, earlier)
+        later = bench.checkout(repo, COPY)
+        source.write("late")
+        package.write("late")
+    assert [(later / path).read_text() for path in paths] == ["a x\n", "p x\n"]

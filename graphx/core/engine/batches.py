@@ -17,14 +17,14 @@ from graphx.core.engine.records import Attempt, Instance
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.kinds.commands import check_of
 from graphx.core.kinds.deciding import ApprovalState
-from graphx.core.kinds.merge import MergeState, commit_of, source_of
+from graphx.core.kinds.merge import MergeState, commit_of, is_staging_of, source_of
 from graphx.protocol.limits import BATCHED_MERGES
 from graphx.protocol.tasks import Staged
 
 
 def choose_riders(engine: Engine, leader: Instance) -> tuple[str, ...]:
     waiting = _waiting(engine, leader)
-    if not waiting or engine.run.state.paused or not _may_share(engine, leader):
+    if not waiting or not _may_share(engine, leader):
         return ()
     is_suspect, kind = MergeState.of(leader).is_suspect, _set_up_of(engine, leader)
     riders = [
@@ -55,28 +55,28 @@ def is_whole(engine: Engine, staged: Staged) -> bool:
 
 
 def is_landing(engine: Engine, merge: Instance) -> bool:
-    """Whether another's attempt is writing its change, so that it must not end before that does."""
-    return any(
-        each.status != "ambiguous" and merge in riders_of(engine, each.state.staged)
-        for each in engine.records.attempts.values()
-    )
+    """Whether another's attempt is writing its change, or may have. Then it must not end first."""
+    return any(merge in riders_of(engine, each.state.staged) for each in engine.records.attempts.values())
 
 
 def is_shared(engine: Engine, attempt: Attempt) -> bool:
     """Whether it builds or checks the files of several merges."""
     owner = engine.records.instances[attempt.owner]
-    if owner.kind != "merge" or engine.site(attempt.workspace) is not source_of(owner).staging:
+    if not is_staging_of(engine, owner, attempt.workspace):
         return False
     return bool((staged := MergeState.of(owner).staged) and staged.parts)
 
 
-def break_up(engine: Engine, leader: Instance) -> None:
+def break_up(engine: Engine, leader: Instance, *, said_no: bool = False) -> None:
     """The fault lies in this batch, so all who are not in it are cleared."""
     state = MergeState.of(leader)
     members = {leader, *riders_of(engine, state.staged)}
     for each in {*members, *_waiting(engine, leader)}:
         if MergeState.of(each).is_suspect != (each in members):
             MergeState.of(each).is_suspect = each in members
+    if said_no and state.staged:
+        for each in members:
+            MergeState.of(each).refused += (state.staged.tree,)
     state.staged, state.changed, state.doubtful, state.doubt, state.noes = None, (), (), None, 0
     go_again(engine, leader)
 
@@ -88,8 +88,11 @@ def _waiting(engine: Engine, leader: Instance) -> list[Instance]:
 
 
 def _may_share(engine: Engine, merge: Instance) -> bool:
-    reliance, source = reliance_of(engine, merge), source_of(merge)
-    return bool(reliance.verifiers) and not (merge.node.closing or reliance.due or source.outside)
+    """A verifier that settles a merge must find the files as that merge left them."""
+    if engine.run.state.paused or merge.node.closing or merge.node.id in merge.scope.links.settlers:
+        return False
+    reliance = reliance_of(engine, merge)
+    return bool(reliance.verifiers) and not (reliance.due or source_of(merge).outside)
 
 
 def _is_ready(engine: Engine, merge: Instance) -> bool:

@@ -135,7 +135,7 @@ def _too_many_rounds(engine: Engine, block: Instance, most: int) -> Failure | No
     if most <= room:
         return None
     cause = f"{most:,} rounds of {block.path} would pass the run's limit of {limits.INSTANCES:,} node instances"
-    return Failure("limit", f"{cause}; set `max` to {room:,} or less")
+    return Failure("limit", f"{cause}; set `max` to {room:,} or less" if room else f"{cause}; split the work")
 
 
 def advance_map(engine: Engine, block: Instance) -> None:

@@ -16,7 +16,7 @@ from graphx.core.engine.reviews import look_of
 from graphx.core.engine.upstream import upstream
 from graphx.core.kinds import KINDS
 from graphx.core.kinds.commands import check_of
-from graphx.core.kinds.merge import MergeState, source_of
+from graphx.core.kinds.merge import MergeState, is_staging_of, source_of
 from graphx.protocol import limits
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.masks import first, last
@@ -85,6 +85,8 @@ def _remarks(
         yield how_it_failed(verdict)
     if passed and tries.noes:
         yield f"flaky: it passed on try {tries.noes + 1}"
+    if passed and staged and isinstance(tries, MergeState) and staged.tree in tries.refused:
+        yield "flaky: in a batch, a check said no to the same files"
     if passed and tries.changed:
         yield f"it passed on its second try, after {describe_paths(tries.changed)} changed"
     if attempt.state.left:
@@ -110,8 +112,7 @@ def staged_for(engine: Engine, attempt: Attempt) -> Staged | None:
 
 
 def is_in_staging(engine: Engine, attempt: Attempt) -> bool:
-    owner = engine.records.instances[attempt.owner]
-    return owner.kind == "merge" and engine.site(attempt.workspace) is source_of(owner).staging
+    return is_staging_of(engine, engine.records.instances[attempt.owner], attempt.workspace)
 
 
 def _alike(engine: Engine, owner: Instance, verifier: Instance, root: str) -> list[Instance]:
@@ -119,7 +120,7 @@ def _alike(engine: Engine, owner: Instance, verifier: Instance, root: str) -> li
         return [verifier]
     reliance, check = reliance_of(engine, owner), check_of(verifier)
     here = [each for each, place in reliance.verifiers if place == root or owner.kind == "merge"]
-    if owner.kind == "merge" and engine.site(root) is source_of(owner).staging:
+    if is_staging_of(engine, owner, root):
         for rider in batches.riders_of(engine, MergeState.of(owner).staged):
             here += (each for each, _ in reliance_of(engine, rider).verifiers)
     return list(dict.fromkeys([verifier, *(each for each in here + reliance.due if check_of(each) == check)]))

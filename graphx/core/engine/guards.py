@@ -105,6 +105,7 @@ def _writer_may_go(engine: Engine, writer: Instance, seen: Seen) -> bool:
 
 
 def _guarded_step_may_go(engine: Engine, step: Instance, seen: Seen) -> bool:
+    """A merge that rides in a batch never comes here, so a guard for merges also belongs in `batches.py`."""
     return (
         (step.kind != "merge" or merges.is_on_its_branch(engine, step, seen))
         and _builds_are_fresh(engine, step, seen)

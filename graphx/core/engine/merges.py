@@ -97,7 +97,10 @@ def take_staged(engine: Engine, merge: Instance, value: JsonObject) -> None:
 def take_landed(engine: Engine, merge: Instance, attempt: Attempt, value: JsonObject) -> JsonObject:
     """Returns the merge's own value. A batch goes on record as if its merges had landed one by one."""
     staged, end = attempt.state.staged, attempt.after
-    if not (staged and staged.parts and end and attempt.status == "succeeded"):
+    # After an accepted landing that left other files, each rider finds out in its own turn what is missing.
+    if not (
+        staged and staged.parts and end and (attempt.status == "succeeded" or end == staged.parts[-1].after)
+    ):
         _note_landed(engine, merge, attempt)
         return value
     own, *others, last = staged.parts

@@ -33,7 +33,7 @@ from graphx.protocol.limits import LOSSES, REPAIRS
 from graphx.protocol.providers import PROVIDERS
 from graphx.protocol.statuses import AttemptStatus
 from graphx.protocol.values import Failure
-from graphx.protocol.workspace import Revision
+from graphx.protocol.workspace import Revision, describe_paths
 
 
 def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
@@ -93,7 +93,7 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         return look_again(engine, attempt, "no host saw whether it opened old output")
     if not result.passed and not result.failure and batches.is_shared(engine, attempt):
         engine.move_attempt(attempt, "succeeded")
-        batches.break_up(engine, owner)
+        batches.break_up(engine, owner, said_no=True)
     elif result.failure is None:
         if result.passed or not _tries_again(engine, attempt, result):
             engine.move_attempt(attempt, "succeeded")
@@ -145,6 +145,8 @@ def _hold(engine: Engine, attempt: Attempt, doubt: str) -> None:
     message = (
         f"{attempt.path} is ambiguous: {doubt}. It keeps its lease and will not run again unless you say so."
     )
+    if riders := [each.path for each in batches.riders_of(engine, attempt.state.staged)]:
+        message += f" It was also landing {describe_paths(riders)}."
     engine.records.set_attention(owner, AttentionRequest("ambiguous", message, attempt=attempt.id))
 
 

@@ -43,8 +43,11 @@ class MergeState(NodeState):
     tip: str | None = None
     # The builds that have run again on it.
     rebuilt: tuple[str, ...] = ()
-    # It was in the last batch that did not pass; it did not fit one.
+    # It was in the last batch that did not pass.
     is_suspect: bool = False
+    # The trees of its batches to which a verifier said no.
+    refused: tuple[str, ...] = ()
+    # It did not fit a batch, and so takes its own turn.
     was_left_off: bool = False
 
     def forget_leased(self) -> None:
@@ -100,6 +103,11 @@ def source_of(merge: Instance) -> Site:
     if worktree is None or (site := checkout_of(worktree)) is None:
         raise GraphXError("workspace_missing", f"the worktree {merge.node.target} was never checked out")
     return site
+
+
+def is_staging_of(engine: Engine, owner: Instance, root: str) -> bool:
+    """Whether that workspace is where this node, a merge, is made and checked."""
+    return owner.kind == "merge" and engine.site(root) is source_of(owner).staging
 
 
 def commit_of(merge: Instance) -> str | None:

@@ -1,13 +1,16 @@
 """The files of removed checkouts, from which a new checkout takes those that it would write anyway.
 
 Only files are reused, by moving them into new directories, and only while they have the stamp with which
-GraphX left them. Any write, link or change of attributes moves that stamp. So the pool has nothing that a node
-wrote, and a checkout is the same whether or not it drew on it.
+GraphX left them and nobody has them open for writing. Any write, link or change of attributes moves that stamp.
+So the pool has nothing that a node wrote, and a checkout is the same whether or not it drew on it.
 """
 
+import fcntl
 import os
 import secrets
+import signal
 import stat
+import sys
 import time
 from array import array
 from collections.abc import Iterator
@@ -51,7 +54,8 @@ class Pool(NamedTuple):
 
     def take_in(self, objects: Objects, worktree: Place, root: bytes) -> None:
         """Move a checkout that is done with away from `root`, if it can. The pool is only a cache."""
-        if not (inventory := _read(inventory_record(objects, worktree))) or os.path.islink(root):
+        inventory = _read(inventory_record(objects, worktree)) if sys.platform == "linux" else None
+        if not inventory or os.path.islink(root):
             return
         with suppress(OSError):
             os.mkdir(entry := objects.scratch() + b"/entry")
@@ -124,12 +128,9 @@ class Spares:
         if not (found := self._spare.get(path)) or found[1:] != wanted:
             return False
         try:
-            if hash(stamped(os.lstat(self._folder + path))) != found[0]:
-                return False
-            os.rename(self._folder + path, self._root + path)
+            return _move_untouched(self._folder + path, self._root + path, found[0])
         except OSError:
             return False
-        return True
 
     def _source_of(self, original: bytes, path: bytes) -> bytes | None:
         """The stamp of the user's file that `original` is, or is an untouched copy of."""
@@ -141,6 +142,21 @@ class Spares:
             self._sources[root] = _read(inventory_record(self._objects, source))
         then, mode, source = self._sources[root].get(path, (UNSURE, 0, b""))
         return source if then == now != UNSURE and not mode else None
+
+
+def _move_untouched(spare: bytes, place: bytes, known: int) -> bool:
+    descriptor = os.open(spare, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        if sys.platform == "linux":
+            # The kernel gives no lease while a process that outlived its node has the file open for writing.
+            # If one opens it now we get a signal, and this one is ignored.
+            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        if is_untouched := hash(stamped(os.fstat(descriptor))) == known:
+            os.rename(spare, place)
+        return is_untouched
+    finally:
+        os.close(descriptor)
 
 
 def inventory_record(objects: Objects, worktree: Place) -> bytes:
