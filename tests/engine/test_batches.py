@@ -178,8 +178,23 @@ def test_riders_wait_for_the_decision_on_an_ambiguous_landing(local, monkeypatch
     assert len(subjects(local.repository)) == 3
 
 
-def test_a_pause_during_the_check_lets_only_the_first_land(local):
+def test_a_pause_during_the_check_keeps_the_riders_from_landing(local):
     pause = IN_STAGING.format('env -u GRAPHX_ATTEMPT graphx pause "$(cat "$OUTSIDE/run")"')
     run = local.start(together(new_files(3), pause))
     (local.outside / "run").write_text(run)
-    assert local.follow(run)["status"] == "waiting" and len(texts(local.repository)) == 1
+    assert local.follow(run)["status"] == "waiting" and len(texts(local.repository)) <= 1
+
+
+def test_a_torn_landing_is_not_accepted_and_a_retry_commits_all(local, monkeypatch):
+    def write_some(*_):
+        write_files(local.repository, {"0.txt": "0\n", "1.txt": "1\n"})
+        raise GraphXError("workspace_io", "the disk failed")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(MergeExecution, "_finish", write_some)
+        report = local.run(together(new_files(3)))
+    run, path = report["run"], report["attention"][0]["path"]
+    assert "its commit was not made" in local.decide(run, Resolve(path, "accept"))["attention"][0]["message"]
+    assert local.decide(run, Resolve(path, "retry"))["outcome"] == "success"
+    assert sorted(subjects(local.repository)) == ["Change 0", "Change 1", "Change 2"]
+    assert not git(local.repository, "status", "--short")

@@ -235,3 +235,21 @@ def test_filter_that_is_a_script_in_the_checkout_still_cleans(bench):
     write_files(work, {"tools/db.conf": "password\n"})
     merge(bench, repo, work, commit="M")
     assert git(repo, "show", "HEAD:tools/db.conf") == "hidden\n"
+
+
+def test_what_the_workspace_already_has_of_the_work_is_committed_too(bench):
+    text = [f"{number}\n" for number in range(30)]
+
+    def edited(*numbers):
+        return "".join("edited\n" if number in numbers else line for number, line in enumerate(text))
+
+    repo = bench.repository({"text": edited(), "gone": "x\n"})
+    work = bench.checkout(repo)
+    write_files(work, {"text": edited(1, 10), "new": "n\n"})
+    write_files(repo, {"text": edited(1, 20), "new": "n\n"})
+    for root in (work, repo):
+        os.unlink(root / "gone")
+    merge(bench, repo, work, commit="M")
+    assert git(repo, "ls-tree", "--name-only", "HEAD").split() == ["new", "text"]
+    assert git(repo, "show", "HEAD:text") == edited(1, 10)
+    assert (git(repo, "status", "--short"), (repo / "text").read_text()) == (" M text\n", edited(1, 10, 20))

@@ -94,6 +94,12 @@ def take_staged(engine: Engine, merge: Instance, value: JsonObject) -> None:
     go_again(engine, merge)
 
 
+def owes_commit(attempt: Attempt) -> bool:
+    """Whether it is a landing that was cut short before the workspace's HEAD moved."""
+    staged, now = attempt.state.staged, attempt.after
+    return bool(staged and staged.commit and now and now.head == staged.onto.head and not staged.work)
+
+
 def take_landed(engine: Engine, merge: Instance, attempt: Attempt, value: JsonObject) -> JsonObject:
     """Returns the merge's own value. A batch goes on record as if its merges had landed one by one."""
     staged, end = attempt.state.staged, attempt.after

@@ -158,6 +158,8 @@ def _apply_choice(engine: Engine, attempt: Attempt, ended: Ended) -> None:
     refusal = None if ended.quiescent else "a process of it is still running"
     if ended.fault and (choice.action == "restore" or ended.fault.code == "files_changed"):
         refusal = ended.fault.message
+    if choice.action == "accept" and merges.owes_commit(attempt):
+        refusal = refusal or "its commit was not made; make that yourself and accept again, or retry"
     if refusal:
         owner.state.choice = None
         message = f"{attempt.path} is still ambiguous: {refusal}"

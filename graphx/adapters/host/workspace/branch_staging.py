@@ -76,7 +76,7 @@ class _BranchStaging(Staging):
             )
         users, own = (self._workspaces.survey(objects, place) for place in (self._target, task.source))
         base, tip = objects.snapshot(task.base), objects.snapshot(task.tip)
-        return Planned(own, tip, [], real_edits(self._trees, Sides(base, base, tip), users, own)[1])
+        return Planned(own, tip, [], real_edits(self._trees, Sides(base, base, tip), users, own)[1], {})
 
     def _before(self, planned: Planned) -> bytes:
         return self._trees.objects.snapshot(self._task.base)

@@ -118,7 +118,7 @@ class MergeExecution(WorkspaceExecution[MergeTask]):
     def _plan(self, trees: Trees) -> Plan:
         place, staged = self._job.place, self._task.staged
         if not staged:
-            ours, after, conflicts, _ = plan_merge(self._workspaces, trees, place, self._task)
+            ours, after, conflicts, *_ = plan_merge(self._workspaces, trees, place, self._task)
             return Plan(ours.tree.hex(), after.hex(), trees.compare(ours.tree, after).paths(), conflicts)
         ours = self._workspaces.survey(trees.objects, place)
         if ours.revision != staged.onto:

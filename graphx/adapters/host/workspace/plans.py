@@ -3,14 +3,14 @@
 import os
 from typing import NamedTuple
 
-from graphx.adapters.host.workspace.commits import refusal
+from graphx.adapters.host.workspace.commits import CommitMaker, refusal
 from graphx.adapters.host.workspace.disk import folders_above, shown
 from graphx.adapters.host.workspace.edits import Sides, check_submodules, real_edits
 from graphx.adapters.host.workspace.files import Files
 from graphx.adapters.host.workspace.snapshots import GitWorkspaces
 from graphx.adapters.host.workspace.surveyor import Survey
 from graphx.adapters.host.workspace.threeway import TreeMerge, merge_trees
-from graphx.adapters.host.workspace.trees import Change, Trees, as_file, as_folder
+from graphx.adapters.host.workspace.trees import Change, Entry, Trees, as_file, as_folder, is_unreadable
 from graphx.adapters.host.workspace.undoing import check_head
 from graphx.protocol.tasks import MergeTask, StageTask
 from graphx.protocol.workspace import Place, describe_paths
@@ -23,6 +23,8 @@ class Planned(NamedTuple):
     conflicts: list[str]
     # What a commit would hold. It includes files that sparse checkout keeps off the disk.
     changes: dict[bytes, Change]
+    # For each file that both sides changed: the worktree's change, and the target's version.
+    shared: dict[bytes, tuple[Change, Entry | None]]
 
 
 def plan_merge(
@@ -50,7 +52,7 @@ def plan_merge(
     spare_unsaved(files, merge)
     conflicts = [shown(path) for path in sorted(merge.conflicts)]
     if conflicts and not task.markers:
-        return Planned(ours, ours.tree, conflicts, {})
+        return Planned(ours, ours.tree, conflicts, {}, {})
 
     written = {path: new for path, (_, new) in merge.changes.items()}
     modes: dict[bytes, int] = {}
@@ -62,7 +64,26 @@ def plan_merge(
             modes[folder] = new.mode
     after = trees.edit(ours.tree, written, modes)
     objects.keep(after)
-    return Planned(ours, after, conflicts, {path: changes[path] for path in written})
+    nested = tuple(filter(None, ours.repositories))
+    shared = {
+        path: (change, own)
+        for path, change in wanted.items()
+        if (own := as_file(trees.at(sides.ours, path))) != change.old and bool(own) == bool(change.new)
+        if not is_unreadable(own) and not path.startswith(nested)
+    }
+    return Planned(ours, after, conflicts, {path: changes[path] for path in written}, shared)
+
+
+def tree_to_commit(committer: CommitMaker, planned: Planned) -> str:
+    """It has the worktree's whole change, also what the target has already and has not committed."""
+    changes, before = planned.changes.copy(), planned.ours.tree
+    if planned.shared:
+        present = committer.stored({path: own for path, (_, own) in planned.shared.items()}, before)
+        head = committer.listing(committer.head_tree)
+        changes |= {
+            path: change for path, (change, _) in planned.shared.items() if present[path] != head.get(path)
+        }
+    return committer.tree_for(changes, before, planned.tree)
 
 
 def check_committable(planned: Planned) -> None:

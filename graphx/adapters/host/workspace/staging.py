@@ -29,7 +29,7 @@ from graphx.adapters.host.workspace.hooks import Hooks, InstalledHooks, post_com
 from graphx.adapters.host.workspace.ignored import Writers, written_by_agents
 from graphx.adapters.host.workspace.old_output import remove_unbuilt
 from graphx.adapters.host.workspace.patches import installed_by_agents
-from graphx.adapters.host.workspace.plans import Planned, check_committable, plan_merge, strays
+from graphx.adapters.host.workspace.plans import Planned, check_committable, plan_merge, strays, tree_to_commit
 from graphx.adapters.host.workspace.reinstalls import Reinstall
 from graphx.adapters.host.workspace.replaying import replay
 from graphx.adapters.host.workspace.repository import Head, Repository, matches_index, repository_at
@@ -200,7 +200,8 @@ class Staging:
     def _refuse_copies(self, planned: Planned) -> None:
         """A branch also gets each commit of its worktree as it is."""
         task = self._task
-        added = [path for path, (old, new) in planned.changes.items() if new and not old]
+        changes = {path: change for path, (change, _) in planned.shared.items()} | planned.changes
+        added = [path for path, (old, new) in changes.items() if new and not old]
         if isinstance(task, BranchStageTask):
             options = ("--format=", "--name-only", "-z", "-m", "--no-renames", "--no-show-signature")
             history = (
@@ -298,9 +299,7 @@ class Staging:
         committer = CommitMaker(self._trees, repository, self._head(repository))
         try:
             check_committable(planned)
-            commit, tree = self._replay(
-                committer, committer.tree_for(planned.changes, planned.ours.tree, planned.tree)
-            )
+            commit, tree = self._replay(committer, tree_to_commit(committer, planned))
             self._require_index_to_follow(repository, tree)
         except GraphXError as error:
             if error.code != "commit_refused":
@@ -310,14 +309,14 @@ class Staging:
 
     def _commit(self, planned: Planned, message: bytes) -> tuple[bytes, str | None]:
         """The merged snapshot as the hooks leave it, and the commit unless it would be empty."""
-        if not planned.changes:
+        if not planned.changes and not (planned.shared and planned.ours.repositories[b""].is_git):
             return planned.tree, None
         check_committable(planned)
         repository, merged = planned.ours.repositories[b""], planned.tree
         committer = CommitMaker(self._trees, repository, self._head(repository))
         if str(committer.head) != planned.ours.revision.head:
             raise GraphXError("workspace_changed", "HEAD moved while the merge was staged", "try again")
-        tree = committer.tree_for(planned.changes, planned.ours.tree, merged)
+        tree = tree_to_commit(committer, planned)
         if tree == committer.head_tree:
             return merged, None
         # Whatever else would refuse the commit does so before any hook runs.
