@@ -131,6 +131,16 @@ _MERGE = f"""
   rival: {command("rival", more="needs: [work]")}
   last: {{type: merge, from: work, needs: [rival], commit: Land the work}}
 """
+_BATCH = "".join(
+    f"""
+  {name}:
+    type: worktree
+    nodes:
+      edit: {command(name)}
+      check: {{type: verifier, run: [check, -n, x], settles: edit}}
+  land_{name}: {{type: merge, from: {name}, needs: [one, two, three], commit: Land {name}}}"""
+    for name in ("one", "two", "three")
+)
 _CHECKED = f"""
   edit: {command("edit")}
   last: {{type: verifier, run: [check, -e, "{{{{ inputs.tag }}}}-edit.txt"], settles: edit}}
@@ -215,6 +225,12 @@ SCENARIOS = {
     ),
     "merge": Scenario(_MERGE % "-n", "one two rival", commits=1, stages=STAGES),
     "refused-merge": Scenario(_MERGE % '"!", -e', "one two rival", stages=(HOOK, CHECK), refused="one two"),
+    "batch": Scenario(
+        f"{_BATCH}\n  last: {{type: gate, condition: true, needs: [land_one, land_two, land_three]}}\n",
+        "one two three",
+        commits=3,
+        stages=STAGES[1:],
+    ),
     "pull-request": Scenario(_CHECKED, "edit", commits=1, stages=CLOSING_STAGES, publishes=True),
     # With no `pre-push` hook, the push is from the user's own repository.
     "bare-pull-request": Scenario(_CHECKED, "edit", commits=1, publishes=True),
