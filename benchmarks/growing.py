@@ -54,7 +54,7 @@ nodes:
   each:
     type: map
     over: "%s"
-    nodes: {edit: {type: command, run: [touch, "{{ item }}.txt"]}}
+    nodes: {edit: {type: command, run: [install, -D, /dev/null, "{{ item // 50 }}/{{ item }}.txt"]}}
   check: {type: verifier, run: test -e fixed, needs: [each]}
   done: {type: terminal, outcome: success, needs: [check]}
 """
