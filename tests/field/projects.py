@@ -54,7 +54,8 @@ def _itsdangerous(folder):
     _run(folder, sys.executable, "-m", "venv", top / ".venv")
     _run(folder, *pip, "download", "--no-deps", "--no-binary=itsdangerous", "itsdangerous==2.2.0")
     _run(folder, "tar", "--no-same-owner", "-xf", "itsdangerous-2.2.0.tar.gz")
-    _run(top, *pip, "install", "--requirement=requirements/tests.txt", "--editable=.")
+    # The versions that it pins do not run on Python 3.15.
+    _run(top, *pip, "install", "pytest==9.2.0", "freezegun==1.5.5", "--editable=.")
     return top
 
 
