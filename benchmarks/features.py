@@ -4,14 +4,12 @@
 """
 
 import itertools
-import os
 import sysconfig
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import graphx
-from benchmarks.measuring import duration, medians, scratch_product, seconds
+from benchmarks.measuring import duration, environment_of, medians, scratch_product, seconds
 from benchmarks.worktrees import settle
 from tests.mcp.client import Client
 from tests.support.repository import make_repository
@@ -68,7 +66,7 @@ def mcp(product, root, workflow, branch):
 
 def library(product, root, workflow, branch):
     reports = []
-    with mock.patch.dict(os.environ, product.environment, clear=True):
+    with environment_of(product):
         yield "start", lambda: reports.append(graphx.run(workflow, directory=root, branch=branch))
         for verb in ("status", "pause", "resume"):
             yield verb, partial(getattr(graphx, verb), reports[0])

@@ -1,16 +1,15 @@
 """What must not grow faster than its job: decisions, planning a rerun, a growing file and an endless loop."""
 
-import os
 import random
 import subprocess
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from functools import partial
-from unittest import mock
 
 from benchmarks.measuring import (
     OWN,
     ROUNDS,
+    client_of,
     duration,
     medians,
     overhead,
@@ -22,7 +21,6 @@ from benchmarks.measuring import (
 from graphx.adapters.files.workflows import load_text
 from graphx.protocol.decisions import Answer
 from graphx.protocol.requests import Start
-from graphx.wiring import open_client
 from tests.mcp.client import Client
 
 ASKING = """
@@ -74,12 +72,6 @@ import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
-
-
-@contextmanager
-def client_of(product):
-    with mock.patch.dict(os.environ, product.environment, clear=True), closing(open_client()) as client:
-        yield client
 
 
 def decisions():

@@ -1,18 +1,24 @@
 """Whether looking at runs gets slower as the store fills, or as a run grows."""
 
 import json
-import os
 import random
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
-from unittest import mock
 from urllib.request import Request, urlopen
 
 from benchmarks.commands import graphx_chain
-from benchmarks.measuring import OWN, ROUNDS, medians, overhead, process_seconds, scratch_product, seconds
+from benchmarks.measuring import (
+    OWN,
+    ROUNDS,
+    client_of,
+    medians,
+    overhead,
+    process_seconds,
+    scratch_product,
+    seconds,
+)
 from graphx.adapters.files.workflows import load_text
 from graphx.protocol.requests import Start
-from graphx.wiring import open_client
 
 TINY = """
 version: 1
@@ -51,13 +57,11 @@ nodes:
 def fill(product, count):
     directory = str(product.repository)
     tiny, chance = load_text(TINY, directory), random.Random(0)
-    with mock.patch.dict(os.environ, product.environment, clear=True):
-        client = open_client()
-        with closing(client):
-            for at in range(count - 1):
-                words = chance.choices(WORDS, k=12) if at else ["zeppelin", "zq"]
-                inputs = {"task": f"Mend the {' '.join(words)} of ticket {at}", "fine": at > 0}
-                client.follow(client.start(tiny, Start(inputs, directory)))
+    with client_of(product) as client:
+        for at in range(count - 1):
+            words = chance.choices(WORDS, k=12) if at else ["zeppelin", "zq"]
+            inputs = {"task": f"Mend the {' '.join(words)} of ticket {at}", "fine": at > 0}
+            client.follow(client.start(tiny, Start(inputs, directory)))
     product.cli("run", graphx_chain(product, 10))
 
 
@@ -76,7 +80,7 @@ def page_of(product):
 def run_map(product, items, is_open):
     directory = str(product.repository)
     inputs = {"items": list(range(items)), "ask": 0 if is_open else -1}
-    with mock.patch.dict(os.environ, product.environment, clear=True), closing(open_client()) as client:
+    with client_of(product) as client:
         client.follow(run := client.start(load_text(MAP, directory), Start(inputs, directory)))
     return run
 

@@ -8,7 +8,9 @@ import tempfile
 import time
 from contextlib import closing, contextmanager
 from pathlib import Path
+from unittest import mock
 
+from graphx.wiring import open_client
 from tests.support.product import Product
 
 ROOT = Path(__file__).parents[1]
@@ -49,6 +51,17 @@ def scratch_product():
         # The first use migrates the store.
         product.cli("runs")
         yield product
+
+
+def environment_of(product):
+    """For calls in this process."""
+    return mock.patch.dict(os.environ, product.environment, clear=True)
+
+
+@contextmanager
+def client_of(product):
+    with environment_of(product), closing(open_client()) as client:
+        yield client
 
 
 def duration(value):

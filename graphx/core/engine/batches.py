@@ -13,11 +13,11 @@ from graphx.core.engine import approvals, builds, reviews, set_ups
 from graphx.core.engine.engine import Engine
 from graphx.core.engine.lifecycle import go_again
 from graphx.core.engine.params import params_of
-from graphx.core.engine.records import Attempt, Instance
+from graphx.core.engine.records import Instance
 from graphx.core.engine.reliance import reliance_of
 from graphx.core.kinds.commands import check_of
 from graphx.core.kinds.deciding import ApprovalState
-from graphx.core.kinds.merge import MergeState, commit_of, is_staging_of, source_of
+from graphx.core.kinds.merge import MergeState, commit_of, source_of
 from graphx.protocol.limits import BATCHED_MERGES
 from graphx.protocol.tasks import Staged
 
@@ -57,14 +57,6 @@ def is_whole(engine: Engine, staged: Staged) -> bool:
 def is_landing(engine: Engine, merge: Instance) -> bool:
     """Whether another's attempt is writing its change, or may have. Then it must not end first."""
     return any(merge in riders_of(engine, each.state.staged) for each in engine.records.attempts.values())
-
-
-def is_shared(engine: Engine, attempt: Attempt) -> bool:
-    """Whether it builds or checks the files of several merges."""
-    owner = engine.records.instances[attempt.owner]
-    if not is_staging_of(engine, owner, attempt.workspace):
-        return False
-    return bool((staged := MergeState.of(owner).staged) and staged.parts)
 
 
 def break_up(engine: Engine, leader: Instance, *, said_no: bool = False) -> None:

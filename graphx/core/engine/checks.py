@@ -16,7 +16,7 @@ from graphx.core.engine.reviews import look_of
 from graphx.core.engine.upstream import upstream
 from graphx.core.kinds import KINDS
 from graphx.core.kinds.commands import check_of
-from graphx.core.kinds.merge import MergeState, is_staging_of, source_of
+from graphx.core.kinds.merge import MergeState, source_of
 from graphx.protocol import limits
 from graphx.protocol.evidence import Evidence
 from graphx.protocol.masks import first, last
@@ -112,7 +112,17 @@ def staged_for(engine: Engine, attempt: Attempt) -> Staged | None:
 
 
 def is_in_staging(engine: Engine, attempt: Attempt) -> bool:
-    return is_staging_of(engine, engine.records.instances[attempt.owner], attempt.workspace)
+    return _is_staging_of(engine, engine.records.instances[attempt.owner], attempt.workspace)
+
+
+def is_for_batch(engine: Engine, attempt: Attempt) -> bool:
+    """Whether it builds or checks the files of several merges."""
+    return bool((staged := staged_for(engine, attempt)) and staged.parts)
+
+
+def _is_staging_of(engine: Engine, owner: Instance, root: str) -> bool:
+    """Whether that workspace is where this node, a merge, is made and checked."""
+    return owner.kind == "merge" and engine.site(root) is source_of(owner).staging
 
 
 def _alike(engine: Engine, owner: Instance, verifier: Instance, root: str) -> list[Instance]:
@@ -120,7 +130,7 @@ def _alike(engine: Engine, owner: Instance, verifier: Instance, root: str) -> li
         return [verifier]
     reliance, check = reliance_of(engine, owner), check_of(verifier)
     here = [each for each, place in reliance.verifiers if place == root or owner.kind == "merge"]
-    if is_staging_of(engine, owner, root):
+    if _is_staging_of(engine, owner, root):
         for rider in batches.riders_of(engine, MergeState.of(owner).staged):
             here += (each for each, _ in reliance_of(engine, rider).verifiers)
     return list(dict.fromkeys([verifier, *(each for each in here + reliance.due if check_of(each) == check)]))

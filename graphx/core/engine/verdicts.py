@@ -91,7 +91,7 @@ def conclude(engine: Engine, attempt: Attempt, ended: Ended) -> None:
         return None
     if result.passed and _missed_old_output(attempt, ended) and not (result.failure or stop):
         return look_again(engine, attempt, "no host saw whether it opened old output")
-    if not result.passed and not result.failure and batches.is_shared(engine, attempt):
+    if not result.passed and not result.failure and checks.is_for_batch(engine, attempt):
         engine.move_attempt(attempt, "succeeded")
         batches.break_up(engine, owner, said_no=True)
     elif result.failure is None:
@@ -312,7 +312,7 @@ def _trespassed(engine: Engine, attempt: Attempt, ended: Ended, failure: Failure
             instance.state.forbidden_in_git = (attempt.workspace, job_for(engine, attempt).files)
     elif attempt.before and ended.traces and (ended.traces.undone or ended.traces.has_deleted or is_final):
         accounting.put_aside(engine, attempt, attempt.before, attempt.after)
-    if is_final and batches.is_shared(engine, attempt):
+    if is_final and checks.is_for_batch(engine, attempt):
         return reject(engine, attempt, Result(failure=failure))
     if engine.run.state.cancelling or (attempt.side_effect != "none" and not is_final):
         return reject(engine, attempt, Result(failure=failure))
@@ -333,7 +333,7 @@ def reject(engine: Engine, attempt: Attempt, result: Result) -> None:
     instance, owner = engine.records.instances[attempt.path], _close(engine, attempt, "failed", failure)
     if engine.run.state.cancelling:
         return end(engine, owner, "cancelled")
-    if batches.is_shared(engine, attempt):
+    if checks.is_for_batch(engine, attempt):
         return batches.break_up(engine, owner)
     if failure.code == "workspace_unreachable":
         return hold_up(engine, owner, "workspace", failure.message)

@@ -105,11 +105,6 @@ def source_of(merge: Instance) -> Site:
     return site
 
 
-def is_staging_of(engine: Engine, owner: Instance, root: str) -> bool:
-    """Whether that workspace is where this node, a merge, is made and checked."""
-    return owner.kind == "merge" and engine.site(root) is source_of(owner).staging
-
-
 def commit_of(merge: Instance) -> str | None:
     branch = merge.scope.site.destination if merge.node.closing else None
     return branch.title if branch else optional_text(params_of(merge), "commit")

@@ -106,13 +106,13 @@ def why_unpassed(kind: str, value: Mapping[str, object]) -> str:
 
 def at_the_start(run: RunDetails) -> list[str]:
     """What the person who has just started a run is to be told."""
-    large = (named := ", ".join(run.large_files)) and (
-        f"snapshots will be slow and large with {named}; "
-        "to leave a file out, name it in `.gitignore` or in the workflow's `workspace.ignore`"
-    )
-    return [
-        each for each in (left_out(run.branch) if run.branch and run.branch.left_out else "", large) if each
-    ]
+    news = [left_out(run.branch)] if run.branch and run.branch.left_out else []
+    if run.large_files:
+        news.append(
+            f"snapshots will be slow and large with {', '.join(run.large_files)}; "
+            "to leave a file out, name it in `.gitignore` or in the workflow's `workspace.ignore`"
+        )
+    return news
 
 
 def left_out(branch: BranchReport) -> str:

@@ -64,7 +64,7 @@ def plan_merge(
             modes[folder] = new.mode
     after = trees.edit(ours.tree, written, modes)
     objects.keep(after)
-    nested = tuple(filter(None, ours.repositories))
+    nested = _nested_repositories(ours)
     shared = {
         path: (change, own)
         for path, change in wanted.items()
@@ -72,6 +72,10 @@ def plan_merge(
         if not is_unreadable(own) and not path.startswith(nested)
     }
     return Planned(ours, after, conflicts, {path: changes[path] for path in written}, shared)
+
+
+def _nested_repositories(survey: Survey) -> tuple[bytes, ...]:
+    return tuple(prefix for prefix in survey.repositories if prefix)
 
 
 def tree_to_commit(committer: CommitMaker, planned: Planned) -> str:
@@ -90,7 +94,7 @@ def check_committable(planned: Planned) -> None:
     ours = planned.ours
     if not ours.repositories[b""].is_git:
         raise refusal(f"{shown(ours.rules.root)} is not a git repository", "run `git init` there")
-    nested = tuple(prefix for prefix in ours.repositories if prefix)
+    nested = _nested_repositories(ours)
     if inside := [shown(path) for path in sorted(planned.changes) if path.startswith(nested)]:
         raise refusal(f"a nested repository holds {describe_paths(inside)}", "commit there with a command")
 
