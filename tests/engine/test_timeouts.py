@@ -2,7 +2,9 @@
 
 import shutil
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from graphx.protocol.decisions import Answer
@@ -96,8 +98,14 @@ def test_a_timeout_fires_by_itself_and_an_answer_sends_the_timer_away(product):
 @pytest.mark.slow
 def test_a_timer_does_not_outlive_its_home(product):
     run = product.run(SHIPPING % "timeout: 1h", code=4)["run"]
-    (timer,) = product.processes()
-    wait_for(lambda: any(each.path.endswith("-shm") for each in timer.open_files()), "it to read the store")
+
+    def is_alone_and_has_read_the_store():
+        # A host may start a second timer before the first has its lock. One of them then leaves.
+        processes = product.processes()
+        with suppress(psutil.NoSuchProcess):
+            return len(processes) == 1 and any(it.path.endswith("-shm") for it in processes[0].open_files())
+
+    wait_for(is_alone_and_has_read_the_store, "the timer")
     shutil.rmtree(product.home)
     wait_for(lambda: not product.processes(), "the timer to leave")
     assert not (product.home / "runs" / run).exists()
